@@ -47,8 +47,10 @@ $(BIN)/uv:
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
 	@echo "Installing into .venv; the first time takes a minute or two."
 	$(INSTALL) --editable .
+	@$(BIN)/python -m compileall -q novapay_assets
 	@touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable ".[dev]"
+	@$(BIN)/python -m compileall -q novapay_assets
 	@touch $@ .venv/installed

@@ -51,6 +51,8 @@ def main() -> None:
     # Imports make a million objects that never die. Looking through them, and again at exit, takes seconds.
     gc.set_threshold(200_000, 20, 20)
     atexit.register(gc.freeze)
+    # Arrow and Sail read this as they load, in ms. The next query needs the memory that the last one freed.
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "10000")
     try:
         novapay(prog_name="novapay")
     except Exception as error:

@@ -32,6 +32,18 @@ class Engine:
     path_to: Callable[[str], str] = str
 
 
+_SAIL = {
+    "RUST_LOG": "off",
+    # A worker can idle for days between files.
+    "SAIL_SPARK__SESSION_TIMEOUT_SECS": str(10 * 365 * 86_400),
+    # These reach scratch files only, which are read once or twice, and whole. They halve the cost of one.
+    "SAIL_PARQUET__DICTIONARY_ENABLED": "false",
+    "SAIL_PARQUET__STATISTICS_ENABLED": "none",
+    "SAIL_PARQUET__ALLOW_SINGLE_FILE_PARALLELISM": "false",
+    # Four times the default. Each batch of rows that passes through Python has a fixed cost.
+    "SAIL_EXECUTION__BATCH_SIZE": "32768",
+}
+
 _running: list[Engine] = []
 _starting = threading.Lock()
 # Sail stops when its server is collected.
@@ -90,9 +102,8 @@ def _plain_path(path: str) -> str:
 
 
 def _embedded() -> Engine:
-    os.environ.setdefault("RUST_LOG", "off")
-    # A worker can idle for days between files.
-    os.environ.setdefault("SAIL_SPARK__SESSION_TIMEOUT_SECS", str(10 * 365 * 86_400))
+    for name, value in _SAIL.items():
+        os.environ.setdefault(name, value)
     from pysail.spark import SparkConnectServer
 
     server = SparkConnectServer("127.0.0.1", 0)
