@@ -167,13 +167,13 @@ def backtest(
     home, period = open_home(), _period(first, last)
     from novapay_assets.payments.policy import parse_policy, read_policy
     from novapay_assets.tools.moments import known_at
-    from novapay_assets.tools.risk import backtest, scratch, truth
+    from novapay_assets.tools.risk import backtest, truth
 
-    candidate, known = read_policy(file), known_at(home)
-    with scratch.staging() as stage:
-        judged = truth.read_truth(known, period, stage, label_days)
+    candidate = read_policy(file)
+    with known_at(home).aside() as known:
+        judged = truth.read_truth(known, period, label_days)
         in_force = parse_policy(known.journal.batch(known.batch).policy)
-        found = backtest.backtest(judged.rows, candidate, in_force, stage)
+        found = backtest.backtest(judged.rows, candidate, in_force, known.lake)
     everything, note = found.everything, say if style == "table" else tell
     say_if_simulated(home, style)
     note(f"{file} ({candidate.version}) against the policy in force ({in_force.version})")
@@ -264,10 +264,10 @@ def fit(
     if not out.parent.is_dir():
         raise UsageError(f"There is no folder {out.parent}.")
     from novapay_assets.tools.moments import known_at
-    from novapay_assets.tools.risk import backtest, fit, scratch, truth
+    from novapay_assets.tools.risk import backtest, fit, truth
 
-    with scratch.staging() as stage:
-        judged = truth.read_truth(known_at(home), period, stage, label_days)
+    with known_at(home).aside() as known:
+        judged = truth.read_truth(known, period, label_days)
         fitted = fit.fit(judged.rows, alerts_per_day)
     try:
         out.write_text(fit.as_toml(fitted, home.simulation_file.exists()), "utf-8")

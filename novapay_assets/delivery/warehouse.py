@@ -7,6 +7,7 @@ and is replaced last.
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from pyspark.sql import DataFrame
 
 from novapay_assets.delivery.target import Staged, Totals, as_totals, summed
 from novapay_assets.lake import damage
+from novapay_assets.lake.frames import together
 from novapay_assets.lake.storage import LocalFolder
 from novapay_assets.lake.store import Lake, create_table, sql_list
 from novapay_assets.lake.tables.schema import Mart, Table
@@ -84,7 +86,8 @@ class Warehouse:
 
     def publish(self, after: int, upto: int, marts: Sequence[Staged]) -> None:
         with self._naming_damage():
-            versions = {staged.mart.name: self._write(staged, whole=not after) for staged in marts}
+            written = together(partial(self._write, whole=not after), *marts)
+        versions = {staged.mart.name: version for staged, version in zip(marts, written, strict=True)}
         state = {"lake": self._lake.identity, "batch": upto, "versions": self._state["versions"] | versions}
         self._commit(state)
 

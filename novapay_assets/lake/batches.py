@@ -89,6 +89,10 @@ class Journal:
             self._batches |= {row["batch"]: Batch(**row) for row in rows}
         return self._batches[number]
 
+    def kinds(self, after: int, upto: int) -> set[str]:
+        """The landing folders from which these batches brought records."""
+        return {kind for number in range(after + 1, upto + 1) for kind in self.batch(number).kinds}
+
     @property
     def last(self) -> Batch | None:
         """The last batch that bronze has committed."""

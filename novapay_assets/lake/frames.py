@@ -1,7 +1,9 @@
 """Between DataFrames and Arrow, in the same way on every engine."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+from typing import Any, TypeVar
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
@@ -12,6 +14,9 @@ from pyspark.sql.types import DataType, StructField, StructType
 from novapay_assets.lake.tables.schema import TEXTS, Table
 
 Row = dict[str, Any]
+Given = TypeVar("Given")
+Got = TypeVar("Got")
+_AT_ONCE = 3
 
 
 def spark_type(kind: pa.DataType) -> DataType:
@@ -48,6 +53,21 @@ def collect(frame: DataFrame) -> list[Row]:
 def one(frame: DataFrame) -> Row:
     (row,) = collect(frame)
     return row
+
+
+def together(run: Callable[[Given], Got], *each: Given) -> list[Got]:
+    """Runs independent queries side by side: much of a small one is planning, on one core."""
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        return list(pool.map(run, each))
+
+
+def union(frames: Iterable[DataFrame]) -> DataFrame:
+    return reduce(lambda first, second: first.unionByName(second), frames)
+
+
+def look_up(rows: DataFrame, found: DataFrame, on: str | list[str]) -> DataFrame:
+    """A left join to a smaller or narrower frame. Unless it knows better, Sail holds the left side."""
+    return found.join(rows, on, "right")
 
 
 def with_arrow_column(

@@ -194,6 +194,10 @@ class Lake:
             finally:
                 self._assert_held = None
 
+    @property
+    def is_writing(self) -> bool:
+        return self._assert_held is not None
+
     def assert_writer(self) -> None:
         assert self._assert_held, "a write outside Lake.writing()"
         self._assert_held()

@@ -23,7 +23,8 @@ def movements(events: DataFrame) -> DataFrame:
         account(F.col("transaction.currency")).alias("currency"),
         "transaction.amount",
     )
-    in_order = Window.partitionBy("position").orderBy("batch")
+    # Sail pays for each partition of a window, so records share them. Only a record's first event is new.
+    in_order = Window.partitionBy(F.pmod("position", F.lit(16))).orderBy("position", "batch")
     is_new, is_open = F.col("batch") == F.col("entered_batch"), F.col("status") == "open"
     # A record leaves with what it stood at, even if a fix is what lets it go.
     both = stated.withColumns(
@@ -33,22 +34,25 @@ def movements(events: DataFrame) -> DataFrame:
         }
     )
 
-    def lines(holds: Column, movement: Column, values: str, sign: int = 1) -> DataFrame:
-        return both.where(holds).select(
-            "batch",
-            movement.alias("movement"),
+    def line(holds: Column, movement: Column, values: str, sign: int = 1) -> Column:
+        return F.struct(
+            F.when(holds, movement).alias("movement"),
             F.col(f"{values}currency").alias("currency"),
             F.lit(sign).alias("records"),
             (F.col(f"{values}amount") if sign > 0 else -F.col(f"{values}amount")).alias("amount"),
-            (~is_new & ~is_open).alias("waited"),
         )
 
     is_amended = is_open & F.col("amended")
+    lines = F.array(
+        line(is_new, F.lit("entered"), ""),
+        line(is_amended, F.lit("amended"), ""),
+        line(is_amended, F.lit("amended"), "old_", -1),
+        line(~is_open, F.col("status"), "old_"),
+    )
     return (
-        lines(is_new, F.lit("entered"), "")
-        .unionByName(lines(is_amended, F.lit("amended"), ""))
-        .unionByName(lines(is_amended, F.lit("amended"), "old_", -1))
-        .unionByName(lines(~is_open, F.col("status"), "old_"))
+        both.select("batch", (~is_new & ~is_open).alias("waited"), F.explode(lines).alias("line"))
+        .select("batch", "waited", "line.*")
+        .where(F.col("movement").isNotNull())
     )
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.lake.frames import spark_type
+from novapay_assets.lake.frames import look_up, spark_type
 from novapay_assets.lake.tables.schema import RATE
 from novapay_assets.payments import money, reference
 from novapay_assets.payments.calendar import open_days
@@ -52,26 +52,28 @@ def _needs(records: DataFrame) -> DataFrame:
     return records.select(*_NEED).where(foreign).distinct()
 
 
-def _with_newest(records: DataFrame, candidates: DataFrame) -> DataFrame:
+def _newest(candidates: DataFrame) -> DataFrame:
     chosen = reference.first_of(candidates, _NEED, F.desc("rate_date"), F.desc("position"))
-    rate = F.when(F.col("currency") == "EUR", F.lit(1).cast(spark_type(RATE))).otherwise(
-        F.col("applied_rate")
-    )
-    quotes = chosen.select(*_NEED, "rate_date", F.col("rate").alias("applied_rate"), "per_eur")
-    return records.join(quotes, _NEED, "left").withColumn("applied_rate", rate)
+    return chosen.select(*_NEED, "rate_date", F.col("rate").alias("applied_rate"), "per_eur")
 
 
-def with_booking_rate(records: DataFrame, quotes: DataFrame, fx: Fx) -> DataFrame:
-    """Adds `applied_rate`, `per_eur` and `rate_date` for `currency` on `business_date`; null if none."""
-    return _with_newest(
-        records, _usable_days(_needs(records), fx).join(quotes, ["currency", "rate_date"], "inner")
-    )
+def booking_rates(records: DataFrame, quotes: DataFrame, fx: Fx) -> DataFrame:
+    """For each `currency` and `business_date` of the records, the quote that books it, if there is one."""
+    return _newest(_usable_days(_needs(records), fx).join(quotes, ["currency", "rate_date"], "inner"))
 
 
-def with_last_known_rate(records: DataFrame, quotes: DataFrame) -> DataFrame:
-    """The same columns, from the last quote dated before `business_date`: a score cannot wait for 16:00."""
+def last_known_rates(records: DataFrame, quotes: DataFrame) -> DataFrame:
+    """Likewise, the last quote dated before `business_date`: a score cannot wait for 16:00."""
     earlier = (
         _needs(records).join(quotes, "currency", "inner").where(F.col("rate_date") < F.col("business_date"))
     )
     days = earlier.groupBy(*_NEED).agg(F.max("rate_date").alias("rate_date"))
-    return _with_newest(records, days.join(quotes, ["currency", "rate_date"], "inner"))
+    return _newest(days.join(quotes, ["currency", "rate_date"], "inner"))
+
+
+def with_rate(records: DataFrame, rates: DataFrame) -> DataFrame:
+    """Adds `applied_rate`, `per_eur` and `rate_date`; null where there is no rate. Euros need none."""
+    rate = F.when(F.col("currency") == "EUR", F.lit(1).cast(spark_type(RATE))).otherwise(
+        F.col("applied_rate")
+    )
+    return look_up(records, rates, _NEED).withColumn("applied_rate", rate)

@@ -8,7 +8,8 @@ from pyspark.sql import functions as F
 from novapay_assets.lake.frames import null
 from novapay_assets.lake.tables import QUARANTINE
 from novapay_assets.lake.tables.schema import TEXT
-from novapay_assets.payments.reference import first_of
+
+_EVENT = ["position", "batch"]
 
 
 def has_changed() -> Column:
@@ -33,14 +34,21 @@ def events(judged: DataFrame, at: datetime) -> DataFrame:
     )
 
 
+def _turns(events: DataFrame) -> DataFrame:
+    """A record has at most one event in a batch. A window would be slow over so many records."""
+    return events.groupBy("position").agg(
+        F.max("batch").alias("batch"), F.max(F.col("status") != "open").alias("is_closed")
+    )
+
+
 def last_events(events: DataFrame) -> DataFrame:
-    return first_of(events, ["position"], F.desc("batch"))
+    return events.join(_turns(events), _EVENT, "left_semi")
 
 
 def open_records(events: DataFrame) -> DataFrame:
-    # A closed record never opens again, so the window need only sort the few that never closed.
-    closed = events.where(F.col("status") != "open").select("position")
-    return last_events(events.where(F.col("status") == "open").join(closed, "position", "left_anti"))
+    return events.where(F.col("status") == "open").join(
+        _turns(events).where(~F.col("is_closed")), _EVENT, "left_semi"
+    )
 
 
 def state(events: DataFrame) -> DataFrame:

@@ -3,8 +3,9 @@
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.lake.frames import null
+from novapay_assets.lake.frames import look_up, null
 from novapay_assets.lake.tables.schema import AMOUNT, FLAG, TEXT
+from novapay_assets.payments import quarantine
 
 
 def _sightings(rows: DataFrame, place: Column, **columns: Column) -> DataFrame:
@@ -22,12 +23,13 @@ def is_priced_right() -> Column:
     return F.coalesce(converted & (F.col("net_eur") == amount_eur * sign), F.lit(False))
 
 
-def faults(bronze: DataFrame, silver: DataFrame, held: DataFrame) -> DataFrame:
+def faults(bronze: DataFrame, silver: DataFrame, events: DataFrame) -> DataFrame:
     """`record_id` and `fault`, for each record that is not accounted for.
 
-    `held` has each quarantined record's last event, with `was_amended`. Records are matched one by one: a
-    count, or even a sum, passes when one row is lost and another doubled.
+    Records are matched one by one: a count, or even a sum, passes when one row is lost and another doubled.
     """
+    amended = events.where("amended").select("position", F.lit(True).alias("was_amended")).distinct()
+    held = look_up(quarantine.last_events(events), amended, "position")
     stated = {name: F.col(f"transaction.{name}") for name in ("amount", "currency")}
     is_reversal = F.col("entry") == "reversal"
     sightings = (

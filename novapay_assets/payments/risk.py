@@ -112,7 +112,7 @@ def priced(records: DataFrame, quotes: DataFrame, timezone: str) -> DataFrame:
         fx.business_date(as_at, timezone).alias("business_date"),
         F.hour(F.from_utc_timestamp(as_at, timezone)).cast("long").alias("local_hour"),
     )
-    converted = money.with_amount_eur(fx.with_last_known_rate(flat, quotes))
+    converted = money.with_amount_eur(fx.with_rate(flat, fx.last_known_rates(flat, quotes)))
     return converted.drop("amount", "applied_rate", "per_eur", "rate_date")
 
 

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.lake.frames import null
+from novapay_assets.lake.frames import look_up, null
 from novapay_assets.lake.tables.bronze import TRANSACTION_VALUES
 from novapay_assets.lake.tables.schema import COUNT, TEXT, TEXTS, TIME
 from novapay_assets.payments import fx, resends, rules
 from novapay_assets.payments.entries import sign
-from novapay_assets.settings import Fx
 
 ID = ["feed", "transaction_id"]
 _RECORD = ("position", "record_id", "feed", "problem", "arrived_at", "_file", "_line", "raw", "transaction")
@@ -52,44 +51,58 @@ def digest(transaction: str) -> Column:
     return F.xxhash64(F.concat_ws("\x1f", *texts))
 
 
-def examine(
-    candidates: DataFrame,
-    merchants: DataFrame,
-    quotes: DataFrame,
-    *,
-    currencies: Sequence[str],
-    timezone: str,
-    fx_settings: Fx,
-) -> DataFrame:
-    """Looks up each record's merchant and rate, and adds `broken`: the codes that it breaks on its own."""
-    keyed = candidates.select(
-        "*",
+def keyed(candidates: DataFrame, timezone: str) -> DataFrame:
+    """Adds what a record is looked up by: its id, its merchant's, its currency and its business date."""
+    return candidates.select(
+        *CANDIDATE,
         *(F.col(f"transaction.{name}").alias(name) for name in ("transaction_id", "currency", "merchant_id")),
         fx.business_date(F.col("transaction.transaction_date"), timezone).alias("business_date"),
-        F.when(F.col("problem").isNull(), digest("transaction")).alias("fingerprint"),
     )
+
+
+def contested(records: DataFrame, silver: DataFrame) -> DataFrame:
+    """The ids that come twice, or are in the books; with the fingerprint and the record that stand there."""
+    ids = records.select(*ID)
+    entries = silver.select(*ID, "fingerprint", "position", "entry").join(ids, ID, "left_semi")
+    standing = (
+        entries.groupBy(*ID, "fingerprint", "position")
+        .agg(F.sum(sign()).alias("standing"))
+        .where(F.col("standing") > 0)
+    )
+    repeated = ids.groupBy(*ID).count().where(F.col("count") > 1)
+    return standing.join(repeated, ID, "full").select(
+        *ID,
+        F.col("fingerprint").alias("booked"),
+        F.col("position").alias("booked_position"),
+        F.lit(True).alias("is_contested"),
+    )
+
+
+def examine(
+    records: DataFrame,
+    merchants: DataFrame,
+    rates: DataFrame,
+    contested: DataFrame,
+    currencies: Sequence[str],
+) -> DataFrame:
+    """Looks up each keyed record, and adds `broken`: the codes that it breaks on its own."""
     names = merchants.select("merchant_id", F.col("merchant_name").alias("listed_name"))
+    found = look_up(look_up(fx.with_rate(records, rates), names, "merchant_id"), contested, ID)
     broken = F.col("broken")
     return (
-        fx.with_booking_rate(keyed, quotes, fx_settings)
-        .join(names, "merchant_id", "left")
-        .withColumn("merchant_name", F.coalesce("listed_name", "transaction.merchant_name"))
+        found.withColumn("merchant_name", F.coalesce("listed_name", "transaction.merchant_name"))
+        .withColumn("fingerprint", F.when(F.col("problem").isNull(), digest("transaction")))
         .withColumn("broken", rules.broken_rules(currencies))
         .withColumn("broken", F.when(F.col("accepted"), F.array_remove(broken, rules.R05)).otherwise(broken))
         .drop("listed_name")
     )
 
 
-def with_standing_booking(examined: DataFrame, ids: DataFrame, silver: DataFrame) -> DataFrame:
-    """Adds `booked` and `booked_position`: the fingerprint and the record that stand for the id, if any."""
-    entries = silver.select(*ID, "fingerprint", "position", "entry").join(ids, ID, "left_semi")
-    booked = (
-        entries.groupBy(*ID, "fingerprint", "position")
-        .agg(F.sum(sign()).alias("standing"))
-        .where(F.col("standing") > 0)
-        .select(*ID, F.col("fingerprint").alias("booked"), F.col("position").alias("booked_position"))
-    )
-    return examined.join(booked, ID, "left")
+def split(examined: DataFrame) -> tuple[DataFrame, DataFrame]:
+    """Most records are new, sound and alone with their id. Gives those as booked, and the rest to judge."""
+    is_plain = F.col("entered_at").isNull() & (F.size("broken") == 0) & F.col("is_contested").isNull()
+    booked = examined.where(is_plain).withColumns({"verdict": F.lit("booked"), "replaces": null(COUNT)})
+    return booked, examined.where(~is_plain)
 
 
 def _with_peers(examined: DataFrame, is_sound: Column) -> DataFrame:

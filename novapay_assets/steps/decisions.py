@@ -7,11 +7,11 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.lake import tables
-from novapay_assets.lake.frames import collect, null
+from novapay_assets.lake.frames import collect, null, union
 from novapay_assets.lake.tables.schema import COUNT, FLAG, POSITIONS_PER_BATCH, TEXT
 from novapay_assets.landing import voids
 from novapay_assets.payments import decisions, entries, fx, routing, rules
-from novapay_assets.steps.desk import Desk, union
+from novapay_assets.steps.desk import Desk
 
 _NAMED = ("record_id", "feed", "transaction_id")
 _RESULT = pa.schema(
@@ -59,7 +59,7 @@ def _judge_again(desk: Desk, records: DataFrame) -> DataFrame:
         .join(records.select("feed", "transaction.transaction_id"), routing.ID, "left_semi")
         .join(records.select("position"), "position", "left_anti")
     )
-    judged = desk.stage(desk.judge(records.unionByName(peers.select(*routing.CANDIDATE))))
+    judged = desk.judge(desk.examine(records.unionByName(peers.select(*routing.CANDIDATE))))
     desk.book(judged)
     desk.settle(judged)
     fate = F.when(
@@ -89,9 +89,8 @@ def _accept(desk: Desk, due: DataFrame) -> DataFrame:
     is_future = rules.is_future() & ~F.col("accepted") & F.col("problem").isNull()
     eligible = desk.held.where(is_future | F.array_contains(held_by, rules.E03))
     targets = _at_held(desk, due, eligible, "record held by R05 or E03")
-    examined = desk.examine(
-        decisions.decided(desk.held, targets, "accept").withColumn("accepted", F.lit(True))
-    )
+    accepted = decisions.decided(desk.held, targets, "accept").withColumn("accepted", F.lit(True))
+    examined = desk.stage(desk.examine(accepted))
 
     broken, conflicts = F.col("broken"), F.col("booked").isNotNull()
     obstacle = F.when(
@@ -121,7 +120,7 @@ def _restate(desk: Desk, due: DataFrame) -> DataFrame:
     obstacle = F.when(F.col("applied_rate").isNull(), "no rate is known for its date").when(
         same, "it is booked at the rate now known"
     )
-    quoted = fx.with_booking_rate(old, desk.known.facts(tables.FX_RATES), desk.batch.config.fx)
+    quoted = fx.with_rate(old, fx.booking_rates(old, desk.known.facts(tables.FX_RATES), desk.batch.config.fx))
     repriced = desk.stage(quoted.withColumn("obstacle", obstacle))
     moved = repriced.where(F.col("obstacle").isNull())
     desk.reverse(moved, "restatement")
@@ -138,7 +137,7 @@ def _void(desk: Desk, due: DataFrame) -> DataFrame:
 
 def _void_files(desk: Desk, due: DataFrame, files: list[voids.File]) -> DataFrame:
     """`files` are those that can still be voided. The voided ones are taken out of it."""
-    lake, results, voided = desk.known.journal.lake, [], []
+    lake, results, voided = desk.known.lake, [], []
     for decision in collect(due.select("decision", "decision_id", "decided_by", "file").orderBy("decision")):
         try:
             file = voids.find(files, decision["file"])
@@ -178,7 +177,7 @@ def _close(desk: Desk, due: DataFrame, closed: dict[str, int]) -> DataFrame:
         else:
             closed[decision["period"]] = desk.batch.batch
             results.append(decision | {"applied": True, "outcome": "closed"})
-    return desk.known.journal.lake.frame(pa.Table.from_pylist(results, _RESULT))
+    return desk.known.lake.frame(pa.Table.from_pylist(results, _RESULT))
 
 
 def carry_out(desk: Desk, records: DataFrame) -> DataFrame:

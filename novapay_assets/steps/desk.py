@@ -1,22 +1,15 @@
 """The books and the quarantine in the middle of a batch: what was stored, and what it has moved so far."""
 
-from collections.abc import Iterable
-from functools import reduce
-
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.lake import tables
 from novapay_assets.lake.batches import Batch
-from novapay_assets.lake.frames import one
-from novapay_assets.payments import entries, quarantine, routing
+from novapay_assets.lake.frames import one, together, union
+from novapay_assets.payments import entries, fx, quarantine, routing
 from novapay_assets.steps.known import Known
 
 _EVENT = [name for name in tables.QUARANTINE_EVENTS.names if name != "batch"]
-
-
-def union(frames: Iterable[DataFrame]) -> DataFrame:
-    return reduce(lambda first, second: first.unionByName(second), frames)
 
 
 class Desk:
@@ -24,7 +17,7 @@ class Desk:
 
     def __init__(self, batch: Batch, past: Known, known: Known, held: DataFrame) -> None:
         self.batch, self.past, self.known = batch, past, known
-        self.stage = known.journal.lake.stage
+        self.stage = known.lake.stage
         # The open records, as candidates.
         self.held = self.stage(held)
         self.entries: list[DataFrame] = []
@@ -45,26 +38,26 @@ class Desk:
         return near.join(records.select("position"), "position", "left_semi")
 
     def examine(self, candidates: DataFrame) -> DataFrame:
-        examined = routing.examine(
-            candidates,
-            self.known.merchants(),
-            self.known.facts(tables.FX_RATES),
-            currencies=self.batch.currencies,
-            timezone=self.batch.config.timezone,
-            fx_settings=self.batch.config.fx,
+        config = self.batch.config
+        records = routing.keyed(candidates, config.timezone)
+        # Staged, the engine knows how small these are, and streams the records past them.
+        rates, contested = together(
+            self.stage,
+            fx.booking_rates(records, self.known.facts(tables.FX_RATES), config.fx),
+            routing.contested(records, self.silver),
         )
-        ids = candidates.select("feed", "transaction.transaction_id")
-        return self.stage(routing.with_standing_booking(examined, ids, self.silver))
+        return routing.examine(records, self.known.merchants(), rates, contested, self.batch.currencies)
+
+    def judge(self, examined: DataFrame) -> DataFrame:
+        return self.stage(routing.judge(self.stage(examined), self._restating))
 
     def finish(self, new: DataFrame | None = None) -> None:
         """Judges the new records together with the open ones."""
-        judged = self.judge(new.unionByName(self.held) if new else self.held)
+        plain, doubtful = routing.split(self.examine(new.unionByName(self.held) if new else self.held))
+        judged = self.judge(doubtful)
+        self.entries.append(entries.bookings(plain).select(entries.COLUMNS))
         self.book(judged, last=True)
         self.note(judged)
-
-    def judge(self, candidates: DataFrame) -> DataFrame:
-        judged = routing.judge(self.examine(candidates), self._restating)
-        return self.stage(judged) if self._restating else judged
 
     def reverse(self, causes: DataFrame, cause: str) -> None:
         self.entries.append(self.stage(entries.reversals(self.entries_of(causes), causes, cause)))

@@ -41,7 +41,7 @@ def _between(after: int, known: Known) -> list[tuple[str, str, object]]:
 
 
 def _bronze(known: Known, after: int) -> Figures:
-    files = known.journal.lake.arrow(tables.FILES, ["path", "status", "records"], _between(after, known))
+    files = known.lake.arrow(tables.FILES, ["path", "status", "records"], _between(after, known))
     statuses = files["status"].to_pylist()
     first = files.sort_by("path").slice(0, _PREVIEW_ROWS).to_pylist()
     return {
@@ -53,7 +53,7 @@ def _bronze(known: Known, after: int) -> Figures:
 
 def _reference(kind: Kind, table: Table, *shown: str) -> Callable[[Known, int], Figures]:
     def added(known: Known, after: int) -> Figures:
-        if not any(kind in known.journal.batch(number + 1).kinds for number in range(after, known.batch)):
+        if kind not in known.journal.kinds(after, known.batch):
             return {"new_rows": 0}
         rows = known.facts(table, after)
         return {"new_rows": rows.count()} | _preview(rows, *shown)
@@ -94,7 +94,7 @@ def published(journal: Journal, batch: int) -> Figures:
 
 def _latency(known: Known, after: int) -> Figures:
     """Of the transactions file that waited longest."""
-    lake = known.journal.lake
+    lake = known.lake
     ingested = [*_between(after, known), ("kind", "=", "transactions"), ("status", "=", "ingested")]
     files = lake.arrow(tables.FILES, ["arrived_at", "batch"], ingested).sort_by("arrived_at").slice(0, 1)
     if not files:

@@ -4,7 +4,7 @@ from novapay_assets.delivery.target import Staged, Target
 from novapay_assets.delivery.warehouse import Warehouse
 from novapay_assets.errors import NovapayError
 from novapay_assets.lake.batches import Journal
-from novapay_assets.lake.frames import conform
+from novapay_assets.lake.frames import conform, together
 from novapay_assets.lake.store import OWN, Lake
 from novapay_assets.steps import reconciliation
 from novapay_assets.steps.known import Known
@@ -48,10 +48,8 @@ def publish(lake: Lake, target: Target) -> int:
         while after < journal.head:
             known = Known(journal, _reach(journal, after))
             with lake.scratch("publisher"):
-                staged = [
-                    Staged(each.mart, lake.folder, lake.export(conform(each.rows(known, after), each.mart)))
-                    for each in MARTS
-                ]
+                keys = together(lake.export, *(conform(each.rows(known, after), each.mart) for each in MARTS))
+                staged = [Staged(each.mart, lake.folder, key) for each, key in zip(MARTS, keys, strict=True)]
                 assert_held()
                 lake.keep_note(_SENT, {"upto": known.batch})
                 target.publish(after, known.batch, staged)

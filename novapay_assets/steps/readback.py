@@ -8,18 +8,20 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.delivery.target import Target, Totals, as_totals, summed
 from novapay_assets.lake.batches import Journal, now
-from novapay_assets.lake.frames import collect, conform
+from novapay_assets.lake.frames import collect, conform, together
 from novapay_assets.lake.store import OWN, Lake
 from novapay_assets.lake.tables.schema import Mart
-from novapay_assets.steps.checks.check import NAMED, Finding, counted
+from novapay_assets.steps.checks.check import NAMED, Finding
 from novapay_assets.steps.known import Known
 from novapay_assets.steps.marts import MARTS
 from novapay_assets.steps.marts.definition import Definition
 from novapay_assets.steps.reconciliation import AUDIT_EVERY
+from novapay_assets.words import counted
 
 NAME = "marts_match_lake"
 
@@ -36,11 +38,10 @@ def vouched_for(lake: Lake, target: Target) -> int:
     return note["batch"] if _state(lake, target).items() <= note.items() else 0
 
 
-def _due(definition: Definition, known: Known, after: int) -> Totals:
+def _totals(definition: Definition, known: Known, after: int) -> DataFrame:
     mart = definition.mart
     rows = conform(definition.rows(known, after), mart).groupBy(mart.sliced_by)
-    totals = rows.agg(F.count("*").alias("_rows"), *(F.sum(name).alias(name) for name in summed(mart)))
-    return as_totals(row.values() for row in collect(totals))
+    return rows.agg(F.count("*").alias("_rows"), *(F.sum(name).alias(name) for name in summed(mart)))
 
 
 def _differences(mart: Mart, due: Totals, found: Totals) -> Iterator[str]:
@@ -67,8 +68,9 @@ def read_back(lake: Lake, target: Target, after: int, remedy: str) -> Finding:
         known, after = Known(journal, batch), min(after, batch - 1)
         faults: list[str] = []
         rows = 0
-        for each in MARTS:
-            due = _due(each, known, after)
+        in_lake = together(collect, *(_totals(each, known, after) for each in MARTS))
+        for each, slices in zip(MARTS, in_lake, strict=True):
+            due = as_totals(row.values() for row in slices)
             if due or not after:
                 faults += _differences(each.mart, due, target.totals(each.mart, list(due) if after else None))
                 rows += int(sum(figures[0] for figures in due.values()))

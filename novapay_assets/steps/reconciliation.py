@@ -3,16 +3,17 @@
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.errors import NovapayError
 from novapay_assets.lake import tables
 from novapay_assets.lake.batches import Batch, Journal, Step, now
-from novapay_assets.lake.frames import collect, one
+from novapay_assets.lake.frames import one
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables.schema import POSITIONS_PER_BATCH
-from novapay_assets.payments import quarantine, reconciliation
+from novapay_assets.payments import reconciliation
+from novapay_assets.steps.checks.check import NAMED, first_and_count
 from novapay_assets.steps.known import Known
 from novapay_assets.steps.silver import can_move_records
 
@@ -20,7 +21,6 @@ AUDIT_EVERY = timedelta(days=1)
 # The whole lake is read in parts of about this many records, so that memory does not grow with its age.
 _PART_RECORDS = 1_000_000
 _WATCHED = (tables.FILES, tables.BRONZE, tables.SILVER, tables.QUARANTINE_EVENTS, tables.QUARANTINE)
-_NAMED = 10
 
 
 @dataclass
@@ -30,9 +30,9 @@ class Faults:
 
     def add(self, faults: DataFrame) -> None:
         """`faults` has two columns: what is at fault, and how."""
-        if first := collect(faults.orderBy(faults.columns[0]).limit(_NAMED)):
-            self.count += faults.count()
-            self.examples = [*self.examples, *("{}: {}".format(*row.values()) for row in first)][:_NAMED]
+        first, count = first_and_count(faults, faults.columns[0])
+        self.count += count
+        self.examples = [*self.examples, *("{}: {}".format(*row.values()) for row in first)][:NAMED]
 
 
 class Unreconciled(NovapayError):
@@ -47,16 +47,11 @@ def _record_faults(known: Known, scope: Column, among: DataFrame | None = None) 
     def covered(rows: DataFrame) -> DataFrame:
         return rows.where(scope).join(among, "record_id", "left_semi") if among else rows.where(scope)
 
-    of_record = Window.partitionBy("position").rowsBetween(
-        Window.unboundedPreceding, Window.unboundedFollowing
-    )
-    events = covered(known.facts(tables.QUARANTINE_EVENTS)).withColumn(
-        "was_amended", F.max("amended").over(of_record)
-    )
+    events = covered(known.facts(tables.QUARANTINE_EVENTS))
     return reconciliation.faults(
         covered(known.facts(tables.BRONZE).where(F.col("kind") == "transactions")),
         covered(known.facts(tables.SILVER)),
-        quarantine.last_events(events),
+        events,
     )
 
 
@@ -85,7 +80,7 @@ STEP = Step("reconciliation", ("silver",), _reconcile)
 
 def _parts(known: Known) -> list[Column]:
     """Ranges of position that leave no row out, not even one whose position is damaged."""
-    batches = known.journal.lake.arrow(tables.BATCHES, ["batch", "records"]).sort_by("batch").to_pylist()
+    batches = known.lake.arrow(tables.BATCHES, ["batch", "records"]).sort_by("batch").to_pylist()
     position, records = F.coalesce("position", F.lit(0)), 0
     parts: list[Column] = []
     after: Column = F.lit(True)
@@ -109,7 +104,7 @@ def file_faults(known: Known) -> DataFrame:
 def _stored_quarantine_faults(known: Known) -> DataFrame:
     state = ("record_id", "status", "currency", "amount")
     due = known.quarantine().select(*state, F.lit(1).alias("side"))
-    stored = known.journal.lake.read(tables.QUARANTINE).select(*state, F.lit(-1).alias("side"))
+    stored = known.lake.read(tables.QUARANTINE).select(*state, F.lit(-1).alias("side"))
     unmatched = (
         due.unionByName(stored).groupBy(*state).agg(F.sum("side").alias("side")).where(F.col("side") != 0)
     )

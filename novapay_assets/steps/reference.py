@@ -1,11 +1,10 @@
 """Bronze to reference data: rates, merchants, customers and labels."""
 
-from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.lake import tables
 from novapay_assets.lake.batches import Batch, Journal, Step
-from novapay_assets.payments import customers, fx, reference
+from novapay_assets.payments import fx, reference
 from novapay_assets.steps.known import Known
 
 
@@ -44,20 +43,9 @@ def _customers(journal: Journal, batch: Batch) -> None:
     lake, known = journal.lake, Known(journal, batch.batch)
     lake.put(tables.CUSTOMER_CHANGES, batch.batch, known.usable("customers"))
     named = known.brought(tables.CUSTOMER_CHANGES).select("customer_id")
-    redrawn = customers.intervals(
-        known.facts(tables.CUSTOMER_CHANGES).join(named, "customer_id", "left_semi")
-    )
+    redrawn = known.customer_scd2(named)
     others = lake.read(tables.CUSTOMER_SCD2).join(named, "customer_id", "left_anti")
     lake.replace(tables.CUSTOMER_SCD2, others.unionByName(redrawn))
-
-
-def customer_versions(known: Known, named: DataFrame) -> DataFrame:
-    """`customer_scd2` as of a batch, at least for the customers named. Only the writer may call this."""
-    journal = known.journal
-    later = range(known.batch + 1, journal.cursor("bronze") + 1)
-    if not any("customers" in journal.batch(number).kinds for number in later):
-        return journal.lake.read(tables.CUSTOMER_SCD2)
-    return customers.intervals(known.facts(tables.CUSTOMER_CHANGES).join(named, "customer_id", "left_semi"))
 
 
 FX_RATES = Step("fx_rates", ("bronze",), _fx_rates)

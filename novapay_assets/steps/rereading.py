@@ -31,7 +31,7 @@ def reread_under_new_settings(known: Known, held: DataFrame) -> DataFrame:
     new, old = (known.journal.batch(number).config for number in (known.batch, known.batch - 1))
     if (new.feeds, new.folders) == (old.feeds, old.folders):
         return held
-    feeds = set(known.journal.lake.arrow(tables.FILES, ["feed"])["feed"].drop_null().to_pylist())
+    feeds = set(known.lake.arrow(tables.FILES, ["feed"])["feed"].drop_null().to_pylist())
     changed = [feed for feed in feeds if _reading(new, feed) != _reading(old, feed)]
     if not changed:
         return held

@@ -4,11 +4,11 @@ from pyspark.sql import functions as F
 
 from novapay_assets.lake import tables
 from novapay_assets.lake.batches import Batch, Journal, Step
-from novapay_assets.lake.frames import collect
+from novapay_assets.lake.frames import collect, union
 from novapay_assets.lake.store import sql_list
 from novapay_assets.payments import quarantine, routing
 from novapay_assets.steps import decisions
-from novapay_assets.steps.desk import Desk, union
+from novapay_assets.steps.desk import Desk
 from novapay_assets.steps.known import Known
 from novapay_assets.steps.rereading import reread_under_new_settings
 
@@ -43,7 +43,7 @@ def _store_quarantine(known: Known) -> None:
     if cohorts := sorted(row["entered_batch"] for row in collect(moved)):
         events = known.facts(tables.QUARANTINE_EVENTS, after=cohorts[0] - 1)
         rows = quarantine.state(events.where(F.col("entered_batch").isin(cohorts)))
-        known.journal.lake.replace(tables.QUARANTINE, rows, f"entered_batch in ({sql_list(cohorts)})")
+        known.lake.replace(tables.QUARANTINE, rows, f"entered_batch in ({sql_list(cohorts)})")
 
 
 STEP = Step("silver", ("bronze", "fx_rates", "merchants"), _route)

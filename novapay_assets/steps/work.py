@@ -9,8 +9,8 @@ from novapay_assets.lake.store import Lake
 from novapay_assets.landing.ledger import Ledger
 from novapay_assets.settings import Home
 from novapay_assets.steps import publication, reconciliation
-from novapay_assets.steps.checks.check import counted
 from novapay_assets.steps.terms import read_terms
+from novapay_assets.words import counted
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from pyspark.sql import functions as F
 
 from novapay_assets.errors import UsageError
-from novapay_assets.lake import tables
 from novapay_assets.lake.batches import now
 from novapay_assets.lake.frames import Row, collect
 from novapay_assets.lake.tables.bronze import PARSED
@@ -19,8 +18,9 @@ from novapay_assets.landing import reader, suggestions
 from novapay_assets.landing.columns import JOIN, Unplaced, key, lacking, place
 from novapay_assets.landing.ledger import card_key, place_of
 from novapay_assets.payments import routing
-from novapay_assets.payments.currencies import exponents
 from novapay_assets.settings import COLUMNS, Home, Kind
+from novapay_assets.steps.desk import Desk
+from novapay_assets.steps.terms import read_terms
 from novapay_assets.tools.moments import known_at
 
 # The first records, which are routed. The whole file is surveyed.
@@ -76,34 +76,31 @@ def _mapping(names: list[str], source: reader.Source) -> dict[str, str]:
 
 
 def _routed(home: Home, records: pa.Table, feed: str) -> list[Row]:
-    """By the rules that a pass applies, with the lake's merchants, rates and bookings."""
-    known, settings, count = known_at(home), home.settings, len(records)
+    """By the code that a pass runs, with the lake's merchants, rates, bookings and open records."""
+    count = len(records)
     as_bronze = records.select(["_line", "raw", "problem", "transaction"])
     constants = {"record_id": "", "feed": feed, "_file": "", "batch": 0, "arrived_at": pa.scalar(now(), TIME)}
     for name, value in constants.items():
         as_bronze = as_bronze.append_column(name, pa.repeat(value, count))
-    frame = known.journal.lake.frame(as_bronze.append_column("position", records["ordinal"]))
-    candidates = routing.new_candidates(frame)
-    examined = routing.examine(
-        candidates,
-        known.merchants(),
-        known.facts(tables.FX_RATES),
-        currencies=sorted(settings.currencies or exponents()),
-        timezone=settings.timezone,
-        fx_settings=settings.fx,
-    )
-    ids = candidates.select("feed", "transaction.transaction_id")
-    judged = routing.judge(routing.with_standing_booking(examined, ids, known.facts(tables.SILVER)))
-    fate = F.when(F.col("verdict") == "open", "held").otherwise(F.col("verdict"))
-    return collect(
-        judged.orderBy("position").select(
-            F.col("_line").alias("line"),
-            *(F.col(f"transaction.{name}").alias(name) for name in _SHOWN),
-            "merchant_name",
-            fate.alias("fate"),
-            F.concat_ws(": ", F.array_join("codes", ", "), "problem").alias("why"),
+    with known_at(home).aside() as known:
+        batch = read_terms(home, known.journal.last).next_batch(known.journal.last, [], count)
+        as_bronze = as_bronze.append_column("position", pc.add(records["ordinal"], batch.first_position))
+        desk = Desk(batch, known, known, routing.held_candidates(known.open_records()))
+        judged = desk.judge(
+            desk.examine(routing.new_candidates(known.lake.frame(as_bronze)).unionByName(desk.held))
         )
-    )
+        fate = F.when(F.col("verdict") == "open", "held").otherwise(F.col("verdict"))
+        return collect(
+            judged.where(F.col("position") >= batch.first_position)
+            .orderBy("position")
+            .select(
+                F.col("_line").alias("line"),
+                *(F.col(f"transaction.{name}").alias(name) for name in _SHOWN),
+                "merchant_name",
+                fate.alias("fate"),
+                F.concat_ws(": ", F.array_join("codes", ", "), "problem").alias("why"),
+            )
+        )
 
 
 def _references(records: pa.Table, kind: Kind) -> list[Row]:

@@ -24,7 +24,7 @@ from novapay_assets.steps.marts.definition import Definition
 def mart(home: Home, known: Known, definition: Definition, *, published: bool) -> DataFrame:
     """A mart as published, or as it follows from `known`."""
     if published and not home.settings.bigquery.project:
-        return Warehouse(home.warehouse, known.journal.lake).read(definition.mart)
+        return Warehouse(home.warehouse, known.lake).read(definition.mart)
     if published:
         known = Known(known.journal, min(known.batch, known.journal.cursor(publication.NAME)))
     return conform(definition.rows(known, 0), definition.mart)
@@ -69,7 +69,7 @@ def run_query(home: Home, known: Known, query: str, *, published: bool = True) -
     for name in names:
         available[name]().createOrReplaceTempView(name)
     try:
-        with known.journal.lake.naming_damage():
-            return known.journal.lake.spark.sql(query.strip().rstrip(";")).toArrow()
+        with known.lake.naming_damage():
+            return known.lake.spark.sql(query.strip().rstrip(";")).toArrow()
     except PySparkException as error:
         raise UsageError(f"The query failed: {str(error).strip().splitlines()[0]}") from None

@@ -120,7 +120,9 @@ def test_an_engine_gives_the_features_of_the_model(spark):
     past = on_engine(stored, STORED)
     stated = frame(spark, LABELS, [label | {"position": n} for n, label in enumerate(labels)])
     asking = on_engine(new, NEW)
-    featured = features.with_habits(asking, features.from_habits(asking, past, buckets=3))
+    featured = features.with_habits(
+        asking, features.from_habits(asking, past, features.customers_of(asking), 3)
+    )
     featured = spark.createDataFrame(featured.toArrow(), featured.schema)
     found = collect(features.with_frauds(featured, features.labelled(featured, past, stated), buckets=3))
     expected = model.features(new, stored, labels)
@@ -167,7 +169,7 @@ def test_an_engine_hands_over_a_bucket_whole(spark):
     )
     shape = spark.createDataFrame(pa.Table.from_pylist([same], STORED), spark_schema(STORED))
     new = numbered.crossJoin(shape.drop(*numbered.columns))
-    found = features.from_habits(new, shape.limit(0), buckets=1).toArrow()
+    found = features.from_habits(new, shape.limit(0), features.customers_of(new), buckets=1).toArrow()
     assert sorted(found["customer_count_1h"].to_pylist()) == list(range(25_000))
 
 

@@ -17,7 +17,9 @@ def rate_dates(spark, choose, days):
     needs = spark.createDataFrame(
         [("USD", date.fromisoformat(day)) for day in days], "currency string, business_date date"
     )
-    chosen = collect(choose(needs, quotes(spark, *(("USD", day, "0.9") for day in QUOTED))))
+    chosen = collect(
+        fx.with_rate(needs, choose(needs, quotes(spark, *(("USD", day, "0.9") for day in QUOTED))))
+    )
     assert len(chosen) == len(days)
     return {str(row["business_date"]): row["rate_date"] and str(row["rate_date"]) for row in chosen}
 
@@ -44,14 +46,13 @@ def rate_dates(spark, choose, days):
 )
 def test_a_booking_takes_the_rate_of_its_date(spark, settings, expected):
     assert (
-        rate_dates(spark, lambda needs, known: fx.with_booking_rate(needs, known, settings), expected)
-        == expected
+        rate_dates(spark, lambda needs, known: fx.booking_rates(needs, known, settings), expected) == expected
     )
 
 
 def test_a_score_takes_the_last_rate_before_its_date(spark):
     expected = {"2025-04-11": None, "2025-04-17": "2025-04-16", "2025-09-01": "2025-04-26"}
-    assert rate_dates(spark, fx.with_last_known_rate, expected) == expected
+    assert rate_dates(spark, fx.last_known_rates, expected) == expected
 
 
 def test_only_quotes_that_change_something_are_stored(spark):

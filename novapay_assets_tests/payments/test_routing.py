@@ -3,24 +3,23 @@ from hypothesis import strategies as st
 
 from novapay_assets.lake.frames import collect
 from novapay_assets.lake.tables import MERCHANTS, SILVER
-from novapay_assets.payments import entries, quarantine, routing
+from novapay_assets.payments import entries, fx, quarantine, routing
 from novapay_assets.settings import Fx
 from novapay_assets_tests.payments.frames import ARRIVAL, bronze, frame, quotes, record
 
 
 def judge(spark, records, restating=()):
+    keyed = routing.keyed(routing.new_candidates(bronze(spark, records)), "Europe/Paris")
     examined = routing.examine(
-        routing.new_candidates(bronze(spark, records)),
+        keyed,
         frame(spark, MERCHANTS, [{"merchant_id": "m1", "merchant_name": "Listed"}]),
-        quotes(spark, ("USD", "2025-03-14", "0.8")),
-        currencies=["EUR", "USD", "GBP"],
-        timezone="Europe/Paris",
-        fx_settings=Fx(),
+        fx.booking_rates(keyed, quotes(spark, ("USD", "2025-03-14", "0.8")), Fx()),
+        routing.contested(keyed, frame(spark, SILVER, [])),
+        ["EUR", "USD", "GBP"],
     )
-    return routing.judge(
-        routing.with_standing_booking(examined, examined.select(routing.ID), frame(spark, SILVER, [])),
-        restating,
-    )
+    plain, doubtful = routing.split(spark.createDataFrame(examined.toArrow(), examined.schema))
+    judged = routing.judge(doubtful, restating)
+    return judged.unionByName(plain.withColumn("codes", plain["broken"]).select(judged.columns))
 
 
 def fates(spark, records):

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.lake.frames import null, spark_schema, spark_type
+from novapay_assets.lake.frames import look_up, null, spark_schema, spark_type
 from novapay_assets.lake.tables.risk import (
     CUSTOMER_FRAUD_FEATURES,
     HABIT_FEATURES,
@@ -62,11 +62,6 @@ def _by_bucket(
     return both.repartition(buckets, key).mapInArrow(apply, spark_schema(schema))
 
 
-def _joined(new: DataFrame, found: DataFrame) -> DataFrame:
-    # Sail holds a join's left side in memory, so that is the narrow one.
-    return found.join(new, "position", "right")
-
-
 def with_record(new: DataFrame, versions: DataFrame | None) -> DataFrame:
     """Adds the features from `customer_scd2`, of which there may be none."""
     if versions is None:
@@ -94,17 +89,25 @@ def with_record(new: DataFrame, versions: DataFrame | None) -> DataFrame:
     )
 
 
-def from_habits(new: DataFrame, stored: DataFrame, buckets: int) -> DataFrame:
-    """By `position`: the features from the customer's earlier transactions, stored or new, and `is_large`."""
-    # A month of history is the bulk of scoring, so it travels as numbers, and only as far as it is needed.
+def customers_of(new: DataFrame) -> DataFrame:
+    """Whose history the transactions need, and of which period. `customer` numbers them."""
     moment = F.unix_micros("as_at")
     has_versions = (F.col("role") != "first") | F.col("replaced_at").isNotNull()
-    asked = new.groupBy("customer_id").agg(
+    return new.groupBy("customer_id").agg(
         F.min("position").alias("customer"),
         F.min(moment).alias("first"),
         F.max(moment).alias("last"),
         F.max(has_versions).alias("has_versions"),
     )
+
+
+def from_habits(new: DataFrame, stored: DataFrame, asked: DataFrame, buckets: int) -> DataFrame:
+    """By `position`: the features from the customer's earlier transactions, stored or new, and `is_large`.
+
+    `asked` is `customers_of(new)`.
+    """
+    # A month of history is the bulk of scoring, so it travels as numbers, and only as far as it is needed.
+    moment = F.unix_micros("as_at")
     # An id settles a tie, and tells a transaction from its own versions.
     needs_id = (moment >= F.col("first")) | F.col("has_versions") | F.col("replaced_at").isNotNull()
 
@@ -127,7 +130,7 @@ def from_habits(new: DataFrame, stored: DataFrame, buckets: int) -> DataFrame:
 
 
 def with_habits(new: DataFrame, found: DataFrame) -> DataFrame:
-    return _joined(new, found).fillna({IS_LARGE.name: False})
+    return look_up(new, found, "position").fillna({IS_LARGE.name: False})
 
 
 def labelled(new: DataFrame, stored: DataFrame, labels: DataFrame) -> DataFrame:
@@ -146,7 +149,7 @@ def with_frauds(new: DataFrame, labelled: DataFrame | None, buckets: int) -> Dat
         else:
             concerning = labelled.join(new.select(key).distinct(), key, "left_semi")
             found = _by_bucket(new.select(*_PLACE, key), concerning, key, buckets, compute, added)
-            featured = _joined(featured, found)
+            featured = look_up(featured, found, "position")
     return featured
 
 

@@ -129,8 +129,8 @@ class Line:
         self.rows = rows.take(order)
         self.time = micros(self.rows["as_at"])
         # A group and a time do not fit in one number, but a group and the time's rank do.
-        self._times = np.unique(self.time)
-        self._sorted = group[order] * (len(self._times) + 1) + self._times.searchsorted(self.time)
+        self._times, rank = np.unique(self.time, return_inverse=True)
+        self._sorted = group[order] * (len(self._times) + 1) + rank
         self._firsts = group[order].searchsorted(np.arange(len(self._keys) + 2))
 
     def groups(self, facts: pa.RecordBatch) -> np.ndarray:

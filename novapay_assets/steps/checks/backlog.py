@@ -7,8 +7,9 @@ from pyspark.sql import functions as F
 from novapay_assets.lake import tables
 from novapay_assets.lake.batches import now
 from novapay_assets.lake.frames import collect
-from novapay_assets.steps.checks.check import NAMED, Check, Finding, Scene, counted
+from novapay_assets.steps.checks.check import NAMED, Check, Finding, Scene
 from novapay_assets.steps.known import Known
+from novapay_assets.words import counted
 
 _EXIT_WINDOW = timedelta(days=7)
 

@@ -6,8 +6,9 @@ from pyspark.sql import functions as F
 from novapay_assets.lake import tables
 from novapay_assets.lake.frames import Row, collect
 from novapay_assets.payments import refunds
-from novapay_assets.steps.checks.check import NAMED, Check, Finding, Scene, counted, first_and_count
+from novapay_assets.steps.checks.check import NAMED, Check, Finding, Scene, first_and_count
 from novapay_assets.steps.silver import can_move_records
+from novapay_assets.words import counted
 
 
 def _has_news(scene: Scene) -> bool:
@@ -25,8 +26,7 @@ def decisions_applied(scene: Scene) -> Finding:
     """Each new decision applied. One that does not changes nothing."""
     journal, count = scene.journal, 0
     first: list[Row] = []
-    numbers = range(scene.seen + 1, journal.cursor("silver") + 1)
-    if any("decisions" in journal.batch(number).kinds for number in numbers):
+    if "decisions" in journal.kinds(scene.seen, journal.cursor("silver")):
         # One with no action that can be read is named by usable_references.
         idle = ~F.col("applied") & F.col("action").isNotNull()
         found = scene.after("silver").facts(tables.DECISIONS, after=scene.seen).where(idle)
@@ -55,7 +55,7 @@ def closed_periods(scene: Scene) -> Finding:
     count = sum(month["entries"] for month in late)
     return Finding(
         passed=not late,
-        summary=f"{count:,} new {'entry' if count == 1 else 'entries'} in closed periods",
+        summary=f"{counted(count, 'new entry', 'new entries')} in closed periods",
         offenders=[
             f"{month['period']}: {month['entries']:,} in batch {month['batch']}, for {month['net_eur']:,} EUR"
             for month in late[:NAMED]

@@ -79,7 +79,3 @@ def first_and_count(offenders: DataFrame, order: str) -> tuple[list[Row], int]:
     """The rows to name, and how many there are in all. Only a full list costs a second query."""
     first = collect(offenders.orderBy(order).limit(NAMED))
     return first, offenders.count() if len(first) == NAMED else len(first)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -11,7 +11,8 @@ from novapay_assets.lake.frames import Row, collect
 from novapay_assets.landing.columns import key, place
 from novapay_assets.landing.reader import Source
 from novapay_assets.payments import rules
-from novapay_assets.steps.checks.check import NAMED, Check, Finding, Scene, counted
+from novapay_assets.steps.checks.check import NAMED, Check, Finding, Scene
+from novapay_assets.words import counted
 
 # What is usual for a feed: the fields of its last files, and the quarantine share of its last batches.
 USUAL_FILES = 5

@@ -5,7 +5,8 @@ from pyspark.sql import functions as F
 from novapay_assets.lake import tables
 from novapay_assets.lake.frames import Row
 from novapay_assets.lake.storage import open_folder
-from novapay_assets.steps.checks.check import NAMED, Check, Finding, Scene, counted, first_and_count
+from novapay_assets.steps.checks.check import NAMED, Check, Finding, Scene, first_and_count
+from novapay_assets.words import counted
 
 
 def standing_refusals(scene: Scene) -> list[Row]:
@@ -37,12 +38,9 @@ def refused_files(scene: Scene) -> Finding:
 def usable_references(scene: Scene) -> Finding:
     """Each new rate, merchant, customer, label and decision can be read. One that cannot has no effect."""
     known = scene.after("bronze")
-    kinds = {
-        kind for number in range(scene.seen, known.batch) for kind in scene.journal.batch(number + 1).kinds
-    }
     first: list[Row] = []
     count = 0
-    if kinds - {"transactions"}:
+    if scene.journal.kinds(scene.seen, known.batch) - {"transactions"}:
         records = known.facts(tables.BRONZE, after=scene.seen)
         unusable = records.where((F.col("kind") != "transactions") & F.col("problem").isNotNull())
         first, count = first_and_count(unusable.select("position", "_file", "_line", "problem"), "position")

@@ -6,7 +6,8 @@ from pyspark.sql import functions as F
 from novapay_assets.lake import tables
 from novapay_assets.lake.frames import collect
 from novapay_assets.payments import fx, rules
-from novapay_assets.steps.checks.check import NAMED, Check, Finding, Scene, counted, first_and_count
+from novapay_assets.steps.checks.check import NAMED, Check, Finding, Scene, first_and_count
+from novapay_assets.words import counted
 
 
 def customer_intervals(scene: Scene) -> Finding:

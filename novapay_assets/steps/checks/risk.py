@@ -3,11 +3,11 @@
 from pyspark.sql import functions as F
 
 from novapay_assets.lake import tables
-from novapay_assets.lake.frames import collect
+from novapay_assets.lake.frames import Row
 from novapay_assets.payments import labels
-from novapay_assets.steps.checks.check import NAMED, Check, Finding, Scene, counted
-from novapay_assets.steps.landed import Landed
+from novapay_assets.steps.checks.check import Check, Finding, Scene, first_and_count
 from novapay_assets.steps.terms import read_terms
+from novapay_assets.words import counted
 
 
 def policy_valid(scene: Scene) -> Finding:
@@ -27,15 +27,14 @@ def policy_valid(scene: Scene) -> Finding:
 def labels_unambiguous(scene: Scene) -> Finding:
     """A label without a feed names an id that only one feed has. Otherwise it counts for none of them."""
     known = scene.after("risk_scores")
-    landed, found = Landed(known), []
+    found: list[Row] = []
     count = 0
-    if len(landed.feeds) > 1 and max(landed.batches("labels"), default=0) > scene.seen:
+    if "labels" in scene.journal.kinds(scene.seen, known.batch) and len(known.feeds) > 1:
         unnamed = known.facts(tables.LABELS, scene.seen).where(F.col("feed").isNull())
         if not unnamed.isEmpty():
             unclear = labels.ambiguous(unnamed, known.facts(tables.RISK_SCORES))
             places = known.facts(tables.BRONZE, scene.seen).select("position", "_file", "_line")
-            if count := unclear.count():
-                found = collect(unclear.join(places, "position", "inner").orderBy("position").limit(NAMED))
+            found, count = first_and_count(unclear.join(places, "position", "inner"), "position")
     return Finding(
         passed=not count,
         summary=f"{counted(count, 'new label')} without a feed, for an id that several feeds have",

@@ -7,7 +7,8 @@ import pyarrow.compute as pc
 from novapay_assets.lake import tables
 from novapay_assets.lake.batches import now
 from novapay_assets.settings import Settings
-from novapay_assets.steps.checks.check import Check, Finding, Scene, counted
+from novapay_assets.steps.checks.check import Check, Finding, Scene
+from novapay_assets.words import counted
 
 
 def _expected_since(scene: Scene, feed: str) -> datetime:

@@ -11,7 +11,6 @@ from novapay_assets.lake.tables.schema import TEXT, TIME, Mart, column
 from novapay_assets.payments import cases
 from novapay_assets.payments.routing import ID
 from novapay_assets.steps.known import Known
-from novapay_assets.steps.landed import Landed, standing_labels
 from novapay_assets.steps.marts.definition import Definition
 
 _KEPT = (
@@ -43,9 +42,8 @@ def _flagged(known: Known, after: int = 0) -> DataFrame:
 def _touched_days(known: Known, after: int) -> DataFrame:
     # An alert can start a case that goes on past midnight.
     days = _flagged(known, after).select(F.explode(cases.days_reached()).alias("business_date"))
-    landed = Landed(known)
-    labelled_in = landed.batches("labels")
-    if labelled_in and len(landed.feeds) > 1:
+    labelled_in = known.batches_with("labels")
+    if labelled_in and len(known.feeds) > 1:
         # Another feed's use of an id can take a label that names no feed away from an alert.
         unnamed = known.facts(LABELS).where(F.col("feed").isNull()).select("transaction_id")
         if not unnamed.isEmpty():
@@ -64,13 +62,13 @@ def _rows(known: Known, after: int) -> DataFrame:
     if after:
         days = [row["business_date"] for row in collect(_touched_days(known, after))]
         if not days:
-            return known.journal.lake.empty(_MART)
+            return known.lake.empty(_MART)
         flagged = flagged.where(day.between(min(days) - timedelta(1), max(days)))
     rows = cases.with_case(flagged)
     if after:
         rows = rows.where(day.isin(days))
     stated = known.facts(LABELS).join(flagged.select("transaction_id"), "transaction_id", "left_semi")
-    verdicts = standing_labels(known, stated).select(
+    verdicts = known.standing_labels(stated).select(
         *ID,
         F.when(F.col("is_fraud"), "fraud").otherwise("good").alias("verdict"),
         F.col("labelled_at").alias("verdict_at"),

@@ -39,7 +39,7 @@ _MART = Mart(
 
 
 def _rows(known: Known, after: int) -> DataFrame:
-    lake, zone = known.journal.lake, ZoneInfo(known.timezone)
+    lake, zone = known.lake, ZoneInfo(known.timezone)
     if not known.batch:
         return lake.empty(_MART)
     batches = lake.arrow(BATCHES, ["batch", "started_at"], [("batch", "<=", known.batch)]).to_pylist()

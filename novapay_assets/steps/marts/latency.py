@@ -32,7 +32,7 @@ def _last_settled(known: Known, after: int) -> int:
     may be for any earlier batch.
     """
     late_steps = [("step", "in", [_PUBLISHED, NOTIFIED]), ("batch", "<=", after)]
-    commits = known.journal.lake.arrow(tables.COMMITS, filters=late_steps)
+    commits = known.lake.arrow(tables.COMMITS, filters=late_steps)
     published = commits.filter(pc.field("step") == _PUBLISHED)["finished_at"]
     earlier = pc.max(published.filter(pc.less(published, pc.max(published))))
     if earlier.is_valid:

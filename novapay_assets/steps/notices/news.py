@@ -9,7 +9,7 @@ from novapay_assets.delivery.notifications.message import Message, inert
 from novapay_assets.lake import tables
 from novapay_assets.lake.frames import Row
 from novapay_assets.lake.store import Lake
-from novapay_assets.steps.checks.check import counted
+from novapay_assets.words import counted
 
 NAMED = 20
 

@@ -17,13 +17,14 @@ from novapay_assets.lake.batches import Journal, now
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import COMMITS
 from novapay_assets.settings import Home, Settings
-from novapay_assets.steps.checks.check import Finding, counted
+from novapay_assets.steps.checks.check import Finding
 from novapay_assets.steps.failures import explain
 from novapay_assets.steps.marts.latency import NOTIFIED
 from novapay_assets.steps.notices import faults, news
 from novapay_assets.steps.notices.faults import Work
 from novapay_assets.steps.notices.marks import killed, marked
 from novapay_assets.steps.work import find_work
+from novapay_assets.words import counted
 
 _KILLED = "Its process was killed, by a person, a restart or a lack of memory. Nothing committed was lost."
 # How long after a digest was posted a publication will wait to learn when it left.

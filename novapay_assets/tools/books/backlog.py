@@ -51,7 +51,7 @@ def _code(rule: str) -> str:
 
 def assert_feed(known: Known, feed: str | None) -> None:
     if feed:
-        feeds = set(known.journal.lake.arrow(tables.FILES, ["feed"])["feed"].drop_null().to_pylist())
+        feeds = set(known.lake.arrow(tables.FILES, ["feed"])["feed"].drop_null().to_pylist())
         if feed not in feeds:
             raise UsageError(
                 f'There is no feed "{feed}". The feeds are: {", ".join(sorted(feeds)) or "none"}.'
@@ -62,7 +62,7 @@ def _narrowed(known: Known, rows: DataFrame, selection: Selection) -> DataFrame:
     assert_feed(known, selection.feed)
     if selection.file:
         ingested = [("status", "=", "ingested"), ("batch", "<=", known.batch)]
-        files = known.journal.lake.arrow(tables.FILES, voids.COLUMNS, ingested).to_pylist()
+        files = known.lake.arrow(tables.FILES, voids.COLUMNS, ingested).to_pylist()
         ids = [file["file_id"] for file in voids.matching(files, selection.file)]
         if not ids:
             raise UsageError(f'No transactions file named "{selection.file}" was ingested.')

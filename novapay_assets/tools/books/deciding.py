@@ -12,15 +12,15 @@ from pyspark.sql import functions as F
 
 from novapay_assets.errors import UsageError
 from novapay_assets.lake import tables
-from novapay_assets.lake.batches import Journal, now
-from novapay_assets.lake.frames import Row, collect
+from novapay_assets.lake.batches import now
+from novapay_assets.lake.frames import Row, collect, union
 from novapay_assets.lake.storage import open_folder
 from novapay_assets.landing import reader
 from novapay_assets.landing.ledger import card_key
 from novapay_assets.payments import routing
 from novapay_assets.settings import Home, Reading
-from novapay_assets.steps import decisions, overlay
-from novapay_assets.steps.desk import Desk, union
+from novapay_assets.steps import decisions
+from novapay_assets.steps.desk import Desk
 from novapay_assets.steps.known import Known
 
 COLUMNS = ("action", "record_id", "feed", "transaction_id", "file", "period", "applied", "outcome")
@@ -89,8 +89,8 @@ def rehearse(home: Home, known: Known, lines: Sequence[Row], decided_by: str, re
     signed = {"decided_by": decided_by, "reason": reason, "decided_at": now().isoformat()}
     lines = [signed | line for line in lines]
     records = _records(home, known, lines)
-    with overlay.temporary(known.journal.lake) as lake:
-        past = Known(Journal(lake), known.batch)
+    with known.aside() as past:
+        lake = past.lake
         batch = replace(known.journal.batch(known.batch), batch=known.batch + 1)
         desk = Desk(batch, past, past, routing.held_candidates(past.open_records()))
         outcomes = collect(

@@ -188,7 +188,7 @@ def prove(home: Home, known: Known, period: str | None = None) -> Proof:
         for row in rows
         if not row["explained"]
     ] + found.examples
-    warehouse = Warehouse(home.warehouse, known.journal.lake)
+    warehouse = Warehouse(home.warehouse, known.lake)
     if home.settings.bigquery.project or not 0 < warehouse.cursor() <= known.batch:
         return Proof(rows, faults, None)
     published = Known(known.journal, warehouse.cursor())

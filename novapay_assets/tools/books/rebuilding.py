@@ -12,12 +12,12 @@ from novapay_assets.delivery.warehouse import Warehouse
 from novapay_assets.errors import NovapayError, UsageError
 from novapay_assets.lake import tables
 from novapay_assets.lake.batches import LAKE_STEPS, Journal
+from novapay_assets.lake.overlay import Overlay
 from novapay_assets.lake.store import GENERATION, OWN, Lake, create_table
 from novapay_assets.lake.tables.schema import Table
 from novapay_assets.settings import Home
 from novapay_assets.steps import bronze, chain, publication, reconciliation
 from novapay_assets.steps.known import Known
-from novapay_assets.steps.overlay import Overlay
 
 DERIVED = [
     table

@@ -9,13 +9,12 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.delivery.warehouse import Warehouse
-from novapay_assets.lake import tables
+from novapay_assets.lake import overlay, tables
 from novapay_assets.lake.batches import Journal
 from novapay_assets.lake.frames import Row, collect, conform
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables.schema import Table
 from novapay_assets.settings import Home
-from novapay_assets.steps import overlay
 from novapay_assets.steps.checks.check import NAMED
 from novapay_assets.steps.known import Known
 from novapay_assets.steps.marts import MARTS

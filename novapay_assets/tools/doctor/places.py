@@ -9,9 +9,10 @@ from novapay_assets.lake.storage import open_folder
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import TABLES
 from novapay_assets.settings import Home
-from novapay_assets.steps.checks.check import Finding, counted
+from novapay_assets.steps.checks.check import Finding
 from novapay_assets.steps.terms import read_terms
 from novapay_assets.tools.doctor.probe import Probes, failed, tried
+from novapay_assets.words import counted
 
 
 def _writable(place: str | Path) -> Finding:

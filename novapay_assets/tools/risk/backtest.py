@@ -11,9 +11,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.lake.frames import Row, collect
+from novapay_assets.lake.store import Lake
 from novapay_assets.payments import risk
 from novapay_assets.payments.policy import Policy
-from novapay_assets.tools.risk.scratch import Stage
 
 _THRESHOLDS = 20
 _CHANGES = 10
@@ -151,12 +151,12 @@ def _changes(scored: DataFrame) -> list[Row]:
     ]
 
 
-def backtest(rows: DataFrame, candidate: Policy, in_force: Policy, stage: Stage) -> Backtest:
+def backtest(rows: DataFrame, candidate: Policy, in_force: Policy, lake: Lake) -> Backtest:
     before = risk.score(rows, in_force).drop("reasons")
     scored = risk.score(
         before.withColumnsRenamed({"score": "score_in_force", "level": "level_in_force"}), candidate
     )
-    scored = stage(
+    scored = lake.stage(
         scored.select(
             *("position", "feed", "transaction_id", "business_date", "amount_eur", "status", "type"),
             *("is_fraud", "score_in_force", "level_in_force", "score", "level", "reasons"),

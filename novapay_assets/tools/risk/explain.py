@@ -15,8 +15,7 @@ from novapay_assets.payments.features.spans import MONTH
 from novapay_assets.payments.policy import Policy, conditions, parse_policy
 from novapay_assets.payments.routing import ID
 from novapay_assets.steps.known import Known
-from novapay_assets.steps.landed import Landed, standing_labels
-from novapay_assets.tools.risk.scratch import customers_as_known, scorer, staging
+from novapay_assets.steps.risk_scores import scores
 
 _FACTS_SHOWN = 10
 _LONGEST = timedelta(microseconds=MONTH)
@@ -25,8 +24,8 @@ _LONGEST = timedelta(microseconds=MONTH)
 def _customer(then: Known, score: Row) -> Row | None:
     if score["customer_id"] is None:
         return None
-    named = then.journal.lake.spark.range(1).select(F.lit(score["customer_id"]).alias("customer_id"))
-    versions = customers_as_known(then, named).where(customers.holds_at(F.lit(score["as_at"])))
+    named = then.lake.spark.range(1).select(F.lit(score["customer_id"]).alias("customer_id"))
+    versions = then.customer_scd2(named).where(customers.holds_at(F.lit(score["as_at"])))
     return next(iter(collect(versions.drop("valid_to", "is_current"))), None)
 
 
@@ -39,10 +38,10 @@ def _hindsight(now: Known, score: Row, policy: Policy) -> Row:
         F.lit("repeat").alias("role"),
         null(FLAG).alias("unreadable"),
     )
-    with staging() as stage:
-        scores = scorer(now, stage).scores(record, now, policy)
-        assert scores is not None, "a score without its record"
-        return one(scores.select("score", "level", "reasons", "inputs"))
+    with now.aside() as known:
+        scored = scores(known, record, known, policy)
+        assert scored is not None, "a score without its record"
+        return one(scored.select("score", "level", "reasons", "inputs"))
 
 
 def _window(feature: str) -> timedelta:
@@ -103,7 +102,7 @@ class _LateFacts:
 
     def _labels(self, after: int) -> DataFrame:
         stated = self.now.facts(tables.LABELS, after).where(F.col("labelled_at") < self.moment)
-        return Landed(self.now).with_feed(stated, self.now.facts(tables.RISK_SCORES))
+        return self.now.with_feed(stated)
 
     def labels(self, key: str) -> DataFrame:
         late = self._labels(self.score["batch"]).join(
@@ -180,7 +179,7 @@ def explain(now: Known, score: Row) -> Row:
         for name, signal in policy.signals.items()
     ]
     stated = now.facts(tables.LABELS).where(F.col("transaction_id") == score["transaction_id"])
-    labels = standing_labels(now, stated).where(F.col("feed") == score["feed"])
+    labels = now.standing_labels(stated).where(F.col("feed") == score["feed"])
     kept = (
         *("record_id", "feed", "transaction_id", "customer_id", "transaction_date", "as_at", "batch"),
         *("scored_at", "score", "level", "reasons", "policy_version", "inputs"),

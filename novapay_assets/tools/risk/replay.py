@@ -11,9 +11,8 @@ from novapay_assets.lake.frames import Row, collect, conform, one
 from novapay_assets.lake.tables.risk import FEATURES
 from novapay_assets.payments import fx
 from novapay_assets.steps.known import Known
-from novapay_assets.steps.risk_scores import can_bring_scores
+from novapay_assets.steps.risk_scores import batch_scores
 from novapay_assets.tools.risk.period import Period
-from novapay_assets.tools.risk.scratch import scorer, staging
 
 SHOWN = 20
 _COMPARED = [
@@ -74,31 +73,28 @@ def _example(batch: int, row: Row) -> Row:
 
 
 def _replay_batch(known: Known, period: Period, found: Replay) -> None:
-    lake = known.journal.lake
-    with staging() as stage:
-        scores = scorer(known, stage).batch() if can_bring_scores(known.journal, known.batch) else None
-        if scores is None:
-            again = lake.empty(tables.RISK_SCORES)
-        else:
-            again = stage(conform(scores.withColumn("scored_at", F.col("as_at")), tables.RISK_SCORES))
-        compared = _compared(
-            known.brought(tables.RISK_SCORES).where(period.holds()), again.where(period.holds())
-        )
-        differing = compared.where(F.col("differs").isNotNull()).dropDuplicates(["position"])
-        faulty = F.count_distinct(F.when(F.col("differs").isNotNull(), F.col("position")))
-        counts = one(compared.agg(F.count("again_0").alias("scores"), faulty.alias("different")))
-        found.batches += 1
-        found.scores += counts["scores"]
-        found.different += counts["different"]
-        if counts["different"] and (room := SHOWN - len(found.examples)):
-            first = differing.orderBy("position").limit(room)
-            found.examples += [_example(known.batch, row) for row in collect(first)]
+    lake, scores = known.lake, batch_scores(known)
+    if scores is None:
+        again = lake.empty(tables.RISK_SCORES)
+    else:
+        again = lake.stage(conform(scores.withColumn("scored_at", F.col("as_at")), tables.RISK_SCORES))
+    compared = _compared(known.brought(tables.RISK_SCORES).where(period.holds()), again.where(period.holds()))
+    differing = compared.where(F.col("differs").isNotNull()).dropDuplicates(["position"])
+    faulty = F.count_distinct(F.when(F.col("differs").isNotNull(), F.col("position")))
+    counts = one(compared.agg(F.count("again_0").alias("scores"), faulty.alias("different")))
+    found.batches += 1
+    found.scores += counts["scores"]
+    found.different += counts["different"]
+    if counts["different"] and (room := SHOWN - len(found.examples)):
+        first = differing.orderBy("position").limit(room)
+        found.examples += [_example(known.batch, row) for row in collect(first)]
 
 
 def replay(known: Known, period: Period) -> Replay:
     found, batches = Replay(), _batches(known, period)
     for done, batch in enumerate(batches, 1):
-        _replay_batch(Known(known.journal, batch), period, found)
+        with Known(known.journal, batch).aside() as then:
+            _replay_batch(then, period, found)
         if done % 20 == 0:
             log.info("Replayed %d of %d batches.", done, len(batches))
     return found
