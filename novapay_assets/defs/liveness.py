@@ -59,7 +59,7 @@ def _is_gone(record: dg.RunRecord) -> bool:
     return not waits and time.time() - record.update_timestamp.timestamp() > _START_SECONDS
 
 
-def live_runs(instance: dg.DagsterInstance, job_names: set[str]) -> list[dg.DagsterRun]:
+def live_runs(instance: dg.DagsterInstance, job_names: set[str]) -> list[dg.RunRecord]:
     """The jobs' unfinished runs. One whose process is gone is reported failed, which frees its slot."""
     live = []
     for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):
@@ -69,5 +69,5 @@ def live_runs(instance: dg.DagsterInstance, job_names: set[str]) -> list[dg.Dags
         if _is_gone(record):
             instance.report_run_failed(run, "Its process is gone. The next pass carries on where it stopped.")
         else:
-            live.append(run)
+            live.append(record)
     return live

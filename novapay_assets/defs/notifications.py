@@ -32,16 +32,16 @@ def finding_of(check: dg.AssetCheckResult | dg.AssetCheckEvaluation) -> Finding:
     )
 
 
-def notified(compute: Callable[..., Any]) -> Callable[..., Iterator[Any]]:
+_Compute = Callable[[dg.AssetExecutionContext, HomeResource], Iterator[Any]]
+
+
+def notified(compute: _Compute) -> _Compute:
     """For the function of an op of assets: tells its alerts, its checks and its failure."""
 
     @wraps(compute)
-    def watched(context: dg.AssetExecutionContext, novapay: HomeResource, **others: Any) -> Iterator[Any]:
-        def results() -> Iterator[Any]:
-            given = compute(context, novapay, **others)
-            yield from given if isinstance(given, Iterator) else [given]
-
-        yield from _watch(context, notifier_of(novapay.path), results()) if anyone_listens() else results()
+    def watched(context: dg.AssetExecutionContext, novapay: HomeResource) -> Iterator[Any]:
+        results = compute(context, novapay)
+        yield from _watch(context, notifier_of(novapay.path), results) if anyone_listens() else results
 
     return watched
 

@@ -16,8 +16,12 @@ from novapay_assets.settings import Home
 from novapay_assets.steps.work import find_work
 
 _SIGNATURE = ".dagster/novapay_work"
+_NO_PASS = (jobs.publish.name, jobs.timed_checks.name)
 _FIRST_BACKOFF_SECONDS = 15
 _LONGEST_BACKOFF_SECONDS = 900
+# The daemon looks again after 5 s. Most passes end well within that, so a tick waits for one.
+_PATIENCE_SECONDS = 4
+_LONG_PASS_SECONDS = 20
 
 
 def _seconds_to_wait(instance: dg.DagsterInstance, job: str, signature: str, interval: float = 0) -> float:
@@ -43,6 +47,22 @@ def _engine_of(home: Home) -> str:
     return hashlib.sha256(repr((home.settings.engine, home.settings.spark)).encode()).hexdigest()[:12]
 
 
+def _live_jobs(instance: dg.DagsterInstance) -> set[str]:
+    """The jobs that may not start now, after a short wait for a young pass to end."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        runs = live_runs(instance, {job.name for job in (jobs.chain, jobs.book, jobs.publish)})
+        live = {each.dagster_run.job_name for each in runs}
+        # Any other run of the lake's assets, such as one from the UI, is a pass too.
+        passes = [each for each in runs if each.dagster_run.job_name not in _NO_PASS]
+        if not passes:
+            return live
+        age = time.time() - passes[0].create_timestamp.timestamp()
+        if age > _LONG_PASS_SECONDS or time.monotonic() > deadline:
+            return live | {jobs.chain.name, jobs.book.name}
+        time.sleep(0.1)
+
+
 @dg.sensor(
     jobs=[jobs.chain, jobs.book, jobs.publish],
     # The daemon looks every 5 seconds. Asking for 5 would often make it 10.
@@ -54,13 +74,7 @@ def new_files(
 ) -> Iterator[dg.RunRequest | dg.SkipReason]:
     """Starts a pass when landing has a new file or a batch is unfinished, and no pass is running."""
     instance = context.instance
-    live = {
-        run.job_name
-        for run in live_runs(instance, {job.name for job in (jobs.chain, jobs.book, jobs.publish)})
-    }
-    # Any other run of the lake's assets, such as one from the UI, is a pass too.
-    if live - {jobs.publish.name, jobs.timed_checks.name}:
-        live |= {jobs.chain.name, jobs.book.name}
+    live = _live_jobs(instance)
     try:
         home = novapay.open()
         work = find_work(home)

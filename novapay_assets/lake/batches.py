@@ -6,6 +6,7 @@ run again.
 """
 
 import logging
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -21,6 +22,8 @@ LAKE_STEPS = (
     *("bronze", "fx_rates", "merchants", "customer_scd2", "labels"),
     *("silver", "reconciliation", "risk_scores"),
 )
+# In a backlog, a step that takes longer than this over a batch shows its progress.
+_SLOW_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
@@ -118,8 +121,9 @@ class Journal:
     def advance(self, step: Step) -> None:
         """Takes the step as far as those that it needs have gone."""
         for batch in self.pending(step):
-            if batch.records >= 100_000 and self.cursor("bronze") > self.head + 1:
-                log.info("%s: batch %d of %d", step.name, batch.batch, self.cursor("bronze"))
+            started = time.monotonic()
             with self.lake.scratch():
                 step.apply(self, batch)
             self.commit(step.name, batch.batch)
+            if time.monotonic() - started > _SLOW_SECONDS and self.cursor("bronze") > self.head + 1:
+                log.info("%s: batch %d of %d is done", step.name, batch.batch, self.cursor("bronze"))

@@ -21,6 +21,8 @@ from novapay_assets.lake.tables import BATCHES, BRONZE, COMMITS, FILES, TABLES
 from novapay_assets.lake.tables.schema import Table
 from novapay_assets.settings import Home, Settings
 
+Filter = tuple[str, str, Any]
+
 FORMAT = 1
 # All in the lake that is not a table.
 OWN = "_novapay"
@@ -63,6 +65,11 @@ def _remedy(table: Table) -> str:
 def sql_list(values: Sequence[Any]) -> str:
     """Numbers or dates, as the list of an IN. Never a provider's text."""
     return ", ".join(str(value) if isinstance(value, int) else f"'{value:%Y-%m-%d}'" for value in values)
+
+
+def of_batches(after: int, upto: int) -> list[Filter]:
+    """For `Lake.arrow`."""
+    return [("batch", ">", after), ("batch", "<=", upto)]
 
 
 class Lake:
@@ -155,7 +162,9 @@ class Lake:
     def frame(self, rows: pa.Table) -> DataFrame:
         return self.spark.createDataFrame(rows, spark_schema(rows.schema))
 
-    def arrow(self, table: Table, columns: Sequence[str] = (), filters: Any = None) -> pa.Table:
+    def arrow(
+        self, table: Table, columns: Sequence[str] = (), filters: list[Filter] | None = None
+    ) -> pa.Table:
         """A small table, on the driver and without an engine."""
         names = list(columns or table.names)
         schema = pa.schema([table.schema.field(name) for name in names])

@@ -41,6 +41,13 @@ def held_candidates(open_records: DataFrame) -> DataFrame:
     return open_records.select(*_RECORD, *_PAST, null(TEXT).alias("cause"), *_as_yet_unmoved())
 
 
+def peers(held: DataFrame, records: DataFrame) -> DataFrame:
+    """The held candidates that have the id of one of these."""
+    ids = records.select("feed", "transaction.transaction_id")
+    keyed = held.withColumn("transaction_id", F.col("transaction.transaction_id"))
+    return keyed.join(ids, ID, "left_semi").select(*CANDIDATE)
+
+
 def digest(transaction: str) -> Column:
     """A hash of a transaction's values as parsed, so that a resend is told without reading the past's."""
     texts = []

@@ -54,12 +54,8 @@ def _close_records(desk: Desk, records: DataFrame) -> None:
 def _judge_again(desk: Desk, records: DataFrame) -> DataFrame:
     """With the other open records of their ids. Gives each one's `position` and `fate`."""
     records = desk.stage(records.select(*routing.CANDIDATE))
-    peers = (
-        desk.held.withColumn("transaction_id", F.col("transaction.transaction_id"))
-        .join(records.select("feed", "transaction.transaction_id"), routing.ID, "left_semi")
-        .join(records.select("position"), "position", "left_anti")
-    )
-    judged = desk.judge(desk.examine(records.unionByName(peers.select(*routing.CANDIDATE))))
+    peers = routing.peers(desk.held, records).join(records.select("position"), "position", "left_anti")
+    judged = desk.judge(desk.examine(records.unionByName(peers)))
     desk.book(judged)
     desk.settle(judged)
     fate = F.when(

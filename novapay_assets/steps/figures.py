@@ -9,6 +9,7 @@ from pyspark.sql import functions as F
 from novapay_assets.lake import tables
 from novapay_assets.lake.batches import Journal
 from novapay_assets.lake.frames import collect, one
+from novapay_assets.lake.store import of_batches
 from novapay_assets.lake.tables.schema import Table
 from novapay_assets.settings import Kind
 from novapay_assets.steps.checks.backlog import exit_rate
@@ -36,12 +37,8 @@ def _counts(rows: DataFrame, **conditions: Column) -> Figures:
     return {name: count or 0 for name, count in found.items()}
 
 
-def _between(after: int, known: Known) -> list[tuple[str, str, object]]:
-    return [("batch", ">", after), ("batch", "<=", known.batch)]
-
-
 def _bronze(known: Known, after: int) -> Figures:
-    files = known.lake.arrow(tables.FILES, ["path", "status", "records"], _between(after, known))
+    files = known.lake.arrow(tables.FILES, ["path", "status", "records"], of_batches(after, known.batch))
     statuses = files["status"].to_pylist()
     first = files.sort_by("path").slice(0, _PREVIEW_ROWS).to_pylist()
     return {
@@ -95,7 +92,7 @@ def published(journal: Journal, batch: int) -> Figures:
 def _latency(known: Known, after: int) -> Figures:
     """Of the transactions file that waited longest."""
     lake = known.lake
-    ingested = [*_between(after, known), ("kind", "=", "transactions"), ("status", "=", "ingested")]
+    ingested = [*of_batches(after, known.batch), ("kind", "=", "transactions"), ("status", "=", "ingested")]
     files = lake.arrow(tables.FILES, ["arrived_at", "batch"], ingested).sort_by("arrived_at").slice(0, 1)
     if not files:
         return {}

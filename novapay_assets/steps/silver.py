@@ -12,26 +12,35 @@ from novapay_assets.steps.desk import Desk
 from novapay_assets.steps.known import Known
 from novapay_assets.steps.rereading import reread_under_new_settings
 
-# Records of these folders can move a transaction.
-_MOVING = {"transactions", "fx", "merchants", "decisions"}
+# Records of these folders can move any record that is held.
+_RELEASING = {"fx", "merchants", "decisions"}
 
 
-def can_move_records(journal: Journal, batch: Batch) -> bool:
-    if _MOVING.intersection(batch.kinds) or batch.batch == 1:
+def _can_release(journal: Journal, batch: Batch) -> bool:
+    if _RELEASING.intersection(batch.kinds) or batch.batch == 1:
         return True
     before = journal.batch(batch.batch - 1)
     return (batch.config, batch.currencies) != (before.config, before.currencies)
+
+
+def can_move_records(journal: Journal, batch: Batch) -> bool:
+    return "transactions" in batch.kinds or _can_release(journal, batch)
 
 
 def _route(journal: Journal, batch: Batch) -> None:
     if not can_move_records(journal, batch):
         return
     lake, known = journal.lake, Known(journal, batch.batch)
-    held = reread_under_new_settings(known, routing.held_candidates(known.before.open_records()))
+    new = routing.new_candidates(known.records("transactions"))
+    held = routing.held_candidates(known.before.open_records())
+    # Without other news, only a record of its own id moves one. So a long backlog slows no small file.
+    held = (
+        reread_under_new_settings(known, held) if _can_release(journal, batch) else routing.peers(held, new)
+    )
     desk = Desk(batch, known.before, known, held)
     if "decisions" in batch.kinds:
         lake.put(tables.DECISIONS, batch.batch, decisions.carry_out(desk, known.records("decisions")))
-    desk.finish(routing.new_candidates(known.records("transactions")))
+    desk.finish(new)
     lake.put(tables.SILVER, batch.batch, union(desk.entries))
     lake.put(tables.QUARANTINE_EVENTS, batch.batch, union(desk.events))
     _store_quarantine(known)

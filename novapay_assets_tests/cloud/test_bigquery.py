@@ -384,7 +384,6 @@ def test_a_missing_permission_is_named_with_its_role(books, front, site, denied,
 
 
 def test_the_doctor_passes_a_good_dataset_and_names_a_wrong_location(books, front, site):
-    assert list(probes(site.home)) == []
     configure(site, front, books.settings.dataset)
     assert [finding.passed for _, finding in probes(site.home)] == [True, True, True]
     configure(site, front, books.settings.dataset, location="US")

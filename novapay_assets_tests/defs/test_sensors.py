@@ -3,6 +3,7 @@ import socket
 import dagster as dg
 import pytest
 
+from novapay_assets.defs import sensors
 from novapay_assets.defs.definitions import build_definitions
 from novapay_assets.defs.sensors import new_files
 from novapay_assets_tests.site import payment, payments
@@ -62,7 +63,17 @@ def test_it_backs_off_after_a_failure_but_not_from_a_new_file(site, tick, instan
     assert jobs(tick()) == ["chain"]
 
 
-def test_it_waits_for_a_live_run_and_frees_the_slot_of_a_dead_one(site, tick, instance):
+def test_a_pass_that_ends_during_a_tick_costs_the_next_file_no_further_tick(
+    site, tick, instance, monkeypatch
+):
+    site.land(FILE)
+    run = add_run(instance, dg.DagsterRunStatus.STARTED, {})
+    monkeypatch.setattr(sensors.time, "sleep", lambda _: instance.delete_run(run))
+    assert jobs(tick()) == ["chain"]
+
+
+def test_it_waits_for_a_live_run_and_frees_the_slot_of_a_dead_one(site, tick, instance, monkeypatch):
+    monkeypatch.setattr(sensors, "_PATIENCE_SECONDS", 0)
     site.land(FILE)
     run = add_run(instance, dg.DagsterRunStatus.STARTED, {})
     assert "Waiting" in tick().skip_message

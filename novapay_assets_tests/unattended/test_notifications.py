@@ -9,8 +9,9 @@ from novapay_assets.defs.single_pass import run_once
 from novapay_assets.delivery.notifications import dispatch
 from novapay_assets.delivery.notifications.message import inert
 from novapay_assets.delivery.notifications.outbox import Outbox
+from novapay_assets.lake.store import Lake
 from novapay_assets.steps.checks.check import Finding
-from novapay_assets.steps.notices import faults, notifier_of
+from novapay_assets.steps.notices import faults, news, notifier_of
 from novapay_assets_tests.daemon import eventually
 from novapay_assets_tests.site import payment, payments
 from novapay_assets_tests.unattended.receivers import SECRET, mailbox, webhook
@@ -49,6 +50,15 @@ def test_a_pass_tells_its_alerts_and_its_refusal_once_and_history_is_no_news(sit
         ("transactions/old.csv", None),
         ("transactions/a.csv", True),
     ]
+
+
+def test_the_alert_on_a_fixed_record_gives_its_new_values(site):
+    site.configure(policy=POLICY)
+    site.book({"transactions/a.csv": payments(payment("a", "20", currency="EURO", merchant="Shpo"))})
+    decision = "action,decided_by,reason,transaction_id,amount,currency,merchant_name\n"
+    site.book({"decisions/fix.csv": decision + "fix,ana,typos,a,2000,EUR,Shop\n"})
+    digest = news.alert_digest(Lake.of(site.home), 1, 2)
+    assert digest.body.splitlines()[0] == "- a (default): 2000.00 EUR, at Shop, score 80: large"
 
 
 def test_a_receiver_that_hangs_delays_no_booking_and_gets_each_digest_once(site, hook, monkeypatch):

@@ -4,10 +4,12 @@ import json
 from collections import Counter, defaultdict
 from math import sqrt
 
+import pyarrow.compute as pc
 from pyspark.sql import functions as F
 
 from novapay_assets.lake import tables
 from novapay_assets.lake.frames import Row, collect
+from novapay_assets.lake.store import of_batches
 from novapay_assets.landing.columns import key, place
 from novapay_assets.landing.reader import Source
 from novapay_assets.payments import rules
@@ -31,7 +33,7 @@ _FIELD_BEHIND = {
 
 def new_fields(scene: Scene) -> Finding:
     """No file brought a field never seen before. Such a field is kept, stops nothing, and is told once."""
-    unseen = [("batch", ">", scene.seen), ("batch", "<=", scene.journal.cursor("bronze"))]
+    unseen = of_batches(scene.seen, scene.journal.cursor("bronze"))
     files = scene.journal.lake.arrow(tables.FILES, ["path", "kind", "feed", "new_fields"], unseen)
     news: dict[str, list[Row]] = defaultdict(list)
     for file in files.sort_by("path").to_pylist():
@@ -53,17 +55,13 @@ def new_fields(scene: Scene) -> Finding:
 
 def _deliveries(scene: Scene, upto: int) -> dict[str, Counter[int]]:
     """For each feed that brought records since the last look: its records by batch, then and before."""
-    lake, delivered = (
-        scene.journal.lake,
-        [("kind", "=", "transactions"), ("records", ">", 0), ("batch", "<=", upto)],
-    )
-    feeds = lake.arrow(tables.FILES, ["feed"], [*delivered, ("batch", ">", scene.seen)])["feed"].unique()
-    records: dict[str, Counter[int]] = {feed: Counter() for feed in sorted(feeds.to_pylist())}
-    if records:
-        files = lake.arrow(tables.FILES, ["feed", "batch", "records"], delivered)
-        for row in files.group_by(["feed", "batch"]).aggregate([("records", "sum")]).to_pylist():
-            if row["feed"] in records:
-                records[row["feed"]][row["batch"]] = row["records_sum"]
+    delivered = [*of_batches(0, upto), ("kind", "=", "transactions"), ("records", ">", 0)]
+    files = scene.journal.lake.arrow(tables.FILES, ["feed", "batch", "records"], delivered)
+    feeds = files.filter(pc.field("batch") > scene.seen)["feed"].unique().to_pylist()
+    records: dict[str, Counter[int]] = {feed: Counter() for feed in sorted(feeds)}
+    for row in files.group_by(["feed", "batch"]).aggregate([("records", "sum")]).to_pylist():
+        if row["feed"] in records:
+            records[row["feed"]][row["batch"]] = row["records_sum"]
     return records
 
 
@@ -86,7 +84,7 @@ def vanished_fields(scene: Scene) -> Finding:
         for feed, by_batch in deliveries.items()
     }
     for feed, first in since.items():
-        recent = [("batch", ">=", first), ("batch", "<=", upto), ("records", ">", 0)]
+        recent = [*of_batches(first - 1, upto), ("records", ">", 0)]
         rows = scene.journal.lake.arrow(
             tables.FILES, ["feed", "batch", "path", "field_names", "reading"], recent
         )

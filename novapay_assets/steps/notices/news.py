@@ -1,21 +1,15 @@
 """What batches brought that someone should know: alerts, and refused files."""
 
-from typing import Any
-
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from novapay_assets.delivery.notifications.message import Message, inert
 from novapay_assets.lake import tables
 from novapay_assets.lake.frames import Row
-from novapay_assets.lake.store import Lake
+from novapay_assets.lake.store import Lake, of_batches
+from novapay_assets.lake.tables.schema import POSITIONS_PER_BATCH
 from novapay_assets.words import counted
 
 NAMED = 20
-
-
-def _between(after: int, upto: int) -> list[tuple[str, str, Any]]:
-    return [("batch", ">", after), ("batch", "<=", upto)]
 
 
 def _rest(count: int) -> list[str]:
@@ -23,44 +17,52 @@ def _rest(count: int) -> list[str]:
 
 
 def _alert_line(alert: Row, sent: Row) -> str:
-    """`sent` is the transaction as its provider sent it."""
+    """`sent` is the transaction as it was scored."""
     amounts = [] if alert["amount_eur"] is None else [f"{alert['amount_eur']} EUR"]
-    if sent.get("amount") is not None and not (amounts and sent["currency"] == "EUR"):
+    if not (amounts and sent["currency"] == "EUR"):
         amount = f"{sent['amount']:f}".removesuffix("00")
         amounts.insert(0, f"{amount} {inert(sent['currency'] or 'in no currency', 16)}")
     parts = [f"{inert(alert['transaction_id'], 80)} ({inert(alert['feed'], 40)}): {' = '.join(amounts)}"]
-    if merchant := sent.get("merchant_name") or alert["merchant_id"]:
+    if merchant := sent["merchant_name"] or alert["merchant_id"]:
         parts.append(f"at {inert(merchant, 60)}")
     if alert["customer_id"]:
         parts.append(f"customer {inert(alert['customer_id'], 60)}")
     return f"- {', '.join(parts)}, score {alert['score']}: {inert(', '.join(alert['reasons']), 300)}"
 
 
+def _transactions(lake: Lake, alerts: list[Row]) -> dict[tuple[int, int], Row]:
+    """By position and batch. A record that a later batch amended has its values in that batch's event."""
+    found = {}
+    for table, is_amended in ((tables.BRONZE, False), (tables.QUARANTINE_EVENTS, True)):
+        wanted = [
+            alert["position"]
+            for alert in alerts
+            if (alert["position"] // POSITIONS_PER_BATCH < alert["batch"]) == is_amended
+        ]
+        if wanted:
+            rows = lake.arrow(table, ["position", "batch", "transaction"], [("position", "in", wanted)])
+            found |= {(row["position"], row["batch"]): row["transaction"] for row in rows.to_pylist()}
+    return found
+
+
 def alert_digest(lake: Lake, after: int, upto: int) -> Message | None:
-    columns = ["batch", "position", "role", "feed", "transaction_id", "customer_id", "merchant_id"]
+    columns = ["batch", "position", "feed", "transaction_id", "customer_id", "merchant_id"]
     alerts = lake.arrow(
         tables.RISK_SCORES,
-        [*columns, "score", "reasons", "inputs"],
-        [*_between(after, upto), ("level", "=", "alert")],
+        [*columns, "score", "reasons", "amount_eur"],
+        [*of_batches(after, upto), ("level", "=", "alert")],
     )
     if not alerts.num_rows:
         return None
-    amounts = pc.struct_field(alerts["inputs"], "amount_eur")
-    alerts = alerts.drop_columns("inputs").append_column("amount_eur", amounts)
     worst_first = [("score", "descending"), ("amount_eur", "descending"), ("position", "ascending")]
     top = alerts.take(pc.sort_indices(alerts, worst_first)[:NAMED]).to_pylist()
-    # Bronze has a fixed record's values from before the fix.
-    wanted = [alert["position"] for alert in top if alert["role"] != "fix"]
-    records = pa.table({"position": [], "transaction": []})
-    if wanted:
-        records = lake.arrow(tables.BRONZE, records.column_names, [("position", "in", wanted)])
-    sent = {record["position"]: record["transaction"] for record in records.to_pylist()}
+    sent, amounts = _transactions(lake, top), alerts["amount_eur"]
 
     stake = f"{pc.sum(amounts).as_py() or 0} EUR at stake"
     if amounts.null_count:
         stake += f", and {amounts.null_count:,} with no rate yet"
     lines = [
-        *(_alert_line(alert, sent.get(alert["position"], {})) for alert in top),
+        *(_alert_line(alert, sent[alert["position"], alert["batch"]]) for alert in top),
         *_rest(alerts.num_rows),
         "Next: `novapay explain ID` shows why one fired. mart_alerts lists them all.",
     ]

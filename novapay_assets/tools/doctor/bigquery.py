@@ -2,19 +2,19 @@
 
 import uuid
 from datetime import timedelta
-from typing import TYPE_CHECKING
 
+from google.cloud import bigquery
+
+from novapay_assets.delivery.bigquery import calls
+from novapay_assets.delivery.bigquery.script import Script
 from novapay_assets.errors import UsageError
 from novapay_assets.lake.batches import now
 from novapay_assets.settings import BigQuery, Home
 from novapay_assets.steps.checks.check import Finding
 from novapay_assets.tools.doctor.probe import Probes, failed
 
-if TYPE_CHECKING:
-    from google.cloud.bigquery import Client, Dataset
 
-
-def _found(dataset: "Dataset | None", settings: BigQuery) -> Finding:
+def _found(dataset: bigquery.Dataset | None, settings: BigQuery) -> Finding:
     name = f"{settings.project}.{settings.dataset}"
     if not dataset:
         return Finding(
@@ -33,12 +33,7 @@ def _found(dataset: "Dataset | None", settings: BigQuery) -> Finding:
     return Finding(True, f"{name} is in {dataset.location}")
 
 
-def _try_writing(client: "Client", dataset: "Dataset") -> None:
-    from google.cloud import bigquery
-
-    from novapay_assets.delivery.bigquery import calls
-    from novapay_assets.delivery.bigquery.script import Script
-
+def _try_writing(client: bigquery.Client, dataset: bigquery.Dataset) -> None:
     spare = bigquery.Table(
         dataset.table(f"doctor_{uuid.uuid4().hex}"), [bigquery.SchemaField("n", "INTEGER")]
     )
@@ -55,12 +50,6 @@ def _try_writing(client: "Client", dataset: "Dataset") -> None:
 
 def probes(home: Home) -> Probes:
     settings = home.settings.bigquery
-    if not settings.project:
-        return
-    from google.cloud import bigquery
-
-    from novapay_assets.delivery.bigquery import calls
-
     name = "bigquery_dataset"
     try:
         with calls.explained(settings):

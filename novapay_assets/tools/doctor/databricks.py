@@ -4,21 +4,18 @@ import io
 import os
 import re
 import uuid
-from typing import TYPE_CHECKING
 
 from novapay_assets.errors import NovapayError
 from novapay_assets.settings import Home
 from novapay_assets.steps.checks.check import Finding
+from novapay_assets.tools.databricks.workspace import Workspace, explained
 from novapay_assets.tools.doctor.probe import Probes, failed
-
-if TYPE_CHECKING:
-    from novapay_assets.tools.databricks.workspace import Workspace
 
 # The first with Spark 4, whose Arrow calls the steps use.
 _OLDEST_RUNTIME = 17
 
 
-def _volume(workspace: "Workspace") -> str:
+def _volume(workspace: Workspace) -> str:
     path = f"{workspace.volume}/doctor_{uuid.uuid4().hex}"
     with workspace.using_volume():
         workspace.client.files.upload(path, io.BytesIO(b"probe"))
@@ -27,21 +24,19 @@ def _volume(workspace: "Workspace") -> str:
     return f"{workspace.volume} can be written and read"
 
 
-def _wheel(workspace: "Workspace") -> str:
+def _wheel(workspace: Workspace) -> str:
     workspace.require_deployed()
     return f"this release is at {workspace.wheel}"
 
 
-def _secrets(workspace: "Workspace") -> str:
+def _secrets(workspace: Workspace) -> str:
     scope = workspace.settings.secret_scope
     with workspace.using_secrets():
         list(workspace.client.secrets.list_secrets(scope))
     return f"the scope {scope} can be read"
 
 
-def _compute(workspace: "Workspace") -> str:
-    from novapay_assets.tools.databricks.workspace import explained
-
+def _compute(workspace: Workspace) -> str:
     cluster = workspace.settings.cluster
     if not cluster:
         if not (workspace.is_emulated or os.environ.get("GOOGLE_SERVICE_ACCOUNT_KEY")):
@@ -68,10 +63,6 @@ _PROBES = (
 
 
 def probes(home: Home) -> Probes:
-    if home.settings.engine != "databricks":
-        return
-    from novapay_assets.tools.databricks.workspace import Workspace
-
     try:
         workspace = Workspace(home)
         signed_in = f"signed in to {workspace.client.config.host} as {workspace.user}"
