@@ -40,6 +40,8 @@ _SAIL = {
     "SAIL_PARQUET__DICTIONARY_ENABLED": "false",
     "SAIL_PARQUET__STATISTICS_ENABLED": "none",
     "SAIL_PARQUET__ALLOW_SINGLE_FILE_PARALLELISM": "false",
+    # Rows that a filter drops are not decoded. It matters, as one stray date keeps a whole file in reach.
+    "SAIL_PARQUET__PUSHDOWN_FILTERS": "true",
     # Four times the default. Each batch of rows that passes through Python has a fixed cost.
     "SAIL_EXECUTION__BATCH_SIZE": "32768",
 }

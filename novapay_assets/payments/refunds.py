@@ -18,15 +18,15 @@ def _by_original(entries: DataFrame) -> DataFrame:
 def put_in_doubt(new: DataFrame) -> DataFrame:
     """The originals that these entries refund, or take out of the books."""
     doubtful = (F.col("type") == "refund") | (F.col("entry") == "reversal")
-    return _by_original(new.where(doubtful)).select(*_KEY)
+    return _by_original(new.where(doubtful)).select(*_KEY).distinct()
 
 
 def faults(entries: DataFrame, originals: DataFrame) -> DataFrame:
     """A row for each of these originals that is refunded and not booked, or refunded beyond its amount."""
     is_refund, stands = F.col("type") == "refund", F.col("count") > 0
     standing = (
-        _by_original(entries)
-        .join(originals, _KEY, "left_semi")
+        # Sail holds the left side in memory. A semi-join would have all the books there.
+        originals.join(_by_original(entries), _KEY, "inner")
         .groupBy(*_KEY, "type", "transaction_id", "currency")
         .agg(F.sum(sign()).alias("count"), *(F.sum(name).alias(name) for name in ("amount", "amount_eur")))
         .where(stands)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import date, timedelta
 from functools import reduce
 from itertools import pairwise
+from math import ceil
 from operator import or_
 
 from pyspark.sql import Column, DataFrame
@@ -19,7 +20,8 @@ from novapay_assets.payments.policy import Policy, parse_policy
 from novapay_assets.payments.routing import ID
 from novapay_assets.steps.known import Known
 
-_ROWS_PER_BUCKET = 40_000
+# A bucket is worth a task of its own from the first, and fits in memory up to the second.
+_FEWEST_IN_BUCKET, _MOST_IN_BUCKET = 20_000, 125_000
 _MAX_PERIODS = 20
 # A day more, as a window is in hours and clocks change.
 _REACH_DAYS = MONTH // DAY + 1
@@ -117,7 +119,9 @@ def scores(known: Known, records: DataFrame, past: Known, policy: Policy) -> Dat
     if not days:
         return None
     new, stored = _with_history(known, past, new, days)
-    buckets = -(-sum(day["records"] for day in days) // _ROWS_PER_BUCKET)
+    count = sum(day["records"] for day in days)
+    tasks = min(known.lake.engine.parallelism, ceil(count / _FEWEST_IN_BUCKET))
+    buckets = max(tasks, ceil(count / _MOST_IN_BUCKET))
     customers = stage(features.customers_of(new))
     featured = features.with_habits(new, features.from_habits(new, stored, customers, buckets))
     labelled = None

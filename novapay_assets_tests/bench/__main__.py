@@ -12,9 +12,6 @@ import dagster as dg
 
 from novapay_assets.defs.definitions import build_definitions
 from novapay_assets.defs.sensors import new_files
-from novapay_assets.lake.batches import now
-from novapay_assets.steps import bronze
-from novapay_assets.tools.simulator import Live
 from novapay_assets_tests.bench import homes, plain
 from novapay_assets_tests.bench.latency import file_to_score
 from novapay_assets_tests.bench.measure import measure, median
@@ -33,15 +30,17 @@ def compare(what, cost, base, most, gb=None):
 
 
 class Bench:
-    def __init__(self, folder, days, batches, files, repeats):
-        self.folder, self.days, self.batches, self.files, self.repeats = folder, days, batches, files, repeats
+    def __init__(self, folder, kept, days, batches, files, repeats):
+        self.folder, self.kept, self.days = folder, kept, days
+        self.batches, self.files, self.repeats = batches, files, repeats
 
     def site(self, name):
         return Site(self.folder / name)
 
     def timed(self, start, lines, files=1):
         return median(
-            homes.run(homes.deliver(homes.copy(start, "copy"), lines, files)) for _ in range(self.repeats)
+            homes.run(homes.deliver(homes.copy(start, self.folder / "copy"), lines, files))
+            for _ in range(self.repeats)
         )
 
     @cached_property
@@ -81,7 +80,7 @@ class Bench:
         faster = spark.seconds / ours.seconds
         show("the plain chain on Spark", f"{spark}: we are {faster:.1f} times faster", "4 times", faster >= 4)
         show("the plain chain on DuckDB", f"{duckdb}: we take {ours.seconds / duckdb.seconds:.0f} times that")
-        cost = homes.run(homes.deliver(homes.copy(site, "copy"), lines), NOVAPAY_ENGINE="spark")
+        cost = homes.run(homes.deliver(homes.copy(site, self.folder / "copy"), lines), NOVAPAY_ENGINE="spark")
         show(
             "the day on the spark engine", f"{cost}: {cost.seconds / spark.seconds:.1f} times the plain chain"
         )
@@ -94,7 +93,7 @@ class Bench:
         compare("700,000 records in one file", homes.run(homes.deliver(site, lines)), base, 10, gb=4)
 
     def commands(self):
-        site = homes.deliver(homes.copy(self.a_day[0], "copy"), self.a_day[1])
+        site = homes.deliver(homes.copy(self.a_day[0], self.folder / "copy"), self.a_day[1])
         homes.run(site)
         for words, most in (
             (["--help"], 0.3),
@@ -118,8 +117,9 @@ class Bench:
             seconds = time.perf_counter() - started
         show("a sensor tick with them in landing", f"{seconds:.2f} s", "at most 2 s", seconds <= 2)
 
-    def year(self):
-        base, site = self.day_cost, self.site("year")
+    def backfill(self):
+        shutil.rmtree(self.kept / "year", ignore_errors=True)
+        site = Site(self.kept / "year")
         homes.add_traffic(site, self.days, ends_days_ago=2)
         cost = homes.run(site)
         ((records,),) = site.sql("select sum(records) from files where kind = 'transactions'")
@@ -134,34 +134,37 @@ class Bench:
             file.stat().st_size for part in ("lake", "warehouse") for file in (site.path / part).rglob("*")
         )
         show("on disk, lake and marts", f"{stored / records:.0f} bytes a transaction")
+
+    def year(self):
+        if not (self.kept / "year").exists():
+            self.backfill()
+        site = homes.copy(Site(self.kept / "year"), self.folder / "year-and-a-day")
         lines = homes.held_back(site, 1)
-        self.latency(site, "on that lake")
-        compare("the day on that lake", homes.run(homes.deliver(site, lines)), base, 2)
+        compare("the day on the year's lake", self.timed(site, lines), self.day_cost, 2)
+        self.latency(site, "on the year's lake")
 
     def age(self):
-        site = self.site("aged")
-        live, bronze.STILL_SECONDS = Live(site.home), 0
-        live.prepare(now())
-        for _ in range(self.batches):
-            live.drop(200)
-            site.book()
-            site.publish()
+        site = Site(self.kept / "aged")
+        homes.age(site, self.batches)
         self.latency(site, f"after {self.batches:,} batches")
 
 
-NAMES = ("day", "shapes", "commands", "tick", "latency", "year", "age")
+NAMES = ("day", "shapes", "commands", "tick", "latency", "backfill", "year", "age")
 
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(NAMES))
-@click.option("--days", default=357, show_default=True, help="The history in `year`.")
+@click.option("--days", default=357, show_default=True, help="The history in `backfill`.")
 @click.option("--batches", default=2000, show_default=True, help="The passes in `age`.")
 @click.option("--files", default=50, show_default=True, help="The files behind each latency.")
 @click.option("--repeats", default=3, show_default=True, help="The runs behind a median.")
-def main(names, **sizes):
+@click.option(
+    "--keep", type=click.Path(path_type=Path), help="Where `year` and `age` find their lakes again."
+)
+def main(names, keep, **sizes):
     """Runs the named benchmarks, or all: that takes about two hours and 20 GB of temporary space."""
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(Path(folder), **sizes)
+        bench = Bench(Path(folder), keep or Path(folder), **sizes)
         for name in names or NAMES:
             getattr(bench, name)()
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import shutil
 import time
 from contextlib import suppress
@@ -10,7 +11,9 @@ from datetime import timedelta
 
 from novapay_assets.lake.batches import now
 from novapay_assets.settings import COLUMNS
-from novapay_assets.tools.simulator import simulate
+from novapay_assets.steps import bronze
+from novapay_assets.steps.work import find_work
+from novapay_assets.tools.simulator import Live, simulate
 from novapay_assets_tests.bench.measure import measure
 from novapay_assets_tests.site import NOVAPAY, Site
 
@@ -62,8 +65,25 @@ def deliver(site, lines, files=1):
     return site
 
 
-def copy(site, name):
-    target = site.path.with_name(name)
+def _link_data(source, target):
+    """A table's data files never change, so a copy of a year's lake can share them."""
+    with suppress(OSError):
+        if source.endswith(".parquet"):
+            return os.link(source, target)
+    return shutil.copy2(source, target)
+
+
+def copy(site, target):
     shutil.rmtree(target, ignore_errors=True)
-    shutil.copytree(site.path, target, ignore=shutil.ignore_patterns("landing"))
+    shutil.copytree(site.path, target, ignore=shutil.ignore_patterns("landing"), copy_function=_link_data)
     return Site(target)
+
+
+def age(site, batches):
+    """Takes a lake to so many batches, each of one small file and with its upkeep. Every fourth publishes."""
+    live, bronze.STILL_SECONDS = Live(site.home), 0
+    for batch in range(find_work(site.home).head + 1, batches + 1):
+        live.drop(200)
+        site.book()
+        if batch % 4 == 0:
+            site.publish()
