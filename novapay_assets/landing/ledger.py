@@ -6,15 +6,18 @@ import re
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
-from copy import deepcopy
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from novapay_assets import __version__
 from novapay_assets.lake.batches import Journal
 from novapay_assets.lake.storage import Entry, Folder
+from novapay_assets.lake.store import Filter, of_batches
 from novapay_assets.lake.tables import FILES
+from novapay_assets.lake.tables.schema import TEXT
 from novapay_assets.landing import voids
 from novapay_assets.settings import KINDS, Kind, Settings
 
@@ -105,19 +108,23 @@ class Ledger:
     """The committed rows of `files`."""
 
     def __init__(self, journal: Journal, settings: Settings) -> None:
-        self._lake = journal.lake
-        self._committed = [("batch", "<=", journal.cursor("bronze"))]
-        self._settings = settings
+        self._journal, self._lake, self._settings = journal, journal.lake, settings
         self._tried_with = tried_with(settings)
-        rows = self._lake.arrow(FILES, ["path", "batch", *_Last._fields], self._committed).sort_by("batch")
-        paths, *columns = (rows[name].to_pylist() for name in ("path", *_Last._fields))
-        self._last = dict(zip(paths, map(_Last, *columns), strict=True))
+        # The last row of each path that `waiting` listed.
+        self._last: dict[str, _Last] = {}
         # Stamps of files that were only touched. These make no batch, so `files` cannot hold them.
         self._touched: dict[str, str] = self._lake.note("touched")
+
+    def _committed(self, columns: list[str], *filters: Filter) -> pa.Table:
+        return self._lake.arrow(FILES, columns, [*of_batches(0, self._journal.cursor("bronze")), *filters])
 
     def waiting(self, landing: Folder) -> list[Entry]:
         """The files that may hold something new, reference files first."""
         listed = {entry.path: entry for entry in landing.list()}
+        rows = self._committed(["path", "batch", *_Last._fields])
+        rows = rows.filter(pc.is_in(rows["path"], pa.array(listed, TEXT))).sort_by("batch")
+        paths, *columns = (rows[name].to_pylist() for name in ("path", *_Last._fields))
+        self._last = dict(zip(paths, map(_Last, *columns), strict=True))
         entries = [entry for entry in listed.values() if self._may_be_new(entry, listed)]
         rank = {kind: index for index, kind in enumerate(KINDS)}
         return sorted(entries, key=lambda entry: (rank.get(place_of(entry.path).kind or "fx"), entry.path))
@@ -146,8 +153,14 @@ class Ledger:
             same = last and file.sha256 and last.sha256 == file.sha256
             return bool(last and same and not self._is_due_again(last, file.partner_stamp))
 
-        same = [file for file in found if is_touched(file)]
-        freed = self._freed([file for file in found if file.voids]) | self._gone_back(same) if same else set()
+        if not (same := [file for file in found if is_touched(file)]):
+            return found
+        contents = self._contents(found)
+        freed = contents.gone_back(same)
+        for file in found:
+            if file.voids:
+                contents.add(self._row(file, contents))
+        freed |= contents.void()
         if touched := {
             file.entry.path: file.entry.stamp
             for file in same
@@ -157,38 +170,32 @@ class Ledger:
             self._lake.keep_note("touched", self._touched)
         return [file for file in found if file.entry.path not in touched]
 
-    def _gone_back(self, rewritten: list[Found]) -> set[tuple[Place, str | None]]:
-        """Earlier snapshots that were written again. If the latest was too, the folder was merely copied."""
-        contents = {
-            (place, file.sha256)
-            for file in rewritten
-            if (place := place_of(file.entry.path)).kind in _SNAPSHOTS and not file.refusal
-        }
-        copied = {place for place, sha256 in contents if self._ingested.original_of(place, sha256)}
-        return {content for content in contents if content[0] not in copied}
-
-    def _freed(self, deciding: list[Found]) -> set[tuple[Place, str | None]]:
-        """The contents that are void, or will be once these files are in. Landed again, they are new."""
-        contents = deepcopy(self._ingested) if deciding else self._ingested
-        for file in deciding:
-            contents.add(self._row(file, contents))
-        return {key for key in contents.voided if not contents.original_of(*key)}
-
-    @cached_property
-    def _ingested(self) -> "_Contents":
-        columns = [*voids.COLUMNS, "status", "new_fields", "voids"]
-        rows = self._lake.arrow(FILES, columns, [*self._committed, ("status", "=", "ingested")])
+    def _contents(self, files: list[Found]) -> "_Contents":
+        """As much of what has been ingested as bears on these files: a year can have a million."""
+        rows = self._committed([*voids.COLUMNS, "status", "new_fields", "voids"], ("status", "=", "ingested"))
+        if not any(file.voids for file in files):
+            bears = (
+                pc.field("sha256").isin(pa.array([file.sha256 for file in files], TEXT))
+                | pc.field("file_id").isin(pc.list_flatten(rows["voids"]).combine_chunks())
+                | (pc.list_value_length(pc.field("voids")) > 0)
+                | (pc.list_value_length(pc.field("new_fields")) > 0)
+            )
+            for kind in _SNAPSHOTS:
+                latest = pc.max(rows["batch"].filter(pc.equal(rows["kind"], kind)))
+                bears |= (pc.field("kind") == kind) & (pc.field("batch") == latest)
+            rows = rows.filter(bears)
         contents = _Contents()
         for row in sorted(rows.to_pylist(), key=lambda row: (row["batch"], not row["voids"], row["path"])):
             contents.add(row)
         return contents
 
     def enter_all(self, files: list[Found]) -> list[dict[str, Any]]:
-        """The rows of `files` for one batch, less their arrival. Later files are judged as coming after."""
-        rows: dict[str, dict[str, Any]] = {}
+        """The rows of `files` for the next batch, less their arrival."""
+        contents, rows = self._contents(files), {}
         # Decisions apply before their batch's transactions.
         for file in sorted(files, key=lambda file: place_of(file.entry.path).kind != "decisions"):
-            self._ingested.add(rows.setdefault(file.entry.key, self._row(file, self._ingested)))
+            rows[file.entry.key] = self._row(file, contents)
+            contents.add(rows[file.entry.key])
         return [rows[file.entry.key] for file in files]
 
     def _row(self, file: Found, contents: "_Contents") -> dict[str, Any]:
@@ -252,3 +259,17 @@ class _Contents:
 
     def original_of(self, place: Place, sha256: str | None) -> str | None:
         return self.paths[place].get(sha256)
+
+    def void(self) -> set[tuple[Place, str | None]]:
+        """The contents that no file stands for any more. Landed again, they are new."""
+        return {content for content in self.voided if not self.original_of(*content)}
+
+    def gone_back(self, rewritten: list[Found]) -> set[tuple[Place, str | None]]:
+        """Earlier snapshots that were written again. If the latest was too, the folder was merely copied."""
+        contents = {
+            (place, file.sha256)
+            for file in rewritten
+            if (place := place_of(file.entry.path)).kind in _SNAPSHOTS and not file.refusal
+        }
+        copied = {place for place, sha256 in contents if self.original_of(place, sha256)}
+        return {content for content in contents if content[0] not in copied}

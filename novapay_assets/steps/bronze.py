@@ -35,7 +35,6 @@ def ingest(journal: Journal, landing: Folder, terms: Terms) -> None:
         if changed:
             _report_unsettled(changed)
             files = [file for file in files if file.entry.path not in changed]
-            ledger = Ledger(journal, terms.settings)
         else:
             files = files[len(taken) :]
 

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
+from functools import cache, partial
 from math import sqrt
 
 import pyarrow.compute as pc
@@ -69,7 +70,7 @@ def _usual_batches(scene: Scene, records: Counter[int], most: int) -> list[int]:
     return sorted(batch for batch in records if batch <= scene.seen)[-most:]
 
 
-def _meanings(names: list[str], source: Source) -> dict[str, str]:
+def _meanings(names: tuple[str, ...], source: Source) -> dict[str, str]:
     """Each field by what it stands for, so that another spelling or language is no loss."""
     ours = {name: column for column, fields in place(names, source).fields.items() for name in fields}
     return {key(ours.get(name, name)): name for name in names}
@@ -84,16 +85,15 @@ def vanished_fields(scene: Scene) -> Finding:
         for feed, by_batch in deliveries.items()
     }
     for feed, first in since.items():
-        recent = [*of_batches(first - 1, upto), ("records", ">", 0)]
-        rows = scene.journal.lake.arrow(
-            tables.FILES, ["feed", "batch", "path", "field_names", "reading"], recent
-        )
+        recent = [*of_batches(first - 1, upto), ("feed", "=", feed), ("records", ">", 0)]
+        files = scene.journal.lake.arrow(tables.FILES, ["batch", "path", "field_names", "reading"], recent)
+        files = files.sort_by([("batch", "ascending"), ("path", "ascending")])
+        earlier = files.filter(pc.field("batch") <= scene.seen).num_rows
         source = Source("transactions", scene.home.settings.feed(feed), "UTC", None)
+        meanings = cache(partial(_meanings, source=source))
         steady: list[dict[str, str]] = []
-        for file in rows.sort_by([("batch", "ascending"), ("path", "ascending")]).to_pylist():
-            if file["feed"] != feed:
-                continue
-            has = _meanings(file["field_names"], source)
+        for file in files.slice(max(earlier - USUAL_FILES, 0)).to_pylist():
+            has = meanings(tuple(file["field_names"]))
             spelled = set(map(key, file["field_names"]))
             if steady and file["batch"] > scene.seen:
                 lost += [

@@ -32,7 +32,7 @@ def _alert_line(alert: Row, sent: Row) -> str:
 
 def _transactions(lake: Lake, alerts: list[Row]) -> dict[tuple[int, int], Row]:
     """By position and batch. A record that a later batch amended has its values in that batch's event."""
-    found = {}
+    found: dict[tuple[int, int], Row] = {}
     for table, is_amended in ((tables.BRONZE, False), (tables.QUARANTINE_EVENTS, True)):
         wanted = [
             alert["position"]
