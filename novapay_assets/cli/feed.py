@@ -2,7 +2,6 @@
 
 import sys
 from collections import Counter
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -22,19 +21,6 @@ def feed() -> None:
     """Set up a provider's feed."""
 
 
-def _how(reading: dict[str, Any]) -> str:
-    parts = [reading["format"], *(reading[name] for name in ("archive", "encoding") if name in reading)]
-    if "separator" in reading:
-        parts += [f"separated by {reading['separator']!r}", f"header on line {reading['header_line']}"]
-    if reading.get("records"):
-        parts.append(f'records in "{reading["records"]}"')
-    parts += [f'sheet "{sheet["name"]}"' for sheet in reading.get("sheets", ())]
-    parts += [f'decimal mark "{mark}"' for mark in sorted(set(reading.get("decimal", {}).values()))]
-    parts += sorted(set(reading.get("date_order", {}).values()))
-    notes = {"card_columns": "card data masked", "control": "control totals agree"}
-    return cell(", ".join([*parts, *(note for name, note in notes.items() if name in reading)]))
-
-
 def _sample(rows: list[dict[str, Any]], count: int) -> list[dict[str, Any]]:
     """The first rows, and the first of each other outcome."""
     outcomes = {(row["fate"], row["why"]): at for at, row in reversed(list(enumerate(rows)))}
@@ -44,7 +30,7 @@ def _sample(rows: list[dict[str, Any]], count: int) -> list[dict[str, Any]]:
 
 
 def _print_reading(trial: "Trial", rows: int) -> None:
-    say(f"Read as {_how(trial.reading)}.")
+    say(f"Read as {cell(trial.read_as)}.")
     say(f"Records: {trial.records:,}\n")
     print_rows([{"column": ours, "comes from": theirs} for ours, theirs in trial.mapping.items()])
     if trial.unplaced:
@@ -60,17 +46,17 @@ def _print_reading(trial: "Trial", rows: int) -> None:
 
 
 @feed.command("try")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("file", type=click.Path(dir_okay=False))
 @click.option(
     "--feed", "name", metavar="NAME", help="Whose settings to use. Default: by its place in landing."
 )
 @click.option("--folder", type=click.Choice(FOLDERS), help="Try it as a file of this landing folder.")
 @click.option("--rows", type=click.IntRange(0), default=5, show_default=True, help="How many rows to show.")
 @home_option
-def try_(file: Path, name: str | None, folder: Any, rows: int) -> None:
+def try_(file: str, name: str | None, folder: Any, rows: int) -> None:
     """Show how FILE would be read and routed, and suggest settings. Writes nothing.
 
-    Exits 1 if the file would be refused.
+    FILE is a path or a gs:// URL. Exits 1 if the file would be refused.
     """
     if name and folder not in (None, "transactions"):
         raise click.UsageError("Only transactions have feeds: give --feed or --folder, not both.")

@@ -15,7 +15,7 @@ from novapay_assets.payments.currencies import exponents
 
 EXACT = Context(prec=200, rounding=ROUND_HALF_UP, Emax=10**6, Emin=-(10**6))
 # 1,234 or 1.234: a thousand and more, or one and a bit.
-DOUBTFUL = r"[1-9][0-9]{0,2}[.,][0-9]{3}"
+DOUBTFUL = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
 # Wherever a value may be doubtful, whatever stands around it.
 MAYBE_DOUBTFUL = r"[.,][0-9]{3}(?:[^0-9]|$)|[０-９]"
 
@@ -104,7 +104,7 @@ def parse(text: str) -> Written | None:
     if found["first"] and found["first"][-1].isalpha() and found["digits"][0] == ".":
         return None
     value = Decimal(("-" if around in ("-", "()") else "") + split[0] + (found["power"] or ""))
-    doubtful = not found["power"] and re.fullmatch(DOUBTFUL, found["digits"]) is not None
+    doubtful = not found["power"] and DOUBTFUL.fullmatch(found["digits"]) is not None
     return Written(value, split[1], doubtful, sign)
 
 

@@ -1,19 +1,16 @@
-"""The card promise: no card's number or security code gets past this module."""
+"""How a card's number and security code are known, by a field's name or in a text, and hidden."""
 
 import hashlib
 import hmac
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator
-from functools import lru_cache, partial
-from typing import Any
+from collections.abc import Collection, Iterator
+from functools import lru_cache
+from typing import Literal
 
-import pyarrow as pa
-import pyarrow.compute as pc
+from novapay_assets.landing.columns import words
 
-from novapay_assets.lake.tables.schema import TEXT
-from novapay_assets.landing.columns import IDS, NUMBERS, TIMES, Placement, words
-from novapay_assets.landing.rows import Rows, each_distinct, matches, only
+Secret = Literal["number", "code"]
 
 _CARD = r"(?:(?:credit|debit|payment|bank)?card|cc|carte|cb|karten?|kreditkarten?|tarjeta)"
 _NUMBER_NAME = re.compile(
@@ -27,6 +24,7 @@ _CODE_NAME = re.compile(
     rf"(?:^| )(?:{_CARD} ?)?(?:{_CODE}|sicherheitscode)(?:number|num|nbr|no|nr|code|value|\d)?(?: |$)"
     rf"|{_CARD}s? ?(?:verification|security|code$|cid$|pin$)|(?:^| )track ?(?:[12]|data)"
 )
+_NAMES: dict[Secret, re.Pattern[str]] = {"code": _CODE_NAME, "number": _NUMBER_NAME}
 # Facts about a card, which give nothing away.
 _ABOUT = re.compile(r"(?:check|result|response|match|status|present|provided|indicator|last ?(?:4|four))")
 _PREFIX = re.compile(r"4|5[0-8]|2[2-7]|3[04-9]|6")
@@ -39,9 +37,10 @@ _LABELLED_CODE = re.compile(
     r"(?:\W{1,6}(?:value|is|code))?\W{0,6})\d{3,4}(?!\d)"
 )
 _LABELLED_NUMBER = re.compile(r'(?i)("(?:card_?(?:number|no)|pan)"\W{1,4})(\d{8,15})(?=\d{4})')
-# A quick sieve for Arrow: what it lets through is looked at closely.
-_SUSPECT = rf"[0-9０-９](?:{_GAP}{{0,3}}[0-9０-９]){{12}}|(?i:{_CODE_LABEL})"
 _JSON_START = r"^\s*[\[{]"
+# Quick sieves for Arrow: what they let through is looked at closely.
+MAYBE_CARD = rf"[0-9０-９](?:{_GAP}{{0,3}}[0-9０-９]){{12}}|(?i:{_CODE_LABEL})"
+MAYBE_IN_CELL = f"{MAYBE_CARD}|{_JSON_START}"
 _JSON_PART = re.compile(r'("(?:[^"\\]|\\.)*+"?)(\s*+:)?|[\[\]{}]|[-+.\w]+')
 # A word of each name of a card's field. Most lists have none, and need no closer look.
 _HINT = re.compile(rf"(?i){_CARD}|{_CODE_LABEL}|pan|primary|track|code|cid|fnummer")
@@ -52,10 +51,10 @@ _DOUBLED = (0, 2, 4, 6, 8, 1, 3, 5, 7, 9)
 
 
 @lru_cache(8192)
-def secret_in(name: str) -> str | None:
-    """What a field of this name holds: "number", "code" or neither."""
+def secret_in(name: str) -> Secret | None:
+    """What a field of this name holds."""
     spaced = " ".join(words(name))
-    for secret, pattern in (("code", _CODE_NAME), ("number", _NUMBER_NAME)):
+    for secret, pattern in _NAMES.items():
         if (found := pattern.search(spaced)) and not _ABOUT.search(spaced, found.start()):
             return secret
     return None
@@ -142,20 +141,23 @@ def _json_values(text: str, name: str) -> Iterator[tuple[re.Match[str], str, int
             path = around[-1][0]
 
 
-def _mask_cell(name: str, text: str) -> str:
+def mask_cell(name: str, text: str) -> str:
     """A list stays one field, as JSON. The values in it are known by their paths, as fields are."""
     if not (re.match(_JSON_START, text) and _HINT.search(f"{name} {text}")):
         return mask_text(text)
     values = [(part, part[0].strip('"'), path, start) for part, path, start in _json_values(text, name)]
     cards = {start for _, value, path, start in values if secret_in(path) == "number" or is_card(value)}
     # As in {"value": "737", "name": "cvv"}.
-    labelled = {start for _, value, _, start in values if len(value) < 40 and secret_in(value) == "code"}
+    labels = {(start, secret_in(value)) for _, value, _, start in values if len(value) < 40}
     pieces, end = [], 0
     for part, value, path, start in values:
-        beside = start in labelled or (start in cards and words(path)[-1:] in (("code",), ("cid",)))
-        if secret_in(path) == "code" or (beside and re.match(BARE_CODE, value)):
+        last = words(path)[-1:]
+        as_code = (start, "code") in labels or (start in cards and last in (("code",), ("cid",)))
+        # Beside "type": "card" there may well be an epoch.
+        as_number = (start, "number") in labels and (last == ("value",) or _PREFIX.match(value))
+        if secret_in(path) == "code" or (as_code and re.match(BARE_CODE, value)):
             safe = "***" if re.search(r"\d", value) else value
-        elif secret_in(path) == "number":
+        elif secret_in(path) == "number" or (as_number and _RUN.search(value)):
             safe = re.sub(r"\d", "*", value[:-4]) + value[-4:] if len(_digits(value)) <= 16 else "***"
         else:
             continue
@@ -165,9 +167,9 @@ def _mask_cell(name: str, text: str) -> str:
     return mask_text("".join(pieces) + text[end:])
 
 
-def _mask_broken(text: str, has_card_columns: bool) -> str:
+def mask_broken(text: str, has_card_columns: bool) -> str:
     # Nobody knows which cell is which, and a cut number passes no Luhn test.
-    names = (found[1] for found in re.finditer(r"""(\w[\w .-]{0,40})\\?["']? ?[:=]""", text))
+    names = (found[1] for found in re.finditer(r"""(\w[\w .-]{0,40})\\?["']? ?(?:[:=]|, ?\\?"value)""", text))
     if has_card_columns or any(secret_in(name) or secret_in(f"{name} code") for name in names):
         return re.sub(r"\d", "*", text)
     return mask_text(re.sub(r"\\u003(\d)", r"\1", text))
@@ -182,58 +184,3 @@ def token(text: str, key: str) -> str:
 
 def is_token(text: str) -> bool:
     return _TOKEN.fullmatch(text) is not None
-
-
-def _where(cells: pa.Array, suspect: pa.Array, mask: Callable[[str], str]) -> pa.Array:
-    return (
-        pc.coalesce(each_distinct(only(cells, suspect), mask, TEXT), cells) if suspect.true_count else cells
-    )
-
-
-def _last_four(cells: pa.Array) -> pa.Array:
-    trimmed = pc.utf8_rtrim_whitespace(cells)
-    starred = pc.replace_substring_regex(trimmed, r"\p{Nd}", "*")
-    ends = pc.utf8_slice_codeunits(starred, 0, -4), pc.utf8_slice_codeunits(trimmed, -4)
-    # A cell with more than one number may end with the security code, and keeps no digit.
-    alone = matches(trimmed, r"^[^0-9]*(?:[0-9]{0,15}|(?:[0-9][^0-9]*){0,12})[0-9]{4}$")
-    return pc.if_else(alone, pc.binary_join_element_wise(*ends, ""), starred)
-
-
-def secrets_of(names: Collection[str], placement: Placement, how: dict[str, Any]) -> dict[str, str]:
-    """The card columns, each with what it holds."""
-    codes = set(how.get("card_codes", ())) - set(placement.of(IDS))
-    measures = {*placement.of((*NUMBERS, *TIMES)), *placement.quoted}
-    secrets = {name: "code" if name in codes else secret_in(name) for name in names if name not in measures}
-    return {name: secret for name, secret in secrets.items() if secret}
-
-
-def protect(rows: Rows, placement: Placement, how: dict[str, Any], key: str) -> pa.Array:
-    """Masks the cells and the broken rows in place. Gives the rows whose `raw` must be rewritten."""
-    secrets, tokens = secrets_of(rows.columns, placement, how), how.get("tokens", [])
-    kept = {*placement.of((*NUMBERS, *TIMES, *IDS)), *placement.quoted}
-    changed = pa.repeat(False, len(rows))
-    for name, cells in rows.columns.items():
-        assert isinstance(cells, pa.Array)
-        secret = secrets.get(name)
-        if name in tokens:
-            numbers = pc.is_valid(cells) if secret else matches(cells, _SUSPECT)
-            safe = _where(cells, numbers, lambda text: token(text, key))
-        elif secret == "code":
-            safe = pc.if_else(matches(cells, r"\S"), "***", cells)
-        elif secret == "number":
-            safe = _last_four(cells)
-        elif name in kept:
-            # An id may look like a card. But a sentence in these columns is neither id, amount nor date.
-            safe = _where(
-                cells, matches(cells, r"\d\d\d[ -]\d\d\d\d[ -]\d\d\d\d.*\pL|\pL [\d -]{13,}"), mask_text
-            )
-        else:
-            safe = _where(cells, matches(cells, f"{_SUSPECT}|{_JSON_START}"), partial(_mask_cell, name))
-        if safe is not cells:
-            rows.columns[name] = safe
-            changed = pc.or_(changed, pc.not_equal(safe, cells).fill_null(False))
-        if "*" in name:
-            changed = pc.or_(changed, cells.is_valid())
-    broken = partial(_mask_broken, has_card_columns=how.get("card_columns", False))
-    rows.raw = _where(rows.raw, pc.is_valid(rows.faults), broken)
-    return changed

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from novapay_assets.landing.rows import SPACES, Cells, as_array
+from novapay_assets.landing.rows import SPACES
 from novapay_assets.landing.source import Refusal, Source
 from novapay_assets.payments.currencies import exponents
 from novapay_assets.settings import COLUMNS
@@ -34,13 +35,22 @@ _ALSO = {
 }
 # In `columns`, "Date + Time" makes one value of two fields.
 JOIN = " + "
+# How the name of a column with a blank header starts.
+UNNAMED = "column #"
+# All the currency columns of a wide table of rates, which share one decimal mark.
+QUOTES = "*"
+
+
+def unaccented(text: str) -> str:
+    if text.isascii():
+        return text
+    return "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
 
 
 @lru_cache(8192)
 def words(name: str) -> tuple[str, ...]:
     """A name's words, whatever its case, accents and punctuation. A repeated name's `#2` is left out."""
-    plain = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
-    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|#\d+$", " ", plain)
+    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|#\d+$", " ", unaccented(name))
     return tuple(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
@@ -62,14 +72,19 @@ class Placement:
     def of(self, ours: Iterable[str]) -> list[str]:
         return [name for column in ours for name in self.fields.get(column, ())]
 
-    def cells(self, ours: str, columns: Mapping[str, Cells]) -> dict[str, Cells]:
-        """The cells that give one of our columns, under the name that `reading` knows them by."""
+    def origins(self, ours: str) -> tuple[str, ...]:
+        """What gives one of our columns, by name. Joined fields count as one."""
+        names = self.fields.get(ours, ())
+        return (JOIN.join(names),) if ours in self.joined else names
+
+    def cells(self, ours: str, columns: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
+        """The cells of each of its origins."""
         names = self.fields.get(ours, ())
         if ours not in self.joined:
             return {name: columns[name] for name in names}
         # Of a debit and a credit column one is blank. Two numbers must never read as one.
         between = "|" if ours in NUMBERS else " "
-        parts = [pc.utf8_trim(as_array(columns[name]), SPACES) for name in names]
+        parts = [pc.utf8_trim(columns[name], SPACES) for name in names]
         joined = pc.binary_join_element_wise(*parts, between, null_handling="replace")
         return {JOIN.join(names): pc.utf8_trim(joined, between)}
 
@@ -109,7 +124,7 @@ def _place(names: tuple[str, ...], kind: str, mapped: tuple[tuple[str, str], ...
 
 
 def place(names: Iterable[str], source: Source) -> Placement:
-    return _place(tuple(names), source.kind, tuple(source.reading.columns.items()))
+    return _place(tuple(names), source.kind, tuple(source.settings.columns.items()))
 
 
 def found(placement: Placement, source: Source) -> int:
@@ -120,7 +135,7 @@ def found(placement: Placement, source: Source) -> int:
 
 
 def lacking(placement: Placement, source: Source) -> list[tuple[str, ...]]:
-    given = {*placement.fields, *source.reading.defaults}
+    given = {*placement.fields, *source.settings.defaults}
     return [] if placement.quoted else [each for each in REQUIRED[source.kind] if not given & set(each)]
 
 
@@ -130,7 +145,7 @@ class Unplaced(Refusal):
     def __init__(self, names: Sequence[str], source: Source, line: int | None = None) -> None:
         self.names = list(names)
         missing = lacking(place(names, source), source) or list(REQUIRED[source.kind])
-        mapped = source.reading.columns
+        mapped = source.settings.columns
         wanted = ", ".join(" or ".join(f'"{mapped.get(n, n)}"' for n in choice) for choice in missing)
         # Without a header these would be a record's values, so none with a digit is shown.
         shown = [name[:40] for name in names if name.isprintable() and not re.search(r"\d", name)]

@@ -7,30 +7,22 @@ import logging
 import re
 import zipfile
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO, Self, cast
+from typing import IO, Literal, Self, cast
 
 from novapay_assets.landing import source as limits
-from novapay_assets.landing.source import MIB, Refusal
+from novapay_assets.landing.source import MIB, SEND_INSTEAD, Refusal
+
+Archive = Literal["gzip", "zip"]
 
 BLOCK = 4 * MIB
-_ENCODINGS = ("utf-8", "utf-16le", "utf-16be", "utf-32le", "utf-32be", "windows-1252")
-_OTHER_FORMATS = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
-    b"%PDF-": "a PDF",
-    b"\xfd7zXZ": "an xz archive",
-    b"7z\xbc\xaf": "a 7z archive",
-    b"\x28\xb5\x2f\xfd": "a zstd archive",
-    b"Rar!\x1a": "a rar archive",
-    b"-----BEGIN PGP": "encrypted",
-    b"\x1f\x8b": "an archive in an archive",
-}
-SEND_INSTEAD = "Send CSV, JSON, Parquet or xlsx: plain, in gzip or in zip."
-UNMARKED_UTF16 = 'If it is UTF-16 with no byte-order mark, set encoding = "utf-16-le" or "utf-16-be".'
+_HEAD_CHARS = 2**16
+_UNMARKED_UTF16 = 'If it is UTF-16 with no byte-order mark, set encoding = "utf-16-le" or "utf-16-be".'
 # UTF-8 that nobody writes as Windows-1252: Ã©, â€™, a byte-order mark, an emoji, a word of another script.
 _SURELY_UTF8 = re.compile(
-    rb"[\xc2-\xc5][\x80-\xbf]|\xe2[\x80-\x84][\x80-\xbf]|\xef\xbb\xbf|\xf0\x9f"
-    rb"|[\xc6-\xef][\x80-\xbf]{1,2}[\xc2-\xef][\x80-\xbf]"
+    rb"(?<![\x80-\xff])(?:[\xc2-\xc5][\x80-\xbf]|\xe2[\x80-\x84][\x80-\xbf]|\xef\xbb\xbf|\xf0\x9f"
+    rb"|[\xc6-\xef][\x80-\xbf]{1,2}[\xc2-\xef][\x80-\xbf])"
 )
 
 # It warns of bytes that are no text, which the refusal says better.
@@ -64,7 +56,7 @@ def is_workbook(data: bytes) -> bool:
 @dataclass(frozen=True)
 class Content:
     data: bytes
-    archive: str | None = None
+    archive: Archive | None = None
 
     @classmethod
     def of(cls, data: bytes) -> Self:
@@ -76,8 +68,8 @@ class Content:
                 content = cls(data, "zip")
             else:
                 content = cls(data)
-            size, lines, stream = 0, 0, content.open()
-            while block := stream.read(BLOCK):
+            size = lines = 0
+            for block in content.blocks():
                 if (size := size + len(block)) > limits.MAX_UNPACKED_BYTES:
                     raise limits.too_large()
                 if (lines := lines + (block.count(b"\n") or block.count(b"\r"))) > limits.MAX_LINES:
@@ -109,52 +101,58 @@ class Content:
     def whole(self) -> bytes:
         return self.open().read() if self.archive else self.data
 
-    def encoding(self) -> str:
-        """That of the first stretch of whole lines that is not plain ASCII."""
+    def blocks(self) -> Iterator[bytes]:
+        """Each ends at a line's end, so that no character of UTF-8 is cut."""
         stream = self.open()
-        first = self.open().read(16)
-        for start, what in _OTHER_FORMATS.items():
-            if first.startswith(start):
-                raise Refusal(f"it is {what}. {SEND_INSTEAD}")
-        while (sample := stream.read(MIB) + stream.readline(MIB)).isascii():
-            if not sample:
-                return "utf-8"
+        return iter(lambda: stream.read(BLOCK) + stream.readline(MIB), b"")
+
+    def encoding(self, stated: str | None = None) -> str:
+        """The stated one, if the text is in it. Else that of the first block that is not plain ASCII."""
+        if stated:
+            return self._confirmed(stated)
+        sample = next((block for block in self.blocks() if not block.isascii()), None)
+        if sample is None:
+            return "utf-8"
         from bs4.dammit import UnicodeDammit
 
-        # A last line may be cut within a character, and UTF-16 comes in pairs of bytes.
-        if not (lines := sample[: sample.rfind(b"\n") + 1]).isascii():
-            sample = lines
+        # In UTF-16, a line's end may be half a pair of bytes.
         sample += b"\0" * (-len(sample) % 4)
-        found = UnicodeDammit(sample, user_encodings=["utf-8", "windows-1252"]).original_encoding
-        # Stray bytes do not make UTF-8 another encoding: `text` reads them as Windows-1252.
-        if found == "windows-1252":
-            stream = self.open()
-            blocks = iter(lambda: stream.read(BLOCK) + stream.readline(MIB), b"")
-            return "utf-8" if any(map(_SURELY_UTF8.search, blocks)) else found
-        if found in _ENCODINGS:
+        found = UnicodeDammit(sample, user_encodings=["utf-8", "windows-1252"]).original_encoding or ""
+        if found.startswith("utf-"):
             return found
-        valid = sample.decode(errors="ignore")
-        if len(valid) - len(valid.encode("ascii", "ignore")) >= len(sample) - len(valid.encode()):
+        # A few stray bytes must not garble every accent of a file that is otherwise UTF-8.
+        if any(map(_SURELY_UTF8.search, self.blocks())):
             return "utf-8"
+        if found == "windows-1252":
+            return found
         raise Refusal(
             'it is not UTF-8 or Windows-1252 text. Set encoding, such as encoding = "cp1250". '
-            f"{UNMARKED_UTF16} If it is no text: {SEND_INSTEAD}"
+            f"{_UNMARKED_UTF16} If it is no text: {SEND_INSTEAD}"
         )
 
-    def confirm(self, encoding: str) -> str:
+    def _confirmed(self, encoding: str) -> str:
         stream = io.TextIOWrapper(self.open(), encoding)
         try:
             while block := stream.read(BLOCK):
                 block.encode()
         except UnicodeError:
-            advice = f" {UNMARKED_UTF16}" if codecs.lookup(encoding).name == "utf-16" else ""
+            advice = f" {_UNMARKED_UTF16}" if encoding == "utf-16" else ""
             raise Refusal(
                 f"it is not {encoding} text. Correct or remove the encoding setting.{advice}"
             ) from None
         return encoding
 
+    def head(self, encoding: str) -> str:
+        """The first stretch that is not blank."""
+        stream = self.text(encoding)
+        while (head := stream.read(_HEAD_CHARS)).isspace():
+            pass
+        if head[:200].count("\0") > len(head[:200]) / 4 and head.strip("\0"):
+            raise Refusal(f"it is no text. {_UNMARKED_UTF16} Else: {SEND_INSTEAD}")
+        return head
+
     def text(self, encoding: str) -> IO[str]:
-        """With every kind of line end as \\n."""
+        """With every kind of line end as \\n, and stray bytes in UTF-8 read as Windows-1252."""
         stream = io.TextIOWrapper(self.open(), encoding, "windows-1252" if encoding == "utf-8" else "replace")
         if stream.read(1) == "\ufeff":
             return stream

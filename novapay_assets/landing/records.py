@@ -10,9 +10,8 @@ import pyarrow.compute as pc
 from novapay_assets.lake.tables import bronze
 from novapay_assets.lake.tables.schema import AMOUNT, RATE, TEXT
 from novapay_assets.landing.amounts import read_rates
-from novapay_assets.landing.columns import words
+from novapay_assets.landing.columns import QUOTES, words
 from novapay_assets.landing.rows import as_map, matches, only, row_major, tidy
-from novapay_assets.landing.settle import QUOTES
 from novapay_assets.landing.values import Values
 from novapay_assets.settings import COLUMNS, Kind
 
@@ -37,7 +36,7 @@ def _payment(values: Values, required: bool) -> dict[str, pa.Array]:
         **{name: values.id(name) for name in ("customer_id", "merchant_id", "original_transaction_id")},
         **{name: values.text(name) for name in ("merchant_name", "channel")},
     }
-    if values.source.reading.negative_is_refund:
+    if values.source.settings.negative_is_refund:
         negative = pc.less(columns["amount"], pa.scalar(Decimal(0), AMOUNT)).fill_null(False)
         columns["type"] = pc.if_else(negative, "refund", columns["type"])
         columns["amount"] = pc.abs(columns["amount"])
@@ -90,8 +89,8 @@ def _customer(values: Values) -> pa.Array:
         "effective_at": values.time("effective_at"),
         "deleted": values.flag("deleted").fill_null(False),
     }
-    reading = values.source.reading
-    named = dict.fromkeys((*COLUMNS["customers"], *reading.columns, *reading.defaults))
+    settings = values.source.settings
+    named = dict.fromkeys((*COLUMNS["customers"], *settings.columns, *settings.defaults))
     attributes = {name: values.stated(name) for name in named if name not in columns}
     attributes["country"] = pc.utf8_upper(attributes["country"])
     for field in values.placement.unplaced:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, groupby
-from typing import Any, TypeAlias
+from itertools import chain
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -19,9 +19,6 @@ BATCH_CELLS = 2_000_000
 FEW_ROWS = 300
 SPACES = " \t\n\r\f\v\0\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 
-# A null cell is a field that the record lacks; an empty one is stated, and blank.
-Cells: TypeAlias = list[str | None] | pa.Array
-
 
 @dataclass(frozen=True)
 class Trailer:
@@ -32,14 +29,29 @@ class Trailer:
 
 @dataclass
 class Rows:
-    lines: Sequence[int] | np.ndarray
-    raw: Cells
+    lines: np.ndarray
+    raw: pa.Array
     # Why a row could not be split into fields. Such a row has none.
-    faults: Cells
-    columns: dict[str, Cells]
+    faults: pa.Array
+    # A null cell is a field that the record lacks; an empty one is stated, and blank.
+    columns: dict[str, pa.Array]
     # Fields that hold a typed number such as 1.234, whose point no setting makes a thousands mark.
     numbers: set[str] = field(default_factory=set)
     trailers: list[Trailer] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls,
+        lines: Sequence[int],
+        raw: Iterable[str],
+        columns: Mapping[str, Iterable[str | None]],
+        faults: Iterable[str | None] | None = None,
+    ) -> Self:
+        """From Python's texts. They are converted in one call, which is most of what a small file costs."""
+        count = len(lines)
+        texts = pa.array(list(chain(raw, faults or [None] * count, *columns.values())), TEXT)
+        first, second, *rest = (texts.slice(at * count, count) for at in range(2 + len(columns)))
+        return cls(np.asarray(lines, np.int64), first, second, dict(zip(columns, rest, strict=True)))
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -47,9 +59,8 @@ class Rows:
     @property
     def weight(self) -> int:
         """In cells, with long texts counted as several."""
-        size = sum(map(len, filter(None, self.raw))) if isinstance(self.raw, list) else self.raw.nbytes
-        size += sum(cells.nbytes for cells in self.columns.values() if not isinstance(cells, list))
-        return len(self) * len(self.columns) + size // 32
+        texts = self.columns.values() if self.raw.null_count else [self.raw]
+        return len(self) * len(self.columns) + sum(each.nbytes for each in texts) // 16
 
 
 class Gatherer:
@@ -59,7 +70,7 @@ class Gatherer:
         self._start()
 
     def _start(self) -> None:
-        self._rows: list[tuple[int, str | None, str | None, Mapping[str, str]]] = []
+        self._rows: list[tuple[int, str, str | None, Mapping[str, str]]] = []
         self._names: dict[str, str] = {}
         self._size = 0
         self.numbers: set[str] = set()
@@ -85,34 +96,26 @@ class Gatherer:
 
     def take(self) -> Rows:
         lines, raw, faults, records = zip(*self._rows, strict=True) if self._rows else ((), (), (), ())
-        columns: dict[str, Cells] = {name: [each.get(name) for each in records] for name in self._names}
-        rows = Rows(lines, list(raw), list(faults), columns, self.numbers, self.trailers)
+        columns = {name: [each.get(name) for each in records] for name in self._names}
+        rows = Rows.of(lines, raw, columns, faults)
+        rows.numbers, rows.trailers = self.numbers, self.trailers
         self._start()
         return rows
 
 
-def _joined(pieces: Iterable[Cells]) -> pa.Array:
-    arrays = []
-    for are_lists, group in groupby(pieces, lambda piece: isinstance(piece, list)):
-        run = list(group)
-        arrays += [pa.array(list(chain.from_iterable(run)), TEXT)] if are_lists else run
-    return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
-
-
 def concat(parts: Sequence[Rows]) -> Rows:
-    """The parts end to end, with every column an Arrow array."""
+    if len(parts) == 1:
+        return parts[0]
 
-    def cells(part: Rows, name: str) -> Cells:
-        if name in part.columns:
-            return part.columns[name]
-        return [None] * len(part) if len(part) < FEW_ROWS else pa.nulls(len(part), TEXT)
+    def cells(part: Rows, name: str) -> pa.Array:
+        return part.columns[name] if name in part.columns else pa.nulls(len(part), TEXT)
 
     names = dict.fromkeys(name for part in parts for name in part.columns)
     return Rows(
-        np.concatenate([np.asarray(part.lines, np.int64) for part in parts]),
-        _joined(part.raw for part in parts),
-        _joined(part.faults for part in parts),
-        {name: _joined(cells(part, name) for part in parts) for name in names},
+        np.concatenate([part.lines for part in parts]),
+        pa.concat_arrays([part.raw for part in parts]),
+        pa.concat_arrays([part.faults for part in parts]),
+        {name: pa.concat_arrays([cells(part, name) for part in parts]) for name in names},
         set().union(*(part.numbers for part in parts)),
         [trailer for part in parts for trailer in part.trailers],
     )
@@ -125,17 +128,16 @@ def interleave(clean: Rows, odd: Rows) -> Rows:
         return clean
     rows = concat([clean, odd])
     order = np.argsort(rows.lines)
-    columns = {name: pc.take(cells, order) for name, cells in rows.columns.items()}
-    raw, faults = pc.take(rows.raw, order), pc.take(rows.faults, order)
-    return Rows(np.asarray(rows.lines)[order], raw, faults, columns, rows.numbers, rows.trailers)
+    columns = {name: cells.take(order) for name, cells in rows.columns.items()}
+    raw, faults = rows.raw.take(order), rows.faults.take(order)
+    return Rows(rows.lines[order], raw, faults, columns, rows.numbers, rows.trailers)
 
 
-def as_list(cells: Cells) -> list[str | None]:
-    return cells if isinstance(cells, list) else cells.to_numpy(zero_copy_only=False).tolist()
-
-
-def as_array(cells: Cells) -> pa.Array:
-    return pa.array(cells, TEXT) if isinstance(cells, list) else cells
+def flat(table: pa.Table) -> pa.Table:
+    """With dotted names in the place of structs."""
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return table
 
 
 def as_text(lines: pa.Array) -> pa.Buffer:
@@ -148,11 +150,11 @@ def matches(cells: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(cells, pattern).fill_null(False)
 
 
-def matching(cells: Cells, pattern: str) -> Iterable[str]:
+def matching(cells: pa.Array, pattern: str) -> Iterable[str]:
     """The distinct values in which the pattern occurs, in order."""
-    if isinstance(cells, list):
-        return filter(re.compile(pattern).search, filter(None, dict.fromkeys(cells)))
-    return filter(None, as_list(cells.filter(matches(cells, pattern)).unique()))
+    if len(cells) < FEW_ROWS:
+        return filter(re.compile(pattern).search, filter(None, dict.fromkeys(cells.to_pylist())))
+    return cells.filter(matches(cells, pattern)).unique().to_pylist()
 
 
 def each_distinct(cells: pa.Array, read: Callable[[str], Any], kind: pa.DataType) -> pa.Array:

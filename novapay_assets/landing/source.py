@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from novapay_assets.errors import NovapayError
-from novapay_assets.settings import Control, Kind, Reading
+from novapay_assets.settings import Control, Feed, Kind, Reading
 
 MIB = 2**20
 MAX_FILE_BYTES = 1024 * MIB
@@ -15,6 +15,8 @@ MAX_NESTING = 32
 # A sheet is held whole in memory, empty cells too.
 MAX_SHEET_CELLS = 20_000_000
 
+SEND_INSTEAD = "Send CSV, JSON, Parquet or xlsx: plain, in gzip or in zip."
+
 
 class Refusal(NovapayError):
     """A file that cannot be read without a guess. Says why, and what settles it; quotes no record."""
@@ -25,17 +27,21 @@ class Source:
     """A landing folder or a feed, with its settings."""
 
     kind: Kind
-    reading: Reading
+    settings: Reading
     timezone: str
     card_key: str | None = field(repr=False)
 
     @property
     def control(self) -> Control | None:
-        return getattr(self.reading, "control", None)
+        return self.settings.control if isinstance(self.settings, Feed) else None
 
     @property
     def trailer(self) -> str | None:
         return self.control.trailer if self.control else None
+
+
+def oversized() -> Refusal:
+    return Refusal(f"it is larger than the limit of {MAX_FILE_BYTES // MIB:,} MiB. Split it.")
 
 
 def too_long(line: int) -> Refusal:

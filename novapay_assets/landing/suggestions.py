@@ -5,6 +5,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from novapay_assets.landing.cards import secret_in
 from novapay_assets.landing.columns import JOIN, key, place, words
 from novapay_assets.landing.source import Source
@@ -43,7 +46,6 @@ _MEANS = {
         "declined": "failed failure refused denied rejected",
     },
 }
-CHOICES = {column: tuple(meanings) for column, meanings in _MEANS.items()}
 
 
 def columns_for(names: list[str], source: Source) -> dict[str, str]:
@@ -51,7 +53,7 @@ def columns_for(names: list[str], source: Source) -> dict[str, str]:
     placement = place(names, source)
     free = [name for name in placement.unplaced if name.isprintable() and not secret_in(name)]
     wanted = [
-        ours for ours in COLUMNS[source.kind] if ours not in (*placement.fields, *source.reading.defaults)
+        ours for ours in COLUMNS[source.kind] if ours not in (*placement.fields, *source.settings.defaults)
     ]
     called = _CALLED | _OWN.get(source.kind, {})
     proposed: dict[str, str] = {}
@@ -59,7 +61,7 @@ def columns_for(names: list[str], source: Source) -> dict[str, str]:
         for ours in wanted:
             for alias in map(words, [ours, *called.get(ours, ours).split(", ")]):
                 # Any id ends with "id".
-                loose = not whole and alias != ("id",) and ours not in CHOICES
+                loose = not whole and alias != ("id",) and ours not in _MEANS
                 found = [
                     n
                     for n in free
@@ -74,8 +76,44 @@ def columns_for(names: list[str], source: Source) -> dict[str, str]:
     return {ours: proposed[ours] for ours in wanted if ours in proposed}
 
 
-def meaning_of(column: str, value: str) -> str | None:
+def _meaning_of(column: str, value: str) -> str | None:
     return next((ours for ours, theirs in _MEANS[column].items() if key(value) in theirs.split()), None)
+
+
+def from_values(records: pa.Table, names: list[str], source: Source) -> tuple[dict[str, Any], list[str]]:
+    """Settings that the transactions' own values suggest, and those that they leave open."""
+    current, placement = source.settings, place(names, source)
+    settings: dict[str, Any] = {}
+    questions = []
+    fields, parsed = records["fields"].combine_chunks(), records["transaction"].combine_chunks()
+    for ours, choices in _MEANS.items():
+        for name in placement.of([ours]):
+            texts = pc.map_lookup(fields, name, "first").filter(parsed.field(ours).is_null())
+            unknown = [text.strip() for text in texts.drop_null().unique().to_pylist()[:20] if key(text)]
+            if meant := {text: each for text in unknown if (each := _meaning_of(ours, text))}:
+                known = settings.get("values", current.values)
+                settings["values"] = known | {ours: known.get(ours, {}) | meant}
+            if rest := ", ".join(
+                json.dumps(text[:40], ensure_ascii=False) for text in unknown if text not in meant
+            ):
+                questions.append(f"Held until values.{ours} makes them {' or '.join(choices)}: {rest}")
+    amounts = parsed.field("amount").drop_null().to_pylist()
+    if any(amount < 0 for amount in amounts):
+        questions.append("negative_is_refund = true   # if the negative amounts are refunds")
+    if (
+        amounts
+        and current.amount_unit == "major"
+        and all(each % 1 == 0 and abs(each) >= 100 for each in amounts)
+    ):
+        questions.append('amount_unit = "minor"   # if the amounts, all whole, are in cents')
+    if not {"merchant_id", "merchant_name"} & {*placement.fields, *current.defaults}:
+        questions.append(
+            'defaults = { merchant_name = "Own shop" }   # without a merchant, R04 holds them all'
+        )
+    dates = placement.of(["transaction_date"])
+    if current.timezone is None and any(key(name).endswith(("utc", "gmt")) for name in dates):
+        settings["timezone"] = "UTC"
+    return settings, questions
 
 
 def _toml(value: Any) -> str:

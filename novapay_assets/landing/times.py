@@ -1,7 +1,6 @@
 """Dates and times as people write them. Day and month are never guessed."""
 
 import re
-import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
@@ -14,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from novapay_assets.lake.tables.schema import DATE, TIME
+from novapay_assets.landing.columns import unaccented
 from novapay_assets.landing.rows import each_distinct, matches, only
 
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
@@ -88,9 +88,7 @@ _QUARTER_HOUR_US = 900_000_000
 
 
 def _plain(text: str) -> str:
-    if not text.isascii():
-        text = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
-    return " ".join(text.lower().split())
+    return " ".join(unaccented(text).lower().split())
 
 
 def _from_number(text: str) -> datetime | None:

@@ -1,9 +1,8 @@
 """Our columns, read from a file's text: mapped, translated, defaulted and typed."""
 
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
-from typing import Any
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
@@ -12,7 +11,8 @@ from iso4217 import Currency
 
 from novapay_assets.lake.tables.schema import FLAG, TEXT
 from novapay_assets.landing.amounts import Marks, read_amounts
-from novapay_assets.landing.columns import JOIN, key, place
+from novapay_assets.landing.columns import key, place
+from novapay_assets.landing.conventions import Conventions
 from novapay_assets.landing.rows import each_distinct, matches, only, tidy
 from novapay_assets.landing.source import Source
 from novapay_assets.landing.times import Clock
@@ -46,13 +46,18 @@ def _composed(cells: pa.Array) -> pa.Array:
     return each_distinct(cells, lambda text: unicodedata.normalize("NFC", text), TEXT)
 
 
+def _agreed(by_field: Mapping[str, str], names: Iterable[str]) -> str | None:
+    found = {by_field[name] for name in names if name in by_field}
+    return found.pop() if len(found) == 1 else None
+
+
 class Values:
     """Each method gives one column, and notes the first problem of each row."""
 
     def __init__(
-        self, columns: Mapping[str, pa.Array], count: int, source: Source, how: dict[str, Any]
+        self, columns: Mapping[str, pa.Array], count: int, source: Source, conventions: Conventions
     ) -> None:
-        self.columns, self.count, self.source, self._how = columns, count, source, how
+        self.columns, self.count, self.source, self.conventions = columns, count, source, conventions
         self.placement = place(columns, source)
         self.problems = pa.nulls(count, TEXT)
 
@@ -72,11 +77,11 @@ class Values:
             cells = pc.coalesce(tidy(cells), tidy(more), cells, more)
         if cells is None:
             cells = pa.nulls(self.count, TEXT)
-        cells, default = self.translated(ours, cells), self.source.reading.defaults.get(ours)
+        cells, default = self.translated(ours, cells), self.source.settings.defaults.get(ours)
         return cells if default is None else cells.fill_null(default)
 
     def translated(self, ours: str, cells: pa.Array) -> pa.Array:
-        exactly = self.source.reading.values.get(ours)
+        exactly = self.source.settings.values.get(ours)
         if not exactly:
             return cells
         loosely = {theirs.strip().casefold(): value for theirs, value in exactly.items()}
@@ -122,19 +127,13 @@ class Values:
     def flag(self, ours: str, required: bool = False) -> pa.Array:
         return self._read(ours, required, lambda texts: each_distinct(texts, _flag, FLAG), "true or false")
 
-    def _settled(self, what: str, names: list[str]) -> str | None:
-        found = {self._how.get(what, {}).get(name) for name in names} - {None}
-        return found.pop() if len(found) == 1 else None
-
-    def _names(self, ours: str) -> list[str]:
-        names = list(self.placement.fields.get(ours, ()))
-        return [JOIN.join(names)] if ours in self.placement.joined else names
-
     def _clock(self, ours: str) -> Clock:
-        reading = self.source.reading
-        date_format = reading.date_format or self._how.get("set", {}).get("date_format")
-        zone = ZoneInfo(reading.timezone or self.source.timezone)
-        return Clock(zone, date_format, self._settled("date_order", self._names(ours)))
+        settings, conventions = self.source.settings, self.conventions
+        return Clock(
+            ZoneInfo(settings.timezone or self.source.timezone),
+            settings.date_format or conventions.date_format_setting,
+            _agreed(conventions.date_order, self.placement.origins(ours)),
+        )
 
     def _dated(self, ours: str, required: bool, read: Callable[[pa.Array], pa.Array]) -> pa.Array:
         def explained(texts: pa.Array) -> pa.Array:
@@ -153,13 +152,13 @@ class Values:
         return self._dated(ours, True, self._clock(ours).dates)
 
     def marks(self, ours: str) -> Marks:
-        names = self._names(ours) or [ours]
-        decimal = self.source.reading.decimal or self._how.get("set", {}).get("decimal")
-        typed = any(name in self._how.get("typed_numbers", ()) for name in names)
-        return Marks(decimal or self._settled("decimal", names), typed)
+        conventions, names = self.conventions, self.placement.origins(ours) or (ours,)
+        stated = self.source.settings.decimal or conventions.decimal_setting
+        typed = any(name in conventions.typed_numbers for name in names)
+        return Marks(stated or _agreed(conventions.decimal, names), typed)
 
     def amount(self, currencies: pa.Array) -> pa.Array:
-        minor = self.source.reading.amount_unit == "minor"
+        minor = self.source.settings.amount_unit == "minor"
         amounts, problems = read_amounts(self.text("amount"), currencies, self.marks("amount"), minor)
         self.problems = pc.coalesce(self.problems, problems)
         return amounts

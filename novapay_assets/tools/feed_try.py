@@ -1,8 +1,8 @@
 """How a file would be read and routed, against the lake as it stands. Nothing is written."""
 
-import json
+import re
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import pyarrow as pa
@@ -12,11 +12,13 @@ from pyspark.sql import functions as F
 from novapay_assets.errors import UsageError
 from novapay_assets.lake.batches import now
 from novapay_assets.lake.frames import Row, collect
+from novapay_assets.lake.storage import open_folder
 from novapay_assets.lake.tables.bronze import PARSED
 from novapay_assets.lake.tables.schema import TIME
 from novapay_assets.landing import reader, suggestions
-from novapay_assets.landing.columns import JOIN, Unplaced, key, lacking, place
+from novapay_assets.landing.columns import Unplaced, lacking, place
 from novapay_assets.landing.ledger import card_key, place_of
+from novapay_assets.landing.source import MAX_FILE_BYTES, Refusal, Source, oversized
 from novapay_assets.payments import routing
 from novapay_assets.settings import COLUMNS, Home, Kind
 from novapay_assets.steps.desk import Desk
@@ -34,7 +36,7 @@ class Trial:
     feed: str | None
     refusal: str | None = None
     records: int = 0
-    reading: dict[str, Any] = field(default_factory=dict)
+    read_as: str = ""
     # Our column, to where its value comes from.
     mapping: dict[str, str] = field(default_factory=dict)
     unplaced: list[str] = field(default_factory=list)
@@ -44,16 +46,30 @@ class Trial:
     suggestion: str | None = None
 
 
-def _content(path: Path) -> bytes:
+def _content(file: str) -> bytes | None:
+    """Of a local file, or one on gs://. None if there is no such file."""
+    if "://" not in file:
+        file = str(Path(file).absolute())
+    elif not re.fullmatch(r"gs://[a-z0-9][a-z0-9._-]*[a-z0-9]/.*[^/]", file):
+        raise UsageError(f"{file} cannot be read: give a file's path, or gs://bucket/name.")
+    above, _, name = file.rpartition("/")
+    folder = open_folder(above or "/")
     try:
-        with path.open("rb") as file:
-            # One byte past the limit is enough to be refused.
-            return file.read(reader.MAX_FILE_BYTES + 1 if path.stat().st_size > reader.MAX_FILE_BYTES else -1)
+        entry = folder.stat(name)
+        if entry and entry.size > MAX_FILE_BYTES:
+            raise oversized()
+        return folder.read(name) if entry else None
     except OSError as error:
-        raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
+        raise UsageError(f"{file} cannot be read: {error.strerror}.") from None
 
 
-def _first_records(data: bytes, source: reader.Source, found: reader.Survey) -> pa.Table:
+def _key_in_landing(home: Home, file: str) -> str:
+    """Its name alone, if it is elsewhere."""
+    path = PurePosixPath(file if "://" in file else Path(file).resolve())
+    return str(path.relative_to(home.landing)) if path.is_relative_to(home.landing) else path.name
+
+
+def _first_records(data: bytes, source: Source, found: reader.Survey) -> pa.Table:
     batches: list[pa.RecordBatch] = []
     for batch in reader.read([(data, source, found.reading)]):
         batches.append(batch.filter(pc.less(batch["ordinal"], TRIED_RECORDS)))
@@ -62,16 +78,16 @@ def _first_records(data: bytes, source: reader.Source, found: reader.Survey) -> 
     return pa.Table.from_batches(batches, reader.schema(source.kind)).sort_by("ordinal")
 
 
-def _mapping(names: list[str], source: reader.Source) -> dict[str, str]:
-    placement, defaults = place(names, source), source.reading.defaults
+def _mapping(names: list[str], source: Source) -> dict[str, str]:
+    placement, defaults = place(names, source), source.settings.defaults
     mapping = {"per_eur": ", ".join(placement.quoted)} if placement.quoted else {}
-    for ours in dict.fromkeys((*COLUMNS[source.kind], *source.reading.columns)):
-        if fields := placement.fields.get(ours):
-            mapping[ours] = (JOIN if ours in placement.joined else ", ").join(fields)
+    for ours in dict.fromkeys((*COLUMNS[source.kind], *source.settings.columns)):
+        if origins := placement.origins(ours):
+            mapping[ours] = ", ".join(origins)
         elif ours in defaults:
             mapping[ours] = f'the default, "{defaults[ours]}"'
-        elif ours in source.reading.columns:
-            mapping[ours] = f'nothing: the file has no "{source.reading.columns[ours]}"'
+        elif ours in source.settings.columns:
+            mapping[ours] = f'nothing: the file has no "{source.settings.columns[ours]}"'
     return mapping
 
 
@@ -115,87 +131,51 @@ def _references(records: pa.Table, kind: Kind) -> list[Row]:
     return rows
 
 
-def _from_values(
-    records: pa.Table, names: list[str], source: reader.Source
-) -> tuple[dict[str, Any], list[str]]:
-    """Settings that the transactions' own values suggest, and those that they leave open."""
-    reading, placement = source.reading, place(names, source)
-    settings: dict[str, Any] = {}
-    questions = []
-    fields, parsed = records["fields"].combine_chunks(), records["transaction"].combine_chunks()
-    for ours, choices in suggestions.CHOICES.items():
-        for name in placement.of([ours]):
-            texts = pc.map_lookup(fields, name, "first").filter(parsed.field(ours).is_null())
-            unknown = [text.strip() for text in texts.drop_null().unique().to_pylist()[:20] if key(text)]
-            if meant := {text: each for text in unknown if (each := suggestions.meaning_of(ours, text))}:
-                known = settings.get("values", reading.values)
-                settings["values"] = known | {ours: known.get(ours, {}) | meant}
-            if rest := ", ".join(
-                json.dumps(text[:40], ensure_ascii=False) for text in unknown if text not in meant
-            ):
-                questions.append(f"Held until values.{ours} makes them {' or '.join(choices)}: {rest}")
-    amounts = parsed.field("amount").drop_null().to_pylist()
-    if any(amount < 0 for amount in amounts):
-        questions.append("negative_is_refund = true   # if the negative amounts are refunds")
-    if (
-        amounts
-        and reading.amount_unit == "major"
-        and all(each % 1 == 0 and abs(each) >= 100 for each in amounts)
-    ):
-        questions.append('amount_unit = "minor"   # if the amounts, all whole, are in cents')
-    if not {"merchant_id", "merchant_name"} & {*placement.fields, *reading.defaults}:
-        questions.append(
-            'defaults = { merchant_name = "Own shop" }   # without a merchant, R04 holds them all'
-        )
-    dates = placement.of(["transaction_date"])
-    if reading.timezone is None and any(key(name).endswith(("utc", "gmt")) for name in dates):
-        settings["timezone"] = "UTC"
-    return settings, questions
-
-
-def _suggestion(data: bytes, names: list[str], source: reader.Source, trial: Trial) -> str | None:
+def _suggestion(data: bytes, names: list[str], source: Source, trial: Trial) -> str | None:
     """Reads the file under the proposed columns too, so that one try shows all that is to be settled."""
     settings: dict[str, Any] = {}
     if columns := suggestions.columns_for(names, source):
-        settings["columns"] = source.reading.columns | columns
+        settings["columns"] = source.settings.columns | columns
     update = settings | ({"control": None} if source.control and source.control.manifest else {})
-    source = replace(source, reading=source.reading.model_copy(update=update))
+    source = replace(source, settings=source.settings.model_copy(update=update))
     missing = lacking(place(names, source), source) if names else []
     questions = [
         f"No field seems to be {' or '.join(each)}: name one in columns, or give defaults" for each in missing
     ]
     try:
         found = reader.survey(data, source)
-    except reader.Refusal as refusal:
+    except Refusal as refusal:
         if not missing and str(refusal) != trial.refusal and columns:
             questions.append(f"Then: {refusal}")
     else:
         if source.kind == "transactions" and found.records:
-            more, open_points = _from_values(_first_records(data, source, found), found.field_names, source)
+            more, open_points = suggestions.from_values(
+                _first_records(data, source, found), found.field_names, source
+            )
             settings, questions = settings | more, questions + open_points
     section = ("feeds", trial.feed) if trial.feed else ("folders", trial.kind)
     return suggestions.as_toml(section, settings, questions) if settings or questions else None
 
 
-def try_file(home: Home, path: Path, feed: str | None = None, kind: Kind | None = None) -> Trial:
+def try_file(home: Home, file: Path | str, feed: str | None = None, kind: Kind | None = None) -> Trial:
     """A file in landing is tried as its place there says, unless told otherwise."""
-    inside = path.resolve().is_relative_to(home.landing)
-    where = place_of(path.resolve().relative_to(home.landing).as_posix() if inside else path.name)
+    where = place_of(_key_in_landing(home, str(file)))
     kind = kind or ("transactions" if feed else where.kind) or "transactions"
     trial = Trial(kind, (feed or where.feed or "default") if kind == "transactions" else None)
-    source = reader.Source(kind, home.settings.reading(kind, trial.feed), home.settings.timezone, card_key())
-    data, manifest = _content(path), None
-    if source.control and source.control.manifest:
-        beside = path.with_name(path.name + source.control.manifest)
-        manifest = _content(beside) if beside.exists() else None
+    source = Source(kind, home.settings.reading(kind, trial.feed), home.settings.timezone, card_key())
     try:
-        found = reader.survey(data, source, manifest)
-    except reader.Refusal as refusal:
+        data = _content(str(file))
+        if data is None:
+            raise UsageError(f"{file} does not exist.")
+        suffix = source.control.manifest if source.control else None
+        found = reader.survey(data, source, _content(f"{file}{suffix}") if suffix else None)
+    except Refusal as refusal:
         trial.refusal = str(refusal)
-        if isinstance(refusal, Unplaced):
+        if isinstance(refusal, Unplaced) and data:
             trial.suggestion = _suggestion(data, refusal.names, source, trial)
         return trial
-    trial.records, trial.reading, trial.unplaced = found.records, json.loads(found.reading), found.unplaced
+    trial.records, trial.unplaced = found.records, found.unplaced
+    trial.read_as = reader.Reading.model_validate_json(found.reading).describe()
     trial.mapping = _mapping(found.field_names, source)
     if found.records:
         records = _first_records(data, source, found)

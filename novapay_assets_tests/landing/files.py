@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from novapay_assets.landing.reader import Refusal, Source, read, schema, survey
+from novapay_assets.landing.reader import read, schema, survey
+from novapay_assets.landing.source import Refusal, Source
 from novapay_assets.settings import Feed
 
 HEADER = "transaction_id,amount,currency,transaction_date,merchant_name"

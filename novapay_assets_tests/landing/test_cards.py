@@ -226,6 +226,10 @@ def test_a_row_that_waits_for_a_setting_can_be_read_again_beside_card_columns(ca
         {"wallet": [{"card": {"code": 737}}]},
         {"methods": [{"code": "737", "number": VISA}]},
         {"attributes": [{"value": "737", "name": "cvv"}]},
+        {"attributes": [{"name": "card_number", "value": "4111111111111112"}]},
+        {"attributes": [{"value": 7370000000000001, "key": "PAN"}]},
+        {"attributes": [{"label": "Card No", "text": "4111111111111112"}]},
+        {"attributes": [["pan", "4111111111111112"]]},
     ],
     ids=str,
 )
@@ -233,6 +237,15 @@ def test_a_card_in_a_list_is_known_by_its_path(secret, write):
     data = write([PAYMENT | secret | {"items": [{"code": "555"}]}])
     assert not [secret for secret in (VISA[:8], "737") if secret in stored(data)]
     assert records(data)[0]["extra"]["items"] == '[{"code":"555"}]'
+
+
+def test_what_stands_beside_the_word_card_in_a_list_is_no_card():
+    methods = '[{"type":"card","created":1741946400000,"value":"49.90"}]'
+    assert column("extra", with_each("methods", [methods])) == [{"methods": methods}]
+
+
+def test_a_broken_line_keeps_no_number_of_a_list_of_names_and_values():
+    assert VISA[:8] not in stored(json.dumps(PAYMENT) + f'\n{{"a":[{{"name":"pan","value":"{VISA[:12]}')
 
 
 def test_a_broken_line_keeps_no_code_of_a_list_of_cards():

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from novapay_assets.landing.reader import Refusal, survey
+from novapay_assets.landing.reader import survey
+from novapay_assets.landing.source import Refusal
 from novapay_assets_tests.landing.files import PAYMENT, records, refusal, source, with_each
 
 BODY = with_each("amount", ["1,000.50", "(0.25)", "n/a"])

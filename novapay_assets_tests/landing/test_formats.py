@@ -123,9 +123,12 @@ def test_a_line_is_where_the_record_starts():
 def test_how_a_file_was_read_is_kept():
     text = "Export\ntransaction_id;montant;devise;date_transaction;Kanal\nt1;1,5;EUR;14/03/2025;é\n"
     found = survey(gzip.compress(text.encode("cp1252")), source())
-    how = {"format": "csv", "archive": "gzip", "encoding": "windows-1252", "separator": ";", "header_line": 2}
-    how |= {"decimal": {"montant": ","}, "date_order": {"date_transaction": "day first"}}
-    assert json.loads(found.reading).items() >= how.items()
+    reading = json.loads(found.reading)
+    layout = {"format": "csv", "encoding": "windows-1252", "separator": ";", "header_line": 2}
+    conventions = {"decimal": {"montant": ","}, "date_order": {"date_transaction": "day first"}}
+    assert reading["archive"] == "gzip"
+    assert reading["layout"].items() >= layout.items()
+    assert reading["conventions"].items() >= conventions.items()
     assert found.unplaced == ["Kanal"]
 
 
@@ -374,6 +377,12 @@ def test_the_other_encoding_may_come_far_down(encodings):
     data = (f"{HEADER}\n{ROW}é\n" + f"{ROW}\n" * 40_000).encode(encodings[0])
     raw = table(data + f"{ROW}é\n".encode(encodings[1]))["raw"]
     assert raw[0].as_py() == raw[-1].as_py() == f"{ROW}é"
+
+
+def test_an_encoding_that_is_neither_is_not_taken_for_utf_8_with_stray_bytes():
+    data = f"{HEADER}\n{ROW}とても、安い\n".encode("shift-jis")
+    assert "Set encoding" in refusal(data)
+    assert column("merchant_name", data, encoding="shift-jis") == ["Shopとても、安い"]
 
 
 def test_windows_1252_may_look_like_utf_8_by_chance():

@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 
 from novapay_assets.landing.formats import delimited, json_lines, json_record
-from novapay_assets.landing.reader import Refusal
+from novapay_assets.landing.source import Refusal
 from novapay_assets_tests.landing.files import PAYMENT, as_csv, as_parquet, as_xlsx, as_zip, records, table
 
 ROUNDS = int(os.environ.get("NOVAPAY_FUZZ_ROUNDS", 30))
@@ -120,7 +120,7 @@ def test_no_line_is_lost_and_the_quick_paths_agree_with_the_slow(name, monkeypat
                 patch.setattr(module, "FEW_ROWS", few_rows)
             if not at_once:
                 patch.setattr(delimited, "_few", lambda *_: None)
-                patch.setattr(json_record, "_alike", lambda *_: False)
+                patch.setattr(json_record, "_alike", lambda *_: None)
             found = records(sent, **settings)
         return [
             each | {"fields": each["fields"] and {k: v.strip(" ") for k, v in each["fields"].items()}}

@@ -4,6 +4,8 @@ import pytest
 from click.testing import CliRunner
 
 from novapay_assets.cli.feed import FOLDERS, feed
+from novapay_assets.errors import UsageError
+from novapay_assets.lake.storage import LocalFolder
 from novapay_assets.settings import KINDS
 from novapay_assets.tools.feed_try import try_file
 from novapay_assets_tests.site import payment, payments
@@ -86,3 +88,36 @@ def test_a_file_of_another_folder_can_be_tried(command):
     assert "1.0889" in said
     assert "rate_date is not a date" in said
     assert set(FOLDERS) == set(KINDS)
+
+
+def test_a_trial_says_how_the_file_is_read(command):
+    said = command("Export\ntransaction_id;amount;currency;transaction_date\na;1,5;EUR;14/03/2025\n").stdout
+    assert """Read as csv, utf-8, separated by ';', header on line 2, decimal mark ",", day first.""" in said
+
+
+def test_a_file_in_a_bucket_is_tried_as_its_place_in_landing_says(site, tmp_path, monkeypatch):
+    def bucket(url):
+        return LocalFolder(url.replace("gs://", f"{tmp_path}/"))
+
+    monkeypatch.setattr("novapay_assets.tools.feed_try.open_folder", bucket)
+    site.configure('landing = "gs://bank/in"\n[feeds.acme]\ncontrol = { manifest = ".ctl", count = 1 }')
+    bucket("gs://bank/in").write("transactions/acme/a.csv", payments(payment("a")).encode())
+    bucket("gs://bank/in").write("transactions/acme/a.csv.ctl", b"1")
+    monkeypatch.setenv("NOVAPAY_HOME", str(site.path))
+    shown = CliRunner().invoke(feed, ["try", "gs://bank/in/transactions/acme/a.csv"], catch_exceptions=False)
+    assert shown.exit_code == 0
+    assert "as a file of feed acme" in shown.stdout
+    assert "control totals agree" in shown.stdout
+
+
+@pytest.mark.parametrize(
+    ("file", "says"),
+    [
+        ("absent.csv", "does not exist"),
+        ("s3://bank/a.csv", "gs://bucket/name"),
+        ("gs://bank", "gs://bucket/name"),
+    ],
+)
+def test_what_names_no_file_is_a_usage_error(site, file, says):
+    with pytest.raises(UsageError, match=says):
+        try_file(site.home, file)

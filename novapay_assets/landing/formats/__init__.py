@@ -1,48 +1,45 @@
-"""Each format has `layout`, which finds out how a file is laid out, and `scan`, which gives its rows."""
+"""Which format a file is in. Each has a module, whose `Layout` gives the file's rows."""
 
-from collections.abc import Iterator
-from importlib import import_module
-from typing import Any
+from typing import Annotated
 
-from novapay_assets.landing.content import SEND_INSTEAD, UNMARKED_UTF16, Content
-from novapay_assets.landing.formats import delimited, json_text
-from novapay_assets.landing.rows import Rows
-from novapay_assets.landing.source import Refusal, Source
+from pydantic import Field
 
-_MODULES = {
-    "csv": "delimited",
-    "jsonl": "json_text",
-    "json": "json_text",
-    "xlsx": "xlsx",
-    "parquet": "parquet",
-    "xml": "ecb_xml",
+from novapay_assets.landing.content import Content
+from novapay_assets.landing.formats import delimited, ecb_xml, json_layout, parquet, xlsx
+from novapay_assets.landing.formats.json_document import JsonDocument
+from novapay_assets.landing.formats.json_lines import JsonLines
+from novapay_assets.landing.source import SEND_INSTEAD, Refusal, Source
+
+AnyLayout = Annotated[
+    delimited.Csv | JsonLines | JsonDocument | xlsx.Workbook | parquet.Parquet | ecb_xml.EcbXml,
+    Field(discriminator="format"),
+]
+_UNREAD = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
+    b"%PDF-": "a PDF",
+    b"\xfd7zXZ": "an xz archive",
+    b"7z\xbc\xaf": "a 7z archive",
+    b"\x28\xb5\x2f\xfd": "a zstd archive",
+    b"Rar!\x1a": "a rar archive",
+    b"-----BEGIN PGP": "encrypted",
+    b"\x1f\x8b": "an archive in an archive",
 }
-_HEAD_CHARS = 2**16
 
 
-def _module(name: str) -> Any:
-    return import_module(f"{__name__}.{_MODULES[name]}")
-
-
-def layout(content: Content, source: Source) -> dict[str, Any]:
+def layout(content: Content, source: Source) -> AnyLayout:
     """By the content alone: a name's extension is often wrong."""
-    how: dict[str, Any] = {"archive": content.archive} if content.archive else {}
-    start = content.open().read(4)
-    if binary := {b"PAR1": "parquet", b"PK\x03\x04": "xlsx"}.get(start):
-        return {"format": binary} | how | _module(binary).layout(content, source)
-    stated = source.reading.encoding
-    how["encoding"] = content.confirm(stated) if stated else content.encoding()
-    stream = content.text(how["encoding"])
-    while (head := stream.read(_HEAD_CHARS)).isspace():
-        pass
-    if head[:200].count("\0") > len(head[:200]) / 4 and head.strip("\0"):
-        raise Refusal(f"it is no text. {UNMARKED_UTF16} Else: {SEND_INSTEAD}")
+    start = content.open().read(16)
+    if start.startswith(b"PAR1"):
+        return parquet.layout(content, source)
+    if start.startswith(b"PK\x03\x04"):
+        return xlsx.layout(content, source)
+    for magic, what in _UNREAD.items():
+        if start.startswith(magic):
+            raise Refusal(f"it is {what}. {SEND_INSTEAD}")
+    encoding = content.encoding(source.settings.encoding)
+    head = content.head(encoding)
     if head.lstrip().startswith(("<?xml", "<gesmes:")):
-        return how | _module("xml").layout(content, source)
-    return how | (json_text if json_text.is_json(head, source) else delimited).layout(
-        content, how["encoding"], source
-    )
-
-
-def scan(content: Content, how: dict[str, Any], source: Source) -> Iterator[Rows]:
-    return _module(how["format"]).scan(content, how, source)
+        return ecb_xml.layout(content, source)
+    if json_layout.is_json(head, source):
+        return json_layout.layout(content, encoding, source)
+    return delimited.layout(content, encoding, source)

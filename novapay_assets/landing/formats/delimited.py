@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,7 @@ import pyarrow.csv
 from novapay_assets.lake.tables.schema import TEXT
 from novapay_assets.landing import source as limits
 from novapay_assets.landing.content import Content, Lines
+from novapay_assets.landing.formats.layout import Layout
 from novapay_assets.landing.formats.table import HEAD_ROWS, Table, is_header, names_of, no_header, width_of
 from novapay_assets.landing.rows import (
     BATCH_CELLS,
@@ -109,47 +110,6 @@ def _record(lines: Lines, at: int, table: Table, separator: str, rows: Gatherer)
     return len(span)
 
 
-def _candidates(lines: Lines, stated: str | None) -> Iterator[tuple[int, int, str, list[str]]]:
-    """Each way to read each of the first lines as a header: its index, lines taken, separator and cells."""
-    filled = (at for at, line in enumerate(lines.held) if line.strip(SPACES))
-    for at in list(islice(filled, HEAD_ROWS)):
-        line = lines.held[at]
-        present = sorted((each for each in SEPARATORS if each in line), key=line.count, reverse=True)
-        for separator in stated or present or ",":
-            span = [line] if _split(line, separator) else _spanned(lines, at, separator, limits.MAX_FIELDS)
-            if span and (cells := _split("\n".join(span), separator)):
-                yield at, len(span), separator, cells
-
-
-def layout(content: Content, encoding: str, source: Source) -> dict[str, Any]:
-    lines = Lines(content.text(encoding))
-    while not any(line.strip(SPACES + ",;") for line in lines.held):
-        lines.drop(len(lines.held))
-        if not lines.more():
-            return {"format": "csv", "columns": []}
-    stated = re.match(r'"?sep=([\t!#-/:-@\[-`{-~])', lines.held[0], re.IGNORECASE)
-    tried = []
-    for at, taken, separator, cells in _candidates(lines, stated and stated[1]):
-        line = lines.number + at
-        # A title such as "Customer ID: all" is no header of a table that has no colons.
-        if is_header(cells, source) and (separator != ":" or len(cells) > 2):
-            below = (_split(text, separator) or () for text in lines.held[at + taken : at + HEAD_ROWS])
-            table = Table(names_of(cells), width_of(cells, below), source)
-            table.check(line, (_split(text, separator) or () for text in lines.held[:at]))
-            where = {"header_line": line, "first_line": line + taken}
-            return {
-                "format": "csv",
-                "separator": separator,
-                **where,
-                "columns": table.names,
-                "cells": table.width,
-            }
-        tried.append((line, [lines.held[at]] if separator == ":" else cells))
-    if not tried:
-        raise Refusal("line 1: the header has a quote that is not closed. Close it.")
-    raise no_header(tried, source)
-
-
 def _well_formed(texts: pa.Array, table: Table, separator: str) -> np.ndarray:
     """The lines that are, by themselves, one record of the right width."""
     s = rf"\x{ord(separator):02x}"
@@ -190,8 +150,8 @@ def _few(block: list[str], first: int, table: Table, separator: str) -> Rows | N
     regular = len(records) == len(block) and set(map(len, records)) == {len(table.names)} == {table.width}
     if not regular or table.unnamed or not table.all_plain(block):
         return None
-    columns = dict(zip(table.names, map(list, zip(*records, strict=True)), strict=True))
-    return Rows(range(first, first + len(block)), list(block), [None] * len(block), columns)
+    columns = dict(zip(table.names, zip(*records, strict=True), strict=True))
+    return Rows.of(range(first, first + len(block)), block, columns)
 
 
 def _block(lines: Lines, block: list[str], table: Table, separator: str) -> tuple[Rows, int]:
@@ -214,24 +174,79 @@ def _block(lines: Lines, block: list[str], table: Table, separator: str) -> tupl
     return rows, max(end, len(block))
 
 
-def scan(content: Content, how: dict[str, Any], source: Source) -> Iterator[Rows]:
-    if not how["columns"]:
-        return
-    table, separator = Table(how["columns"], how["cells"], source), how["separator"]
-    lines = Lines(content.text(how["encoding"]))
-    while lines.number < how["first_line"] and (lines.held or lines.more()):
-        lines.drop(min(how["first_line"] - lines.number, len(lines.held)))
-    while block := lines.block(min(BATCH_ROWS, BATCH_CELLS // table.width)):
-        rows, taken = _block(lines, block, table, separator)
-        yield rows
-        lines.drop(taken)
+class Csv(Layout, frozen=True):
+    format: Literal["csv"] = "csv"
+    encoding: str
+    separator: str = ","
+    header_line: int = 1
+    # The line below the header, which may take several.
+    first_line: int = 2
+    # A record's cells: more than the columns, where rows end with a separator.
+    width: int = 0
+
+    @property
+    def point_is_decimal(self) -> bool:
+        return self.separator == ","
+
+    @property
+    def cells_may_shift(self) -> bool:
+        return True
+
+    def scan(self, content: Content, source: Source) -> Iterator[Rows]:
+        if not self.columns:
+            return
+        table, lines = Table(self.columns, self.width, source), Lines(content.text(self.encoding))
+        while lines.number < self.first_line and (above := lines.block(self.first_line - lines.number)):
+            lines.drop(len(above))
+        while block := lines.block(min(BATCH_ROWS, BATCH_CELLS // self.width)):
+            rows, taken = _block(lines, block, table, self.separator)
+            yield rows
+            lines.drop(taken)
+
+    def raw(self, rows: Rows, masked: pa.Array) -> pa.Array:
+        return self._as_lines(rows, masked, self.separator)
+
+    def describe(self) -> list[str]:
+        table = [f"separated by {self.separator!r}", f"header on line {self.header_line}"]
+        return [self.format, self.encoding, *(table if self.columns else ())]
 
 
-def render(columns: list[pa.Array], separator: str) -> pa.Array:
-    """The rows as lines again."""
+def _candidates(lines: Lines, stated: str | None) -> Iterator[tuple[int, int, str, list[str]]]:
+    """Each way to read each of the first lines as a header: its index, lines taken, separator and cells."""
+    filled = (at for at, line in enumerate(lines.held) if line.strip(SPACES))
+    for at in list(islice(filled, HEAD_ROWS)):
+        line = lines.held[at]
+        present = sorted((each for each in SEPARATORS if each in line), key=line.count, reverse=True)
+        for separator in stated or present or ",":
+            span = [line] if _split(line, separator) else _spanned(lines, at, separator, limits.MAX_FIELDS)
+            if span and (cells := _split("\n".join(span), separator)):
+                yield at, len(span), separator, cells
 
-    def quoted(cells: pa.Array) -> pa.Array:
-        wrapped = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
-        return pc.if_else(matches(cells, rf'["\n\x{ord(separator):02x}]'), wrapped, cells)
 
-    return pc.binary_join_element_wise(*map(quoted, columns), separator, null_handling="replace")
+def layout(content: Content, encoding: str, source: Source) -> Csv:
+    lines = Lines(content.text(encoding))
+    while not any(line.strip(SPACES + ",;") for line in lines.held):
+        lines.drop(len(lines.held))
+        if not lines.more():
+            return Csv(encoding=encoding)
+    stated = re.match(r'"?sep=([\t!#-/:-@\[-`{-~])', lines.held[0], re.IGNORECASE)
+    tried = []
+    for at, taken, separator, cells in _candidates(lines, stated and stated[1]):
+        line = lines.number + at
+        # A title such as "Customer ID: all" is no header of a table that has no colons.
+        if is_header(cells, source) and (separator != ":" or len(cells) > 2):
+            below = (_split(text, separator) or () for text in lines.held[at + taken : at + HEAD_ROWS])
+            table = Table(names_of(cells), width_of(cells, below), source)
+            table.check(line, (_split(text, separator) or () for text in lines.held[:at]))
+            return Csv(
+                encoding=encoding,
+                separator=separator,
+                header_line=line,
+                first_line=line + taken,
+                columns=names_of(cells),
+                width=table.width,
+            )
+        tried.append((line, [lines.held[at]] if separator == ":" else cells))
+    if not tried:
+        raise Refusal("line 1: the header has a quote that is not closed. Close it.")
+    raise no_header(tried, source)

@@ -1,13 +1,14 @@
 """The ECB's reference rates in XML, as the wide table that its CSV files are."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 from xml.parsers import expat
 
 from novapay_assets.landing import source as limits
-from novapay_assets.landing.content import BLOCK, SEND_INSTEAD, Content
+from novapay_assets.landing.content import Content
+from novapay_assets.landing.formats.layout import Layout
 from novapay_assets.landing.rows import Gatherer, Rows
-from novapay_assets.landing.source import Refusal, Source
+from novapay_assets.landing.source import SEND_INSTEAD, Refusal, Source
 
 # The whole history is below 10 MiB, and holds some 7,000 days.
 _MOST_BYTES = 64 * limits.MIB
@@ -15,7 +16,7 @@ _MOST_BYTES = 64 * limits.MIB
 
 def _days(content: Content) -> list[tuple[int, dict[str, str]]]:
     days: list[tuple[int, dict[str, str]]] = []
-    parser, stream, size = expat.ParserCreate(), content.open(), 0
+    parser, size = expat.ParserCreate(), 0
 
     def element(_name: str, attributes: dict[str, str]) -> None:
         code = attributes.get("currency", "")
@@ -30,7 +31,7 @@ def _days(content: Content) -> list[tuple[int, dict[str, str]]]:
 
     parser.StartElementHandler, parser.StartDoctypeDeclHandler = element, doctype
     try:
-        while block := stream.read(BLOCK):
+        for block in content.blocks():
             if (size := size + len(block)) > _MOST_BYTES:
                 raise Refusal(f"it is XML above the limit of {_MOST_BYTES // limits.MIB} MiB. {SEND_INSTEAD}")
             parser.Parse(block)
@@ -40,17 +41,24 @@ def _days(content: Content) -> list[tuple[int, dict[str, str]]]:
     return days
 
 
-def layout(content: Content, source: Source) -> dict[str, Any]:
+class EcbXml(Layout, frozen=True):
+    format: Literal["xml"] = "xml"
+
+    @property
+    def point_is_decimal(self) -> bool:
+        return True
+
+    def scan(self, content: Content, source: Source) -> Iterator[Rows]:
+        rows = Gatherer()
+        for line, day in _days(content):
+            rows.add(line, "", dict.fromkeys(self.columns, "") | day)
+            if rows.full:
+                yield rows.take()
+        yield rows.take()
+
+
+def layout(content: Content, source: Source) -> EcbXml:
     names = {name: None for _, day in (_days(content) if source.kind == "fx" else ()) for name in day}
     if len(names) < 2:
         raise Refusal(f"it is XML, which is read only for the ECB's rates. {SEND_INSTEAD}")
-    return {"format": "xml", "columns": list(names)}
-
-
-def scan(content: Content, how: dict[str, Any], source: Source) -> Iterator[Rows]:
-    rows = Gatherer()
-    for line, day in _days(content):
-        rows.add(line, "", dict.fromkeys(how["columns"], "") | day)
-        if rows.full:
-            yield rows.take()
-    yield rows.take()
+    return EcbXml(columns=tuple(names))

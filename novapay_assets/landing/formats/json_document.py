@@ -3,15 +3,18 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
+from itertools import islice
+from typing import IO, Any, Literal, NamedTuple
 
 from novapay_assets.landing import source as limits
-from novapay_assets.landing.content import BLOCK
-from novapay_assets.landing.formats.json_record import DECODER
-from novapay_assets.landing.source import Refusal
+from novapay_assets.landing.content import BLOCK, Content
+from novapay_assets.landing.formats.json_record import DECODER, JsonLayout, Objects
+from novapay_assets.landing.rows import Rows
+from novapay_assets.landing.source import Refusal, Source
 
 _TOKEN = re.compile(r"[^\s\0\x1a\ufeff]")
 _WINDOWS = (2**11, 2**16, limits.MAX_RECORD_CHARS)
+_AT_ONCE = 128
 
 
 class Item(NamedTuple):
@@ -106,3 +109,32 @@ class Document:
                 raise self._broken()
             self.outer_values += 1
             yield from [self._item("")] if whole_objects and first == "{" else self._walk("", 1)
+
+
+class JsonDocument(JsonLayout, frozen=True):
+    format: Literal["json"] = "json"
+    # The dotted path of the list of records. Empty where they stand at the top.
+    records: str = ""
+
+    def _listed(self, document: Document) -> Iterator[tuple[int, str, Any]]:
+        lists = 0
+        for path, line, raw, value in document.items(whole_objects=not self.records):
+            if path in ("", self.records):
+                lists += not raw
+                if raw:
+                    yield line, raw, value
+        if self.records and lists < document.outer_values:
+            raise Refusal(
+                f'not each of its JSON documents has a list at "{self.records}". Send one kind in a file.'
+            )
+
+    def scan(self, content: Content, source: Source) -> Iterator[Rows]:
+        objects, items = Objects(source.trailer), self._listed(Document(content.text(self.encoding)))
+        while some := list(islice(items, _AT_ONCE)):
+            if not (rows := objects.alike(*zip(*some, strict=True))):
+                for item in some:
+                    objects.add(*item)
+            yield rows or objects.rows.take()
+
+    def describe(self) -> list[str]:
+        return [*super().describe(), *([f'records in "{self.records}"'] if self.records else ())]

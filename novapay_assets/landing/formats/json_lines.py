@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +13,17 @@ import pyarrow.json
 
 from novapay_assets.lake.tables.schema import TEXT
 from novapay_assets.landing.cards import mask_name
-from novapay_assets.landing.content import Lines
-from novapay_assets.landing.formats.json_record import DECODER, Number, Objects, decode_line
-from novapay_assets.landing.rows import BATCH_ROWS, FEW_ROWS, Rows, as_text, interleave, matches
+from novapay_assets.landing.content import Content, Lines
+from novapay_assets.landing.formats.json_record import (
+    DECODER,
+    USUAL_DEPTH,
+    JsonLayout,
+    Number,
+    Objects,
+    decode_line,
+)
+from novapay_assets.landing.rows import BATCH_ROWS, FEW_ROWS, Rows, as_text, flat, interleave, matches
+from novapay_assets.landing.source import Source
 
 # A key's Arrow type, or the shape of the object under it.
 Shape = dict[str, Any]
@@ -32,7 +40,7 @@ def _learn(shape: Shape, record: tuple[Any, ...], depth: int = 0) -> None:
     for key, value in record:
         if not re.fullmatch(r"[\w -]+", key) or mask_name(key) != key:
             continue
-        if isinstance(value, tuple) and depth < 4:
+        if isinstance(value, tuple) and depth < USUAL_DEPTH:
             if isinstance(inner := shape.setdefault(key, {}), dict):
                 _learn(inner, value, depth + 1)
         elif value is None:
@@ -74,8 +82,7 @@ def _parse(texts: pa.Array, numbers: np.ndarray, shape: Shape, uses: Counter[str
         pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
         pyarrow.json.ParseOptions(pa.schema(_type(shape)), unexpected_field_behavior="error"),
     )
-    while any(pa.types.is_struct(kind) for kind in parsed.schema.types):
-        parsed = parsed.flatten()
+    parsed = flat(parsed)
     parsed.validate(full=True)
     rows = Rows(numbers, texts, pa.nulls(len(texts), TEXT), {})
     for name, chunks in zip(parsed.column_names, parsed.columns, strict=True):
@@ -116,19 +123,22 @@ def _usual(block: list[str], first: int, trailer: str | None) -> tuple[Rows, lis
     return rows, np.flatnonzero(~places).tolist()
 
 
-def scan(lines: Lines, trailer: str | None) -> Iterator[Rows]:
-    objects = Objects(trailer)
-    while block := lines.block(BATCH_ROWS):
-        if len(block) >= FEW_ROWS and (usual := _usual(block, lines.number, trailer)):
-            for at in usual[1]:
-                objects.add_line(lines.number + at, block[at])
-            yield interleave(usual[0], objects.rows.take())
-        else:
-            for at in range(0, len(block), FEW_ROWS):
-                raws = block[at : at + FEW_ROWS]
-                numbers = range(lines.number + at, lines.number + at + len(raws))
-                if not (rows := objects.alike(numbers, raws, map(decode_line, raws))):
-                    for number, raw in zip(numbers, raws, strict=True):
-                        objects.add_line(number, raw)
-                yield rows or objects.rows.take()
-        lines.drop(len(block))
+class JsonLines(JsonLayout, frozen=True):
+    format: Literal["jsonl"] = "jsonl"
+
+    def scan(self, content: Content, source: Source) -> Iterator[Rows]:
+        lines, objects = Lines(content.text(self.encoding)), Objects(source.trailer)
+        while block := lines.block(BATCH_ROWS):
+            if len(block) >= FEW_ROWS and (usual := _usual(block, lines.number, source.trailer)):
+                for at in usual[1]:
+                    objects.add_line(lines.number + at, block[at])
+                yield interleave(usual[0], objects.rows.take())
+            else:
+                for at in range(0, len(block), FEW_ROWS):
+                    raws = block[at : at + FEW_ROWS]
+                    numbers = range(lines.number + at, lines.number + at + len(raws))
+                    if not (rows := objects.alike(numbers, raws, map(decode_line, raws))):
+                        for number, raw in zip(numbers, raws, strict=True):
+                            objects.add_line(number, raw)
+                    yield rows or objects.rows.take()
+            lines.drop(len(block))

@@ -6,9 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from novapay_assets.lake.tables.schema import TEXT
 from novapay_assets.landing import source as limits
 from novapay_assets.landing.amounts import DOUBTFUL
 from novapay_assets.landing.cards import mask_name
+from novapay_assets.landing.formats.layout import Layout
 from novapay_assets.landing.rows import SPACES, Gatherer, Rows, Trailer
 
 
@@ -25,7 +30,8 @@ def _constant(name: str) -> Number | None:
 DECODER = json.JSONDecoder(
     parse_float=Number, parse_int=Number, parse_constant=_constant, object_pairs_hook=tuple, strict=False
 )
-_DOUBTFUL = re.compile(f"-?{DOUBTFUL}")
+# Deeper objects are flattened one record at a time.
+USUAL_DEPTH = 4
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
@@ -61,26 +67,34 @@ def flatten(record: tuple[Any, ...], prefix: str = "", depth: int = 1) -> Iterat
             yield prefix + key, _text(value, depth)
 
 
-def _alike(records: Sequence[Any], rows: Rows, prefix: str = "", depth: int = 1) -> bool:
-    """Fills the columns if all the objects have the same keys in the same order, as most have."""
-    if depth > 4 or set(map(type, records)) != {tuple} or len(set(map(len, records))) != 1:
-        return False
+def _columns(records: Sequence[Any], prefix: str = "", depth: int = 1) -> Iterator[tuple[str, Sequence[Any]]]:
+    """Names and values, of objects that have the same keys in the same order. Else raises ValueError."""
+    if depth > USUAL_DEPTH or set(map(type, records)) != {tuple}:
+        raise ValueError
     for pairs in zip(*records, strict=True):
         keys, values = zip(*pairs, strict=True)
-        name, kinds = prefix + keys[0], set(map(type, values))
-        if keys.count(keys[0]) < len(keys) or name in rows.columns or mask_name(_whole(name)) != name:
-            return False
-        if tuple in kinds:
-            if not _alike(values, rows, f"{name}.", depth + 1):
-                return False
-            continue
-        texts = list(values) if kinds <= {str, Number} else [_text(value, depth) for value in values]
-        if not (joined := "".join(texts)).isascii() and _HALF_CHARACTER.search(joined):
-            return False
-        if Number in kinds and Number in map(type, filter(_DOUBTFUL.fullmatch, texts)):
-            rows.numbers.add(name)
-        rows.columns[name] = texts
-    return len(rows.columns) <= limits.MAX_FIELDS
+        if keys.count(keys[0]) < len(keys):
+            raise ValueError
+        if tuple in map(type, values):
+            yield from _columns(values, f"{prefix}{keys[0]}.", depth + 1)
+        else:
+            yield prefix + keys[0], values
+
+
+def _alike(lines: Sequence[int], raws: Sequence[str], records: Sequence[Any]) -> Rows | None:
+    columns: dict[str, Sequence[str]] = {}
+    numbers = set()
+    for name, values in _columns(records):
+        if name in columns or mask_name(_whole(name)) != name or len(columns) == limits.MAX_FIELDS:
+            return None
+        kinds = set(map(type, values))
+        columns[name] = values if kinds <= {str, Number} else [_text(value, USUAL_DEPTH) for value in values]
+        if Number in kinds and Number in map(type, filter(DOUBTFUL.fullmatch, columns[name])):
+            numbers.add(name)
+    # Half a character raises a ValueError here.
+    rows = Rows.of(lines, raws, columns)
+    rows.numbers = numbers
+    return rows
 
 
 def decode_line(raw: str) -> Any:
@@ -117,15 +131,14 @@ class Objects:
         else:
             self.rows.add(line, raw, fields)
             for name, text in pairs:
-                if type(text) is Number and _DOUBTFUL.fullmatch(text):
+                if type(text) is Number and DOUBTFUL.fullmatch(text):
                     self.rows.numbers.add(name)
 
     def alike(self, lines: Sequence[int], raws: Sequence[str], records: Iterable[Any]) -> Rows | None:
         """These records at once, if none needs a closer look."""
-        rows = Rows(lines, list(raws), [None] * len(raws), {})
-        with suppress(ValueError, RecursionError):
-            if (self.trailer is None or self.trailer not in "".join(raws)) and _alike(list(records), rows):
-                return rows
+        if self.trailer is None or self.trailer not in "".join(raws):
+            with suppress(ValueError, RecursionError):
+                return _alike(lines, raws, list(records))
         return None
 
     def add_line(self, line: int, raw: str) -> None:
@@ -140,7 +153,7 @@ class Objects:
                 self.add(line, raw, value)
 
 
-def rewrite(raw: str, fields: Mapping[str, str | None]) -> str:
+def _rewritten(raw: str, fields: Mapping[str, str | None]) -> str:
     """The record in its own shape, with these values in the place of those that differ."""
 
     def replaced(record: tuple[Any, ...], prefix: str) -> Iterator[tuple[str, Any]]:
@@ -152,3 +165,21 @@ def rewrite(raw: str, fields: Mapping[str, str | None]) -> str:
                 yield mask_name(key), value if text == _text(value, 0) else text
 
     return _whole(dump(tuple(replaced(decode_line(raw), ""))))
+
+
+class JsonLayout(Layout, frozen=True):
+    encoding: str
+
+    @property
+    def point_is_decimal(self) -> bool:
+        return True
+
+    def raw(self, rows: Rows, masked: pa.Array) -> pa.Array:
+        if not masked.true_count:
+            return rows.raw
+        records = pa.record_batch(rows.columns).filter(masked).to_pylist()
+        texts = map(_rewritten, rows.raw.filter(masked).to_pylist(), records)
+        return pc.replace_with_mask(rows.raw, masked, pa.array(texts, TEXT))
+
+    def describe(self) -> list[str]:
+        return [self.format, self.encoding]

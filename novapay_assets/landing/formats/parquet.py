@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +14,9 @@ from novapay_assets.landing import source as limits
 from novapay_assets.landing.columns import Unplaced
 from novapay_assets.landing.content import Content
 from novapay_assets.landing.formats.json_record import Number, dump
+from novapay_assets.landing.formats.layout import Layout
 from novapay_assets.landing.formats.table import is_header, names_of
-from novapay_assets.landing.rows import BATCH_CELLS, BATCH_ROWS, Rows, only
+from novapay_assets.landing.rows import BATCH_CELLS, BATCH_ROWS, Rows, flat, only
 from novapay_assets.landing.source import Refusal, Source
 
 _DAMAGE = (pa.ArrowException, OSError, ValueError, OverflowError)
@@ -24,37 +25,6 @@ _BATCH_BYTES = 32 * limits.MIB
 
 def _damaged() -> Refusal:
     return Refusal("the Parquet file is cut short or damaged. Have it delivered again.")
-
-
-def _flat(table: pa.Table) -> pa.Table:
-    while any(map(pa.types.is_struct, table.schema.types)):
-        table = table.flatten()
-    return table
-
-
-def layout(content: Content, source: Source) -> dict[str, Any]:
-    try:
-        file = pq.ParquetFile(pa.BufferReader(content.whole()))
-        about = file.metadata
-        if about.num_rows > limits.MAX_LINES:
-            raise limits.too_many()
-        if about.num_columns > limits.MAX_FIELDS:
-            raise limits.too_wide()
-        if any(
-            file.schema.column(at).max_definition_level > limits.MAX_NESTING
-            for at in range(about.num_columns)
-        ):
-            raise limits.too_deep(1)
-        groups = [about.row_group(at) for at in range(about.num_row_groups)]
-        values = sum(group.column(at).num_values for group in groups for at in range(about.num_columns))
-        if max(values, sum(group.total_byte_size for group in groups)) > limits.MAX_UNPACKED_BYTES:
-            raise limits.too_large()
-        names = _flat(file.schema_arrow.empty_table()).column_names
-    except _DAMAGE:
-        raise _damaged() from None
-    if not is_header(names, source):
-        raise Unplaced(names_of(names), source)
-    return {"columns": names_of(names)}
 
 
 def _jsonable(value: Any) -> Any:
@@ -120,7 +90,7 @@ def _tables(data: bytes) -> Iterator[pa.Table]:
     file = pq.ParquetFile(pa.BufferReader(data), read_dictionary=coded, page_checksum_verification=True)
     first, unpacked = 1, 0
     for batch in file.iter_batches(min(BATCH_ROWS, BATCH_CELLS // len(leaves)), use_threads=False):
-        table = _flat(pa.table(batch))
+        table = flat(pa.table(batch))
         sizes = np.sum([_sizes(cells.combine_chunks()) for cells in table.columns], axis=0)
         if sizes.max(initial=0) > limits.MAX_RECORD_CHARS:
             raise limits.too_long(first + int(sizes.argmax()))
@@ -131,17 +101,45 @@ def _tables(data: bytes) -> Iterator[pa.Table]:
         first += len(table)
 
 
-def scan(content: Content, how: dict[str, Any], source: Source) -> Iterator[Rows]:
-    first = 1
+class Parquet(Layout, frozen=True):
+    format: Literal["parquet"] = "parquet"
+
+    def scan(self, content: Content, source: Source) -> Iterator[Rows]:
+        first = 1
+        try:
+            for table in _tables(content.whole()):
+                nothing = pa.nulls(len(table), TEXT)
+                rows = Rows(np.arange(first, first + len(table)), nothing, nothing, {})
+                for name, chunks in zip(self.columns, table.columns, strict=False):
+                    rows.columns[name] = _texts(chunks.combine_chunks()).fill_null("")
+                    if pa.types.is_floating(chunks.type) or pa.types.is_decimal(chunks.type):
+                        rows.numbers.add(name)
+                yield rows
+                first += len(table)
+        except (*_DAMAGE, RecursionError):
+            raise _damaged() from None
+
+
+def layout(content: Content, source: Source) -> Parquet:
     try:
-        for table in _tables(content.whole()):
-            nothing = pa.nulls(len(table), TEXT)
-            rows = Rows(np.arange(first, first + len(table)), nothing, nothing, {})
-            for name, chunks in zip(how["columns"], table.columns, strict=False):
-                rows.columns[name] = _texts(chunks.combine_chunks()).fill_null("")
-                if pa.types.is_floating(chunks.type) or pa.types.is_decimal(chunks.type):
-                    rows.numbers.add(name)
-            yield rows
-            first += len(table)
-    except (*_DAMAGE, RecursionError):
+        file = pq.ParquetFile(pa.BufferReader(content.whole()))
+        about = file.metadata
+        if about.num_rows > limits.MAX_LINES:
+            raise limits.too_many()
+        if about.num_columns > limits.MAX_FIELDS:
+            raise limits.too_wide()
+        if any(
+            file.schema.column(at).max_definition_level > limits.MAX_NESTING
+            for at in range(about.num_columns)
+        ):
+            raise limits.too_deep(1)
+        groups = [about.row_group(at) for at in range(about.num_row_groups)]
+        values = sum(group.column(at).num_values for group in groups for at in range(about.num_columns))
+        if max(values, sum(group.total_byte_size for group in groups)) > limits.MAX_UNPACKED_BYTES:
+            raise limits.too_large()
+        names = flat(file.schema_arrow.empty_table()).column_names
+    except _DAMAGE:
         raise _damaged() from None
+    if not is_header(names, source):
+        raise Unplaced(names_of(names), source)
+    return Parquet(columns=names_of(names))

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from novapay_assets.landing import amounts
 from novapay_assets.landing import source as limits
 from novapay_assets.landing.cards import mask_name
-from novapay_assets.landing.columns import NUMBERS, TIMES, Unplaced, found, key, lacking, place
+from novapay_assets.landing.columns import NUMBERS, TIMES, UNNAMED, Unplaced, found, key, lacking, place
 from novapay_assets.landing.rows import SPACES, Gatherer, Trailer
 from novapay_assets.landing.source import Refusal, Source
 from novapay_assets.landing.times import Clock
@@ -21,7 +21,6 @@ HEAD_ROWS = 100
 _DATE_LIKE = re.compile(r"\d[-/.]\d\d?[-/.]\d|\d{8}|\d[- ][A-Za-z]{3,9}[- ]\d|[A-Za-z]{3} \d\d?, \d")
 _DIGIT = re.compile("[0-9]")
 _NO_VALUE = ("", "null", "none", "nan", "nat", "n/a", "\\n", "-")
-UNNAMED = "column #"
 
 
 @lru_cache(256)
@@ -41,9 +40,9 @@ def _names(cells: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(unique)
 
 
-def names_of(cells: Sequence[str]) -> list[str]:
+def names_of(cells: Sequence[str]) -> tuple[str, ...]:
     """A header's names, each once. Blank cells at its end are no columns."""
-    return list(_names(tuple(cells)))
+    return _names(tuple(cells))
 
 
 def is_header(cells: Sequence[str], source: Source) -> bool:
@@ -76,7 +75,7 @@ def width_of(header: Sequence[str], below: Iterable[Sequence[str]]) -> int:
 class Table:
     """Sorts the rows below a header."""
 
-    def __init__(self, names: list[str], width: int, source: Source) -> None:
+    def __init__(self, names: Sequence[str], width: int, source: Source) -> None:
         self.names, self.width, self.source = names, width, source
         self.placement = place(names, source)
         self.trailer = source.trailer
@@ -98,7 +97,7 @@ class Table:
             raise Refusal(f"line {line}: records stand above the header. Move the header to the top.")
 
     def _is_date(self, text: str) -> bool:
-        clock = Clock(ZoneInfo("UTC"), self.source.reading.date_format, None)
+        clock = Clock(ZoneInfo("UTC"), self.source.settings.date_format, None)
         return _DATE_LIKE.search(text) is not None or clock.written(text) is not None
 
     def _typed(self, cells: Sequence[str]) -> list[str | None]:
@@ -151,7 +150,7 @@ class Table:
         if not text.strip(SPACES) or self._repeats_header(line, cells, text):
             return
         if self.trailer is not None and cells[0].strip(SPACES) == self.trailer:
-            rows.trailers.append(Trailer(line, self.names, list(cells)))
+            rows.trailers.append(Trailer(line, list(self.names), list(cells)))
         elif len(cells) != self.width:
             rows.add_broken(line, raw, f"the row has {len(cells)} cells, and the header {self.width}")
         elif "".join(cells[len(self.names) :]).strip(SPACES):

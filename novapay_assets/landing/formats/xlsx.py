@@ -3,25 +3,26 @@
 import io
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, time
 from decimal import Decimal
 from itertools import chain, islice
-from typing import Any
+from typing import Any, Literal
 
+from pydantic import BaseModel
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from novapay_assets.landing import source as limits
 from novapay_assets.landing.amounts import DOUBTFUL
 from novapay_assets.landing.cards import mask_name
 from novapay_assets.landing.columns import REQUIRED, found, key, place
-from novapay_assets.landing.content import BLOCK, SEND_INSTEAD, Content, is_workbook
+from novapay_assets.landing.content import BLOCK, Content, is_workbook
+from novapay_assets.landing.formats.layout import Layout
 from novapay_assets.landing.formats.table import HEAD_ROWS, Table, is_header, names_of, no_header
 from novapay_assets.landing.rows import SPACES, Gatherer, Rows
-from novapay_assets.landing.source import Refusal, Source
+from novapay_assets.landing.source import SEND_INSTEAD, Refusal, Source
 
-_DOUBTFUL = re.compile(f"-?{DOUBTFUL}")
 # A cell that has content. Formatted empty ones cost nothing.
 _CELL = re.compile(
     rb"""<(?:\w+:)?c\s[^>]{0,200}?\br=["']([A-Za-z]{1,7})([0-9]{1,10})["'][^>]{0,200}(?<!/)>"""
@@ -89,16 +90,52 @@ def _rows(book: CalamineWorkbook, index: int) -> Iterator[tuple[int, list[Any]]]
             yield from enumerate(sheet.iter_rows(), start=1)
 
 
-def _sheet_layout(head: list[tuple[int, list[str]]], source: Source) -> dict[str, Any] | None:
+class Sheet(BaseModel, frozen=True):
+    name: str
+    index: int
+    header_line: int
+    columns: tuple[str, ...]
+
+
+class Workbook(Layout, frozen=True):
+    format: Literal["xlsx"] = "xlsx"
+    sheets: tuple[Sheet, ...]
+
+    @property
+    def cells_may_shift(self) -> bool:
+        return True
+
+    def scan(self, content: Content, source: Source) -> Iterator[Rows]:
+        book, rows = CalamineWorkbook.from_filelike(io.BytesIO(content.whole())), Gatherer()
+        for sheet in self.sheets:
+            table = None
+            for line, cells in islice(_rows(book, sheet.index), sheet.header_line, None):
+                table = table or Table(sheet.columns, len(cells), source)
+                texts = list(map(_text, cells))
+                if len(raw := "\t".join(texts)) > limits.MAX_RECORD_CHARS:
+                    raise limits.too_long(line)
+                table.add(rows, line, raw, texts)
+                for name, cell, text in zip(table.names, cells, texts, strict=False):
+                    if type(cell) is float and DOUBTFUL.fullmatch(text):
+                        rows.numbers.add(name)
+                if rows.full:
+                    yield rows.take()
+            yield rows.take()
+
+    def describe(self) -> list[str]:
+        return [self.format, *(f'sheet "{sheet.name}"' for sheet in self.sheets)]
+
+
+def _sheet(name: str, index: int, head: list[tuple[int, list[str]]], source: Source) -> Sheet | None:
+    """None if it has no header."""
     for at, (line, cells) in enumerate(head):
         if is_header(cells, source):
-            table = Table(names_of(cells), len(cells), source)
-            table.check(line, (cells for _, cells in head[:at]))
-            return {"header_line": line, "columns": table.names}
+            Table(names_of(cells), len(cells), source).check(line, (cells for _, cells in head[:at]))
+            return Sheet(name=mask_name(name), index=index, header_line=line, columns=names_of(cells))
     return None
 
 
-def _holds_records(head: list[tuple[int, list[str]]], names: list[str], source: Source) -> bool:
+def _holds_records(head: list[tuple[int, list[str]]], names: Sequence[str], source: Source) -> bool:
     """Notes and summaries are passed over. A sheet that carries on from another must not be."""
     table, nearly = Table(names, len(names), source), max(len(REQUIRED[source.kind]) - 1, 2)
     return any(
@@ -106,15 +143,15 @@ def _holds_records(head: list[tuple[int, list[str]]], names: list[str], source: 
     )
 
 
-def layout(content: Content, source: Source) -> dict[str, Any]:
+def layout(content: Content, source: Source) -> Workbook:
     data = content.whole()
     with _readable():
         if not is_workbook(data):
             raise Refusal(f"it is an archive in an archive. {SEND_INSTEAD}")
         _check_size(data)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-    wanted, passed_over = source.reading.records, {}
-    sheets: list[dict[str, Any]] = []
+    wanted, passed_over = source.settings.records, {}
+    sheets: list[Sheet] = []
     chosen = [
         (index, each.name)
         for index, each in enumerate(book.sheets_metadata)
@@ -125,35 +162,17 @@ def layout(content: Content, source: Source) -> dict[str, Any]:
     for index, name in named or visible:
         texts = ((line, list(map(_text, cells))) for line, cells in _rows(book, index))
         head = list(islice((row for row in texts if "".join(row[1]).strip(SPACES)), HEAD_ROWS))
-        if table := _sheet_layout(head, source):
-            sheets.append({"name": mask_name(name), "index": index} | table)
+        if sheet := _sheet(name, index, head, source):
+            sheets.append(sheet)
         else:
             passed_over[name] = head
     if not sheets and any(passed_over.values()):
         raise no_header(chain.from_iterable(passed_over.values()), source)
     for name, head in passed_over.items():
-        if sheets and _holds_records(head, sheets[0]["columns"], source):
+        if sheets and _holds_records(head, sheets[0].columns, source):
             raise Refusal(
                 f'sheet "{mask_name(name)}" seems to hold records, but its header is missing or incomplete. '
-                f'Mend it, or name the one sheet to read, as in records = "{sheets[0]["name"]}".'
+                f'Mend it, or name the one sheet to read, as in records = "{sheets[0].name}".'
             )
-    columns = list(dict.fromkeys(chain.from_iterable(sheet["columns"] for sheet in sheets)))
-    return {"sheets": sheets, "columns": columns}
-
-
-def scan(content: Content, how: dict[str, Any], source: Source) -> Iterator[Rows]:
-    book, rows = CalamineWorkbook.from_filelike(io.BytesIO(content.whole())), Gatherer()
-    for sheet in how["sheets"]:
-        table = None
-        for line, cells in islice(_rows(book, sheet["index"]), sheet["header_line"], None):
-            table = table or Table(sheet["columns"], len(cells), source)
-            texts = list(map(_text, cells))
-            if len(raw := "\t".join(texts)) > limits.MAX_RECORD_CHARS:
-                raise limits.too_long(line)
-            table.add(rows, line, raw, texts)
-            for name, cell, text in zip(table.names, cells, texts, strict=False):
-                if type(cell) is float and _DOUBTFUL.fullmatch(text):
-                    rows.numbers.add(name)
-            if rows.full:
-                yield rows.take()
-        yield rows.take()
+    columns = dict.fromkeys(name for sheet in sheets for name in sheet.columns)
+    return Workbook(sheets=tuple(sheets), columns=tuple(columns))

@@ -1,4 +1,4 @@
-"""JSON: one record a line, an array, or a document with a list of records somewhere in it."""
+"""Which JSON a text is: one record a line, an array, or a document with a list of records in it."""
 
 import re
 from collections.abc import Iterator
@@ -8,15 +8,14 @@ from typing import Any
 from novapay_assets.landing import source as limits
 from novapay_assets.landing.cards import mask_name
 from novapay_assets.landing.columns import REQUIRED, found, key, lacking, place
-from novapay_assets.landing.content import Content, Lines
-from novapay_assets.landing.formats import json_lines
-from novapay_assets.landing.formats.json_document import Document
-from novapay_assets.landing.formats.json_record import DECODER, Objects, flatten
+from novapay_assets.landing.content import Content
+from novapay_assets.landing.formats.json_document import Document, JsonDocument
+from novapay_assets.landing.formats.json_lines import JsonLines
+from novapay_assets.landing.formats.json_record import DECODER, flatten
 from novapay_assets.landing.formats.table import HEAD_ROWS, is_header
-from novapay_assets.landing.rows import SPACES, Rows
+from novapay_assets.landing.rows import SPACES
 from novapay_assets.landing.source import Refusal, Source
 
-_AT_ONCE = 128
 # An empty list, or one of unknown fields, is taken for the records only under such a name.
 _LIST_NAMES = ("data", "items", "records", "results", "rows", "value", "payments", "rates")
 
@@ -61,8 +60,8 @@ def _lists(record: tuple[Any, ...], path: str = "", depth: int = 0) -> Iterator[
 
 
 def _named_as_records(path: str, source: Source) -> bool:
-    if source.reading.records is not None:
-        return key(path) == key(source.reading.records)
+    if source.settings.records is not None:
+        return key(path) == key(source.settings.records)
     return key(path.rpartition(".")[2]) in (*_LIST_NAMES, source.kind)
 
 
@@ -72,7 +71,7 @@ def _is_envelope(record: tuple[Any, ...], alone: bool, source: Source) -> bool:
     for path, items in _lists(record):
         inner = _likeness(items[0], source) if items else 0
         if _named_as_records(path, source):
-            if source.reading.records is not None or not own or inner > own:
+            if source.settings.records is not None or not own or inner > own:
                 return True
         elif inner > own and (alone or inner == len(REQUIRED[source.kind])):
             return True
@@ -111,7 +110,7 @@ def _records_path(document: Document, source: Source) -> str:
             likeness[path] = max(known, _likeness(value, source) if isinstance(value, tuple) else -1)
         if len(likeness) > limits.MAX_FIELDS:
             raise limits.too_wide()
-    if (wanted := source.reading.records) is not None:
+    if (wanted := source.settings.records) is not None:
         paths = [path for path in likeness if key(path) == key(wanted)]
     else:
         objects = [path for path in likeness if likeness[path] >= 0]
@@ -126,50 +125,27 @@ def _records_path(document: Document, source: Source) -> str:
     return paths[0]
 
 
-def layout(content: Content, encoding: str, source: Source) -> dict[str, Any]:
+def layout(content: Content, encoding: str, source: Source) -> JsonLines | JsonDocument:
     head = content.text(encoding).read(limits.MAX_RECORD_CHARS).lstrip(SPACES)
+    by_line, at_top = JsonLines(encoding=encoding), JsonDocument(encoding=encoding)
     try:
         first, end = DECODER.raw_decode(head)
     except (ValueError, RecursionError):
         first, end = None, 0
     if not isinstance(first, tuple) and _has_record_lines(head, source):
-        return {"format": "jsonl"}
+        return by_line
     if head.startswith("[") and not _mostly_objects(_first_lines(head)[1:] if "]" in head[:200] else []):
-        return {"format": "json", "records": ""}
+        return at_top
     if isinstance(first, tuple):
         if not _is_envelope(first, not head[end:].strip(SPACES), source):
-            return {"format": "json", "records": ""} if "\n" in head[:end] else {"format": "jsonl"}
+            return at_top if "\n" in head[:end] else by_line
         # Above whole records, an object whose lists hold none is a faulty record, and no page.
         items = [items[0] for _, items in _lists(first) if items]
         faulty = items and not any(_is_whole(item, source) for item in items)
-        if faulty and source.reading.records is None and _has_record_lines(head, source):
-            return {"format": "jsonl"}
+        if faulty and source.settings.records is None and _has_record_lines(head, source):
+            return by_line
     else:
         lines = _first_lines(head)
         if not lines or (_mostly_objects(lines[1:]) and not lines[0].rstrip().endswith("[")):
-            return {"format": "jsonl"}
-    return {"format": "json", "records": _records_path(Document(content.text(encoding)), source)}
-
-
-def _listed(document: Document, wanted: str) -> Iterator[tuple[int, str, Any]]:
-    lists = 0
-    for path, line, raw, value in document.items(whole_objects=not wanted):
-        if path in ("", wanted):
-            lists += not raw
-            if raw:
-                yield line, raw, value
-    if wanted and lists < document.outer_values:
-        raise Refusal(f'not each of its JSON documents has a list at "{wanted}". Send one kind in a file.')
-
-
-def scan(content: Content, how: dict[str, Any], source: Source) -> Iterator[Rows]:
-    stream = content.text(how["encoding"])
-    if how["format"] == "jsonl":
-        yield from json_lines.scan(Lines(stream), source.trailer)
-        return
-    objects, items = Objects(source.trailer), _listed(Document(stream), how["records"])
-    while some := list(islice(items, _AT_ONCE)):
-        if not (rows := objects.alike(*zip(*some, strict=True))):
-            for item in some:
-                objects.add(*item)
-        yield rows or objects.rows.take()
+            return by_line
+    return JsonDocument(encoding=encoding, records=_records_path(Document(content.text(encoding)), source))

@@ -1,21 +1,41 @@
-"""What a column says of itself: its decimal mark, and whether day or month comes first."""
+"""What a file's values say of themselves: decimal marks, the order of day and month, and cards."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import BaseModel
 
 from novapay_assets.landing import amounts, cards, times
-from novapay_assets.landing.columns import NUMBERS, TIMES, Placement
-from novapay_assets.landing.rows import SPACES, Cells, Rows, as_list, matches, matching
+from novapay_assets.landing.columns import NUMBERS, QUOTES, TIMES, place
+from novapay_assets.landing.rows import FEW_ROWS, SPACES, Rows, matches, matching
 from novapay_assets.landing.source import Refusal, Source
 
-# The currencies of a wide table of rates share one mark.
-QUOTES = "*"
 _IDS_TRIED = 200
+
+
+class Conventions(BaseModel, frozen=True):
+    """How one file writes its values. Fields are named as the file names them."""
+
+    # Per field, where its values show it.
+    decimal: dict[str, str]
+    date_order: dict[str, str]
+    # The settings of the time, which a record that is read again still needs once they are removed.
+    decimal_setting: str | None = None
+    date_format_setting: str | None = None
+    # Fields in which a lone point is decimal, whatever the settings say.
+    typed_numbers: list[str]
+    has_cards: bool
+    # Fields whose card numbers are customer ids, and become tokens.
+    card_ids: list[str]
+    # Fields that hold a security code, though their name alone does not say so.
+    card_codes: list[str]
+
+    def describe(self) -> list[str]:
+        marks = [f'decimal mark "{mark}"' for mark in sorted(set(self.decimal.values()))]
+        return [*marks, *sorted(set(self.date_order.values())), *["card data masked"] * self.has_cards]
 
 
 @dataclass
@@ -24,16 +44,16 @@ class _Column:
     # For each doubtful form, the first line and value that have it.
     doubts: dict[str, tuple[int, str]] = field(default_factory=dict)
 
-    def doubt(self, form: str, text: str, cells: Cells, rows: Rows) -> None:
+    def doubt(self, form: str, text: str, cells: pa.Array, rows: Rows) -> None:
         if form not in self.doubts:
-            texts = as_list(cells)
+            texts = cells.to_pylist()
             starting = (at for at, cell in enumerate(texts) if cell and cell.startswith(text))
             # A date may have been looked at without its time of day.
             at = texts.index(text) if text in texts else next(starting)
             self.doubts[form] = int(rows.lines[at]), cards.mask_text(text.strip(SPACES))[:40]
 
 
-def _marks_shown(cells: Cells, column: _Column) -> None:
+def _marks_shown(cells: pa.Array, column: _Column) -> None:
     """Stops at the first value that shows each mark, so a clean column costs a few looks."""
     for mark, other in (".,", ",."):
         # The mark comes last and is not doubtful, or the other one comes twice.
@@ -41,22 +61,22 @@ def _marks_shown(cells: Cells, column: _Column) -> None:
         shows += rf"|[^0-9][0-9]{{3}}[{mark}]|[{other}][0-9]+[{other}]"
         if mark not in column.shown and any(
             (written := amounts.parse(text)) and written.mark == mark and not written.doubtful
-            for part in (as_list(cells[:8]), cells[8:])
+            for part in (cells[:8], cells[8:])
             for text in matching(part, shows)
         ):
             column.shown.add(mark)
 
 
-def _days(cells: Cells) -> Iterable[str]:
+def _days(cells: pa.Array) -> Iterable[str]:
     """Numeric dates without their times of day, of which there are far fewer."""
-    if isinstance(cells, pa.Array):
+    if len(cells) >= FEW_ROWS:
         numeric = cells.filter(matches(cells, times.NUMERIC))
-        cells = as_list(pc.replace_substring_regex(numeric, r"(?s)[ T]+[0-9]+:.*", "").unique())
+        cells = pc.replace_substring_regex(numeric, r"(?s)[ T]+[0-9]+:.*", "").unique()
     return matching(cells, times.NUMERIC)
 
 
 class Evidence:
-    """Gathered over a whole file, then turned into the `reading` that types it."""
+    """Gathered over a whole file, and then settled."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -67,23 +87,23 @@ class Evidence:
         self._customer_ids: defaultdict[str, Counter[bool]] = defaultdict(Counter)
         self._card_ids: set[str] = set()
 
-    def add(self, rows: Rows, placement: Placement) -> None:
-        reading = self.source.reading
+    def add(self, rows: Rows) -> None:
+        settings, placement = self.source.settings, place(rows.columns, self.source)
         self._typed |= {QUOTES if name in placement.quoted else name for name in rows.numbers}
-        if reading.decimal is None:
+        if settings.decimal is None:
             for ours in NUMBERS:
                 for name, cells in placement.cells(ours, rows.columns).items():
                     self._add_numbers(name, cells, rows)
             for name in placement.quoted:
                 self._add_numbers(QUOTES, rows.columns[name], rows)
-        if reading.date_format is None:
+        if settings.date_format is None:
             for ours in TIMES:
                 for name, cells in placement.cells(ours, rows.columns).items():
                     self._add_dates(name, cells, rows)
         for name in placement.of(["customer_id"]):
             self._add_customers(name, rows.columns[name])
 
-    def _add_numbers(self, name: str, cells: Cells, rows: Rows) -> None:
+    def _add_numbers(self, name: str, cells: pa.Array, rows: Rows) -> None:
         column = self._numbers.setdefault(name, _Column())
         _marks_shown(cells, column)
         for text in matching(cells, amounts.MAYBE_DOUBTFUL):
@@ -92,7 +112,7 @@ class Evidence:
                 if written and written.doubtful and written.mark:
                     column.doubt(written.mark, text, cells, rows)
 
-    def _add_dates(self, name: str, cells: Cells, rows: Rows) -> None:
+    def _add_dates(self, name: str, cells: pa.Array, rows: Rows) -> None:
         column = self._dates.setdefault(name, _Column())
         for text in _days(cells):
             orders = times.orders_of(text) or set()
@@ -103,7 +123,7 @@ class Evidence:
             else:
                 column.shown |= orders
 
-    def _add_customers(self, name: str, cells: Cells) -> None:
+    def _add_customers(self, name: str, cells: pa.Array) -> None:
         if cards.secret_in(name) == "number":
             self._card_ids.add(name)
             return
@@ -112,10 +132,10 @@ class Evidence:
             if counts[False] and counts.total() >= _IDS_TRIED:
                 return
             counts.update(
-                map(cards.is_card, filter(None, (cell and cell.strip(SPACES) for cell in as_list(part))))
+                map(cards.is_card, filter(None, (cell and cell.strip(SPACES) for cell in part.to_pylist())))
             )
 
-    def _token_fields(self) -> list[str]:
+    def _fields_of_card_ids(self) -> list[str]:
         # A few mistyped numbers must not leave all the others in the clear.
         mostly = {name for name, ids in self._customer_ids.items() if ids[True] > 4 * ids[False]}
         return sorted(self._card_ids | mostly)
@@ -146,8 +166,9 @@ class Evidence:
             )
         return min(column.shown) if len(column.shown) == 1 else None
 
-    def settled(self, point_is_decimal: bool) -> dict[str, Any]:
-        reading, refusals = self.source.reading, []
+    def settle(self, names: Collection[str], point_is_decimal: bool) -> Conventions:
+        """Or refuses the file, with all that is to be set."""
+        refusals = []
         marks: dict[str, str | None] = {}
         orders: dict[str, str | None] = {}
         try:
@@ -160,21 +181,23 @@ class Evidence:
             orders = {name: self._order(column) for name, column in self._dates.items()}
         except Refusal as refusal:
             refusals.append(refusal)
-        tokens = self._token_fields()
-        if tokens and not self.source.card_key:
+        card_ids = self._fields_of_card_ids()
+        if card_ids and not self.source.card_key:
             refusals.append(
                 Refusal(
-                    f'the customer ids in "{tokens[0]}" are card numbers, which are stored only as tokens. '
+                    f'the customer ids in "{card_ids[0]}" are card numbers, which are stored only as tokens. '
                     "Set NOVAPAY_CARD_KEY to a long secret, and keep it."
                 )
             )
         if refusals:
             raise Refusal(" Also, ".join(map(str, refusals)))
-        settled = {
-            "decimal": {name: mark for name, mark in marks.items() if mark},
-            "typed_numbers": sorted(self._typed),
-            "date_order": {name: order for name, order in orders.items() if order},
-            "tokens": tokens,
-            "set": reading.model_dump(include={"decimal", "date_format"}, exclude_none=True),
-        }
-        return {name: value for name, value in settled.items() if value}
+        return Conventions(
+            decimal={name: mark for name, mark in marks.items() if mark},
+            date_order={name: order for name, order in orders.items() if order},
+            decimal_setting=self.source.settings.decimal,
+            date_format_setting=self.source.settings.date_format,
+            typed_numbers=sorted(self._typed),
+            has_cards=bool(card_ids) or any(map(cards.secret_in, names)),
+            card_ids=card_ids,
+            card_codes=cards.codes_beside_numbers(names),
+        )

@@ -1,0 +1,130 @@
+"""The card promise: no card's number or security code gets past this module."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial, reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from novapay_assets.lake.tables.schema import TEXT
+from novapay_assets.landing import cards
+from novapay_assets.landing.columns import IDS, NUMBERS, TIMES, Placement, place
+from novapay_assets.landing.conventions import Conventions
+from novapay_assets.landing.rows import Rows, each_distinct, matches, only
+from novapay_assets.landing.source import Source
+from novapay_assets.landing.values import Values
+from novapay_assets.payments.currencies import exponents
+
+# An id may look like a card. But a sentence in an id, amount or date column is none of these.
+_SENTENCE = r"\d\d\d[ -]\d\d\d\d[ -]\d\d\d\d.*\pL|\pL [\d -]{13,}"
+_SHAPES = {"number": r"[0-9*xX•]{4}.*[0-9]{4}", "code": rf"{cards.BARE_CODE}|^\s*[*xX•]+\s*$"}
+
+
+def _where(cells: pa.Array, suspect: pa.Array, hide: Callable[[str], str]) -> pa.Array:
+    if not suspect.true_count:
+        return cells
+    return pc.coalesce(each_distinct(only(cells, suspect), hide, TEXT), cells)
+
+
+def _any(flags: Iterable[pa.Array], count: int) -> pa.Array:
+    return reduce(pc.or_, flags, pa.repeat(False, count))
+
+
+def _last_four(cells: pa.Array) -> pa.Array:
+    trimmed = pc.utf8_rtrim_whitespace(cells)
+    starred = pc.replace_substring_regex(trimmed, r"\p{Nd}", "*")
+    ends = pc.utf8_slice_codeunits(starred, 0, -4), pc.utf8_slice_codeunits(trimmed, -4)
+    # A cell with more than one number may end with the security code, and keeps no digit.
+    alone = matches(trimmed, r"^[^0-9]*(?:[0-9]{0,15}|(?:[0-9][^0-9]*){0,12})[0-9]{4}$")
+    return pc.if_else(alone, pc.binary_join_element_wise(*ends, ""), starred)
+
+
+def _secrets(names: Iterable[str], placement: Placement, conventions: Conventions) -> dict[str, cards.Secret]:
+    """The card columns, each with what it holds."""
+    codes = set(conventions.card_codes) - set(placement.of(IDS))
+    measures = {*placement.of((*NUMBERS, *TIMES)), *placement.quoted}
+    return {
+        name: secret
+        for name in names
+        if name not in measures and (secret := "code" if name in codes else cards.secret_in(name))
+    }
+
+
+def mask(sent: Rows, source: Source, conventions: Conventions) -> Rows:
+    """With the cells masked, and the text of the broken rows. `Layout.raw` mends that of the others."""
+    placement = place(sent.columns, source)
+    secrets = _secrets(sent.columns, placement, conventions)
+    kept = {*placement.of((*NUMBERS, *TIMES, *IDS)), *placement.quoted}
+
+    def safe(name: str, cells: pa.Array) -> pa.Array:
+        if name in conventions.card_ids:
+            numbers = cells.is_valid() if name in secrets else matches(cells, cards.MAYBE_CARD)
+            return _where(cells, numbers, partial(cards.token, key=source.card_key or ""))
+        if secrets.get(name) == "code":
+            return pc.if_else(matches(cells, r"\S"), "***", cells)
+        if name in secrets:
+            return _last_four(cells)
+        if name in kept:
+            return _where(cells, matches(cells, _SENTENCE), cards.mask_text)
+        return _where(cells, matches(cells, cards.MAYBE_IN_CELL), partial(cards.mask_cell, name))
+
+    broken = partial(cards.mask_broken, has_card_columns=conventions.has_cards)
+    columns = {name: safe(name, cells) for name, cells in sent.columns.items()}
+    return replace(sent, columns=columns, raw=_where(sent.raw, sent.faults.is_valid(), broken))
+
+
+def mask_shifted(sent: Rows, rows: Rows, values: Values, parsed: pa.Array, cells_may_shift: bool) -> Rows:
+    """The masked `rows`, masked further where they have a problem.
+
+    A row whose cells have slipped sideways may still have the right width, and a card in any column. Only
+    what could be a card's is masked, so that a row which merely waits for a setting can be read again.
+    """
+    either, placement = partial(_any, count=len(rows)), values.placement
+    secrets = _secrets(sent.columns, placement, values.conventions)
+    codes = [name for name in secrets if secrets[name] == "code"]
+    no_money = pa.repeat(False, len(rows))
+    if values.source.kind == "transactions":
+        known = pc.is_in(parsed.field("currency"), pa.array(list(exponents()), TEXT))
+        no_money = pc.or_(parsed.field("amount").is_null(), pc.invert(known))
+    long_codes = (matches(sent.columns[name], "[0-9]{13}") for name in codes)
+    troubled = either([values.problems.is_valid(), no_money, *long_codes])
+    if not troubled.true_count:
+        return rows
+
+    fits = {name: matches(sent.columns[name], _SHAPES[secret]) for name, secret in secrets.items()}
+    misfit = either(pc.and_not(matches(sent.columns[name], r"\S"), fits[name]) for name in secrets)
+    # A number in its own column shows that the cells around it are in theirs.
+    in_place = pc.and_not(either(fits[name] for name in secrets if name not in codes), misfit)
+    doubtful = pc.and_not(troubled, in_place)
+    # An id or an amount may well have three digits, and is given up only on a further sign of a shift.
+    slipped = pc.and_(doubtful, pc.or_(misfit, no_money))
+    essential = placement.of((*IDS, *NUMBERS, "currency"))
+
+    def safe(name: str, cells: pa.Array) -> pa.Array:
+        hidden = _where(cells, troubled if name in placement.of(NUMBERS) else doubtful, cards.mask_text)
+        if not (codes and cells_may_shift):
+            return hidden
+        where = slipped if name in essential else doubtful
+        return pc.if_else(pc.and_(where, matches(cells, cards.BARE_CODE)), "***", hidden)
+
+    return replace(rows, columns={name: safe(name, cells) for name, cells in rows.columns.items()})
+
+
+def masked(sent: Rows, rows: Rows) -> pa.Array:
+    """The rows in which masking changed a cell, or a field's name."""
+    changes = (
+        cells.is_valid() if "*" in name else pc.not_equal(cells, sent.columns[name]).fill_null(False)
+        for name, cells in rows.columns.items()
+        if "*" in name or cells is not sent.columns[name]
+    )
+    return _any(changes, len(rows))
+
+
+def without_masked_ids(stored: Mapping[str, pa.Array], source: Source) -> dict[str, pa.Array]:
+    """A card column that a later setting makes the customer id has only four digits left: nobody's id."""
+    masked_ids = filter(cards.secret_in, place(stored, source).of(["customer_id"]))
+    return {**stored} | {
+        name: each_distinct(stored[name], lambda text: text if cards.is_token(text) else "", TEXT)
+        for name in masked_ids
+    }
