@@ -4,12 +4,14 @@ import codecs
 import gzip
 import io
 import logging
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, Literal, Self, cast
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from novapay_assets.landing import source as limits
 from novapay_assets.landing.source import MIB, SEND_INSTEAD, Refusal
@@ -20,9 +22,9 @@ BLOCK = 4 * MIB
 _HEAD_CHARS = 2**16
 _UNMARKED_UTF16 = 'If it is UTF-16 with no byte-order mark, set encoding = "utf-16-le" or "utf-16-be".'
 # UTF-8 that nobody writes as Windows-1252: Ã©, â€™, a byte-order mark, an emoji, a word of another script.
-_SURELY_UTF8 = re.compile(
-    rb"(?<![\x80-\xff])(?:[\xc2-\xc5][\x80-\xbf]|\xe2[\x80-\x84][\x80-\xbf]|\xef\xbb\xbf|\xf0\x9f"
-    rb"|[\xc6-\xef][\x80-\xbf]{1,2}[\xc2-\xef][\x80-\xbf])"
+_SURELY_UTF8 = (
+    r"(?:^|[\x00-\x7f])(?:[\xc2-\xc5][\x80-\xbf]|\xe2[\x80-\x84][\x80-\xbf]|\xef\xbb\xbf|\xf0\x9f"
+    r"|[\xc6-\xef][\x80-\xbf]{1,2}[\xc2-\xef][\x80-\xbf])"
 )
 
 # It warns of bytes that are no text, which the refusal says better.
@@ -121,7 +123,7 @@ class Content:
         if found.startswith("utf-"):
             return found
         # A few stray bytes must not garble every accent of a file that is otherwise UTF-8.
-        if any(map(_SURELY_UTF8.search, self.blocks())):
+        if any(pc.match_substring_regex(pa.scalar(block), _SURELY_UTF8).as_py() for block in self.blocks()):
             return "utf-8"
         if found == "windows-1252":
             return found

@@ -1,6 +1,6 @@
 """The card promise: no card's number or security code gets past this module."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 
@@ -11,20 +11,30 @@ from novapay_assets.lake.tables.schema import TEXT
 from novapay_assets.landing import cards
 from novapay_assets.landing.columns import IDS, NUMBERS, TIMES, Placement, place
 from novapay_assets.landing.conventions import Conventions
-from novapay_assets.landing.rows import Rows, each_distinct, matches, only
+from novapay_assets.landing.rows import Rows, each_distinct, matches
 from novapay_assets.landing.source import Source
 from novapay_assets.landing.values import Values
 from novapay_assets.payments.currencies import exponents
 
 # An id may look like a card. But a sentence in an id, amount or date column is none of these.
-_SENTENCE = r"\d\d\d[ -]\d\d\d\d[ -]\d\d\d\d.*\pL|\pL [\d -]{13,}"
+# The first sieve spares most columns the second, whose letters take a millisecond to compile.
+_SENTENCE = r"[\d -]{13}", r"\d\d\d[ -]\d\d\d\d[ -]\d\d\d\d.*\pL|\pL [\d -]{13,}"
 _SHAPES = {"number": r"[0-9*xX•]{4}.*[0-9]{4}", "code": rf"{cards.BARE_CODE}|^\s*[*xX•]+\s*$"}
 
 
 def _where(cells: pa.Array, suspect: pa.Array, hide: Callable[[str], str]) -> pa.Array:
     if not suspect.true_count:
         return cells
-    return pc.coalesce(each_distinct(only(cells, suspect), hide, TEXT), cells)
+    return pc.replace_with_mask(cells, suspect, each_distinct(cells.filter(suspect), hide, TEXT))
+
+
+def _sifted(cells: pa.Array, sieves: Sequence[str], hide: Callable[[str], str]) -> pa.Array:
+    """Hides what passes every sieve. Each distinct value is tried once: most columns have few."""
+    suspects = cells.unique()
+    for sieve in sieves:
+        if not len(suspects := suspects.filter(matches(suspects, sieve))):
+            return cells
+    return _where(cells, pc.is_in(cells, suspects), hide)
 
 
 def _any(flags: Iterable[pa.Array], count: int) -> pa.Array:
@@ -66,8 +76,8 @@ def mask(sent: Rows, source: Source, conventions: Conventions) -> Rows:
         if name in secrets:
             return _last_four(cells)
         if name in kept:
-            return _where(cells, matches(cells, _SENTENCE), cards.mask_text)
-        return _where(cells, matches(cells, cards.MAYBE_IN_CELL), partial(cards.mask_cell, name))
+            return _sifted(cells, _SENTENCE, cards.mask_text)
+        return _sifted(cells, [cards.MAYBE_IN_CELL], partial(cards.mask_cell, name))
 
     broken = partial(cards.mask_broken, has_card_columns=conventions.has_cards)
     columns = {name: safe(name, cells) for name, cells in sent.columns.items()}

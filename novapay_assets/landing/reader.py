@@ -127,7 +127,7 @@ def _records(sent: Rows, source: Source, reading: Reading) -> list[pa.Array]:
         children = [only(child, whole) for child in parsed.flatten()]
         parsed = pa.StructArray.from_arrays(children, fields=list(parsed.type))
     raw = layout.raw(rows, masking.masked(sent, rows))
-    fields = only(as_map(rows.columns, len(rows)), whole)
+    fields = as_map(rows.columns, len(rows), null=pc.invert(whole))
     return [rows.lines, raw, fields, pc.coalesce(rows.faults, values.problems), parsed]
 
 

@@ -184,9 +184,13 @@ def row_major(stated: Sequence[pa.Array], count: int) -> tuple[pa.Array, np.ndar
     return pa.array(offsets, pa.int32()), column, column * count + row
 
 
-def as_map(columns: Mapping[str, pa.Array], count: int, blank_is_null: bool = False) -> pa.MapArray:
-    """Each row's non-null cells, by name."""
+def as_map(
+    columns: Mapping[str, pa.Array], count: int, blank_is_null: bool = False, null: pa.Array | None = None
+) -> pa.MapArray:
+    """Each row's non-null cells, by name. The rows in `null`, which have none, get no map."""
     offsets, column, cell = row_major([cells.is_valid() for cells in columns.values()], count)
     values = pa.concat_arrays([*columns.values(), pa.array([], TEXT)]).take(cell)
     keys = pa.array(list(columns), TEXT).take(column)
-    return pa.MapArray.from_arrays(offsets, keys, tidy(values) if blank_is_null else values, TEXT_MAP)
+    return pa.MapArray.from_arrays(
+        offsets, keys, tidy(values) if blank_is_null else values, TEXT_MAP, mask=null
+    )
