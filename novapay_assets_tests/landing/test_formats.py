@@ -293,6 +293,7 @@ def test_a_sheets_numbers_are_never_doubtful_but_its_long_ids_are():
         pytest.param(as_parquet(SENT)[:-9], "cut short", id="cut parquet"),
         pytest.param(json.dumps(SENT, indent=1)[:-9], "line 14: the JSON is cut short", id="cut array"),
         pytest.param('{"data": [\n' + JSONL.replace("}\n", "},\n", 1), "cut short", id="cut document"),
+        pytest.param("// export\n" + json.dumps(SENT, indent=1), "line 1: the JSON", id="a comment in JSON"),
         pytest.param(as_zip({"a.csv": CSV, "b.csv": CSV}), "holds 2 files", id="two files in a zip"),
         pytest.param(b"%PDF-1.7\n\xe2\xe3", "PDF", id="pdf"),
         pytest.param(CSV.encode("utf-16-le"), "encoding", id="UTF-16 with no mark"),

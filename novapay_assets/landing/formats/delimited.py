@@ -175,6 +175,8 @@ def _block(lines: Lines, block: list[str], table: Table, separator: str) -> tupl
 
 
 class Csv(Layout, frozen=True):
+    cells_may_shift = True
+
     format: Literal["csv"] = "csv"
     encoding: str
     separator: str = ","
@@ -187,10 +189,6 @@ class Csv(Layout, frozen=True):
     @property
     def point_is_decimal(self) -> bool:
         return self.separator == ","
-
-    @property
-    def cells_may_shift(self) -> bool:
-        return True
 
     def scan(self, content: Content, source: Source) -> Iterator[Rows]:
         if not self.columns:

@@ -16,6 +16,8 @@ from novapay_assets.landing.formats.table import HEAD_ROWS, is_header
 from novapay_assets.landing.rows import SPACES
 from novapay_assets.landing.source import Refusal, Source
 
+# Below a comment too, so that the refusal is about JSON and not about a table's header.
+_START = re.compile(r'[\s\ufeff]*+(?:(?://|/\*|#|```).*\n\s*+)*+(\{\s*+("|\}|$)|\[\s*+([\[{\]]|$))')
 # An empty list, or one of unknown fields, is taken for the records only under such a name.
 _LIST_NAMES = ("data", "items", "records", "results", "rows", "value", "payments", "rates")
 
@@ -97,7 +99,7 @@ def _has_record_lines(head: str, source: Source) -> bool:
 
 
 def is_json(head: str, source: Source) -> bool:
-    if re.match(r'[\s\ufeff]*(\{\s*+("|\}|$)|\[\s*+([\[{\]]|$))', head):
+    if _START.match(head):
         return True
     return "\n{" in head and (_mostly_objects(_first_lines(head)) or _has_record_lines(head, source))
 

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from typing import ClassVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,6 +17,9 @@ from novapay_assets.landing.source import Source
 class Layout(BaseModel, frozen=True):
     """Where a file's records are. Each format adds what it needs to find them again."""
 
+    # Whether a stray or a missing cell moves the others to another column.
+    cells_may_shift: ClassVar[bool] = False
+
     format: str
     # The header's names. JSON has none: each record names its own fields.
     columns: tuple[str, ...] = ()
@@ -23,11 +27,6 @@ class Layout(BaseModel, frozen=True):
     @property
     def point_is_decimal(self) -> bool:
         """Whether the format itself says that the text 1.234 is not a thousand and more."""
-        return False
-
-    @property
-    def cells_may_shift(self) -> bool:
-        """Whether a stray or a missing cell moves the others to another column."""
         return False
 
     @abstractmethod

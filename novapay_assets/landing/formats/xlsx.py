@@ -98,12 +98,10 @@ class Sheet(BaseModel, frozen=True):
 
 
 class Workbook(Layout, frozen=True):
+    cells_may_shift = True
+
     format: Literal["xlsx"] = "xlsx"
     sheets: tuple[Sheet, ...]
-
-    @property
-    def cells_may_shift(self) -> bool:
-        return True
 
     def scan(self, content: Content, source: Source) -> Iterator[Rows]:
         book, rows = CalamineWorkbook.from_filelike(io.BytesIO(content.whole())), Gatherer()
