@@ -220,6 +220,13 @@ def test_json_keeps_each_value_as_written(padding):
     }
 
 
+@pytest.mark.parametrize("times", [1, 150], ids=["few rows", "many rows"])
+def test_a_json_null_is_blank_and_an_absent_key_is_not(times):
+    sent = [PAYMENT | {"channel": "pos"}, PAYMENT | {"channel": None}, PAYMENT] * times
+    text = "\n".join(map(json.dumps, sent))
+    assert column("channel", text, defaults={"channel": "web"}) == ["pos", None, "web"] * times
+
+
 @pytest.mark.parametrize("first", ['{"transaction_id":"cut","amou', 'unt":5}', "[1]", "// exported today"])
 def test_json_lines_may_start_with_a_broken_one(first):
     assert column("transaction_id", f"{first}\n{JSONL}") == [None, "007", "t2"]

@@ -93,7 +93,9 @@ def _parse(texts: pa.Array, numbers: np.ndarray, shape: Shape, uses: Counter[str
             cells = pc.extract_regex(texts, rf'"{key}" *: *(?P<text>[-+.0-9eE]+)').flatten()[0]
         cells = cells.cast(TEXT)
         if cells.null_count and uses[key] == 1:
-            cells = pc.if_else(matches(texts, f'"{key}" *: *null'), "", cells)
+            # To Arrow, a stated null and an absent key are the same.
+            stated = matches(texts.filter(cells.is_null()), f'"{key}" *: *null')
+            cells = pc.replace_with_mask(cells, cells.is_null(), pc.if_else(stated, "", None))
         if cells.null_count < len(cells):
             rows.columns[name] = cells
     return rows
