@@ -1,4 +1,4 @@
-"""CSV and its kin. Arrow reads the well-formed lines, and Python's csv the others, one at a time."""
+"""CSV and its kin. Arrow reads the well-formed lines of a long file, and Python's csv the others."""
 
 import csv
 import re
@@ -142,7 +142,7 @@ def _parse(texts: pa.Array, numbers: np.ndarray, table: Table, separator: str) -
 
 
 def _few(block: list[str], first: int, table: Table, separator: str) -> Rows | None:
-    """A few lines at once, if each is one record of the right width."""
+    """A few lines at once, if each is a whole record. One by one, small files take a third longer."""
     try:
         records = list(csv.reader(block, delimiter=separator, skipinitialspace=True, strict=True))
     except csv.Error:
