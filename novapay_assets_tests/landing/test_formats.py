@@ -123,9 +123,12 @@ def test_a_line_is_where_the_record_starts():
 def test_how_a_file_was_read_is_kept():
     text = "Export\ntransaction_id;montant;devise;date_transaction;Kanal\nt1;1,5;EUR;14/03/2025;é\n"
     found = survey(gzip.compress(text.encode("cp1252")), source())
-    how = {"format": "csv", "archive": "gzip", "encoding": "windows-1252", "separator": ";", "header_line": 2}
-    how |= {"decimal": {"montant": ","}, "date_order": {"date_transaction": "day first"}}
-    assert json.loads(found.reading).items() >= how.items()
+    reading = json.loads(found.reading)
+    layout = {"format": "csv", "encoding": "windows-1252", "separator": ";", "header_line": 2}
+    conventions = {"decimal": {"montant": ","}, "date_order": {"date_transaction": "day first"}}
+    assert reading["archive"] == "gzip"
+    assert reading["layout"].items() >= layout.items()
+    assert reading["conventions"].items() >= conventions.items()
     assert found.unplaced == ["Kanal"]
 
 
@@ -217,6 +220,13 @@ def test_json_keeps_each_value_as_written(padding):
     }
 
 
+@pytest.mark.parametrize("times", [1, 150], ids=["few rows", "many rows"])
+def test_a_json_null_is_blank_and_an_absent_key_is_not(times):
+    sent = [PAYMENT | {"channel": "pos"}, PAYMENT | {"channel": None}, PAYMENT] * times
+    text = "\n".join(map(json.dumps, sent))
+    assert column("channel", text, defaults={"channel": "web"}) == ["pos", None, "web"] * times
+
+
 @pytest.mark.parametrize("first", ['{"transaction_id":"cut","amou', 'unt":5}', "[1]", "// exported today"])
 def test_json_lines_may_start_with_a_broken_one(first):
     assert column("transaction_id", f"{first}\n{JSONL}") == [None, "007", "t2"]
@@ -290,6 +300,7 @@ def test_a_sheets_numbers_are_never_doubtful_but_its_long_ids_are():
         pytest.param(as_parquet(SENT)[:-9], "cut short", id="cut parquet"),
         pytest.param(json.dumps(SENT, indent=1)[:-9], "line 14: the JSON is cut short", id="cut array"),
         pytest.param('{"data": [\n' + JSONL.replace("}\n", "},\n", 1), "cut short", id="cut document"),
+        pytest.param("// export\n" + json.dumps(SENT, indent=1), "line 1: the JSON", id="a comment in JSON"),
         pytest.param(as_zip({"a.csv": CSV, "b.csv": CSV}), "holds 2 files", id="two files in a zip"),
         pytest.param(b"%PDF-1.7\n\xe2\xe3", "PDF", id="pdf"),
         pytest.param(CSV.encode("utf-16-le"), "encoding", id="UTF-16 with no mark"),
@@ -374,6 +385,12 @@ def test_the_other_encoding_may_come_far_down(encodings):
     data = (f"{HEADER}\n{ROW}é\n" + f"{ROW}\n" * 40_000).encode(encodings[0])
     raw = table(data + f"{ROW}é\n".encode(encodings[1]))["raw"]
     assert raw[0].as_py() == raw[-1].as_py() == f"{ROW}é"
+
+
+def test_an_encoding_that_is_neither_is_not_taken_for_utf_8_with_stray_bytes():
+    data = f"{HEADER}\n{ROW}とても、安い\n".encode("shift-jis")
+    assert "Set encoding" in refusal(data)
+    assert column("merchant_name", data, encoding="shift-jis") == ["Shopとても、安い"]
 
 
 def test_windows_1252_may_look_like_utf_8_by_chance():
