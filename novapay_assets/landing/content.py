@@ -13,8 +13,9 @@ from typing import IO, Literal, Self, cast
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from novapay_assets.landing import source as limits
-from novapay_assets.landing.source import MIB, SEND_INSTEAD, Refusal
+from novapay_assets.landing import limits
+from novapay_assets.landing.limits import MIB
+from novapay_assets.landing.source import SEND_INSTEAD, Refusal
 
 Archive = Literal["gzip", "zip"]
 

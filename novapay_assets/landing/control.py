@@ -10,8 +10,9 @@ from novapay_assets.landing import amounts, cards
 from novapay_assets.landing.columns import key
 from novapay_assets.landing.content import Content
 from novapay_assets.landing.formats.json_record import DECODER, flatten
+from novapay_assets.landing.limits import MAX_RECORD_CHARS
 from novapay_assets.landing.rows import SPACES, Trailer
-from novapay_assets.landing.source import MAX_RECORD_CHARS, Refusal
+from novapay_assets.landing.source import Refusal
 from novapay_assets.landing.values import Values
 from novapay_assets.settings import Control
 

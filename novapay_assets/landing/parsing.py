@@ -17,9 +17,9 @@ from novapay_assets.lake.handover import hand_over
 from novapay_assets.lake.storage import Entry, Folder
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import BRONZE
-from novapay_assets.landing import reader, voids
+from novapay_assets.landing import limits, reader, voids
 from novapay_assets.landing.ledger import Found, card_key, partner_of, place_of
-from novapay_assets.landing.source import MAX_RECORD_CHARS
+from novapay_assets.landing.source import Refusal, Source
 from novapay_assets.settings import KINDS, Settings
 
 # The step stamps the rest.
@@ -35,10 +35,10 @@ class Accepted:
     first_position: int
 
 
-def source_of(path: str, settings: Settings, key: str | None) -> reader.Source:
+def source_of(path: str, settings: Settings, key: str | None) -> Source:
     kind, feed = place_of(path)
     assert kind
-    return reader.Source(kind, settings.reading(kind, feed), settings.timezone, key)
+    return Source(kind, settings.reading(kind, feed), settings.timezone, key)
 
 
 def _spread(
@@ -59,10 +59,10 @@ def _spread(
     return lake.spark.range(0, tasks, 1, tasks).mapInArrow(run, schema)
 
 
-def _surveyed(file: Found, data: bytes, source: reader.Source, manifest: bytes | None = None) -> Found:
+def _surveyed(file: Found, data: bytes, source: Source, manifest: bytes | None = None) -> Found:
     try:
         found = reader.survey(data, source, manifest)
-    except reader.Refusal as refusal:
+    except Refusal as refusal:
         return replace(file, refusal=str(refusal))
     decisions = reader.read([(data, source, found.reading)]) if source.kind == "decisions" else ()
     return replace(
@@ -75,19 +75,19 @@ def _surveyed(file: Found, data: bytes, source: reader.Source, manifest: bytes |
     )
 
 
-def _with_partner(landing: Folder, file: Found, data: bytes, source: reader.Source, partner: str) -> Found:
+def _with_partner(landing: Folder, file: Found, data: bytes, source: Source, partner: str) -> Found:
     """A manifest adds no record: its figures are checked when its data file is read."""
     is_manifest = len(partner) < len(file.entry.key)
     try:
         beside = landing.stat(partner)
         file = replace(file, partner_stamp=beside.stamp if beside else "")
         if is_manifest and beside:
-            return replace(file, reading='{"format": "manifest"}')
+            return replace(file, reading='{"layout": {"format": "manifest"}}')
         if is_manifest:
             return replace(
                 file, refusal="it is the manifest of a file that has not arrived. Ask for that file."
             )
-        if beside and (beside.fault or beside.size > MAX_RECORD_CHARS):
+        if beside and (beside.fault or beside.size > limits.MAX_RECORD_CHARS):
             return replace(file, refusal=f"its manifest cannot be read: {beside.fault or 'it is too large'}")
         manifest = landing.read(partner) if beside else None
     except OSError as error:
@@ -99,9 +99,8 @@ def _survey(landing: Folder, entry: Entry, settings: Settings, key: str | None) 
     """None if the file is no longer what was listed."""
     if entry.fault:
         return Found(entry, refusal=entry.fault)
-    if entry.size > reader.MAX_FILE_BYTES:
-        limit = f"the limit of {reader.MAX_FILE_BYTES:,}"
-        return Found(entry, refusal=f"it has {entry.size:,} bytes, above {limit}. Split it.")
+    if entry.size > limits.MAX_FILE_BYTES:
+        return Found(entry, refusal=str(limits.oversized()))
     try:
         data = landing.read_listed(entry)
     except FileNotFoundError:
@@ -137,7 +136,7 @@ def _records(
 
     taken: list[int] = []
 
-    def contents() -> Iterator[tuple[bytes, reader.Source, str]]:
+    def contents() -> Iterator[tuple[bytes, Source, str]]:
         for index, file in enumerate(files):
             try:
                 data = landing.read_listed(file.entry)

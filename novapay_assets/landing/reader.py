@@ -14,14 +14,13 @@ from pydantic import BaseModel
 
 from novapay_assets.lake.tables.bronze import FIELDS, PARSED, PROBLEM
 from novapay_assets.lake.tables.schema import COUNT, LINE, RAW, TEXT
-from novapay_assets.landing import control, formats, masking
-from novapay_assets.landing import source as limits
+from novapay_assets.landing import control, formats, limits, masking
 from novapay_assets.landing.columns import UNNAMED, Unplaced, found, place
 from novapay_assets.landing.content import Archive, Content
 from novapay_assets.landing.conventions import Conventions, Evidence
 from novapay_assets.landing.records import BUILDERS
 from novapay_assets.landing.rows import BATCH_CELLS, BATCH_ROWS, Rows, as_map, concat, only
-from novapay_assets.landing.source import MAX_FILE_BYTES, Refusal, Source
+from novapay_assets.landing.source import Refusal, Source
 from novapay_assets.landing.values import Values
 from novapay_assets.settings import Kind
 
@@ -95,7 +94,7 @@ def _survey(data: bytes, source: Source, manifest: bytes | None) -> Survey:
 
 def survey(data: bytes, source: Source, manifest: bytes | None = None) -> Survey:
     """Reads the whole file once, to settle all that typing it depends on."""
-    if len(data) > MAX_FILE_BYTES:
+    if len(data) > limits.MAX_FILE_BYTES:
         raise limits.oversized()
     try:
         return _survey(data, source, manifest)

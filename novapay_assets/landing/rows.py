@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from novapay_assets.lake.tables.schema import TEXT, TEXT_MAP
-from novapay_assets.landing import source as limits
+from novapay_assets.landing import limits
 
 BATCH_ROWS = 32_768
 BATCH_CELLS = 2_000_000

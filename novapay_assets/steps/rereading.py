@@ -11,6 +11,7 @@ from novapay_assets.lake import tables
 from novapay_assets.lake.frames import spark_schema
 from novapay_assets.lake.tables.bronze import TRANSACTION
 from novapay_assets.landing import reader
+from novapay_assets.landing.source import Source
 from novapay_assets.payments import routing
 from novapay_assets.settings import Reading, Settings
 from novapay_assets.steps.known import Known
@@ -42,7 +43,7 @@ def reread_under_new_settings(known: Known, held: DataFrame) -> DataFrame:
                 rows = batch.filter(
                     (pc.field("feed") == group["feed"]) & (pc.field("reading") == group["reading"])
                 )
-                source = reader.Source("transactions", new.feed(group["feed"]), new.timezone, None)
+                source = Source("transactions", new.feed(group["feed"]), new.timezone, None)
                 values = reader.reread(rows["fields"], source, group["reading"])
                 yield pa.record_batch([rows["position"], *values], schema=_REREAD)
 

@@ -18,7 +18,8 @@ from novapay_assets.lake.tables.schema import TIME
 from novapay_assets.landing import reader, suggestions
 from novapay_assets.landing.columns import Unplaced, lacking, place
 from novapay_assets.landing.ledger import card_key, place_of
-from novapay_assets.landing.source import MAX_FILE_BYTES, Refusal, Source, oversized
+from novapay_assets.landing.limits import MAX_FILE_BYTES, oversized
+from novapay_assets.landing.source import Refusal, Source
 from novapay_assets.payments import routing
 from novapay_assets.settings import COLUMNS, Home, Kind
 from novapay_assets.steps.desk import Desk

@@ -11,8 +11,7 @@ import zipfile
 import pyarrow as pa
 import pytest
 
-from novapay_assets.landing import reader
-from novapay_assets.landing import source as limits
+from novapay_assets.landing import limits, reader
 from novapay_assets_tests.landing.files import (
     HEADER,
     PAYMENT,

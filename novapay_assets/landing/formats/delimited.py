@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from novapay_assets.lake.tables.schema import TEXT
-from novapay_assets.landing import source as limits
+from novapay_assets.landing import limits
 from novapay_assets.landing.content import Content, Lines
 from novapay_assets.landing.formats.layout import Layout
 from novapay_assets.landing.formats.table import HEAD_ROWS, Table, is_header, names_of, no_header, width_of

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, Literal
 from xml.parsers import expat
 
-from novapay_assets.landing import source as limits
+from novapay_assets.landing import limits
 from novapay_assets.landing.content import Content
 from novapay_assets.landing.formats.layout import Layout
 from novapay_assets.landing.rows import Gatherer, Rows

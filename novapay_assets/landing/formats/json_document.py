@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import IO, Any, Literal, NamedTuple
 
-from novapay_assets.landing import source as limits
+from novapay_assets.landing import limits
 from novapay_assets.landing.content import BLOCK, Content
 from novapay_assets.landing.formats.json_record import DECODER, JsonLayout, Objects
 from novapay_assets.landing.rows import Rows

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from novapay_assets.landing import source as limits
+from novapay_assets.landing import limits
 from novapay_assets.landing.cards import mask_name
 from novapay_assets.landing.columns import REQUIRED, found, key, lacking, place
 from novapay_assets.landing.content import Content

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from novapay_assets.lake.tables.schema import TEXT
-from novapay_assets.landing import source as limits
+from novapay_assets.landing import limits
 from novapay_assets.landing.amounts import DOUBTFUL
 from novapay_assets.landing.cards import mask_name
 from novapay_assets.landing.formats.layout import Layout

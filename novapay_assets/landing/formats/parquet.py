@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from novapay_assets.lake.tables.schema import TEXT
-from novapay_assets.landing import source as limits
+from novapay_assets.landing import limits
 from novapay_assets.landing.columns import Unplaced
 from novapay_assets.landing.content import Content
 from novapay_assets.landing.formats.json_record import Number, dump

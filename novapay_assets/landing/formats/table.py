@@ -6,8 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
-from novapay_assets.landing import amounts
-from novapay_assets.landing import source as limits
+from novapay_assets.landing import amounts, limits
 from novapay_assets.landing.cards import mask_name
 from novapay_assets.landing.columns import NUMBERS, TIMES, UNNAMED, Unplaced, found, key, lacking, place
 from novapay_assets.landing.rows import SPACES, Gatherer, Trailer

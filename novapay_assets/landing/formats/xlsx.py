@@ -13,7 +13,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from novapay_assets.landing import source as limits
+from novapay_assets.landing import limits
 from novapay_assets.landing.amounts import DOUBTFUL
 from novapay_assets.landing.cards import mask_name
 from novapay_assets.landing.columns import REQUIRED, found, key, place

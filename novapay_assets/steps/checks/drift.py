@@ -12,7 +12,7 @@ from novapay_assets.lake import tables
 from novapay_assets.lake.frames import Row, collect
 from novapay_assets.lake.store import of_batches
 from novapay_assets.landing.columns import key, place
-from novapay_assets.landing.reader import Source
+from novapay_assets.landing.source import Source
 from novapay_assets.payments import rules
 from novapay_assets.steps.checks.check import NAMED, Check, Finding, Scene
 from novapay_assets.words import counted
