@@ -11,7 +11,7 @@ import zipfile
 import pyarrow as pa
 import pytest
 
-from novapay_assets.landing import limits, reader
+from novapay_assets.landing import limits
 from novapay_assets_tests.landing.files import (
     HEADER,
     PAYMENT,
@@ -119,7 +119,7 @@ def test_an_extreme_file_is_settled_within_the_caps(outcomes, name):
 
 
 def test_a_file_past_the_size_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(reader, "MAX_FILE_BYTES", 10)
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 10)
     assert "larger than the limit" in refusal(HEADER)
 
 
