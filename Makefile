@@ -20,6 +20,8 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	@command -v java >/dev/null || { echo "The tests run Apache Spark too: install Java 17 or later."; exit 1; }
+	@{ command -v chromium || command -v chromium-browser || command -v google-chrome; } >/dev/null \
+		|| { echo "The tests drive a browser: install Chromium."; exit 1; }
 	@for script in $(wildcard .ci/install-*); do $$script || exit 1; done
 	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
 	NOVAPAY_ENGINE=spark $(BIN)/pytest --quiet novapay_assets_tests/payments
