@@ -1,4 +1,4 @@
-"""The doctor."""
+"""`novapay doctor`."""
 
 import sys
 
@@ -24,6 +24,3 @@ def doctor(start: bool) -> None:
         say("\n".join(finding_lines(name, finding)))
         has_failed |= not finding.passed and finding.severity == "error"
     sys.exit(1 if has_failed else 0)
-
-
-COMMANDS = (doctor,)

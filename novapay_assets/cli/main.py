@@ -9,7 +9,20 @@ import sys
 import click
 
 from novapay_assets import __version__
-from novapay_assets.cli import basics, books, cloud, doctor, feed, report, risk, simulate
+from novapay_assets.cli import (
+    books,
+    deploy,
+    dev,
+    doctor,
+    feed,
+    init,
+    report,
+    risk,
+    run,
+    simulate,
+    sql,
+    status,
+)
 from novapay_assets.cli.options import home_option
 from novapay_assets.cli.output import tell
 
@@ -27,14 +40,11 @@ def novapay() -> None:
 
 
 for _command in (
-    *basics.COMMANDS,
+    *(init.init, simulate.simulate, feed.feed, run.run, dev.dev),
+    *(status.status, sql.sql, report.report),
     *books.COMMANDS,
     *risk.COMMANDS,
-    *cloud.COMMANDS,
-    *doctor.COMMANDS,
-    feed.feed,
-    report.report,
-    simulate.simulate,
+    *(doctor.doctor, deploy.deploy),
 ):
     novapay.add_command(_command)
 

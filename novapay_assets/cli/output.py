@@ -1,6 +1,7 @@
 """Printing. A provider's text stays text: no terminal obeys a code in it, no spreadsheet runs it."""
 
 import csv
+import itertools
 import json
 import math
 import re
@@ -8,11 +9,17 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
+from novapay_assets.errors import UsageError
+from novapay_assets.tools.decimals import trimmed
+
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from novapay_assets.settings import Home
     from novapay_assets.steps.checks.check import Finding
 
@@ -38,9 +45,21 @@ def tell(text: str) -> None:
     click.echo(inert(text), err=True)
 
 
+def remark(text: str, style: str) -> None:
+    """Words beside a result. They stay out of what a program reads."""
+    (say if style == "table" else tell)(text)
+
+
 def say_if_simulated(home: "Home", style: str = "table") -> None:
     if home.simulation_file.exists():
-        (say if style == "table" else tell)("This home holds simulated data.")
+        remark("This home holds simulated data.", style)
+
+
+def write_file(file: Path, text: str, encoding: str = "utf-8") -> None:
+    try:
+        file.write_text(text, encoding)
+    except OSError as error:
+        raise UsageError(f"{file} cannot be written: {error.strerror}.") from None
 
 
 def _plain(value: Any) -> Any:
@@ -89,8 +108,7 @@ def cell(value: Any) -> str:
         case None:
             return ""
         case Decimal() if value.as_tuple().exponent != 0:
-            whole, _, fraction = format(value, "f").partition(".")
-            return f"{whole}.{fraction.rstrip('0'):0<2}"
+            return trimmed(value)
         case list() if all(isinstance(each, str) for each in value):
             return cell(", ".join(value))
         case str():
@@ -125,6 +143,23 @@ def print_rows(rows: Rows, style: str = "table", columns: Sequence[str] = (), in
         sys.stdout.write("\n]\n")
     elif columns:
         _print_table(rows, columns, indent)
+
+
+def print_section(title: str, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Nothing, if there is no row."""
+    if rows:
+        say(f"\n{title}")
+        print_rows(rows, indent="  ")
+
+
+def print_arrow(table: "pa.Table", style: str) -> None:
+    # A JSON object holds a name once.
+    names: list[str] = []
+    for name in table.column_names:
+        numbered = (f"{name}_{n}" for n in itertools.count(2))
+        names.append(next(each for each in itertools.chain([name], numbered) if each not in names))
+    parts = table.rename_columns(names).to_batches(10_000)
+    print_rows((row for part in parts for row in part.to_pylist(maps_as_pydicts="lossy")), style, names)
 
 
 def finding_lines(name: str, finding: "Finding") -> list[str]:

@@ -2,14 +2,15 @@
 
 import shlex
 from contextlib import suppress
-from datetime import datetime
-from functools import partial
+from datetime import date
 
 import click
 from click.core import ParameterSource
 
-from novapay_assets.cli.options import home_option
+from novapay_assets.cli.options import day_option, home_option
+from novapay_assets.cli.output import say, tell
 from novapay_assets.errors import UsageError
+from novapay_assets.words import counted
 
 
 @click.command()
@@ -28,15 +29,10 @@ from novapay_assets.errors import UsageError
     show_default=True,
     help="With --per-day, chooses the customers and merchants. Keep both to carry on with the same ones.",
 )
-@click.option(
-    "--end",
-    type=click.DateTime(["%Y-%m-%d"]),
-    metavar="YYYY-MM-DD",
-    help="The last day.  [default: yesterday]",
-)
+@day_option("--end", help="The last day.  [default: yesterday]")
 @click.option("--live", is_flag=True, help="Write a small file every few seconds instead, until Ctrl-C.")
 @home_option
-def simulate(days: int, per_day: int, seed: int, end: datetime | None, live: bool) -> None:
+def simulate(days: int, per_day: int, seed: int, end: date | None, live: bool) -> None:
     """Write invented traffic into landing, with faults and fraud.
 
     Two feeds of payments and refunds come with their rates, merchants, customers and labels.
@@ -53,19 +49,17 @@ def simulate(days: int, per_day: int, seed: int, end: datetime | None, live: boo
 
     home = Home.create()
     at_home = f"--home {shlex.quote(str(home.path))}"
-    progress = partial(click.echo, err=True)
     if live:
         traffic = simulator.Live(home, per_day=per_day, seed=seed)
         with suppress(KeyboardInterrupt):
-            progress(f"Simulating until Ctrl-C. To see it scored, in another terminal: novapay dev {at_home}")
-            traffic.run(progress)
-        click.echo(f"Simulated {traffic.transactions:,} transactions, live, in {home.landing}.")
+            tell(f"Simulating until Ctrl-C. To see it scored, in another terminal: novapay dev {at_home}")
+            traffic.run(tell)
+        say(f"Simulated {counted(traffic.transactions, 'transaction')}, live, in {home.landing}.")
     else:
-        last = end.date() if end else None
-        made = simulator.simulate(home, days=days, per_day=per_day, seed=seed, end=last, progress=progress)
-        click.echo(
+        made = simulator.simulate(home, days=days, per_day=per_day, seed=seed, end=end, progress=tell)
+        say(
             f"Simulated {made.transactions:,} transactions from {made.first_day} to {made.last_day}: "
-            f"{made.faults:,} faulty, {made.frauds:,} fraudulent, {made.labels:,} labels.\n"
+            f"{made.faults:,} faulty, {made.frauds:,} fraudulent, {counted(made.labels, 'label')}.\n"
             f"New files in {home.landing}: {made.files:,}."
         )
-    click.echo(f"All of it is simulated data, the rates too.\nNext: novapay run {at_home}")
+    say(f"All of it is simulated data, the rates too.\nNext: novapay run {at_home}")

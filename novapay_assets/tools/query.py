@@ -10,33 +10,22 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from sqlglot import exp
 
-from novapay_assets.delivery.warehouse import Warehouse
 from novapay_assets.errors import UsageError
 from novapay_assets.lake import tables
-from novapay_assets.lake.frames import conform
 from novapay_assets.settings import Home
-from novapay_assets.steps import publication
 from novapay_assets.steps.known import Known
 from novapay_assets.steps.marts import MARTS
-from novapay_assets.steps.marts.definition import Definition
+from novapay_assets.tools.marts import derived_mart, published_mart
 
 
-def mart(home: Home, known: Known, definition: Definition, *, published: bool) -> DataFrame:
-    """A mart as published, or as it follows from `known`."""
-    if published and not home.settings.bigquery.project:
-        return Warehouse(home.warehouse, known.lake).read(definition.mart)
-    if published:
-        known = Known(known.journal, min(known.batch, known.journal.cursor(publication.NAME)))
-    return conform(definition.rows(known, 0), definition.mart)
-
-
-def views(home: Home, known: Known, *, published: bool) -> dict[str, Callable[[], DataFrame]]:
+def _views(home: Home, known: Known, published: bool) -> dict[str, Callable[[], DataFrame]]:
+    mart = partial(published_mart, home) if published else derived_mart
     return {
         **{table.name: partial(known.facts, table) for table in tables.TABLES},
         "quarantine": known.quarantine,
         "customer_scd2": known.customer_scd2,
         "merchants": known.merchants,
-        **{each.mart.name: partial(mart, home, known, each, published=published) for each in MARTS},
+        **{each.mart.name: partial(mart, known, each) for each in MARTS},
     }
 
 
@@ -61,7 +50,8 @@ def _reads_own_name(cte: exp.CTE) -> bool:
 
 
 def run_query(home: Home, known: Known, query: str, *, published: bool = True) -> pa.Table:
-    available = views(home, known, published=published)
+    """The marts are those published, or else as they follow from `known`."""
+    available = _views(home, known, published)
     names = _tables_read_by(query)
     for name in sorted(names - set(available)):
         close = difflib.get_close_matches(name, available, n=1) or available

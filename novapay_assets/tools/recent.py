@@ -1,6 +1,9 @@
 """The latest alerts and latencies, as the status and the report show them."""
 
+from datetime import timedelta
+
 import numpy as np
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.lake import tables
@@ -9,30 +12,38 @@ from novapay_assets.payments.reference import first_of
 from novapay_assets.settings import Home
 from novapay_assets.steps.known import Known
 from novapay_assets.steps.marts.latency import LATENCY
-from novapay_assets.tools.query import mart
+from novapay_assets.tools.marts import published_mart
 
 _FILES = 100
 _BATCHES = 1000
+_DAYS_TRIED_FIRST = timedelta(days=7)
 
 
-def top_alerts(known: Known, most: int) -> list[Row]:
-    """The latest day's first, by score; one per customer and day, so that a burst does not fill the list."""
-    scores = known.facts(tables.RISK_SCORES, after=max(known.batch - _BATCHES, 0))
-    shown = ("business_date", "transaction_id", "customer_id", "inputs.amount_eur", "score", "reasons")
+def _top(scores: DataFrame, most: int) -> list[Row]:
+    shown = ("business_date", "transaction_id", "customer_id", "amount_eur", "score", "reasons")
     alerts = scores.where(F.col("level") == "alert").select(
         *shown, "position", F.coalesce("customer_id", "record_id").alias("who")
     )
     order = (F.desc("business_date"), F.desc("score"), F.desc("amount_eur"), F.asc("position"))
-    return collect(
-        first_of(alerts, ["who", "business_date"], *order).orderBy(*order).limit(most).drop("position", "who")
-    )
+    best = first_of(alerts, ["who", "business_date"], *order)
+    return collect(best.orderBy(*order).limit(most).select(*shown))
+
+
+def top_alerts(known: Known, most: int) -> list[Row]:
+    """The latest day's first, by score; one per customer and day, so that a burst does not fill the list."""
+    if not known.batch:
+        return []
+    scores = known.facts(tables.RISK_SCORES, after=max(known.batch - _BATCHES, 0))
+    # The last days usually fill the list, and then no older file is read.
+    since = known.journal.batch(known.batch).started_at.date() - _DAYS_TRIED_FIRST
+    found = _top(scores.where(F.col("business_date") >= since), most)
+    return found if len(found) == most else _top(scores, most)
 
 
 def recent_files(home: Home, known: Known) -> list[Row]:
     """The last rows of `mart_latency`, oldest first."""
-    return collect(mart(home, known, LATENCY, published=True).orderBy(F.desc("arrived_at")).limit(_FILES))[
-        ::-1
-    ]
+    newest = published_mart(home, known, LATENCY).orderBy(F.desc("arrived_at")).limit(_FILES)
+    return collect(newest)[::-1]
 
 
 def latency_by_stage(files: list[Row]) -> list[Row]:

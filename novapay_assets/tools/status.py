@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass
 
-from pyspark.sql import functions as F
-
 from novapay_assets.lake import tables
-from novapay_assets.lake.frames import Row, collect
+from novapay_assets.lake.frames import Row
 from novapay_assets.settings import Home
 from novapay_assets.steps import reconciliation
 from novapay_assets.steps.checks import CHECKS
@@ -13,6 +11,7 @@ from novapay_assets.steps.checks.check import Finding, Scene
 from novapay_assets.steps.known import Known
 from novapay_assets.steps.work import Work, find_work
 from novapay_assets.tools import recent
+from novapay_assets.tools.books.fates import count_fates
 
 _TOP_ALERTS = 5
 
@@ -21,25 +20,10 @@ _TOP_ALERTS = 5
 class Status:
     work: Work
     received: int
-    # Records by fate: "booked", or a status in quarantine.
     fates: dict[str, int]
     findings: dict[str, Finding]
     alerts: list[Row]
     latency: list[Row]
-
-
-def _fates(known: Known) -> dict[str, int]:
-    entries = known.facts(tables.SILVER).where(F.col("entry") != "reversal")
-    # Only a correction can be a record's second entry.
-    bookings = entries.where(F.col("entry") == "booking").count()
-    corrected = entries.where(F.col("entry") == "correction").select("position").distinct()
-    if not corrected.isEmpty():
-        booked_too = entries.where(F.col("entry") == "booking").join(corrected, "position", "left_semi")
-        bookings += corrected.count() - booked_too.count()
-    kept_out = known.quarantine().where(F.col("status") != "released").groupBy("status").count()
-    return {"booked": bookings} | {
-        row["status"]: row["count"] for row in collect(kept_out.orderBy(F.desc("count")))
-    }
 
 
 def _reconciled(known: Known) -> Finding:
@@ -62,7 +46,7 @@ def read_status(home: Home, known: Known) -> Status:
     return Status(
         work=find_work(home),
         received=sum(journal.lake.arrow(tables.FILES, ["records"], ingested)["records"].to_pylist()),
-        fates=_fates(known),
+        fates=count_fates(known),
         findings={"reconciliation": _reconciled(known)}
         | {check.name: check.find(scene, noted) for check in CHECKS},
         alerts=recent.top_alerts(known, _TOP_ALERTS),

@@ -3,38 +3,35 @@
 import io
 from pathlib import Path
 from textwrap import shorten
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from novapay_assets.cli.books import shared
-from novapay_assets.cli.books.shared import decide, deciding, open_books, printing
-from novapay_assets.cli.options import home_option
-from novapay_assets.cli.output import cell, print_rows, say, say_if_simulated, write_csv
+from novapay_assets.cli.books.deciding import decide, deciding
+from novapay_assets.cli.books.selecting import (
+    currency_option,
+    file_option,
+    ids_argument,
+    rule_option,
+    selecting,
+)
+from novapay_assets.cli.options import (
+    as_of_option,
+    feed_option,
+    format_option,
+    home_option,
+    identifier,
+    open_lake,
+    out_option,
+)
+from novapay_assets.cli.output import cell, print_rows, say, say_if_simulated, write_csv, write_file
 from novapay_assets.errors import UsageError
+from novapay_assets.words import counted
 
-_RECORD = (
-    "record_id",
-    "feed",
-    "transaction_id",
-    "amount",
-    "currency",
-    "open_rules",
-    "entered_at",
-    "_file",
-    "_line",
-)
-_CONDITIONS = ("ids", "rule", "file", "feed", "currency")
+if TYPE_CHECKING:
+    from novapay_assets.tools.books.selection import Selection
 
-selecting = shared.together(
-    click.argument("ids", nargs=-1, metavar="[ID]..."),
-    click.option(
-        "--rule", metavar="CODE", callback=shared.not_blank, help="Only those held by this, as in R01."
-    ),
-    shared.file_option,
-    shared.feed_option,
-    shared.currency_option,
-)
+selecting_held = selecting(ids_argument, rule_option, file_option, feed_option, currency_option)
 everything_option = click.option("--all", "everything", is_flag=True, help="Every open record.")
 
 
@@ -47,50 +44,52 @@ def quarantine() -> None:
     """
 
 
+def _print_groups(groups: list[dict[str, Any]]) -> None:
+    from novapay_assets.tools.books.backlog import CLEARED_BY, GROUP_COLUMNS
+
+    brief = [row | {"examples": shorten(cell(row["examples"]), 48, placeholder=" …")} for row in groups]
+    print_rows(brief, columns=[name for name in GROUP_COLUMNS if name != "cleared_by"])
+    say("\nWhat clears each, besides `quarantine write-off`:")
+    for code, remedy in CLEARED_BY.items():
+        if any(code in row["cause"] for row in groups):
+            say(f"  {code[:3]}  {remedy}")
+
+
 @quarantine.command("list")
-@selecting
+@selecting_held
 @click.option("--records", is_flag=True, help="A row for each record, instead of each cause.")
-@shared.as_of_option
-@printing
-def list_(records: bool, as_of: str | None, style: str, **conditions: Any) -> None:
+@as_of_option
+@format_option
+@home_option
+def list_(selection: "Selection", records: bool, as_of: str | None, style: str) -> None:
     """Group the open records by cause, with their age, the money at stake and what would clear them.
 
     The money is an estimate, at each currency's newest rate. Records with no amount or rate are unpriced.
     """
-    home, known = open_books(as_of)
-    from novapay_assets.lake.frames import collect
+    home, known = open_lake(as_of)
     from novapay_assets.tools.books import backlog
 
-    selection = backlog.Selection(**conditions)
-    if records:
-        rows = collect(backlog.held(known, selection).orderBy("position").select(*_RECORD))
-    else:
-        rows = backlog.groups(known, selection)
+    rows = backlog.records(known, selection) if records else backlog.groups(known, selection)
     say_if_simulated(home, style)
-    if style != "table" or (rows and records):
-        print_rows(rows, style, _RECORD if records else backlog.GROUP_COLUMNS)
-    elif not rows:
-        say("No such record is held." if any(conditions.values()) else "Nothing is held.")
+    if style == "table" and not rows:
+        say("Nothing is held." if selection.is_everything else "No such record is held.")
+    elif style == "table" and not records:
+        _print_groups(rows)
     else:
-        brief = [row | {"examples": shorten(cell(row["examples"]), 48, placeholder=" …")} for row in rows]
-        print_rows(brief, columns=backlog.GROUP_COLUMNS[:-1])
-        say("\nWhat clears each, besides `quarantine write-off`:")
-        for code, remedy in backlog.CLEARED_BY.items():
-            if any(code in row["cause"] for row in rows):
-                say(f"  {code[:3]}  {remedy}")
+        print_rows(rows, style, backlog.RECORD_COLUMNS if records else backlog.GROUP_COLUMNS)
 
 
 @quarantine.command()
-@click.argument("ids", nargs=-1, required=True, metavar="ID...")
-@shared.feed_option
-@shared.as_of_option
-@printing
-def show(ids: tuple[str, ...], feed: str | None, as_of: str | None, style: str) -> None:
+@selecting(click.argument("ids", nargs=-1, required=True, type=identifier, metavar="ID..."), feed_option)
+@as_of_option
+@format_option
+@home_option
+def show(selection: "Selection", as_of: str | None, style: str) -> None:
     """Show a record that is or was held, with its line as it came."""
-    home, known = open_books(as_of)
+    home, known = open_lake(as_of)
     from novapay_assets.tools.books.backlog import shown
 
-    rows = shown(known, ids, feed)
+    rows = shown(known, selection)
     say_if_simulated(home, style)
     if style != "table":
         print_rows(rows, style)
@@ -103,25 +102,17 @@ def show(ids: tuple[str, ...], feed: str | None, as_of: str | None, style: str) 
                 say(f"{name.strip('_'):<18}{text}")
 
 
-def _decide_on_selection(
-    action: str, values: dict[str, str], everything: bool, options: dict[str, Any]
-) -> None:
-    conditions = {name: options.pop(name) for name in _CONDITIONS}
-    if not (everything or any(conditions.values())):
+def _assert_meant(selection: "Selection", everything: bool) -> None:
+    if selection.is_everything and not everything:
         raise UsageError("Say which records: by ID, --rule, --file, --feed or --currency, or with --all.")
-    home, known = open_books()
-    from novapay_assets.tools.books import backlog
 
-    selection = backlog.Selection(**conditions)
-    records = backlog.chosen(backlog.held(known, selection), selection, "open record")
-    if "transaction_id" in values and len(records) > 1:
-        raise UsageError(f"That gives one transaction_id to {len(records):,} records. Use --sheet.")
-    decide(
-        home,
-        known,
-        [{"action": action, "record_id": row["record_id"], **values} for row in records],
-        **options,
-    )
+
+def _decide_on_held(action: str, selection: "Selection", everything: bool, **how: Any) -> None:
+    _assert_meant(selection, everything)
+    home, known = open_lake()
+    from novapay_assets.tools.books import drafts
+
+    decide(home, known, drafts.on_held(known, selection, action), **how)
 
 
 def _new_values(settings: tuple[str, ...]) -> dict[str, str]:
@@ -140,7 +131,7 @@ def _new_values(settings: tuple[str, ...]) -> dict[str, str]:
 
 
 @quarantine.command()
-@selecting
+@selecting_held
 @everything_option
 @click.option(
     "--set", "settings", multiple=True, metavar="COLUMN=VALUE", help="A new value. May be repeated."
@@ -151,7 +142,9 @@ def _new_values(settings: tuple[str, ...]) -> dict[str, str]:
     help="Take the records and their new values from a corrected `quarantine export`, CSV or XLSX.",
 )
 @deciding
-def fix(settings: tuple[str, ...], sheet: Path | None, everything: bool, **options: Any) -> None:
+def fix(
+    selection: "Selection", everything: bool, settings: tuple[str, ...], sheet: Path | None, **how: Any
+) -> None:
     """Give open records new values, and judge them again. Bronze keeps the original.
 
     \b
@@ -160,58 +153,55 @@ def fix(settings: tuple[str, ...], sheet: Path | None, everything: bool, **optio
     """
     if bool(settings) == bool(sheet):
         raise UsageError("Give the new values either with --set or with --sheet.")
-    if not sheet:
-        _decide_on_selection("fix", _new_values(settings), everything, options)
-        return
-    conditions = [options.pop(name) for name in _CONDITIONS]
-    if everything or any(conditions):
+    if sheet and (everything or not selection.is_everything):
         raise UsageError("A sheet names its own records: leave out the IDs and conditions.")
-    home, known = open_books()
+    home, known = open_lake()
+    from novapay_assets.tools.books import drafts
     from novapay_assets.tools.books.sheet import decisions_in
 
-    decide(home, known, decisions_in(home, known, sheet, options["by"], options["reason"]), **options)
+    if sheet:
+        lines = decisions_in(home, known, sheet, how["by"], how["reason"])
+    else:
+        _assert_meant(selection, everything)
+        lines = drafts.fixes(known, selection, _new_values(settings))
+    decide(home, known, lines, **how)
 
 
 @quarantine.command()
-@selecting
+@selecting_held
 @everything_option
 @deciding
-def accept(everything: bool, **options: Any) -> None:
+def accept(**given: Any) -> None:
     """Book records dated in the future (R05), or put a conflicting resend (E03) in its booking's place."""
-    _decide_on_selection("accept", {}, everything, options)
+    _decide_on_held("accept", **given)
 
 
 @quarantine.command("write-off")
-@selecting
+@selecting_held
 @everything_option
 @deciding
-def write_off(everything: bool, **options: Any) -> None:
+def write_off(**given: Any) -> None:
     """Close open records without booking them."""
-    _decide_on_selection("write_off", {}, everything, options)
+    _decide_on_held("write_off", **given)
 
 
 @quarantine.command()
-@selecting
-@click.option(
-    "--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The CSV file to make."
-)
+@selecting_held
+@out_option(required=True, help="The CSV file to make.")
 @home_option
-def export(out: Path, **conditions: Any) -> None:
+def export(selection: "Selection", out: Path) -> None:
     """Write open records to a spreadsheet, to be corrected and given to `quarantine fix --sheet`.
 
     Type new values in the empty columns, or write_off or accept under action. Other rows are left alone.
     """
     if out.suffix.lower() != ".csv" or out.exists():
         raise UsageError(f"{out}: name a .csv file that does not exist yet.")
-    home, known = open_books()
-    from novapay_assets.tools.books import backlog, sheet
+    home, known = open_lake()
+    from novapay_assets.tools.books import sheet
 
-    rows, text = list(sheet.rows(known, backlog.Selection(**conditions))), io.StringIO()
-    write_csv(rows, sheet.COLUMNS, text)
-    try:
-        # Without the mark, Excel takes the file for its locale's code page.
-        out.write_text(text.getvalue(), "utf-8-sig")
-    except OSError as error:
-        raise UsageError(f"{out} cannot be written: {error.strerror}.") from None
+    rows, content = sheet.rows(known, selection), io.StringIO()
+    write_csv(rows, sheet.COLUMNS, content)
+    # Without the mark, Excel takes the file for its locale's code page.
+    write_file(out, content.getvalue(), "utf-8-sig")
     say_if_simulated(home)
-    say(f"Wrote {out}, with {len(rows):,} of the open records.")
+    say(f"Wrote {out}, with {counted(len(rows), 'open record')}.")

@@ -5,13 +5,13 @@ from dataclasses import asdict
 
 import click
 
-from novapay_assets.cli.books.shared import printing
-from novapay_assets.cli.options import open_home
+from novapay_assets.cli.options import format_option, home_option, open_home
 from novapay_assets.cli.output import cell, print_rows, say, say_if_simulated, tell
 
 
 @click.command()
-@printing
+@format_option
+@home_option
 def verify(style: str) -> None:
     """Make every table again from bronze, in a temporary folder, and compare. Exits 1 on a difference.
 
@@ -37,7 +37,8 @@ def verify(style: str) -> None:
 
 
 @click.command()
-@printing
+@format_option
+@home_option
 def rebuild(style: str) -> None:
     """Make every derived table again from bronze, and publish the marts anew.
 
@@ -54,6 +55,3 @@ def rebuild(style: str) -> None:
     say(f"Rebuilt up to batch {batch}: {', '.join(table.name for table in DERIVED)}.")
     is_local = not home.settings.bigquery.project
     say("The marts were published anew." if is_local else "`novapay run` now fills BigQuery's marts anew.")
-
-
-COMMANDS = (verify, rebuild)

@@ -1,6 +1,5 @@
 """Why a total moved: from what was known at one batch to what is known at another, by cause."""
 
-from dataclasses import dataclass
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
@@ -13,7 +12,7 @@ from novapay_assets.lake.frames import Row, collect, one
 from novapay_assets.lake.tables.schema import Table
 from novapay_assets.payments import entries
 from novapay_assets.steps.known import Known
-from novapay_assets.tools.moments import Days
+from novapay_assets.tools.books.selection import Selection
 
 # Silver's causes, as a bridge names and orders them.
 CAUSES = {
@@ -33,28 +32,12 @@ SOURCE = ("cause", "batch", "source", "decided_by", "reason")
 _SUMS = ("transactions", "net_eur")
 
 
-@dataclass(frozen=True)
-class Total:
-    """Which entries it counts."""
-
-    days: Days | None = None
-    feed: str | None = None
-    currency: str | None = None
-
-    def of(self, silver: DataFrame) -> DataFrame:
-        if self.days:
-            silver = silver.where(F.col("business_date").between(*self.days))
-        for name, value in (("feed", self.feed), ("currency", self.currency)):
-            silver = silver.where(F.col(name) == value) if value else silver
-        return silver
-
-
 def _sums() -> tuple[Column, ...]:
     return F.sum(entries.sign()).alias("transactions"), F.sum("net_eur").alias("net_eur")
 
 
-def _balance(name: str, known: Known, total: Total) -> Row:
-    found = one(total.of(known.facts(tables.SILVER)).agg(*_sums()))
+def _balance(name: str, known: Known, total: Selection) -> Row:
+    found = one(total.of(known, known.facts(tables.SILVER)).agg(*_sums()))
     return {
         "cause": name,
         "batch": known.batch,
@@ -63,7 +46,7 @@ def _balance(name: str, known: Known, total: Total) -> Row:
     }
 
 
-def _sources(then: Known, known: Known, total: Total) -> list[Row]:
+def _sources(then: Known, known: Known, total: Selection) -> list[Row]:
     """The movements by cause, and by the file that brought the record, rate, merchant, resend or decision."""
     cause = F.col("cause")
     if then.batch:
@@ -73,7 +56,7 @@ def _sources(then: Known, known: Known, total: Total) -> list[Row]:
     else:
         named = cause
     moves = (
-        total.of(known.facts(tables.SILVER, then.batch))
+        total.of(known, known.facts(tables.SILVER, then.batch))
         .groupBy(
             named.alias("cause"),
             "batch",
@@ -112,10 +95,16 @@ def _sources(then: Known, known: Known, total: Total) -> list[Row]:
     return sorted(rows, key=lambda row: (-abs(row["net_eur"]), row["batch"], row["source"] or ""))
 
 
-def bridge(then: Known, known: Known, total: Total) -> list[Row]:
+def bridge(then: Known, known: Known, total: Selection) -> list[Row]:
     """The opening, each cause with its `sources`, largest first, and the closing."""
     if then.batch > known.batch:
         raise UsageError(f"The bridge would run backwards, from batch {then.batch} to batch {known.batch}.")
+    if (
+        total.currency
+        and known.batch
+        and total.currency.upper() not in known.journal.batch(known.batch).currencies
+    ):
+        raise UsageError(f'"{total.currency}" is no known currency.')
     sources, causes = _sources(then, known, total), []
     for cause in dict.fromkeys([*CAUSES, *(row["cause"] for row in sources)]):
         name = CAUSES.get(cause, cause)

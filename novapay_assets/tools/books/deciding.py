@@ -1,7 +1,5 @@
-"""From a person's wish to a file in landing/decisions, by way of a rehearsal that changes nothing."""
+"""From drafts to a file in landing/decisions, by way of a rehearsal that changes nothing."""
 
-import json
-import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -14,7 +12,6 @@ from novapay_assets.errors import UsageError
 from novapay_assets.lake import tables
 from novapay_assets.lake.batches import now
 from novapay_assets.lake.frames import Row, collect, union
-from novapay_assets.lake.storage import open_folder
 from novapay_assets.landing import reader
 from novapay_assets.landing.ledger import card_key
 from novapay_assets.payments import routing
@@ -22,6 +19,7 @@ from novapay_assets.settings import Home, Reading
 from novapay_assets.steps import decisions
 from novapay_assets.steps.desk import Desk
 from novapay_assets.steps.known import Known
+from novapay_assets.tools import submissions
 
 COLUMNS = ("action", "record_id", "feed", "transaction_id", "file", "period", "applied", "outcome")
 
@@ -34,11 +32,6 @@ class Plan:
     outcomes: list[Row]
     # What the books would gain: `currency`, `entry`, `entries`, `amount` and `net_eur`.
     entries: list[Row]
-
-
-def _content(lines: Sequence[Row]) -> bytes:
-    """JSON lines, in which no text can be taken for a formula or a separator."""
-    return "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines).encode(errors="replace")
 
 
 def read(home: Home, content: bytes, reading: Reading) -> pa.Table:
@@ -62,7 +55,7 @@ def mistake(problem: str | None, decision: Row, currencies: Sequence[str]) -> st
 def _records(home: Home, known: Known, lines: Sequence[Row]) -> pa.Table:
     """The bronze records that the next batch would make of the lines."""
     try:
-        records = read(home, _content(lines), home.settings.reading("decisions"))
+        records = read(home, submissions.content(lines), home.settings.reading("decisions"))
     except reader.Refusal as refusal:
         raise UsageError(
             f"A value cannot be read: {refusal} Write amounts as 1234.50, and dates as 2026-03-14."
@@ -111,7 +104,5 @@ def rehearse(home: Home, known: Known, lines: Sequence[Row], decided_by: str, re
 
 
 def land(home: Home, plan: Plan) -> str:
-    """Writes the decisions, and gives their path in landing. Names sort in the order of their making."""
-    path = f"decisions/{now():%Y%m%dT%H%M%S.%fZ}-{plan.lines[-1]['action']}-{uuid.uuid4().hex[:4]}.jsonl"
-    open_folder(home.landing).write(path, _content(plan.lines))
-    return path
+    """Writes the decisions, and gives their path in landing."""
+    return submissions.submit(home, "decisions", plan.lines[-1]["action"], plan.lines)

@@ -5,7 +5,7 @@ Each term is read from the table that holds it, and none is worked out from the 
 
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import datetime, time, timedelta
+from datetime import datetime, time
 from decimal import Decimal, localcontext
 from zoneinfo import ZoneInfo
 
@@ -14,21 +14,23 @@ from pyspark.sql import functions as F
 
 from novapay_assets.delivery.warehouse import Warehouse
 from novapay_assets.lake import tables
-from novapay_assets.lake.frames import Row, collect
+from novapay_assets.lake.frames import Row, collect, union
 from novapay_assets.payments import backlog, entries, quarantine
 from novapay_assets.payments.reconciliation import is_priced_right
 from novapay_assets.settings import Home
 from novapay_assets.steps import reconciliation
 from novapay_assets.steps.known import Known
 from novapay_assets.steps.marts import books
-from novapay_assets.tools.moments import days_of
+from novapay_assets.tools.books import fates
+from novapay_assets.tools.books.fates import FATES, posted
+from novapay_assets.tools.days import ALL_DAYS, Days
+from novapay_assets.tools.marts import comparable_warehouse
 
 SOURCES = ("received", "fixes")
-FATES = ("booked", "replaced", "voided", "open", "written_off", "superseded", "duplicate")
 TERMS = (*SOURCES, *FATES, "unexplained")
 COLUMNS = ("currency", *(f"{term}_{of}" for term in TERMS for of in backlog.MEASURES), "net_eur", "explained")
 NO_CURRENCY, NO_AMOUNT = "(no currency)", "(no amount)"
-_UNDONE = {"replacement": "replaced", "void": "voided"}
+_STATED = ("record_id", "transaction.currency", "transaction.amount")
 
 
 @dataclass(frozen=True)
@@ -40,95 +42,72 @@ class Proof:
     marts_at: int | None
 
 
-def _dated_in(period: str | None) -> Column:
-    return F.col("business_date").between(*days_of(period)) if period else F.lit(True)
+def _in_period(known: Known, days: Days) -> Column:
+    """Of a record, by its own date. One with no date counts at its arrival."""
+    if days == ALL_DAYS:
+        return F.lit(True)
+    # Two moments are quicker than each record's date in the business time zone.
+    zone, at = ZoneInfo(known.timezone), F.coalesce("transaction.transaction_date", "arrived_at")
+    return at.between(
+        datetime.combine(days.first, time.min, zone), datetime.combine(days.last, time.max, zone)
+    )
 
 
-def _stated(records: DataFrame, known: Known, period: str | None) -> DataFrame:
-    """The records' own values. One with no date falls in the period of its arrival."""
-    if period:
-        first, last = days_of(period)
-        start, end = (
-            datetime.combine(day, time(), ZoneInfo(known.timezone)) for day in (first, last + timedelta(1))
-        )
-        at = F.coalesce("transaction.transaction_date", "arrived_at")
-        records = records.where((at >= start) & (at < end))
-    return records.withColumns({name: F.col(f"transaction.{name}") for name in ("currency", "amount")})
+def _held(known: Known, days: Days) -> DataFrame:
+    """The fates outside the books, and the fixes: a record's last values, less its first."""
+    columns = ("position", "batch", "entered_batch", "status", "amended")
+    in_period = _in_period(known, days).alias("in_period")
+    events = known.facts(tables.QUARANTINE_EVENTS).select(*columns, *_STATED, in_period)
+    amended = events.join(events.where("amended").select("position"), "position", "left_semi")
+    first = amended.where(F.col("batch") == F.col("entered_batch")).withColumn("amount", -F.col("amount"))
+    postings = (
+        fates.kept_out(events),
+        posted(quarantine.last_events(amended), "fixes"),
+        posted(first, "fixes", -1),
+    )
+    return union(postings).where("in_period")
 
 
-def _sums(rows: DataFrame, term: Column, *more: Column) -> list[Row]:
+def _sums(postings: DataFrame, *more: Column) -> list[Row]:
     """Totals by currency and term. `check` is a sum of hashes: it shows one row lost and another doubled."""
     account = F.coalesce(backlog.account(F.col("currency")), F.lit(NO_CURRENCY))
     line = F.concat_ws(" ", "record_id", "currency", F.abs("amount").cast("string"))
     return collect(
-        rows.groupBy(
-            F.when(F.col("amount").isNull(), NO_AMOUNT).otherwise(account).alias("account"),
-            term.alias("term"),
+        postings.groupBy(
+            F.when(F.col("amount").isNull(), NO_AMOUNT).otherwise(account).alias("account"), "term"
         ).agg(
-            F.count("*").alias("records"),
+            F.sum("records").alias("records"),
             F.sum("amount").alias("amount"),
-            F.sum(F.xxhash64(line) % 2**31).alias("check"),
+            F.sum(F.xxhash64(line) % 2**31 * F.col("records")).alias("check"),
             *more,
         )
     )
 
 
-def _held(known: Known, period: str | None) -> list[Row]:
-    events = known.facts(tables.QUARANTINE_EVENTS).select(
-        *("position", "batch", "entered_batch", "status", "amended", "record_id", "arrived_at"),
-        F.struct(*(f"transaction.{name}" for name in ("currency", "amount", "transaction_date"))).alias(
-            "transaction"
-        ),
-    )
-    amended = events.where("amended").select("position")
-    first, last = events.where(F.col("batch") == F.col("entered_batch")), quarantine.last_events(events)
-    lines = (
-        last.where(F.col("status") != "released")
-        .unionByName(first.join(amended, "position", "left_semi").withColumn("status", F.lit("as_received")))
-        .unionByName(last.join(amended, "position", "left_semi").withColumn("status", F.lit("fixes")))
-    )
-    return _sums(_stated(lines, known, period), F.col("status"))
-
-
-def proof_rows(known: Known, period: str | None = None) -> list[Row]:
+def _rows(known: Known, days: Days) -> list[Row]:
     """A row per currency, with COLUMNS. Records whose amount cannot be read are in a row of their own."""
-    received = known.facts(tables.BRONZE).where(F.col("kind") == "transactions")
-    booked = _sums(
-        known.facts(tables.SILVER).where(_dated_in(period)),
-        F.when(F.col("entry") == "reversal", F.concat(F.lit("-"), "cause")).otherwise("booked"),
-        F.sum("net_eur").alias("net_eur"),
-        F.count_if(~is_priced_right()).alias("mispriced"),
+    bronze = known.facts(tables.BRONZE).where((F.col("kind") == "transactions") & _in_period(known, days))
+    silver = known.facts(tables.SILVER).where(days.include())
+    in_euros = F.sum("net_eur").alias("net_eur"), F.count_if(~is_priced_right()).alias("mispriced")
+    lines = (
+        *_sums(posted(bronze.select(*_STATED), "received")),
+        *_sums(_held(known, days)),
+        *_sums(fates.booked(silver), *in_euros),
+        *_sums(fates.undone(silver)),
     )
     accounts: defaultdict[str, defaultdict[str, Decimal]] = defaultdict(lambda: defaultdict(Decimal))
-
-    def post(line: Row, term: str, sign: int = 1, money_sign: int = 1) -> None:
-        side = 1 if term in SOURCES else -1
-        for name, factor in ((term, 1), ("unexplained", side)):
-            accounts[line["account"]][f"{name}_records"] += factor * sign * line["records"]
-            accounts[line["account"]][f"{name}_amount"] += factor * money_sign * (line["amount"] or 0)
-        accounts[line["account"]]["check"] += side * sign * line["check"]
-
     with localcontext(prec=60):
-        for line in (
-            *_sums(_stated(received, known, period), F.lit("received")),
-            *_held(known, period),
-            *booked,
-        ):
-            term = line["term"] or ""
-            if term == "as_received":
-                post(line, "fixes", -1, -1)
-            elif term.startswith("-"):
-                # A reversal's amount is negative already. That of a restatement is undone by its correction.
-                post(line, "booked", -1)
-                if undone := _UNDONE.get(term[1:]):
-                    post(line, undone, 1, -1)
-            elif term in TERMS:
-                post(line, term)
+        # A damaged status is no term, and leaves its record unexplained.
+        for line in (line for line in lines if line["term"] in (*SOURCES, *FATES)):
+            sums, side = accounts[line["account"]], 1 if line["term"] in SOURCES else -1
+            for of in backlog.MEASURES:
+                sums[f"{line['term']}_{of}"] += line[of] or 0
+                sums[f"unexplained_{of}"] += side * (line[of] or 0)
+            sums["check"] += side * line["check"]
             for name in ("net_eur", "mispriced"):
-                accounts[line["account"]][name] += line.get(name) or 0
-    return [
-        _row(name, accounts[name]) for name in sorted(accounts, key=lambda name: (name.startswith("("), name))
-    ]
+                sums[name] += line.get(name) or 0
+    in_order = sorted(accounts, key=lambda name: (name.startswith("("), name))
+    return [_row(name, accounts[name]) for name in in_order]
 
 
 def _row(currency: str, sums: defaultdict[str, Decimal]) -> Row:
@@ -143,26 +122,26 @@ def _row(currency: str, sums: defaultdict[str, Decimal]) -> Row:
     }
 
 
-def _totals(rows: DataFrame, period: str | None, count: Column) -> dict[str, tuple[int, Decimal]]:
+def _totals(rows: DataFrame, days: Days, count: Column) -> dict[str, tuple[int, Decimal]]:
     key = F.col("currency") if "currency" in rows.columns else F.lit("all")
     sums = (
-        rows.where(_dated_in(period))
+        rows.where(days.include())
         .groupBy(key.alias("key"))
         .agg(F.sum(count).alias("count"), F.sum("net_eur").alias("net_eur"))
     )
     return {row["key"]: (row["count"], row["net_eur"]) for row in collect(sums)}
 
 
-def _mart_faults(warehouse: Warehouse, published: Known, period: str | None) -> list[str]:
+def _mart_faults(warehouse: Warehouse, published: Known, days: Days) -> list[str]:
     faults = []
-    due = _totals(published.facts(tables.SILVER), period, entries.sign())
+    due = _totals(published.facts(tables.SILVER), days, entries.sign())
     overall = {"all": tuple(map(sum, zip(*due.values(), strict=True)))} if due else {}
     for definition, count, expected in (
         (books.TRANSACTIONS, entries.sign(), due),
         (books.DAILY_TOTALS, F.col("transactions"), due),
         (books.MERCHANTS, F.col("transactions"), overall),
     ):
-        found = _totals(warehouse.read(definition.mart), period, count)
+        found = _totals(warehouse.read(definition.mart), days, count)
         for key in sorted({*found, *expected}, key=str):
             if found.get(key) != expected.get(key):
                 has, should = ("{} for {} EUR".format(*each.get(key, (0, 0))) for each in (found, expected))
@@ -170,26 +149,23 @@ def _mart_faults(warehouse: Warehouse, published: Known, period: str | None) -> 
     return faults
 
 
-def prove(home: Home, known: Known, period: str | None = None) -> Proof:
+def _unexplained(row: Row) -> str:
+    records, amount = row["unexplained_records"], row["unexplained_amount"] or 0
+    if records or amount:
+        return f"{row['currency']}: off by {records:,} in records, {amount:,} in amount"
+    return f"{row['currency']}: the totals agree, but not record by record"
+
+
+def prove(home: Home, known: Known, days: Days = ALL_DAYS) -> Proof:
     """From the files to the marts. Those in BigQuery are read back by their own check."""
-    rows = proof_rows(known, period)
-    if all(row["explained"] for row in rows):
+    rows = _rows(known, days)
+    if faults := [_unexplained(row) for row in rows if not row["explained"]]:
+        found = reconciliation.all_faults(known)
+    else:
         found = reconciliation.Faults()
         found.add(reconciliation.file_faults(known))
-    else:
-        found = reconciliation.all_faults(known)
-    faults = [
-        f"{row['currency']}: "
-        + (
-            f"off by {row['unexplained_records']:,} in records, {row['unexplained_amount'] or 0:,} in amount"
-            if row["unexplained_records"] or row["unexplained_amount"]
-            else "the totals agree, but not record by record"
-        )
-        for row in rows
-        if not row["explained"]
-    ] + found.examples
-    warehouse = Warehouse(home.warehouse, known.lake)
-    if home.settings.bigquery.project or not 0 < warehouse.cursor() <= known.batch:
+    faults += found.examples
+    if not (warehouse := comparable_warehouse(home, known)):
         return Proof(rows, faults, None)
     published = Known(known.journal, warehouse.cursor())
-    return Proof(rows, faults + _mart_faults(warehouse, published, period), published.batch)
+    return Proof(rows, faults + _mart_faults(warehouse, published, days), published.batch)

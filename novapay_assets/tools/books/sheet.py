@@ -1,6 +1,5 @@
 """A selection as a spreadsheet, and the spreadsheet, corrected, as decisions."""
 
-from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
@@ -13,6 +12,7 @@ from novapay_assets.landing import reader
 from novapay_assets.settings import Home
 from novapay_assets.steps.known import Known
 from novapay_assets.tools.books import backlog, deciding
+from novapay_assets.tools.books.selection import Selection, chosen
 
 VALUES = [field.name for field in TRANSACTION_VALUES]
 _ABOUT = ("open_rules", "problem", "_file", "_line", "raw")
@@ -25,9 +25,9 @@ COLUMNS = (
 )
 
 
-def rows(known: Known, selection: backlog.Selection) -> Iterator[Row]:
-    found = backlog.chosen(backlog.held(known, selection), selection, "open record", *VALUES[1:], *_ABOUT)
-    return (
+def rows(known: Known, selection: Selection) -> list[Row]:
+    found = chosen(backlog.held(known, selection), selection.ids, "open record", *VALUES[1:], *_ABOUT)
+    return [
         dict.fromkeys(COLUMNS)
         | {f"current_{name}": record[name] for name in VALUES}
         | {
@@ -37,7 +37,7 @@ def rows(known: Known, selection: backlog.Selection) -> Iterator[Row]:
             "original_line": record["raw"],
         }
         for record in found
-    )
+    ]
 
 
 def _text(value: Any) -> str:

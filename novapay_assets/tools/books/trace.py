@@ -11,16 +11,12 @@ from novapay_assets.lake import tables
 from novapay_assets.lake.frames import Row, collect
 from novapay_assets.lake.tables.schema import POSITIONS_PER_BATCH, Table
 from novapay_assets.steps.known import Known
+from novapay_assets.tools.decimals import trimmed
 
 COLUMNS = ("batch", "at", "feed", "transaction_id", "record_id", "event", "detail", "net_eur")
 MAX_RECORDS = 500
 # Within a batch, the order in which things happen.
 _DECISION, _OLD_RECORD, _NEW_RECORD = range(3)
-
-
-def _number(value: Decimal) -> str:
-    whole, _, fraction = f"{value:f}".partition(".")
-    return f"{whole}.{fraction.rstrip('0'):0<2}"
 
 
 def _of_records(known: Known, table: Table, positions: set[int], *columns: str) -> list[Row]:
@@ -70,9 +66,9 @@ def _find(known: Known, id: str, feed: str | None) -> tuple[set[int], set[int]]:
 
 
 def _entry(row: Row) -> str:
-    text = "{status} {type} of {} {currency} on {business_date}".format(_number(row["amount"]), **row)
+    text = "{status} {type} of {} {currency} on {business_date}".format(trimmed(row["amount"]), **row)
     if row["rate_date"]:
-        quote = f"÷ {_number(row['per_eur'])}" if row["per_eur"] else f"× {_number(row['applied_rate'])}"
+        quote = f"÷ {trimmed(row['per_eur'])}" if row["per_eur"] else f"× {trimmed(row['applied_rate'])}"
         text += f", {quote} (rate of {row['rate_date']}) = {row['amount_eur']} EUR"
     return text if row["cause"] == "file" else f"{text}; cause: {row['cause']}"
 
@@ -97,7 +93,7 @@ def _events(events: list[Row]) -> Iterator[tuple[Row, str, str]]:
 
 def trace(known: Known, id: str, feed: str | None = None) -> list[Row]:
     """Rows with COLUMNS, in the order in which they became known. `id` is a transaction's or a record's."""
-    own, related = _find(known, id.strip(), feed)
+    own, related = _find(known, id, feed)
     # Positions are all of one batch or a few, so bronze is read only there.
     batches = {position // POSITIONS_PER_BATCH for position in own}
     records = collect(

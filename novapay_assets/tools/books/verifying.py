@@ -8,7 +8,6 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.delivery.warehouse import Warehouse
 from novapay_assets.lake import overlay, tables
 from novapay_assets.lake.batches import Journal
 from novapay_assets.lake.frames import Row, collect, conform
@@ -19,6 +18,7 @@ from novapay_assets.steps.checks.check import NAMED
 from novapay_assets.steps.known import Known
 from novapay_assets.steps.marts import MARTS
 from novapay_assets.tools.books.rebuilding import DERIVED, UNREADABLE, derive
+from novapay_assets.tools.marts import comparable_warehouse
 
 # The step that writes a table, where it has another name.
 _STEP_OF = {
@@ -138,8 +138,7 @@ def _lake(stored: Journal, made: Journal) -> Iterator[Comparison]:
 
 
 def _marts(home: Home, lake: Lake, made: Journal) -> Iterator[Comparison]:
-    warehouse = Warehouse(home.warehouse, lake)
-    if home.settings.bigquery.project or not 0 < warehouse.cursor() <= made.head:
+    if not (warehouse := comparable_warehouse(home, Known(Journal(lake), made.head))):
         return
     for each in MARTS:
         due = each.rows(Known(made, warehouse.cursor()), 0)

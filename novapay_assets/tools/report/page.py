@@ -18,7 +18,10 @@ from novapay_assets.steps.checks.backlog import exit_rate
 from novapay_assets.steps.known import Known
 from novapay_assets.tools import recent
 from novapay_assets.tools.books import proof
+from novapay_assets.tools.books.fates import FATES
+from novapay_assets.tools.decimals import trimmed
 from novapay_assets.tools.report import charts
+from novapay_assets.words import counted
 
 OBJECTIVE_SECONDS = 10
 _ALERTS = 20
@@ -33,7 +36,7 @@ Section = dict[str, Any]
 def _books(home: Home, known: Known) -> Section:
     proven = proof.prove(home, known)
     records = {term: sum(row[f"{term}_records"] for row in proven.rows) for term in proof.TERMS}
-    fates = {fate.replace("_", " "): records[fate] for fate in proof.FATES if records[fate] > 0}
+    fates = {fate.replace("_", " "): records[fate] for fate in FATES if records[fate] > 0}
     terms = [term for term in proof.TERMS if any(row[f"{term}_amount"] for row in proven.rows)]
     largest = sorted(proven.rows, key=lambda row: -row["received_records"])[:_CURRENCIES]
     return {
@@ -135,7 +138,7 @@ def _shown(value: object) -> str:
         case None:
             return ""
         case Decimal():
-            return f"{value:,.2f}" if value == round(value, 2) else f"{value.normalize():,f}"
+            return trimmed(value, ",")
         case int() | float():
             return f"{value:,}"
         case list():
@@ -145,7 +148,7 @@ def _shown(value: object) -> str:
 
 def render(home: Home, known: Known) -> str:
     pages = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    pages.filters["shown"] = _shown
+    pages.filters |= {"shown": _shown, "counted": counted}
     return pages.from_string(template("report.html")).render(
         batch=known.batch,
         written_at=now().astimezone(ZoneInfo(home.settings.timezone)),

@@ -4,7 +4,7 @@ import json
 import math
 import textwrap
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +15,13 @@ from novapay_assets.errors import NovapayError
 from novapay_assets.lake.frames import Row, collect
 from novapay_assets.payments import risk
 from novapay_assets.payments.policy import Policy, Signal
-from novapay_assets.tools.risk import backtest
-from novapay_assets.tools.risk.backtest import Tally
+from novapay_assets.steps.known import Known
+from novapay_assets.tools.days import Days
 from novapay_assets.tools.risk.questions import subjects
 from novapay_assets.tools.risk.search import Search
+from novapay_assets.tools.risk.tally import Tally, alerts, by_signal, by_threshold, tally
+from novapay_assets.tools.risk.truth import read_truth
+from novapay_assets.words import counted
 
 MAX_SIGNALS = 12
 MIN_OF_EACH = 30
@@ -37,14 +40,18 @@ class Fitted:
     learning: Tally
     held_out: Tally
     alerts_per_day: int
+    settled_until: datetime | None
 
     def report(self) -> list[Row]:
         return [
             {"days": name, "from": some.days[0], "to": some.days[-1]}
-            | some.quality(backtest.alerts(some))
+            | some.quality(alerts(some))
             | {"average_precision": some.average_precision()}
             for name, some in (("learned from", self.learning), ("held out", self.held_out))
         ]
+
+    def thresholds(self) -> list[Row]:
+        return by_threshold(self.held_out, self.policy)
 
 
 def _split(rows: DataFrame) -> tuple[list[date], list[date], dict[bool, int]]:
@@ -59,10 +66,10 @@ def _split(rows: DataFrame) -> tuple[list[date], list[date], dict[bool, int]]:
     totals = {truth: sum(day[str(truth)] for day in settled[:cut]) for truth in (True, False)}
     if min(totals.values()) < MIN_OF_EACH:
         raise NovapayError(
-            f"There are too few labels to learn from: {totals[True]:,} frauds and {totals[False]:,} good "
-            f"transactions, where {MIN_OF_EACH} of each are needed. Of the {len(days):,} days with scores, "
-            f"{len(days) - len(settled):,} are too recent for their labels, and {len(settled) - cut:,} are "
-            "held out for the report. Nothing was written. Land more labels, or give more days."
+            f"There are too few labels to learn from. It needs {MIN_OF_EACH} frauds and {MIN_OF_EACH} good "
+            f"transactions, and has {totals[True]:,} and {totals[False]:,}. Days with scores: {len(days):,}, "
+            f"less {len(days) - len(settled):,} too recent for labels and {len(settled) - cut:,} held out "
+            "for the report. Nothing was written. Land more labels, or give more days."
         )
     dates = [day["business_date"] for day in settled]
     return dates[:cut], dates[cut:], totals
@@ -108,15 +115,17 @@ def _threshold(learning: Tally, per_day: int) -> int:
     )
 
 
-def fit(rows: DataFrame, alerts_per_day: int) -> Fitted:
-    early, late, totals = _split(rows)
-    learning, held_out = (rows.where(F.col("business_date").isin(days)) for days in (early, late))
-    signals, meanings = _learn(learning, totals)
-    scores = backtest.tally(risk.score(learning, Policy(signals=signals)))
-    alert, review = (_threshold(scores, n * alerts_per_day) for n in (1, 1 + REVIEWS_PER_ALERT))
-    policy = Policy(review=review, alert=alert, signals=signals)
-    tallies = (backtest.tally(risk.score(some, policy)) for some in (learning, held_out))
-    return Fitted(policy, meanings, next(tallies), next(tallies), alerts_per_day)
+def fit(now: Known, days: Days, alerts_per_day: int, label_days: int | None) -> Fitted:
+    with now.aside() as known:
+        truth = read_truth(known, days, label_days)
+        early, late, totals = _split(truth.rows)
+        learning, held_out = (truth.rows.where(F.col("business_date").isin(each)) for each in (early, late))
+        signals, meanings = _learn(learning, totals)
+        scores = tally(risk.score(learning, Policy(signals=signals)))
+        alert, review = (_threshold(scores, n * alerts_per_day) for n in (1, 1 + REVIEWS_PER_ALERT))
+        policy = Policy(review=review, alert=alert, signals=signals)
+        learned, tested = (tally(risk.score(some, policy)) for some in (learning, held_out))
+    return Fitted(policy, meanings, learned, tested, alerts_per_day, truth.settled_until)
 
 
 def as_toml(fitted: Fitted, simulated: bool) -> str:
@@ -126,20 +135,21 @@ def as_toml(fitted: Fitted, simulated: bool) -> str:
         f"{', on simulated data' if simulated else ''}: {fitted.learning.count():,} transactions, "
         f"{fitted.learning.count(True):,} of them fraud.",
         f"From {held_out['from']} to {held_out['to']}, which it did not learn from: "
-        f"{held_out['per_day']} alerts a day. Of those {held_out['alerts']:,}, {held_out['frauds']:,} were "
-        f"fraud, of {fitted.held_out.count(True):,} frauds in all.",
+        f"{held_out['per_day']} alerts a day. Its {counted(held_out['alerts'], 'alert')} caught "
+        f"{held_out['frauds']:,} of {counted(fitted.held_out.count(True), 'fraud')}.",
         f"{POINTS_PER_DOUBLING} points double the odds of fraud. The thresholds are for up to "
-        f"{fitted.alerts_per_day:,} alerts a day, and {REVIEWS_PER_ALERT * fitted.alerts_per_day:,} reviews.",
+        f"{counted(fitted.alerts_per_day, 'alert')} a day, "
+        f"and {REVIEWS_PER_ALERT * fitted.alerts_per_day:,} reviews.",
         "To put this in force, save it as policy.toml.",
     ]
     lines = [f"# {line}" for paragraph in paragraphs for line in textwrap.wrap(paragraph, 100)]
     lines += [f"review = {policy.review}", f"alert = {policy.alert}"]
-    for row in backtest.by_signal(fitted.learning, policy):
+    for row in by_signal(fitted.learning, policy):
         name = row["signal"]
         lines += [
             "",
             *(f"# {meaning}" for meaning in fitted.meanings[name]),
-            f"# Fired on {row['fired']:,} transactions, {row['frauds']:,} of them fraud.",
+            f"# Fired on {counted(row['fired'], 'transaction')}, {row['frauds']:,} of them fraud.",
             f"[signals.{name}]",
             f"when = {json.dumps(policy.signals[name].when, ensure_ascii=False)}",
             f"points = {row['points']}",

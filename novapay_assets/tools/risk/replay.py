@@ -12,7 +12,7 @@ from novapay_assets.lake.tables.risk import FEATURES
 from novapay_assets.payments import fx
 from novapay_assets.steps.known import Known
 from novapay_assets.steps.risk_scores import batch_scores
-from novapay_assets.tools.risk.period import Period
+from novapay_assets.tools.days import Days
 
 SHOWN = 20
 _COMPARED = [
@@ -32,13 +32,15 @@ class Replay:
     examples: list[Row] = field(default_factory=list)
 
 
-def _batches(known: Known, period: Period) -> list[int]:
-    """Those that stored a score of the period, and those that should have."""
-    stored = known.facts(tables.RISK_SCORES).where(period.holds()).select("batch")
+def _batches(known: Known, days: Days) -> list[int]:
+    """Those that stored a score of those days, and those that should have."""
+    stored = known.facts(tables.RISK_SCORES).where(days.include()).select("batch")
     # A future-dated record is scored as at its arrival.
     dated = F.col("transaction.transaction_date")
-    days = (fx.business_date(each, known.timezone) for each in (dated, F.least(dated, "arrived_at")))
-    is_due = dated.isNotNull() & (period.holds(next(days)) | period.holds(next(days)))
+    own, at_latest = (
+        fx.business_date(each, known.timezone) for each in (dated, F.least(dated, "arrived_at"))
+    )
+    is_due = dated.isNotNull() & (days.include(own) | days.include(at_latest))
     brought = known.facts(tables.BRONZE).where((F.col("kind") == "transactions") & is_due).select("batch")
     amended = known.facts(tables.QUARANTINE_EVENTS).where(F.col("amended") & is_due).select("batch")
     return sorted(row["batch"] for row in collect(stored.union(brought).union(amended).distinct()))
@@ -72,13 +74,13 @@ def _example(batch: int, row: Row) -> Row:
     return named | {"column": _COMPARED[at], "stored": row[f"stored_{at}"], "replayed": row[f"again_{at}"]}
 
 
-def _replay_batch(known: Known, period: Period, found: Replay) -> None:
+def _replay_batch(known: Known, days: Days, found: Replay) -> None:
     lake, scores = known.lake, batch_scores(known)
     if scores is None:
         again = lake.empty(tables.RISK_SCORES)
     else:
         again = lake.stage(conform(scores.withColumn("scored_at", F.col("as_at")), tables.RISK_SCORES))
-    compared = _compared(known.brought(tables.RISK_SCORES).where(period.holds()), again.where(period.holds()))
+    compared = _compared(known.brought(tables.RISK_SCORES).where(days.include()), again.where(days.include()))
     differing = compared.where(F.col("differs").isNotNull()).dropDuplicates(["position"])
     faulty = F.count_distinct(F.when(F.col("differs").isNotNull(), F.col("position")))
     counts = one(compared.agg(F.count("again_0").alias("scores"), faulty.alias("different")))
@@ -90,11 +92,11 @@ def _replay_batch(known: Known, period: Period, found: Replay) -> None:
         found.examples += [_example(known.batch, row) for row in collect(first)]
 
 
-def replay(known: Known, period: Period) -> Replay:
-    found, batches = Replay(), _batches(known, period)
+def replay(known: Known, days: Days) -> Replay:
+    found, batches = Replay(), _batches(known, days)
     for done, batch in enumerate(batches, 1):
         with Known(known.journal, batch).aside() as then:
-            _replay_batch(then, period, found)
+            _replay_batch(then, days, found)
         if done % 20 == 0:
             log.info("Replayed %d of %d batches.", done, len(batches))
     return found

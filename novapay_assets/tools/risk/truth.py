@@ -14,7 +14,7 @@ from novapay_assets.lake.tables.risk import FEATURES
 from novapay_assets.payments import history
 from novapay_assets.payments.routing import ID
 from novapay_assets.steps.known import Known
-from novapay_assets.tools.risk.period import Period
+from novapay_assets.tools.days import Days
 
 # Labels without labelled_at that land long after their payments would make every payment look too recent.
 _LONGEST_WAIT_DAYS = 120
@@ -47,19 +47,19 @@ def _settled_until(known: Known, judged: DataFrame, label_days: int | None) -> d
     return min(last_label - timedelta(wait), found["last_labelled"])
 
 
-def read_truth(known: Known, period: Period, label_days: int | None = None) -> Truth:
+def read_truth(known: Known, days: Days, label_days: int | None = None) -> Truth:
     scores = known.facts(tables.RISK_SCORES)
     renamings = history.renamings(known.facts(tables.QUARANTINE_EVENTS))
     counted = scores.where(F.col("role") != "repeat")
     standing = history.standing(counted, history.updates(scores), renamings, known.batch + 1)
-    if not known.batch or standing.where(period.holds()).select("position").isEmpty():
-        raise NovapayError(f"There is no score {period}. `novapay run` scores what has landed.")
+    if not known.batch or standing.where(days.include()).select("position").isEmpty():
+        raise NovapayError(f"There is no score {days}. `novapay run` scores what has landed.")
 
     verdicts = known.standing_labels(known.facts(tables.LABELS)).select(*ID, "is_fraud", "labelled_at")
     judged = known.lake.stage(standing.select(*ID, "position", "as_at").join(verdicts, ID, "inner").drop(*ID))
     until = _settled_until(known, judged, label_days)
     is_settled = F.col("as_at") <= F.lit(until) if until else F.lit(False)
-    rows = standing.where(period.holds()).join(judged.select("position", "is_fraud"), "position", "left")
+    rows = standing.where(days.include()).join(judged.select("position", "is_fraud"), "position", "left")
     features = (F.col(f"inputs.{name}") for name in FEATURES.names)
     is_fraud = F.coalesce("is_fraud", F.when(is_settled, False)).alias("is_fraud")
     return Truth(known.lake.stage(rows.select("position", *ID, "business_date", *features, is_fraud)), until)

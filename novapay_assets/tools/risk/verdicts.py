@@ -1,39 +1,33 @@
 """An analyst's verdict: a label file in landing, like any other."""
 
-import json
-import uuid
-
 from pyspark.sql import functions as F
 
 from novapay_assets.errors import UsageError
 from novapay_assets.lake.batches import now
 from novapay_assets.lake.frames import Row, collect
-from novapay_assets.lake.storage import open_folder
 from novapay_assets.payments.routing import ID
 from novapay_assets.settings import Home
 from novapay_assets.steps.known import Known
 from novapay_assets.steps.marts.alerts import ALERTS
-from novapay_assets.tools.risk.finding import scores_of
+from novapay_assets.tools.risk.lookup import scores_of
+from novapay_assets.tools.submissions import submit
 
 
-def transactions(known: Known, given: str, feed: str | None, whole_case: bool) -> list[Row]:
+def transactions(known: Known, id: str, feed: str | None, whole_case: bool) -> list[Row]:
     """The feed and id of the transaction named, or of each in its case."""
-    scores = scores_of(known, given, feed)
+    scores = scores_of(known, id, feed)
     if len(feeds := sorted({score["feed"] for score in scores})) > 1:
-        raise UsageError(f'"{given}" is in the feeds {", ".join(feeds)}. Choose one with --feed.')
+        raise UsageError(f'"{id}" is in the feeds {", ".join(feeds)}. Choose one with --feed.')
     if not whole_case:
         return [{name: scores[-1][name] for name in ID}]
     alerts = ALERTS.rows(known, 0)
     named = alerts.where(F.col("record_id").isin([score["record_id"] for score in scores]))
     if cases := [row["case_id"] for row in collect(named.select("case_id"))]:
         return collect(alerts.where(F.col("case_id").isin(cases)).select(*ID).distinct().orderBy(*ID))
-    raise UsageError(f'"{given}" scored low, so it is in no case. Leave out --case.')
+    raise UsageError(f'"{id}" scored low, so it is in no case. Leave out --case.')
 
 
 def write_labels(home: Home, judged: list[Row], *, is_fraud: bool, reason: str | None) -> str:
     """Gives the file's path in landing."""
-    moment = now()
-    verdict = {"is_fraud": is_fraud, "labelled_at": moment.isoformat(), "reason": reason}
-    key = f"labels/verdict-{moment:%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:8]}.jsonl"
-    open_folder(home.landing).write(key, "".join(f"{json.dumps(row | verdict)}\n" for row in judged).encode())
-    return key
+    verdict = {"is_fraud": is_fraud, "labelled_at": now().isoformat(), "reason": reason}
+    return submit(home, "labels", "verdict", [row | verdict for row in judged])

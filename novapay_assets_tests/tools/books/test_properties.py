@@ -21,9 +21,12 @@ from hypothesis.stateful import (
 )
 
 from novapay_assets.payments.backlog import EXITS
-from novapay_assets.tools.books.changes import Total, bridge
-from novapay_assets.tools.books.proof import FATES, SOURCES, prove
-from novapay_assets.tools.moments import days_of, known_at
+from novapay_assets.tools.books.changes import bridge
+from novapay_assets.tools.books.fates import FATES, count_fates
+from novapay_assets.tools.books.proof import SOURCES, prove
+from novapay_assets.tools.books.selection import Selection
+from novapay_assets.tools.days import Days
+from novapay_assets.tools.moments import known_at
 from novapay_assets_tests.site import Site, payment, payments
 from novapay_assets_tests.tools.books.model import FUTURE, Books, Record, Values
 
@@ -141,6 +144,9 @@ class Machine(RuleBasedStateMachine):
             {(row["currency"], name): row[name] for row in proof.rows for name in names}
         ) == nonzero(due)
         assert (proof.faults, proof.marts_at) == ([], self.books.batch)
+        assert nonzero(count_fates(known_at(self.site.home))) == Counter(
+            each.fate for each in self.books.records
+        )
 
     @precondition(lambda self: self.books.batch)
     @invariant()
@@ -168,7 +174,7 @@ class Machine(RuleBasedStateMachine):
                 if day.startswith(period):
                     due["opening" if batch <= closed_at else cause] += euros
                     due["closing"] += euros
-            for row in bridge(known_at(home, period), known_at(home), Total(days_of(period))):
+            for row in bridge(known_at(home, period), known_at(home), Selection(days=Days.of(period))):
                 cause = "release" if row["cause"].startswith("release") else row["cause"]
                 found[CAUSES.get(cause, cause)] += row["net_eur"]
             assert nonzero(found) == nonzero(due)

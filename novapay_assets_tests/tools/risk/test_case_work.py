@@ -120,7 +120,7 @@ def test_replay_names_a_changed_a_missing_and_a_doubled_score(site):
         ("late", "rows", 2, 1),
         ("apart", "rows", 0, 1),
     ]
-    assert "Replayed 1 scores of 1 batches" in run(site, "replay", "--to", "2025-03-13")
+    assert "Replayed 1 score of 1 batch," in run(site, "replay", "--to", "2025-03-13")
 
 
 def test_a_late_alert_and_a_verdict_reach_the_cases_already_published(site):

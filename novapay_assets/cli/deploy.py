@@ -1,4 +1,4 @@
-"""The command that readies a Databricks workspace."""
+"""`novapay deploy`."""
 
 import click
 
@@ -22,6 +22,3 @@ def deploy() -> None:
     say(f"wheel     {workspace.wheel}")
     say(f"launcher  {workspace.launcher}")
     say(f"secrets   in the scope {workspace.settings.secret_scope}")
-
-
-COMMANDS = (deploy,)

@@ -1,7 +1,5 @@
 """From an id that a person gives to its stored scores."""
 
-import unicodedata
-
 from pyspark.sql import functions as F
 
 from novapay_assets.errors import NovapayError
@@ -12,17 +10,17 @@ from novapay_assets.steps.known import Known
 _MOST = 1000
 
 
-def scores_of(known: Known, given: str, feed: str | None) -> list[Row]:
+def scores_of(known: Known, id: str, feed: str | None) -> list[Row]:
     """By transaction_id, else by record_id; oldest first."""
-    wanted, scores = unicodedata.normalize("NFC", given.strip()), known.facts(tables.RISK_SCORES)
+    scores = known.facts(tables.RISK_SCORES)
     if feed:
         scores = scores.where(F.col("feed") == feed)
     for column in ("transaction_id", "record_id"):
-        newest = scores.where(F.col(column) == wanted).orderBy(F.desc("batch"), F.desc("position"))
+        newest = scores.where(F.col(column) == id).orderBy(F.desc("batch"), F.desc("position"))
         if found := collect(newest.limit(_MOST)):
             return found[::-1]
     raise NovapayError(
-        f'No score has the id "{wanted}"{f" in the feed {feed}" if feed else ""}. A record is scored when '
+        f'No score has the id "{id}"{f" in the feed {feed}" if feed else ""}. A record is scored when '
         "it has an id, a date and an amount of zero or more, and is no exact duplicate. "
         "`novapay trace` shows any record."
     )

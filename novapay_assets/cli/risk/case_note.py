@@ -1,9 +1,9 @@
 """An explained score, as an analyst reads it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from novapay_assets.cli.output import cell, print_rows, say
+from novapay_assets.cli.output import cell, print_section, say
 
 Note = Mapping[str, Any]
 
@@ -65,17 +65,22 @@ def _print_hindsight(note: Note) -> None:
             say(f"  {words}: {cell(names)}")
     for change in later["changes"]:
         say(f"  {change['feature']}: {_value(change['then'])} then, {_value(change['now'])} now")
-    if later["late_facts"]:
-        say("\nLate facts that made the difference" if later["gained"] or later["lost"] else "\nLate facts")
-        print_rows(later["late_facts"], indent="  ")
+    title = "Late facts that made the difference" if later["gained"] or later["lost"] else "Late facts"
+    print_section(title, later["late_facts"])
 
 
-def print_note(note: Note) -> None:
+def _print_note(note: Note) -> None:
     _print_head(note)
     _print_signals(note)
     _print_customer(note)
     _print_hindsight(note)
-    say("\nInputs")
-    print_rows(
-        ({"feature": name, "value": _value(value)} for name, value in note["inputs"].items()), indent="  "
+    print_section(
+        "Inputs", [{"feature": name, "value": _value(each)} for name, each in note["inputs"].items()]
     )
+
+
+def print_notes(notes: Sequence[Note]) -> None:
+    for at, note in enumerate(notes):
+        if len(notes) > 1:
+            say("\n" * bool(at) + f"Score {at + 1} of {len(notes)}")
+        _print_note(note)

@@ -1,0 +1,72 @@
+"""Decisions on what is booked: `novapay restate` and `novapay void`."""
+
+from dataclasses import replace
+from datetime import date
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from novapay_assets.cli.books.deciding import decide, deciding
+from novapay_assets.cli.books.selecting import (
+    currency_option,
+    days_named,
+    file_option,
+    ids_argument,
+    selecting,
+)
+from novapay_assets.cli.options import day_option, feed_option, open_lake, text
+from novapay_assets.errors import UsageError
+
+if TYPE_CHECKING:
+    from novapay_assets.tools.books.selection import Selection
+
+
+@click.command()
+@day_option("--date", "day", help="Only this business date.")
+@click.option("--period", type=text, metavar="YYYY-MM", help="Only this month.")
+@selecting(ids_argument, currency_option, file_option, feed_option)
+@deciding
+def restate(selection: "Selection", day: date | None, period: str | None, **how: Any) -> None:
+    """Convert bookings again, at the rate now known for their date.
+
+    Each gets a reversal and a correction. One that is at that rate already is left out.
+
+    \b
+    novapay restate --currency USD --date 2026-03-13 --reason "the rate was corrected"
+    """
+    selection = replace(selection, days=days_named(day, period))
+    if selection.is_everything:
+        raise UsageError("Say which bookings: by ID, --date, --period, --currency, --file or --feed.")
+    home, known = open_lake()
+    from novapay_assets.tools.books import drafts
+
+    decide(home, known, drafts.restatements(known, selection), **how)
+
+
+@click.command()
+@click.option(
+    "--file",
+    "files",
+    multiple=True,
+    metavar="PATH",
+    help="A file of landing, or its file_id. May be repeated.",
+)
+@selecting(ids_argument, feed_option)
+@deciding
+def void(selection: "Selection", files: tuple[str, ...], **how: Any) -> None:
+    """Reverse bookings, or all of a file's, and free their ids.
+
+    The file's open records are written off, and the file may land again: the way back from a wrong setting.
+
+    \b
+    novapay void --file transactions/acme/march.csv --reason "amount_unit was not set"
+    """
+    if bool(selection.ids) == bool(files):
+        raise UsageError("Give either the IDs of bookings, or --file.")
+    home, known = open_lake()
+    from novapay_assets.tools.books import drafts
+
+    if files:
+        decide(home, known, drafts.voids_of_files(known, files, selection.feed), **how)
+    else:
+        decide(home, known, drafts.voids_of_bookings(known, selection), **how)

@@ -1,0 +1,90 @@
+"""`novapay changes`."""
+
+from dataclasses import replace
+from datetime import date
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from novapay_assets.cli.books.selecting import currency_option, days_named, selecting
+from novapay_assets.cli.options import (
+    MOMENT,
+    day_option,
+    feed_option,
+    format_option,
+    home_option,
+    open_lake,
+)
+from novapay_assets.cli.output import print_rows, say, say_if_simulated
+
+if TYPE_CHECKING:
+    from novapay_assets.tools.books.selection import Selection
+
+_SOURCES_SHOWN = 5
+
+
+def _bridge_lines(row: dict[str, Any], limit: int | None) -> list[dict[str, Any]]:
+    def line(cause: str, source: str, values: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "cause": cause,
+            "transactions": values["transactions"],
+            "net_eur": values["net_eur"],
+            "from": source,
+        }
+
+    lines = [line(row["cause"], "" if row["batch"] is None else f"batch {row['batch']}", row)]
+    for each in row["sources"][:limit]:
+        decided = f', by {each["decided_by"]}: "{each["reason"]}"' if each["decided_by"] else ""
+        lines.append(line("", f"batch {each['batch']}, {each['source'] or 'a freed id'}{decided}", each))
+    if rest := row["sources"][limit:] if limit else []:
+        sums = {name: sum(each[name] for each in rest) for name in ("transactions", "net_eur")}
+        lines.append(line("", f"{len(rest):,} more: see --detail", sums))
+    # One source would only repeat its cause's figures.
+    return [lines[1] | {"cause": row["cause"]}] if len(lines) == 2 else lines
+
+
+@click.command()
+@click.option("--since", required=True, metavar=MOMENT, help="The opening: what was known then.")
+@click.option("--until", metavar=MOMENT, help="The closing.  [default: now]")
+@click.option(
+    "--period", metavar="YYYY-MM|all", help="The total of this month.  [default: that of --since, else all]"
+)
+@day_option("--date", "day", help="The total of this business date.")
+@selecting(feed_option, currency_option)
+@click.option("--detail", is_flag=True, help="A row for every file and decision.")
+@format_option
+@home_option
+def changes(
+    selection: "Selection",
+    since: str,
+    until: str | None,
+    period: str | None,
+    day: date | None,
+    detail: bool,
+    style: str,
+) -> None:
+    """Bridge a total from then to now, by cause, down to the files and decisions.
+
+    \b
+    novapay changes --since 2026-03                 March, since it was closed
+    novapay changes --since 12 --date 2026-03-13    one day, since batch 12
+    """
+    home, known = open_lake(until)
+    from novapay_assets.tools.books.changes import SOURCE, bridge
+    from novapay_assets.tools.days import is_period
+    from novapay_assets.tools.moments import known_at
+
+    if not (day or period) and is_period(since):
+        period = since
+    period = None if period == "all" else period
+    rows = bridge(known_at(home, since), known, replace(selection, days=days_named(day, period)))
+    say_if_simulated(home, style)
+    if style == "table":
+        total = (str(day or period or "all dates"), selection.feed, selection.currency)
+        say(f"The total of {', '.join(filter(None, total))}\n")
+        print_rows([line for row in rows for line in _bridge_lines(row, None if detail else _SOURCES_SHOWN)])
+    elif detail:
+        flat = [dict.fromkeys(SOURCE) | each for row in rows for each in row["sources"] or [row]]
+        print_rows(flat, style, (*SOURCE, "transactions", "net_eur"))
+    else:
+        print_rows(rows, style, ("cause", "batch", "transactions", "net_eur"))

@@ -1,0 +1,60 @@
+"""What every command that decides takes, and prints."""
+
+import getpass
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from novapay_assets.cli.options import format_option, home_option, several, text
+from novapay_assets.cli.output import cell, print_rows, remark, say, say_if_simulated
+
+if TYPE_CHECKING:
+    from novapay_assets.settings import Home
+    from novapay_assets.steps.known import Known
+    from novapay_assets.tools.books.deciding import Plan
+
+_SHOWN = 10
+
+deciding = several(
+    click.option("--reason", required=True, type=text, help="Why. It is kept with the decision."),
+    click.option("--by", default=getpass.getuser, type=text, help="Who decides.  [default: your login]"),
+    click.option("--dry-run", is_flag=True, help="Show what it would do, and write nothing."),
+    format_option,
+    home_option,
+)
+
+
+def _print_plan(plan: "Plan") -> None:
+    outcomes = Counter((row["action"], row["applied"], row["outcome"]) for row in plan.outcomes)
+    for (action, applied, outcome), count in outcomes.most_common():
+        say(f"{count:>7,}  {action}: {'' if applied else 'left out, as '}{cell(outcome)}")
+    if named := [row["transaction_id"] or row["record_id"] for row in plan.outcomes if row["record_id"]]:
+        say(f"{'':9}{cell(named[:_SHOWN])}{', …' if len(named) > _SHOWN else ''}")
+    say("\nThe books gain these entries:" if plan.entries else "\nThe books gain no entry.")
+    print_rows(plan.entries, indent="  ")
+
+
+def decide(
+    home: "Home",
+    known: "Known",
+    lines: Sequence[dict[str, Any]],
+    *,
+    reason: str,
+    by: str,
+    dry_run: bool,
+    style: str,
+) -> None:
+    """Shows what the decisions will do, and lands those that apply."""
+    from novapay_assets.tools.books.deciding import COLUMNS, land, rehearse
+
+    plan = rehearse(home, known, lines, by, reason)
+    path = None if dry_run else land(home, plan)
+    say_if_simulated(home, style)
+    if style == "table":
+        _print_plan(plan)
+    else:
+        print_rows(plan.outcomes, style, COLUMNS)
+    done = f"Wrote {path}. The next pass applies it." if path else "This was a dry run: nothing was written."
+    remark(f"\n{done}", style)

@@ -1,0 +1,52 @@
+"""`novapay trace`."""
+
+from typing import Any
+
+import click
+
+from novapay_assets.cli.options import (
+    as_of_option,
+    feed_option,
+    format_option,
+    home_option,
+    id_argument,
+    open_lake,
+)
+from novapay_assets.cli.output import cell, print_rows, say, say_if_simulated
+
+_WIDEST = 240
+
+
+def _print_story(story: list[dict[str, Any]]) -> None:
+    received = [line for line in story if line["event"] == "received"]
+    number = {line["record_id"]: f"#{count}" for count, line in enumerate(received, 1)}
+    for line in received:
+        say(f"{number[line['record_id']]} is record {line['record_id']}, of feed {cell(line['feed'])}")
+    batch = None
+    for line in story:
+        if line["batch"] != batch:
+            say(f"\nBatch {(batch := line['batch'])}, {line['at']:%Y-%m-%d %H:%M:%S} UTC")
+        say(f"  {number.get(line['record_id'], ''):<4}{line['event']:<14}{cell(line['detail'])[:_WIDEST]}")
+    say(f"\nIn the books: {sum(line['net_eur'] or 0 for line in story):,.2f} EUR")
+
+
+@click.command()
+@id_argument
+@feed_option
+@as_of_option
+@format_option
+@home_option
+def trace(id: str, feed: str | None, as_of: str | None, style: str) -> None:
+    """Tell one transaction's story: file and line, rules, decisions, rate, entries, score and refunds.
+
+    ID is a transaction's or a record's.
+    """
+    home, known = open_lake(as_of)
+    from novapay_assets.tools.books.trace import COLUMNS, trace
+
+    story = trace(known, id, feed)
+    say_if_simulated(home, style)
+    if style == "table":
+        _print_story(story)
+    else:
+        print_rows(story, style, COLUMNS)

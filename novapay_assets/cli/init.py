@@ -1,0 +1,17 @@
+"""`novapay init`."""
+
+import click
+
+from novapay_assets.cli.options import home_option
+from novapay_assets.cli.output import say
+
+
+@click.command()
+@home_option
+def init() -> None:
+    """Write a home: settings, a risk policy and the landing folders. What is there already stays."""
+    from novapay_assets.settings import Home
+
+    home = Home.create()
+    say(f"The home is {home.path}")
+    say(f"Put files in {home.landing}/transactions, or try `novapay simulate`. Then: `novapay run`.")

@@ -1,0 +1,60 @@
+"""Working a case: `novapay explain` and `novapay verdict`."""
+
+import click
+
+from novapay_assets.cli.options import feed_option, format_option, home_option, id_argument, open_lake
+from novapay_assets.cli.output import print_rows, say, say_if_simulated, tell
+from novapay_assets.cli.risk.case_note import print_notes
+
+_VERSIONS_EXPLAINED = 5
+
+
+@click.command()
+@id_argument
+@feed_option
+@format_option
+@home_option
+def explain(id: str, feed: str | None, style: str) -> None:
+    """Show why a transaction scored as it did, and its score in hindsight.
+
+    ID is a transaction_id or a record_id. Hindsight keeps the policy, and adds the facts that were true
+    before the transaction but came after its score.
+    """
+    home, known = open_lake()
+    from novapay_assets.tools.risk.explain import explain
+    from novapay_assets.tools.risk.lookup import scores_of
+
+    scores = scores_of(known, id, feed)
+    if len(scores) > _VERSIONS_EXPLAINED:
+        tell(f"These are its last {_VERSIONS_EXPLAINED} scores. For an earlier one, give its record_id.")
+    notes = [explain(known, score) for score in scores[-_VERSIONS_EXPLAINED:]]
+    say_if_simulated(home, style)
+    if style == "table":
+        print_notes(notes)
+    else:
+        print_rows(notes, style)
+
+
+@click.command()
+@id_argument
+@click.argument("outcome", type=click.Choice(["fraud", "good"], case_sensitive=False))
+@feed_option
+@click.option(
+    "--case", "whole_case", is_flag=True, help="Judge every transaction of its case in mart_alerts."
+)
+@click.option("--reason", metavar="TEXT", help="Why, and by whom. It shows in mart_alerts.")
+@home_option
+def verdict(id: str, outcome: str, feed: str | None, whole_case: bool, reason: str | None) -> None:
+    """Judge a transaction: writes a label into landing. A later verdict overturns an earlier one.
+
+    \b
+    novapay verdict tx_1042 fraud --case --reason "Ana: the customer did not make these"
+    """
+    home, known = open_lake()
+    from novapay_assets.tools.risk import verdicts
+
+    judged = verdicts.transactions(known, id, feed, whole_case)
+    path = verdicts.write_labels(home, judged, is_fraud=outcome == "fraud", reason=reason)
+    say_if_simulated(home)
+    print_rows(row | {"verdict": outcome} for row in judged)
+    say(f"\nWrote {path}. It counts from the next pass.")

@@ -1,0 +1,35 @@
+"""`novapay replay`."""
+
+import sys
+from datetime import date
+
+import click
+
+from novapay_assets.cli.options import format_option, home_option, open_lake
+from novapay_assets.cli.output import print_rows, remark, say_if_simulated, tell
+from novapay_assets.cli.risk.past import days_between, days_options
+from novapay_assets.words import counted
+
+
+@click.command()
+@days_options
+@format_option
+@home_option
+def replay(first: date | None, last: date | None, style: str) -> None:
+    """Compute stored scores again from the facts. Exit 1 on a difference.
+
+    Each batch is replayed under its own policy, with only what was known then. Nothing is written.
+    """
+    home, known = open_lake()
+    from novapay_assets.tools.risk.replay import replay
+
+    days = days_between(first, last)
+    found = replay(known, days)
+    say_if_simulated(home, style)
+    replayed = f"{counted(found.scores, 'score')} of {counted(found.batches, 'batch', 'batches')}"
+    result = counted(found.different, "differs", "differ") if found.different else "no difference"
+    remark(f"Replayed {replayed}, {days}: {result}.", style)
+    print_rows(found.examples, style)
+    if found.different:
+        tell("`novapay rebuild` makes the scores again from bronze.")
+        sys.exit(1)

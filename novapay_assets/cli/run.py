@@ -1,0 +1,61 @@
+"""`novapay run`."""
+
+import sys
+import time
+from typing import Any
+
+import click
+
+from novapay_assets.cli.options import home_option, open_home
+from novapay_assets.cli.output import finding_lines, say, say_if_simulated, tell
+from novapay_assets.words import counted
+
+# The figures that are news, each with its words for one and for several.
+_NEWS = {
+    "files_ingested": ("file ingested", "files ingested"),
+    "files_duplicate": ("duplicate file", "duplicate files"),
+    "files_refused": ("file refused", "files refused"),
+    "records": ("record", "records"),
+    "new_rows": ("new row", "new rows"),
+    "entries": ("entry", "entries"),
+    "held": ("held", "held"),
+    "closed_at_once": ("closed at once", "closed at once"),
+    "left": ("left", "left"),
+    "scored": ("scored", "scored"),
+    "alerts": ("alert", "alerts"),
+    "reviews": ("review", "reviews"),
+}
+
+
+def _print_figures(by_asset: dict[str, dict[str, Any]], seconds: float) -> None:
+    for asset, figures in by_asset.items():
+        if added := [counted(figures[name], *words) for name, words in _NEWS.items() if figures.get(name)]:
+            say(f"{asset:<14}{', '.join(added)}")
+    if marts := by_asset.get("bigquery_marts"):
+        news = "" if any(figures.get("batches") for figures in by_asset.values()) else "Nothing new. "
+        say(f"{news}The marts are at batch {marts['batch']}, after {seconds:.1f} s.")
+
+
+@click.command()
+@home_option
+def run() -> None:
+    """Take what has landed through to the marts, checks included.
+
+    Records in quarantine are normal, and exit 0. A refused file, an invalid policy or a failed step exits 1.
+    """
+    from novapay_assets.steps.notices import telling_failure
+
+    with telling_failure():
+        home, started = open_home(), time.monotonic()
+    from novapay_assets.defs.single_pass import run_once
+
+    outcome = run_once(home)
+    say_if_simulated(home)
+    _print_figures(outcome.figures, time.monotonic() - started)
+    for name, finding in outcome.findings.items():
+        if not finding.passed:
+            tell("\n".join(finding_lines(name, finding)))
+    for error in outcome.errors:
+        if all(error != finding.summary for finding in outcome.findings.values()):
+            tell(f"Error: {error}")
+    sys.exit(outcome.exit_code)

@@ -1,0 +1,47 @@
+"""`novapay status`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from novapay_assets.cli.options import home_option, open_lake
+from novapay_assets.cli.output import finding_lines, print_section, say, say_if_simulated
+
+if TYPE_CHECKING:
+    from novapay_assets.steps.checks.check import Finding
+
+
+def _equation(received: int, fates: dict[str, int]) -> str:
+    terms = (
+        f"{count:,} {'held' if fate == 'open' else fate.replace('_', ' ')}"
+        for fate, count in fates.items()
+        if count or fate in ("booked", "open")
+    )
+    return f"{received:,} received {'=' if received == sum(fates.values()) else '≠'} {' + '.join(terms)}"
+
+
+def _print_checks(findings: dict[str, "Finding"]) -> None:
+    # The backlog's summary is worth a line even when all is well.
+    quiet = [name for name, finding in findings.items() if finding.passed and name != "quarantine_age"]
+    say(f"\nChecks\n  ok    {', '.join(quiet)}")
+    for name, finding in findings.items():
+        if name not in quiet:
+            say("\n".join(f"  {line}" for line in finding_lines(name, finding)))
+
+
+@click.command()
+@home_option
+def status() -> None:
+    """Show the books, the backlog, the checks, the latest alerts and the latency by stage."""
+    home, known = open_lake()
+    from novapay_assets.tools.status import read_status
+
+    found = read_status(home, known)
+    say_if_simulated(home)
+    say(f"The lake is at batch {found.work.head}, and the marts at batch {found.work.published}.")
+    if found.work.reason:
+        say(f"A pass is due: {found.work.reason}.")
+    say(f"\n{_equation(found.received, found.fates)}")
+    _print_checks(found.findings)
+    print_section("Top alerts, latest day first", found.alerts)
+    print_section("Latency of recent files", found.latency)
