@@ -99,6 +99,12 @@ def test_the_backlog_by_cause(site):
         ("close 2999-01 --reason x", "has not begun"),
         ("proof March", "is no period"),
         ("changes --since 2025-03", "is not closed"),
+        ("changes --since 1 --currency EURR", '"EURR" is no known currency'),
+        ("changes --since 1 --date 2025-03-14 --period 2025-03", "either --date or --period"),
+        ("restate --date yesterday --reason x", "is no date"),
+        ("restate --reason x", "Say which bookings"),
+        ("quarantine export --out nowhere/held.csv", "There is no folder nowhere"),
+        ("trace ' '", "it is empty"),
         ("trace nobody", "No transaction or record"),
     ],
 )
@@ -116,6 +122,12 @@ def test_a_dry_run_leaves_the_home_as_it_was(site):
     assert "simulated" in shown
     assert "EUR reversal 3 -12.00 12.00" in " ".join(shown.split())
     assert sorted(site.path.rglob("*")) == before
+
+
+def test_the_status_does_not_count_a_voided_record_as_booked(site):
+    assert invoke("void paid --reason x").exit_code == 0
+    site.book()
+    assert "11 received = 5 booked + 1 voided + 5 held" in invoke("status").stdout
 
 
 def test_a_month_end(site, tmp_path):

@@ -34,8 +34,8 @@ def kept_out(events: DataFrame) -> DataFrame:
 def count_fates(known: Known) -> dict[str, int]:
     """The proof's counts alone, which need neither bronze nor an amount."""
     silver, events = known.facts(tables.SILVER), known.facts(tables.QUARANTINE_EVENTS)
-    postings = union(
-        each.select("term", "records") for each in (booked(silver), undone(silver), kept_out(events))
-    )
-    sums = collect(postings.groupBy("term").agg(F.sum("records").alias("records")))
-    return dict.fromkeys(FATES, 0) | {row["term"]: row["records"] for row in sums}
+    others = union(each.select("term", "records") for each in (undone(silver), kept_out(events)))
+    sums = collect(others.groupBy("term").agg(F.sum("records").alias("records")))
+    # The sum of `booked`, in a form that reads only the files that have a reversal.
+    standing = silver.count() - 2 * silver.where(F.col("entry") == "reversal").count()
+    return dict.fromkeys(FATES, 0) | {"booked": standing} | {row["term"]: row["records"] for row in sums}

@@ -68,18 +68,20 @@ def _held(known: Known, days: Days) -> DataFrame:
     return union(postings).where("in_period")
 
 
-def _sums(postings: DataFrame, *more: Column) -> list[Row]:
-    """Totals by currency and term. `check` is a sum of hashes: it shows one row lost and another doubled."""
-    account = F.coalesce(backlog.account(F.col("currency")), F.lit(NO_CURRENCY))
-    line = F.concat_ws(" ", "record_id", "currency", F.abs("amount").cast("string"))
+def _sums(postings: DataFrame, **more: Column) -> list[Row]:
+    """Totals by account and term. `check` is a sum of hashes: it shows one row lost and another doubled."""
+    digest = F.xxhash64("record_id", "currency", F.abs("amount")) % 2**31
+    measures = {name: F.col(name) for name in backlog.MEASURES} | {"check": digest * F.col("records")} | more
+    # Naming the account takes a regular expression, so the records are summed first.
+    by_currency = postings.groupBy("currency", F.col("amount").isNull().alias("is_blank"), "term").agg(
+        *(F.sum(value).alias(name) for name, value in measures.items())
+    )
+    account = F.when(F.col("is_blank"), NO_AMOUNT).otherwise(
+        F.coalesce(backlog.account(F.col("currency")), F.lit(NO_CURRENCY))
+    )
     return collect(
-        postings.groupBy(
-            F.when(F.col("amount").isNull(), NO_AMOUNT).otherwise(account).alias("account"), "term"
-        ).agg(
-            F.sum("records").alias("records"),
-            F.sum("amount").alias("amount"),
-            F.sum(F.xxhash64(line) % 2**31 * F.col("records")).alias("check"),
-            *more,
+        by_currency.groupBy(account.alias("account"), "term").agg(
+            *(F.sum(name).alias(name) for name in measures)
         )
     )
 
@@ -88,11 +90,10 @@ def _rows(known: Known, days: Days) -> list[Row]:
     """A row per currency, with COLUMNS. Records whose amount cannot be read are in a row of their own."""
     bronze = known.facts(tables.BRONZE).where((F.col("kind") == "transactions") & _in_period(known, days))
     silver = known.facts(tables.SILVER).where(days.include())
-    in_euros = F.sum("net_eur").alias("net_eur"), F.count_if(~is_priced_right()).alias("mispriced")
     lines = (
         *_sums(posted(bronze.select(*_STATED), "received")),
         *_sums(_held(known, days)),
-        *_sums(fates.booked(silver), *in_euros),
+        *_sums(fates.booked(silver), net_eur=F.col("net_eur"), mispriced=(~is_priced_right()).cast("int")),
         *_sums(fates.undone(silver)),
     )
     accounts: defaultdict[str, defaultdict[str, Decimal]] = defaultdict(lambda: defaultdict(Decimal))
