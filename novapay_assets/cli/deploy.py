@@ -9,7 +9,7 @@ from novapay_assets.cli.output import say
 @click.command()
 @home_option
 def deploy() -> None:
-    """Build this NOVAPAY as a wheel, and upload it to Databricks with the script that starts it.
+    """Upload this NOVAPAY to Databricks. It goes as a wheel, with the script that starts it.
 
     Run it once, and after each upgrade. Settings and the policy travel with each job, and need no deploy.
     The workspace is the one in DATABRICKS_HOST, and the volume is under [databricks] in novapay.toml.

@@ -12,7 +12,7 @@ from novapay_assets.cli.output import finding_lines, say
 @home_option
 @click.option("--start", is_flag=True, help="Also start the engine, and check what its executors can see.")
 def doctor(start: bool) -> None:
-    """Check that all which this home is set to use can be used, and say how to mend what cannot.
+    """Check all that this home is set to use. Each fault comes with its remedy.
 
     It tries the settings, the policy, landing, the lake, the marts' target and the engine, and changes no
     data. With no cloud or cluster in the settings, it calls nothing. A failure exits 1; a warning does not.

@@ -107,7 +107,8 @@ def cell(value: Any) -> str:
     match value:
         case None:
             return ""
-        case Decimal() if value.as_tuple().exponent != 0:
+        # Amounts and rates are stored with more places than they use. A share keeps its three.
+        case Decimal() if int(value.as_tuple().exponent) < -3:
             return trimmed(value)
         case list() if all(isinstance(each, str) for each in value):
             return cell(", ".join(value))

@@ -12,7 +12,7 @@ from novapay_assets.cli.output import say, write_file
 @out_option(default="novapay-report.html", show_default=True, help="The file to write.")
 @home_option
 def report(out: Path) -> None:
-    """Write one HTML page on the books, the backlog, the alerts and the latency. It works offline."""
+    """Write a report as one HTML page. It has the books, the backlog, the alerts and the latency."""
     home, known = open_lake()
     from novapay_assets.tools.report.page import render
 

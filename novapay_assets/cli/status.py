@@ -1,5 +1,6 @@
 """`novapay status`."""
 
+import textwrap
 from typing import TYPE_CHECKING
 
 import click
@@ -9,6 +10,8 @@ from novapay_assets.cli.output import finding_lines, print_section, say, say_if_
 
 if TYPE_CHECKING:
     from novapay_assets.steps.checks.check import Finding
+
+_WIDTH = 100
 
 
 def _equation(received: int, fates: dict[str, int]) -> str:
@@ -23,7 +26,8 @@ def _equation(received: int, fates: dict[str, int]) -> str:
 def _print_checks(findings: dict[str, "Finding"]) -> None:
     # The backlog's summary is worth a line even when all is well.
     quiet = [name for name, finding in findings.items() if finding.passed and name != "quarantine_age"]
-    say(f"\nChecks\n  ok    {', '.join(quiet)}")
+    say("\nChecks")
+    say(textwrap.fill(", ".join(quiet), _WIDTH, initial_indent="  ok    ", subsequent_indent=" " * 8))
     for name, finding in findings.items():
         if name not in quiet:
             say("\n".join(f"  {line}" for line in finding_lines(name, finding)))
@@ -32,7 +36,7 @@ def _print_checks(findings: dict[str, "Finding"]) -> None:
 @click.command()
 @home_option
 def status() -> None:
-    """Show the books, the backlog, the checks, the latest alerts and the latency by stage."""
+    """Show the books, the backlog, checks, alerts and latency."""
     home, known = open_lake()
     from novapay_assets.tools.status import read_status
 

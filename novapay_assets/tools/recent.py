@@ -17,6 +17,7 @@ from novapay_assets.tools.marts import published_mart
 _FILES = 100
 _BATCHES = 1000
 _DAYS_TRIED_FIRST = timedelta(days=7)
+_UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 
 
 def _top(scores: DataFrame, most: int) -> list[Row]:
@@ -47,11 +48,13 @@ def recent_files(home: Home, known: Known) -> list[Row]:
 
 
 def latency_by_stage(files: list[Row]) -> list[Row]:
+    """Each stage in a unit that suits it: an old export arrives months after its payments."""
     rows = []
     for stage in (name for name in LATENCY.mart.names if name.endswith("_s")):
         if seconds := [file[stage] for file in files if file[stage] is not None]:
-            median, p95 = np.percentile(seconds, [50, 95]).round(1).tolist()
-            rows.append(
-                {"stage": stage.removesuffix("_s").replace("_", " "), "median_s": median, "p95_s": p95}
-            )
+            found = np.percentile(seconds, [50, 95])
+            unit = next((name for name, size in _UNITS.items() if found[0] >= 2 * size), "seconds")
+            median, p95 = (found / _UNITS[unit]).round(1).tolist()
+            name = stage.removesuffix("_s").replace("_", " ")
+            rows.append({"stage": name, "median": median, "p95": p95, "unit": unit})
     return rows

@@ -63,7 +63,7 @@ def changes(
     detail: bool,
     style: str,
 ) -> None:
-    """Bridge a total from then to now, by cause, down to the files and decisions.
+    """Show why a total moved. Each cause is traced to its files and decisions.
 
     \b
     novapay changes --since 2026-03                 March, since it was closed

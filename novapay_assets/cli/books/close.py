@@ -13,7 +13,7 @@ from novapay_assets.cli.options import open_lake
 @click.option("--early", is_flag=True, help="Close a month before its last day.")
 @deciding
 def close(period: str, early: bool, **how: Any) -> None:
-    """Fix a month's figures, for good: `--as-of PERIOD` then always gives them.
+    """Fix a month's figures, for good. `--as-of PERIOD` then always gives them.
 
     The close is the batch that takes this decision. A later entry for the month is booked, and reported.
 

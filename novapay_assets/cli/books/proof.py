@@ -36,7 +36,7 @@ def _proof_lines(row: dict[str, Any], terms: tuple[str, ...]) -> list[dict[str, 
 @format_option
 @home_option
 def proof(period: str | None, as_of: str | None, style: str) -> None:
-    """Account for every record and every cent, per currency, from the files to the marts.
+    """Account for every record and every cent. It goes per currency, from the files to the marts.
 
     received ± fixes = booked + replaced + voided + open + written off + superseded + duplicate
 

@@ -62,7 +62,7 @@ def _print_groups(groups: list[dict[str, Any]]) -> None:
 @format_option
 @home_option
 def list_(selection: "Selection", records: bool, as_of: str | None, style: str) -> None:
-    """Group the open records by cause, with their age, the money at stake and what would clear them.
+    """Group the open records by cause. Each has its age, the money at stake and what would clear it.
 
     The money is an estimate, at each currency's newest rate. Records with no amount or rate are unpriced.
     """
@@ -172,7 +172,7 @@ def fix(
 @everything_option
 @deciding
 def accept(**given: Any) -> None:
-    """Book records dated in the future (R05), or put a conflicting resend (E03) in its booking's place."""
+    """Book records held by R05 or E03. A conflicting resend (E03) takes its booking's place."""
     _decide_on_held("accept", **given)
 
 
@@ -190,7 +190,7 @@ def write_off(**given: Any) -> None:
 @out_option(required=True, help="The CSV file to make.")
 @home_option
 def export(selection: "Selection", out: Path) -> None:
-    """Write open records to a spreadsheet, to be corrected and given to `quarantine fix --sheet`.
+    """Write open records to a spreadsheet. Correct it, and give it to `quarantine fix --sheet`.
 
     Type new values in the empty columns, or write_off or accept under action. Other rows are left alone.
     """

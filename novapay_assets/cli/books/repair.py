@@ -13,9 +13,9 @@ from novapay_assets.cli.output import cell, print_rows, say, say_if_simulated, t
 @format_option
 @home_option
 def verify(style: str) -> None:
-    """Make every table again from bronze, in a temporary folder, and compare. Exits 1 on a difference.
+    """Compare every table with what bronze gives. Exits 1 on a difference.
 
-    It needs nothing from landing, changes nothing, and can run beside a pass. TMPDIR chooses the folder.
+    It needs nothing from landing, changes nothing, and can run beside a pass. It works in TMPDIR.
     """
     home = open_home()
     from novapay_assets.tools.books.verifying import verify
@@ -40,7 +40,7 @@ def verify(style: str) -> None:
 @format_option
 @home_option
 def rebuild(style: str) -> None:
-    """Make every derived table again from bronze, and publish the marts anew.
+    """Make every derived table again from bronze. The marts are then published anew.
 
     It needs nothing from landing. If it is stopped, the lake stays usable: run it again.
     """

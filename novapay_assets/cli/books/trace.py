@@ -37,7 +37,7 @@ def _print_story(story: list[dict[str, Any]]) -> None:
 @format_option
 @home_option
 def trace(id: str, feed: str | None, as_of: str | None, style: str) -> None:
-    """Tell one transaction's story: file and line, rules, decisions, rate, entries, score and refunds.
+    """Tell one transaction's story. It has the file and line, rules, decisions, rate, entries and score.
 
     ID is a transaction's or a record's.
     """

@@ -32,6 +32,8 @@ def _print_scope(found: "Backtest", style: str) -> None:
         style,
     )
     remark(on_unlabelled(found.settled_until), style)
+    if found.settled_until and tried.count(None):
+        remark("Recent days flatter precision, as labels of fraud come first. --to leaves them out.", style)
     if (precision := tried.average_precision()) is not None:
         remark(f"The candidate's average precision is {precision}.", style)
 
@@ -50,7 +52,7 @@ def _print_scope(found: "Backtest", style: str) -> None:
 def backtest(
     file: Path, first: date | None, last: date | None, label_days: int | None, table: str | None, style: str
 ) -> None:
-    """Try a policy on past transactions, against the policy in force. Nothing is written.
+    """Try a policy on the past, against the one in force. Nothing is written.
 
     Both see the inputs that each score had at the time, and are judged by the labels known now.
     """

@@ -15,7 +15,7 @@ _VERSIONS_EXPLAINED = 5
 @format_option
 @home_option
 def explain(id: str, feed: str | None, style: str) -> None:
-    """Show why a transaction scored as it did, and its score in hindsight.
+    """Show why a transaction scored as it did. Beside it is the score in hindsight.
 
     ID is a transaction_id or a record_id. Hindsight keeps the policy, and adds the facts that were true
     before the transaction but came after its score.

@@ -15,7 +15,7 @@ from novapay_assets.words import counted
 
 @click.group()
 def policy() -> None:
-    """Check a risk policy, learn one, or list the features that one can use."""
+    """Check a risk policy, learn one, or list the features."""
 
 
 @policy.command()
@@ -67,7 +67,7 @@ def features(style: str) -> None:
 def fit(
     first: date | None, last: date | None, out: Path, alerts_per_day: int, label_days: int | None
 ) -> None:
-    """Learn up to 12 signals and their points from the labels of some days. Activates nothing.
+    """Learn a policy from the labels of some days. It has up to 12 signals, and is not put in force.
 
     The last fifth of the days is held out, and the result is reported on those.
     """

@@ -127,7 +127,7 @@ def _latency(home: Home, known: Known) -> Section:
         "files": len(files),
         "within": sum(file["arrival_to_score_s"] <= OBJECTIVE_SECONDS for file in files),
         "objective": OBJECTIVE_SECONDS,
-        "p95": next(row["p95_s"] for row in rows if row["stage"] == "arrival to score"),
+        "to_score": next(row for row in rows if row["stage"] == "arrival to score"),
         "chart": charts.latency(seconds, OBJECTIVE_SECONDS),
         "rows": rows,
     }

@@ -83,6 +83,7 @@ def test_backtest_counts_nothing_recent_as_good(site, tmp_path):
     ]
     shown = run(site, "backtest", file, "--from", "2025-01-24")
     assert "240 transactions, 0 frauds worth 0.00 euros, 240 too recent" in shown
+    assert "flatter precision" in shown
     assert all(title in shown for title in ("by threshold", "by signal", "Load by day", "gained and lost"))
     assert stamps(site) == before
 
