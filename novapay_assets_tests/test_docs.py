@@ -2,13 +2,16 @@
 
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 import click
 import dagster as dg
 import pytest
+from click.testing import CliRunner
 
 from novapay_assets import settings
+from novapay_assets.cli.main import novapay
 from novapay_assets_tests import reference
 from novapay_assets_tests.site import payment, payments
 
@@ -18,6 +21,16 @@ PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def follow(command):
+    """What a line of a page prints, with its spaces squeezed."""
+    if not command.startswith("novapay "):
+        subprocess.run(command, shell=True, check=True)
+        return ""
+    done = CliRunner().invoke(novapay, shlex.split(command, comments=True)[1:], catch_exceptions=False)
+    assert done.exit_code == ("# exits 1" in command), done.output
+    return " ".join(done.output.split())
 
 
 def test_the_reference_is_current():
@@ -45,6 +58,23 @@ def test_links_and_commands_exist(page):
         assert command, line
         flags = {flag for option in command.get_params(click.Context(command)) for flag in option.opts}
         assert {word.split("=")[0] for word in words if word.startswith("--")} <= flags, line
+
+
+def test_the_first_run_prints_what_its_page_shows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("NOVAPAY_HOME", str(tmp_path / "payments"))
+    saved_as = {"csv": tmp_path / "march.csv", "toml": tmp_path / "payments/novapay.toml"}
+    page = (CHECKOUT / "docs/first-run.md").read_text("utf-8")
+    for language, block in re.findall(r"^```(csv|toml|console)\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
+        if language in saved_as:
+            with saved_as[language].open("a", encoding="utf-8") as file:
+                file.write(block)
+            continue
+        for line in block.splitlines():
+            if line.startswith("$ "):
+                printed = follow(line[2:])
+            else:
+                assert all(" ".join(part.split()) in printed for part in line.split("…")), printed
 
 
 def test_the_definitions_merge_into_another_project_with_an_asset_after_silver(site, monkeypatch):
