@@ -364,4 +364,5 @@ def test_live_mode_ends_cleanly_on_ctrl_c(home):
         next(line for line in process.stderr if " sent" in line)
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 0
-        assert f"Simulated {len(sound(home))} transactions" in process.stdout.read()
+        sent = len(sound(home))
+        assert f"Simulated {sent} transaction{'s' * (sent != 1)}, live" in process.stdout.read()
