@@ -5,17 +5,17 @@ from dataclasses import asdict
 
 import click
 
-from novapay_assets.cli.books.shared import printing
-from novapay_assets.cli.options import open_home
+from novapay_assets.cli.options import format_option, home_option, open_home
 from novapay_assets.cli.output import cell, print_rows, say, say_if_simulated, tell
 
 
 @click.command()
-@printing
+@format_option
+@home_option
 def verify(style: str) -> None:
-    """Make every table again from bronze, in a temporary folder, and compare. Exits 1 on a difference.
+    """Compare every table with what bronze gives. Exits 1 on a difference.
 
-    It needs nothing from landing, changes nothing, and can run beside a pass. TMPDIR chooses the folder.
+    It needs nothing from landing, changes nothing, and can run beside a pass. It works in TMPDIR.
     """
     home = open_home()
     from novapay_assets.tools.books.verifying import verify
@@ -37,9 +37,10 @@ def verify(style: str) -> None:
 
 
 @click.command()
-@printing
+@format_option
+@home_option
 def rebuild(style: str) -> None:
-    """Make every derived table again from bronze, and publish the marts anew.
+    """Make every derived table again from bronze. The marts are then published anew.
 
     It needs nothing from landing. If it is stopped, the lake stays usable: run it again.
     """
@@ -54,6 +55,3 @@ def rebuild(style: str) -> None:
     say(f"Rebuilt up to batch {batch}: {', '.join(table.name for table in DERIVED)}.")
     is_local = not home.settings.bigquery.project
     say("The marts were published anew." if is_local else "`novapay run` now fills BigQuery's marts anew.")
-
-
-COMMANDS = (verify, rebuild)

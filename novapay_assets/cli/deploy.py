@@ -1,4 +1,4 @@
-"""The command that readies a Databricks workspace."""
+"""`novapay deploy`."""
 
 import click
 
@@ -9,7 +9,7 @@ from novapay_assets.cli.output import say
 @click.command()
 @home_option
 def deploy() -> None:
-    """Build this NOVAPAY as a wheel, and upload it to Databricks with the script that starts it.
+    """Upload this NOVAPAY to Databricks. It goes as a wheel, with the script that starts it.
 
     Run it once, and after each upgrade. Settings and the policy travel with each job, and need no deploy.
     The workspace is the one in DATABRICKS_HOST, and the volume is under [databricks] in novapay.toml.
@@ -22,6 +22,3 @@ def deploy() -> None:
     say(f"wheel     {workspace.wheel}")
     say(f"launcher  {workspace.launcher}")
     say(f"secrets   in the scope {workspace.settings.secret_scope}")
-
-
-COMMANDS = (deploy,)
