@@ -44,7 +44,7 @@ class Checked:
     finding: Finding
 
 
-def _advance(home: Home, journal: Journal, steps: Collection[str]) -> Iterator[str]:
+def advance(home: Home, journal: Journal, steps: Collection[str]) -> Iterator[str]:
     """Runs the steps in order, and names each as it ends."""
     if bronze.NAME in steps:
         bronze.ingest(journal, open_folder(home.landing), read_terms(home, journal.last))
@@ -110,7 +110,7 @@ def _pass(
         journal = Journal(lake)
         before = {step: journal.cursor(step) for step in steps}
         try:
-            for step in _advance(home, journal, steps):
+            for step in advance(home, journal, steps):
                 ended.append(step)
         except Exception as error:
             failure = error

@@ -58,7 +58,7 @@ def test_a_dropped_file_reaches_the_marts_and_its_run_and_checks_show(dev):
         page.get_by_text("new_files").first.wait_for()
         page.get_by_text("Success", exact=True).first.wait_for()
         page.goto(f"{server.url}/assets/fx_rates?view=checks")
-        page.get_by_text("USD, 2025-03-14 to 2025-03-14: 1 record").first.wait_for()
+        page.get_by_text("USD, 2025-03-14: 1 record").first.wait_for()
         page.get_by_text("Put those days' rates in landing/fx.").first.wait_for()
 
 

@@ -53,7 +53,7 @@ def test_missing_rates_and_unusable_references(site):
             "fx/a.csv": "currency,rate_date,rate\nGBP,2025-03-14,1.2\nUSD,2025-03-14,-1\n",
         }
     )
-    assert findings["missing_rates"].offenders == ["USD, 2025-03-14 to 2025-03-14: 1 record"]
+    assert findings["missing_rates"].offenders == ["USD, 2025-03-14: 1 record"]
     assert findings["usable_references"].offenders[0].startswith("fx/a.csv, line 3: ")
     findings = site.run({"fx/b.csv": "currency,rate_date,rate\nUSD,2025-03-14,1\n"})
     assert findings["missing_rates"].passed

@@ -44,12 +44,14 @@ def quarantine_age(scene: Scene) -> Finding:
     rate = exit_rate(known, backlog)
     too_old = bool(backlog) and hours >= limits.fail_after_hours
     ageing = bool(backlog) and hours >= limits.warn_after_hours
+    summary = f"{counted(backlog, 'record')} held" + (
+        f", the oldest for {hours:.1f} hours" if backlog else ""
+    )
+    if ageing:
+        summary += f"; {rate:.0%} of the last {_EXIT_WINDOW.days} days' backlog has left"
     return Finding(
         passed=not (too_old or ageing or backlog > limits.warn_above_records),
-        summary=(
-            f"{counted(backlog, 'record')} held, the oldest for {hours:.1f} hours; "
-            f"{rate:.0%} of the last {_EXIT_WINDOW.days} days' backlog has left"
-        ),
+        summary=summary,
         severity="error" if too_old else "warn",
         offenders=[
             f"{cause['codes']}: {counted(cause['records'], 'record')}, the oldest at {cause['oldest']}"

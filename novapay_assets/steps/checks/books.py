@@ -4,7 +4,7 @@ from pyspark.sql import Window
 from pyspark.sql import functions as F
 
 from novapay_assets.lake import tables
-from novapay_assets.lake.frames import Row, collect
+from novapay_assets.lake.frames import Row, collect, one
 from novapay_assets.payments import refunds
 from novapay_assets.steps.checks.check import NAMED, Check, Finding, Scene, first_and_count
 from novapay_assets.steps.silver import can_move_records
@@ -79,8 +79,12 @@ def refunds_match(scene: Scene) -> Finding:
     if _has_news(scene):
         known = scene.after("silver")
         originals = refunds.put_in_doubt(known.facts(tables.SILVER, after=scene.seen))
-        if not originals.isEmpty():
-            found = refunds.faults(known.facts(tables.SILVER), originals)
+        ids = one(originals.agg(F.min("original").alias("first"), F.max("original").alias("last")))
+        if ids["first"] is not None:
+            # Where ids rise with time, naming their range lets the engine skip most of the books.
+            is_near = F.col("transaction_id").between(*ids.values())
+            refunds_near = F.col("original_transaction_id").between(*ids.values())
+            found = refunds.faults(known.facts(tables.SILVER).where(is_near | refunds_near), originals)
             counted_too = found.withColumn("count", F.count("*").over(Window.partitionBy(F.lit(0))))
             first = collect(counted_too.orderBy("feed", "original").limit(NAMED))
             count = first[0]["count"] if first else 0

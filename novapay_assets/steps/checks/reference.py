@@ -4,7 +4,7 @@ from pyspark.sql import Window
 from pyspark.sql import functions as F
 
 from novapay_assets.lake import tables
-from novapay_assets.lake.frames import collect
+from novapay_assets.lake.frames import Row, collect
 from novapay_assets.payments import fx, rules
 from novapay_assets.steps.checks.check import NAMED, Check, Finding, Scene, first_and_count
 from novapay_assets.words import counted
@@ -54,6 +54,11 @@ def customer_intervals(scene: Scene) -> Finding:
     )
 
 
+def _gap(gap: Row) -> str:
+    days = gap["first"] if gap["first"] == gap["last"] else f"{gap['first']} to {gap['last']}"
+    return f"{gap['currency']}, {days}: {counted(gap['records'], 'record')}"
+
+
 def missing_rates(scene: Scene) -> Finding:
     """No record waits for a rate. One that does leaves quarantine by itself when the rate lands."""
     known = scene.after("silver")
@@ -72,10 +77,7 @@ def missing_rates(scene: Scene) -> Finding:
     return Finding(
         passed=not gaps,
         summary=f"{counted(records, 'record')} held for want of a rate",
-        offenders=[
-            f"{gap['currency']}, {gap['first']} to {gap['last']}: {counted(gap['records'], 'record')}"
-            for gap in gaps[:NAMED]
-        ],
+        offenders=list(map(_gap, gaps[:NAMED])),
         remedy="Put those days' rates in landing/fx.",
         figures={"records_waiting": records},
     )

@@ -43,7 +43,7 @@ def derive(home: Home, scratch: Overlay, upto: int) -> Journal:
             "All else is made from bronze, so nothing was changed. Restore it from a backup, or to its last "
             "sound Delta version."
         )
-    for step in chain._advance(home, journal, set(LAKE_STEPS) - {bronze.NAME}):
+    for step in chain.advance(home, journal, set(LAKE_STEPS) - {bronze.NAME}):
         log.info("%s is made again, up to batch %d", step, upto)
     return journal
 
