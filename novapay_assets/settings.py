@@ -85,7 +85,7 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-class Reading(Section):
+class FileSettings(Section):
     """How the files of a feed or a folder are read."""
 
     columns: dict[str, str] = {}
@@ -115,7 +115,7 @@ class Control(Section):
         return self
 
 
-class Feed(Reading):
+class Feed(FileSettings):
     on_conflict: Literal["hold", "latest"] = "hold"
     control: Control | None = None
     expected_every_hours: float | None = Field(default=None, gt=0)
@@ -163,7 +163,7 @@ class Settings(Section):
     currencies: list[Currency] | None = None
     fx: Fx = Fx()
     feeds: dict[str, Feed] = {}
-    folders: dict[Kind, Reading] = {}
+    folders: dict[Kind, FileSettings] = {}
     quarantine: Quarantine = Quarantine()
     engine: Engine = "embedded"
     landing: Location = "landing"
@@ -175,7 +175,7 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _names_known_columns(self) -> Self:
-        sections: list[tuple[str, str, Reading]] = [
+        sections: list[tuple[str, str, FileSettings]] = [
             *((f"feeds.{name}", "transactions", feed) for name, feed in self.feeds.items()),
             *((f"folders.{kind}", kind, folder) for kind, folder in self.folders.items()),
         ]
@@ -189,11 +189,13 @@ class Settings(Section):
 
     def feed(self, name: str) -> Feed:
         """A feed's own settings, over those of `[folders.transactions]`."""
-        shared = self.folders.get("transactions", Reading()).model_dump(exclude_defaults=True)
+        shared = self.folders.get("transactions", FileSettings()).model_dump(exclude_defaults=True)
         return Feed(**shared | self.feeds.get(name, Feed()).model_dump(exclude_unset=True))
 
-    def reading(self, kind: Kind, feed: str | None = None) -> Reading:
-        return self.feed(feed or "default") if kind == "transactions" else self.folders.get(kind, Reading())
+    def for_files(self, kind: Kind, feed: str | None = None) -> FileSettings:
+        return (
+            self.feed(feed or "default") if kind == "transactions" else self.folders.get(kind, FileSettings())
+        )
 
     def stored(self) -> str:
         """What a batch keeps: all but where and on what it ran, which changes no result."""

@@ -18,7 +18,7 @@ from pathlib import Path
 import click
 import pyspark
 
-from novapay_assets.lake import apache_spark
+from novapay_assets.lake.spark import session
 from novapay_assets.settings import Settings
 from novapay_assets.tools.moments import known_at
 from novapay_assets.tools.query import run_query
@@ -58,7 +58,7 @@ class Rig:
         self.environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | {
             "SPARK_HOME": str(SPARK),
             "SPARK_LOCAL_IP": "127.0.0.1",
-            "SPARK_DAEMON_JAVA_OPTS": apache_spark.QUICK_JVM,
+            "SPARK_DAEMON_JAVA_OPTS": session.QUICK_JVM,
             "PYSPARK_PYTHON": str(self.python),
         }
         self.environment.pop("SPARK_CONNECT_MODE_ENABLED", None)
@@ -154,8 +154,8 @@ def standalone(rig, stack):
     settings = small_cluster(
         master,
         spark_pyspark_python=rig.python,
-        spark_driver_extraJavaOptions=apache_spark.QUICK_JVM,
-        spark_executor_extraJavaOptions=apache_spark.QUICK_JVM,
+        spark_driver_extraJavaOptions=session.QUICK_JVM,
+        spark_executor_extraJavaOptions=session.QUICK_JVM,
     )
     rig.backfill("standalone", settings)
     for name in workers:
@@ -164,7 +164,7 @@ def standalone(rig, stack):
 
 def connect(rig, stack):
     port = free_port()
-    config = apache_spark.configuration(Settings()) | {
+    config = session.configuration(Settings()) | {
         "spark.connect.grpc.binding.address": "127.0.0.1",
         "spark.connect.grpc.binding.port": port,
         # It is what gives each session its own Python files.

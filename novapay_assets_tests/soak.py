@@ -26,9 +26,10 @@ import psutil
 import pysail.spark  # noqa: F401
 import pyspark.sql.connect.session  # noqa: F401
 
-from novapay_assets.lake import engines, housekeeping, tables
+from novapay_assets.lake import engines, tables
 from novapay_assets.lake.batches import LAKE_STEPS, Journal
 from novapay_assets.lake.store import Lake
+from novapay_assets.lake.upkeep import housekeeping
 from novapay_assets.landing.ledger import Ledger
 from novapay_assets.steps import bronze, chain, publication
 from novapay_assets_tests.site import NOVAPAY, Site

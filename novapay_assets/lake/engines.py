@@ -119,6 +119,6 @@ def _embedded() -> Engine:
 
 
 def _apache_spark(settings: Settings) -> Engine:
-    from novapay_assets.lake import apache_spark
+    from novapay_assets.lake.spark import session
 
-    return Engine(*apache_spark.start(settings))
+    return Engine(*session.start(settings))

@@ -169,7 +169,7 @@ class LocalFolder:
 def open_folder(url: str) -> Folder:
     if url.startswith("gs://"):
         # A home on one machine does not pay for Google's imports.
-        from novapay_assets.lake import gcs
+        from novapay_assets.lake.gcs import folder
 
-        return gcs.open_folder(url)
+        return folder.open_folder(url)
     return LocalFolder(url)

@@ -18,8 +18,9 @@ from novapay_assets.lake.storage import Entry, Folder
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import BRONZE
 from novapay_assets.landing import limits, reader, voids
-from novapay_assets.landing.ledger import Found, card_key, partner_of, place_of
-from novapay_assets.landing.source import Refusal, Source
+from novapay_assets.landing.ledger import Found
+from novapay_assets.landing.places import partner_of, place_of
+from novapay_assets.landing.source import Refusal, Source, card_key
 from novapay_assets.settings import KINDS, Settings
 
 # The step stamps the rest.
@@ -38,7 +39,7 @@ class Accepted:
 def source_of(path: str, settings: Settings, key: str | None) -> Source:
     kind, feed = place_of(path)
     assert kind
-    return Source(kind, settings.reading(kind, feed), settings.timezone, key)
+    return Source(kind, settings.for_files(kind, feed), settings.timezone, key)
 
 
 def _spread(

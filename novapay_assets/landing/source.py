@@ -1,9 +1,10 @@
 """What a file is read with, and how it is refused."""
 
+import os
 from dataclasses import dataclass, field
 
 from novapay_assets.errors import NovapayError
-from novapay_assets.settings import Control, Feed, Kind, Reading
+from novapay_assets.settings import Control, Feed, FileSettings, Kind
 
 SEND_INSTEAD = "Send CSV, JSON, Parquet or xlsx: plain, in gzip or in zip."
 
@@ -17,7 +18,7 @@ class Source:
     """A landing folder or a feed, with its settings."""
 
     kind: Kind
-    settings: Reading
+    settings: FileSettings
     timezone: str
     card_key: str | None = field(repr=False)
 
@@ -28,3 +29,7 @@ class Source:
     @property
     def trailer(self) -> str | None:
         return self.control.trailer if self.control else None
+
+
+def card_key() -> str | None:
+    return os.environ.get("NOVAPAY_CARD_KEY") or None

@@ -17,12 +17,12 @@ from novapay_assets.lake.tables.bronze import PARSED
 from novapay_assets.lake.tables.schema import TIME
 from novapay_assets.landing import reader, suggestions
 from novapay_assets.landing.columns import Unplaced, lacking, place
-from novapay_assets.landing.ledger import card_key, place_of
 from novapay_assets.landing.limits import MAX_FILE_BYTES, oversized
-from novapay_assets.landing.source import Refusal, Source
+from novapay_assets.landing.places import place_of
+from novapay_assets.landing.source import Refusal, Source, card_key
 from novapay_assets.payments import routing
 from novapay_assets.settings import COLUMNS, Home, Kind
-from novapay_assets.steps.desk import Desk
+from novapay_assets.steps.silver.desk import Desk
 from novapay_assets.steps.terms import read_terms
 from novapay_assets.tools.moments import known_at
 
@@ -163,7 +163,7 @@ def try_file(home: Home, file: Path | str, feed: str | None = None, kind: Kind |
     where = place_of(_key_in_landing(home, str(file)))
     kind = kind or ("transactions" if feed else where.kind) or "transactions"
     trial = Trial(kind, (feed or where.feed or "default") if kind == "transactions" else None)
-    source = Source(kind, home.settings.reading(kind, trial.feed), home.settings.timezone, card_key())
+    source = Source(kind, home.settings.for_files(kind, trial.feed), home.settings.timezone, card_key())
     try:
         data = _content(str(file))
         if data is None:

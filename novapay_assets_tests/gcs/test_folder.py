@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from novapay_assets.errors import UsageError
-from novapay_assets.lake import gcs
-from novapay_assets.lake.gcs_access import StorageError
+from novapay_assets.lake.gcs import folder as gcs
+from novapay_assets.lake.gcs.access import StorageError
 from novapay_assets.lake.storage import open_folder
 
 

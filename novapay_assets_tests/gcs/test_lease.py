@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from novapay_assets.lake import lease
-from novapay_assets.lake.gcs_access import StorageError
+from novapay_assets.lake.gcs import lease
+from novapay_assets.lake.gcs.access import StorageError
 from novapay_assets.lake.storage import LOCK_WAIT_SECONDS, Busy
 from novapay_assets_tests.daemon import eventually
 

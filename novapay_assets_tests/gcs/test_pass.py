@@ -8,12 +8,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from novapay_assets.errors import UsageError
-from novapay_assets.lake import engines, housekeeping, upkeep
+from novapay_assets.lake import engines, upkeep
 from novapay_assets.lake.batches import Journal
-from novapay_assets.lake.lease import LeaseLost
+from novapay_assets.lake.gcs.lease import LeaseLost
 from novapay_assets.lake.storage import open_folder
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import COMMITS, FILES
+from novapay_assets.lake.upkeep import housekeeping
 from novapay_assets.landing import parsing
 from novapay_assets.settings import Settings, parse_settings
 from novapay_assets.steps.failures import explain

@@ -1,7 +1,6 @@
-from novapay_assets.lake import housekeeping
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import LABELS
-from novapay_assets.lake.upkeep import Care, tend
+from novapay_assets.lake.upkeep import Care, housekeeping, tend
 
 
 def test_upkeep_merges_cuts_and_vacuums_in_a_bucket(cloud, monkeypatch):

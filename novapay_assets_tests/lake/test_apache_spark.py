@@ -7,14 +7,14 @@ import sysconfig
 import pytest
 
 from novapay_assets.errors import NovapayError, UsageError
-from novapay_assets.lake import apache_spark
-from novapay_assets.lake.spark_master import Master
+from novapay_assets.lake.spark import session
+from novapay_assets.lake.spark.master import Master
 from novapay_assets.settings import Settings
 
 
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr("novapay_assets.lake.spark_jars.user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setattr("novapay_assets.lake.spark.jars.user_cache_path", lambda _: tmp_path / "cache")
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_an_unknown_master_is_refused(url):
 
 def test_a_driver_listens_on_loopback_unless_its_executors_are_elsewhere():
     def config(master):
-        return apache_spark.configuration(Settings(spark={"master": master}))
+        return session.configuration(Settings(spark={"master": master}))
 
     assert config("local[*]")["spark.driver.bindAddress"] == "127.0.0.1"
     assert not {"spark.driver.bindAddress", "spark.driver.host"} & set(config("spark://cluster:7077"))
@@ -47,7 +47,7 @@ def test_a_driver_listens_on_loopback_unless_its_executors_are_elsewhere():
 
 def test_the_users_settings_win_and_their_packages_are_added():
     own = {"spark.driver.memory": "9g", "spark.jars.packages": "a:b:1"}
-    config = apache_spark.configuration(Settings(spark={"config": own}))
+    config = session.configuration(Settings(spark={"config": own}))
     assert config["spark.driver.memory"] == "9g"
     assert [each.split(":")[0] for each in config["spark.jars.packages"].split(",")] == ["io.delta", "a"]
 
@@ -55,24 +55,24 @@ def test_the_users_settings_win_and_their_packages_are_added():
 def test_jars_are_resolved_again_only_when_one_is_gone_or_more_are_needed(tmp_path):
     jar = tmp_path / "delta.jar"
     jar.touch()
-    apache_spark.jars(Settings()).remember([str(jar)])
-    config = apache_spark.configuration(Settings())
+    session.jars(Settings()).remember([str(jar)])
+    config = session.configuration(Settings())
     assert (config["spark.jars"], config["spark.jars.packages"]) == (jar.as_uri(), "")
-    assert "gcs-connector" in apache_spark.configuration(Settings(lake="gs://b1/l"))["spark.jars.packages"]
+    assert "gcs-connector" in session.configuration(Settings(lake="gs://b1/l"))["spark.jars.packages"]
     jar.unlink()
-    assert "io.delta" in apache_spark.configuration(Settings())["spark.jars.packages"]
+    assert "io.delta" in session.configuration(Settings())["spark.jars.packages"]
 
 
 def test_the_connector_seeks_no_credentials_for_an_emulator(monkeypatch):
     monkeypatch.setenv("STORAGE_EMULATOR_HOST", "http://127.0.0.1:4443")
-    config = apache_spark.configuration(Settings(lake="gs://b1/l"))
+    config = session.configuration(Settings(lake="gs://b1/l"))
     assert config["spark.hadoop.fs.gs.auth.type"] == "UNAUTHENTICATED"
     assert config["spark.hadoop.fs.gs.storage.root.url"] == "http://127.0.0.1:4443/"
 
 
 def test_the_zip_is_enough_for_a_python_without_the_package(tmp_path):
     # With -S, no link to an editable install is followed.
-    path = [apache_spark.pack(str(tmp_path)), sysconfig.get_path("purelib")]
+    path = [session.pack(str(tmp_path)), sysconfig.get_path("purelib")]
     code = f"import sys; sys.path += {path}; import novapay_assets.landing.parsing as m; print(m.__file__)"
     done = subprocess.run([sys.executable, "-I", "-S", "-c", code], capture_output=True, text=True)
     assert done.stdout.startswith(path[0]), done.stderr
@@ -89,7 +89,7 @@ def test_a_jvm_that_fails_says_why_and_prints_nothing_itself(tmp_path, monkeypat
     launcher.chmod(0o755)
     monkeypatch.setenv("SPARK_HOME", str(tmp_path))
     with pytest.raises(NovapayError) as failure:
-        apache_spark._launch({})
+        session._launch({})
     assert str(failure.value).splitlines()[1:-1] == [
         "  Exception in thread main: [unresolved dependency: a#b;1]"
     ]

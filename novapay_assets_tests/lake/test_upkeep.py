@@ -11,10 +11,9 @@ from deltalake import DeltaTable
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from novapay_assets.lake import compaction, housekeeping
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import COMMITS, LABELS
-from novapay_assets.lake.upkeep import Care, tend
+from novapay_assets.lake.upkeep import Care, compaction, housekeeping, tend
 
 MB = 2**20
 

@@ -3,7 +3,8 @@ import pytest
 from novapay_assets.lake.batches import Journal
 from novapay_assets.lake.storage import open_folder
 from novapay_assets.lake.store import Lake
-from novapay_assets.landing.ledger import Ledger, place_of
+from novapay_assets.landing.ledger import Ledger
+from novapay_assets.landing.places import place_of
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,10 @@ from pyspark.sql.connect.readwriter import DataFrameWriter as ConnectWriter
 from pyspark.sql.readwriter import DataFrameWriter
 
 from novapay_assets.delivery import warehouse
-from novapay_assets.lake import housekeeping, store
+from novapay_assets.lake import store
 from novapay_assets.lake.batches import now
 from novapay_assets.lake.storage import LocalFolder
+from novapay_assets.lake.upkeep import housekeeping
 from novapay_assets_tests.site import Site
 from novapay_assets_tests.unattended.contents import contents, differences, totals
 from novapay_assets_tests.unattended.traffic import POLICY, Traffic, settings

@@ -13,12 +13,12 @@ from novapay_assets.lake import tables
 from novapay_assets.lake.batches import now
 from novapay_assets.lake.frames import Row, collect, union
 from novapay_assets.landing import reader
-from novapay_assets.landing.ledger import card_key
+from novapay_assets.landing.source import Refusal, Source, card_key
 from novapay_assets.payments import routing
-from novapay_assets.settings import Home, Reading
-from novapay_assets.steps import decisions
-from novapay_assets.steps.desk import Desk
+from novapay_assets.settings import FileSettings, Home
 from novapay_assets.steps.known import Known
+from novapay_assets.steps.silver import decisions
+from novapay_assets.steps.silver.desk import Desk
 from novapay_assets.tools import submissions
 
 COLUMNS = ("action", "record_id", "feed", "transaction_id", "file", "period", "applied", "outcome")
@@ -34,9 +34,9 @@ class Plan:
     entries: list[Row]
 
 
-def read(home: Home, content: bytes, reading: Reading) -> pa.Table:
-    """Decisions, as a pass would read them. Raises reader.Refusal."""
-    source = reader.Source("decisions", reading, home.settings.timezone, card_key())
+def read(home: Home, content: bytes, settings: FileSettings) -> pa.Table:
+    """Decisions, as a pass would read them. Raises Refusal."""
+    source = Source("decisions", settings, home.settings.timezone, card_key())
     parts = reader.read([(content, source, reader.survey(content, source).reading)])
     return pa.Table.from_batches(parts, reader.schema("decisions")).sort_by("ordinal")
 
@@ -55,8 +55,8 @@ def mistake(problem: str | None, decision: Row, currencies: Sequence[str]) -> st
 def _records(home: Home, known: Known, lines: Sequence[Row]) -> pa.Table:
     """The bronze records that the next batch would make of the lines."""
     try:
-        records = read(home, submissions.content(lines), home.settings.reading("decisions"))
-    except reader.Refusal as refusal:
+        records = read(home, submissions.content(lines), home.settings.for_files("decisions"))
+    except Refusal as refusal:
         raise UsageError(
             f"A value cannot be read: {refusal} Write amounts as 1234.50, and dates as 2026-03-14."
         ) from None

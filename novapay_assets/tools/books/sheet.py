@@ -8,7 +8,7 @@ from typing import Any
 from novapay_assets.errors import UsageError
 from novapay_assets.lake.frames import Row
 from novapay_assets.lake.tables.bronze import TRANSACTION_VALUES
-from novapay_assets.landing import reader
+from novapay_assets.landing.source import Refusal
 from novapay_assets.settings import Home
 from novapay_assets.steps.known import Known
 from novapay_assets.tools.books import backlog, deciding
@@ -49,14 +49,14 @@ def _text(value: Any) -> str:
 def decisions_in(home: Home, known: Known, path: Path, decided_by: str, reason: str) -> list[Row]:
     """The rows that have an action or a new value. Without an action, a row is a fix."""
     usual = {"action": "fix", "decided_by": decided_by, "reason": reason}
-    folder = home.settings.reading("decisions")
+    folder = home.settings.for_files("decisions")
     blanks = {name: folder.values.get(name, {}) | {"": value} for name, value in usual.items()}
-    reading = folder.model_copy(
+    settings = folder.model_copy(
         update={"defaults": folder.defaults | usual, "values": folder.values | blanks}
     )
     try:
-        records = deciding.read(home, path.read_bytes(), reading)
-    except reader.Refusal as refusal:
+        records = deciding.read(home, path.read_bytes(), settings)
+    except Refusal as refusal:
         raise UsageError(f"{path}: {refusal}") from None
     lines, currencies = [], known.journal.batch(known.batch).currencies if known.batch else []
     for row in records.select(["_line", "problem", "decision"]).to_pylist():

@@ -12,7 +12,7 @@ import zipfile
 from importlib import metadata
 
 from novapay_assets import __version__
-from novapay_assets.steps.job import sources
+from novapay_assets.steps.databricks_job import sources
 
 _FORMAT = b"Wheel-Version: 1.0\nGenerator: novapay\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 _NOT_IN_A_JOB = re.compile(r"(dagster|pyspark|pysail|delta-spark)\b|.*\bextra ==")

@@ -19,7 +19,7 @@ from databricks.sdk.service.workspace import ImportFormat
 from novapay_assets import __version__
 from novapay_assets.errors import NovapayError, UsageError
 from novapay_assets.settings import Home
-from novapay_assets.steps.job import code_digest
+from novapay_assets.steps.databricks_job import code_digest
 from novapay_assets.tools.databricks import wheel
 
 # How long a call is tried again, and how long a job may run. What it has committed by then is kept.
@@ -36,7 +36,7 @@ import sys
 if "DATABRICKS_RUNTIME_VERSION" not in os.environ:
     sys.path.insert(0, sys.argv[1])
 
-from novapay_assets.steps.job import main
+from novapay_assets.steps.databricks_job import main
 
 main()
 '''

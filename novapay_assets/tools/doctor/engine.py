@@ -12,7 +12,7 @@ import pyarrow as pa
 from packaging.requirements import Requirement
 
 from novapay_assets.lake import engines
-from novapay_assets.lake.spark_master import Master, find_java
+from novapay_assets.lake.spark.master import Master, find_java
 from novapay_assets.settings import Home
 from novapay_assets.steps.checks.check import Finding
 from novapay_assets.tools.doctor.probe import Probes, failed, tried

@@ -5,8 +5,8 @@ import uuid
 from deltalake import DeltaTable
 from google.api_core.exceptions import Forbidden
 
-from novapay_assets.lake.gcs import GcsFolder
-from novapay_assets.lake.gcs_access import StorageError, align_clients, explained, within
+from novapay_assets.lake.gcs.access import StorageError, align_clients, explained, within
+from novapay_assets.lake.gcs.folder import GcsFolder
 from novapay_assets.lake.store import OWN
 from novapay_assets.steps.checks.check import Finding
 from novapay_assets.tools.doctor.probe import failed

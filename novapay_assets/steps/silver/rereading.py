@@ -13,7 +13,7 @@ from novapay_assets.lake.tables.bronze import TRANSACTION
 from novapay_assets.landing import reader
 from novapay_assets.landing.source import Source
 from novapay_assets.payments import routing
-from novapay_assets.settings import Reading, Settings
+from novapay_assets.settings import FileSettings, Settings
 from novapay_assets.steps.known import Known
 
 _REREAD = pa.schema(
@@ -21,8 +21,8 @@ _REREAD = pa.schema(
 )
 
 
-def _reading(settings: Settings, feed: str) -> dict[str, object]:
-    return settings.feed(feed).model_dump(include=set(Reading.model_fields))
+def _for_files(settings: Settings, feed: str) -> dict[str, object]:
+    return settings.feed(feed).model_dump(include=set(FileSettings.model_fields))
 
 
 def reread_under_new_settings(known: Known, held: DataFrame) -> DataFrame:
@@ -33,7 +33,7 @@ def reread_under_new_settings(known: Known, held: DataFrame) -> DataFrame:
     if (new.feeds, new.folders) == (old.feeds, old.folders):
         return held
     feeds = set(known.lake.arrow(tables.FILES, ["feed"])["feed"].drop_null().to_pylist())
-    changed = [feed for feed in feeds if _reading(new, feed) != _reading(old, feed)]
+    changed = [feed for feed in feeds if _for_files(new, feed) != _for_files(old, feed)]
     if not changed:
         return held
 

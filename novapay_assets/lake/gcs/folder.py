@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from google.api_core.exceptions import BadRequest, NotFound
 from google.cloud.storage import Blob, Bucket
 
-from novapay_assets.lake import gcs_access, lease
-from novapay_assets.lake.gcs_access import explained, within
+from novapay_assets.lake.gcs import access, lease
+from novapay_assets.lake.gcs.access import explained, within
 from novapay_assets.lake.storage import LOCK_WAIT_SECONDS, Entry
 
 PAGE_SIZE = 1000
@@ -24,7 +24,7 @@ class GcsFolder:
 
     @property
     def bucket(self) -> Bucket:
-        return gcs_access.client().bucket(self.url.split("/")[2])
+        return access.client().bucket(self.url.split("/")[2])
 
     def _name(self, key: str) -> str:
         return "/".join([*self.url.split("/")[3:], key])
@@ -91,5 +91,5 @@ class GcsFolder:
 
 
 def open_folder(url: str) -> GcsFolder:
-    gcs_access.align_clients()
+    access.align_clients()
     return GcsFolder(url)

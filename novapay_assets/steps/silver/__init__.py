@@ -7,10 +7,10 @@ from novapay_assets.lake.batches import Batch, Journal, Step
 from novapay_assets.lake.frames import collect, union
 from novapay_assets.lake.store import sql_list
 from novapay_assets.payments import quarantine, routing
-from novapay_assets.steps import decisions
-from novapay_assets.steps.desk import Desk
 from novapay_assets.steps.known import Known
-from novapay_assets.steps.rereading import reread_under_new_settings
+from novapay_assets.steps.silver import decisions
+from novapay_assets.steps.silver.desk import Desk
+from novapay_assets.steps.silver.rereading import reread_under_new_settings
 
 # Records of these folders can move any record that is held.
 _RELEASING = {"fx", "merchants", "decisions"}

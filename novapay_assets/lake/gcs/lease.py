@@ -17,7 +17,7 @@ from google.api_core.exceptions import PreconditionFailed
 from google.cloud.storage import Blob, Bucket
 
 from novapay_assets.errors import NovapayError
-from novapay_assets.lake.gcs_access import StorageError, explained, within
+from novapay_assets.lake.gcs.access import StorageError, explained, within
 from novapay_assets.lake.storage import Busy, this_process
 
 # Shorter than the wait for a lock, so that the pass after a crash outlasts it.

@@ -18,8 +18,8 @@ from pyspark.sql import SparkSession
 
 import novapay_assets
 from novapay_assets.errors import NovapayError
-from novapay_assets.lake.spark_jars import Jars, delta_package
-from novapay_assets.lake.spark_master import Master, find_java
+from novapay_assets.lake.spark.jars import Jars, delta_package
+from novapay_assets.lake.spark.master import Master, find_java
 from novapay_assets.settings import Settings
 
 # A cluster's size is not known at the start, and never through Connect. Spare tasks cost little.
@@ -71,7 +71,7 @@ def _gcs_connector() -> dict[str, str]:
         "spark.hadoop.fs.AbstractFileSystem.gs.impl": "com.google.cloud.hadoop.fs.gcs.GoogleHadoopFS",
         "spark.hadoop.fs.gs.auth.type": "APPLICATION_DEFAULT",
     }
-    from novapay_assets.lake.gcs_access import emulator
+    from novapay_assets.lake.gcs.access import emulator
 
     if host := emulator():
         connector["spark.hadoop.fs.gs.auth.type"] = "UNAUTHENTICATED"

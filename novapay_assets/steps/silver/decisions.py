@@ -11,7 +11,7 @@ from novapay_assets.lake.frames import collect, null, union
 from novapay_assets.lake.tables.schema import COUNT, FLAG, POSITIONS_PER_BATCH, TEXT
 from novapay_assets.landing import voids
 from novapay_assets.payments import decisions, entries, fx, routing, rules
-from novapay_assets.steps.desk import Desk
+from novapay_assets.steps.silver.desk import Desk
 
 _NAMED = ("record_id", "feed", "transaction_id")
 _RESULT = pa.schema(

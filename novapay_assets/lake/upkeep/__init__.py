@@ -8,11 +8,11 @@ from typing import Any
 
 from deltalake import DeltaTable
 
-from novapay_assets.lake import housekeeping
-from novapay_assets.lake.compaction import compact
 from novapay_assets.lake.storage import Folder
 from novapay_assets.lake.store import OWN
 from novapay_assets.lake.tables.schema import Table
+from novapay_assets.lake.upkeep import housekeeping
+from novapay_assets.lake.upkeep.compaction import compact
 
 _NOTE = f"{OWN}/notes/upkeep.json"
 _UNUSED_NOTE = f"{OWN}/notes/unused.json"
