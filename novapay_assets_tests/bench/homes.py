@@ -8,6 +8,7 @@ import shutil
 import time
 from contextlib import suppress
 from datetime import timedelta
+from unittest.mock import patch
 
 from novapay_assets.lake.batches import now
 from novapay_assets.settings import COLUMNS
@@ -80,10 +81,11 @@ def copy(site, target):
 
 
 def age(site, batches):
-    """Takes a lake to so many batches, each of one small file and with its upkeep. Every fourth publishes."""
-    live, bronze.STILL_SECONDS = Live(site.home), 0
-    for batch in range(find_work(site.home).head + 1, batches + 1):
-        live.drop(200)
-        site.book()
-        if batch % 4 == 0:
+    """Takes a lake to so many batches of one small file each. To save time, a pass takes eight of them."""
+    live = Live(site.home)
+    with patch.multiple(bronze, STILL_SECONDS=0, MAX_BATCH_RECORDS=200):
+        while (head := find_work(site.home).head) < batches:
+            for _ in range(min(8, batches - head)):
+                live.drop(200)
+            site.book()
             site.publish()

@@ -11,7 +11,7 @@ from pyspark.sql.connect.readwriter import DataFrameWriter as ConnectWriter
 from pyspark.sql.readwriter import DataFrameWriter
 
 from novapay_assets.delivery import warehouse
-from novapay_assets.lake import store
+from novapay_assets.lake import frames, store
 from novapay_assets.lake.batches import now
 from novapay_assets.lake.storage import LocalFolder
 from novapay_assets.lake.upkeep import housekeeping
@@ -58,6 +58,8 @@ def stops_of(work, site, monkeypatch):
         return watched
 
     with monkeypatch.context() as patch:
+        # One write at a time, so that each has a before and an after.
+        patch.setattr(frames, "_AT_ONCE", 1)
         for owner, name in WRITES:
             patch.setattr(owner, name, watch(name, getattr(owner, name)))
         work()
