@@ -162,7 +162,7 @@ NAMES = ("day", "shapes", "commands", "tick", "latency", "backfill", "year", "ag
     "--keep", type=click.Path(path_type=Path), help="Where `year` and `age` find their lakes again."
 )
 def main(names, keep, **sizes):
-    """Runs the named benchmarks, or all: that takes about two hours and 20 GB of temporary space."""
+    """Runs the named benchmarks, or all: that takes about two hours and 25 GB of temporary space."""
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), keep or Path(folder), **sizes)
         for name in names or NAMES:
