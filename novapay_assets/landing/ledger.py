@@ -3,8 +3,11 @@
 import hashlib
 import time
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress, starmap
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -56,38 +59,53 @@ class _Last(NamedTuple):
     sha256: str | None
 
 
+def _lasts(rows: pa.Table) -> list[_Last | None]:
+    return [_Last(**row) if row["status"] else None for row in rows.to_pylist()]
+
+
 class Ledger:
     """The committed rows of `files`."""
 
     def __init__(self, journal: Journal, settings: Settings) -> None:
         self._journal, self._lake, self._settings = journal, journal.lake, settings
         self._tried_with = tried_with(settings)
-        # The last row of each path that `waiting` listed.
-        self._last: dict[str, _Last] = {}
         # Stamps of files that were only touched. These make no batch, so `files` cannot hold them.
         self._touched: dict[str, str] = self._lake.note("touched")
 
     def _committed(self, columns: list[str], *filters: Filter) -> pa.Table:
         return self._lake.arrow(FILES, columns, [*of_batches(0, self._journal.cursor("bronze")), *filters])
 
+    @cached_property
+    def _newest_first(self) -> pa.Table:
+        """As they stood before this ledger entered anything."""
+        return self._committed(["path", "batch", *_Last._fields]).sort_by([("batch", "descending")])
+
+    def _last_rows(self, paths: Iterable[str]) -> pa.Table:
+        """Each path's last row, in the order given; nulls for one that has none."""
+        rows = self._newest_first
+        return rows.select(_Last._fields).take(pc.index_in(pa.array(paths, TEXT), rows["path"]))
+
     def waiting(self, landing: Folder) -> list[Entry]:
         """The files that may hold something new, reference files first."""
-        listed = {entry.path: entry for entry in landing.list()}
-        rows = self._committed(["path", "batch", *_Last._fields])
-        rows = rows.filter(pc.is_in(rows["path"], pa.array(listed, TEXT))).sort_by("batch")
-        paths, *columns = (rows[name].to_pylist() for name in ("path", *_Last._fields))
-        self._last = dict(zip(paths, map(_Last, *columns), strict=True))
-        entries = [entry for entry in listed.values() if self._may_be_new(entry, listed)]
+        # As plain tuples, which Python's collector does not go through again and again.
+        listed = {entry.path: (*entry,) for entry in landing.list()}
+        stamps = {path: stamp for path, (_, _, stamp, *_) in listed.items()}
+        rows = self._last_rows(listed)
+        # Nearly all are as they were when ingested, and Arrow sifts those out at once.
+        changed = pc.not_equal(rows["stamp"], pa.array(stamps.values(), TEXT))
+        unsettled = pc.or_(changed, pc.equal(rows["status"], "refused")).fill_null(True)
+        looked_at = starmap(Entry, compress(listed.values(), unsettled.to_numpy()))
+        pairs = zip(looked_at, _lasts(rows.filter(unsettled)), strict=True)
+        entries = [entry for entry, last in pairs if self._may_be_new(entry, last, stamps)]
         rank = {kind: index for index, kind in enumerate(KINDS)}
         return sorted(entries, key=lambda entry: (rank.get(place_of(entry.path).kind or "fx"), entry.path))
 
-    def _may_be_new(self, entry: Entry, listed: dict[str, Entry]) -> bool:
-        last = self._last.get(entry.path)
+    def _may_be_new(self, entry: Entry, last: _Last | None, stamps: dict[str, str]) -> bool:
         unchanged = last is not None and entry.stamp in (last.stamp, self._touched.get(entry.path))
         if last and unchanged and last.status != "refused":
             return False
         partner = partner_of(entry.path, self._settings)
-        stamp = listed[partner].stamp if partner in listed else ""
+        stamp = stamps.get(partner, "") if partner else ""
         if last and unchanged and not self._is_due_again(last, stamp):
             return False
         if partner and not stamp and time.time() - entry.changed_at < PARTNER_WAIT_SECONDS:
@@ -100,12 +118,12 @@ class Ledger:
     def without_touched(self, found: list[Found]) -> list[Found]:
         """Leaves out, for good, the files that still have the content that their path had."""
 
-        def is_touched(file: Found) -> bool:
-            last = self._last.get(file.entry.path)
+        def is_touched(file: Found, last: _Last | None) -> bool:
             same = last and file.sha256 and last.sha256 == file.sha256
             return bool(last and same and not self._is_due_again(last, file.partner_stamp))
 
-        if not (same := [file for file in found if is_touched(file)]):
+        lasts = _lasts(self._last_rows(file.entry.path for file in found))
+        if not (same := list(compress(found, map(is_touched, found, lasts)))):
             return found
         contents = self._contents(found)
         freed = contents.gone_back(same)
