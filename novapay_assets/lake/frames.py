@@ -1,7 +1,8 @@
 """Between DataFrames and Arrow, in the same way on every engine."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import reduce
 from typing import Any, TypeVar
 
@@ -59,6 +60,15 @@ def together(run: Callable[[Given], Got], *each: Given) -> list[Got]:
     """Runs independent queries side by side: much of a small one is planning, on one core."""
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         return list(pool.map(run, each))
+
+
+@contextmanager
+def meanwhile(run: Callable[[], Got]) -> Iterator[Future[Got]]:
+    """Likewise, for one task beside the block. Both have ended when the block is left."""
+    with ThreadPoolExecutor(1) as pool:
+        task = pool.submit(run)
+        yield task
+        task.result()
 
 
 def union(frames: Iterable[DataFrame]) -> DataFrame:

@@ -8,7 +8,8 @@ import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
-from novapay_assets.lake.store import OWN, Lake
+from novapay_assets.lake.storage import OWN
+from novapay_assets.lake.store import Lake
 
 _PLACE = f"{OWN}/scratch/handover"
 

@@ -17,6 +17,8 @@ from filelock import FileLock, Timeout
 from novapay_assets.errors import NovapayError
 
 LOCK_WAIT_SECONDS = 60
+# All in a folder of tables that is not a table.
+OWN = "_novapay"
 
 log = logging.getLogger(__name__)
 

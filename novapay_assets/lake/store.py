@@ -14,9 +14,9 @@ from pyspark.sql import functions as F
 
 from novapay_assets import __version__
 from novapay_assets.errors import NovapayError
-from novapay_assets.lake import damage, engines
-from novapay_assets.lake.frames import Row, conform, spark_schema
-from novapay_assets.lake.storage import open_folder
+from novapay_assets.lake import damage, engines, notes
+from novapay_assets.lake.frames import Row, conform, meanwhile, spark_schema
+from novapay_assets.lake.storage import OWN, open_folder
 from novapay_assets.lake.tables import BATCHES, BRONZE, COMMITS, FILES, TABLES
 from novapay_assets.lake.tables.schema import Table
 from novapay_assets.settings import Home, Settings
@@ -24,8 +24,6 @@ from novapay_assets.settings import Home, Settings
 Filter = tuple[str, str, Any]
 
 FORMAT = 1
-# All in the lake that is not a table.
-OWN = "_novapay"
 # Written anew by each rebuild.
 GENERATION = f"{OWN}/generation"
 # Every Delta commit of ours carries this, so that another writer's stands out.
@@ -211,17 +209,20 @@ class Lake:
         assert self._assert_held, "a write outside Lake.writing()"
         self._assert_held()
 
-    def put(self, table: Table, batch: int, rows: DataFrame | list[Row]) -> None:
-        """Makes `rows` the table's rows of this batch, in place of what an unfinished attempt left."""
+    def put(self, table: Table, batch: int, *parts: DataFrame | list[Row]) -> None:
+        """Makes these the table's rows of this batch, in place of what an unfinished attempt left.
+
+        No two parts share a file.
+        """
         self.assert_writer()
         if self._may_hold(table, batch):
             self.delta(table).delete(f"batch = {batch}", commit_properties=SIGNED)
-        if isinstance(rows, list):
-            self.append_rows(table, [row | {"batch": batch} for row in rows])
-        else:
-            self._writer(table, rows.withColumn("batch", F.lit(batch))).mode("append").save(
-                self.engine.path_to(self.location(table))
-            )
+        for rows in parts:
+            if isinstance(rows, list):
+                self.append_rows(table, [row | {"batch": batch} for row in rows])
+            else:
+                writer = self._writer(table, rows.withColumn("batch", F.lit(batch))).mode("append")
+                writer.save(self.engine.path_to(self.location(table)))
 
     def append_rows(self, table: Table, rows: list[Row]) -> None:
         if rows:
@@ -275,16 +276,14 @@ class Lake:
 
     def stage(self, frame: DataFrame) -> DataFrame:
         """The same rows, computed once."""
+        # Asking for the schema plans the query a second time.
+        with meanwhile(lambda: frame.schema) as schema:
+            key = self.export(frame)
         # Parquet has forgotten which values cannot be null, and Sail would hold that against the schema.
-        return self.spark.read.schema(frame.schema.toNullable()).parquet(self.for_engine(self.export(frame)))
-
-    # Notes only save work or time. Losing one changes no answer.
+        return self.spark.read.schema(schema.result().toNullable()).parquet(self.for_engine(key))
 
     def note(self, name: str) -> dict[str, Any]:
-        try:
-            return json.loads(self.folder.read(f"{OWN}/notes/{name}.json"))
-        except (FileNotFoundError, ValueError):
-            return {}
+        return notes.read(self.folder, name)
 
     def keep_note(self, name: str, note: dict[str, Any]) -> None:
-        self.folder.write(f"{OWN}/notes/{name}.json", json.dumps(note).encode())
+        notes.keep(self.folder, name, note)

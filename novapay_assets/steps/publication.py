@@ -5,7 +5,8 @@ from novapay_assets.delivery.warehouse import Warehouse
 from novapay_assets.errors import NovapayError
 from novapay_assets.lake.batches import Journal
 from novapay_assets.lake.frames import conform, together
-from novapay_assets.lake.store import OWN, Lake
+from novapay_assets.lake.storage import OWN
+from novapay_assets.lake.store import Lake
 from novapay_assets.steps import reconciliation
 from novapay_assets.steps.known import Known
 from novapay_assets.steps.marts import MARTS

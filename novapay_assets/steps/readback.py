@@ -14,7 +14,8 @@ from pyspark.sql import functions as F
 from novapay_assets.delivery.target import Target, Totals, as_totals, summed
 from novapay_assets.lake.batches import Journal, now
 from novapay_assets.lake.frames import collect, conform, together
-from novapay_assets.lake.store import OWN, Lake
+from novapay_assets.lake.storage import OWN
+from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables.schema import Mart
 from novapay_assets.steps.checks.check import NAMED, Finding
 from novapay_assets.steps.known import Known

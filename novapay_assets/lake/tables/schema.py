@@ -22,6 +22,11 @@ TOTAL = pa.decimal128(28, 4)
 POSITIONS_PER_BATCH = 2**32
 
 
+def batch_of(position: int) -> int:
+    """The batch that brought a record. A later one may have amended it."""
+    return position // POSITIONS_PER_BATCH
+
+
 def column(name: str, kind: pa.DataType, description: str) -> pa.Field:
     return pa.field(name, kind, metadata={"comment": description})
 

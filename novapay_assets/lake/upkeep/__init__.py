@@ -1,6 +1,5 @@
 """Keeps a folder of Delta tables as quick after years as after a day, a little at a time."""
 
-import json
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,14 +7,12 @@ from typing import Any
 
 from deltalake import DeltaTable
 
-from novapay_assets.lake.storage import Folder
-from novapay_assets.lake.store import OWN
+from novapay_assets.lake import notes
+from novapay_assets.lake.storage import OWN, Folder
 from novapay_assets.lake.tables.schema import Table
 from novapay_assets.lake.upkeep import housekeeping
 from novapay_assets.lake.upkeep.compaction import compact
 
-_NOTE = f"{OWN}/notes/upkeep.json"
-_UNUSED_NOTE = f"{OWN}/notes/unused.json"
 # No command works in scratch space for this long.
 _SCRATCH_SECONDS = 2 * 86_400
 
@@ -32,16 +29,9 @@ class Care:
     every_batches: int = 6
 
 
-def _read(folder: Folder, key: str) -> dict[str, Any]:
-    try:
-        return json.loads(folder.read(key))
-    except (FileNotFoundError, ValueError):
-        return {}
-
-
 def tend(folder: Folder, batch: int, cares: Sequence[Care], opened: Callable[[Table], DeltaTable]) -> None:
     """Does what has come due by this batch. The caller holds the lock of the tables' writer."""
-    note = _read(folder, _NOTE)
+    note = notes.read(folder, "upkeep")
     before = dict(note)
     last, note["batch"] = note.get("batch", 0), batch
     # The tables take turns, so that no pass pays for them all.
@@ -58,11 +48,11 @@ def tend(folder: Folder, batch: int, cares: Sequence[Care], opened: Callable[[Ta
         _sweep(folder, [care.table for care in cares], opened)
         note["swept_at"] = time.time()
     if note != before:
-        folder.write(_NOTE, json.dumps(note).encode())
+        notes.keep(folder, "upkeep", note)
 
 
 def _sweep(folder: Folder, tables: Sequence[Table], opened: Callable[[Table], DeltaTable]) -> None:
-    doomed = _read(folder, _UNUSED_NOTE)
+    doomed = notes.read(folder, "unused")
     # The list has its own time: after a kill, the sweep may be due again at once.
     if time.time() - doomed.get("at", 0) < housekeeping.FILE_GRACE_SECONDS:
         return
@@ -70,7 +60,7 @@ def _sweep(folder: Folder, tables: Sequence[Table], opened: Callable[[Table], De
         table.name: housekeeping.vacuum(opened(table), folder, table.name, doomed.get(table.name, []))
         for table in tables
     }
-    folder.write(_UNUSED_NOTE, json.dumps(unused | {"at": time.time()}).encode())
+    notes.keep(folder, "unused", unused | {"at": time.time()})
 
     newest: dict[str, float] = {}
     drafts = []

@@ -6,7 +6,7 @@ from novapay_assets.delivery.notifications.message import Message, inert
 from novapay_assets.lake import tables
 from novapay_assets.lake.frames import Row
 from novapay_assets.lake.store import Lake, of_batches
-from novapay_assets.lake.tables.schema import POSITIONS_PER_BATCH
+from novapay_assets.lake.tables.schema import batch_of
 from novapay_assets.words import counted
 
 NAMED = 20
@@ -37,7 +37,7 @@ def _transactions(lake: Lake, alerts: list[Row]) -> dict[tuple[int, int], Row]:
         wanted = [
             alert["position"]
             for alert in alerts
-            if (alert["position"] // POSITIONS_PER_BATCH < alert["batch"]) == is_amended
+            if (batch_of(alert["position"]) < alert["batch"]) == is_amended
         ]
         if wanted:
             rows = lake.arrow(table, ["position", "batch", "transaction"], [("position", "in", wanted)])

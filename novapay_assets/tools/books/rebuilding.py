@@ -13,7 +13,8 @@ from novapay_assets.errors import NovapayError, UsageError
 from novapay_assets.lake import tables
 from novapay_assets.lake.batches import LAKE_STEPS, Journal
 from novapay_assets.lake.overlay import Overlay
-from novapay_assets.lake.store import GENERATION, OWN, Lake, create_table
+from novapay_assets.lake.storage import OWN
+from novapay_assets.lake.store import GENERATION, Lake, create_table
 from novapay_assets.lake.tables.schema import Table
 from novapay_assets.settings import Home
 from novapay_assets.steps import bronze, chain, publication, reconciliation

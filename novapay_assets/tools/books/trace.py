@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from novapay_assets.errors import UsageError
 from novapay_assets.lake import tables
 from novapay_assets.lake.frames import Row, collect
-from novapay_assets.lake.tables.schema import POSITIONS_PER_BATCH, Table
+from novapay_assets.lake.tables.schema import Table, batch_of
 from novapay_assets.steps.known import Known
 from novapay_assets.tools.decimals import trimmed
 
@@ -23,7 +23,7 @@ def _of_records(known: Known, table: Table, positions: set[int], *columns: str) 
     if not positions:
         return []
     position = F.col("position")
-    rows = known.facts(table, after=min(positions) // POSITIONS_PER_BATCH - 1)
+    rows = known.facts(table, after=batch_of(min(positions)) - 1)
     found = rows.where(position.between(min(positions), max(positions)) & position.isin(*positions))
     return collect(found.select(*columns) if columns else found)
 
@@ -95,7 +95,7 @@ def trace(known: Known, id: str, feed: str | None = None) -> list[Row]:
     """Rows with COLUMNS, in the order in which they became known. `id` is a transaction's or a record's."""
     own, related = _find(known, id, feed)
     # Positions are all of one batch or a few, so bronze is read only there.
-    batches = {position // POSITIONS_PER_BATCH for position in own}
+    batches = {batch_of(position) for position in own}
     records = collect(
         known.facts(tables.BRONZE)
         .where(F.col("batch").isin(*batches) & F.col("position").isin(*own))
@@ -111,7 +111,7 @@ def trace(known: Known, id: str, feed: str | None = None) -> list[Row]:
     story: list[tuple[tuple[int, ...], Row]] = []
 
     def tell(row: Row, event: str, detail: str, net_eur: Decimal | None = None) -> None:
-        is_new = row["position"] // POSITIONS_PER_BATCH == row["batch"]
+        is_new = batch_of(row["position"]) == row["batch"]
         turn = _DECISION if event == "decision" else _NEW_RECORD if is_new else _OLD_RECORD
         line = {name: row[name] for name in ("batch", "feed", "record_id")} | {
             "at": known.journal.batch(row["batch"]).started_at,

@@ -7,7 +7,7 @@ from google.api_core.exceptions import Forbidden
 
 from novapay_assets.lake.gcs.access import StorageError, align_clients, explained, within
 from novapay_assets.lake.gcs.folder import GcsFolder
-from novapay_assets.lake.store import OWN
+from novapay_assets.lake.storage import OWN
 from novapay_assets.steps.checks.check import Finding
 from novapay_assets.tools.doctor.probe import failed
 

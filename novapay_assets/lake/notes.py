@@ -1,0 +1,17 @@
+"""Notes kept beside a folder's tables. They only save work or time: losing one changes no answer."""
+
+import json
+from typing import Any
+
+from novapay_assets.lake.storage import OWN, Folder
+
+
+def read(folder: Folder, name: str) -> dict[str, Any]:
+    try:
+        return json.loads(folder.read(f"{OWN}/notes/{name}.json"))
+    except (FileNotFoundError, ValueError):
+        return {}
+
+
+def keep(folder: Folder, name: str, note: dict[str, Any]) -> None:
+    folder.write(f"{OWN}/notes/{name}.json", json.dumps(note).encode())
