@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
 from novapay_assets.lake.frames import with_arrow_column
-from novapay_assets.lake.tables.schema import EUROS, RATE
+from novapay_assets.lake.tables.schema import EUROS, RATE, TOTAL
 
 
 def _wide(values: pa.Array) -> pa.Array:
@@ -23,9 +23,12 @@ def _rounded(values: pa.Array, kind: pa.DataType) -> pa.Array:
 
 def euros(amount: pa.Array, rate: pa.Array, per_eur: pa.Array) -> pa.Array:
     """By the quote as published: `per_eur` where there is one, else `rate`. Half a cent goes away from 0."""
-    divided = _rounded(pc.divide(_wide(amount), _wide(per_eur)), EUROS)
-    rate = pc.if_else(per_eur.is_null(), rate, None)
-    return pc.coalesce(divided, _rounded(pc.multiply(_wide(amount), _wide(rate)), EUROS))
+    by_rate = pc.if_else(per_eur.is_null(), rate, None)
+    # Most amounts are in euros already, and need no wide arithmetic.
+    is_par = pc.equal(by_rate, pa.scalar(1, RATE))
+    same = _rounded(pc.if_else(is_par, amount, None).cast(TOTAL), EUROS)
+    multiplied = _rounded(pc.multiply(_wide(amount), _wide(pc.if_else(is_par, None, by_rate))), EUROS)
+    return pc.coalesce(same, _rounded(pc.divide(_wide(amount), _wide(per_eur)), EUROS), multiplied)
 
 
 def with_amount_eur(priced: DataFrame) -> DataFrame:

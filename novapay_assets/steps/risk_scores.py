@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from novapay_assets.lake import tables
 from novapay_assets.lake.batches import Batch, Journal, Step, now
-from novapay_assets.lake.frames import Row, collect, union
+from novapay_assets.lake.frames import Row, collect, meanwhile, union
 from novapay_assets.lake.tables.risk import FEATURES
 from novapay_assets.payments import features, history, risk
 from novapay_assets.payments.features.spans import DAY, MONTH
@@ -27,18 +27,34 @@ _MAX_PERIODS = 20
 _REACH_DAYS = MONTH // DAY + 1
 
 
+def _periods(days: Sequence[date]) -> list[tuple[date, date]]:
+    """The first and last of each run of days that are in reach of one another, in order."""
+    ordered = sorted(days)
+    gaps = sorted(pairwise(ordered), key=lambda gap: gap[0] - gap[1])[: _MAX_PERIODS - 1]
+    wide = (day for a, b in gaps if (b - a).days > _REACH_DAYS for day in (a, b))
+    edges = sorted([ordered[0], ordered[-1], *wide])
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
 def _in_reach_of(days: Sequence[date]) -> Column:
     """Period by period, so that one stray old record does not have all the years between read."""
-    ordered = sorted(day.toordinal() for day in days)
-    gaps = sorted(pairwise(ordered), key=lambda gap: gap[0] - gap[1])[: _MAX_PERIODS - 1]
-    edges = sorted(
-        [ordered[0], ordered[-1], *(day for a, b in gaps if b - a > _REACH_DAYS for day in (a, b))]
+    reaches = (
+        (date.fromordinal(max(first.toordinal() - _REACH_DAYS, 1)), last) for first, last in _periods(days)
     )
-    periods = (
-        (date.fromordinal(max(first - _REACH_DAYS, 1)), date.fromordinal(last))
-        for first, last in zip(edges[::2], edges[1::2], strict=True)
-    )
-    return reduce(or_, (F.col("business_date").between(*period) for period in periods))
+    return reduce(or_, (F.col("business_date").between(*reach) for reach in reaches))
+
+
+def _stored_apart(rows: DataFrame, days: list[Row]) -> list[DataFrame]:
+    """The bulk of a large batch, and its rows of much later days, such as a backfill's future-dated ones.
+
+    Reads skip a file by its first and last date. One such row would keep it in reach of every new batch.
+    """
+    busiest = max(days, key=lambda day: day["records"])["business_date"]
+    ends = [last for _, last in _periods([day["business_date"] for day in days]) if last >= busiest]
+    if len(ends) == 1 or sum(day["records"] for day in days) < _FEWEST_IN_BUCKET:
+        return [rows]
+    is_later = F.col("business_date") > ends[0]
+    return [rows.where(~is_later), rows.where(is_later)]
 
 
 def _moving_entries(known: Known) -> DataFrame | None:
@@ -86,24 +102,27 @@ def _labels(known: Known, past: Known, new: DataFrame, days: list[Row]) -> DataF
     if stated.isEmpty():
         return None
     uses = (rows.select(*ID, "as_at") for rows in (past.facts(tables.RISK_SCORES), new))
-    return known.with_feed(stated, union(uses))
+    # Staged, the engine knows how few they are, and streams the month of scores past them.
+    return known.lake.stage(known.with_feed(stated, union(uses)))
 
 
-def _versions(known: Known, named: DataFrame) -> DataFrame | None:
-    """`customer_scd2` as known, at least for the customers named; None if there are no customers."""
+def _versions(known: Known, asked: DataFrame) -> DataFrame | None:
+    """What the batch needs of `customer_scd2` as known; None if there are no customers."""
     if not known.batches_with("customers"):
         return None
     journal = known.journal
     # The stored view is quicker to read. It is this batch's until the writer takes in more customers.
     if known.lake.is_writing and "customers" not in journal.kinds(known.batch, journal.cursor("bronze")):
-        return known.lake.read(tables.CUSTOMER_SCD2)
-    return known.lake.stage(known.customer_scd2(named))
+        versions = known.lake.read(tables.CUSTOMER_SCD2)
+    else:
+        versions = known.customer_scd2(asked)
+    return known.lake.stage(features.versions_for(asked, versions))
 
 
-def scores(known: Known, records: DataFrame, past: Known, policy: Policy) -> DataFrame | None:
+def scores(known: Known, records: DataFrame, past: Known, policy: Policy) -> list[DataFrame]:
     """Scores records against one another, and against the scores stored by `past`.
 
-    Scoring, replay and hindsight all go through this.
+    The rows come in the parts in which they are stored. Scoring, replay and hindsight all go through this.
     """
     stage = known.lake.stage
     new = stage(risk.priced(records, known.facts(tables.FX_RATES), known.timezone))
@@ -117,21 +136,25 @@ def scores(known: Known, records: DataFrame, past: Known, policy: Policy) -> Dat
         )
     )
     if not days:
-        return None
+        return []
     new, stored = _with_history(known, past, new, days)
     count = sum(day["records"] for day in days)
     tasks = min(known.lake.engine.parallelism, ceil(count / _FEWEST_IN_BUCKET))
     buckets = max(tasks, ceil(count / _MOST_IN_BUCKET))
     customers = stage(features.customers_of(new))
-    featured = features.with_habits(new, features.from_habits(new, stored, customers, buckets))
-    labelled = None
-    if stated := _labels(known, past, new, days):
-        featured = stage(featured)
-        labelled = stage(features.labelled(featured, stored, stated))
-    featured = features.with_frauds(featured, labelled, buckets)
-    return risk.score(features.with_record(featured, _versions(known, customers)), policy).withColumns(
-        {"policy_version": F.lit(policy.version), "inputs": F.struct(*FEATURES.names)}
-    )
+    parts = _stored_apart(new, days)
+    with meanwhile(lambda: (_labels(known, past, new, days), _versions(known, customers))) as beside:
+        habits = stage(features.from_habits(new, stored, customers, buckets))
+    stated, versions = beside.result()
+    labelled = stage(features.labelled(features.with_habits(new, habits), stored, stated)) if stated else None
+
+    def scored(rows: DataFrame) -> DataFrame:
+        featured = features.with_frauds(features.with_record(rows, versions), rows, labelled, buckets)
+        return risk.score(features.with_habits(featured, habits), policy).withColumns(
+            {"policy_version": F.lit(policy.version), "inputs": F.struct(*FEATURES.names)}
+        )
+
+    return list(map(scored, parts))
 
 
 def _can_bring_scores(journal: Journal, number: int) -> bool:
@@ -142,18 +165,20 @@ def _can_bring_scores(journal: Journal, number: int) -> bool:
     return number > 1 and batch.config != journal.batch(number - 1).config
 
 
-def batch_scores(known: Known) -> DataFrame | None:
-    """The batch's rows of `risk_scores`, but for their stamp; None if it has none."""
+def batch_scores(known: Known) -> list[DataFrame]:
+    """The batch's rows of `risk_scores`, in parts, but for their stamp."""
     if not _can_bring_scores(known.journal, known.batch):
-        return None
+        return []
     events = known.facts(tables.QUARANTINE_EVENTS)
     records = risk.to_score(known.records("transactions"), events, _moving_entries(known), known.batch)
     return scores(known, records, known.before, parse_policy(known.journal.batch(known.batch).policy))
 
 
 def _score(journal: Journal, batch: Batch) -> None:
-    if scored := batch_scores(Known(journal, batch.batch)):
-        journal.lake.put(tables.RISK_SCORES, batch.batch, scored.withColumn("scored_at", F.lit(now())))
+    if parts := batch_scores(Known(journal, batch.batch)):
+        stamp = F.lit(now())
+        stamped = (rows.withColumn("scored_at", stamp) for rows in parts)
+        journal.lake.put(tables.RISK_SCORES, batch.batch, *stamped)
 
 
 STEP = Step("risk_scores", ("reconciliation", "customer_scd2", "labels"), _score)

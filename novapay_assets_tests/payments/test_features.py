@@ -12,7 +12,7 @@ from novapay_assets.lake.frames import collect, spark_schema
 from novapay_assets.lake.tables import CUSTOMER_SCD2, LABELS, RISK_SCORES
 from novapay_assets.lake.tables.risk import CUSTOMER_FRAUD_FEATURES, HABIT_FEATURES, MERCHANT_FRAUD_FEATURES
 from novapay_assets.lake.tables.schema import COUNT, FLAG, TIME
-from novapay_assets.payments import features
+from novapay_assets.payments import features, history
 from novapay_assets.payments.features import frauds, habits
 from novapay_assets_tests.payments import feature_model as model
 from novapay_assets_tests.payments.frames import at, frame
@@ -55,7 +55,7 @@ def worked_out(new, stored, labels):
 
     def keep(compute, key, facts):
         if keyed := [row for row in new if row[key]]:
-            rows, columns = compute(batch(keyed, NEW), facts)
+            rows, columns = compute(batch(keyed, NEW), pa.table(facts))
             for position, values in zip(
                 rows["position"].to_pylist(), pa.table(columns).to_pylist(), strict=True
             ):
@@ -124,12 +124,14 @@ def test_an_engine_gives_the_features_of_the_model(spark):
         asking, features.from_habits(asking, past, features.customers_of(asking), 3)
     )
     featured = spark.createDataFrame(featured.toArrow(), featured.schema)
-    found = collect(features.with_frauds(featured, features.labelled(featured, past, stated), buckets=3))
+    found = collect(
+        features.with_frauds(featured, asking, features.labelled(featured, past, stated), buckets=3)
+    )
     expected = model.features(new, stored, labels)
     assert {row["position"]: {name: row[name] for name in expected[120]} for row in found} == expected
     assert max(row["merchant_fraud_run"] or 0 for row in found) > 4
 
-    unlabelled = collect(features.with_frauds(featured, None, buckets=3))
+    unlabelled = collect(features.with_frauds(featured, asking, None, buckets=3))
     expected = model.features(new, stored)
     assert {row["position"]: {name: row[name] for name in expected[120]} for row in unlabelled} == expected
 
@@ -191,7 +193,13 @@ def test_the_customer_is_as_their_record_stood(spark):
         (None, "2025-03-01T00:00", False, None, None),
     ]
     rows = [{"position": n, "customer_id": case[0], "as_at": at(case[1])} for n, case in enumerate(cases)]
-    new = frame(spark, RISK_SCORES, rows).select("position", "customer_id", "as_at")
-    found = collect(features.with_record(new, frame(spark, CUSTOMER_SCD2, versions)).orderBy("position"))
+    new = history.unreplaced(
+        frame(spark, RISK_SCORES, rows).select("position", "customer_id", "as_at", "role")
+    )
     shown = ("customer_known", "customer_risk_level", "customer_hours_since_change")
-    assert [tuple(row[name] for name in shown) for row in found] == [case[2:] for case in cases]
+    # Alone, a transaction is given the fewest versions.
+    for chosen in (range(len(cases)), *([n] for n in range(len(cases)))):
+        asking = new.where(new.position.isin(*chosen))
+        near = features.versions_for(features.customers_of(asking), frame(spark, CUSTOMER_SCD2, versions))
+        found = collect(features.with_record(asking, near).orderBy("position"))
+        assert [tuple(row[name] for name in shown) for row in found] == [cases[n][2:] for n in chosen]

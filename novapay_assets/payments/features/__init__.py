@@ -26,7 +26,7 @@ from novapay_assets.payments.features import frauds, habits
 from novapay_assets.payments.features.spans import HOUR, MONTH
 from novapay_assets.payments.routing import ID
 
-_Compute = Callable[[pa.RecordBatch, pa.RecordBatch], tuple[pa.RecordBatch, dict[str, pa.Array]]]
+_Compute = Callable[[pa.RecordBatch, pa.Table], tuple[pa.RecordBatch, dict[str, pa.Array]]]
 _FROM_LABELS = (
     ("customer_id", frauds.of_customers, CUSTOMER_FRAUD_FEATURES),
     ("merchant", frauds.of_merchants, MERCHANT_FRAUD_FEATURES),
@@ -51,15 +51,21 @@ def _by_bucket(
                 batch = batch.filter(pc.invert(is_new))
             known.append(batch)
         if rows:
-            past = pa.concat_batches(known)
-            known.clear()
-            ordered, found = compute(pa.concat_batches(rows), past)
+            ordered, found = compute(pa.concat_batches(rows), pa.Table.from_batches(known))
             columns = [ordered["position"], *(found[field.name] for field in added)]
             yield pa.record_batch(columns, names=schema.names)
 
     both = new.where(F.col(key).isNotNull()).unionByName(facts, allowMissingColumns=True)
     # Sail's applyInArrow takes several times the time and memory of this, and its cogroup refuses nulls.
     return both.repartition(buckets, key).mapInArrow(apply, spark_schema(schema))
+
+
+def versions_for(asked: DataFrame, versions: DataFrame) -> DataFrame:
+    """The rows of `customer_scd2` that `with_record` can need. `asked` is `customers_of(new)`."""
+    start, end = F.unix_micros("valid_from"), F.unix_micros("valid_to")
+    is_near = (start.isNull() | (start <= F.col("last"))) & (end.isNull() | (end >= F.col("first") - MONTH))
+    near = asked.join(versions, "customer_id", "inner").where(is_near)
+    return near.select("customer_id", "valid_from", "valid_to", *customers.NAMED)
 
 
 def with_record(new: DataFrame, versions: DataFrame | None) -> DataFrame:
@@ -140,16 +146,20 @@ def labelled(new: DataFrame, stored: DataFrame, labels: DataFrame) -> DataFrame:
     return verdicts.join(past, ID, "inner")
 
 
-def with_frauds(new: DataFrame, labelled: DataFrame | None, buckets: int) -> DataFrame:
-    """Adds the features from labels, of which there may be none."""
-    featured = new
+def with_frauds(featured: DataFrame, new: DataFrame, labelled: DataFrame | None, buckets: int) -> DataFrame:
+    """Adds the features from labels, of which there may be none, to the `new` rows as `featured` so far."""
     for key, compute, added in _FROM_LABELS:
-        if labelled is None:
-            featured = featured.withColumns({field.name: _without_labels(key, field) for field in added})
-        else:
-            concerning = labelled.join(new.select(key).distinct(), key, "left_semi")
-            found = _by_bucket(new.select(*_PLACE, key), concerning, key, buckets, compute, added)
-            featured = look_up(featured, found, "position")
+        values = {field.name: _without_labels(key, field) for field in added}
+        if labelled:
+            # Only frauds count against a customer, and few customers have one.
+            known = (labelled.where("is_fraud") if key == "customer_id" else labelled).select(key).distinct()
+            asking = known.join(new.select(*_PLACE, key), key, "inner")
+            concerning = labelled.join(asking.select(key).distinct(), key, "left_semi")
+            featured = look_up(
+                featured, _by_bucket(asking, concerning, key, buckets, compute, added), "position"
+            )
+            values = {name: F.coalesce(name, otherwise) for name, otherwise in values.items()}
+        featured = featured.withColumns(values)
     return featured
 
 

@@ -19,9 +19,10 @@ _ORDER = ("as_at", "feed", "transaction_id", "batch", "position", "labelled_at",
 class _Verdicts:
     """Labelled transactions in order of time, and who sees each label."""
 
-    def __init__(self, line: Line, labelled: pa.RecordBatch) -> None:
+    def __init__(self, line: Line, labelled: pa.Table) -> None:
         self.line = line
-        self.rows = rows = labelled.sort_by([(name, "ascending") for name in _ORDER])
+        whole = pa.record_batch({name: labelled[name].combine_chunks() for name in labelled.column_names})
+        self.rows = rows = whole.sort_by([(name, "ascending") for name in _ORDER])
         self.group, self.labelled_at = line.groups(rows), micros(rows["labelled_at"])
         self.is_fraud = np.asarray(rows["is_fraud"])
         # A label stands until the transaction's next.
@@ -68,14 +69,12 @@ def _run(verdicts: _Verdicts) -> dict[str, pa.Array]:
     }
 
 
-def of_customers(new: pa.RecordBatch, labelled: pa.RecordBatch) -> tuple[pa.RecordBatch, dict[str, pa.Array]]:
+def of_customers(new: pa.RecordBatch, labelled: pa.Table) -> tuple[pa.RecordBatch, dict[str, pa.Array]]:
     line = Line(new, "customer_id")
-    # Only frauds are counted here, so a good label matters only where it overturns one.
-    accused = pc.is_in(labelled["position"], labelled["position"].filter(labelled["is_fraud"]))
-    return line.rows, _Verdicts(line, labelled.filter(accused)).counts("customer")
+    return line.rows, _Verdicts(line, labelled).counts("customer")
 
 
-def of_merchants(new: pa.RecordBatch, labelled: pa.RecordBatch) -> tuple[pa.RecordBatch, dict[str, pa.Array]]:
+def of_merchants(new: pa.RecordBatch, labelled: pa.Table) -> tuple[pa.RecordBatch, dict[str, pa.Array]]:
     line = Line(new, "merchant")
     verdicts = _Verdicts(line, labelled)
     found = verdicts.counts("merchant") | {"merchant_labelled_30d": pa.array(verdicts.spans.count())}

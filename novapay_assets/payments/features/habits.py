@@ -59,19 +59,20 @@ def _variety(
     return pa.array(day.distinct(kinds)), pa.array(is_new, mask=unknown)
 
 
-def habits(new: pa.RecordBatch, stored: pa.RecordBatch) -> tuple[pa.RecordBatch, dict[str, pa.Array]]:
+def habits(new: pa.RecordBatch, stored: pa.Table) -> tuple[pa.RecordBatch, dict[str, pa.Array]]:
     """The new transactions, in some order, with their features. They are history to one another too."""
     line = Line(new, "customer")
     counted = pc.not_equal(line.rows["role"], "repeat")
     earlier = stored.select(READ)
-    past = pa.concat_batches([earlier, line.rows.select(READ).filter(counted).cast(earlier.schema)])
+    own = line.rows.select(READ).filter(counted).cast(earlier.schema)
+    past = pa.concat_batches([*earlier.to_batches(), own])
     group, time = line.groups(past), micros(past["as_at"])
     month = line.spans(past, group)
     day = line.until(month, group, time + DAY)
     hour = line.until(day, group, time + HOUR)
 
     found = _against_habit(line, month, past["amount_eur"])
-    is_large = _true(pa.concat_arrays([stored["is_large"], found["is_large"].filter(counted)]))
+    is_large = _true(pa.concat_arrays([*stored["is_large"].chunks, found["is_large"].filter(counted)]))
     counts = {
         "customer_count_1h": hour,
         "customer_count_24h": day,

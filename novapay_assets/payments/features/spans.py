@@ -128,9 +128,7 @@ class Line:
         order = pc.sort_indices(ordering, [(name, "ascending") for name in ("group", *by)]).to_numpy()
         self.rows = rows.take(order)
         self.time = micros(self.rows["as_at"])
-        # A group and a time do not fit in one number, but a group and the time's rank do.
-        self._times, rank = np.unique(self.time, return_inverse=True)
-        self._sorted = group[order] * (len(self._times) + 1) + rank
+        self._earliest, self._latest = self.time.min(), self.time.max()
         self._firsts = group[order].searchsorted(np.arange(len(self._keys) + 2))
 
     def groups(self, facts: pa.RecordBatch) -> np.ndarray:
@@ -141,15 +139,25 @@ class Line:
     def after(self, group: np.ndarray, time: np.ndarray) -> np.ndarray:
         """The group's first place that is later than the time."""
         # Most of history is before every place, and still in sight of the last.
-        found = self._firsts[group + (time >= self._times[-1])]
-        among = np.flatnonzero((time >= self._times[0]) & (time < self._times[-1]))
-        rank = self._times.searchsorted(time[among], "right")
-        found[among] = self._sorted.searchsorted(group[among] * (len(self._times) + 1) + rank)
+        found = self._firsts[group + (time >= self._latest)]
+        among = np.flatnonzero((time >= self._earliest) & (time < self._latest))
+        low, time = found[among], time[among]
+        size = self._firsts[group[among] + 1] - low
+        # A binary search in each group at once. Groups are small, so most end within a few rounds.
+        while len(among):
+            half = size >> 1
+            is_passed = (size > 0) & (self.time.take(low + half, mode="clip") <= time)
+            low += is_passed * (half + 1)
+            size = half - (is_passed & (size & 1 == 0))
+            if np.count_nonzero(size) * 2 <= len(size):
+                found[among] = low
+                going = np.flatnonzero(size)
+                among, low, size, time = among[going], low[going], size[going], time[going]
         return found
 
     def until(self, spans: Spans, group: np.ndarray, time: np.ndarray) -> Spans:
         """The spans, as far as the places at or before each fact's time."""
-        spans = spans.of(time >= self._times[0])
+        spans = spans.of(time >= self._earliest)
         return spans.within(0, self.after(group[spans.fact], time[spans.fact]))
 
     def _behind(

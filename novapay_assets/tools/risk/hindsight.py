@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from novapay_assets.lake import tables
 from novapay_assets.lake.frames import Row, collect, null, one
 from novapay_assets.lake.tables import risk
-from novapay_assets.lake.tables.schema import FLAG, POSITIONS_PER_BATCH
+from novapay_assets.lake.tables.schema import FLAG, batch_of
 from novapay_assets.payments.features.spans import MONTH
 from novapay_assets.payments.policy import Policy, conditions
 from novapay_assets.payments.routing import ID
@@ -22,7 +22,7 @@ _LONGEST = timedelta(microseconds=MONTH)
 
 def _scored_again(now: Known, score: Row, policy: Policy) -> Row:
     """The record as it was scored, as one more version of itself in a batch to come."""
-    is_fix = score["position"] // POSITIONS_PER_BATCH < score["batch"]
+    is_fix = batch_of(score["position"]) < score["batch"]
     source = Known(now.journal, score["batch"]).brought(tables.QUARANTINE_EVENTS if is_fix else tables.BRONZE)
     record = source.where(F.col("position") == score["position"]).select(
         *("batch", "position", "record_id", "feed", "arrived_at", "transaction"),
@@ -30,8 +30,7 @@ def _scored_again(now: Known, score: Row, policy: Policy) -> Row:
         null(FLAG).alias("unreadable"),
     )
     with now.aside() as known:
-        scored = scores(known, record, known, policy)
-        assert scored is not None, "a score without its record"
+        (scored,) = scores(known, record, known, policy)
         return one(scored.select("score", "level", "reasons", "inputs"))
 
 

@@ -7,7 +7,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.lake import tables
-from novapay_assets.lake.frames import Row, collect, conform, one
+from novapay_assets.lake.frames import Row, collect, conform, one, union
 from novapay_assets.lake.tables.risk import FEATURES
 from novapay_assets.payments import fx
 from novapay_assets.steps.known import Known
@@ -75,11 +75,11 @@ def _example(batch: int, row: Row) -> Row:
 
 
 def _replay_batch(known: Known, days: Days, found: Replay) -> None:
-    lake, scores = known.lake, batch_scores(known)
-    if scores is None:
-        again = lake.empty(tables.RISK_SCORES)
+    lake = known.lake
+    if parts := batch_scores(known):
+        again = lake.stage(conform(union(parts).withColumn("scored_at", F.col("as_at")), tables.RISK_SCORES))
     else:
-        again = lake.stage(conform(scores.withColumn("scored_at", F.col("as_at")), tables.RISK_SCORES))
+        again = lake.empty(tables.RISK_SCORES)
     compared = _compared(known.brought(tables.RISK_SCORES).where(days.include()), again.where(days.include()))
     differing = compared.where(F.col("differs").isNotNull()).dropDuplicates(["position"])
     faulty = F.count_distinct(F.when(F.col("differs").isNotNull(), F.col("position")))
