@@ -2,8 +2,10 @@
 
 import logging
 import time
+from collections import defaultdict
 from dataclasses import asdict
 from datetime import UTC, datetime
+from itertools import accumulate
 
 from pyspark.sql import functions as F
 
@@ -14,11 +16,13 @@ from novapay_assets.lake.storage import Entry, Folder
 from novapay_assets.lake.tables import BATCHES, BRONZE, FILES
 from novapay_assets.landing import parsing
 from novapay_assets.landing.ledger import Found, Ledger
+from novapay_assets.landing.places import place_of
 from novapay_assets.steps.terms import Terms
 
 NAME = "bronze"
-# A backlog is cut between files, so a larger file is a batch of its own.
-MAX_BATCH_RECORDS = 500_000
+# A backlog is cut between files, so a larger file is a batch of its own. Each batch reads a month of scores,
+# so larger batches are quicker. This size is about what 4 GB holds.
+MAX_BATCH_RECORDS = 1_000_000
 STILL_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
@@ -28,7 +32,8 @@ def ingest(journal: Journal, landing: Folder, terms: Terms) -> None:
     """Makes batches of all that has landed, or one empty batch for a change of settings or policy."""
     _refuse_lost_commits(journal)
     ledger = Ledger(journal, terms.settings)
-    files = ledger.without_touched(_survey(journal, landing, ledger.waiting(landing), terms))
+    found = _survey(journal, landing, ledger.waiting(landing), terms)
+    files = _feeds_abreast(ledger.without_touched(found))
     while files or (journal.last and terms.differ_from(journal.last)):
         taken = _first_batch(files)
         changed = _write_batch(journal, landing, ledger, taken, terms)
@@ -66,6 +71,23 @@ def _survey(journal: Journal, landing: Folder, entries: list[Entry], terms: Term
 def _report_unsettled(paths: set[str]) -> None:
     for path in sorted(paths):
         log.warning("%s is still changing, or was removed. If it is there, the next pass takes it.", path)
+
+
+def _feeds_abreast(files: list[Found]) -> list[Found]:
+    """Each feed's files in their order, and every feed the same share of the way through its records.
+
+    Taken one feed after another, the first feed's year would be scored blind to the others' payments.
+    """
+    reference: list[Found] = []
+    feeds: defaultdict[str | None, list[Found]] = defaultdict(list)
+    for file in files:
+        kind, feed = place_of(file.entry.path)
+        (feeds[feed] if kind == "transactions" else reference).append(file)
+    turns: list[tuple[float, Found]] = []
+    for own in feeds.values():
+        before = list(accumulate((file.records for file in own), initial=0))
+        turns += [(done / (before[-1] or 1), file) for done, file in zip(before, own, strict=False)]
+    return reference + [file for _, file in sorted(turns, key=lambda turn: turn[0])]
 
 
 def _first_batch(files: list[Found]) -> list[Found]:
@@ -107,7 +129,7 @@ def _write_batch(
             return changed
         assert counts == {file.entry.path: file.row["records"] for file in accepted}, "bronze miscounts"
     else:
-        lake.put(BRONZE, batch.batch, [])
+        lake.put(BRONZE, batch.batch)
     lake.put(FILES, batch.batch, rows)
     lake.put(BATCHES, batch.batch, [asdict(batch)])
     journal.commit(NAME, batch.batch)

@@ -1,10 +1,13 @@
 import os
 import shutil
+from datetime import date
 
+import pyarrow as pa
 import pytest
+from deltalake import DeltaTable
 
 from novapay_assets.errors import UsageError
-from novapay_assets.steps import bronze
+from novapay_assets.steps import bronze, risk_scores
 from novapay_assets_tests.site import payment, payments
 
 A, B = payments(payment("a")), payments(payment("b"))
@@ -85,6 +88,34 @@ def test_a_backlog_is_cut_into_batches_with_reference_files_first(site, monkeypa
     site.run(files | {"fx/z.csv": "currency,rate_date,rate\nUSD,2025-03-14,0.5\n"})
     assert site.sql("select batch, transaction_id from silver order by 2") == [(1, "a"), (2, "b"), (2, "c")]
     assert site.sql("select transactions, net_eur from mart_daily_totals") == [(3, 15)]
+
+
+def test_a_backlog_of_several_feeds_is_scored_with_them_side_by_side(site, monkeypatch):
+    monkeypatch.setattr(bronze, "MAX_BATCH_RECORDS", 2)
+    site.book(
+        {
+            f"transactions/{feed}/{day}.csv": payments(
+                payment(f"{feed}{day}", at=f"2025-03-0{day}T{hour}:00:00Z", customer="c")
+            )
+            for feed, hour in (("a", 10), ("b", 11))
+            for day in (1, 2, 3)
+        }
+    )
+    counts = site.sql("select batch, inputs.customer_count_30d from risk_scores order by as_at")
+    assert counts == [(1, 0), (1, 1), (2, 2), (2, 3), (3, 4), (3, 5)]
+
+
+def test_a_backfills_future_dated_record_keeps_no_old_scores_in_reach(site, monkeypatch):
+    monkeypatch.setattr(risk_scores, "_FEWEST_IN_BUCKET", 2)
+    old = (payment(f"old{n}", customer="c") for n in range(4))
+    site.book(
+        {"transactions/a.csv": payments(*old, payment("stray", at="2099-01-01T00:00:00Z", customer="c"))}
+    )
+    files = pa.table(DeltaTable(site.path / "lake/risk_scores").get_add_actions(flatten=True)).to_pylist()
+    recent = [file for file in files if file["num_records"] and file["max.business_date"] > date(2025, 3, 14)]
+    assert sum(file["num_records"] for file in recent) == 1
+    counts = site.sql("select inputs.customer_count_30d from risk_scores order by transaction_id")
+    assert counts == [(0,), (1,), (2,), (3,), (0,)]
 
 
 def test_records_come_only_from_the_bytes_that_were_hashed(site, monkeypatch):
