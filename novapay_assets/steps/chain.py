@@ -14,6 +14,7 @@ from novapay_assets.steps.checks.check import Finding, Scene
 from novapay_assets.steps.figures import Figures, figures
 from novapay_assets.steps.terms import read_terms
 from novapay_assets.steps.upkeep import tend_lake
+from novapay_assets.steps.work import waiting_files
 
 # Each asset, in the order of a pass, with the step that writes it.
 STEP_OF = {
@@ -123,7 +124,7 @@ def _pass(
             # After the first report, on which alerts leave, so that none waits for the daily audit.
             try:
                 if reconciliation.audit_is_due(lake):
-                    reconciliation.audit(journal)
+                    reconciliation.audit(journal, gives_way=lambda: bool(waiting_files(home, journal)))
                 ended.append(RECONCILIATION)
             except Exception as error:
                 failure = error

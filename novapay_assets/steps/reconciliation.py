@@ -1,7 +1,9 @@
 """Reads the stored tables back, and commits a batch only if every record is accounted for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import partial
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -9,7 +11,7 @@ from pyspark.sql import functions as F
 from novapay_assets.errors import NovapayError
 from novapay_assets.lake import tables
 from novapay_assets.lake.batches import Batch, Journal, Step, now
-from novapay_assets.lake.frames import one
+from novapay_assets.lake.frames import meanwhile, one
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables.schema import POSITIONS_PER_BATCH
 from novapay_assets.payments import reconciliation
@@ -65,8 +67,11 @@ def _reconcile(journal: Journal, batch: Batch) -> None:
     )
     moved = entries.unionByName(events).where(position < batch.first_position)
     faults = Faults()
-    faults.add(_record_faults(known, position >= batch.first_position))
-    older = one(moved.agg(F.min(position).alias("first"), F.max(position).alias("last")))
+    with meanwhile(
+        lambda: one(moved.agg(F.min(position).alias("first"), F.max(position).alias("last")))
+    ) as span:
+        faults.add(_record_faults(known, position >= batch.first_position))
+    older = span.result()
     if older["first"] is not None:
         faults.add(
             _record_faults(known, position.between(older["first"], older["last"]), moved.select("record_id"))
@@ -85,7 +90,7 @@ def _parts(known: Known) -> list[Column]:
     parts: list[Column] = []
     after: Column = F.lit(True)
     for batch in batches:
-        if records >= _PART_RECORDS:
+        if records and records + batch["records"] > _PART_RECORDS:
             cut = batch["batch"] * POSITIONS_PER_BATCH
             parts.append(after & (F.col("position") < cut) if parts else position < cut)
             after, records = F.col("position") >= cut, 0
@@ -127,19 +132,33 @@ def is_trusted(lake: Lake) -> bool:
     )
 
 
+def _whole_lake(known: Known) -> list[Callable[[], DataFrame]]:
+    """The queries that cover it. As the lake grows, each keeps its place, but for the last two."""
+    return [*(partial(_record_faults, known, part) for part in _parts(known)), partial(file_faults, known)]
+
+
 def all_faults(known: Known) -> Faults:
     """Every record and file that is not accounted for. This writes nothing."""
     faults = Faults()
-    for part in _parts(known):
-        faults.add(_record_faults(known, part))
-    faults.add(file_faults(known))
+    for query in _whole_lake(known):
+        faults.add(query())
     return faults
 
 
-def audit(journal: Journal) -> None:
-    """Reconciles the whole lake."""
+def audit(journal: Journal, gives_way: Callable[[], bool] | None = None) -> None:
+    """Reconciles the whole lake.
+
+    With `gives_way`, it stops between two parts once that is true, and the next such call goes on from there.
+    """
     lake, known = journal.lake, Known(journal, journal.cursor("silver"))
-    versions, faults = _versions(lake), all_faults(known)
+    versions, faults, queries = _versions(lake), Faults(), _whole_lake(known)
+    begun = lake.note("audit")
+    start = min(begun.get("parts_done", 0), len(queries) - 2) if gives_way else 0
+    for done, query in enumerate(queries[start:], start + 1):
+        faults.add(query())
+        if gives_way and done <= len(queries) - 2 and not faults.count and gives_way():
+            lake.keep_note("audit", begun | {"parts_done": done})
+            return
     # While silver has a batch to finish, the stored view may be ahead of its commit.
     if known.batch == journal.cursor("bronze"):
         faults.add(_stored_quarantine_faults(known))

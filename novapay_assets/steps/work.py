@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 
 from novapay_assets.lake.batches import Journal
-from novapay_assets.lake.storage import open_folder
+from novapay_assets.lake.storage import Entry, open_folder
 from novapay_assets.lake.store import Lake
 from novapay_assets.landing.ledger import Ledger
 from novapay_assets.settings import Home
@@ -23,9 +23,13 @@ class Work:
     published: int
 
 
+def waiting_files(home: Home, journal: Journal) -> list[Entry]:
+    return Ledger(journal, home.settings).waiting(open_folder(home.landing))
+
+
 def find_work(home: Home) -> Work:
     journal = Journal(Lake.of(home))
-    waiting = Ledger(journal, home.settings).waiting(open_folder(home.landing))
+    waiting = waiting_files(home, journal)
     terms = read_terms(home, journal.last)
     if waiting:
         reason = f"{counted(len(waiting), 'new file')}, starting with {waiting[0].path}"

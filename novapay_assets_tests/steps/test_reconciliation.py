@@ -6,7 +6,7 @@ import pytest
 
 from novapay_assets.errors import NovapayError
 from novapay_assets.payments import quarantine
-from novapay_assets.steps import reconciliation
+from novapay_assets.steps import chain, reconciliation
 from novapay_assets.steps.reconciliation import Unreconciled
 from novapay_assets_tests.site import Site, payment, payments
 
@@ -88,3 +88,16 @@ def test_the_daily_audit_sees_what_left_no_trace_in_the_log(site, monkeypatch):
     monkeypatch.setattr(reconciliation, "AUDIT_EVERY", timedelta(0))
     with pytest.raises(Unreconciled):
         site.book()
+
+
+def test_the_daily_audit_gives_way_to_a_file_and_still_covers_every_part(site, monkeypatch):
+    monkeypatch.setattr("novapay_assets.lake.store.Lake.written_by_others", lambda *_: False)
+    for name in "cd":
+        site.book({f"transactions/{name}.csv": payments(payment(name))})
+    site.damage("silver", lambda rows: [row for row in rows if row["transaction_id"] != "c"])
+    monkeypatch.setattr(reconciliation, "_PART_RECORDS", 1)
+    monkeypatch.setattr(reconciliation, "AUDIT_EVERY", timedelta(0))
+    monkeypatch.setattr(chain, "waiting_files", lambda *_: ["a file, whenever it looks"])
+    site.book()
+    with pytest.raises(Unreconciled, match="1 records"):
+        site.book({"transactions/e.csv": payments(payment("e"))})

@@ -4,7 +4,7 @@ from pyspark.sql import functions as F
 
 from novapay_assets.lake import tables
 from novapay_assets.lake.batches import Batch, Journal, Step
-from novapay_assets.lake.frames import collect, union
+from novapay_assets.lake.frames import collect, meanwhile, union
 from novapay_assets.lake.store import sql_list
 from novapay_assets.payments import quarantine, routing
 from novapay_assets.steps.known import Known
@@ -28,22 +28,21 @@ def can_move_records(journal: Journal, batch: Batch) -> bool:
 
 
 def _route(journal: Journal, batch: Batch) -> None:
-    if not can_move_records(journal, batch):
+    can_release = _can_release(journal, batch)
+    if not (can_release or "transactions" in batch.kinds):
         return
     lake, known = journal.lake, Known(journal, batch.batch)
     new = routing.new_candidates(known.records("transactions"))
     held = routing.held_candidates(known.before.open_records())
     # Without other news, only a record of its own id moves one. So a long backlog slows no small file.
-    held = (
-        reread_under_new_settings(known, held) if _can_release(journal, batch) else routing.peers(held, new)
-    )
+    held = reread_under_new_settings(known, held) if can_release else routing.peers(held, new)
     desk = Desk(batch, known.before, known, held)
     if "decisions" in batch.kinds:
         lake.put(tables.DECISIONS, batch.batch, decisions.carry_out(desk, known.records("decisions")))
     desk.finish(new)
-    lake.put(tables.SILVER, batch.batch, union(desk.entries))
-    lake.put(tables.QUARANTINE_EVENTS, batch.batch, union(desk.events))
-    _store_quarantine(known)
+    with meanwhile(lambda: lake.put(tables.SILVER, batch.batch, union(desk.entries))):
+        lake.put(tables.QUARANTINE_EVENTS, batch.batch, union(desk.events))
+        _store_quarantine(known)
 
 
 def _store_quarantine(known: Known) -> None:

@@ -5,7 +5,7 @@ from pyspark.sql import functions as F
 
 from novapay_assets.lake import tables
 from novapay_assets.lake.batches import Batch
-from novapay_assets.lake.frames import one, together, union
+from novapay_assets.lake.frames import meanwhile, one, together, union
 from novapay_assets.payments import entries, fx, quarantine, routing
 from novapay_assets.steps.known import Known
 
@@ -54,8 +54,9 @@ class Desk:
     def finish(self, new: DataFrame | None = None) -> None:
         """Judges the new records together with the open ones."""
         plain, doubtful = routing.split(self.examine(new.unionByName(self.held) if new else self.held))
-        judged = self.judge(doubtful)
-        self.entries.append(entries.bookings(plain).select(entries.COLUMNS))
+        with meanwhile(lambda: entries.bookings(plain)) as booked:
+            judged = self.judge(doubtful)
+        self.entries.append(booked.result().select(entries.COLUMNS))
         self.book(judged, last=True)
         self.note(judged)
 
