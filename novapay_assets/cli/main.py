@@ -25,6 +25,7 @@ from novapay_assets.cli import (
 )
 from novapay_assets.cli.options import home_option
 from novapay_assets.cli.output import tell
+from novapay_assets.tuning import tune_process
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -58,11 +59,10 @@ def main() -> None:
     log = logging.getLogger("novapay_assets")
     log.addHandler(_Progress())
     log.setLevel(logging.INFO)
-    # Imports make a million objects that never die. Looking through them, and again at exit, takes seconds.
-    gc.set_threshold(200_000, 20, 20)
+    # Longer than a large batch takes in any step.
+    tune_process(keep_freed_seconds=60)
+    # Nothing is worth collecting at exit.
     atexit.register(gc.freeze)
-    # Arrow and Sail read this as they load, in ms. The next query needs the memory that the last one freed.
-    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "10000")
     try:
         novapay(prog_name="novapay")
     except Exception as error:

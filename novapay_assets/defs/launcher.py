@@ -1,6 +1,7 @@
-"""Hands the sensor's passes to a warm worker: a process and an engine take longer to start than a pass.
+"""Hands the sensor's runs to warm workers: a process and an engine take longer to start than a pass.
 
-The runs stay ordinary Dagster runs. If the worker dies, its run is reported failed and another starts.
+Each job has its worker, and the runs stay ordinary Dagster runs. If a worker dies, its run is reported
+failed and another starts.
 """
 
 import json
@@ -9,19 +10,24 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from typing import ClassVar, NamedTuple
 
 from dagster import DefaultRunLauncher, serialize_value
 from dagster._core.launcher import LaunchRunContext
 
 from novapay_assets.defs.liveness import marked_process, tag_process
 
-# On a run that the worker should take. Its value names the engine, as a process can have only one.
+# On a run that a worker should take. Its value names the engine, as a process can have only one.
 WARM = ".dagster/novapay_warm"
 
 
+class _Worker(NamedTuple):
+    process: "subprocess.Popen[bytes]"
+    engine: str
+
+
 class WarmLauncher(DefaultRunLauncher):
-    _worker: "subprocess.Popen[bytes] | None" = None
-    _engine: str | None = None
+    _workers: ClassVar[dict[str, _Worker]] = {}
     _handing_over = threading.Lock()
 
     def launch_run(self, context: LaunchRunContext) -> None:
@@ -35,19 +41,24 @@ class WarmLauncher(DefaultRunLauncher):
             return super().launch_run(context)
         order = json.dumps([serialize_value(self._instance.get_ref()), run.run_id]).encode() + b"\n"
         with self._handing_over:
-            if not self._worker or self._worker.poll() is not None or self._engine != run.tags[WARM]:
-                if self._worker and self._worker.stdin:
-                    self._worker.stdin.close()
-                self._engine = run.tags[WARM]
-                # It ends when this process does, as its input closes.
-                command = [sys.executable, "-m", "novapay_assets.defs.worker"]
-                self._worker = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0)
-            tag_process(self._instance, run.run_id, self._worker.pid)
-            assert self._worker.stdin
+            worker = self._worker_of(run.job_name, run.tags[WARM])
+            tag_process(self._instance, run.run_id, worker.pid)
+            assert worker.stdin
             # A worker that has just died leaves a run whose process is gone, which the sensor clears.
             with suppress(BrokenPipeError):
-                self._worker.stdin.write(order)
+                worker.stdin.write(order)
         return None
+
+    def _worker_of(self, job: str, engine: str) -> "subprocess.Popen[bytes]":
+        if last := self._workers.get(job):
+            if last.engine == engine and last.process.poll() is None:
+                return last.process
+            assert last.process.stdin
+            last.process.stdin.close()
+        # It ends when this process does, as its input closes.
+        command = [sys.executable, "-m", "novapay_assets.defs.worker", job]
+        self._workers[job] = _Worker(subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0), engine)
+        return self._workers[job].process
 
     def terminate(self, run_id: str) -> bool:
         run = self._instance.get_run_by_id(run_id)

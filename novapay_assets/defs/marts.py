@@ -44,7 +44,8 @@ def marts(
     mark_process(context)
     with plain_failures():
         home = novapay.open()
-        lake = Lake.of(home)
+        # Unless a pass has started another engine in this process. A cluster's cores are the passes'.
+        lake = Lake.for_reading(home)
         # Run by itself, the check reads all.
         after = 0
         if context.selected_asset_keys:

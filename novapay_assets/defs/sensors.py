@@ -43,8 +43,10 @@ def _seconds_to_wait(instance: dg.DagsterInstance, job: str, signature: str, int
     )
 
 
-def _engine_of(home: Home) -> str:
-    return hashlib.sha256(repr((home.settings.engine, home.settings.spark)).encode()).hexdigest()[:12]
+def _worker_for(job: str, home: Home) -> str:
+    """Changes with the engine that the job needs, as a process can have only one."""
+    engine = "embedded" if job == jobs.publish.name else repr((home.settings.engine, home.settings.spark))
+    return hashlib.sha256(engine.encode()).hexdigest()[:12]
 
 
 def _live_jobs(instance: dg.DagsterInstance) -> set[str]:
@@ -53,18 +55,20 @@ def _live_jobs(instance: dg.DagsterInstance) -> set[str]:
     while True:
         runs = live_runs(instance, {job.name for job in (jobs.chain, jobs.book, jobs.publish)})
         live = {each.dagster_run.job_name for each in runs}
+        if jobs.chain.name in live:
+            live.add(jobs.publish.name)
         # Any other run of the lake's assets, such as one from the UI, is a pass too.
         passes = [each for each in runs if each.dagster_run.job_name not in _NO_PASS]
         if not passes:
             return live
         age = time.time() - passes[0].create_timestamp.timestamp()
         if age > _LONG_PASS_SECONDS or time.monotonic() > deadline:
-            return live | {jobs.chain.name, jobs.book.name}
+            return live | {jobs.book.name}
         time.sleep(0.1)
 
 
 @dg.sensor(
-    jobs=[jobs.chain, jobs.book, jobs.publish],
+    jobs=[jobs.book, jobs.publish],
     # The daemon looks every 5 seconds. Asking for 5 would often make it 10.
     minimum_interval_seconds=1,
     default_status=dg.DefaultSensorStatus.RUNNING,
@@ -72,7 +76,7 @@ def _live_jobs(instance: dg.DagsterInstance) -> set[str]:
 def new_files(
     context: dg.SensorEvaluationContext, novapay: HomeResource
 ) -> Iterator[dg.RunRequest | dg.SkipReason]:
-    """Starts a pass when landing has a new file or a batch is unfinished, and no pass is running."""
+    """Starts a pass when landing has a new file or a batch is unfinished, and a publication after it."""
     instance = context.instance
     live = _live_jobs(instance)
     try:
@@ -82,14 +86,12 @@ def new_files(
         yield dg.SkipReason(str(error))
         return
 
-    # BigQuery can be slow or down, so it gets runs of its own. The local warehouse takes a moment.
+    # Publication has runs of its own, so that no file waits for the marts of the one before.
     bigquery = home.settings.bigquery
     wanted = []
     if work.reason:
-        wanted.append(
-            ((jobs.book if bigquery.project else jobs.chain).name, work.reason, work.signature, 0.0)
-        )
-    if work.published < work.head and (bigquery.project or not (work.reason or jobs.chain.name in live)):
+        wanted.append((jobs.book.name, work.reason, work.signature, 0.0))
+    if work.published < work.head:
         interval = bigquery.min_interval_seconds if bigquery.project else 0
         wanted.append(
             (jobs.publish.name, f"batch {work.published + 1} is unpublished", "publication", interval)
@@ -102,8 +104,8 @@ def new_files(
         elif (wait := _seconds_to_wait(instance, job, signature, interval)) > 0:
             skips.append(f"Next {job} run in {wait:.0f} s, after a failure or to spare a quota: {reason}.")
         else:
-            warm = {} if job == jobs.publish.name else {WARM: _engine_of(home)}
-            requests.append(dg.RunRequest(job_name=job, tags={_SIGNATURE: signature, **warm}))
+            tags = {_SIGNATURE: signature, WARM: _worker_for(job, home)}
+            requests.append(dg.RunRequest(job_name=job, tags=tags))
     yield from requests
     if not requests:
         yield dg.SkipReason(" ".join(skips) or f"Nothing new in {home.landing}.")

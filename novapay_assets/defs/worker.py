@@ -1,4 +1,4 @@
-"""The warm worker: executes the runs that the launcher names on its input, one after another."""
+"""A warm worker: executes the runs of one job that the launcher names on its input, one after another."""
 
 import gc
 import json
@@ -15,8 +15,11 @@ from dagster._grpc.impl import core_execute_run
 from dagster._utils.hosted_user_process import recon_job_from_origin
 from dagster._utils.interrupts import capture_interrupts
 
-# After a backfill, the memory goes back to the system.
-_MAX_IDLE_BYTES = 1_500_000_000
+from novapay_assets.tuning import tune_process
+
+# After a backfill, the memory goes back to the system. Small files on a year's lake stay well below it.
+_MAX_IDLE_BYTES = 2_000_000_000
+_BACKGROUND = 10
 
 
 def _execute(instance: DagsterInstance, run_id: str) -> bool:
@@ -31,7 +34,12 @@ def _execute(instance: DagsterInstance, run_id: str) -> bool:
     return bool(ended and ended.is_success)
 
 
-def main() -> None:
+def main(job: str) -> None:
+    if job == "publish":
+        # On few cores, the marts give way to the next file's scores.
+        with suppress(PermissionError):
+            os.setpriority(os.PRIO_PROCESS, 0, _BACKGROUND)
+    tune_process(keep_freed_seconds=10)
     # Loads the code before the first order, where there is time.
     import_module("novapay_assets.defs.definitions")
     gc.freeze()
@@ -56,4 +64,4 @@ def _start_afresh() -> None:
 
 if __name__ == "__main__":
     with suppress(KeyboardInterrupt):
-        main()
+        main(sys.argv[1])

@@ -155,7 +155,7 @@ NAMES = ("day", "shapes", "commands", "tick", "latency", "backfill", "year", "ag
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(NAMES))
 @click.option("--days", default=357, show_default=True, help="The history in `backfill`.")
-@click.option("--batches", default=2000, show_default=True, help="The passes in `age`.")
+@click.option("--batches", default=2000, show_default=True, help="The batches in `age`.")
 @click.option("--files", default=50, show_default=True, help="The files behind each latency.")
 @click.option("--repeats", default=3, show_default=True, help="The runs behind a median.")
 @click.option(

@@ -27,9 +27,9 @@ def dev(tmp_path_factory):
 
 def drop(dev, name, *lines):
     site, server = dev
-    passes = server.runs().count(("chain", "SUCCESS"))
+    passes = server.runs().count(("publish", "SUCCESS"))
     site.land({f"transactions/{name}.csv": payments(*lines)})
-    eventually(lambda: server.runs().count(("chain", "SUCCESS")) > passes)
+    eventually(lambda: server.runs().count(("publish", "SUCCESS")) > passes)
 
 
 def test_a_dropped_file_reaches_the_marts_and_its_run_and_checks_show(dev):
@@ -62,7 +62,7 @@ def test_a_dropped_file_reaches_the_marts_and_its_run_and_checks_show(dev):
         page.get_by_text("Put those days' rates in landing/fx.").first.wait_for()
 
 
-def test_one_worker_serves_the_passes_and_another_follows_its_death(dev):
+def test_one_worker_serves_each_job_and_another_follows_its_death(dev):
     site, server = dev
 
     def workers():
@@ -74,9 +74,11 @@ def test_one_worker_serves_the_passes_and_another_follows_its_death(dev):
         ]
 
     drop(dev, "first", payment("w1"))
-    (worker,) = workers()
+    first = workers()
+    assert sorted(each.cmdline()[-1] for each in first) == ["book", "publish"]
     drop(dev, "second", payment("w2"))
-    assert workers() == [worker]
-    worker.kill()
+    assert set(workers()) == set(first)
+    for worker in first:
+        worker.kill()
     drop(dev, "third", payment("w3"))
     assert site.sql("select count(*) from mart_transactions where transaction_id like 'w%'") == [(3,)]

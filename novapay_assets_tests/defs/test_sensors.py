@@ -27,7 +27,7 @@ def tick(site, instance):
     return tick
 
 
-def add_run(instance, status, tags, job="chain"):
+def add_run(instance, status, tags, job="book"):
     run = dg.DagsterRun(job_name=job, status=status, tags=tags)
     return instance.add_run(run).run_id
 
@@ -39,15 +39,31 @@ def jobs(result):
 def test_it_asks_for_what_is_left_to_do(site, tick):
     assert "Nothing new" in tick().skip_message
     site.land(FILE)
-    assert jobs(tick()) == ["chain"]
+    assert jobs(tick()) == ["book"]
     site.book(assets=["bronze"])
-    assert jobs(tick()) == ["chain"]
+    assert jobs(tick()) == ["book"]
     site.book()
     assert jobs(tick()) == ["publish"]
     site.publish()
     assert jobs(tick()) == []
     site.configure(policy="alert = 99")
-    assert jobs(tick()) == ["chain"]
+    assert jobs(tick()) == ["book"]
+
+
+def test_no_file_waits_for_the_marts_of_the_one_before(site, tick, instance):
+    site.book(FILE)
+    site.land({"transactions/b.csv": payments(payment("b"))})
+    assert jobs(tick()) == ["book", "publish"]
+    add_run(instance, dg.DagsterRunStatus.STARTED, {}, job="publish")
+    assert jobs(tick()) == ["book"]
+
+
+def test_a_whole_chain_from_the_ui_holds_both_jobs_back(site, tick, instance, monkeypatch):
+    monkeypatch.setattr(sensors, "_PATIENCE_SECONDS", 0)
+    site.book(FILE)
+    site.land({"transactions/b.csv": payments(payment("b"))})
+    add_run(instance, dg.DagsterRunStatus.STARTED, {}, job="chain")
+    assert jobs(tick()) == []
 
 
 def test_wrong_settings_are_the_reason_to_skip(site, tick):
@@ -60,7 +76,7 @@ def test_it_backs_off_after_a_failure_but_not_from_a_new_file(site, tick, instan
     add_run(instance, dg.DagsterRunStatus.FAILURE, tick().run_requests[0].tags)
     assert "after a failure" in tick().skip_message
     site.land({"transactions/b.csv": payments(payment("b"))})
-    assert jobs(tick()) == ["chain"]
+    assert jobs(tick()) == ["book"]
 
 
 def test_a_pass_that_ends_during_a_tick_costs_the_next_file_no_further_tick(
@@ -69,7 +85,7 @@ def test_a_pass_that_ends_during_a_tick_costs_the_next_file_no_further_tick(
     site.land(FILE)
     run = add_run(instance, dg.DagsterRunStatus.STARTED, {})
     monkeypatch.setattr(sensors.time, "sleep", lambda _: instance.delete_run(run))
-    assert jobs(tick()) == ["chain"]
+    assert jobs(tick()) == ["book"]
 
 
 def test_it_waits_for_a_live_run_and_frees_the_slot_of_a_dead_one(site, tick, instance, monkeypatch):
@@ -78,5 +94,5 @@ def test_it_waits_for_a_live_run_and_frees_the_slot_of_a_dead_one(site, tick, in
     run = add_run(instance, dg.DagsterRunStatus.STARTED, {})
     assert "Waiting" in tick().skip_message
     instance.add_run_tags(run, {".dagster/novapay_process": f"{run} {socket.gethostname()} 1 -1"})
-    assert jobs(tick()) == ["chain"]
+    assert jobs(tick()) == ["book"]
     assert instance.get_run_by_id(run).status == dg.DagsterRunStatus.FAILURE

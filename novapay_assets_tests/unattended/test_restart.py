@@ -16,8 +16,8 @@ def test_killed_whole_in_a_pass_and_started_again_novapay_dev_carries_on_and_say
 
     site.land({"transactions/b.csv": payments(payment("b", "600"))})
     with serving([NOVAPAY, "dev"], site) as server:
-        eventually(lambda: ("chain", "SUCCESS") in server.runs() and len(hook.taken) >= 3, 600)
-        assert server.runs()[0] == ("chain", "FAILURE")
+        eventually(lambda: ("publish", "SUCCESS") in server.runs() and len(hook.taken) >= 3, 600)
+        assert server.runs()[0] == ("book", "FAILURE")
         # By this tag, old runs are found and deleted.
         for run in server.graphql(RUNS)["runsOrError"]["results"]:
             assert {"key": "product", "value": "novapay"} in run["tags"]
