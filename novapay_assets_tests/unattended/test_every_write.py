@@ -4,6 +4,8 @@ The stop is a copy of the home at that instant, so no `finally` tidies up: it is
 """
 
 import shutil
+import threading
+from contextlib import contextmanager
 from functools import wraps
 
 from deltalake import DeltaTable
@@ -11,7 +13,7 @@ from pyspark.sql.connect.readwriter import DataFrameWriter as ConnectWriter
 from pyspark.sql.readwriter import DataFrameWriter
 
 from novapay_assets.delivery import warehouse
-from novapay_assets.lake import frames, store
+from novapay_assets.lake import store
 from novapay_assets.lake.batches import now
 from novapay_assets.lake.storage import LocalFolder
 from novapay_assets.lake.upkeep import housekeeping
@@ -42,8 +44,17 @@ def stops_of(work, site, monkeypatch):
     """Does the work. Gives each write that changed the home, with a copy of the home after it."""
     stops, seen = [], [stored_files(site.path)]
 
+    turn = threading.RLock()
+
+    @contextmanager
+    def in_turn():
+        """One write at a time, so that each has a before and an after."""
+        with turn:
+            yield
+
     def watch(name, write):
         @wraps(write)
+        @in_turn()
         def watched(*args, **keywords):
             # So the state before this write is the one after the last: no write went unseen.
             assert stored_files(site.path) == seen[-1], f"something unwatched wrote before {name}"
@@ -58,8 +69,6 @@ def stops_of(work, site, monkeypatch):
         return watched
 
     with monkeypatch.context() as patch:
-        # One write at a time, so that each has a before and an after.
-        patch.setattr(frames, "_AT_ONCE", 1)
         for owner, name in WRITES:
             patch.setattr(owner, name, watch(name, getattr(owner, name)))
         work()
