@@ -44,7 +44,7 @@ def marts(
     mark_process(context)
     with plain_failures():
         home = novapay.open()
-        # Unless a pass has started another engine in this process. A cluster's cores are the passes'.
+        # Embedded, unless this run's pass has started Spark: a second application would wait for its cores.
         lake = Lake.for_reading(home)
         # Run by itself, the check reads all.
         after = 0

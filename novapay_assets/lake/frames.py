@@ -64,7 +64,7 @@ def together(run: Callable[[Given], Got], *each: Given) -> list[Got]:
 
 @contextmanager
 def meanwhile(run: Callable[[], Got]) -> Iterator[Future[Got]]:
-    """Likewise, for one task beside the block. Both have ended when the block is left."""
+    """Runs a task beside the block. Both have ended when the block is left."""
     with ThreadPoolExecutor(1) as pool:
         task = pool.submit(run)
         yield task

@@ -67,9 +67,8 @@ def _reconcile(journal: Journal, batch: Batch) -> None:
     )
     moved = entries.unionByName(events).where(position < batch.first_position)
     faults = Faults()
-    with meanwhile(
-        lambda: one(moved.agg(F.min(position).alias("first"), F.max(position).alias("last")))
-    ) as span:
+    reach = moved.agg(F.min(position).alias("first"), F.max(position).alias("last"))
+    with meanwhile(lambda: one(reach)) as span:
         faults.add(_record_faults(known, position >= batch.first_position))
     older = span.result()
     if older["first"] is not None:

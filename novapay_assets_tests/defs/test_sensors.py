@@ -1,4 +1,6 @@
 import socket
+import subprocess
+import sys
 
 import dagster as dg
 import pytest
@@ -96,3 +98,13 @@ def test_it_waits_for_a_live_run_and_frees_the_slot_of_a_dead_one(site, tick, in
     instance.add_run_tags(run, {".dagster/novapay_process": f"{run} {socket.gethostname()} 1 -1"})
     assert jobs(tick()) == ["book"]
     assert instance.get_run_by_id(run).status == dg.DagsterRunStatus.FAILURE
+
+
+def test_a_publication_of_its_own_needs_no_cluster(site):
+    site.book(FILE)
+    site.configure('engine = "spark"\nspark.master = "spark://127.0.0.1:1"')
+    # In a new process, as this one has its engine.
+    job = f"build_definitions({str(site.path)!r}).resolve_job_def('publish').execute_in_process()"
+    code = f"from novapay_assets.defs.definitions import build_definitions; {job}"
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+    assert site.sql("select transactions from mart_daily_totals") == [(1,)]

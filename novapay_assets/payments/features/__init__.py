@@ -155,9 +155,8 @@ def with_frauds(featured: DataFrame, new: DataFrame, labelled: DataFrame | None,
             known = (labelled.where("is_fraud") if key == "customer_id" else labelled).select(key).distinct()
             asking = known.join(new.select(*_PLACE, key), key, "inner")
             concerning = labelled.join(asking.select(key).distinct(), key, "left_semi")
-            featured = look_up(
-                featured, _by_bucket(asking, concerning, key, buckets, compute, added), "position"
-            )
+            found = _by_bucket(asking, concerning, key, buckets, compute, added)
+            featured = look_up(featured, found, "position")
             values = {name: F.coalesce(name, otherwise) for name, otherwise in values.items()}
         featured = featured.withColumns(values)
     return featured

@@ -28,14 +28,15 @@ def can_move_records(journal: Journal, batch: Batch) -> bool:
 
 
 def _route(journal: Journal, batch: Batch) -> None:
-    can_release = _can_release(journal, batch)
-    if not (can_release or "transactions" in batch.kinds):
+    if not can_move_records(journal, batch):
         return
     lake, known = journal.lake, Known(journal, batch.batch)
     new = routing.new_candidates(known.records("transactions"))
     held = routing.held_candidates(known.before.open_records())
     # Without other news, only a record of its own id moves one. So a long backlog slows no small file.
-    held = reread_under_new_settings(known, held) if can_release else routing.peers(held, new)
+    held = (
+        reread_under_new_settings(known, held) if _can_release(journal, batch) else routing.peers(held, new)
+    )
     desk = Desk(batch, known.before, known, held)
     if "decisions" in batch.kinds:
         lake.put(tables.DECISIONS, batch.batch, decisions.carry_out(desk, known.records("decisions")))
