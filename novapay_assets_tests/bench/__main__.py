@@ -4,6 +4,7 @@ import shutil
 import sys
 import tempfile
 import time
+from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 
@@ -12,15 +13,22 @@ import dagster as dg
 
 from novapay_assets.defs.definitions import build_definitions
 from novapay_assets.defs.sensors import new_files
+from novapay_assets.steps.work import find_work
 from novapay_assets_tests.bench import homes, plain
 from novapay_assets_tests.bench.latency import file_to_score
 from novapay_assets_tests.bench.measure import measure, median
+from novapay_assets_tests.bench.stages import by_stage
 from novapay_assets_tests.site import NOVAPAY, Site, payment, payments
 
 
 def show(what, found, target=None, met=None):
     verdict = f"   [{'met' if met else 'MISSED'}: {target}]" if target else ""
     print(f"{what:<44}{found}{verdict}", flush=True)
+
+
+def show_stages(stages, cost=None):
+    rest = {"the rest": cost.seconds - sum(stages.values())} if cost else {}
+    show("  by stage, in seconds", ", ".join(f"{name} {took:.2f}" for name, took in (stages | rest).items()))
 
 
 def compare(what, cost, base, most, gb=None):
@@ -43,6 +51,10 @@ class Bench:
             for _ in range(self.repeats)
         )
 
+    def show_last_run(self, start, cost):
+        """The stages of the last run that `timed` made."""
+        show_stages(by_stage(self.site("copy"), find_work(start.home).head), cost)
+
     @cached_property
     def a_day(self):
         """A home with reference data only, and a day's transactions."""
@@ -53,12 +65,14 @@ class Bench:
     def day_cost(self):
         cost = self.timed(*self.a_day)
         show(f"a day: {len(self.a_day[1]):,} records, cold", cost, "under 2 GB", cost.peak_gb < 2)
+        self.show_last_run(self.a_day[0], cost)
         return cost
 
     @cached_property
     def new_lake_latency(self):
         latency = file_to_score(self.site("latency"), self.files)
         show(f"file to score, {self.files} files", latency, "p95 at most 10 s", latency.p95 <= 10)
+        show_stages(latency.stages)
         return latency
 
     def latency(self, site=None, what=""):
@@ -67,6 +81,7 @@ class Bench:
             found = file_to_score(site, self.files)
             ratio = found.p95 / base.p95
             show(f"file to score, {what}", f"{found}: {ratio:.1f} times", "at most 1.5 times", ratio <= 1.5)
+            show_stages(found.stages)
 
     def day(self):
         ours, (site, lines) = self.day_cost, self.a_day
@@ -130,6 +145,7 @@ class Bench:
             "30,000",
             rate >= 30_000,
         )
+        show_stages(by_stage(site, 0), cost)
         stored = sum(
             file.stat().st_size for part in ("lake", "warehouse") for file in (site.path / part).rglob("*")
         )
@@ -140,7 +156,9 @@ class Bench:
             self.backfill()
         site = homes.copy(Site(self.kept / "year"), self.folder / "year-and-a-day")
         lines = homes.held_back(site, 1)
-        compare("the day on the year's lake", self.timed(site, lines), self.day_cost, 2)
+        base, cost = self.day_cost, self.timed(site, lines)
+        compare("the day on the year's lake", cost, base, 2)
+        self.show_last_run(site, cost)
         self.latency(site, "on the year's lake")
 
     def age(self):
@@ -161,9 +179,10 @@ NAMES = ("day", "shapes", "commands", "tick", "latency", "backfill", "year", "ag
 @click.option(
     "--keep", type=click.Path(path_type=Path), help="Where `year` and `age` find their lakes again."
 )
-def main(names, keep, **sizes):
+@click.option("--random-ids", is_flag=True, help="UUIDs, in place of ids that rise with time.")
+def main(names, keep, random_ids, **sizes):
     """Runs the named benchmarks, or all: that takes about two hours and 25 GB of temporary space."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, homes.random_ids() if random_ids else nullcontext():
         bench = Bench(Path(folder), keep or Path(folder), **sizes)
         for name in names or NAMES:
             getattr(bench, name)()

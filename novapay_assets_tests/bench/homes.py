@@ -6,15 +6,18 @@ import json
 import os
 import shutil
 import time
+import uuid
 from contextlib import suppress
 from datetime import timedelta
 from unittest.mock import patch
+
+import pyarrow as pa
 
 from novapay_assets.lake.batches import now
 from novapay_assets.settings import COLUMNS
 from novapay_assets.steps import bronze
 from novapay_assets.steps.work import find_work
-from novapay_assets.tools.simulator import Live, simulate
+from novapay_assets.tools.simulator import Live, simulate, traffic
 from novapay_assets_tests.bench.measure import measure
 from novapay_assets_tests.site import NOVAPAY, Site
 
@@ -23,6 +26,20 @@ HEADER = ",".join(COLUMNS["transactions"]) + "\n"
 
 def run(site, **env):
     return measure([NOVAPAY, "run", "--home", site.path], **env)
+
+
+def random_ids():
+    """Has the simulator write UUIDs. Its own ids rise with time, so a look-up skips the older files."""
+    as_records = traffic.as_records
+
+    def with_uuids(*given):
+        records = as_records(*given)
+        for name in ("transaction_id", "original_transaction_id"):
+            ids = [id and str(uuid.uuid5(uuid.NAMESPACE_OID, id)) for id in records[name].to_pylist()]
+            records = records.set_column(records.column_names.index(name), name, pa.array(ids, pa.string()))
+        return records
+
+    return patch.object(traffic, "as_records", with_uuids)
 
 
 def add_traffic(site, days, ends_days_ago=1):

@@ -9,10 +9,11 @@ from novapay_assets.lake.batches import now
 from novapay_assets.steps.work import find_work
 from novapay_assets.tools.simulator import Live
 from novapay_assets_tests.bench.homes import run
+from novapay_assets_tests.bench.stages import by_stage
 from novapay_assets_tests.daemon import eventually, serving
 from novapay_assets_tests.site import NOVAPAY
 
-STAGES = """
+DELAYS = """
 select (unix_micros(b.started_at) - unix_micros(f.arrived_at)) / 1e6,
        (unix_micros(c.finished_at) - unix_micros(f.arrived_at)) / 1e6
 from files f join batches b on b.batch = f.batch join commits c on c.batch = f.batch
@@ -26,6 +27,8 @@ class Latency:
     p95: float
     worst: float
     to_batch_p50: float
+    # The mean seconds of a batch.
+    stages: dict
 
     def __str__(self):
         median = f"median {self.p50:.1f}, of which {self.to_batch_p50:.1f} before its batch"
@@ -44,12 +47,14 @@ def file_to_score(site, files):
             live.drop(200)
         time.sleep(15)
         eventually(lambda: not find_work(site.home).reason)
-    to_batch, to_score = zip(*site.sql(STAGES.format(after=after)), strict=True)
+    to_batch, to_score = zip(*site.sql(DELAYS.format(after=after)), strict=True)
     assert len(to_score) == files
     ranked = sorted(map(float, to_score))
+    batches = find_work(site.home).head - after
     return Latency(
         statistics.median(ranked),
         ranked[-(-95 * files // 100) - 1],
         ranked[-1],
         float(statistics.median(to_batch)),
+        {stage: seconds / batches for stage, seconds in by_stage(site, after).items()},
     )
