@@ -21,7 +21,7 @@ from novapay_assets.steps.terms import Terms
 
 NAME = "bronze"
 # A backlog is cut between files, so a larger file is a batch of its own. Each batch reads a month of scores,
-# so larger batches are quicker. This size is about what 4 GB holds.
+# so larger batches are quicker. This size takes 4 to 5 GB.
 MAX_BATCH_RECORDS = 1_000_000
 STILL_SECONDS = 1.0
 
