@@ -2,7 +2,7 @@
 
 from pyspark.sql import functions as F
 
-from novapay_assets.errors import NovapayError
+from novapay_assets.errors import UsageError
 from novapay_assets.lake import tables
 from novapay_assets.lake.frames import Row, collect
 from novapay_assets.steps.known import Known
@@ -19,7 +19,7 @@ def scores_of(known: Known, id: str, feed: str | None) -> list[Row]:
         newest = scores.where(F.col(column) == id).orderBy(F.desc("batch"), F.desc("position"))
         if found := collect(newest.limit(_MOST)):
             return found[::-1]
-    raise NovapayError(
+    raise UsageError(
         f'No score has the id "{id}"{f" in the feed {feed}" if feed else ""}. A record is scored when '
         "it has an id, a date and an amount of zero or more, and is no exact duplicate. "
         "`novapay trace` shows any record."

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from deltalake import DeltaTable
 
-from novapay_assets.errors import NovapayError, UsageError
+from novapay_assets.errors import UsageError
 from novapay_assets_tests.site import Site, payment, payments
 from novapay_assets_tests.tools.risk.commands import rows, run, stamps
 
@@ -91,7 +91,7 @@ def test_explain_reads_as_a_case_note(site):
     ):
         assert words in note
     assert "In hindsight: 61, review\n  Would fire: risky, hot" in note
-    with pytest.raises(NovapayError, match='No score has the id "nope"'):
+    with pytest.raises(UsageError, match='No score has the id "nope"'):
         run(site, "explain", "nope")
 
 
