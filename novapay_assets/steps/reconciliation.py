@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import partial
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -131,16 +130,12 @@ def is_trusted(lake: Lake) -> bool:
     )
 
 
-def _whole_lake(known: Known) -> list[Callable[[], DataFrame]]:
-    """The queries that cover it. As the lake grows, each keeps its place, but for the last two."""
-    return [*(partial(_record_faults, known, part) for part in _parts(known)), partial(file_faults, known)]
-
-
 def all_faults(known: Known) -> Faults:
     """Every record and file that is not accounted for. This writes nothing."""
     faults = Faults()
-    for query in _whole_lake(known):
-        faults.add(query())
+    for part in _parts(known):
+        faults.add(_record_faults(known, part))
+    faults.add(file_faults(known))
     return faults
 
 
@@ -150,14 +145,16 @@ def audit(journal: Journal, gives_way: Callable[[], bool] | None = None) -> None
     With `gives_way`, it stops between two parts once that is true, and the next such call goes on from there.
     """
     lake, known = journal.lake, Known(journal, journal.cursor("silver"))
-    versions, faults, queries = _versions(lake), Faults(), _whole_lake(known)
+    versions, faults, parts = _versions(lake), Faults(), _parts(known)
     begun = lake.note("audit")
-    start = min(begun.get("parts_done", 0), len(queries) - 2) if gives_way else 0
-    for done, query in enumerate(queries[start:], start + 1):
-        faults.add(query())
-        if gives_way and done <= len(queries) - 2 and not faults.count and gives_way():
+    # As the lake grows, only its last part changes. So that one is never noted as done.
+    start = min(begun.get("parts_done", 0), len(parts) - 1) if gives_way else 0
+    for done, part in enumerate(parts[start:], start + 1):
+        faults.add(_record_faults(known, part))
+        if gives_way and done < len(parts) and not faults.count and gives_way():
             lake.keep_note("audit", begun | {"parts_done": done})
             return
+    faults.add(file_faults(known))
     # While silver has a batch to finish, the stored view may be ahead of its commit.
     if known.batch == journal.cursor("bronze"):
         faults.add(_stored_quarantine_faults(known))

@@ -5,7 +5,6 @@ The stop is a copy of the home at that instant, so no `finally` tidies up: it is
 
 import shutil
 import threading
-from contextlib import contextmanager
 from functools import wraps
 
 from deltalake import DeltaTable
@@ -43,28 +42,21 @@ def stored_files(home):
 def stops_of(work, site, monkeypatch):
     """Does the work. Gives each write that changed the home, with a copy of the home after it."""
     stops, seen = [], [stored_files(site.path)]
-
+    # One write at a time, so that each has a before and an after.
     turn = threading.RLock()
-
-    @contextmanager
-    def in_turn():
-        """One write at a time, so that each has a before and an after."""
-        with turn:
-            yield
 
     def watch(name, write):
         @wraps(write)
-        @in_turn()
         def watched(*args, **keywords):
-            # So the state before this write is the one after the last: no write went unseen.
-            assert stored_files(site.path) == seen[-1], f"something unwatched wrote before {name}"
-            write(*args, **keywords)
-            if (files := stored_files(site.path)) != seen[-1]:
-                written = sorted(str(file.relative_to(site.path)) for file, _ in files ^ seen[-1])
-                seen.append(files)
-                stops.append(
-                    (" ".join(written), shutil.copytree(site.path, site.path.with_name(f"stop{len(stops)}")))
-                )
+            with turn:
+                # So the state before this write is the one after the last: no write went unseen.
+                assert stored_files(site.path) == seen[-1], f"something unwatched wrote before {name}"
+                write(*args, **keywords)
+                if (files := stored_files(site.path)) != seen[-1]:
+                    written = sorted(str(file.relative_to(site.path)) for file, _ in files ^ seen[-1])
+                    seen.append(files)
+                    copy = shutil.copytree(site.path, site.path.with_name(f"stop{len(stops)}"))
+                    stops.append((" ".join(written), copy))
 
         return watched
 
