@@ -4,7 +4,9 @@ import codecs
 import difflib
 import os
 import re
+import stat
 import tomllib
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from importlib.resources import files
@@ -33,7 +35,7 @@ COLUMNS: dict[str, tuple[str, ...]] = {
     "labels": ("transaction_id", "is_fraud", "feed", "labelled_at", "reason"),
     "decisions": (
         *("action", "decided_by", "decided_at", "reason"),
-        *("record_id", "feed", "file", "period", *_TRANSACTION),
+        *("record_id", "feed", "file", "period", "total", *_TRANSACTION),
     ),
     "transactions": _TRANSACTION,
 }
@@ -98,6 +100,7 @@ class FileSettings(Section):
     timezone: Zone | None = None
     decimal: Literal[".", ","] | None = None
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
+    ids_look_like_cards: bool = False
 
 
 class Control(Section):
@@ -234,6 +237,17 @@ def template(name: str) -> str:
     return (files("novapay_assets") / "templates" / name).read_text("utf-8")
 
 
+def _make_private(home: Path) -> None:
+    """A new home is for its owner alone. In a folder that has other uses, only the parts with data are."""
+    is_in_use = home.is_dir() and any(home.iterdir())
+    parts = [home / name for name in ("landing", "lake", "warehouse", "outbox", "dagster")]
+    for folder in parts if is_in_use else [home]:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        # One that someone else has prepared keeps what it gives its group.
+        with suppress(PermissionError):
+            folder.chmod(stat.S_IMODE(folder.stat().st_mode) & ~stat.S_IRWXO)
+
+
 @dataclass(frozen=True)
 class Home:
     """A folder with the settings, the policy and, by default, all the data."""
@@ -269,7 +283,8 @@ class Home:
     def create(cls, given: str | Path | None = None) -> Self:
         """Writes whatever a home lacks, and keeps what it has."""
         path = cls.locate(given)
-        path.mkdir(parents=True, exist_ok=True)
+        if not (path / "novapay.toml").exists():
+            _make_private(path)
         for name in ("policy.toml", "novapay.toml"):
             if not (path / name).exists():
                 (path / name).write_text(template(name), "utf-8")

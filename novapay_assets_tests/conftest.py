@@ -7,6 +7,8 @@ from novapay_assets.lake import engines
 from novapay_assets.settings import Settings
 from novapay_assets_tests.site import Site
 
+pytest.register_assert_rewrite("novapay_assets_tests.tools.books.machine")
+
 # Shrinking an example that runs on an engine takes minutes.
 settings.register_profile(
     "seeded",

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from novapay_assets.errors import UsageError
-from novapay_assets.settings import Settings, parse_settings, template
+from novapay_assets.settings import Home, Settings, parse_settings, template
 
 
 @pytest.mark.parametrize(
@@ -34,3 +34,24 @@ def test_the_template_means_the_defaults_and_its_examples_are_valid():
 
 def test_the_checkout_runs_dagster_as_a_home_does():
     assert (Path(__file__).parents[1] / "dagster.yaml").read_text() == template("dagster.yaml")
+
+
+@pytest.mark.parametrize("is_prepared", [False, True], ids=["a new folder", "an empty folder"])
+def test_a_new_home_is_closed_to_other_accounts(tmp_path, is_prepared):
+    if is_prepared:
+        (tmp_path / "home").mkdir(0o755)
+    assert Home.create(tmp_path / "home").path.stat().st_mode & 0o007 == 0
+
+
+def test_in_a_folder_with_other_uses_only_the_data_is_closed_and_only_at_first(tmp_path):
+    tmp_path.chmod(0o755)
+    (tmp_path / "notes.txt").touch()
+    Home.create(tmp_path)
+    assert [(tmp_path / name).stat().st_mode & 0o777 for name in (".", "landing", "lake")] == [
+        0o755,
+        0o700,
+        0o700,
+    ]
+    (tmp_path / "lake").chmod(0o755)
+    Home.create(tmp_path)
+    assert (tmp_path / "lake").stat().st_mode & 0o777 == 0o755

@@ -8,6 +8,7 @@ import click
 
 from novapay_assets.cli.options import home_option, open_home
 from novapay_assets.cli.output import cell, print_rows, say, say_if_simulated, tell
+from novapay_assets.words import shortened
 
 if TYPE_CHECKING:
     from novapay_assets.tools.feed_try import Trial
@@ -34,7 +35,7 @@ def _print_reading(trial: "Trial", rows: int) -> None:
     say(f"Records: {trial.records:,}\n")
     print_rows([{"column": ours, "comes from": theirs} for ours, theirs in trial.mapping.items()])
     if trial.unplaced:
-        say(f"\nKept, with no meaning here: {cell(trial.unplaced)}")
+        say(f"\nKept, with no meaning here: {cell(list(map(shortened, trial.unplaced)))}")
     if trial.rows:
         say()
         print_rows(_sample(trial.rows, rows))

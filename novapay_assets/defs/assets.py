@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import dagster as dg
 
 from novapay_assets.defs import specs
-from novapay_assets.defs.liveness import mark_process
+from novapay_assets.defs.liveness import at_work
 from novapay_assets.defs.notifications import notified
 from novapay_assets.defs.resources import HomeResource, plain_failures
 from novapay_assets.defs.results import to_result
@@ -22,10 +22,9 @@ def lake(
     context: dg.AssetExecutionContext, novapay: HomeResource
 ) -> Iterator[dg.MaterializeResult | dg.AssetCheckResult]:
     """One pass: takes each selected asset through the batches that it has not committed, then checks."""
-    mark_process(context)
     assets = {key.to_user_string() for key in context.selected_asset_keys}
     checks = {key.name for key in context.selected_asset_check_keys}
-    with plain_failures():
+    with at_work(context), plain_failures():
         home = novapay.open()
         # Checks alone write nothing, and are not worth a job's minute: they read the lake from here.
         if home.settings.engine == "databricks" and (assets or RECONCILIATION in checks):

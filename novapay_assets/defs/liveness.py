@@ -1,14 +1,19 @@
-"""Which runs are alive. After `kill -9`, Dagster leaves a run STARTED for ever."""
+"""Which runs are at work on the lake. After `kill -9`, Dagster leaves a run STARTED for ever."""
 
-import os
 import socket
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import dagster as dg
 import psutil
 
+from novapay_assets.defs import jobs
+
 _PROCESS = ".dagster/novapay_process"
-# A run that has not reached its first step by then never will.
+# Holds the run's id while one of our steps is running. The run may have other people's steps too.
+_AT_WORK = ".dagster/novapay_at_work"
+# Our jobs reach their first step within moments of starting.
 _START_SECONDS = 120
 _UNFINISHED = [
     *(dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTING),
@@ -38,8 +43,25 @@ def _mark(run: dg.DagsterRun) -> str | None:
     return identity if run_id == run.run_id else None
 
 
-def mark_process(context: dg.AssetExecutionContext) -> None:
-    tag_process(context.instance, context.run.run_id, os.getpid())
+def _run_process(instance: dg.DagsterInstance, run_id: str) -> int | None:
+    """The process that started the run, if it is this one or one above it. A step may have its own."""
+    starts = instance.get_records_for_run(run_id, of_type=dg.DagsterEventType.RUN_START).records
+    event = starts[-1].event_log_entry.dagster_event if starts else None
+    this = psutil.Process()
+    return next((each.pid for each in (this, *this.parents()) if event and each.pid == event.pid), None)
+
+
+@contextmanager
+def at_work(context: dg.AssetExecutionContext) -> Iterator[None]:
+    """Shows the sensor that this run is using the lake, and by which process it lives."""
+    instance, run_id = context.instance, context.run.run_id
+    if pid := _run_process(instance, run_id):
+        tag_process(instance, run_id, pid)
+    instance.add_run_tags(run_id, {_AT_WORK: run_id})
+    try:
+        yield
+    finally:
+        instance.add_run_tags(run_id, {_AT_WORK: "no"})
 
 
 def marked_process(run: dg.DagsterRun) -> psutil.Process | None:
@@ -50,24 +72,32 @@ def marked_process(run: dg.DagsterRun) -> psutil.Process | None:
     return psutil.Process(pid) if _identity(pid) == marked else None
 
 
-def _is_gone(record: dg.RunRecord) -> bool:
+def _is_dead(run: dg.DagsterRun) -> bool:
+    # Another host's process cannot be seen from here. The writer's lock still keeps two passes apart.
+    marked = _mark(run)
+    return bool(marked and marked.split()[0] == socket.gethostname() and not marked_process(run))
+
+
+def _is_stuck(record: dg.RunRecord) -> bool:
+    """Whether it has left the queue long ago, and has not reached a step."""
     run = record.dagster_run
-    if marked := _mark(run):
-        # Another host's process cannot be seen from here. The writer's lock still keeps two passes apart.
-        return marked.split()[0] == socket.gethostname() and not marked_process(run)
-    waits = run.status == dg.DagsterRunStatus.QUEUED
-    return not waits and time.time() - record.update_timestamp.timestamp() > _START_SECONDS
+    is_late = abs(time.time() - record.update_timestamp.timestamp()) > _START_SECONDS
+    return is_late and not _mark(run) and run.status != dg.DagsterRunStatus.QUEUED
 
 
-def live_runs(instance: dg.DagsterInstance, job_names: set[str]) -> list[dg.RunRecord]:
-    """The jobs' unfinished runs. One whose process is gone is reported failed, which frees its slot."""
+def live_runs(instance: dg.DagsterInstance) -> list[dg.RunRecord]:
+    """The unfinished runs of our jobs, and any other that is in one of our steps.
+
+    One whose process is gone is reported failed, which frees its slot.
+    """
     live = []
     for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):
         run = record.dagster_run
-        if run.job_name not in job_names and _PROCESS not in run.tags:
-            continue
-        if _is_gone(record):
+        is_ours = jobs.TAGS.items() <= run.tags.items() and run.job_name in {job.name for job in jobs.ALL}
+        is_stuck = is_ours and _is_stuck(record)
+        # A run that is only slow to launch may yet start. It is left alone, and no file waits for it.
+        if _is_dead(run) or (is_stuck and run.status == dg.DagsterRunStatus.STARTED):
             instance.report_run_failed(run, "Its process is gone. The next pass carries on where it stopped.")
-        else:
+        elif (is_ours and not is_stuck) or run.tags.get(_AT_WORK) == run.run_id:
             live.append(record)
     return live

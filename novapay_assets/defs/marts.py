@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 import dagster as dg
 
 from novapay_assets.defs import specs
-from novapay_assets.defs.liveness import mark_process
+from novapay_assets.defs.liveness import at_work
 from novapay_assets.defs.notifications import notified
 from novapay_assets.defs.resources import HomeResource, plain_failures
 from novapay_assets.defs.results import to_result
@@ -41,8 +41,7 @@ def marts(
     context: dg.AssetExecutionContext, novapay: HomeResource
 ) -> Iterator[dg.MaterializeResult | dg.AssetCheckResult]:
     """Publishes all that has been reconciled and scored since the last publication, and reads it back."""
-    mark_process(context)
-    with plain_failures():
+    with at_work(context), plain_failures():
         home = novapay.open()
         # Embedded, unless this run's pass has started Spark: a second application would wait for its cores.
         lake = Lake.for_reading(home)

@@ -26,7 +26,7 @@ _LONG_PASS_SECONDS = 20
 
 def _seconds_to_wait(instance: dg.DagsterInstance, job: str, signature: str, interval: float = 0) -> float:
     """Doubles with each failure on the same work. Other work starts at once."""
-    recent = instance.get_run_records(dg.RunsFilter(job_name=job), limit=8)
+    recent = instance.get_run_records(dg.RunsFilter(job_name=job, tags=jobs.TAGS), limit=8)
     if not recent:
         return 0
     failures = len(
@@ -38,9 +38,9 @@ def _seconds_to_wait(instance: dg.DagsterInstance, job: str, signature: str, int
         )
     )
     backoff = min(_FIRST_BACKOFF_SECONDS * 2 ** (failures - 1), _LONGEST_BACKOFF_SECONDS) if failures else 0
-    return (
-        (recent[0].end_time or recent[0].update_timestamp.timestamp()) + max(backoff, interval) - time.time()
-    )
+    passed = time.time() - (recent[0].end_time or recent[0].update_timestamp.timestamp())
+    # A run that ended on a clock that ran ahead must not hold up the next.
+    return max(backoff, interval) - passed if passed >= 0 else 0
 
 
 def _worker_for(job: str, home: Home) -> str:
@@ -53,7 +53,7 @@ def _live_jobs(instance: dg.DagsterInstance) -> set[str]:
     """The jobs that may not start now, after a short wait for a young pass to end."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:
-        runs = live_runs(instance, {job.name for job in (jobs.chain, jobs.book, jobs.publish)})
+        runs = live_runs(instance)
         live = {each.dagster_run.job_name for each in runs}
         if jobs.chain.name in live:
             live.add(jobs.publish.name)

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
+from novapay_assets.lake.frames import open_parquet
 from novapay_assets.lake.storage import Folder
 from novapay_assets.lake.tables.schema import Mart
 
@@ -44,9 +44,7 @@ class Staged:
         schema = pa.schema([self.mart.schema.field(name) for name in names])
         for part in self.folder.list(self.key):
             if part.key.endswith(".parquet"):
-                for batch in pq.ParquetFile(pa.BufferReader(self.folder.read(part.key))).iter_batches(
-                    columns=names
-                ):
+                for batch in open_parquet(self.folder.read(part.key)).iter_batches(columns=names):
                     yield batch.cast(schema)
 
     def slices(self) -> list[Any]:

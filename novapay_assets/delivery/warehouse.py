@@ -16,7 +16,7 @@ from deltalake import DeltaTable, QueryBuilder, write_deltalake
 from pyspark.sql import DataFrame
 
 from novapay_assets.delivery.target import Staged, Totals, as_totals, summed
-from novapay_assets.lake import damage
+from novapay_assets.lake import damage, durability
 from novapay_assets.lake.frames import together
 from novapay_assets.lake.storage import LocalFolder
 from novapay_assets.lake.store import Lake, create_table, sql_list
@@ -31,11 +31,15 @@ class Warehouse:
         self.path = path
         self._folder = LocalFolder(str(path))
         self._lake = lake
+        self._remedy = f"Remove {path}: `novapay run` then fills it again from the lake."
         self._state = self._read_state()
 
     def refresh(self) -> None:
         """Sees what another publisher did while this one waited for the lock."""
         self._state = self._read_state()
+
+    def _open(self, name: str) -> DeltaTable:
+        return damage.open_table(self._folder, name, self._remedy)
 
     def _read_state(self) -> dict[str, Any]:
         empty = {"batch": 0, "versions": {}}
@@ -56,6 +60,7 @@ class Warehouse:
     def read(self, mart: Mart) -> DataFrame:
         if not self._state["versions"]:
             return self._lake.empty(mart)
+        self._open(mart.name)
         reader = self._lake.spark.read.format("delta").option(
             "versionAsOf", self._state["versions"][mart.name]
         )
@@ -66,14 +71,13 @@ class Warehouse:
         try:
             yield
         except Exception as error:
-            remedy = f"Remove {self.path}: `novapay run` then fills it again from the lake."
             for name in () if damage.system_cause(error) else self._state["versions"]:
-                damage.assert_whole(self._folder, name, remedy)
+                damage.assert_whole(self._folder, name, self._remedy)
             raise
 
     def stamp(self) -> str:
         with self._naming_damage():
-            return str([DeltaTable(self.path / name).version() for name in self._state["versions"]])
+            return str([self._open(name).version() for name in self._state["versions"]])
 
     def totals(self, mart: Mart, slices: Sequence[Any] | None) -> Totals:
         sums = "".join(f', sum("{name}")' for name in summed(mart))
@@ -81,17 +85,28 @@ class Warehouse:
         query = f"select {mart.sliced_by}, count(*){sums} from mart where {where} group by 1"
         with self._naming_damage():
             # The newest version, which is the one that other Delta readers see.
-            stored = QueryBuilder().register("mart", DeltaTable(self.path / mart.name))
+            stored = QueryBuilder().register("mart", self._open(mart.name))
             return as_totals(row.values() for row in pa.table(stored.execute(query)).to_pylist())
 
     def publish(self, after: int, upto: int, marts: Sequence[Staged]) -> None:
+        if not after:
+            self._create([staged.mart for staged in marts])
         with self._naming_damage():
             written = together(partial(self._write, whole=not after), *marts)
         versions = {staged.mart.name: version for staged, version in zip(marts, written, strict=True)}
         state = {"lake": self._lake.identity, "batch": upto, "versions": self._state["versions"] | versions}
         self._commit(state)
 
+    def _create(self, marts: Sequence[Mart]) -> None:
+        """Those that are not there."""
+        for mart in marts:
+            durability.recover(self._folder, mart.name)
+            if not any(self._folder.list(f"{mart.name}/_delta_log")):
+                create_table(str(self.path / mart.name), mart)
+                durability.sync(self._folder, [mart.name], anew=True)
+
     def _commit(self, state: dict[str, Any]) -> None:
+        durability.sync(self._folder, state["versions"])
         self._folder.write(_CURSOR, json.dumps(state).encode())
         self._state = state
 
@@ -100,7 +115,7 @@ class Warehouse:
         opened: dict[str, DeltaTable] = {}
 
         def delta(table: Table) -> DeltaTable:
-            return opened.setdefault(table.name, DeltaTable(self.path / table.name))
+            return opened.setdefault(table.name, self._open(table.name))
 
         # The next publication writes the latency of this one's batches again.
         below = {"batch": self.cursor() - 1}
@@ -111,10 +126,8 @@ class Warehouse:
             self._commit(self._state | {"versions": self._state["versions"] | versions})
 
     def _write(self, staged: Staged, whole: bool) -> int:
-        mart, location = staged.mart, str(self.path / staged.mart.name)
-        if whole:
-            create_table(location, mart)
-        table = DeltaTable(location)
+        mart = staged.mart
+        table = self._open(mart.name)
         if not whole and not (slices := staged.slices()):
             # An upkeep that died may have left a later version, with the same rows.
             return table.version()

@@ -1,17 +1,18 @@
 """The batch protocol, which carries all three promises.
 
 A step takes batches one at a time. It reads its inputs as of the batch, replaces that batch's rows in its
-tables, and commits last. Only the commit makes the rows exist, so a step that dies at any point is simply
-run again.
+tables, and commits last. The rows are on the disk by then, and only the commit makes them exist. So a step
+that is stopped at any point, by a kill or a power cut, is simply run again.
 """
 
 import logging
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cached_property
 
+from novapay_assets.lake.clock import in_order, now
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import BATCHES, COMMITS
 from novapay_assets.lake.tables.schema import POSITIONS_PER_BATCH
@@ -26,10 +27,6 @@ LAKE_STEPS = (
 _SLOW_SECONDS = 2
 
 log = logging.getLogger(__name__)
-
-
-def now() -> datetime:
-    return datetime.now(UTC)
 
 
 @dataclass(frozen=True)
@@ -96,6 +93,12 @@ class Journal:
         """The landing folders from which these batches brought records."""
         return {kind for number in range(after + 1, upto + 1) for kind in self.batch(number).kinds}
 
+    def start_times(self, upto: int, until: datetime | None = None) -> dict[int, datetime]:
+        """When each batch started, going by its neighbours where the host's clock was wrong."""
+        rows = self.lake.arrow(BATCHES, ["batch", "started_at"], [("batch", "<=", upto)]).sort_by("batch")
+        times = in_order(rows["started_at"].to_pylist(), until)
+        return dict(zip(rows["batch"].to_pylist(), times, strict=True))
+
     @property
     def last(self) -> Batch | None:
         """The last batch that bronze has committed."""
@@ -103,15 +106,14 @@ class Journal:
 
     def commit(self, step: str, upto: int) -> None:
         self.lake.assert_writer()
+        self.lake.sync()
         self.record(step, upto)
 
     def record(self, step: str, upto: int) -> None:
         """Commits for a step that runs under a lock of its own, as publication does."""
         finished_at = now()
         numbers = range(self.cursor(step) + 1, upto + 1)
-        self.lake.append_rows(
-            COMMITS, [{"step": step, "batch": n, "finished_at": finished_at} for n in numbers]
-        )
+        self.lake.add_commits([{"step": step, "batch": n, "finished_at": finished_at} for n in numbers])
         self._cursors[step] = max(upto, self.cursor(step))
 
     def pending(self, step: Step) -> Iterator[Batch]:

@@ -9,6 +9,7 @@ from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
 from novapay_assets.errors import NovapayError
+from novapay_assets.lake import durability
 from novapay_assets.lake.storage import Folder
 
 _SYSTEM_CAUSES = {
@@ -26,7 +27,14 @@ def system_cause(error: BaseException) -> str | None:
     return next((cause for code, cause in _SYSTEM_CAUSES.items() if os.strerror(code) in str(error)), None)
 
 
+def _damaged(folder: Folder, name: str, fault: str, remedy: str) -> NovapayError:
+    return NovapayError(f"The table {folder.url}/{name} is damaged: {fault}. {remedy}")
+
+
 def open_table(folder: Folder, name: str, remedy: str) -> DeltaTable:
+    """Raises if the table lacks what was committed: Delta's readers take an emptied entry for no change."""
+    if fault := durability.recover(folder, name):
+        raise _damaged(folder, name, fault, remedy)
     place = f"{folder.url}/{name}"
     try:
         return DeltaTable(place)
@@ -48,4 +56,4 @@ def assert_whole(folder: Folder, name: str, remedy: str) -> None:
         size = stored.get(f"{name}/{unquote(file['path'])}")
         if size != file["size_bytes"]:
             fault = "is missing" if size is None else f"has {size:,} bytes, not {file['size_bytes']:,}"
-            raise NovapayError(f"The table {folder.url}/{name} is damaged: {file['path']} {fault}. {remedy}")
+            raise _damaged(folder, name, f"{file['path']} {fault}", remedy)

@@ -40,8 +40,6 @@ _SAIL = {
     "SAIL_PARQUET__DICTIONARY_ENABLED": "false",
     "SAIL_PARQUET__STATISTICS_ENABLED": "none",
     "SAIL_PARQUET__ALLOW_SINGLE_FILE_PARALLELISM": "false",
-    # Rows that a filter drops are not decoded. It matters, as one stray date keeps a whole file in reach.
-    "SAIL_PARQUET__PUSHDOWN_FILTERS": "true",
     # Four times the default. Each batch of rows that passes through Python has a fixed cost.
     "SAIL_EXECUTION__BATCH_SIZE": "32768",
 }
@@ -106,6 +104,8 @@ def _plain_path(path: str) -> str:
 def _embedded() -> Engine:
     for name, value in _SAIL.items():
         os.environ.setdefault(name, value)
+    # With this on, Sail ignores a condition on a struct's field in some files (DataFusion 24109 and 25268).
+    os.environ["SAIL_PARQUET__PUSHDOWN_FILTERS"] = "false"
     from pysail.spark import SparkConnectServer
 
     server = SparkConnectServer("127.0.0.1", 0)

@@ -7,6 +7,7 @@ from functools import reduce
 from typing import Any, TypeVar
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_type
@@ -44,6 +45,11 @@ def _typed(field: pa.Field) -> Column:
 def conform(frame: DataFrame, table: Table) -> DataFrame:
     """Exactly the table's columns and types. A missing column fails here, where Sail would write nulls."""
     return frame.select(*map(_typed, table.columns))
+
+
+def open_parquet(data: bytes, **options: Any) -> pq.ParquetFile:
+    """Spark stores times as INT96, which Arrow would read as nanoseconds. Those end in 2262."""
+    return pq.ParquetFile(pa.BufferReader(data), coerce_int96_timestamp_unit="us", **options)
 
 
 def collect(frame: DataFrame) -> list[Row]:

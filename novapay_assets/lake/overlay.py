@@ -15,20 +15,23 @@ from novapay_assets.settings import Settings
 class Overlay(Lake):
     def __init__(self, base: Lake, url: str, settings: Settings, own: Collection[Table]) -> None:
         super().__init__(url, settings)
-        self._base, self._own = base, {table.name for table in own}
+        self.base, self._own = base, {table.name for table in own}
         self.exists = base.exists
         for table in TABLES:
             if table.name in self._own:
                 create_table(self.location(table), table)
 
     def location(self, table: Table) -> str:
-        return super().location(table) if table.name in self._own else self._base.location(table)
+        return super().location(table) if table.name in self._own else self.base.location(table)
 
     def delta(self, table: Table) -> DeltaTable:
-        return super().delta(table) if table.name in self._own else self._base.delta(table)
+        return super().delta(table) if table.name in self._own else self.base.delta(table)
 
     def assert_writer(self) -> None:
         """Nobody else knows of this lake, so it needs no lock."""
+
+    def sync(self) -> None:
+        """Nor does it outlive its process."""
 
 
 @contextmanager

@@ -34,10 +34,14 @@ class Entry(NamedTuple):
     changed_at: float
     # Why it cannot be read, where the listing already shows that.
     fault: str | None = None
+    # What to call it, where its key must not be stored or shown.
+    alias: str | None = None
 
     @property
     def path(self) -> str:
         """The key as text that a table can hold: a file's name need not be UTF-8."""
+        if self.alias:
+            return self.alias
         return self.key if self.key.isascii() else os.fsencode(self.key).decode(errors="backslashreplace")
 
 
@@ -58,7 +62,7 @@ class Folder(Protocol):
         """The very content that was listed. Raises FileNotFoundError if that is no longer to be had."""
 
     def write(self, key: str, data: bytes) -> None:
-        """Readers see the old content or the new, never a part."""
+        """Readers see the old content or the new, never a part, even after a power cut."""
 
     def remove(self, under: str) -> None:
         """Removes a folder and all in it, if it is there."""
@@ -73,6 +77,15 @@ class Busy(NovapayError):
 
 def this_process() -> str:
     return f"process {os.getpid()} on {socket.gethostname()}"
+
+
+def sync_path(path: Path) -> None:
+    """Waits until the disk has a file's content, or a folder's names."""
+    handle = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(handle)
+    finally:
+        os.close(handle)
 
 
 def _entry(key: str, found: os.stat_result, fault: str | None = None) -> Entry:
@@ -132,13 +145,17 @@ class LocalFolder:
 
     def write(self, key: str, data: bytes) -> None:
         target = Path(self.url, key)
+        new_folders = [folder for folder in target.parents if not folder.exists()]
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f"{target.name}.{uuid.uuid4().hex}.tmp")
         try:
             draft.write_bytes(data)
+            sync_path(draft)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+        for named in (target, *new_folders):
+            sync_path(named.parent)
 
     def remove(self, under: str) -> None:
         shutil.rmtree(Path(self.url, under), ignore_errors=True)

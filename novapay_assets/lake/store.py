@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 
 from novapay_assets import __version__
 from novapay_assets.errors import NovapayError
-from novapay_assets.lake import damage, engines, notes
+from novapay_assets.lake import damage, durability, engines, notes
 from novapay_assets.lake.frames import Row, conform, meanwhile, spark_schema
 from novapay_assets.lake.storage import OWN, open_folder
 from novapay_assets.lake.tables import BATCHES, BRONZE, COMMITS, FILES, TABLES
@@ -23,7 +23,8 @@ from novapay_assets.settings import Home, Settings
 
 Filter = tuple[str, str, Any]
 
-FORMAT = 1
+# Format 2 has format 1's tables. Its closes carry totals, and its local tables have synced versions.
+FORMAT = 2
 # Written anew by each rebuild.
 GENERATION = f"{OWN}/generation"
 # Every Delta commit of ours carries this, so that another writer's stands out.
@@ -78,7 +79,7 @@ class Lake:
         self._opened: dict[str, DeltaTable] = {}
         self._scratch = f"{OWN}/scratch"
         self._assert_held: Callable[[], None] | None = None
-        self.exists = self._has_known_format()
+        self.exists = bool(self._stored_format())
 
     @classmethod
     def of(cls, home: Home) -> Self:
@@ -89,11 +90,12 @@ class Lake:
         """On the embedded engine, whichever wrote it: that starts in a second, and reads them all."""
         return cls(home.lake, home.settings.model_copy(update={"engine": "embedded"}))
 
-    def _has_known_format(self) -> bool:
+    def _stored_format(self) -> int:
+        """0 where there is no lake yet."""
         try:
             found = int(json.loads(self.folder.read(f"{OWN}/format.json"))["format"])
         except FileNotFoundError:
-            return False
+            return 0
         except (ValueError, KeyError, TypeError):
             raise NovapayError(
                 f"{self.url}/{OWN}/format.json is damaged. Restore it from a backup."
@@ -103,7 +105,7 @@ class Lake:
                 f"{self.url} has format {found}, and NOVAPAY {__version__} reads up to format "
                 f"{FORMAT}. Nothing was changed. Upgrade NOVAPAY."
             )
-        return True
+        return found
 
     @property
     def engine(self) -> engines.Engine:
@@ -146,6 +148,11 @@ class Lake:
         self._opened[table.name] = opened
         return opened
 
+    def assert_whole(self) -> None:
+        """Raises if any table lacks what was committed."""
+        for table in TABLES if self.exists else ():
+            self.delta(table)
+
     def read(self, table: Table) -> DataFrame:
         if not self.exists:
             return self.empty(table)
@@ -175,13 +182,13 @@ class Lake:
         )
 
     @contextmanager
-    def naming_damage(self) -> Iterator[None]:
+    def naming_damage(self, among: Sequence[Table] = TABLES) -> Iterator[None]:
         """Replaces an engine's failure with the damage behind it, if a table shows any."""
         try:
             yield
         except Exception as error:
             if self.exists and not isinstance(error, NovapayError) and not damage.system_cause(error):
-                for table in TABLES:
+                for table in among:
                     damage.assert_whole(self.folder, table.name, _remedy(table))
             raise
 
@@ -189,12 +196,15 @@ class Lake:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Holds the one writer's lock, and creates the lake if need be."""
+        """Holds the one writer's lock, and creates the lake or raises its format if need be."""
         with self.folder.lock(f"{OWN}/writer.lock") as self._assert_held:
             try:
-                if not self._has_known_format():
+                if not (stored := self._stored_format()):
                     for table in TABLES:
+                        durability.recover(self.folder, table.name)
                         create_table(self.location(table), table)
+                    durability.sync(self.folder, (table.name for table in TABLES), anew=True)
+                if stored < FORMAT:
                     self.folder.write(f"{OWN}/format.json", json.dumps({"format": FORMAT}).encode())
                 self.exists = True
                 yield
@@ -208,6 +218,22 @@ class Lake:
     def assert_writer(self) -> None:
         assert self._assert_held, "a write outside Lake.writing()"
         self._assert_held()
+
+    def sync(self) -> None:
+        """Waits until the disk has all that was written."""
+        durability.sync(self.folder, (table.name for table in TABLES if table is not COMMITS))
+
+    def add_commits(self, rows: list[Row]) -> None:
+        if rows:
+            self.append_rows(COMMITS, rows)
+            durability.sync_commits(self.folder)
+
+    def recreate(self, table: Table) -> None:
+        """Empties a table that is damaged past reading. Others find it lacking until it is synced anew."""
+        self.assert_writer()
+        self.folder.remove(table.name)
+        create_table(self.location(table), table)
+        self._opened[table.name] = DeltaTable(self.location(table))
 
     def put(self, table: Table, batch: int, *parts: DataFrame | list[Row]) -> None:
         """Makes these the table's rows of this batch, in place of what an unfinished attempt left.

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import Literal
+from urllib.parse import unquote_plus
 
 from novapay_assets.landing.columns import words
 
@@ -39,12 +40,21 @@ _LABELLED_CODE = re.compile(
 _LABELLED_NUMBER = re.compile(r'(?i)("(?:card_?(?:number|no)|pan)"\W{1,4})(\d{8,15})(?=\d{4})')
 _JSON_START = r"^\s*[\[{]"
 # Quick sieves for Arrow: what they let through is looked at closely.
-MAYBE_CARD = rf"[0-9０-９](?:{_GAP}{{0,3}}[0-9０-９]){{12}}|(?i:{_CODE_LABEL})"
+MAYBE_CARD = rf"[0-9０-９](?:(?:{_GAP}|[+%]|%(?:25)*2[A-Fa-f]){{0,3}}[0-9０-９]){{12}}|(?i:{_CODE_LABEL})"
 MAYBE_IN_CELL = f"{MAYBE_CARD}|{_JSON_START}"
 _JSON_PART = re.compile(r'("(?:[^"\\]|\\.)*+"?)(\s*+:)?|[\[\]{}]|[-+.\w]+')
 # A word of each name of a card's field. Most lists have none, and need no closer look.
 _HINT = re.compile(rf"(?i){_CARD}|{_CODE_LABEL}|pan|primary|track|code|cid|fnummer")
 BARE_CODE = r"^\s*[0-9]{3,4}\s*$"
+# At most the first eight digits and the last four, which is what the card schemes let anyone keep.
+CAME_MASKED = r"^[^0-9]*(?:[0-9][ -]?){0,8}(?:[*xX•#.][ -]?){3,}(?:[0-9][ -]?){0,4}\s*$"
+# One character of a text that may be URL-encoded, once or more.
+_ENCODED_CHARACTER = re.compile(r"%(?:25)*([2-7][0-9A-Fa-f])|.", re.DOTALL)
+_FLOAT = re.compile(r"(\d)[.,](\d{1,18})[eE]\+?(1[2-8])")
+# The only number of a text, in groups or not: VISA 4111 1111 1111 1111.
+_ALONE = re.compile(rf"^(?:\D*[\W_])?({_RUN.pattern})(?:[\W_]\D*)?$")
+# Digits that no letter touches, as in '4111…, ="4111…", 4111….0 or 4111…|12/27.
+_DIGITS_APART = re.compile(r"(?<![^\W_])(?<!\d[.,])\d{13,19}(?![^\W_])")
 _TOKEN = re.compile(r"card_[a-p]{32}")
 _LETTERS = str.maketrans("0123456789abcdef", "abcdefghijklmnop")
 _DOUBLED = (0, 2, 4, 6, 8, 1, 3, 5, 7, 9)
@@ -78,6 +88,19 @@ def _is_number(digits: str) -> bool:
 
 def is_card(text: str) -> bool:
     return _RUN.fullmatch(text) is not None and _is_number(_digits(text))
+
+
+def card_in_id(text: str) -> str | None:
+    """The digits of the card that an id is or holds, however it is written.
+
+    Digits among letters do not count, or one in some thousands of UUIDs would be a card.
+    """
+    if as_float := _FLOAT.search(text):
+        numbers = [(as_float[1] + as_float[2]).ljust(int(as_float[3]) + 1, "0")]
+    else:
+        plain = unquote_plus(text)
+        numbers = [*_DIGITS_APART.findall(plain), *_ALONE.findall(plain)]
+    return next((_digits(number) for number in numbers if is_card(number)), None)
 
 
 def _is_iban(run: re.Match[str]) -> bool:
@@ -117,10 +140,26 @@ def _mask_run(run: re.Match[str]) -> str:
     return "".join(hidden)
 
 
+def _mask_plain(text: str) -> str:
+    """Keeps the text's length."""
+    text = _RUN.sub(_mask_run, text)
+    for labelled in (_LABELLED_NUMBER, _LABELLED_CODE):
+        text = labelled.sub(lambda found: found[1].ljust(len(found[0]), "*"), text)
+    return text
+
+
+def _mask_encoded(text: str) -> str:
+    """Masks what the text says once it is URL-decoded, and leaves the rest as it was written."""
+    written = list(_ENCODED_CHARACTER.finditer(text))
+    plain = "".join(chr(int(each[1], 16)) if each[1] else each[0].replace("+", " ") for each in written)
+    pairs = zip(written, plain, _mask_plain(plain), strict=True)
+    return "".join(each[0] if before == after else after for each, before, after in pairs)
+
+
 def mask_text(text: str) -> str:
     """Any text, with card numbers down to their last four digits, and without labelled codes."""
-    text = _LABELLED_NUMBER.sub(lambda found: found[1] + "*" * len(found[2]), _RUN.sub(_mask_run, text))
-    return _LABELLED_CODE.sub(r"\1***", text)
+    text = _mask_plain(text)
+    return _mask_encoded(text) if "%" in text or "+" in text else text
 
 
 mask_name = lru_cache(8192)(mask_text)
@@ -157,6 +196,8 @@ def mask_cell(name: str, text: str) -> str:
         as_number = (start, "number") in labels and (last == ("value",) or _PREFIX.match(value))
         if secret_in(path) == "code" or (as_code and re.match(BARE_CODE, value)):
             safe = "***" if re.search(r"\d", value) else value
+        elif re.match(CAME_MASKED, value):
+            continue
         elif secret_in(path) == "number" or (as_number and _RUN.search(value)):
             safe = re.sub(r"\d", "*", value[:-4]) + value[-4:] if len(_digits(value)) <= 16 else "***"
         else:
@@ -177,7 +218,7 @@ def mask_broken(text: str, has_card_columns: bool) -> str:
 
 def token(text: str, key: str) -> str:
     """In letters, so that no token holds what looks like a card."""
-    number = _digits(text) if _RUN.fullmatch(text.strip()) else text.strip()
+    number = card_in_id(text) or (_digits(text) if _RUN.fullmatch(text.strip()) else text.strip())
     digest = hmac.new(key.encode(errors="surrogateescape"), number.encode(), hashlib.sha256).hexdigest()
     return number and "card_" + digest[:32].translate(_LETTERS)
 

@@ -24,7 +24,7 @@ REQUIRED: dict[str, tuple[tuple[str, ...], ...]] = {
     "decisions": (("action",), ("decided_by",), ("reason",)),
 }
 IDS = ("transaction_id", "original_transaction_id", "customer_id", "merchant_id", "record_id")
-NUMBERS = ("amount", "rate", "per_eur")
+NUMBERS = ("amount", "total", "rate", "per_eur")
 TIMES = ("transaction_date", "rate_date", "effective_at", "labelled_at")
 _ALSO = {
     "amount": ("montant",),

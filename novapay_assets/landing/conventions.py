@@ -28,7 +28,7 @@ class Conventions(BaseModel, frozen=True):
     # Fields in which a lone point is decimal, whatever the settings say.
     typed_numbers: list[str]
     has_cards: bool
-    # Fields whose card numbers are customer ids, and become tokens.
+    # Fields of customer ids in which every long number becomes a token. In the others, only a card does.
     card_ids: list[str]
     # Fields that hold a security code, though their name alone does not say so.
     card_codes: list[str]
@@ -75,6 +75,18 @@ def _days(cells: pa.Array) -> Iterable[str]:
     return matching(cells, times.NUMERIC)
 
 
+def _needs_key(name: str) -> Refusal:
+    other_way = (
+        "Or take customer_id from another field, in columns."
+        if cards.secret_in(name)
+        else "If they only look like cards, set ids_look_like_cards = true for this feed or folder."
+    )
+    return Refusal(
+        f'there are card numbers among the customer ids in "{name}", and those are stored only as tokens. '
+        f"Set NOVAPAY_CARD_KEY to a long secret, and keep it. {other_way}"
+    )
+
+
 class Evidence:
     """Gathered over a whole file, and then settled."""
 
@@ -86,6 +98,8 @@ class Evidence:
         # Per field that gives customer_id: how many of its first ids are card numbers, and how many not.
         self._customer_ids: defaultdict[str, Counter[bool]] = defaultdict(Counter)
         self._card_ids: set[str] = set()
+        # The fields in which at least one customer id is a card number.
+        self._with_a_card: set[str] = set()
 
     def add(self, rows: Rows) -> None:
         settings, placement = self.source.settings, place(rows.columns, self.source)
@@ -127,6 +141,10 @@ class Evidence:
         if cards.secret_in(name) == "number":
             self._card_ids.add(name)
             return
+        if self.source.settings.ids_look_like_cards:
+            return
+        if name not in self._with_a_card and any(map(cards.card_in_id, matching(cells, cards.MAYBE_CARD))):
+            self._with_a_card.add(name)
         counts = self._customer_ids[name]
         for part in (cells[:_IDS_TRIED], cells[_IDS_TRIED:]):
             if counts[False] and counts.total() >= _IDS_TRIED:
@@ -136,7 +154,7 @@ class Evidence:
             )
 
     def _fields_of_card_ids(self) -> list[str]:
-        # A few mistyped numbers must not leave all the others in the clear.
+        # Among so many cards, a number that fails the Luhn test is a mistyped card.
         mostly = {name for name, ids in self._customer_ids.items() if ids[True] > 4 * ids[False]}
         return sorted(self._card_ids | mostly)
 
@@ -182,13 +200,8 @@ class Evidence:
         except Refusal as refusal:
             refusals.append(refusal)
         card_ids = self._fields_of_card_ids()
-        if card_ids and not self.source.card_key:
-            refusals.append(
-                Refusal(
-                    f'the customer ids in "{card_ids[0]}" are card numbers, which are stored only as tokens. '
-                    "Set NOVAPAY_CARD_KEY to a long secret, and keep it."
-                )
-            )
+        if (with_cards := {*card_ids, *self._with_a_card}) and not self.source.card_key:
+            refusals.append(_needs_key(min(with_cards)))
         if refusals:
             raise Refusal(" Also, ".join(map(str, refusals)))
         return Conventions(
@@ -197,7 +210,7 @@ class Evidence:
             decimal_setting=self.source.settings.decimal,
             date_format_setting=self.source.settings.date_format,
             typed_numbers=sorted(self._typed),
-            has_cards=bool(card_ids) or any(map(cards.secret_in, names)),
+            has_cards=bool(with_cards) or any(map(cards.secret_in, names)),
             card_ids=card_ids,
             card_codes=cards.codes_beside_numbers(names),
         )

@@ -19,7 +19,7 @@ from novapay_assets.lake.storage import Entry, Folder
 from novapay_assets.lake.store import Filter, of_batches
 from novapay_assets.lake.tables import FILES
 from novapay_assets.lake.tables.schema import TEXT
-from novapay_assets.landing import voids
+from novapay_assets.landing import cards, names, voids
 from novapay_assets.landing.places import Place, is_temporary, partner_of, place_of
 from novapay_assets.landing.source import card_key
 from novapay_assets.settings import KINDS, Settings
@@ -50,6 +50,8 @@ class Found:
     partner_stamp: str = ""
     # The files that its decisions name, to void them.
     voids: tuple[str, ...] = ()
+    # Whether one of its decisions is a close.
+    closes: bool = False
 
 
 class _Last(NamedTuple):
@@ -85,11 +87,29 @@ class Ledger:
         rows = self._newest_first
         return rows.select(_Last._fields).take(pc.index_in(pa.array(paths, TEXT), rows["path"]))
 
-    def waiting(self, landing: Folder) -> list[Entry]:
-        """The files that may hold something new, reference files first."""
+    def listing(self, landing: Folder) -> dict[str, tuple[Any, ...]]:
+        """The fields of each file's `Entry`, by the path that it has in the ledger."""
         # As plain tuples, which Python's collector does not go through again and again.
         listed = {entry.path: (*entry,) for entry in landing.list()}
-        stamps = {path: stamp for path, (_, _, stamp, *_) in listed.items()}
+        if not (unsafe := names.with_cards(listed)):
+            return listed
+        # Format 1 stored such a path as it came. Under another, the file would be taken for a new one.
+        entries = [
+            Entry(*listed.pop(path))
+            for path, last in zip(unsafe, _lasts(self._last_rows(unsafe)), strict=True)
+            if not (last and last.status != "refused" and self._is_unchanged(Entry(*listed[path]), last))
+        ]
+        masked = self._newest_first.filter(pc.match_substring(pc.field("path"), "*")).to_pylist()
+        stamps = {row["path"]: row["stamp"] for row in reversed(masked) if row["path"] not in listed}
+        return listed | {entry.path: (*entry,) for entry in names.renamed(entries, stamps, taken=listed)}
+
+    def _is_unchanged(self, entry: Entry, last: _Last | None) -> bool:
+        return last is not None and entry.stamp in (last.stamp, self._touched.get(entry.path))
+
+    def waiting(self, landing: Folder) -> list[Entry]:
+        """The files that may hold something new, reference files first."""
+        listed = self.listing(landing)
+        stamps = {key: stamp for key, _, stamp, *_ in listed.values()}
         rows = self._last_rows(listed)
         # Nearly all are as they were when ingested, and Arrow sifts those out at once.
         changed = pc.not_equal(rows["stamp"], pa.array(stamps.values(), TEXT))
@@ -101,16 +121,16 @@ class Ledger:
         return sorted(entries, key=lambda entry: (rank.get(place_of(entry.path).kind or "fx"), entry.path))
 
     def _may_be_new(self, entry: Entry, last: _Last | None, stamps: dict[str, str]) -> bool:
-        unchanged = last is not None and entry.stamp in (last.stamp, self._touched.get(entry.path))
+        unchanged = self._is_unchanged(entry, last)
         if last and unchanged and last.status != "refused":
             return False
-        partner = partner_of(entry.path, self._settings)
+        partner = partner_of(entry.key, self._settings)
         stamp = stamps.get(partner, "") if partner else ""
         if last and unchanged and not self._is_due_again(last, stamp):
             return False
-        if partner and not stamp and time.time() - entry.changed_at < PARTNER_WAIT_SECONDS:
+        if partner and not stamp and abs(time.time() - entry.changed_at) < PARTNER_WAIT_SECONDS:
             return False
-        return not is_temporary(entry.path)
+        return not is_temporary(entry.key)
 
     def _is_due_again(self, last: _Last, partner_stamp: str) -> bool:
         return last.status == "refused" and last.tried_with != self._tried_with + partner_stamp
@@ -179,9 +199,9 @@ class Ledger:
             "records": 0,
         }
         if original := contents.original_of(place, file.sha256):
-            return row | {"status": "duplicate", "reason": f"the same content as {original}"}
+            return row | {"status": "duplicate", "reason": f"the same content as {names.masked(original)}"}
         if file.refusal:
-            return row | {"status": "refused", "reason": file.refusal}
+            return row | {"status": "refused", "reason": cards.mask_text(file.refusal)}
         identity = f"{place.kind}/{place.feed}/{file.sha256}/{contents.times[place, file.sha256]}"
         return row | {
             "status": "ingested",
@@ -204,10 +224,10 @@ class _Contents:
         self.unvoided: dict[str, voids.File] = {}
         self.voided: set[tuple[Place, str | None]] = set()
 
-    def named(self, names: tuple[str, ...]) -> list[str]:
+    def named(self, given: tuple[str, ...]) -> list[str]:
         """The ids of the files that these voids apply to."""
         ids: list[str] = []
-        for name in names:
+        for name in given:
             with suppress(voids.NoSuchFile):
                 left = (file for id, file in self.unvoided.items() if id not in ids)
                 ids.append(voids.find(left, name)["file_id"])

@@ -1,6 +1,7 @@
 """The limits past which a file is refused."""
 
 from novapay_assets.landing.source import Refusal
+from novapay_assets.words import shortened
 
 MIB = 2**20
 MAX_FILE_BYTES = 1024 * MIB
@@ -8,6 +9,8 @@ MAX_UNPACKED_BYTES = 1024 * MIB
 MAX_LINES = 20_000_000
 MAX_RECORD_CHARS = MIB
 MAX_FIELDS = 1000
+# Each record stores its fields' names.
+MAX_NAME_CHARS = 500
 MAX_NESTING = 32
 # A sheet is held whole in memory, empty cells too.
 MAX_SHEET_CELLS = 20_000_000
@@ -26,6 +29,13 @@ def too_long(line: int) -> Refusal:
 
 def too_wide() -> Refusal:
     return Refusal(f"it has more than the limit of {MAX_FIELDS:,} fields. Export fewer.")
+
+
+def too_long_name(name: str) -> Refusal:
+    return Refusal(
+        f'the name of the field "{shortened(name)}" is longer than the limit of {MAX_NAME_CHARS} characters. '
+        "Rename it."
+    )
 
 
 def too_many() -> Refusal:

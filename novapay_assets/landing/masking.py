@@ -19,6 +19,8 @@ from novapay_assets.payments.currencies import exponents
 # An id may look like a card. But a sentence in an id, amount or date column is none of these.
 # The first sieve spares most columns the second, whose letters take a millisecond to compile.
 _SENTENCE = r"[\d -]{13}", r"\d\d\d[ -]\d\d\d\d[ -]\d\d\d\d.*\pL|\pL [\d -]{13,}"
+# 25032025103000 has a card's prefix, and only waits for its date_format.
+_DAY_FIRST = r"^\s*[23][0-9](0[1-9]|1[0-2])20[0-9]{2}[0-2][0-9]([0-5][0-9]){2}\s*$"
 _SHAPES = {"number": r"[0-9*xX•]{4}.*[0-9]{4}", "code": rf"{cards.BARE_CODE}|^\s*[*xX•]+\s*$"}
 
 
@@ -47,7 +49,8 @@ def _last_four(cells: pa.Array) -> pa.Array:
     ends = pc.utf8_slice_codeunits(starred, 0, -4), pc.utf8_slice_codeunits(trimmed, -4)
     # A cell with more than one number may end with the security code, and keeps no digit.
     alone = matches(trimmed, r"^[^0-9]*(?:[0-9]{0,15}|(?:[0-9][^0-9]*){0,12})[0-9]{4}$")
-    return pc.if_else(alone, pc.binary_join_element_wise(*ends, ""), starred)
+    hidden = pc.if_else(alone, pc.binary_join_element_wise(*ends, ""), starred)
+    return pc.if_else(matches(cells, cards.CAME_MASKED), cells, hidden)
 
 
 def _secrets(names: Iterable[str], placement: Placement, conventions: Conventions) -> dict[str, cards.Secret]:
@@ -67,10 +70,16 @@ def mask(sent: Rows, source: Source, conventions: Conventions) -> Rows:
     secrets = _secrets(sent.columns, placement, conventions)
     kept = {*placement.of((*NUMBERS, *TIMES, *IDS)), *placement.quoted}
 
+    token = partial(cards.token, key=source.card_key or "")
+    customers = [] if source.settings.ids_look_like_cards else placement.of(["customer_id"])
+
     def safe(name: str, cells: pa.Array) -> pa.Array:
         if name in conventions.card_ids:
-            numbers = cells.is_valid() if name in secrets else matches(cells, cards.MAYBE_CARD)
-            return _where(cells, numbers, partial(cards.token, key=source.card_key or ""))
+            return _where(
+                cells, cells.is_valid() if name in secrets else matches(cells, cards.MAYBE_CARD), token
+            )
+        if name in customers and conventions.has_cards:
+            cells = _sifted(cells, [cards.MAYBE_CARD], lambda id: token(id) if cards.card_in_id(id) else id)
         if secrets.get(name) == "code":
             return pc.if_else(matches(cells, r"\S"), "***", cells)
         if name in secrets:
@@ -82,6 +91,25 @@ def mask(sent: Rows, source: Source, conventions: Conventions) -> Rows:
     broken = partial(cards.mask_broken, has_card_columns=conventions.has_cards)
     columns = {name: safe(name, cells) for name, cells in sent.columns.items()}
     return replace(sent, columns=columns, raw=_where(sent.raw, sent.faults.is_valid(), broken))
+
+
+def mask_unread(rows: Rows, values: Values, parsed: pa.Array) -> Rows:
+    """An amount or a date is kept whole only if it reads as one. A card may be typed in the wrong box."""
+    placement, has_problem = values.placement, values.problems.is_valid()
+    columns = dict(rows.columns)
+    for ours in (*NUMBERS, *TIMES):
+        names = placement.of([ours]) or (placement.quoted if ours == "per_eur" else ())
+        unread = has_problem
+        if values.source.kind == "transactions" and names:
+            # A held record is read again, so a value that was read stays, whatever else is wrong with it.
+            is_null = parsed.field(ours).is_null()
+            unread = is_null if len(placement.origins(ours)) == 1 else pc.or_(is_null, has_problem)
+        for name in names if unread.true_count else ():
+            suspects = pc.and_not(
+                matches(columns[name], cards.MAYBE_CARD), matches(columns[name], _DAY_FIRST)
+            )
+            columns[name] = _where(columns[name], pc.and_(unread, suspects), cards.mask_text)
+    return replace(rows, columns=columns)
 
 
 def mask_shifted(sent: Rows, rows: Rows, values: Values, parsed: pa.Array, cells_may_shift: bool) -> Rows:

@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -20,7 +21,7 @@ from novapay_assets.lake.tables import BRONZE
 from novapay_assets.landing import limits, reader, voids
 from novapay_assets.landing.ledger import Found
 from novapay_assets.landing.places import partner_of, place_of
-from novapay_assets.landing.source import Refusal, Source, card_key
+from novapay_assets.landing.source import OutOfMemory, Refusal, Source, card_key, refusing_on_failure
 from novapay_assets.settings import KINDS, Settings
 
 # The step stamps the rest.
@@ -60,15 +61,23 @@ def _spread(
     return lake.spark.range(0, tasks, 1, tasks).mapInArrow(run, schema)
 
 
-def _surveyed(file: Found, data: bytes, source: Source, manifest: bytes | None = None) -> Found:
+def _surveyed(file: Found, data: bytes, source: Source, manifest: bytes | None, in_full: bool) -> Found:
     try:
         found = reader.survey(data, source, manifest)
+        with refusing_on_failure():
+            parts = reader.read([(data, source, found.reading)])
+            decisions = list(parts) if source.kind == "decisions" else []
+            if in_full:
+                deque(parts, maxlen=0)
+    except OutOfMemory as refusal:
+        # Without its hash, the file is tried again when it is touched.
+        return replace(file, sha256=None, refusal=str(refusal))
     except Refusal as refusal:
         return replace(file, refusal=str(refusal))
-    decisions = reader.read([(data, source, found.reading)]) if source.kind == "decisions" else ()
     return replace(
         file,
         voids=voids.named_in(decisions),
+        closes=any("close" in part["decision"].field("action").to_pylist() for part in decisions),
         records=found.records,
         reading=found.reading,
         field_names=(*found.field_names,),
@@ -76,7 +85,9 @@ def _surveyed(file: Found, data: bytes, source: Source, manifest: bytes | None =
     )
 
 
-def _with_partner(landing: Folder, file: Found, data: bytes, source: Source, partner: str) -> Found:
+def _with_partner(
+    landing: Folder, file: Found, data: bytes, source: Source, partner: str, in_full: bool
+) -> Found:
     """A manifest adds no record: its figures are checked when its data file is read."""
     is_manifest = len(partner) < len(file.entry.key)
     try:
@@ -93,10 +104,12 @@ def _with_partner(landing: Folder, file: Found, data: bytes, source: Source, par
         manifest = landing.read(partner) if beside else None
     except OSError as error:
         return replace(file, refusal=f"its manifest cannot be read: {error.strerror}")
-    return _surveyed(file, data, source, manifest)
+    return _surveyed(file, data, source, manifest, in_full)
 
 
-def _survey(landing: Folder, entry: Entry, settings: Settings, key: str | None) -> Found | None:
+def _survey(
+    landing: Folder, entry: Entry, settings: Settings, key: str | None, in_full: bool
+) -> Found | None:
     """None if the file is no longer what was listed."""
     if entry.fault:
         return Found(entry, refusal=entry.fault)
@@ -113,16 +126,21 @@ def _survey(landing: Folder, entry: Entry, settings: Settings, key: str | None) 
         return Found(entry, sha256, f"it is in none of landing's folders. Move it to {', '.join(KINDS)}.")
     source = source_of(entry.path, settings, key)
     if partner := partner_of(entry.key, settings):
-        return _with_partner(landing, Found(entry, sha256), data, source, partner)
-    return _surveyed(Found(entry, sha256), data, source)
+        return _with_partner(landing, Found(entry, sha256), data, source, partner, in_full)
+    return _surveyed(Found(entry, sha256), data, source, None, in_full)
 
 
-def survey(lake: Lake, landing: Folder, entries: list[Entry], settings: Settings) -> list[Found]:
-    """What each file is, in the order given. One that changed or vanished meanwhile is left out."""
+def survey(
+    lake: Lake, landing: Folder, entries: list[Entry], settings: Settings, in_full: bool = False
+) -> list[Found]:
+    """What each file is, in the order given. One that changed or vanished meanwhile is left out.
+
+    `in_full` also makes each file's records, and drops them, to learn which file fails at that.
+    """
     key = card_key()
 
     def work(share: list[Entry]) -> Iterator[pa.RecordBatch]:
-        found = [_survey(landing, entry, settings, key) for entry in share]
+        found = [_survey(landing, entry, settings, key, in_full) for entry in share]
         yield pa.record_batch({"found": [pickle.dumps(found)]})
 
     shares = _spread(lake, entries, work, "found binary").toArrow()["found"].to_pylist()

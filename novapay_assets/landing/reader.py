@@ -1,4 +1,4 @@
-"""Files to records. `survey` decides how a file is read, or refuses it; `read` then cannot fail.
+"""Files to records. `survey` decides how a file is read, or refuses it; `read` then follows that.
 
 bytes ─► content ─► formats ─► rows of text ─► masking ─► values ─► records
 """
@@ -20,7 +20,7 @@ from novapay_assets.landing.content import Archive, Content
 from novapay_assets.landing.conventions import Conventions, Evidence
 from novapay_assets.landing.records import BUILDERS
 from novapay_assets.landing.rows import BATCH_CELLS, BATCH_ROWS, Rows, as_map, concat, only
-from novapay_assets.landing.source import Refusal, Source
+from novapay_assets.landing.source import Refusal, Source, refusing_on_failure
 from novapay_assets.landing.values import Values
 from novapay_assets.settings import Kind
 
@@ -67,6 +67,8 @@ def _survey(data: bytes, source: Source, manifest: bytes | None) -> Survey:
         names.update({name: len(cells) - cells.null_count for name, cells in rows.columns.items()})
         if len(names) > limits.MAX_FIELDS:
             raise limits.too_wide()
+        if len(longest := max(names, key=len, default="")) > limits.MAX_NAME_CHARS:
+            raise limits.too_long_name(longest)
         if records > limits.MAX_LINES:
             raise limits.too_many()
         evidence.add(rows)
@@ -96,16 +98,8 @@ def survey(data: bytes, source: Source, manifest: bytes | None = None) -> Survey
     """Reads the whole file once, to settle all that typing it depends on."""
     if len(data) > limits.MAX_FILE_BYTES:
         raise limits.oversized()
-    try:
+    with refusing_on_failure():
         return _survey(data, source, manifest)
-    except (Refusal, MemoryError):
-        raise
-    except Exception as error:
-        # One file must not hold up the rest. The error's own text is left out, since it may quote a card.
-        raise Refusal(
-            f"it could not be read ({type(error).__name__}). Check that it opens elsewhere; if so, this is a "
-            "fault in NOVAPAY, and the file is tried again by the next version."
-        ) from error
 
 
 def _records(sent: Rows, source: Source, reading: Reading) -> list[pa.Array]:
@@ -120,6 +114,7 @@ def _records(sent: Rows, source: Source, reading: Reading) -> list[pa.Array]:
             # Read again from the safer cells. A row's first problem stays.
             rows, values.columns = safer, safer.columns
             parsed = build(values)
+    rows = masking.mask_unread(rows, values, parsed)
     whole = rows.faults.is_null()
     if whole.false_count and source.kind == "transactions":
         # A broken row has no values, and so no defaults either.

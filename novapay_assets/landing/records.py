@@ -60,6 +60,9 @@ def _decision(values: Values) -> pa.Array:
     }
     unread = pc.and_(values.text("amount").is_valid(), columns["amount"].is_null())
     values.complain(unread, "amount is not a number in the record's currency")
+    # A close names no record, so its amount is the total that was signed.
+    is_close = pc.equal(columns["action"], "close").fill_null(False)
+    columns["amount"] = pc.if_else(is_close, values.euros("total"), columns["amount"])
     return _struct(bronze.DECISION, columns)
 
 

@@ -58,9 +58,10 @@ class Rows:
 
     @property
     def weight(self) -> int:
-        """In cells, with long texts counted as several."""
+        """In cells, with long texts and names counted as several."""
         texts = self.columns.values() if self.raw.null_count else [self.raw]
-        return len(self) * len(self.columns) + sum(each.nbytes for each in texts) // 16
+        names = len(self) * sum(map(len, self.columns))
+        return len(self) * len(self.columns) + (names + sum(each.nbytes for each in texts)) // 16
 
 
 class Gatherer:

@@ -1,6 +1,8 @@
 """What a file is read with, and how it is refused."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from novapay_assets.errors import NovapayError
@@ -11,6 +13,30 @@ SEND_INSTEAD = "Send CSV, JSON, Parquet or xlsx: plain, in gzip or in zip."
 
 class Refusal(NovapayError):
     """A file that cannot be read without a guess. Says why, and what settles it; quotes no record."""
+
+
+class OutOfMemory(Refusal):
+    """The same bytes may well be read another time."""
+
+
+@contextmanager
+def refusing_on_failure() -> Iterator[None]:
+    """Whatever stops the reading of one file refuses it, so that it holds up no other."""
+    try:
+        yield
+    except Refusal:
+        raise
+    except MemoryError:
+        raise OutOfMemory("reading it takes more memory than there is. Split it, or land it again.") from None
+    # A panic in a library that is written in Rust is no Exception.
+    except BaseException as error:
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
+        # The error's own text is left out, since it may quote a card.
+        raise Refusal(
+            f"it could not be read ({type(error).__name__}). Check that it opens elsewhere; if so, this is a "
+            "fault in NOVAPAY, and the file is tried again by the next version."
+        ) from error
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from novapay_assets.lake.tables.schema import DATE, TIME
+from novapay_assets.landing.cards import is_card
 from novapay_assets.landing.columns import unaccented
 from novapay_assets.landing.rows import each_distinct, matches, only
 
@@ -101,6 +102,9 @@ def _from_number(text: str) -> datetime | None:
     # An epoch before September 2001 is shorter, and as long as 250314103000 or 140320251030.
     per_second = {10: 1, 13: 10**3, 16: 10**6, 19: 10**9}.get(len(whole))
     if per_second is None or whole[0] == "0":
+        return None
+    # As an epoch, a card's number is a day in 2039 or later, and would be stored as that.
+    if is_card(whole) and (len(whole) == 16 or whole[0] != "2"):
         return None
     return _EPOCH + timedelta(microseconds=int(number * 10**6 / per_second))
 

@@ -162,3 +162,9 @@ class Values:
         amounts, problems = read_amounts(self.text("amount"), currencies, self.marks("amount"), minor)
         self.problems = pc.coalesce(self.problems, problems)
         return amounts
+
+    def euros(self, ours: str) -> pa.Array:
+        def read(texts: pa.Array) -> pa.Array:
+            return read_amounts(texts, pa.repeat("EUR", self.count), self.marks(ours), minor=False)[0]
+
+        return self._read(ours, False, read, "a number of euros")

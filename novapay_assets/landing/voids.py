@@ -5,6 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from novapay_assets.landing import names
+
 File = dict[str, Any]
 # What is needed of a row of `files`.
 COLUMNS = ("path", "kind", "feed", "sha256", "file_id", "records", "batch")
@@ -34,9 +36,13 @@ def matching(files: Iterable[File], name: str) -> list[File]:
     """Among ingested files: by id, by hash, or by path, which may be cut short or begin above landing."""
     path = name.replace("\\", "/").removeprefix("./")
     files = [file for file in files if file["kind"] == "transactions"]
-    return [file for file in files if path in (file["path"], file["file_id"], file["sha256"])] or [
-        file for file in files if file["path"].endswith(f"/{path}") or path.endswith(f"/{file['path']}")
-    ]
+    # The ledger has a name with a card number only masked.
+    for each in dict.fromkeys((path, names.masked(path))):
+        if found := [file for file in files if each in (file["path"], file["file_id"], file["sha256"])] or [
+            file for file in files if file["path"].endswith(f"/{each}") or each.endswith(f"/{file['path']}")
+        ]:
+            return found
+    return []
 
 
 def find(files: Iterable[File], name: str) -> File:

@@ -34,7 +34,10 @@ def stated(records: DataFrame) -> DataFrame:
         )
         .when(~is_close & ~voids_file & ~names_record, "it has no record_id or transaction_id")
     )
-    return flat.withColumns({"refusal": refusal, "deed": F.when(voids_file, VOID_FILE).otherwise(action)})
+    deed = F.when(voids_file, VOID_FILE).otherwise(action)
+    return flat.withColumns(
+        {"refusal": refusal, "deed": deed, "total": F.when(is_close, F.col("given.amount"))}
+    )
 
 
 def scheduled(decisions: DataFrame, ids: DataFrame) -> DataFrame:

@@ -30,8 +30,11 @@ def _owners(labels: DataFrame, scored: DataFrame) -> DataFrame:
 
 def with_feed(labels: DataFrame, scored: DataFrame) -> DataFrame:
     """A label without a feed is about the one feed that had its id by then; of several, about none."""
-    settled = _owners(labels, scored).where(~F.col("is_ambiguous")).select(labels.columns)
-    return labels.where(F.col("feed").isNotNull()).unionByName(settled)
+    settled = _owners(labels, scored).where(~F.col("is_ambiguous"))
+    # Not a union: Sail cannot group one of a stored column, which has a comment, and a computed one.
+    both = labels.join(settled.select("position", F.col("feed").alias("owner")), "position", "left")
+    named = both.withColumn("feed", F.coalesce("feed", "owner")).select(labels.columns)
+    return named.where(F.col("feed").isNotNull())
 
 
 def ambiguous(labels: DataFrame, scored: DataFrame) -> DataFrame:

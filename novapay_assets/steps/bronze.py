@@ -2,30 +2,31 @@
 
 import logging
 import time
-from collections import defaultdict
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
-from itertools import accumulate
 
 from pyspark.sql import functions as F
 
 from novapay_assets.errors import NovapayError
-from novapay_assets.lake.batches import Journal
+from novapay_assets.lake.batches import LAKE_STEPS, Journal
 from novapay_assets.lake.frames import collect
 from novapay_assets.lake.storage import Entry, Folder
 from novapay_assets.lake.tables import BATCHES, BRONZE, FILES
-from novapay_assets.landing import parsing
+from novapay_assets.landing import batching, parsing
 from novapay_assets.landing.ledger import Found, Ledger
-from novapay_assets.landing.places import place_of
 from novapay_assets.steps.terms import Terms
 
 NAME = "bronze"
-# A backlog is cut between files, so a larger file is a batch of its own. Each batch reads a month of scores,
-# so larger batches are quicker. This size takes 4 to 5 GB.
-MAX_BATCH_RECORDS = 1_000_000
 STILL_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Unwritten(Exception):
+    """A batch's records could not be written. One of its files may be the cause."""
+
+    cause: Exception
 
 
 def ingest(journal: Journal, landing: Folder, terms: Terms) -> None:
@@ -33,10 +34,16 @@ def ingest(journal: Journal, landing: Folder, terms: Terms) -> None:
     _refuse_lost_commits(journal)
     ledger = Ledger(journal, terms.settings)
     found = _survey(journal, landing, ledger.waiting(landing), terms)
-    files = _feeds_abreast(ledger.without_touched(found))
+    files = batching.in_order(ledger.without_touched(found))
     while files or (journal.last and terms.differ_from(journal.last)):
-        taken = _first_batch(files)
-        changed = _write_batch(journal, landing, ledger, taken, terms)
+        taken = batching.first_batch(files)
+        try:
+            changed = _write_batch(journal, landing, ledger, taken, terms)
+        except _Unwritten as failure:
+            if not (refused := _failing_alone(journal, landing, taken, terms)):
+                raise failure.cause from None
+            files = [refused.get(file.entry.path, file) for file in files]
+            continue
         if changed:
             _report_unsettled(changed)
             files = [file for file in files if file.entry.path not in changed]
@@ -47,7 +54,8 @@ def ingest(journal: Journal, landing: Folder, terms: Terms) -> None:
 def _refuse_lost_commits(journal: Journal) -> None:
     """An unfinished batch is overwritten. More than one means damage, and overwriting would add to it."""
     unfinished = [("batch", ">", journal.cursor(NAME) + 1)]
-    if journal.lake.arrow(BATCHES, ["batch"], unfinished).num_rows:
+    is_overtaken = max(map(journal.cursor, LAKE_STEPS)) > journal.cursor(NAME)
+    if is_overtaken or journal.lake.arrow(BATCHES, ["batch"], unfinished).num_rows:
         raise NovapayError(
             f"{journal.lake.url}/commits ends at batch {journal.cursor(NAME)}, but later batches are stored. "
             "Nothing was changed. Restore the lake from a backup."
@@ -68,35 +76,16 @@ def _survey(journal: Journal, landing: Folder, entries: list[Entry], terms: Term
     return found
 
 
+def _failing_alone(journal: Journal, landing: Folder, files: list[Found], terms: Terms) -> dict[str, Found]:
+    """The files whose records cannot be made, now refused, by path."""
+    entries = [file.entry for file in files if file.records]
+    found = parsing.survey(journal.lake, landing, entries, terms.settings, in_full=True)
+    return {file.entry.path: file for file in found if file.refusal}
+
+
 def _report_unsettled(paths: set[str]) -> None:
     for path in sorted(paths):
         log.warning("%s is still changing, or was removed. If it is there, the next pass takes it.", path)
-
-
-def _feeds_abreast(files: list[Found]) -> list[Found]:
-    """Each feed's files in their order, and every feed the same share of the way through its records.
-
-    Taken one feed after another, the first feed's year would be scored blind to the others' payments.
-    """
-    reference: list[Found] = []
-    feeds: defaultdict[str | None, list[Found]] = defaultdict(list)
-    for file in files:
-        kind, feed = place_of(file.entry.path)
-        (feeds[feed] if kind == "transactions" else reference).append(file)
-    turns: list[tuple[float, Found]] = []
-    for own in feeds.values():
-        before = list(accumulate((file.records for file in own), initial=0))
-        turns += [(done / (before[-1] or 1), file) for done, file in zip(before, own, strict=False)]
-    return reference + [file for _, file in sorted(turns, key=lambda turn: turn[0])]
-
-
-def _first_batch(files: list[Found]) -> list[Found]:
-    records = 0
-    for count, file in enumerate(files):
-        if records and file.records and records + file.records > MAX_BATCH_RECORDS:
-            return files[:count]
-        records += file.records
-    return files
 
 
 def _write_batch(
@@ -121,8 +110,11 @@ def _write_batch(
             position += row["records"]
 
     if accepted:
-        records = parsing.records(lake, landing, accepted, terms.settings)
-        lake.put(BRONZE, batch.batch, records.withColumn("_ingested_at", F.lit(batch.started_at)))
+        try:
+            records = parsing.records(lake, landing, accepted, terms.settings)
+            lake.put(BRONZE, batch.batch, records.withColumn("_ingested_at", F.lit(batch.started_at)))
+        except Exception as error:
+            raise _Unwritten(error) from error
         stored = lake.read(BRONZE).where(F.col("batch") == batch.batch).groupBy("_file").count()
         counts = {row["_file"]: row["count"] for row in collect(stored)}
         if changed := {file.entry.path for file in accepted if file.entry.path not in counts}:

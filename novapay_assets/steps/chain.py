@@ -108,6 +108,8 @@ def _pass(
     ended: list[str] = []
     failure: Exception | None = None
     with lake.writing() if steps else nullcontext():
+        # Upkeep would take the files of a lost version for unused ones.
+        lake.assert_whole()
         journal = Journal(lake)
         before = {step: journal.cursor(step) for step in steps}
         try:

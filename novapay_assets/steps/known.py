@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ from pyspark.sql import functions as F
 
 from novapay_assets.lake import overlay, tables
 from novapay_assets.lake.batches import Journal
+from novapay_assets.lake.clock import now
 from novapay_assets.lake.frames import Row
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables.bronze import PARSED
@@ -110,6 +112,12 @@ class Known:
     def _applied(self, action: str, column: str) -> list[Row]:
         applied = [("action", "=", action), ("applied", "=", True), ("batch", "<=", self.batch)]
         return self.lake.arrow(tables.DECISIONS, [column, "batch"], applied).drop_null().to_pylist()
+
+    def hours_since(self) -> dict[int, float]:
+        """How long ago each batch started. Unlike the rest, it reads the wall clock, so no step may ask."""
+        time = now()
+        starts = self.journal.start_times(self.batch, until=time)
+        return {batch: (time - start) / timedelta(hours=1) for batch, start in starts.items()}
 
     def closes(self) -> dict[str, int]:
         """Each closed period, with the batch that closed it."""

@@ -27,6 +27,11 @@ def _reach(journal: Journal, after: int) -> int:
     return journal.head
 
 
+def _is_dated_anew(journal: Journal, after: int, upto: int) -> bool:
+    """Whether the new batches show that published ones ran on a wrong clock. Their days then move."""
+    return not journal.start_times(after).items() <= journal.start_times(upto).items()
+
+
 def publish(lake: Lake, target: Target) -> int:
     """Takes the marts to the last whole batch, so never past the last reconciled one. Gives their cursor."""
     if not lake.exists:
@@ -48,6 +53,8 @@ def publish(lake: Lake, target: Target) -> int:
             )
         while after < journal.head:
             known = Known(journal, _reach(journal, after))
+            if _is_dated_anew(journal, after, known.batch):
+                after = 0
             with lake.scratch("publisher"):
                 keys = together(lake.export, *(conform(each.rows(known, after), each.mart) for each in MARTS))
                 staged = [Staged(each.mart, lake.folder, key) for each, key in zip(MARTS, keys, strict=True)]

@@ -12,7 +12,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.delivery.target import Target, Totals, as_totals, summed
-from novapay_assets.lake.batches import Journal, now
+from novapay_assets.lake.batches import Journal
+from novapay_assets.lake.clock import is_due, now
 from novapay_assets.lake.frames import collect, conform, together
 from novapay_assets.lake.storage import OWN
 from novapay_assets.lake.store import Lake
@@ -34,7 +35,7 @@ def _state(lake: Lake, target: Target) -> dict[str, Any]:
 def vouched_for(lake: Lake, target: Target) -> int:
     """The batch up to which the target need not be read again. Ask before publishing to it."""
     note = lake.note(NAME)
-    if not note or now() - datetime.fromisoformat(note["whole_at"]) >= AUDIT_EVERY:
+    if not note or is_due(datetime.fromisoformat(note["whole_at"]), AUDIT_EVERY):
         return 0
     return note["batch"] if _state(lake, target).items() <= note.items() else 0
 

@@ -9,7 +9,8 @@ from pyspark.sql import functions as F
 
 from novapay_assets.errors import NovapayError
 from novapay_assets.lake import tables
-from novapay_assets.lake.batches import Batch, Journal, Step, now
+from novapay_assets.lake.batches import Batch, Journal, Step
+from novapay_assets.lake.clock import is_due, now
 from novapay_assets.lake.frames import meanwhile, one
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables.schema import POSITIONS_PER_BATCH
@@ -178,4 +179,4 @@ def advance(journal: Journal) -> None:
 
 def audit_is_due(lake: Lake) -> bool:
     at = lake.note("audit").get("at")
-    return not at or now() - datetime.fromisoformat(at) >= AUDIT_EVERY
+    return not at or is_due(datetime.fromisoformat(at), AUDIT_EVERY)

@@ -11,7 +11,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.lake import tables
-from novapay_assets.lake.batches import Batch, Journal, Step, now
+from novapay_assets.lake.batches import Batch, Journal, Step
+from novapay_assets.lake.clock import now
 from novapay_assets.lake.frames import Row, collect, meanwhile, union
 from novapay_assets.lake.tables.risk import FEATURES
 from novapay_assets.payments import features, history, risk

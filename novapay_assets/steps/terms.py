@@ -1,14 +1,26 @@
 """The settings and the policy under which the next batch runs."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from novapay_assets import __version__
 from novapay_assets.errors import UsageError
-from novapay_assets.lake.batches import Batch, now
+from novapay_assets.lake.batches import Batch
+from novapay_assets.lake.clock import now
 from novapay_assets.payments.currencies import exponents
 from novapay_assets.payments.policy import InvalidPolicy, parse_policy
 from novapay_assets.settings import Home, Settings, template
+
+# A clock that is being adjusted steps back by less than this.
+_SMALL_STEP = timedelta(minutes=5)
+
+
+def _start_after(last: Batch | None) -> datetime:
+    """Later than the last batch, unless that is far ahead: one wrong clock must not date all later ones."""
+    time = now()
+    if last and time <= last.started_at <= time + _SMALL_STEP:
+        return last.started_at + timedelta(microseconds=1)
+    return time
 
 
 @dataclass(frozen=True)
@@ -28,8 +40,7 @@ class Terms:
     def next_batch(self, last: Batch | None, kinds: list[str], records: int) -> Batch:
         return Batch(
             batch=last.batch + 1 if last else 1,
-            # The batches' clock never runs backwards, even when the host's does.
-            started_at=max(now(), last.started_at + timedelta(microseconds=1)) if last else now(),
+            started_at=_start_after(last),
             kinds=kinds,
             records=records,
             settings=self.settings.stored(),

@@ -10,16 +10,16 @@ import pyarrow.compute as pc
 from pyspark.sql import functions as F
 
 from novapay_assets.errors import UsageError
-from novapay_assets.lake.batches import now
+from novapay_assets.lake.clock import now
 from novapay_assets.lake.frames import Row, collect
 from novapay_assets.lake.storage import open_folder
 from novapay_assets.lake.tables.bronze import PARSED
 from novapay_assets.lake.tables.schema import TIME
-from novapay_assets.landing import reader, suggestions
+from novapay_assets.landing import cards, reader, suggestions
 from novapay_assets.landing.columns import Unplaced, lacking, place
 from novapay_assets.landing.limits import MAX_FILE_BYTES, oversized
 from novapay_assets.landing.places import place_of
-from novapay_assets.landing.source import Refusal, Source, card_key
+from novapay_assets.landing.source import Refusal, Source, card_key, refusing_on_failure
 from novapay_assets.payments import routing
 from novapay_assets.settings import COLUMNS, Home, Kind
 from novapay_assets.steps.silver.desk import Desk
@@ -72,10 +72,11 @@ def _key_in_landing(home: Home, file: str) -> str:
 
 def _first_records(data: bytes, source: Source, found: reader.Survey) -> pa.Table:
     batches: list[pa.RecordBatch] = []
-    for batch in reader.read([(data, source, found.reading)]):
-        batches.append(batch.filter(pc.less(batch["ordinal"], TRIED_RECORDS)))
-        if sum(map(len, batches)) >= TRIED_RECORDS:
-            break
+    with refusing_on_failure():
+        for batch in reader.read([(data, source, found.reading)]):
+            batches.append(batch.filter(pc.less(batch["ordinal"], TRIED_RECORDS)))
+            if sum(map(len, batches)) >= TRIED_RECORDS:
+                break
     return pa.Table.from_batches(batches, reader.schema(source.kind)).sort_by("ordinal")
 
 
@@ -170,8 +171,9 @@ def try_file(home: Home, file: Path | str, feed: str | None = None, kind: Kind |
             raise UsageError(f"{file} does not exist.")
         suffix = source.control.manifest if source.control else None
         found = reader.survey(data, source, _content(f"{file}{suffix}") if suffix else None)
+        records = _first_records(data, source, found)
     except Refusal as refusal:
-        trial.refusal = str(refusal)
+        trial.refusal = cards.mask_text(str(refusal))
         if isinstance(refusal, Unplaced) and data:
             trial.suggestion = _suggestion(data, refusal.names, source, trial)
         return trial
@@ -179,7 +181,6 @@ def try_file(home: Home, file: Path | str, feed: str | None = None, kind: Kind |
     trial.read_as = reader.Reading.model_validate_json(found.reading).describe()
     trial.mapping = _mapping(found.field_names, source)
     if found.records:
-        records = _first_records(data, source, found)
         trial.rows = _routed(home, records, trial.feed) if trial.feed else _references(records, kind)
     trial.suggestion = _suggestion(data, found.field_names, source, trial)
     return trial

@@ -1,14 +1,16 @@
 """Read-only SQL over the lake and the marts, now or as known at an earlier batch."""
 
 import difflib
+import re
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 
 import pyarrow as pa
 import sqlglot
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
-from sqlglot import exp
+from sqlglot import TokenType, exp
 
 from novapay_assets.errors import UsageError
 from novapay_assets.lake import tables
@@ -16,6 +18,10 @@ from novapay_assets.settings import Home
 from novapay_assets.steps.known import Known
 from novapay_assets.steps.marts import MARTS
 from novapay_assets.tools.marts import derived_mart, published_mart
+
+_WAYS_OUT = ("identifier", "reflect", "try_reflect", "java_method")
+# The functions that may stand in a FROM: they make rows of their arguments alone.
+_ROW_MAKERS = re.compile(r"(range|sequence|(pos)?explode(_outer)?|inline(_outer)?|stack|json_tuple)\(", re.I)
 
 
 def _views(home: Home, known: Known, published: bool) -> dict[str, Callable[[], DataFrame]]:
@@ -29,6 +35,18 @@ def _views(home: Home, known: Known, published: bool) -> dict[str, Callable[[], 
     }
 
 
+def _refuse_ways_out(query: str, tree: exp.Query | exp.Describe) -> None:
+    """An engine reads any file that is named as a table, and Spark calls any Java method."""
+    tokens = sqlglot.tokenize(query, read="spark")
+    for token, following in pairwise(tokens):
+        if token.text.lower() in _WAYS_OUT and following.token_type == TokenType.L_PAREN:
+            raise UsageError(f"{token.text}() cannot be used: a query reads the lake's tables alone.")
+    for table in tree.find_all(exp.Table):
+        is_function = isinstance(table.this, exp.Func) and _ROW_MAKERS.match(table.this.sql("spark"))
+        if len(table.parts) > 1 or not (isinstance(table.this, exp.Identifier) or is_function):
+            raise UsageError(f"{table.sql('spark')} is none of the lake's tables. Give a table's plain name.")
+
+
 def _tables_read_by(query: str) -> set[str]:
     try:
         statements = [each for each in sqlglot.parse(query, read="spark") if each]
@@ -37,11 +55,8 @@ def _tables_read_by(query: str) -> set[str]:
     tree = statements[0] if len(statements) == 1 else None
     if not isinstance(tree, exp.Query | exp.Describe) or tree.find(exp.DML, exp.DDL, exp.Into):
         raise UsageError("Only one SELECT or DESCRIBE can be run: the lake changes through landing alone.")
-    named = {
-        ".".join(part.name for part in table.parts).lower()
-        for table in tree.find_all(exp.Table)
-        if table.name
-    }
+    _refuse_ways_out(query, tree)
+    named = {table.name.lower() for table in tree.find_all(exp.Table) if table.name}
     return named - {cte.alias.lower() for cte in tree.find_all(exp.CTE) if not _reads_own_name(cte)}
 
 

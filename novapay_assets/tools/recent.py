@@ -43,8 +43,8 @@ def top_alerts(known: Known, most: int) -> list[Row]:
 
 def recent_files(home: Home, known: Known) -> list[Row]:
     """The last rows of `mart_latency`, oldest first."""
-    newest = published_mart(home, known, LATENCY).orderBy(F.desc("arrived_at")).limit(_FILES)
-    return collect(newest)[::-1]
+    newest = published_mart(home, known, LATENCY).orderBy(F.desc("batch"), F.desc("arrived_at"))
+    return collect(newest.limit(_FILES))[::-1]
 
 
 def latency_by_stage(files: list[Row]) -> list[Row]:

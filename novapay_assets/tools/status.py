@@ -26,8 +26,11 @@ class Status:
     latency: list[Row]
 
 
-def _reconciled(known: Known) -> Finding:
+def _reconciled(known: Known, received: int, accounted: int) -> Finding:
     journal = known.journal
+    if received != accounted:
+        summary = f"{received:,} records were received, and {accounted:,} have a fate"
+        return Finding(False, summary, "error", remedy="`novapay verify` shows the rows that differ.")
     if journal.lake.exists and not reconciliation.is_trusted(journal.lake):
         summary = "the lake failed reconciliation, or something else has written to it since"
         return Finding(False, summary, "error", remedy="`novapay run` reconciles it again.")
@@ -39,15 +42,18 @@ def _reconciled(known: Known) -> Finding:
 
 def read_status(home: Home, known: Known) -> Status:
     journal = known.journal
+    journal.lake.assert_whole()
     ingested = [("kind", "=", "transactions"), ("batch", "<=", known.batch)]
     # News is told by the pass that brings it. Here it is that of the last batch.
     scene = Scene(home, journal, max(known.batch - 1, 0))
     noted = journal.lake.note("checked")
+    received = sum(journal.lake.arrow(tables.FILES, ["records"], ingested)["records"].to_pylist())
+    fates = count_fates(known)
     return Status(
         work=find_work(home),
-        received=sum(journal.lake.arrow(tables.FILES, ["records"], ingested)["records"].to_pylist()),
-        fates=count_fates(known),
-        findings={"reconciliation": _reconciled(known)}
+        received=received,
+        fates=fates,
+        findings={"reconciliation": _reconciled(known, received, sum(fates.values()))}
         | {check.name: check.find(scene, noted) for check in CHECKS},
         alerts=recent.top_alerts(known, _TOP_ALERTS),
         latency=recent.latency_by_stage(recent.recent_files(home, known)),

@@ -4,7 +4,7 @@ import json
 import uuid
 from collections.abc import Sequence
 
-from novapay_assets.lake.batches import now
+from novapay_assets.lake.clock import now
 from novapay_assets.lake.frames import Row
 from novapay_assets.lake.storage import open_folder
 from novapay_assets.settings import Home, Kind

@@ -13,7 +13,8 @@ from unittest.mock import patch
 
 import pyarrow as pa
 
-from novapay_assets.lake.batches import now
+from novapay_assets.lake.clock import now
+from novapay_assets.landing import batching
 from novapay_assets.settings import COLUMNS
 from novapay_assets.steps import bronze
 from novapay_assets.steps.work import find_work
@@ -100,7 +101,7 @@ def copy(site, target):
 def age(site, batches):
     """Takes a lake to so many batches of one small file each. To save time, a pass takes eight of them."""
     live = Live(site.home)
-    with patch.multiple(bronze, STILL_SECONDS=0, MAX_BATCH_RECORDS=200):
+    with patch.object(bronze, "STILL_SECONDS", 0), patch.object(batching, "MAX_BATCH_RECORDS", 200):
         while (head := find_work(site.home).head) < batches:
             for _ in range(min(8, batches - head)):
                 live.drop(200)

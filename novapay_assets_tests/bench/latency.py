@@ -5,7 +5,7 @@ import statistics
 import time
 from dataclasses import dataclass
 
-from novapay_assets.lake.batches import now
+from novapay_assets.lake.clock import now
 from novapay_assets.steps.work import find_work
 from novapay_assets.tools.simulator import Live
 from novapay_assets_tests.bench.homes import run

@@ -131,7 +131,7 @@ def test_the_status_does_not_count_a_voided_record_as_booked(site):
 
 
 def test_a_month_end(site, tmp_path):
-    assert rows("close 2025-03 --reason month-end", "outcome") == [("closed",)]
+    assert rows("close 2025-03 --reason month-end", "outcome") == [("closed at -2.00 EUR",)]
     site.book()
 
     assert invoke("quarantine export --out held.csv").exit_code == 0

@@ -1,13 +1,18 @@
+import os
 import socket
 import subprocess
 import sys
+import time
+from types import SimpleNamespace
 
 import dagster as dg
 import pytest
 
-from novapay_assets.defs import sensors
+from novapay_assets.defs import liveness, sensors
 from novapay_assets.defs.definitions import build_definitions
+from novapay_assets.defs.jobs import TAGS
 from novapay_assets.defs.sensors import new_files
+from novapay_assets_tests.daemon import eventually, kill_tree
 from novapay_assets_tests.site import payment, payments
 
 FILE = {"transactions/a.csv": payments(payment("a"))}
@@ -29,8 +34,8 @@ def tick(site, instance):
     return tick
 
 
-def add_run(instance, status, tags, job="book"):
-    run = dg.DagsterRun(job_name=job, status=status, tags=tags)
+def add_run(instance, status, tags, job="book", owner=TAGS):
+    run = dg.DagsterRun(job_name=job, status=status, tags=owner | tags)
     return instance.add_run(run).run_id
 
 
@@ -108,3 +113,78 @@ def test_a_publication_of_its_own_needs_no_cluster(site):
     code = f"from novapay_assets.defs.definitions import build_definitions; {job}"
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
     assert site.sql("select transactions from mart_daily_totals") == [(1,)]
+
+
+@pytest.mark.parametrize("job", ["book", "publish", "chain"])
+def test_another_teams_run_of_the_same_name_is_neither_failed_nor_waited_for(
+    site, tick, instance, monkeypatch, job
+):
+    site.book(FILE)
+    site.land({"transactions/b.csv": payments(payment("b"))})
+    run = add_run(instance, dg.DagsterRunStatus.STARTED, {}, job, owner={})
+    assert jobs(tick()) == ["book", "publish"]
+    monkeypatch.setattr(liveness, "_START_SECONDS", -1)
+    assert jobs(tick()) == ["book", "publish"]
+    assert instance.get_run_by_id(run).status == dg.DagsterRunStatus.STARTED
+
+
+@pytest.mark.parametrize(("status", "after"), [("STARTING", "STARTING"), ("STARTED", "FAILURE")])
+def test_a_run_that_is_slow_to_launch_is_not_taken_for_dead(site, tick, instance, monkeypatch, status, after):
+    site.land(FILE)
+    run = add_run(instance, dg.DagsterRunStatus(status), {})
+    monkeypatch.setattr(liveness, "_START_SECONDS", -1)
+    assert jobs(tick()) == ["book"]
+    assert instance.get_run_by_id(run).status.value == after
+
+
+def test_a_run_that_ended_on_a_clock_a_year_ahead_holds_up_no_file(site, tick, instance, monkeypatch):
+    site.land(FILE)
+    add_run(instance, dg.DagsterRunStatus.FAILURE, tick().run_requests[0].tags)
+    a_year_ago = time.time() - 365 * 86_400
+    monkeypatch.setattr(sensors, "time", SimpleNamespace(time=lambda: a_year_ago, monotonic=time.monotonic))
+    assert jobs(tick()) == ["book"]
+
+
+MATERIALIZE_ALL = """
+import pathlib, sys, time
+import dagster as dg
+from novapay_assets.defs.definitions import defs
+
+@dg.asset(deps=["bigquery_marts"])
+def theirs():
+    pathlib.Path("reached").touch()
+    time.sleep(600)
+
+def everything():
+    own = dg.Definitions([theirs], jobs=[dg.define_asset_job("everything")])
+    return dg.Definitions.merge(defs, own).resolve_job_def("everything")
+
+if __name__ == "__main__":
+    dg.execute_job(dg.reconstructable(everything), dg.DagsterInstance.get())
+"""
+
+
+def test_a_run_with_a_process_for_each_step_is_failed_only_once_it_is_dead(site, instance, tmp_path):
+    site.land(FILE)
+    (tmp_path / "project.py").write_text(MATERIALIZE_ALL)
+    env = os.environ | {"NOVAPAY_HOME": str(site.path), "DAGSTER_HOME": instance.root_directory}
+    process = subprocess.Popen(
+        [sys.executable, "project.py"], cwd=tmp_path, env=env, stderr=subprocess.DEVNULL
+    )
+    was_live = set()
+
+    def has_left_our_steps():
+        has_left = (tmp_path / "reached").exists()
+        was_live.add((has_left, bool(liveness.live_runs(instance))))
+        assert process.poll() is None
+        return has_left
+
+    try:
+        eventually(has_left_our_steps)
+        assert [run.status.value for run in instance.get_runs()] == ["STARTED"]
+        # Files wait for it while it is in one of our steps, and not while it does other work.
+        assert {(False, True), (True, False)} <= was_live
+    finally:
+        kill_tree(process)
+    assert liveness.live_runs(instance) == []
+    assert [run.status.value for run in instance.get_runs()] == ["FAILURE"]

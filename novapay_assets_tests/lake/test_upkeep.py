@@ -6,13 +6,14 @@ from itertools import pairwise
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from novapay_assets.lake.store import Lake
-from novapay_assets.lake.tables import COMMITS, LABELS
+from novapay_assets.lake.tables import COMMITS, LABELS, MERCHANTS
 from novapay_assets.lake.upkeep import Care, compaction, housekeeping, tend
 
 MB = 2**20
@@ -146,3 +147,23 @@ def test_the_publisher_can_commit_while_commits_is_compacted(lake):
     thread.join()
     rows = sorted((row["step"], row["batch"]) for row in lake.arrow(COMMITS).to_pylist())
     assert rows == [(step, batch) for step in ("bigquery_marts", "bronze") for batch in range(1, 21)]
+
+
+def test_a_time_past_2262_that_spark_stored_as_int96_is_merged_unchanged(lake):
+    far = datetime(9999, 12, 31, 23, 59, 59, 999_999, tzinfo=UTC)
+    for batch in range(1, 5):
+        lake.put(LABELS, batch, [{"position": batch, "labelled_at": far}])
+    for file in lake.delta(LABELS).file_uris():
+        pq.write_table(pq.read_table(file), file, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert compaction.compact(lake.delta(LABELS), lake.folder, LABELS, "batch")
+    assert lake.arrow(LABELS)["labelled_at"].to_pylist() == [far] * 4
+
+
+def test_a_table_whose_upkeep_fails_holds_up_no_other(lake, caplog):
+    for batch in range(1, 7):
+        label(lake, batch)
+        lake.put(MERCHANTS, batch, [{"position": batch}])
+    Path(lake.delta(MERCHANTS).file_uris()[0]).write_bytes(b"no Parquet")
+    tend(lake.folder, 6, [Care(MERCHANTS, "batch"), Care(LABELS, "batch")], lake.delta)
+    assert [len(lake.delta(table).file_uris()) for table in (MERCHANTS, LABELS)] == [6, 1]
+    assert "The upkeep of merchants was put off" in caplog.text

@@ -1,9 +1,12 @@
 """The numbers are the card schemes' public test numbers."""
 
 import json
+import random
+import uuid
 
 import pytest
 
+from novapay_assets.landing.cards import card_in_id, is_card
 from novapay_assets.landing.reader import reread, survey
 from novapay_assets_tests.landing.files import (
     HEADER,
@@ -185,8 +188,112 @@ def test_a_mistyped_card_does_not_leave_the_others_in_the_clear():
     assert guest == "guest"
 
 
-def test_one_customer_id_that_looks_like_a_card_is_an_id():
-    assert column("customer_id", with_each("customer_id", [VISA, "c2"])) == [VISA, "c2"]
+@pytest.mark.parametrize("guests", [1, 1000])
+@pytest.mark.parametrize(
+    "written",
+    [
+        VISA,
+        f"{VISA}.0",
+        f"{VISA},00",
+        f"'{VISA}",
+        f'="{VISA}"',
+        "4.111111111111111E+15",
+        "4111-1111-1111-1111",
+        "4111%201111%201111%201111",
+        "VISA 4111 1111 1111 1111",
+        f"card:{VISA}",
+        f"{VISA}|12/27",
+    ],
+)
+def test_one_card_among_other_customer_ids_becomes_a_token_however_it_is_written(written, guests):
+    data = with_each("customer_id", [*(f"guest{n}" for n in range(guests)), "4111111111111112", written])
+    assert "NOVAPAY_CARD_KEY" in refusal(data)
+    assert "ids_look_like_cards = true" in refusal(data)
+    [token] = column("customer_id", with_each("customer_id", [VISA]), card_key="one")
+    assert column("customer_id", data, card_key="one")[-3:] == [
+        f"guest{guests - 1}",
+        "4111111111111112",
+        token,
+    ]
+
+
+@pytest.mark.parametrize("key", [None, "one"])
+def test_a_feed_can_say_that_its_ids_only_look_like_cards(key):
+    data = with_each("customer_id", [VISA, MASTERCARD], note=AMEX)
+    assert column("customer_id", data, card_key=key, ids_look_like_cards=True) == [VISA, MASTERCARD]
+    assert AMEX not in stored(data, card_key=key, ids_look_like_cards=True)
+    from_card_field = {"columns": {"customer_id": "pan"}, "ids_look_like_cards": True}
+    assert "NOVAPAY_CARD_KEY" in refusal(with_each("pan", [VISA]), **from_card_field)
+
+
+def test_no_uuid_or_hash_passes_for_a_card():
+    pick = random.Random(1)
+    ids = [str(uuid.UUID(int=pick.getrandbits(128), version=4)) for _ in range(50_000)]
+    ids += [f"{pick.getrandbits(96):024x}" for _ in range(50_000)]
+    assert [id for id in ids if card_in_id(id)] == []
+
+
+@pytest.mark.parametrize("write", FORMATS.values(), ids=FORMATS)
+@pytest.mark.parametrize("name", ["amount", "transaction_date"])
+@pytest.mark.parametrize("written", [VISA, "4111 1111 1111 1111", f"{VISA}.00"])
+def test_a_card_that_was_typed_as_an_amount_or_a_date_is_masked(write, name, written):
+    data = write([PAYMENT | {name: written}])
+    assert records(data)[0][name] is None
+    assert "41111" not in stored(data).replace(" ", "")
+
+
+@pytest.mark.parametrize(
+    ("kind", "data"),
+    [
+        ("fx", f"currency,rate_date,rate\nUSD,2025-03-14,{VISA}\n"),
+        ("fx", f"Date,USD,JPY\n2025-03-14,{VISA},160\n"),
+        ("labels", f"transaction_id,is_fraud,labelled_at\nt,true,{VISA}\n"),
+        ("customers", f"customer_id,effective_at\nc,{VISA}\n"),
+        ("decisions", f"action,record_id,amount,decided_by,reason\nfix,r,{VISA},ana,why\n"),
+    ],
+)
+def test_nor_does_another_folder_keep_one_as_a_number_or_a_date(kind, data):
+    assert VISA[:8] not in str(records(data, kind))
+
+
+def test_an_amount_or_a_date_that_reads_as_one_is_kept_though_it_passes_for_a_card():
+    [found] = records(with_each("amount", ["4222222222222"], type="unheard of"))
+    assert (found["amount"], found["fields"]["amount"]) == (4222222222222, "4222222222222")
+    waits_for_its_format = "25032025103007"
+    assert is_card(waits_for_its_format)
+    assert waits_for_its_format in records(with_each("transaction_date", [waits_for_its_format]))[0]["raw"]
+
+
+@pytest.mark.parametrize(
+    ("sent", "kept"),
+    [
+        (f"card%20{VISA}%20declined", "card%20************1111%20declined"),
+        ("num=4111+1111+1111+1111", "num=****+****+****+1111"),
+        ("4111%201111%201111%201111", "****%20****%20****%201111"),
+        ("4111%2d1111%2D1111%2D1111", "****%2d****%2D****%2D1111"),
+        (f"next=pan%253D%2520{VISA}", "next=pan%253D%2520************1111"),
+        ("month%3D12%26cvv%3D738", "month%3D12%26cvv%3D***"),
+        ("card%5Bcvc%5D=738&a=1", "card%5Bcvc%5D=***&a=1"),
+        ("50% off + 2%20for%201", "50% off + 2%20for%201"),
+    ],
+)
+def test_a_card_is_found_in_url_encoded_text(sent, kept):
+    [found] = records(with_each("note", [sent]))
+    assert found["extra"]["note"] == kept
+    assert kept in found["raw"]
+
+
+@pytest.mark.parametrize(
+    "text", ["424242******4242", "4242 42XX XXXX 4242", "424242xxxxxx4242", "42424242••••4242", "****4242"]
+)
+def test_a_number_that_came_masked_is_kept_as_it_came(text):
+    assert column("extra", with_each("card_number", [text])) == [{"card_number": text}]
+    assert text in records(json.dumps(PAYMENT | {"cards": [{"number": text}]}))[0]["extra"]["cards"]
+
+
+@pytest.mark.parametrize("text", ["42424242424*4242", "4242424242424242***", "424242******4242 737"])
+def test_a_number_that_is_barely_masked_is_masked(text):
+    assert "424242" not in stored(with_each("card_number", [text]))
 
 
 @pytest.mark.parametrize("padding", [0, 400])

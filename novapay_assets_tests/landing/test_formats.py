@@ -425,3 +425,9 @@ def test_json_lines_may_start_with_several_broken_ones(lines):
 
 def test_a_stray_json_line_does_not_make_a_table_json():
     assert column("transaction_id", f"{HEADER}\n{ROW}\n{json.dumps(PAYMENT)}") == ["t1", None]
+
+
+def test_a_parquet_time_past_2262_that_is_stored_as_int96_keeps_its_year():
+    far = datetime(9999, 1, 2, 3, 4, 5, tzinfo=UTC)
+    data = as_parquet([PAYMENT | {"transaction_date": far}], use_deprecated_int96_timestamps=True)
+    assert column("transaction_date", data, timezone="UTC") == [far]

@@ -75,6 +75,10 @@ CASES = {
     "deep JSON": (lambda: "[" * 200_000, "nested deeper"),
     "deep JSON Lines": (lambda: f"{RECORD}\n" + '{"a":' * 40 + "1" + "}" * 40, "line 2: nested deeper"),
     "too many columns": (lambda: HEADER + ",a" * 100_000, "1,000 fields"),
+    "a very long name": (
+        lambda: f"{HEADER},{'n' * 100_000}\n" + f"{ROW},1\n" * 25_000,
+        f'^the name of the field "{"n" * 59}…" is longer than the limit of 500',
+    ),
     "a new key in each record": (lambda: "".join(f'{{"k{n}":1}}\n' for n in range(100_000)), "1,000 fields"),
     "a value in a sheet's far corner": (
         lambda: sheet_with(b'<row r="1048576"><c r="XFD1048576"><v>1</v></c></row>'),

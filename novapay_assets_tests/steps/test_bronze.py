@@ -7,8 +7,9 @@ import pytest
 from deltalake import DeltaTable
 
 from novapay_assets.errors import UsageError
+from novapay_assets.landing import batching, reader
 from novapay_assets.steps import bronze, risk_scores
-from novapay_assets_tests.site import payment, payments
+from novapay_assets_tests.site import HEADER, payment, payments
 
 A, B = payments(payment("a")), payments(payment("b"))
 LEDGER = "select batch, path, status, records from files order by batch, path"
@@ -83,7 +84,7 @@ def test_a_refused_file_is_tried_again_when_the_settings_change(site):
 
 
 def test_a_backlog_is_cut_into_batches_with_reference_files_first(site, monkeypatch):
-    monkeypatch.setattr(bronze, "MAX_BATCH_RECORDS", 2)
+    monkeypatch.setattr(batching, "MAX_BATCH_RECORDS", 2)
     files = {f"transactions/{n}.csv": payments(payment(n, currency="USD")) for n in "abc"}
     site.run(files | {"fx/z.csv": "currency,rate_date,rate\nUSD,2025-03-14,0.5\n"})
     assert site.sql("select batch, transaction_id from silver order by 2") == [(1, "a"), (2, "b"), (2, "c")]
@@ -91,7 +92,7 @@ def test_a_backlog_is_cut_into_batches_with_reference_files_first(site, monkeypa
 
 
 def test_a_backlog_of_several_feeds_is_scored_with_them_side_by_side(site, monkeypatch):
-    monkeypatch.setattr(bronze, "MAX_BATCH_RECORDS", 2)
+    monkeypatch.setattr(batching, "MAX_BATCH_RECORDS", 2)
     site.book(
         {
             f"transactions/{feed}/{day}.csv": payments(
@@ -142,3 +143,35 @@ def test_the_first_batch_fixes_the_time_zone(site):
     site.configure('timezone = "UTC"')
     with pytest.raises(UsageError, match='fixed it at "Europe/Paris"'):
         site.book()
+
+
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [(pa.ArrowCapacityError("too long"), "ArrowCapacityError"), (MemoryError(), "more memory than there is")],
+)
+@pytest.mark.parametrize("folder", ["transactions", "decisions"])
+def test_a_file_that_fails_only_as_its_records_are_made_is_refused_alone(
+    site, monkeypatch, folder, error, cause
+):
+    as_map = reader.as_map
+
+    def failing(columns, *args, **keywords):
+        if "poison" in columns:
+            raise error
+        return as_map(columns, *args, **keywords)
+
+    # The embedded engine's Python runs in this process.
+    monkeypatch.setattr(reader, "as_map", failing)
+    poisoned = f"{HEADER},action,decided_by,reason,poison\n{payment('p')},void,ana,why,1\n"
+    findings = site.run({"transactions/a.csv": A, f"{folder}/p.csv": poisoned, "transactions/z/b.csv": B})
+    assert site.sql("select transaction_id from silver order by 1") == [("a",), ("b",)]
+    (refusal,) = findings["refused_files"].offenders
+    assert refusal.startswith(f"{folder}/p.csv: ")
+    assert cause in refusal
+
+
+def test_a_long_name_is_kept_whole_and_printed_short(site):
+    name = "n" * 500
+    findings = site.run({"transactions/a.csv": f"{HEADER},{name}\n{payment('a')},1\n"})
+    assert findings["new_fields"].offenders == [f"feed default: {name[:59]}… (from transactions/a.csv)"]
+    assert site.sql("select extra from silver") == [({name: "1"},)]

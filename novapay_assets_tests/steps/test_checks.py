@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from novapay_assets.lake.batches import now
+from novapay_assets.lake.clock import now
 from novapay_assets_tests.site import payment, payments
 
 
@@ -11,7 +11,7 @@ def test_quarantine_age(site, monkeypatch):
     site.book({"transactions/b.csv": payments(payment("leaves"))})
 
     def after(hours):
-        monkeypatch.setattr("novapay_assets.steps.checks.backlog.now", lambda: now() + timedelta(hours=hours))
+        monkeypatch.setattr("novapay_assets.steps.known.now", lambda: now() + timedelta(hours=hours))
         finding = site.book(assets=(), checks=["quarantine_age"])["quarantine_age"]
         assert finding.figures["oldest_record"] == "transactions/a.csv, line 2"
         assert (finding.figures["backlog"], finding.figures["exit_rate"]) == (1, 0.5)

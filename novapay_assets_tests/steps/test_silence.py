@@ -1,6 +1,6 @@
 from datetime import timedelta
 
-from novapay_assets.lake.batches import now
+from novapay_assets.lake.clock import now
 from novapay_assets_tests.site import payment, payments
 
 

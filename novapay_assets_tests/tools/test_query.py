@@ -1,7 +1,8 @@
 import pytest
 
 from novapay_assets.errors import UsageError
-from novapay_assets.lake.batches import now
+from novapay_assets.lake.clock import now
+from novapay_assets.tools.moments import known_at
 from novapay_assets_tests.site import payment, payments
 
 
@@ -40,3 +41,48 @@ def test_only_whole_batches_show_and_the_past_can_be_asked(site):
         [(1, 1)],
         [(0, 0)],
     ]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "select * from csv.`{file}`",
+        "select * from identifier('csv.`{file}`')",
+        "select * from IDENTIFIER /* a comment */ ('csv.`' || '{file}`')",
+        "select (select max(_c0) from identifier('csv.`{file}`'))",
+        "select * from silver, lateral (select * from csv.`{file}`)",
+        "select * from (table csv.`{file}`)",
+        "select 1 where 'a' in (table csv.`{file}`)",
+        "select * from range((select count(*) from csv.`{file}`))",
+        "with `csv.{file}` as (select 1) select * from csv.`{file}`",
+        "with `{file}` as (select 1) select * from csv.`{file}`",
+        "select 1 /* /* */ , '*/ , * from csv.`{file}` --'",
+        "select 'a\\\\', * from csv.`{file}` --'",
+        "select r'a\\', * from csv.`{file}` --'",
+        "select 1 --\r, * from csv.`{file}`",
+        "describe select * from csv.`{file}`",
+        "describe query select * from csv.`{file}`",
+        "select * from read_files('{file}')",
+        "select * from system.session.options",
+        "select reflect('java.lang.System', 'getenv', 'HOME')",
+    ],
+)
+def test_a_query_reads_nothing_outside_the_lake(site, tmp_path, monkeypatch, query):
+    (file := tmp_path / "outside.csv").write_text("secret\n")
+    monkeypatch.setattr(type(known_at(site.home).lake.spark), "sql", lambda *_: pytest.fail("it was run"))
+    with pytest.raises(UsageError):
+        site.sql(query.format(file=file))
+
+
+@pytest.mark.parametrize(
+    ("query", "rows"),
+    [
+        ("select count(*) from range(3)", [(3,)]),
+        ("select * from explode(array(1, 2))", [(1,), (2,)]),
+        ("select * from values (1, 'identifier(') as t(a, b)", [(1, "identifier(")]),
+        ("select count(*) from quarantine lateral view explode(open_rules) as code", [(0,)]),
+        ("select count(s.amount) as identifier from `silver` s", [(0,)]),
+    ],
+)
+def test_a_query_can_make_rows_of_its_own(site, query, rows):
+    assert site.sql(query) == rows

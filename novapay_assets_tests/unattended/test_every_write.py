@@ -1,11 +1,13 @@
 """A pass is stopped dead before and after each of its writes, and the next must end as a clean one does.
 
 The stop is a copy of the home at that instant, so no `finally` tidies up: it is what `kill -9` leaves.
+A second copy also loses what had not been synced, as in a power cut.
 """
 
 import shutil
 import threading
 from functools import wraps
+from pathlib import Path
 
 from deltalake import DeltaTable
 from pyspark.sql.connect.readwriter import DataFrameWriter as ConnectWriter
@@ -13,11 +15,12 @@ from pyspark.sql.readwriter import DataFrameWriter
 
 from novapay_assets.delivery import warehouse
 from novapay_assets.lake import store
-from novapay_assets.lake.batches import now
+from novapay_assets.lake.clock import now
 from novapay_assets.lake.storage import LocalFolder
 from novapay_assets.lake.upkeep import housekeeping
 from novapay_assets_tests.site import Site
 from novapay_assets_tests.unattended.contents import contents, differences, totals
+from novapay_assets_tests.unattended.power_cut import Disk
 from novapay_assets_tests.unattended.traffic import POLICY, Traffic, settings
 
 WRITES = [
@@ -41,7 +44,7 @@ def stored_files(home):
 
 def stops_of(work, site, monkeypatch):
     """Does the work. Gives each write that changed the home, with a copy of the home after it."""
-    stops, seen = [], [stored_files(site.path)]
+    stops, seen, disk = [], [stored_files(site.path)], Disk(site.path)
     # One write at a time, so that each has a before and an after.
     turn = threading.RLock()
 
@@ -57,14 +60,18 @@ def stops_of(work, site, monkeypatch):
                     seen.append(files)
                     copy = shutil.copytree(site.path, site.path.with_name(f"stop{len(stops)}"))
                     stops.append((" ".join(written), copy))
+                    if disk.unsynced():
+                        disk.tear(torn := shutil.copytree(copy, f"{copy}-torn"))
+                        stops.append((f"{stops[-1][0]}, by a power cut", Path(torn)))
 
         return watched
 
-    with monkeypatch.context() as patch:
+    with monkeypatch.context() as patch, disk.watching(monkeypatch):
         for owner, name in WRITES:
             patch.setattr(owner, name, watch(name, getattr(owner, name)))
         work()
     assert stored_files(site.path) == seen[-1]
+    assert disk.unsynced() == []
     return stops
 
 

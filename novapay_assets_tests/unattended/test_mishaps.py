@@ -176,7 +176,7 @@ def sound(tmp_path_factory):
     [
         pytest.param(
             lambda home: (home / "lake/_novapay/format.json").write_text('{"format": 99}'),
-            r"lake has format 99, and NOVAPAY .* reads up to format 1\. Nothing was changed",
+            r"lake has format 99, and NOVAPAY .* reads up to format 2\. Nothing was changed",
             id="a newer format",
         ),
         pytest.param(
@@ -191,7 +191,7 @@ def sound(tmp_path_factory):
         ),
         pytest.param(
             lambda home: first(home, "lake/bronze/_delta_log/*1.json").write_text('{"add": {"pa'),
-            r"The log of the table .*lake/bronze cannot be read: .* Restore the lake from a backup",
+            r"lake/bronze is damaged: entry 1 of its log is .* cut short\. Restore the lake from a backup",
             id="a torn log",
         ),
         pytest.param(

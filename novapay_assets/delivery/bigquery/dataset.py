@@ -23,7 +23,7 @@ from novapay_assets.delivery.bigquery.calls import call
 from novapay_assets.delivery.bigquery.script import Script
 from novapay_assets.delivery.target import Staged, Totals, as_totals
 from novapay_assets.errors import UsageError
-from novapay_assets.lake.batches import now
+from novapay_assets.lake.clock import now
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables.schema import COUNT, TEXT, TIME, Mart, Table, column
 from novapay_assets.settings import BigQuery

@@ -1,7 +1,9 @@
 """Keeps a folder of Delta tables as quick after years as after a day, a little at a time."""
 
+import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +18,8 @@ from novapay_assets.lake.upkeep.compaction import compact
 # No command works in scratch space for this long.
 _SCRATCH_SECONDS = 2 * 86_400
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Care:
@@ -29,6 +33,15 @@ class Care:
     every_batches: int = 6
 
 
+@contextmanager
+def _sparing_the_others(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = " ".join(str(error).split())[:300] or type(error).__name__
+        log.warning("The upkeep of %s was put off, and that of the other tables goes on: %s", name, cause)
+
+
 def tend(folder: Folder, batch: int, cares: Sequence[Care], opened: Callable[[Table], DeltaTable]) -> None:
     """Does what has come due by this batch. The caller holds the lock of the tables' writer."""
     note = notes.read(folder, "upkeep")
@@ -38,13 +51,15 @@ def tend(folder: Folder, batch: int, cares: Sequence[Care], opened: Callable[[Ta
     for turn, care in enumerate(cares):
         if (batch + turn) // care.every_batches == (last + turn) // care.every_batches:
             continue
-        delta, name = opened(care.table), care.table.name
-        if care.by:
-            compact(delta, folder, care.table, care.by, care.below)
-        if delta.version() > note.get(name, 1) + 1 or delta.version() < note.get(name, 0):
-            housekeeping.checkpoint(delta, folder, name)
-            note[name] = delta.version()
-    if time.time() - note.setdefault("swept_at", time.time()) >= housekeeping.FILE_GRACE_SECONDS:
+        name = care.table.name
+        with _sparing_the_others(name):
+            delta = opened(care.table)
+            if care.by:
+                compact(delta, folder, care.table, care.by, care.below)
+            if delta.version() > note.get(name, 1) + 1 or delta.version() < note.get(name, 0):
+                housekeeping.checkpoint(delta, folder, name)
+                note[name] = delta.version()
+    if abs(time.time() - note.setdefault("swept_at", time.time())) >= housekeeping.FILE_GRACE_SECONDS:
         _sweep(folder, [care.table for care in cares], opened)
         note["swept_at"] = time.time()
     if note != before:
@@ -53,13 +68,17 @@ def tend(folder: Folder, batch: int, cares: Sequence[Care], opened: Callable[[Ta
 
 def _sweep(folder: Folder, tables: Sequence[Table], opened: Callable[[Table], DeltaTable]) -> None:
     doomed = notes.read(folder, "unused")
+    # A list from a clock that ran ahead has no known age, so its files wait again.
+    if doomed.get("at", 0) > time.time():
+        doomed = {}
     # The list has its own time: after a kill, the sweep may be due again at once.
     if time.time() - doomed.get("at", 0) < housekeeping.FILE_GRACE_SECONDS:
         return
-    unused = {
-        table.name: housekeeping.vacuum(opened(table), folder, table.name, doomed.get(table.name, []))
-        for table in tables
-    }
+    unused: dict[str, Any] = {}
+    for table in tables:
+        name = table.name
+        with _sparing_the_others(name):
+            unused[name] = housekeeping.vacuum(opened(table), folder, name, doomed.get(name, []))
     notes.keep(folder, "unused", unused | {"at": time.time()})
 
     newest: dict[str, float] = {}

@@ -18,6 +18,8 @@ import pyarrow.parquet as pq
 from deltalake import DeltaTable
 from deltalake.transaction import AddAction, RemoveAction
 
+from novapay_assets.lake import durability
+from novapay_assets.lake.frames import open_parquet
 from novapay_assets.lake.storage import Folder
 from novapay_assets.lake.store import SIGNED
 from novapay_assets.lake.tables.schema import Table
@@ -77,7 +79,7 @@ def _merge(folder: Folder, table: Table, files: Sequence[File]) -> AddAction:
     sink, held = pa.BufferOutputStream(), table.schema.empty_table()
     with pq.ParquetWriter(sink, table.schema, compression="zstd", store_schema=False) as writer:
         for file in files:
-            stored = pq.ParquetFile(pa.BufferReader(folder.read(f"{table.name}/{unquote(file['path'])}")))
+            stored = open_parquet(folder.read(f"{table.name}/{unquote(file['path'])}"))
             for part in stored.iter_batches(_ROW_GROUP, columns=table.names):
                 held = pa.concat_tables([held, pa.table(part.cast(table.schema))])
                 if held.num_rows >= _ROW_GROUP:
@@ -115,4 +117,5 @@ def compact(delta: DeltaTable, folder: Folder, table: Table, by: str, below: Any
     if actions:
         delta.create_write_transaction(actions, "append", delta.schema(), commit_properties=SIGNED)
         delta.update_incremental()
+        durability.sync(folder, [table.name])
     return bool(actions)

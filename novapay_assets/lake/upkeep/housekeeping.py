@@ -1,6 +1,5 @@
 """Removes what a Delta table no longer needs: old log entries, replaced files, and what a kill left."""
 
-import re
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,6 +9,7 @@ import pyarrow as pa
 from deltalake import DeltaTable
 from deltalake.fs import DeltaStorageHandler
 
+from novapay_assets.lake import durability
 from novapay_assets.lake.storage import Folder
 
 # Each opening of a table lists its log, so the log is bounded by count, where Delta would bound it by age.
@@ -18,8 +18,6 @@ KEPT_VERSIONS = 100
 LOG_GRACE_SECONDS = 60
 # How long a query or a write may be under way.
 FILE_GRACE_SECONDS = 3600
-
-_LOG_ENTRY = re.compile(r"\.?(\d{20})\.")
 
 
 def delete(folder: Folder, keys: Iterable[str]) -> None:
@@ -35,11 +33,12 @@ def delete(folder: Folder, keys: Iterable[str]) -> None:
 def checkpoint(delta: DeltaTable, folder: Folder, name: str) -> None:
     """Checkpoints the table, and cuts its log at an older checkpoint, from which the rest can be read."""
     delta.create_checkpoint()
+    durability.sync_checkpoint(folder, name, delta.version())
     settled = time.time() - LOG_GRACE_SECONDS
     log = [
         (int(entry_name[1]), entry)
         for entry in folder.list(f"{name}/_delta_log")
-        if (entry_name := _LOG_ENTRY.match(entry.key.rpartition("/")[2]))
+        if (entry_name := durability.LOG_FILE.match(entry.key.rpartition("/")[2]))
     ]
     cut = max(
         (

@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
+from novapay_assets.lake.frames import open_parquet
 from novapay_assets.lake.tables.schema import TEXT
 from novapay_assets.landing import limits
 from novapay_assets.landing.columns import Unplaced
@@ -84,10 +84,10 @@ def _sizes(cells: pa.Array) -> np.ndarray:
 
 
 def _tables(data: bytes) -> Iterator[pa.Table]:
-    schema = pq.ParquetFile(pa.BufferReader(data)).schema
+    schema = open_parquet(data).schema
     leaves = [schema.column(at) for at in range(len(schema))]
     coded = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
-    file = pq.ParquetFile(pa.BufferReader(data), read_dictionary=coded, page_checksum_verification=True)
+    file = open_parquet(data, read_dictionary=coded, page_checksum_verification=True)
     first, unpacked = 1, 0
     for batch in file.iter_batches(min(BATCH_ROWS, BATCH_CELLS // len(leaves)), use_threads=False):
         table = flat(pa.table(batch))
@@ -122,7 +122,7 @@ class Parquet(Layout, frozen=True):
 
 def layout(content: Content, source: Source) -> Parquet:
     try:
-        file = pq.ParquetFile(pa.BufferReader(content.whole()))
+        file = open_parquet(content.whole())
         about = file.metadata
         if about.num_rows > limits.MAX_LINES:
             raise limits.too_many()

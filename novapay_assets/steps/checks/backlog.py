@@ -5,7 +5,7 @@ from datetime import timedelta
 from pyspark.sql import functions as F
 
 from novapay_assets.lake import tables
-from novapay_assets.lake.batches import now
+from novapay_assets.lake.clock import now
 from novapay_assets.lake.frames import collect
 from novapay_assets.steps.checks.check import NAMED, Check, Finding, Scene
 from novapay_assets.steps.known import Known
@@ -19,20 +19,21 @@ def exit_rate(known: Known, backlog: int) -> float:
     if not backlog:
         return 1.0
     # A duplicate is closed as it enters. Counting it would hide a backlog that nothing leaves.
-    worked_off = (F.col("left_at") >= now() - _EXIT_WINDOW) & (F.col("left_at") > F.col("entered_at"))
+    had_waited = F.col("batch") > F.col("entered_batch")
+    worked_off = had_waited & F.col("left_at").between(now() - _EXIT_WINDOW, now())
     left = known.facts(tables.QUARANTINE_EVENTS).where(worked_off).count()
     return round(left / (left + backlog), 4)
 
 
 def quarantine_age(scene: Scene) -> Finding:
     """No record is held too long, and the backlog is not too large. The limits are in `[quarantine]`."""
-    known, limits, at = scene.after("silver"), scene.home.settings.quarantine, now()
+    known, limits = scene.after("silver"), scene.home.settings.quarantine
     causes = collect(
         known.open_records()
         .groupBy(F.array_join("open_rules", " + ").alias("codes"))
         .agg(
             F.count("*").alias("records"),
-            F.min("entered_at").alias("since"),
+            F.min("entered_batch").alias("since"),
             F.min_by(F.concat_ws(", line ", "_file", F.col("_line").cast("string")), "position").alias(
                 "oldest"
             ),
@@ -40,7 +41,7 @@ def quarantine_age(scene: Scene) -> Finding:
         .orderBy("since", F.desc("records"), "codes")
     )
     backlog = sum(cause["records"] for cause in causes)
-    hours = (at - causes[0]["since"]) / timedelta(hours=1) if causes else 0.0
+    hours = known.hours_since()[causes[0]["since"]] if causes else 0.0
     rate = exit_rate(known, backlog)
     too_old = bool(backlog) and hours >= limits.fail_after_hours
     ageing = bool(backlog) and hours >= limits.warn_after_hours

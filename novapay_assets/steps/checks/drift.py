@@ -15,7 +15,7 @@ from novapay_assets.landing.columns import key, place
 from novapay_assets.landing.source import Source
 from novapay_assets.payments import rules
 from novapay_assets.steps.checks.check import NAMED, Check, Finding, Scene
-from novapay_assets.words import counted
+from novapay_assets.words import counted, shortened
 
 # What is usual for a feed: the fields of its last files, and the quarantine share of its last batches.
 USUAL_FILES = 5
@@ -40,7 +40,9 @@ def new_fields(scene: Scene) -> Finding:
     for file in files.sort_by("path").to_pylist():
         if file["new_fields"]:
             news[f"feed {file['feed']}" if file["feed"] else file["kind"]].append(file)
-    names = {origin: [name for file in news[origin] for name in file["new_fields"]] for origin in news}
+    names = {
+        origin: [shortened(name) for file in news[origin] for name in file["new_fields"]] for origin in news
+    }
     count = sum(map(len, names.values()))
     return Finding(
         passed=not count,
@@ -97,7 +99,7 @@ def vanished_fields(scene: Scene) -> Finding:
             spelled = set(map(key, file["field_names"]))
             if steady and file["batch"] > scene.seen:
                 lost += [
-                    f"feed {feed}: {name} is missing from {file['path']}"
+                    f"feed {feed}: {shortened(name)} is missing from {file['path']}"
                     for meaning, name in steady[-1].items()
                     if meaning not in has
                     and key(name) not in spelled

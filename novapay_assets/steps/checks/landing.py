@@ -5,6 +5,7 @@ from pyspark.sql import functions as F
 from novapay_assets.lake import tables
 from novapay_assets.lake.frames import Row
 from novapay_assets.lake.storage import open_folder
+from novapay_assets.landing.ledger import Ledger
 from novapay_assets.steps.checks.check import NAMED, Check, Finding, Scene, first_and_count
 from novapay_assets.words import counted
 
@@ -17,7 +18,7 @@ def standing_refusals(scene: Scene) -> list[Row]:
         return []
     rows = lake.arrow(tables.FILES, ["path", "status", "reason", "batch"], [committed]).sort_by("batch")
     last = {row["path"]: row for row in rows.to_pylist()}
-    present = {entry.path for entry in open_folder(scene.home.landing).list()}
+    present = set(Ledger(scene.journal, scene.home.settings).listing(open_folder(scene.home.landing)))
     standing = [last[path] for path in present.intersection(refused) if last[path]["status"] == "refused"]
     return sorted(standing, key=lambda row: (-row["batch"], row["path"]))
 

@@ -2,26 +2,34 @@
 
 from datetime import UTC, datetime, timedelta
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from novapay_assets.lake import tables
-from novapay_assets.lake.batches import now
+from novapay_assets.lake.clock import now
 from novapay_assets.settings import Settings
 from novapay_assets.steps.checks.check import Check, Finding, Scene
 from novapay_assets.words import counted
 
 
-def _expected_since(scene: Scene, feed: str) -> datetime:
+def _last_arrival(files: pa.Table, starts: dict[int, datetime]) -> datetime | None:
+    """No later than its batch, which a clock that ran ahead would make it."""
+    if not (batch := pc.max(files["batch"]).as_py()):
+        return None
+    return min(pc.max(files.filter(pc.field("batch") == batch)["arrived_at"]).as_py(), starts[batch])
+
+
+def _expected_since(scene: Scene, feed: str, starts: dict[int, datetime]) -> datetime:
     """When the settings first gave the feed an interval."""
-    stored = scene.journal.lake.arrow(tables.BATCHES, ["settings", "started_at"])
-    firsts = stored.group_by("settings").aggregate([("started_at", "min")]).to_pylist()
-    starts = [
-        row["started_at_min"]
+    stored = scene.journal.lake.arrow(tables.BATCHES, ["settings", "batch"], [("batch", "<=", len(starts))])
+    firsts = stored.group_by("settings").aggregate([("batch", "min")]).to_pylist()
+    batches = [
+        row["batch_min"]
         for row in firsts
         if Settings.model_validate_json(row["settings"]).feed(feed).expected_every_hours
     ]
-    if starts:
-        return min(starts)
+    if batches:
+        return starts[min(batches)]
     # No batch has been made under these settings.
     file = scene.home.path / "novapay.toml"
     return datetime.fromtimestamp(file.stat().st_mtime, UTC) if file.exists() else now()
@@ -35,11 +43,12 @@ def feed_silence(scene: Scene) -> Finding:
     if expected:
         committed = ("batch", "<=", scene.journal.cursor("bronze"))
         files = scene.journal.lake.arrow(
-            tables.FILES, ["feed", "arrived_at"], [committed, ("status", "=", "ingested")]
+            tables.FILES, ["feed", "arrived_at", "batch"], [committed, ("status", "=", "ingested")]
         )
+        starts = scene.journal.start_times(scene.journal.cursor("bronze"), until=now())
         for feed, hours in expected.items():
-            last = pc.max(files.filter(pc.field("feed") == feed)["arrived_at"]).as_py()
-            waited = (now() - (last or _expected_since(scene, feed))) / timedelta(hours=1)
+            last = _last_arrival(files.filter(pc.field("feed") == feed), starts)
+            waited = (now() - (last or _expected_since(scene, feed, starts))) / timedelta(hours=1)
             if waited > hours:
                 since = f"the last came on {last:%Y-%m-%d at %H:%M} UTC" if last else "none has ever come"
                 silent.append(

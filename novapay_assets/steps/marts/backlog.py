@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.lake.tables import BATCHES, QUARANTINE_EVENTS
+from novapay_assets.lake.tables import QUARANTINE_EVENTS
 from novapay_assets.lake.tables.schema import COUNT, DATE, REAL, TEXT, TOTAL, Mart, column
 from novapay_assets.payments import backlog
 from novapay_assets.steps.known import Known
@@ -42,8 +42,8 @@ def _rows(known: Known, after: int) -> DataFrame:
     lake, zone = known.lake, ZoneInfo(known.timezone)
     if not known.batch:
         return lake.empty(_MART)
-    batches = lake.arrow(BATCHES, ["batch", "started_at"], [("batch", "<=", known.batch)]).to_pylist()
-    day_of = {batch["batch"]: batch["started_at"].astimezone(zone).date() for batch in batches}
+    starts = known.journal.start_times(known.batch)
+    day_of = {batch: start.astimezone(zone).date() for batch, start in starts.items()}
     first, last = day_of[1], day_of[known.batch]
     days = pa.table({"business_date": [first + timedelta(n) for n in range((last - first).days + 1)]})
     dated = lake.frame(pa.table({"batch": list(day_of), "business_date": list(day_of.values())}))

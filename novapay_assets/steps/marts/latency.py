@@ -5,7 +5,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.lake import tables
-from novapay_assets.lake.batches import now
+from novapay_assets.lake.clock import now
 from novapay_assets.lake.tables.schema import ARRIVED_AT, BATCH, COUNT, FEED, REAL, TEXT, TIME, Mart, column
 from novapay_assets.steps.known import Known
 from novapay_assets.steps.marts.definition import Definition
@@ -33,6 +33,8 @@ def _last_settled(known: Known, after: int) -> int:
     """
     late_steps = [("step", "in", [_PUBLISHED, NOTIFIED]), ("batch", "<=", after)]
     commits = known.lake.arrow(tables.COMMITS, filters=late_steps)
+    # A stamp from a clock that ran ahead would stay the newest, and nothing after it would settle.
+    commits = commits.filter(pc.field("finished_at") <= now())
     published = commits.filter(pc.field("step") == _PUBLISHED)["finished_at"]
     earlier = pc.max(published.filter(pc.less(published, pc.max(published))))
     if earlier.is_valid:

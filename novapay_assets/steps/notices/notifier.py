@@ -13,9 +13,9 @@ from typing import cast
 from novapay_assets.delivery.notifications import dispatch
 from novapay_assets.delivery.notifications.message import Message, inert
 from novapay_assets.delivery.notifications.outbox import FAULTS, FOLDER, Outbox, open_outbox
-from novapay_assets.lake.batches import Journal, now
+from novapay_assets.lake.batches import Journal
+from novapay_assets.lake.clock import now
 from novapay_assets.lake.store import Lake
-from novapay_assets.lake.tables import COMMITS
 from novapay_assets.settings import Home, Settings
 from novapay_assets.steps.checks.check import Finding
 from novapay_assets.steps.failures import explain
@@ -136,7 +136,7 @@ class Notifier:
                     sent, waiting = outbox.sent_digests(), outbox.waiting("fraud")
                 # With more than one waiting, a receiver is in trouble.
                 on_its_way = len(waiting) == 1 and not sent.keys() >= set(waiting[0].message.batches)
-                if not on_its_way or time.time() > waiting[0].posted_at + _STAMP_SECONDS:
+                if not on_its_way or abs(time.time() - waiting[0].posted_at) > _STAMP_SECONDS:
                     break
                 time.sleep(0.05)
             if sent:
@@ -144,7 +144,7 @@ class Notifier:
                     {"step": NOTIFIED, "batch": batch, "finished_at": datetime.fromtimestamp(at, UTC)}
                     for batch, at in sent.items()
                 ]
-                Lake.of(Home.open(self._path)).append_rows(COMMITS, rows)
+                Lake.of(Home.open(self._path)).add_commits(rows)
                 with open_outbox(self._path) as outbox:
                     outbox.forget_digests(sent)
 

@@ -39,8 +39,10 @@ def _route(journal: Journal, batch: Batch) -> None:
     )
     desk = Desk(batch, known.before, known, held)
     if "decisions" in batch.kinds:
-        lake.put(tables.DECISIONS, batch.batch, decisions.carry_out(desk, known.records("decisions")))
-    desk.finish(new)
+        outcomes = decisions.carry_out(desk, known.records("decisions"), lambda: desk.finish(new))
+        lake.put(tables.DECISIONS, batch.batch, outcomes)
+    else:
+        desk.finish(new)
     with meanwhile(lambda: lake.put(tables.SILVER, batch.batch, union(desk.entries))):
         lake.put(tables.QUARANTINE_EVENTS, batch.batch, union(desk.events))
         _store_quarantine(known)

@@ -11,6 +11,7 @@ from novapay_assets.lake.frames import collect, null, union
 from novapay_assets.lake.tables.schema import COUNT, FLAG, POSITIONS_PER_BATCH, TEXT
 from novapay_assets.landing import voids
 from novapay_assets.payments import decisions, entries, fx, routing, rules
+from novapay_assets.steps.silver import closes
 from novapay_assets.steps.silver.desk import Desk
 
 _NAMED = ("record_id", "feed", "transaction_id")
@@ -164,20 +165,11 @@ def _void_files(desk: Desk, due: DataFrame, files: list[voids.File]) -> DataFram
     return lake.frame(pa.Table.from_pylist(results, _RESULT))
 
 
-def _close(desk: Desk, due: DataFrame, closed: dict[str, int]) -> DataFrame:
-    """A period closes once, so that its figures never move. `closed` gains the new ones."""
-    results = []
-    for decision in collect(due.select("decision", "period").orderBy("decision")):
-        if batch := closed.get(decision["period"]):
-            results.append(decision | {"applied": False, "outcome": f"it was closed by batch {batch}"})
-        else:
-            closed[decision["period"]] = desk.batch.batch
-            results.append(decision | {"applied": True, "outcome": "closed"})
-    return desk.known.lake.frame(pa.Table.from_pylist(results, _RESULT))
+def carry_out(desk: Desk, records: DataFrame, rest_of_batch: Callable[[], None]) -> DataFrame:
+    """Moves the desk's records and entries as these bronze records say. Gives the rows of `decisions`.
 
-
-def carry_out(desk: Desk, records: DataFrame) -> DataFrame:
-    """Moves the desk's records and entries as these bronze records say. Gives the rows of `decisions`."""
+    The rest of the batch comes after the decisions on records, and before any close.
+    """
     stated = decisions.stated(records)
     ids = union(
         [
@@ -186,23 +178,27 @@ def carry_out(desk: Desk, records: DataFrame) -> DataFrame:
         ]
     ).join(stated.select("record_id"), "record_id", "left_semi")
     scheduled = desk.stage(decisions.scheduled(stated, desk.stage(ids)))
-    files, closed = desk.past.unvoided_files(), desk.past.closes()
+    files = desk.past.unvoided_files()
     # In one round, a write-off goes before a fix of another record of the same id.
     deeds: dict[str, Callable[[Desk, DataFrame], DataFrame]] = {
         **{"write_off": _write_off, "fix": _fix, "accept": _accept, "restate": _restate, "void": _void},
         decisions.VOID_FILE: lambda desk, due: _void_files(desk, due, files),
-        "close": lambda desk, due: _close(desk, due, closed),
     }
     usable = scheduled.where(F.col("refusal").isNull())
     results = [_results(scheduled.where(F.col("refusal").isNotNull()), null(TEXT))]
     turns = collect(usable.select("phase", "round", "deed").distinct())
+    on_records = [turn for turn in turns if turn["deed"] != "close"]
     for turn in sorted(
-        turns, key=lambda turn: (turn["phase"], turn["round"], list(deeds).index(turn["deed"]))
+        on_records, key=lambda turn: (turn["phase"], turn["round"], list(deeds).index(turn["deed"]))
     ):
         due = usable
         for name, value in turn.items():
             due = due.where(F.col(name) == value)
         results.append(deeds[turn["deed"]](desk, due))
+    rest_of_batch()
+    if on_records != turns:
+        judged = closes.judged(desk, usable.where(F.col("deed") == "close"))
+        results.append(desk.known.lake.frame(pa.Table.from_pylist(judged, _RESULT)))
     return (
         scheduled.drop(*_NAMED)
         .join(union(results), "decision", "inner")

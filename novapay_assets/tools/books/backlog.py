@@ -1,14 +1,12 @@
 """The open records: what holds them, and what would clear them."""
 
 from collections.abc import Sequence
-from datetime import timedelta
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.errors import UsageError
 from novapay_assets.lake import tables
-from novapay_assets.lake.batches import now
 from novapay_assets.lake.frames import Row, collect, spark_type
 from novapay_assets.lake.tables.schema import RATE
 from novapay_assets.payments import money, reference, rules
@@ -47,6 +45,7 @@ def held(known: Known, selection: Selection) -> DataFrame:
     """Their last events, with their values flat."""
     rows = known.open_records().select(
         *("position", "record_id", "feed", "open_rules", "entered_at", "problem", "_file", "_line", "raw"),
+        "entered_batch",
         "transaction.*",
     )
     if selection.rule:
@@ -81,7 +80,7 @@ def groups(known: Known, selection: Selection) -> list[Row]:
             F.when(F.col("currency") == "EUR", F.lit(1).cast(spark_type(RATE)))
             .otherwise(F.col("rate"))
             .alias("applied_rate"),
-            *("per_eur", "entered_at"),
+            *("per_eur", "entered_at", "entered_batch"),
         )
     )
     found = collect(
@@ -90,16 +89,18 @@ def groups(known: Known, selection: Selection) -> list[Row]:
         .agg(
             F.count("*").alias("records"),
             F.min("entered_at").alias("since"),
+            F.min("entered_batch").alias("first_batch"),
             F.sum("amount_eur").alias("at_stake_eur"),
             F.count_if(F.col("amount_eur").isNull()).alias("unpriced"),
             F.slice(F.sort_array(F.collect_set("example")), 1, 3).alias("examples"),
         )
-        .orderBy("since", F.desc("records"), "cause")
+        .orderBy("first_batch", F.desc("records"), "cause")
     )
+    hours = known.hours_since()
     return [
         row
         | {
-            "oldest_hours": round((now() - row["since"]) / timedelta(hours=1), 1),
+            "oldest_hours": round(hours[row["first_batch"]], 1),
             "cleared_by": _cleared_by(row["cause"].split(" + ")),
         }
         for row in found

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 from novapay_assets.errors import UsageError
 from novapay_assets.lake import tables
-from novapay_assets.lake.batches import now
+from novapay_assets.lake.clock import now
 from novapay_assets.lake.frames import Row, collect, union
 from novapay_assets.landing import reader
 from novapay_assets.landing.source import Refusal, Source, card_key
@@ -47,7 +47,7 @@ def mistake(problem: str | None, decision: Row, currencies: Sequence[str]) -> st
         return problem
     if decision["currency"] and decision["currency"] not in currencies:
         return f'"{decision["currency"]}" is no known currency'
-    if (decision["amount"] or Decimal(0)) < 0:
+    if decision["action"] != "close" and (decision["amount"] or Decimal(0)) < 0:
         return "an amount cannot be negative: a refund is a positive amount with type=refund"
     return None
 
@@ -86,12 +86,10 @@ def rehearse(home: Home, known: Known, lines: Sequence[Row], decided_by: str, re
         lake = past.lake
         batch = replace(known.journal.batch(known.batch), batch=known.batch + 1)
         desk = Desk(batch, past, past, routing.held_candidates(past.open_records()))
-        outcomes = collect(
-            decisions.carry_out(desk, lake.frame(records)).orderBy("position").select(*COLUMNS)
-        )
         # A void frees an id, and a record that waited for it is then booked.
-        if any(line["action"] == "void" for line in lines):
-            desk.finish()
+        frees_ids = any(line["action"] == "void" for line in lines)
+        decided = decisions.carry_out(desk, lake.frame(records), desk.finish if frees_ids else lambda: None)
+        outcomes = collect(decided.orderBy("position").select(*COLUMNS))
         moved = union([lake.empty(tables.SILVER).drop("batch"), *desk.entries]).groupBy("currency", "entry")
         sums = (F.sum(name).alias(name) for name in ("amount", "net_eur"))
         entries = collect(

@@ -8,12 +8,13 @@ from pyspark.sql import functions as F
 
 from novapay_assets.errors import UsageError
 from novapay_assets.lake import tables
-from novapay_assets.lake.batches import now
+from novapay_assets.lake.clock import now
 from novapay_assets.lake.frames import Row
 from novapay_assets.landing import voids
 from novapay_assets.payments import entries
 from novapay_assets.settings import Home
 from novapay_assets.steps.known import Known
+from novapay_assets.steps.silver import closes
 from novapay_assets.tools.books import backlog
 from novapay_assets.tools.books.selection import Selection, assert_feed, chosen
 from novapay_assets.tools.days import Days
@@ -58,7 +59,7 @@ def voids_of_files(known: Known, names: Sequence[str], feed: str | None) -> list
     return [{"action": "void", "file": id} for id in dict.fromkeys(ids)]
 
 
-def close(home: Home, period: str, *, early: bool) -> list[Row]:
+def close(home: Home, known: Known, period: str, *, early: bool) -> list[Row]:
     days, today = Days.of(period), now().astimezone(ZoneInfo(home.settings.timezone)).date()
     if today < days.first:
         raise UsageError(f"{period} has not begun.")
@@ -66,4 +67,5 @@ def close(home: Home, period: str, *, early: bool) -> list[Row]:
         raise UsageError(
             f"{period} runs until {days.last}, and a month closes only once. To close it now, add --early."
         )
-    return [{"action": "close", "period": period}]
+    total = closes.total(known.facts(tables.SILVER), period)
+    return [{"action": "close", "period": period, "total": f"{total:.2f}"}]

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 from novapay_assets.delivery.warehouse import Warehouse
 from novapay_assets.errors import NovapayError, UsageError
-from novapay_assets.lake import tables
+from novapay_assets.lake import durability, tables
 from novapay_assets.lake.batches import LAKE_STEPS, Journal
 from novapay_assets.lake.overlay import Overlay
 from novapay_assets.lake.storage import OWN
@@ -20,11 +20,8 @@ from novapay_assets.settings import Home
 from novapay_assets.steps import bronze, chain, publication, reconciliation
 from novapay_assets.steps.known import Known
 
-DERIVED = [
-    table
-    for table in tables.TABLES
-    if table not in (tables.FILES, tables.BRONZE, tables.BATCHES, tables.COMMITS)
-]
+_SOURCES = (tables.FILES, tables.BRONZE, tables.BATCHES)
+DERIVED = [table for table in tables.TABLES if table not in (*_SOURCES, tables.COMMITS)]
 # What a table that is damaged past reading raises.
 UNREADABLE = (NovapayError, DeltaError, PySparkException, OSError)
 _SCRATCH = f"{OWN}/rebuild"
@@ -34,6 +31,11 @@ log = logging.getLogger(__name__)
 
 def derive(home: Home, scratch: Overlay, upto: int) -> Journal:
     """Fills a scratch lake that has DERIVED and `commits` of its own."""
+    with scratch.base.naming_damage(_SOURCES):
+        return _derive(home, scratch, upto)
+
+
+def _derive(home: Home, scratch: Overlay, upto: int) -> Journal:
     journal = Journal(scratch)
     journal.commit(bronze.NAME, upto)
     faults = reconciliation.Faults()
@@ -53,8 +55,7 @@ def _create_unless_readable(lake: Lake, table: Table) -> None:
     try:
         lake.delta(table)
     except NovapayError:
-        lake.folder.remove(table.name)
-        create_table(lake.location(table), table)
+        lake.recreate(table)
 
 
 def _last_batch(lake: Lake) -> int:
@@ -66,8 +67,7 @@ def _last_batch(lake: Lake) -> int:
     later = lake.arrow(tables.BATCHES, ["batch", "started_at"], [("batch", ">", cursor)]).to_pylist()
     # A single one may be a batch that was never finished.
     if is_new or len(later) > 1:
-        lake.append_rows(
-            tables.COMMITS,
+        lake.add_commits(
             [
                 {"step": step, "batch": row["batch"], "finished_at": row["started_at"]}
                 for row in later
@@ -110,6 +110,7 @@ def rebuild(home: Home) -> int:
                     _create_unless_readable(lake, table)
                     rows = scratch.read(table)
                     lake.replace(table, _with_old_stamps(lake, rows) if table is tables.RISK_SCORES else rows)
+                durability.sync(lake.folder, (table.name for table in DERIVED), anew=True)
                 lake.folder.write(GENERATION, uuid.uuid4().hex.encode())
         finally:
             lake.folder.remove(_SCRATCH)

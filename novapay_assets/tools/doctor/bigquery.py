@@ -8,7 +8,7 @@ from google.cloud import bigquery
 from novapay_assets.delivery.bigquery import calls
 from novapay_assets.delivery.bigquery.script import Script
 from novapay_assets.errors import UsageError
-from novapay_assets.lake.batches import now
+from novapay_assets.lake.clock import now
 from novapay_assets.settings import BigQuery, Home
 from novapay_assets.steps.checks.check import Finding
 from novapay_assets.tools.doctor.probe import Probes, failed

@@ -7,10 +7,11 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 import jinja2
+from pyspark.sql import Column
 from pyspark.sql import functions as F
 
 from novapay_assets.lake import tables
-from novapay_assets.lake.batches import now
+from novapay_assets.lake.clock import now
 from novapay_assets.lake.frames import Row, collect
 from novapay_assets.payments import entries
 from novapay_assets.settings import Home, template
@@ -81,8 +82,12 @@ def _backlog(home: Home, known: Known) -> Section:
     limits = home.settings.quarantine
     warn, fail = limits.warn_after_hours, limits.fail_after_hours
     ages = (f"under {warn:g} hours", f"{warn:g} to {fail:g} hours", f"over {fail:g} hours")
-    hours = (F.lit(now().timestamp()) - F.unix_seconds("entered_at")) / 3600
-    age = F.when(hours >= fail, ages[2]).when(hours >= warn, ages[1]).otherwise(ages[0])
+    hours = known.hours_since()
+
+    def is_older(limit: float) -> Column:
+        return F.col("entered_batch") <= max((batch for batch in hours if hours[batch] >= limit), default=0)
+
+    age = F.when(is_older(fail), ages[2]).when(is_older(warn), ages[1]).otherwise(ages[0])
     groups = known.open_records().groupBy(F.array_join("open_rules", " + ").alias("cause"), age.alias("age"))
     counts = {(row["cause"], row["age"]): row["count"] for row in collect(groups.count())}
     totals: Counter[str] = Counter()

@@ -3,7 +3,7 @@
 from pyspark.sql import functions as F
 
 from novapay_assets.errors import UsageError
-from novapay_assets.lake.batches import now
+from novapay_assets.lake.clock import now
 from novapay_assets.lake.frames import Row, collect
 from novapay_assets.payments.routing import ID
 from novapay_assets.settings import Home

@@ -23,7 +23,8 @@ class Record:
     fate: str = "open"
     conflicts: bool = False
     accepted: bool = False
-    is_new: bool = True
+    # What its booking would be put down to: its file, a decision of this batch, or a release.
+    cause: str = "file"
     rate: Decimal | None = None
 
     @property
@@ -61,7 +62,7 @@ class Books:
         record.fate = fate
         self.entries.append((self.batch, record.values.day, cause, -record.euros))
 
-    def judge(self, like, decided=None):
+    def judge(self, like):
         waiting = []
         for record in self.having("open", like):
             (booked,) = self.having("booked", like) or [None]
@@ -74,9 +75,7 @@ class Books:
                 self._reverse(booked, "replacement", "replaced")
                 self._book(record, "replacement")
             elif sound:
-                self._book(
-                    record, "decision" if record is decided else "file" if record.is_new else "release"
-                )
+                self._book(record, record.cause)
             elif any(other.values == record.values for other in waiting):
                 record.fate = "duplicate"
             else:
@@ -91,7 +90,7 @@ class Books:
         for record in {(r.feed, r.id): r for r in self.having("open")}.values():
             self.judge(record)
         for record in self.records:
-            record.is_new = False
+            record.cause = "release"
 
     # Each decision says whether it applied.
 
@@ -103,8 +102,8 @@ class Books:
 
     def fix(self, record, **values):
         if record.fate == "open" and replace(record.values, **values) != record.values:
-            record.values = replace(record.values, **values)
-            self.judge(record, record)
+            record.values, record.cause = replace(record.values, **values), "decision"
+            self.judge(record)
             return True
         return False
 
@@ -114,12 +113,12 @@ class Books:
         (booked,) = self.having("booked", record) or [None]
         if booked and (booked.values == record.values or not self._is_priced(record)):
             return False
-        record.accepted = True
+        record.accepted, record.cause = True, "decision"
         if booked:
             self._reverse(booked, "replacement", "replaced")
             self._book(record, "replacement")
         else:
-            self.judge(record, record)
+            self.judge(record)
         return True
 
     def restate(self, record):

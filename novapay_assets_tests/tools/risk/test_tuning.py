@@ -8,7 +8,7 @@ import pytest
 
 from novapay_assets.errors import NovapayError, UsageError
 from novapay_assets.payments.policy import read_policy
-from novapay_assets_tests.site import HEADER, Site
+from novapay_assets_tests.site import HEADER, Site, payment, payments
 from novapay_assets_tests.tools.risk.commands import rows, run, stamps
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
@@ -114,3 +114,27 @@ def test_fit_and_backtest_say_what_they_lack(site, tmp_path):
     with pytest.raises(NovapayError, match="There is no score"):
         run(empty, "backtest", empty.home.policy_file)
     assert "Replayed 0 scores" in run(empty, "replay")
+
+
+def test_with_two_feeds_a_label_that_names_none_counts_in_every_tool(site, tmp_path):
+    def feed(name):
+        lines = (
+            payment(
+                f"{name}{n}",
+                900 if n % 4 == 0 else 9,
+                at=f"2025-03-{1 + n % 20:02}T10:00:00Z",
+                customer=f"c{n}",
+            )
+            for n in range(200)
+        )
+        return {f"transactions/{name}/a.csv": payments(*lines)}
+
+    labels = "".join(f"a{n},{n % 4 == 0},2025-03-25\nb{n},{n % 4 == 0},2025-03-25\n" for n in range(200))
+    site.configure(policy='[signals.large]\nwhen = "amount_eur > 500"\npoints = 80')
+    site.book(feed("a") | feed("b") | {"labels/a.csv": f"transaction_id,is_fraud,labelled_at\n{labels}"})
+    assert rows(site, "explain", "a0")[0]["label"]["is_fraud"] is True
+    assert "1.000" in run(site, "backtest", site.home.policy_file)
+    run(
+        site, "policy", "fit", "--from", "2025-03-01", "--to", "2025-03-20", "--out", tmp_path / "fitted.toml"
+    )
+    assert "amount_eur" in (tmp_path / "fitted.toml").read_text()

@@ -1,0 +1,70 @@
+"""What is asked of an aged lake. As a program, it asks Apache Spark: questions.py HOME OUT."""
+
+import json
+import shlex
+import sys
+from datetime import date
+from decimal import Decimal
+from pathlib import Path
+
+import pyarrow as pa
+from deltalake import DeltaTable
+
+from novapay_assets.lake import engines
+from novapay_assets.settings import Settings
+from novapay_assets_tests.site import Site
+from novapay_assets_tests.tools.risk.commands import rows
+
+COMMANDS = [
+    "quarantine list --records",
+    "quarantine list --records --currency GBP --feed acme",
+    "quarantine list --records --rule R03",
+    "quarantine write-off --currency EURO --reason test --dry-run",
+    "void --file cards/3.csv --reason test --dry-run",
+    "proof",
+    "changes --since 3 --detail",
+    "trace acme7",
+    "explain card100",
+    "replay --from 2025-05-19 --to 2025-05-20",
+    "backtest {home}/policy.toml",
+]
+
+
+def stored(site, table):
+    """Read by delta-rs, with each struct's fields as columns."""
+    found = DeltaTable(site.path / "lake" / table).to_pyarrow_table(engine="datafusion")
+    return found.flatten()
+
+
+def conditions(site, table, nested_only=False):
+    """For each column and field of a struct, a condition that selects some rows; and how many it does."""
+    rows = stored(site, table)
+    for name, column in zip(rows.column_names, rows.columns, strict=True):
+        if pa.types.is_nested(column.type) or (nested_only and "." not in name):
+            continue
+        values = [value for value in column.to_pylist() if value is not None]
+        value = sorted(values)[len(values) // 2] if values else None
+        if type(value) in (str, date) and "'" not in str(value):
+            yield f"{name} = '{value}'", values.count(value)
+        elif type(value) in (int, bool, Decimal):
+            yield f"{name} = {value}", values.count(value)
+
+
+def counts(site, table, wheres):
+    """In one query, of which each part has its own scan."""
+    parts = (f"select {at}, count(*) from {table} where {where}" for at, where in enumerate(wheres))
+    return [count for _, count in sorted(site.sql(" union all ".join(parts)))]
+
+
+def answers(site):
+    found = {each: rows(site, *shlex.split(each.format(home=site.path))) for each in COMMANDS}
+    for table in ("quarantine_events", "risk_scores"):
+        found[table] = counts(site, table, [where for where, _ in conditions(site, table, nested_only=True)])
+    return found
+
+
+if __name__ == "__main__":
+    # A process keeps its first engine, so every command then runs on this one.
+    engines.start(Settings(engine="spark"))
+    home, out = map(Path, sys.argv[1:])
+    out.write_text(json.dumps(answers(Site(home))))

@@ -1,0 +1,197 @@
+"""A lake on which upkeep has acted several times, against the independent models and against Spark.
+
+An engine's faults in merged and staged files do not show on a young lake.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from decimal import Decimal
+from itertools import pairwise
+
+import pytest
+
+from novapay_assets.lake.tables import TABLES
+from novapay_assets.lake.upkeep import compaction, housekeeping
+from novapay_assets_tests.aged import questions
+from novapay_assets_tests.aged.history import BATCHES, History, points
+from novapay_assets_tests.payments import feature_model
+from novapay_assets_tests.site import Site
+from novapay_assets_tests.tools.books.model import FUTURE
+from novapay_assets_tests.tools.risk.commands import rows, run
+from novapay_assets_tests.unattended.contents import contents, differences
+
+# Each selection, with the open records that it means.
+SELECTIONS = {
+    "--currency EURO": lambda record: record.values.currency == "EURO",
+    "--currency gbp --feed acme": lambda record: (record.values.currency, record.feed) == ("GBP", "acme"),
+    "--feed live": lambda record: record.feed == "live",
+    "--rule R03": lambda record: record.values.amount < 0,
+    "--rule R05": lambda record: record.values.day == FUTURE and not record.accepted,
+    "--rule R01 --feed acme": lambda record: (record.values.currency, record.feed) == ("EURO", "acme"),
+}
+
+
+@pytest.fixture(scope="module")
+def aged(tmp_path_factory):
+    """`aged.before_last` is a copy of the home in which bronze alone has the last batch."""
+    merges, merge = Counter(), compaction._merge
+
+    def counted(folder, table, files):
+        merges[table.name] += 1
+        return merge(folder, table, files)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("novapay_assets.steps.bronze.STILL_SECONDS", 0)
+        patch.setattr(compaction, "_merge", counted)
+        # Old files and entries go at once, as they would have by the next day.
+        for name, value in (("FILE_GRACE_SECONDS", 0), ("LOG_GRACE_SECONDS", 0), ("KEPT_VERSIONS", 8)):
+            patch.setattr(housekeeping, name, value)
+        history = History(Site(tmp_path_factory.mktemp("aged")), patch)
+        for _ in range(BATCHES - 1):
+            history.a_pass(seed=1)
+            history.the_same_decisions_apply()
+        history.site.book(history.next_files(seed=1), assets=["bronze"])
+        # Without landing, since a voided file that is copied there is booked again.
+        copy, no_landing = tmp_path_factory.mktemp("copy") / "home", shutil.ignore_patterns("landing")
+        history.before_last = shutil.copytree(history.site.path, copy, ignore=no_landing)
+        history.book({})
+    history.merges = merges
+    return history
+
+
+def test_upkeep_has_merged_each_table_of_facts_more_than_once(aged):
+    facts = ("bronze", "silver", "quarantine_events", "decisions", "risk_scores", "labels", "commits")
+    assert [name for name in facts if aged.merges[name] < 2] == []
+    assert not (aged.site.path / f"lake/silver/_delta_log/{0:020}.json").exists()
+
+
+def test_the_proof_the_ledger_and_the_bridge_are_the_models(aged):
+    aged.the_same_decisions_apply()
+    aged.the_proof_is_the_models()
+    aged.the_ledger_runs_from_day_to_day_and_ends_at_what_is_open()
+    assert aged.books.closes
+    aged.a_close_stays_fixed_and_is_bridged_to_the_cent()
+
+
+def test_each_record_has_the_models_values_and_fate(aged):
+    site, records = aged.site, aged.books.records
+    received = "select _file, _line, transaction.transaction_id, transaction.amount, transaction.currency"
+    assert sorted(site.sql(f"{received} from bronze where kind = 'transactions'")) == sorted(
+        (*each.name, each.id, each.received.amount, each.received.currency) for each in records
+    )
+    assert dict(site.sql("select path, records from files where kind = 'transactions'")) == Counter(
+        each.name[0] for each in records
+    )
+    kept_out = site.sql(
+        "select _file, _line, status, amount, currency from quarantine where status <> 'released'"
+    )
+    assert sorted(kept_out) == sorted(
+        (*each.name, each.fate, each.values.amount, each.values.currency)
+        for each in records
+        if each.fate not in ("booked", "replaced", "voided")
+    )
+
+
+@pytest.mark.parametrize("as_of", [None, 7, 13])
+def test_the_books_and_the_marts_have_the_models_entries(aged, as_of):
+    due = [(batch, day, euros) for batch, day, _, euros in aged.books.entries if batch <= (as_of or BATCHES)]
+    for table in ("silver", "mart_transactions"):
+        found = aged.site.sql(f"select batch, cast(business_date as string), net_eur from {table}", as_of)
+        assert sorted(found) == sorted(due)
+    totals = Counter()
+    for _, day, euros in due:
+        totals[day] += euros
+    for table in ("mart_daily_totals", "mart_merchants"):
+        query = f"select cast(business_date as string), sum(net_eur) from {table} group by 1"
+        assert dict(aged.site.sql(query, as_of)) == totals
+
+
+def test_the_reference_tables_are_the_models(aged):
+    site = aged.site
+    rates = "select currency, cast(rate_date as string), max_by(rate, position) from fx_rates group by 1, 2"
+    assert {(currency, day): rate for currency, day, rate in site.sql(rates)} == aged.books.rates
+    assert dict(site.sql("select merchant_id, merchant_name from merchants")) == aged.merchants
+    assert site.sql("select transaction_id, is_fraud from labels order by position") == [
+        (label["transaction_id"], label["is_fraud"]) for label in aged.labels
+    ]
+    changes = pairwise([*sorted(aged.segments, key=lambda each: each[::2]), (None, None, None)])
+    assert site.sql("select customer_id, segment, valid_from, valid_to from customer_scd2 order by 1, 3") == [
+        (*change, later[2] if later[0] == change[0] else None) for change, later in changes
+    ]
+
+
+def test_the_scores_and_alerts_are_the_models(aged):
+    due = feature_model.features(aged.payments, labels=aged.labels)
+    found = aged.site.sql("select inputs, score from risk_scores where feed = 'cards' order by as_at")
+    assert [({name: inputs[name] for name in due[0]}, score) for inputs, score in found] == [
+        (features, points(features)) for features in due.values()
+    ]
+    alerts = sorted(f"card{number}" for number, features in due.items() if points(features) >= 60)
+    assert alerts
+    query = "select transaction_id from mart_alerts where level = 'alert' order by 1"
+    assert [id for (id,) in aged.site.sql(query)] == alerts
+
+
+@pytest.mark.parametrize("table", [each.name for each in TABLES if each.name != "merchants"])
+def test_a_condition_on_any_column_selects_the_rows_that_have_that_value(aged, table):
+    wheres, due = zip(*questions.conditions(aged.site, table), strict=True)
+    assert dict(zip(wheres, questions.counts(aged.site, table, wheres), strict=True)) == dict(
+        zip(wheres, due, strict=True)
+    )
+
+
+@pytest.mark.parametrize("options", SELECTIONS)
+def test_a_selection_takes_what_it_names_and_no_more(aged, options):
+    due = sorted(aged.ids[each.name] for each in aged.books.having("open") if SELECTIONS[options](each))
+    assert 0 < len(due) < len(aged.books.having("open"))
+    for command in ("list --records", "write-off --reason test --dry-run"):
+        found = rows(aged.site, "quarantine", *command.split(), *options.split())
+        assert sorted(row["record_id"] for row in found) == due
+
+
+def test_a_selection_by_file_or_id_takes_what_it_names(aged):
+    held = aged.books.having("open")
+    path, id = held[0].name[0], held[0].id
+    found = rows(aged.site, "quarantine", "list", "--records", "--file", path)
+    assert [row["_line"] for row in found] == [each.name[1] for each in held if each.name[0] == path]
+    found = rows(aged.site, "quarantine", "show", id)
+    assert {row["transaction_id"] for row in found} == {id}
+    voided = rows(aged.site, "void", "card9", "card70", "--reason", "test", "--dry-run")
+    assert [(row["transaction_id"], row["applied"]) for row in voided] == [("card9", True), ("card70", True)]
+
+
+def test_each_reading_command_agrees_with_the_models(aged, tmp_path):
+    site, books = aged.site, aged.books
+    assert f"{len(books.records):,} received = {len(books.having('booked')):,} booked" in run(site, "status")
+    assert sum(row["records"] for row in rows(site, "quarantine", "list")) == len(books.having("open"))
+    events = [row["event"] for row in rows(site, "trace", "acme7")]
+    assert events.count("received") == sum(each.id == "acme7" for each in books.records)
+    closing = rows(site, "changes", "--since", 3)[-1]
+    assert Decimal(closing["net_eur"]) == sum(euros for *_, euros in books.entries)
+    (explained,) = rows(site, "explain", "card100")
+    assert explained["score"] == points(feature_model.features(aged.payments, labels=aged.labels)[100])
+    # Each of these exits 1 on a difference or a failure.
+    for command in (["proof"], ["verify"], ["replay"], ["backtest", site.home.policy_file]):
+        run(site, *command)
+    run(site, "report", "--out", tmp_path / "report.html")
+
+
+def test_spark_gives_the_same_answers(aged, tmp_path):
+    out = tmp_path / "answers.json"
+    command = [sys.executable, "-m", questions.__name__, aged.site.path, out]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=1500)
+    assert done.returncode == 0, done.stderr
+    on_spark = json.loads(out.read_text())
+    for question, answer in questions.answers(aged.site).items():
+        assert on_spark[question] == answer, question
+
+
+def test_spark_makes_the_same_last_batch(aged):
+    site = Site(aged.before_last)
+    assert site.sql("select max(batch) from silver") == [(BATCHES - 1,)]
+    done = site.cli("run", NOVAPAY_ENGINE="spark")
+    assert done.returncode == 0, done.stderr
+    assert differences(contents(site), contents(aged.site)) == []

@@ -1,0 +1,73 @@
+"""A home that the first release wrote, by `write_format_1.sh`, opens whole and carries on."""
+
+import json
+import re
+import shlex
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from novapay_assets.errors import NovapayError
+from novapay_assets.landing import names
+from novapay_assets.steps.work import find_work
+from novapay_assets_tests.site import Site, payment, payments
+from novapay_assets_tests.tools.risk.commands import rows, run
+
+TOTAL = "select sum(net_eur) from mart_daily_totals"
+CHANGELOG = Path(__file__).parents[2] / "CHANGELOG.md"
+
+
+@pytest.fixture
+def site(tmp_path):
+    with tarfile.open(Path(__file__).with_name("format-1.tar.gz")) as archive:
+        archive.extractall(tmp_path / "home", filter="data")
+    return Site(tmp_path / "home")
+
+
+def stored_format(site):
+    return json.loads((site.path / "lake/_novapay/format.json").read_text())["format"]
+
+
+def test_it_is_read_as_it_is_and_its_first_pass_raises_its_format(site):
+    # Nine payments of 10 euros and nine of 5 dollars, less a void. Then 100 euros came late.
+    assert (site.sql(TOTAL, "2025-03"), site.sql(TOTAL)) == ([(116,)], [(216,)])
+    run(site, "proof")
+    assert stored_format(site) == 1
+
+    resent = payment("sound-1", at="2025-03-14T10:01:00Z", customer="c")
+    assert site.run({"transactions/new.csv": payments(resent, payment("new", "1"))})["reconciliation"].passed
+    assert stored_format(site) == 2
+    assert (site.sql(TOTAL, "2025-03"), site.sql(TOTAL)) == ([(116,)], [(217,)])
+    assert site.sql("select status from quarantine where transaction_id = 'sound-1'") == [("duplicate",)]
+    assert site.sql("select path from files where batch > 13") == [("transactions/new.csv",)]
+
+
+def test_the_changelog_finds_and_mends_what_the_dropped_filters_did(site):
+    finds, exports = (
+        shlex.split(each)[2] for each in re.findall(r'novapay sql "[^"]+"', CHANGELOG.read_text())
+    )
+    run(site, "rebuild")
+    run(site, "verify")
+    run(site, "replay")
+    found = rows(site, "sql", finds)
+    assert [(row["currency"], row["records"]) for row in found] == [("EUR", 7), ("XYZ", 9)]
+
+    query = exports.replace("decisions/FILE", found[0]["_file"])
+    site.run({"transactions/again.csv": run(site, "sql", query, "--format", "csv")})
+    held = "select transaction_id, amount from quarantine where status = 'open' order by 1"
+    assert site.sql(held) == [(f"negative-{n}", -500) for n in range(1, 10)]
+    assert site.sql(TOTAL, "2025-03") == [(116,)]
+
+
+def test_an_entry_that_a_power_cut_emptied_under_that_release_is_named(site):
+    max(site.path.glob("lake/bronze/_delta_log/*.json")).write_bytes(b"")
+    with pytest.raises(NovapayError, match="lake/bronze is damaged"):
+        site.book()
+
+
+def test_a_file_whose_name_it_stored_in_the_clear_is_not_read_again(site, monkeypatch):
+    with monkeypatch.context() as as_it_was:
+        as_it_was.setattr(names, "with_cards", lambda paths: [])
+        site.book({"customers/4242424242424242.csv": "customer_id,risk_level\nc,high\n"})
+    assert find_work(site.home).reason == ""

@@ -1,0 +1,96 @@
+"""A table that lacks what was committed stops everything that could build on the loss, by name."""
+
+import shutil
+
+import pytest
+from deltalake import DeltaTable
+
+from novapay_assets.errors import NovapayError
+from novapay_assets.lake.upkeep import housekeeping
+from novapay_assets.tools.books.rebuilding import rebuild
+from novapay_assets.tools.books.verifying import verify
+from novapay_assets_tests.site import Site, payment, payments
+from novapay_assets_tests.tools.risk.commands import run
+
+BOOKED = "select transaction_id from mart_transactions order by 1"
+LOSSES = {
+    "emptied": lambda entry: entry.write_bytes(b""),
+    "filled with zeros": lambda entry: entry.write_bytes(bytes(entry.stat().st_size)),
+    "removed": lambda entry: entry.unlink(),
+    "removed with its checksum": lambda entry: [
+        each.unlink() for each in entry.parent.glob(f"{entry.stem}.*")
+    ],
+}
+
+
+def file_of(name):
+    return {f"transactions/{name}.csv": payments(payment(name))}
+
+
+@pytest.fixture(scope="module")
+def sound(tmp_path_factory):
+    """The second batch is booked, and not yet published. Landing has been emptied."""
+    site = Site(tmp_path_factory.mktemp("sound"))
+    site.run(file_of("a"))
+    site.book(file_of("b"))
+    shutil.rmtree(site.path / "landing")
+    return site
+
+
+@pytest.fixture
+def site(sound, tmp_path):
+    return Site(shutil.copytree(sound.path, tmp_path / "home"))
+
+
+def last_entry(site, table):
+    return max((site.path / f"lake/{table}/_delta_log").glob("*.json"))
+
+
+@pytest.mark.parametrize("loss", LOSSES.values(), ids=LOSSES)
+@pytest.mark.parametrize("table", ["bronze", "files", "silver", "risk_scores"])
+def test_a_lost_log_entry_stops_the_pass_and_upkeep_and_deletes_nothing(site, monkeypatch, table, loss):
+    monkeypatch.setattr(housekeeping, "FILE_GRACE_SECONDS", 0)
+    data = sorted(site.path.glob("lake/*/*.parquet"))
+    loss(last_entry(site, table))
+    for work in (site.book, site.book, site.publish, lambda: run(site, "status")):
+        with pytest.raises(NovapayError, match=f"lake/{table} is damaged: .*entry"):
+            work()
+    assert sorted(site.path.glob("lake/*/*.parquet")) == data
+
+
+@pytest.mark.parametrize("loss", LOSSES.values(), ids=LOSSES)
+def test_a_rebuild_gives_back_what_silver_lost(site, loss):
+    loss(last_entry(site, "silver"))
+    assert [each.table for each in verify(site.home)[1] if each.differing] == ["silver"]
+    rebuild(site.home)
+    assert site.run(file_of("c"))["reconciliation"].passed
+    assert site.sql(BOOKED) == [("a",), ("b",), ("c",)]
+
+
+@pytest.mark.parametrize("loss", LOSSES.values(), ids=LOSSES)
+def test_a_step_whose_commit_was_lost_runs_again(site, loss):
+    loss(last_entry(site, "commits"))
+    site.run()
+    assert site.sql(BOOKED) == [("a",), ("b",)]
+    assert site.sql("select count(*) from risk_scores") == [(2,)]
+
+
+@pytest.mark.parametrize("repair", [rebuild, verify])
+@pytest.mark.parametrize("has_checkpoint", [False, True])
+def test_a_damaged_bronze_file_is_named_by_the_repairs_too(site, repair, has_checkpoint):
+    if has_checkpoint:
+        DeltaTable(site.path / "lake/bronze").create_checkpoint()
+    file = min(site.path.glob("lake/bronze/*.parquet"))
+    file.write_bytes(b"PAR1")
+    with pytest.raises(NovapayError, match=f"lake/bronze is damaged: {file.name} has 4 bytes.* backup"):
+        repair(site.home)
+
+
+def test_status_does_not_call_books_reconciled_that_do_not_add_up(site):
+    # As in a lake of format 1, nothing says which versions were committed.
+    (site.path / "lake/_novapay/synced.json").unlink()
+    LOSSES["removed with its checksum"](last_entry(site, "silver"))
+    shutil.rmtree(site.path / "lake/_novapay/notes")
+    printed = run(site, "status")
+    assert "2 received ≠ 1 booked" in printed
+    assert "FAIL  reconciliation: 2 records were received, and 1 have a fate" in printed
