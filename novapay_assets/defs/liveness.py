@@ -15,6 +15,8 @@ _PROCESS = ".dagster/novapay_process"
 _AT_WORK = ".dagster/novapay_at_work"
 # Our jobs reach their first step within moments of starting.
 _START_SECONDS = 120
+# A launcher may have to start a machine first.
+_LAUNCH_SECONDS = 3600
 _UNFINISHED = [
     *(dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTING),
     *(dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING),
@@ -78,11 +80,11 @@ def _is_dead(run: dg.DagsterRun) -> bool:
     return bool(marked and marked.split()[0] == socket.gethostname() and not marked_process(run))
 
 
-def _is_stuck(record: dg.RunRecord) -> bool:
-    """Whether it has left the queue long ago, and has not reached a step."""
-    run = record.dagster_run
-    is_late = abs(time.time() - record.update_timestamp.timestamp()) > _START_SECONDS
-    return is_late and not _mark(run) and run.status != dg.DagsterRunStatus.QUEUED
+def _seconds_stuck(record: dg.RunRecord) -> float:
+    """How long it has been out of the queue without reaching a step."""
+    if _mark(record.dagster_run) or record.dagster_run.status == dg.DagsterRunStatus.QUEUED:
+        return 0
+    return abs(time.time() - record.update_timestamp.timestamp())
 
 
 def live_runs(instance: dg.DagsterInstance) -> list[dg.RunRecord]:
@@ -94,10 +96,11 @@ def live_runs(instance: dg.DagsterInstance) -> list[dg.RunRecord]:
     for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):
         run = record.dagster_run
         is_ours = jobs.TAGS.items() <= run.tags.items() and run.job_name in {job.name for job in jobs.ALL}
-        is_stuck = is_ours and _is_stuck(record)
+        stuck = _seconds_stuck(record) if is_ours else 0
         # A run that is only slow to launch may yet start. It is left alone, and no file waits for it.
-        if _is_dead(run) or (is_stuck and run.status == dg.DagsterRunStatus.STARTED):
+        patience = _START_SECONDS if run.status == dg.DagsterRunStatus.STARTED else _LAUNCH_SECONDS
+        if _is_dead(run) or (is_ours and stuck > patience):
             instance.report_run_failed(run, "Its process is gone. The next pass carries on where it stopped.")
-        elif (is_ours and not is_stuck) or run.tags.get(_AT_WORK) == run.run_id:
+        elif (is_ours and stuck <= _START_SECONDS) or run.tags.get(_AT_WORK) == run.run_id:
             live.append(record)
     return live

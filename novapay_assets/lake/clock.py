@@ -16,18 +16,22 @@ def is_due(last: datetime, every: timedelta) -> bool:
 
 def _agreeing(times: Sequence[datetime], until: datetime | None) -> set[int]:
     """The indexes of the longest series of times that never goes back."""
-    # For each length, the series that ends earliest: its last time and index.
-    ends: list[tuple[datetime, int]] = []
-    previous: dict[int, int | None] = {}
+    # For each length, the indexes at which a series of that length ends. Their times descend.
+    ends: list[list[int]] = []
     for index, time in enumerate(times):
         if until is None or time <= until:
-            length = bisect_right(ends, (time, index))
-            previous[index] = ends[length - 1][1] if length else None
-            ends[length : length + 1] = [(time, index)]
-    series, at = set(), ends[-1][1] if ends else None
-    while at is not None:
-        series.add(at)
-        at = previous[at]
+            length = bisect_right(ends, time, key=lambda indexes: times[indexes[-1]])
+            if length == len(ends):
+                ends.append([])
+            ends[length].append(index)
+    # Of equally long series, the one with the smallest steps back from the present, or from the last batch.
+    series: set[int] = set()
+    later = (until or times[ends[-1][-1]], len(times)) if ends else None
+    for indexes in reversed(ends):
+        assert later
+        index = next(each for each in indexes if times[each] <= later[0] and each < later[1])
+        series.add(index)
+        later = times[index], index
     return series
 
 

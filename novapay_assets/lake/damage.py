@@ -2,6 +2,7 @@
 
 import errno
 import os
+from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -10,7 +11,7 @@ from deltalake.exceptions import DeltaError
 
 from novapay_assets.errors import NovapayError
 from novapay_assets.lake import durability
-from novapay_assets.lake.storage import Folder
+from novapay_assets.lake.storage import Folder, LocalFolder
 
 _SYSTEM_CAUSES = {
     errno.ENOSPC: "The disk is full. Free some space",
@@ -49,11 +50,15 @@ def open_table(folder: Folder, name: str, remedy: str) -> DeltaTable:
 
 
 def assert_whole(folder: Folder, name: str, remedy: str) -> None:
-    """Raises if the table's log cannot be read, or a file that it names is gone or has another size."""
+    """Raises if the table's log cannot be read, or a file that it names is gone or torn."""
     files = pa.table(open_table(folder, name, remedy).get_add_actions())
     stored = {entry.key: entry.size for entry in folder.list(name)}
     for file in files.select(["path", "size_bytes"]).to_pylist():
         size = stored.get(f"{name}/{unquote(file['path'])}")
-        if size != file["size_bytes"]:
+        fault = None
+        if isinstance(folder, LocalFolder):
+            fault = durability.file_fault(Path(folder.url, name, unquote(file["path"])), file["size_bytes"])
+        elif size != file["size_bytes"]:
             fault = "is missing" if size is None else f"has {size:,} bytes, not {file['size_bytes']:,}"
+        if fault:
             raise _damaged(folder, name, f"{file['path']} {fault}", remedy)

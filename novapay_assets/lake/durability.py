@@ -1,7 +1,7 @@
 """Carries Delta tables on a local disk through a power cut.
 
 No Delta writer waits for the disk. So tables are synced before each commit, and `synced.json` keeps the
-version that each had then. A later version that a cut has torn is taken back. An earlier one is damage.
+sizes of each log's last entries. A later version that a cut has torn is taken back. An earlier one is damage.
 An object store needs none of this: it has an object whole, or not at all.
 """
 
@@ -21,6 +21,8 @@ from novapay_assets.lake.tables import COMMITS
 LOG_FILE = re.compile(r"\.?(\d{20})\.")
 _NO_DRAFT = re.compile(r"\d{20}\.(json|crc|checkpoint\.parquet)")
 _SYNCED = f"{OWN}/synced.json"
+# Upkeep makes a checkpoint sooner than this, and no reader needs the entries before one.
+_SIZES_KEPT = 30
 
 
 class _Tear(NamedTuple):
@@ -28,6 +30,18 @@ class _Tear(NamedTuple):
 
     version: int
     fault: str
+
+
+def file_fault(file: Path, size: int) -> str | None:
+    """What is wrong with a data file, which its table's log says has this size."""
+    try:
+        with file.open("rb") as opened:
+            if (found := opened.seek(0, os.SEEK_END)) != size:
+                return f"has {found:,} bytes, not {size:,}"
+            opened.seek(max(size - 4, 0))
+            return None if opened.read() == b"PAR1" else "has lost its content"
+    except FileNotFoundError:
+        return "is missing"
 
 
 class _Log:
@@ -42,6 +56,11 @@ class _Log:
         # A checksum or a checkpoint shows that its entry was written, though the entry may be lost.
         entries = [version for name, version in self.files.items() if _NO_DRAFT.fullmatch(name)]
         self.oldest, self.newest = min(entries, default=0), max(entries, default=-1)
+
+    def size(self, version: int) -> int:
+        with suppress(FileNotFoundError):
+            return (self.path / f"{version:020}.json").stat().st_size
+        return 0
 
     def actions(self, version: int) -> list[dict[str, Any]]:
         """Empty if the entry is missing or torn: a sound one has at least one action."""
@@ -81,12 +100,13 @@ class _Log:
                     (self.path / name).unlink()
         return -1
 
-    def first_tear(self, kept: int) -> _Tear | None:
+    def first_tear(self, kept: int, sizes: dict[int, int]) -> _Tear | None:
         """Among the versions after `kept`, and those that no checkpoint covers."""
         tears = []
         in_use: dict[str, tuple[int, int]] = {}
         for version in range(max(min(self.last_checkpoint(), kept) + 1, self.oldest), self.newest + 1):
-            if not (actions := self.actions(version)):
+            actions = self.actions(version)
+            if not actions or self.size(version) < sizes.get(version, 0):
                 tears.append(_Tear(version, f"entry {version} of its log is missing, empty or cut short"))
             for action in actions:
                 if added := action.get("add"):
@@ -94,10 +114,8 @@ class _Log:
                 elif removed := action.get("remove"):
                     in_use.pop(unquote(removed["path"]), None)
         for path, (version, size) in in_use.items():
-            if not (self.table / path).exists():
-                tears.append(_Tear(version, f"{path} is missing"))
-            elif (found := (self.table / path).stat().st_size) != size:
-                tears.append(_Tear(version, f"{path} has {found:,} bytes, not {size:,}"))
+            if fault := file_fault(self.table / path, size):
+                tears.append(_Tear(version, f"{path} {fault}"))
         return min(tears, default=None)
 
     def take_back(self, first: int) -> None:
@@ -109,11 +127,11 @@ class _Log:
         sync_path(self.path)
 
 
-def _synced(folder: LocalFolder) -> dict[str, int]:
-    """Empty for a lake that an earlier release wrote, until its first commit."""
+def _synced(folder: LocalFolder) -> dict[str, dict[int, int]]:
+    """By table and version. Empty for a lake of format 1, until its first commit."""
     try:
-        return dict(json.loads(folder.read(_SYNCED)))
-    except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
+        return {name: dict(sizes) for name, sizes in json.loads(folder.read(_SYNCED)).items()}
+    except (FileNotFoundError, NotADirectoryError, ValueError, TypeError, AttributeError):
         return {}
 
 
@@ -125,21 +143,21 @@ def sync(folder: Folder, names: Iterable[str], *, anew: bool = False) -> None:
     if not isinstance(folder, LocalFolder):
         return
     before = _synced(folder)
-    versions = dict(before)
+    synced = dict(before)
     for name in names:
-        last = -1 if anew else before.get(name, -1)
-        if name == COMMITS.name:
-            sync_commits(folder)
-        elif last < 0 or Path(folder.url, name, f"_delta_log/{last + 1:020}.json").exists():
+        sizes = {} if anew else before.get(name, {})
+        first = max(sizes, default=-1) + 1
+        if not first or Path(folder.url, name, f"_delta_log/{first:020}.json").exists():
             log = _Log(folder, name)
-            log.sync(last + 1)
-            versions[name] = log.newest
-    if versions != before:
-        folder.write(_SYNCED, json.dumps(versions).encode())
+            log.sync(first)
+            sizes = sizes | {version: log.size(version) for version in range(first, log.newest + 1)}
+            synced[name] = dict(sorted(sizes.items())[-_SIZES_KEPT:])
+    if synced != before:
+        folder.write(_SYNCED, json.dumps({name: [*synced[name].items()] for name in synced}).encode())
 
 
 def sync_commits(folder: Folder) -> None:
-    """`commits` has three writers and no lock, so it has no synced version. Each waits for all three."""
+    """`commits` has three writers, of which only one may write `synced.json`. Each waits for all three."""
     if isinstance(folder, LocalFolder):
         log = _Log(folder, COMMITS.name)
         log.sync(log.newest - 2)
@@ -153,19 +171,27 @@ def sync_checkpoint(folder: Folder, name: str, version: int) -> None:
 def _examine(folder: LocalFolder, name: str) -> tuple[_Tear | None, bool]:
     """The table's first torn version, and whether that may be taken back."""
     # Read before the log, so that no commit made meanwhile is held against the table.
-    synced = _synced(folder).get(name)
+    sizes = _synced(folder).get(name, {})
     log = _Log(folder, name)
-    if synced is not None:
-        kept = synced
-    elif name == COMMITS.name or log.newest == 0:
-        # A step whose commit is taken back runs again. A table's first version has no rows.
-        kept = log.newest - 1
+    if name == COMMITS.name:
+        # A step whose commit is taken back runs again.
+        kept = max([*sizes, log.newest - 1])
+    elif sizes or log.newest == 0:
+        # A table's first version has no rows.
+        kept = max(sizes, default=-1)
     else:
         kept = log.newest
     if 0 <= log.newest < kept:
         return _Tear(kept, f"its log ends at entry {log.newest}, but entry {kept} was committed"), False
-    tear = log.first_tear(kept)
+    tear = log.first_tear(kept, sizes)
     return tear, bool(tear and tear.version > kept)
+
+
+def ends_early(folder: Folder, name: str) -> bool:
+    """Whether the table's log has lost its last entries."""
+    if not isinstance(folder, LocalFolder):
+        return False
+    return _Log(folder, name).newest < max(_synced(folder).get(name, {}), default=-1)
 
 
 def recover(folder: Folder, name: str) -> str | None:

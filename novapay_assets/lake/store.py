@@ -204,6 +204,8 @@ class Lake:
                         durability.recover(self.folder, table.name)
                         create_table(self.location(table), table)
                     durability.sync(self.folder, (table.name for table in TABLES), anew=True)
+                if 0 < stored < FORMAT:
+                    self._distrust()
                 if stored < FORMAT:
                     self.folder.write(f"{OWN}/format.json", json.dumps({"format": FORMAT}).encode())
                 self.exists = True
@@ -215,13 +217,17 @@ class Lake:
     def is_writing(self) -> bool:
         return self._assert_held is not None
 
+    def _distrust(self) -> None:
+        """Nothing says which writes of format 1 reached the disk, so the next pass reconciles them all."""
+        self.keep_note("audit", {"passed": False})
+
     def assert_writer(self) -> None:
         assert self._assert_held, "a write outside Lake.writing()"
         self._assert_held()
 
     def sync(self) -> None:
         """Waits until the disk has all that was written."""
-        durability.sync(self.folder, (table.name for table in TABLES if table is not COMMITS))
+        durability.sync(self.folder, (table.name for table in TABLES))
 
     def add_commits(self, rows: list[Row]) -> None:
         if rows:

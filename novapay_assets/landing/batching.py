@@ -14,12 +14,13 @@ MAX_BATCH_RECORDS = 1_000_000
 
 def in_order(files: list[Found]) -> list[Found]:
     """A close follows all that arrived before it, and precedes all that arrived after it."""
-    closes = sorted((file for file in files if file.closes), key=lambda file: file.entry.received_at)
-    times = [close.entry.received_at for close in closes]
+    # By storage's own stamp, since a copy can keep the time of a sender whose clock is fast.
+    closes = sorted((file for file in files if file.closes), key=lambda file: file.entry.changed_at)
+    times = [close.entry.changed_at for close in closes]
     stretches: list[list[Found]] = [[] for _ in range(len(closes) + 1)]
     for file in files:
         if not file.closes:
-            stretches[bisect_left(times, file.entry.received_at)].append(file)
+            stretches[bisect_left(times, file.entry.changed_at)].append(file)
     return [
         file for at, stretch in enumerate(stretches) for file in _feeds_abreast(stretch) + closes[at : at + 1]
     ]

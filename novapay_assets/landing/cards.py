@@ -51,10 +51,14 @@ CAME_MASKED = r"^[^0-9]*(?:[0-9][ -]?){0,8}(?:[*xX•#.][ -]?){3,}(?:[0-9][ -]?)
 # One character of a text that may be URL-encoded, once or more.
 _ENCODED_CHARACTER = re.compile(r"%(?:25)*([2-7][0-9A-Fa-f])|.", re.DOTALL)
 _FLOAT = re.compile(r"(\d)[.,](\d{1,18})[eE]\+?(1[2-8])")
-# The only number of a text, in groups or not: VISA 4111 1111 1111 1111.
-_ALONE = re.compile(rf"^(?:\D*[\W_])?({_RUN.pattern})(?:[\W_]\D*)?$")
-# Digits that no letter touches, as in '4111…, ="4111…", 4111….0 or 4111…|12/27.
-_DIGITS_APART = re.compile(r"(?<![^\W_])(?<!\d[.,])\d{13,19}(?![^\W_])")
+# A number as a card shows it, with a length that its scheme issues. Most dates and references are not.
+_AS_PRINTED = re.compile(
+    r"(?<!\d)(?:\d{13,19}|\d{4}([ ._-])\d{4}\1\d{4}\1\d{4}(?:\1\d{3})??|\d{4}([ ._-])\d{6}\2\d{4,5})(?!\d)"
+)
+_ISSUED = re.compile(r"4\d{12}|3\d{13,14}|\d{16,19}")
+# A UUID's part or a hash.
+_HEX_WORD = re.compile(r"(?<![^\W_])(?=\d*[a-f])(?:[0-9a-f]{2})+(?![^\W_])", re.IGNORECASE)
+_CODE_AFTER_EXPIRY = re.compile(r"(\*{4}\W?\d{4}\W{1,3}[01]?\d\W{1,3}(?:20)?\d\d\W{1,3})\d{3,4}(?!\d)")
 _TOKEN = re.compile(r"card_[a-p]{32}")
 _LETTERS = str.maketrans("0123456789abcdef", "abcdefghijklmnop")
 _DOUBLED = (0, 2, 4, 6, 8, 1, 3, 5, 7, 9)
@@ -90,17 +94,28 @@ def is_card(text: str) -> bool:
     return _RUN.fullmatch(text) is not None and _is_number(_digits(text))
 
 
-def card_in_id(text: str) -> str | None:
-    """The digits of the card that an id is or holds, however it is written.
+def _is_issued(number: str) -> bool:
+    return bool(_ISSUED.fullmatch(_digits(number))) and is_card(number)
 
-    Digits among letters do not count, or one in some thousands of UUIDs would be a card.
+
+def card_in_id(text: str) -> str | None:
+    """The digits of the card that an id is or holds, as in '4111…, 4111….0 or VISA 4111 1111…|12/27.
+
+    A hash does not count, or one in some thousands would be a card. Nor does a phone number.
     """
     if as_float := _FLOAT.search(text):
         numbers = [(as_float[1] + as_float[2]).ljust(int(as_float[3]) + 1, "0")]
+    elif re.fullmatch(r"\+[\d ]{1,15}", text):
+        return None
     else:
-        plain = unquote_plus(text)
-        numbers = [*_DIGITS_APART.findall(plain), *_ALONE.findall(plain)]
-    return next((_digits(number) for number in numbers if is_card(number)), None)
+        plain = _HEX_WORD.sub("x", unquote_plus(text))
+        numbers = [plain.strip(), *(found[0] for found in _AS_PRINTED.finditer(plain))]
+    return next((_digits(number) for number in numbers if _is_issued(number)), None)
+
+
+def shows_card(text: str) -> bool:
+    """A narrower test than `mask_text` makes, for a date or a path: masking one in vain does harm."""
+    return any(_is_issued(found[0]) for found in _AS_PRINTED.finditer(unquote_plus(text)))
 
 
 def _is_iban(run: re.Match[str]) -> bool:
@@ -143,7 +158,7 @@ def _mask_run(run: re.Match[str]) -> str:
 def _mask_plain(text: str) -> str:
     """Keeps the text's length."""
     text = _RUN.sub(_mask_run, text)
-    for labelled in (_LABELLED_NUMBER, _LABELLED_CODE):
+    for labelled in (_LABELLED_NUMBER, _LABELLED_CODE, _CODE_AFTER_EXPIRY):
         text = labelled.sub(lambda found: found[1].ljust(len(found[0]), "*"), text)
     return text
 

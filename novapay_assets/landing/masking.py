@@ -19,8 +19,8 @@ from novapay_assets.payments.currencies import exponents
 # An id may look like a card. But a sentence in an id, amount or date column is none of these.
 # The first sieve spares most columns the second, whose letters take a millisecond to compile.
 _SENTENCE = r"[\d -]{13}", r"\d\d\d[ -]\d\d\d\d[ -]\d\d\d\d.*\pL|\pL [\d -]{13,}"
-# 25032025103000 has a card's prefix, and only waits for its date_format.
-_DAY_FIRST = r"^\s*[23][0-9](0[1-9]|1[0-2])20[0-9]{2}[0-2][0-9]([0-5][0-9]){2}\s*$"
+# 30032025103000 has a card's prefix, and only waits for its date_format.
+_DAY_FIRST = r"^\s*3[01](0[1-9]|1[0-2])20[0-9]{2}[0-2][0-9]([0-5][0-9]){2}\s*$"
 _SHAPES = {"number": r"[0-9*xX•]{4}.*[0-9]{4}", "code": rf"{cards.BARE_CODE}|^\s*[*xX•]+\s*$"}
 
 
@@ -93,13 +93,17 @@ def mask(sent: Rows, source: Source, conventions: Conventions) -> Rows:
     return replace(sent, columns=columns, raw=_where(sent.raw, sent.faults.is_valid(), broken))
 
 
+def _mask_date(text: str) -> str:
+    return cards.mask_text(text) if cards.shows_card(text) else text
+
+
 def mask_unread(rows: Rows, values: Values, parsed: pa.Array) -> Rows:
     """An amount or a date is kept whole only if it reads as one. A card may be typed in the wrong box."""
     placement, has_problem = values.placement, values.problems.is_valid()
     columns = dict(rows.columns)
     for ours in (*NUMBERS, *TIMES):
         names = placement.of([ours]) or (placement.quoted if ours == "per_eur" else ())
-        unread = has_problem
+        unread, hide = has_problem, _mask_date if ours in TIMES else cards.mask_text
         if values.source.kind == "transactions" and names:
             # A held record is read again, so a value that was read stays, whatever else is wrong with it.
             is_null = parsed.field(ours).is_null()
@@ -108,7 +112,7 @@ def mask_unread(rows: Rows, values: Values, parsed: pa.Array) -> Rows:
             suspects = pc.and_not(
                 matches(columns[name], cards.MAYBE_CARD), matches(columns[name], _DAY_FIRST)
             )
-            columns[name] = _where(columns[name], pc.and_(unread, suspects), cards.mask_text)
+            columns[name] = _where(columns[name], pc.and_(unread, suspects), hide)
     return replace(rows, columns=columns)
 
 

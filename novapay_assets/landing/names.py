@@ -14,7 +14,7 @@ from novapay_assets.landing.rows import matching
 
 def masked(path: str) -> str:
     """A feed's folder stays as it is, since it is part of each transaction's id."""
-    safe = "/".join(map(cards.mask_text, path.split("/")))
+    safe = "/".join(cards.mask_text(name) if cards.shows_card(name) else name for name in path.split("/"))
     if safe == path or place_of(safe) == place_of(path):
         return safe
     return "/".join([*path.split("/")[:2], *safe.split("/")[2:]])

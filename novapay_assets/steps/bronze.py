@@ -125,4 +125,6 @@ def _write_batch(
     lake.put(FILES, batch.batch, rows)
     lake.put(BATCHES, batch.batch, [asdict(batch)])
     journal.commit(NAME, batch.batch)
+    # Any other step can run again if its commit is lost. This one's files may be gone from landing by then.
+    lake.sync()
     return set()

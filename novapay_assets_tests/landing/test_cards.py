@@ -203,6 +203,10 @@ def test_a_mistyped_card_does_not_leave_the_others_in_the_clear():
         "VISA 4111 1111 1111 1111",
         f"card:{VISA}",
         f"{VISA}|12/27",
+        "4111-1111-1111-1111|12/27",
+        "4111 1111 1111 1111 12/27",
+        f"VISA{VISA}",
+        f"1,{VISA}",
     ],
 )
 def test_one_card_among_other_customer_ids_becomes_a_token_however_it_is_written(written, guests):
@@ -226,10 +230,12 @@ def test_a_feed_can_say_that_its_ids_only_look_like_cards(key):
     assert "NOVAPAY_CARD_KEY" in refusal(with_each("pan", [VISA]), **from_card_field)
 
 
-def test_no_uuid_or_hash_passes_for_a_card():
+def test_no_uuid_hash_or_phone_number_passes_for_a_card():
     pick = random.Random(1)
     ids = [str(uuid.UUID(int=pick.getrandbits(128), version=4)) for _ in range(50_000)]
     ids += [f"{pick.getrandbits(96):024x}" for _ in range(50_000)]
+    ids += [f"{pick.getrandbits(60):015x}a" for _ in range(50_000)]
+    ids += [f"{start}{n:08}" for start in ("+49151", "gid://shopify/Customer/65432") for n in range(100)]
     assert [id for id in ids if card_in_id(id)] == []
 
 
@@ -256,12 +262,20 @@ def test_nor_does_another_folder_keep_one_as_a_number_or_a_date(kind, data):
     assert VISA[:8] not in str(records(data, kind))
 
 
-def test_an_amount_or_a_date_that_reads_as_one_is_kept_though_it_passes_for_a_card():
+def test_an_amount_that_reads_as_one_is_kept_though_it_passes_for_a_card():
     [found] = records(with_each("amount", ["4222222222222"], type="unheard of"))
     assert (found["amount"], found["fields"]["amount"]) == (4222222222222, "4222222222222")
-    waits_for_its_format = "25032025103007"
-    assert is_card(waits_for_its_format)
-    assert waits_for_its_format in records(with_each("transaction_date", [waits_for_its_format]))[0]["raw"]
+
+
+@pytest.mark.parametrize(
+    "start", ["25032025 1030", "250320251030", "300320251030", "30032025-1030", "2503141030001"]
+)
+def test_a_date_that_waits_for_its_format_is_kept(start):
+    dates = [f"{start}{second:02}" for second in range(20)]
+    assert any(map(is_card, dates))
+    assert [
+        each["fields"]["transaction_date"] for each in records(with_each("transaction_date", dates))
+    ] == dates
 
 
 @pytest.mark.parametrize(
@@ -274,6 +288,7 @@ def test_an_amount_or_a_date_that_reads_as_one_is_kept_though_it_passes_for_a_ca
         (f"next=pan%253D%2520{VISA}", "next=pan%253D%2520************1111"),
         ("month%3D12%26cvv%3D738", "month%3D12%26cvv%3D***"),
         ("card%5Bcvc%5D=738&a=1", "card%5Bcvc%5D=***&a=1"),
+        (f"{VISA}|12/27|737", "************1111|12/27|***"),
         ("50% off + 2%20for%201", "50% off + 2%20for%201"),
     ],
 )

@@ -20,6 +20,7 @@ LEDGER = "select path, status from files order by batch, path"
         (f"transactions/pan={CARD}/a.csv", "transactions/pan=************4242/a.csv"),
         (f"transactions/{CARD}/{CARD}.csv", f"transactions/{CARD}/************4242.csv"),
         ("transactions/4242/4242/4242/4242.csv", "transactions/4242/4242/4242/4242.csv"),
+        ("transactions/4455667_20250318.csv", "transactions/4455667_20250318.csv"),
         ("transactions/export_20250314103000.csv", "transactions/export_20250314103000.csv"),
     ],
 )

@@ -29,6 +29,10 @@ def stored_format(site):
     return json.loads((site.path / "lake/_novapay/format.json").read_text())["format"]
 
 
+def last_version(site, table):
+    return max(site.path.glob(f"lake/{table}/_delta_log/*.json")).stem
+
+
 def test_it_is_read_as_it_is_and_its_first_pass_raises_its_format(site):
     # Nine payments of 10 euros and nine of 5 dollars, less a void. Then 100 euros came late.
     assert (site.sql(TOTAL, "2025-03"), site.sql(TOTAL)) == ([(116,)], [(216,)])
@@ -54,7 +58,7 @@ def test_the_changelog_finds_and_mends_what_the_dropped_filters_did(site):
     assert [(row["currency"], row["records"]) for row in found] == [("EUR", 7), ("XYZ", 9)]
 
     query = exports.replace("decisions/FILE", found[0]["_file"])
-    site.run({"transactions/again.csv": run(site, "sql", query, "--format", "csv")})
+    site.run({"transactions/again.csv": payments(*(row["raw"] for row in rows(site, "sql", query)))})
     held = "select transaction_id, amount from quarantine where status = 'open' order by 1"
     assert site.sql(held) == [(f"negative-{n}", -500) for n in range(1, 10)]
     assert site.sql(TOTAL, "2025-03") == [(116,)]
@@ -64,6 +68,14 @@ def test_an_entry_that_a_power_cut_emptied_under_that_release_is_named(site):
     max(site.path.glob("lake/bronze/_delta_log/*.json")).write_bytes(b"")
     with pytest.raises(NovapayError, match="lake/bronze is damaged"):
         site.book()
+
+
+def test_so_is_a_batch_whose_entry_is_gone_without_a_trace(site):
+    for file in site.path.glob(f"lake/bronze/_delta_log/{last_version(site, 'bronze')}.*"):
+        file.unlink()
+    (site.path / "lake/_novapay/notes/audit.json").unlink()
+    with pytest.raises(NovapayError, match="not accounted for"):
+        site.book({"transactions/new.csv": payments(payment("new"))})
 
 
 def test_a_file_whose_name_it_stored_in_the_clear_is_not_read_again(site, monkeypatch):

@@ -1,5 +1,6 @@
 """A close holds the total that was signed, and no other."""
 
+import os
 import time
 
 import pytest
@@ -80,6 +81,16 @@ def test_in_a_backlog_a_close_follows_all_that_arrived_before_it(site, monkeypat
     site.run()
     assert site.sql(OUTCOMES) == [(True, "closed at 1,100.50 EUR")]
     assert site.sql("select transaction_id from silver order by 1", "2025-03") == [("x",), ("y",)]
+
+
+def test_a_close_from_a_sender_whose_clock_is_fast_still_precedes_a_later_file(site):
+    site.land(
+        sale("a", "100") | {"decisions/a.csv": "action,period,decided_by,reason\nclose,2025-03,ana,why\n"}
+    )
+    os.utime(site.path / "landing/decisions/a.csv", (time.time() + 3600,) * 2)
+    land_in_turn(site, sale("late", "900"))
+    site.run()
+    assert site.sql(MARCH, "2025-03") == [(100,)]
 
 
 def test_a_close_with_no_total_applies_and_one_with_an_unreadable_total_does_not(site):

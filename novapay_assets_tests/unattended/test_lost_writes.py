@@ -16,6 +16,7 @@ BOOKED = "select transaction_id from mart_transactions order by 1"
 LOSSES = {
     "emptied": lambda entry: entry.write_bytes(b""),
     "filled with zeros": lambda entry: entry.write_bytes(bytes(entry.stat().st_size)),
+    "cut at the end of a line": lambda entry: entry.write_bytes(entry.read_bytes().splitlines(True)[0]),
     "removed": lambda entry: entry.unlink(),
     "removed with its checksum": lambda entry: [
         each.unlink() for each in entry.parent.glob(f"{entry.stem}.*")
@@ -73,6 +74,28 @@ def test_a_step_whose_commit_was_lost_runs_again(site, loss):
     site.run()
     assert site.sql(BOOKED) == [("a",), ("b",)]
     assert site.sql("select count(*) from risk_scores") == [(2,)]
+
+
+def test_when_all_the_commits_of_a_pass_are_lost_its_batch_is_not_written_over(site):
+    for entry in sorted(site.path.glob("lake/commits/_delta_log/*.json"))[10:]:
+        entry.unlink()
+    for file in site.path.glob("lake/commits/_delta_log/*checkpoint*"):
+        file.unlink()
+    with pytest.raises(NovapayError, match="lake/commits is damaged: its log ends at entry 9"):
+        site.book(file_of("c"))
+    rebuild(site.home)
+    site.run()
+    assert site.sql(BOOKED) == [("a",), ("b",), ("c",)]
+
+
+@pytest.mark.parametrize("has_checkpoint", [False, True])
+def test_a_data_file_that_was_filled_with_zeros_is_named(site, has_checkpoint):
+    if has_checkpoint:
+        DeltaTable(site.path / "lake/silver").create_checkpoint()
+    for file in site.path.glob("lake/silver/*.parquet"):
+        file.write_bytes(bytes(file.stat().st_size))
+    with pytest.raises(NovapayError, match=r"lake/silver is damaged: .* has lost its content"):
+        site.book({"transactions/again.csv": payments(payment("a"), payment("c"))})
 
 
 @pytest.mark.parametrize("repair", [rebuild, verify])

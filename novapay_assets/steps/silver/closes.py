@@ -22,7 +22,8 @@ def _outcome(desk: Desk, close: Row, closed: dict[str, int]) -> tuple[bool, str]
     if (signed := close["total"]) is None:
         return True, "closed"
     if (found := total(desk.silver, close["period"])) != signed:
-        return False, f"its total is {found:,} EUR, not the {signed:,.2f} that was signed. Close it again"
+        stated = f"{signed:,}".removesuffix("00")
+        return False, f"its total is {found:,} EUR, not the {stated} that was signed. Close it again"
     return True, f"closed at {found:,} EUR"
 
 

@@ -63,10 +63,13 @@ def _last_batch(lake: Lake) -> int:
     # One that is only unreadable is left for a backup to replace: its stamps cannot be made again.
     if is_new := not any(lake.folder.list(tables.COMMITS.name)):
         create_table(lake.location(tables.COMMITS), tables.COMMITS)
+    was_lost = is_new or durability.ends_early(lake.folder, tables.COMMITS.name)
+    if was_lost:
+        durability.sync(lake.folder, [tables.COMMITS.name], anew=True)
     cursor = Journal(lake).cursor(bronze.NAME)
     later = lake.arrow(tables.BATCHES, ["batch", "started_at"], [("batch", ">", cursor)]).to_pylist()
     # A single one may be a batch that was never finished.
-    if is_new or len(later) > 1:
+    if was_lost or len(later) > 1:
         lake.add_commits(
             [
                 {"step": step, "batch": row["batch"], "finished_at": row["started_at"]}
