@@ -24,7 +24,7 @@ test: .venv/installed-dev
 		|| { echo "The tests drive a browser: install Chromium."; exit 1; }
 	@for script in $(wildcard .ci/install-*); do $$script || exit 1; done
 	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
-	NOVAPAY_ENGINE=spark $(BIN)/pytest --quiet novapay_assets_tests/payments
+	NOVAPAY_ENGINE=spark $(BIN)/pytest --quiet -m transform
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -36,7 +36,7 @@ bench soak cluster: .venv/installed-dev
 	$(BIN)/python -m novapay_assets_tests.$@
 
 reference: .venv/installed-dev
-	$(BIN)/python -m novapay_assets_tests.reference
+	$(BIN)/python -m novapay_assets_tests.reference_page
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \

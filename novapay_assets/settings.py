@@ -25,8 +25,18 @@ Engine = Literal["embedded", "spark", "databricks"]
 
 # Per folder, the columns that have a meaning. Settings may map, translate or default only these.
 _TRANSACTION = (
-    *("transaction_id", "amount", "currency", "transaction_date", "customer_id", "merchant_id"),
-    *("merchant_name", "type", "status", "country", "channel", "original_transaction_id"),
+    "transaction_id",
+    "amount",
+    "currency",
+    "transaction_date",
+    "customer_id",
+    "merchant_id",
+    "merchant_name",
+    "type",
+    "status",
+    "country",
+    "channel",
+    "original_transaction_id",
 )
 COLUMNS: dict[str, tuple[str, ...]] = {
     "fx": ("currency", "rate_date", "rate", "per_eur"),
@@ -34,8 +44,16 @@ COLUMNS: dict[str, tuple[str, ...]] = {
     "customers": ("customer_id", "effective_at", "deleted", "country", "segment", "risk_level", "kyc_status"),
     "labels": ("transaction_id", "is_fraud", "feed", "labelled_at", "reason"),
     "decisions": (
-        *("action", "decided_by", "decided_at", "reason"),
-        *("record_id", "feed", "file", "period", "total", *_TRANSACTION),
+        "action",
+        "decided_by",
+        "decided_at",
+        "reason",
+        "record_id",
+        "feed",
+        "file",
+        "period",
+        "total",
+        *_TRANSACTION,
     ),
     "transactions": _TRANSACTION,
 }

@@ -18,10 +18,10 @@ from pathlib import Path
 import click
 import pyspark
 
+from novapay_assets.books.moments import snapshot_at
 from novapay_assets.lake.spark import session
+from novapay_assets.pipeline.query import run_query
 from novapay_assets.settings import Settings
-from novapay_assets.tools.moments import known_at
-from novapay_assets.tools.query import run_query
 from novapay_assets_tests.daemon import eventually, free_port, kill_tree
 from novapay_assets_tests.gcs import emulator
 from novapay_assets_tests.site import NOVAPAY, Site
@@ -123,9 +123,9 @@ class Rig:
 
 
 def results(site):
-    known, found = known_at(site.home, None), {}
+    snapshot, found = snapshot_at(site.home, None), {}
     for table in TABLES:
-        rows = run_query(site.home, known, f"select * from {table}")
+        rows = run_query(site.home, snapshot, f"select * from {table}")
         rows = rows.drop_columns(list(STAMPS.intersection(rows.column_names)))
         found[table] = sorted(map(repr, rows.to_pylist()))
     return found

@@ -7,7 +7,7 @@ from novapay_assets.lake import engines
 from novapay_assets.settings import Settings
 from novapay_assets_tests.site import Site
 
-pytest.register_assert_rewrite("novapay_assets_tests.tools.books.machine")
+pytest.register_assert_rewrite("novapay_assets_tests.books.machine")
 
 # Shrinking an example that runs on an engine takes minutes.
 settings.register_profile(
@@ -33,13 +33,19 @@ def own_environment(monkeypatch):
         if name == "DAGSTER_HOME" or (name.startswith("NOVAPAY_") and name != "NOVAPAY_ENGINE"):
             monkeypatch.delenv(name)
     # Tests land whole files. Those about a file that is still being written set this back.
-    monkeypatch.setattr("novapay_assets.steps.bronze.STILL_SECONDS", 0)
+    monkeypatch.setattr("novapay_assets.ingestion.bronze.STILL_SECONDS", 0)
 
 
 @pytest.fixture(scope="session")
 def spark():
-    """The engine that NOVAPAY_ENGINE names. `make test` runs the domain's tests on each."""
+    """The engine that NOVAPAY_ENGINE names. `make test` runs these tests on each."""
     return engines.start(Settings(engine=os.environ.get("NOVAPAY_ENGINE", "embedded"))).spark
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "spark" in item.fixturenames:
+            item.add_marker("transform")
 
 
 @pytest.fixture

@@ -8,14 +8,14 @@ from pathlib import Path
 import pyarrow as pa
 from deltalake import DeltaTable, write_deltalake
 
-from novapay_assets.delivery.warehouse import Warehouse
+from novapay_assets.books.moments import snapshot_at
 from novapay_assets.lake.store import Lake
+from novapay_assets.marts import publication
+from novapay_assets.marts.warehouse import Warehouse
+from novapay_assets.pipeline.chain import RECONCILIATION, STEP_OF, Checked, run_pass
+from novapay_assets.pipeline.checks import CHECKS
+from novapay_assets.pipeline.query import run_query
 from novapay_assets.settings import Home
-from novapay_assets.steps import publication
-from novapay_assets.steps.chain import RECONCILIATION, STEP_OF, Checked, run_pass
-from novapay_assets.steps.checks import CHECKS
-from novapay_assets.tools.moments import known_at
-from novapay_assets.tools.query import run_query
 
 NOVAPAY = str(Path(sys.executable).with_name("novapay"))
 HEADER = "transaction_id,amount,currency,transaction_date,merchant_name,customer_id"
@@ -66,8 +66,8 @@ class Site:
 
     def sql(self, query, as_of=None):
         """Rows as tuples."""
-        known = known_at(self.home, None if as_of is None else str(as_of))
-        answer = run_query(self.home, known, query, published=as_of is None)
+        snapshot = snapshot_at(self.home, None if as_of is None else str(as_of))
+        answer = run_query(self.home, snapshot, query, published=as_of is None)
         return list(zip(*(each.to_pylist(maps_as_pydicts="strict") for each in answer.columns), strict=True))
 
     def cli(self, *args, **env):

@@ -26,12 +26,15 @@ import psutil
 import pysail.spark  # noqa: F401
 import pyspark.sql.connect.session  # noqa: F401
 
-from novapay_assets.lake import engines, tables
-from novapay_assets.lake.batches import LAKE_STEPS, Journal
+from novapay_assets.ingestion import bronze
+from novapay_assets.ingestion.ledger import Ledger
+from novapay_assets.lake import engines
+from novapay_assets.lake.batches import LAKE_STEPS, CommitLog
 from novapay_assets.lake.store import Lake
+from novapay_assets.lake.tables import FILES
 from novapay_assets.lake.upkeep import housekeeping
-from novapay_assets.landing.ledger import Ledger
-from novapay_assets.steps import bronze, chain, publication
+from novapay_assets.marts import publication
+from novapay_assets.pipeline import chain
 from novapay_assets_tests.site import NOVAPAY, Site
 from novapay_assets_tests.unattended.contents import contents, differences, totals
 from novapay_assets_tests.unattended.traffic import POLICY, Traffic, settings
@@ -82,8 +85,8 @@ class Soak:
         # Upkeep in a hurry, so that it deletes files and cuts logs within the soak.
         housekeeping.KEPT_VERSIONS, housekeeping.LOG_GRACE_SECONDS = 10, 0
         housekeeping.FILE_GRACE_SECONDS, bronze.STILL_SECONDS = 20, 0
-        self._announce(Journal, "advance", lambda _, step: step.name)
-        self._announce(chain, "tend_lake", "upkeep")
+        self._announce(CommitLog, "advance", lambda _, step: step.name)
+        self._announce(chain, "maintain_lake", "upkeep")
         self._announce(publication, "publish", "publication")
         engines.start(self.site.home.settings)
         self._enter("bronze")
@@ -160,20 +163,20 @@ class Soak:
         """The same files, cut into the same batches at the same times, with no kill."""
         clean, lake = Site(self.site.path.with_name("clean")), Lake.of(self.site.home)
         clean.configure(settings(self.landing), POLICY)
-        batch_of = dict(zip(*lake.arrow(tables.FILES, ["path", "batch"]).to_pydict().values(), strict=True))
-        journal, waiting = Journal(lake), Ledger.waiting
-        for batch in map(journal.batch, range(1, journal.head + 1)):
+        batch_of = dict(zip(*lake.arrow(FILES, ["path", "batch"]).to_pydict().values(), strict=True))
+        commit_log, waiting = CommitLog(lake), Ledger.waiting
+        for batch in map(commit_log.batch, range(1, commit_log.head + 1)):
 
             def landed_by_then(ledger, landing, number=batch.batch):
                 return [entry for entry in waiting(ledger, landing) if batch_of[entry.path] <= number]
 
             with (
                 patch.object(Ledger, "waiting", landed_by_then),
-                patch("novapay_assets.steps.terms.now", return_value=batch.started_at),
+                patch("novapay_assets.ingestion.batch_config.now", return_value=batch.started_at),
             ):
                 clean.book()
         clean.publish()
-        return clean, journal.head
+        return clean, commit_log.head
 
 
 def main():

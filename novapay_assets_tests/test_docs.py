@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 from novapay_assets import settings
 from novapay_assets.cli.main import novapay
-from novapay_assets_tests import reference
+from novapay_assets_tests import reference_page
 from novapay_assets_tests.site import payment, payments
 
 CHECKOUT = Path(__file__).parents[1]
@@ -34,16 +34,16 @@ def follow(command):
 
 
 def test_the_reference_is_current():
-    assert reference.PAGE.read_text("utf-8") == reference.render(), "Run `make reference`."
+    assert reference_page.PAGE.read_text("utf-8") == reference_page.render(), "Run `make reference`."
 
 
 def test_the_reference_names_every_setting_and_variable():
-    page = reference.render()
+    page = reference_page.render()
     sections = [settings.Settings, *settings.Section.__subclasses__(), settings.Feed]
     keys = {key for section in sections for key in section.model_fields}
     assert {key for key in keys if not re.search(rf"\b{key} = |\[{key}[].]", page)} == set()
     code = "".join(path.read_text("utf-8") for path in (CHECKOUT / "novapay_assets").rglob("*.py"))
-    assert set(re.findall(r"NOVAPAY_[A-Z_]*[A-Z]", code)) == set(reference.ENVIRONMENT)
+    assert set(re.findall(r"NOVAPAY_[A-Z_]*[A-Z]", code)) == set(reference_page.ENVIRONMENT)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -51,7 +51,7 @@ def test_links_and_commands_exist(page):
     text = page.read_text("utf-8")
     for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
         assert (page.parent / target).exists(), target
-    commands = dict(reference.commands())
+    commands = dict(reference_page.commands())
     for line in re.findall(r"^(?:\$ )?(novapay [a-z][^\n'\"]*)", text, re.MULTILINE):
         words = shlex.split(line.rstrip("\\"), comments=True)
         command = commands.get(" ".join(words[:2])) or commands.get(" ".join(words[:3]))

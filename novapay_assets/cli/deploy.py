@@ -15,7 +15,7 @@ def deploy() -> None:
     The workspace is the one in DATABRICKS_HOST, and the volume is under [databricks] in novapay.toml.
     """
     home = open_home()
-    from novapay_assets.tools.databricks.workspace import Workspace
+    from novapay_assets.pipeline.databricks.workspace import Workspace
 
     workspace = Workspace(home)
     workspace.deploy()

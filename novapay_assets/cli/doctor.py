@@ -17,7 +17,7 @@ def doctor(start: bool) -> None:
     It tries the settings, the policy, landing, the lake, the marts' target and the engine, and changes no
     data. With no cloud or cluster in the settings, it calls nothing. A failure exits 1; a warning does not.
     """
-    from novapay_assets.tools.doctor.examination import examine
+    from novapay_assets.doctor.examination import examine
 
     has_failed = False
     for name, finding in examine(start):

@@ -11,7 +11,7 @@ from novapay_assets.cli.output import cell, print_rows, say, say_if_simulated, t
 from novapay_assets.words import shortened
 
 if TYPE_CHECKING:
-    from novapay_assets.tools.feed_try import Trial
+    from novapay_assets.pipeline.feed_try import Trial
 
 # Spelled out, so that --help need not load the settings.
 FOLDERS = ("transactions", "customers", "merchants", "fx", "labels", "decisions")
@@ -62,7 +62,7 @@ def try_(file: str, name: str | None, folder: Any, rows: int) -> None:
     if name and folder not in (None, "transactions"):
         raise click.UsageError("Only transactions have feeds: give --feed or --folder, not both.")
     home = open_home()
-    from novapay_assets.tools.feed_try import try_file
+    from novapay_assets.pipeline.feed_try import try_file
 
     trial = try_file(home, file, name, folder)
     say_if_simulated(home)

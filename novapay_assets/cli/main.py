@@ -41,11 +41,18 @@ def novapay() -> None:
 
 
 for _command in (
-    *(init.init, simulate.simulate, feed.feed, run.run, dev.dev),
-    *(status.status, sql.sql, report.report),
+    init.init,
+    simulate.simulate,
+    feed.feed,
+    run.run,
+    dev.dev,
+    status.status,
+    sql.sql,
+    report.report,
     *books.COMMANDS,
     *risk.COMMANDS,
-    *(doctor.doctor, deploy.deploy),
+    doctor.doctor,
+    deploy.deploy,
 ):
     novapay.add_command(_command)
 
@@ -68,7 +75,7 @@ def main() -> None:
     except Exception as error:
         if os.environ.get("NOVAPAY_DEBUG"):
             raise
-        from novapay_assets.steps.failures import explain
+        from novapay_assets.lake.failures import explain
 
         tell(f"Error: {explain(error)}")
         sys.exit(getattr(error, "exit_code", 1))

@@ -12,8 +12,8 @@ import click
 from novapay_assets.errors import UsageError
 
 if TYPE_CHECKING:
+    from novapay_assets.lake.snapshot import Snapshot
     from novapay_assets.settings import Home
-    from novapay_assets.steps.known import Known
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 MOMENT = "BATCH|TIME|PERIOD"
@@ -96,9 +96,9 @@ def open_home() -> "Home":
     return Home.open()
 
 
-def open_lake(as_of: str | None = None) -> tuple["Home", "Known"]:
+def open_lake(as_of: str | None = None) -> tuple["Home", "Snapshot"]:
     # Wrong settings are told before the slow imports.
     home = open_home()
-    from novapay_assets.tools.moments import known_at
+    from novapay_assets.books.moments import snapshot_at
 
-    return home, known_at(home, as_of)
+    return home, snapshot_at(home, as_of)

@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
+from novapay_assets.decimals import trimmed
 from novapay_assets.errors import UsageError
-from novapay_assets.tools.decimals import trimmed
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from novapay_assets.lake.findings import Finding
     from novapay_assets.settings import Home
-    from novapay_assets.steps.checks.check import Finding
 
 # Control codes, and the marks that reverse the direction of text.
 _CODES = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -31,18 +31,18 @@ _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 Rows = Iterable[Mapping[str, Any]]
 
 
-def inert(text: str) -> str:
+def escape(text: str) -> str:
     return _CODES.sub(lambda code: f"\\u{ord(code[0]):04x}", text)
 
 
 def say(text: str = "") -> None:
     """A result, to stdout."""
-    click.echo(inert(text))
+    click.echo(escape(text))
 
 
 def tell(text: str) -> None:
     """All else, to stderr."""
-    click.echo(inert(text), err=True)
+    click.echo(escape(text), err=True)
 
 
 def remark(text: str, style: str) -> None:
@@ -91,9 +91,9 @@ def _json(value: Any) -> str:
 def _csv_cell(value: Any) -> str:
     if isinstance(value, str):
         is_formula = _FORMULA.match(value) and not _NUMBER.fullmatch(value)
-        return ("'" if is_formula else "") + inert(value.replace("\r\n", "\n"))
+        return ("'" if is_formula else "") + escape(value.replace("\r\n", "\n"))
     plain = _plain(value)
-    return "" if plain is None else plain if isinstance(plain, str) else inert(_json(plain))
+    return "" if plain is None else plain if isinstance(plain, str) else escape(_json(plain))
 
 
 def write_csv(rows: Rows, columns: Sequence[str], file: TextIO) -> None:
@@ -113,9 +113,9 @@ def cell(value: Any) -> str:
         case list() if all(isinstance(each, str) for each in value):
             return cell(", ".join(value))
         case str():
-            return inert(value).replace("\n", "\\n").replace("\t", " ")
+            return escape(value).replace("\n", "\\n").replace("\t", " ")
     plain = _plain(value)
-    return plain if isinstance(plain, str) else inert(_json(plain))
+    return plain if isinstance(plain, str) else escape(_json(plain))
 
 
 def _print_table(rows: Rows, columns: Sequence[str], indent: str) -> None:
@@ -140,7 +140,9 @@ def print_rows(rows: Rows, style: str = "table", columns: Sequence[str] = (), in
     elif style == "json":
         sys.stdout.write("[")
         for index, row in enumerate(rows):
-            sys.stdout.write(f"{',' if index else ''}\n{inert(_json({name: row[name] for name in columns}))}")
+            sys.stdout.write(
+                f"{',' if index else ''}\n{escape(_json({name: row[name] for name in columns}))}"
+            )
         sys.stdout.write("\n]\n")
     elif columns:
         _print_table(rows, columns, indent)

@@ -13,8 +13,8 @@ from novapay_assets.cli.output import say, write_file
 @home_option
 def report(out: Path) -> None:
     """Write a report as one HTML page. It has the books, the backlog, the alerts and the latency."""
-    home, known = open_lake()
-    from novapay_assets.tools.report.page import render
+    home, snapshot = open_lake()
+    from novapay_assets.report.page import render
 
-    write_file(out, render(home, known))
+    write_file(out, render(home, snapshot))
     say(f"The report is in {out}")

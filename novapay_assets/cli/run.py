@@ -43,7 +43,7 @@ def run() -> None:
 
     Records in quarantine are normal, and exit 0. A refused file, an invalid policy or a failed step exits 1.
     """
-    from novapay_assets.steps.notices import telling_failure
+    from novapay_assets.notifications.hooks import telling_failure
 
     with telling_failure():
         home, started = open_home(), time.monotonic()

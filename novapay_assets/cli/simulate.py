@@ -40,8 +40,8 @@ def simulate(days: int, per_day: int, seed: int, end: date | None, live: bool) -
 
     The rates are invented too, so a home that holds any other data is refused.
     """
+    from novapay_assets import simulator
     from novapay_assets.settings import Home
-    from novapay_assets.tools import simulator
 
     days_given = click.get_current_context().get_parameter_source("days") is not ParameterSource.DEFAULT
     if live and (days_given or end):

@@ -19,7 +19,7 @@ def sql(query: str, as_of: str | None, style: str) -> None:
     novapay sql "select open_rules, count(*) from quarantine group by 1" --as-of 12
     novapay sql "describe silver"
     """
-    home, known = open_lake(as_of)
-    from novapay_assets.tools.query import run_query
+    home, snapshot = open_lake(as_of)
+    from novapay_assets.pipeline.query import run_query
 
-    print_arrow(run_query(home, known, query, published=as_of is None), style)
+    print_arrow(run_query(home, snapshot, query, published=as_of is None), style)

@@ -9,7 +9,7 @@ from novapay_assets.cli.options import home_option, open_lake
 from novapay_assets.cli.output import finding_lines, print_section, say, say_if_simulated
 
 if TYPE_CHECKING:
-    from novapay_assets.steps.checks.check import Finding
+    from novapay_assets.lake.findings import Finding
 
 _WIDTH = 100
 
@@ -37,10 +37,10 @@ def _print_checks(findings: dict[str, "Finding"]) -> None:
 @home_option
 def status() -> None:
     """Show the books, the backlog, checks, alerts and latency."""
-    home, known = open_lake()
-    from novapay_assets.tools.status import read_status
+    home, snapshot = open_lake()
+    from novapay_assets.report.status import read_status
 
-    found = read_status(home, known)
+    found = read_status(home, snapshot)
     say_if_simulated(home)
     say(f"The lake is at batch {found.work.head}, and the marts at batch {found.work.published}.")
     if found.work.reason:

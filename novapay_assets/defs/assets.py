@@ -13,7 +13,7 @@ from novapay_assets.defs.liveness import at_work
 from novapay_assets.defs.notifications import notified
 from novapay_assets.defs.resources import HomeResource, plain_failures
 from novapay_assets.defs.results import to_result
-from novapay_assets.steps.chain import RECONCILIATION, run_pass
+from novapay_assets.pipeline.chain import RECONCILIATION, run_pass
 
 
 @dg.multi_asset(specs=specs.LAKE, check_specs=specs.LAKE_CHECKS, can_subset=True)

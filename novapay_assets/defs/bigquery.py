@@ -6,11 +6,11 @@ from contextlib import closing, contextmanager
 from dagster_gcp import BigQueryResource
 from google.cloud import bigquery
 
-from novapay_assets.delivery.bigquery import calls
-from novapay_assets.delivery.bigquery.dataset import Dataset
 from novapay_assets.lake.store import Lake
+from novapay_assets.marts.bigquery import calls
+from novapay_assets.marts.bigquery.dataset import Dataset
+from novapay_assets.marts.definitions import MARTS
 from novapay_assets.settings import BigQuery
-from novapay_assets.steps.marts import MARTS
 
 
 class EmulatedBigQueryResource(BigQueryResource):

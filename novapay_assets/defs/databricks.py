@@ -12,10 +12,10 @@ from dagster_databricks.pipes import (
 from databricks.sdk.service.jobs import RunResultState
 
 from novapay_assets.errors import NovapayError, UsageError
+from novapay_assets.pipeline.chain import Checked, Materialized
+from novapay_assets.pipeline.databricks import job
+from novapay_assets.pipeline.databricks.workspace import Workspace
 from novapay_assets.settings import Home
-from novapay_assets.steps import databricks_job
-from novapay_assets.steps.chain import Checked, Materialized
-from novapay_assets.tools.databricks.workspace import Workspace
 
 # Pipes warns of its own use of this, which no user can act on.
 warnings.filterwarnings("ignore", ".*PipesMessageReader.expected_writer_count")
@@ -25,7 +25,7 @@ def run_as_job(
     context: dg.AssetExecutionContext, home: Home, assets: Collection[str], checks: Collection[str]
 ) -> Iterator[Materialized | Checked]:
     """What `run_pass` gave there. A job that did not end well gives its checks, and no asset."""
-    workspace, order = Workspace(home), databricks_job.order_for(home, assets, checks)
+    workspace, order = Workspace(home), job.order_for(home, assets, checks)
     workspace.require_deployed()
     workspace.share_secrets(order["secrets"])
     client, volume = workspace.client, workspace.volume
@@ -39,7 +39,7 @@ def run_as_job(
         run = workspace.run(f"NOVAPAY pass, Dagster run {context.run.run_id}", arguments)
 
     answers = session.get_custom_messages()
-    events = [databricks_job.event_of(answer["event"]) for answer in answers if "event" in answer]
+    events = [job.event_of(answer["event"]) for answer in answers if "event" in answer]
     end = next((answer["end"] for answer in answers if "end" in answer), None)
     result = run.state.result_state if run.state else None
     if end == {} and result == RunResultState.SUCCESS:

@@ -5,7 +5,7 @@ from typing import Any
 import dagster as dg
 
 from novapay_assets.defs import specs
-from novapay_assets.steps.checks import CHECKS
+from novapay_assets.pipeline.checks import CHECKS
 
 # Tells our runs from those of a namesake job in the same Dagster instance.
 TAGS = {"product": "novapay"}

@@ -10,15 +10,15 @@ from novapay_assets.defs.liveness import at_work
 from novapay_assets.defs.notifications import notified
 from novapay_assets.defs.resources import HomeResource, plain_failures
 from novapay_assets.defs.results import to_result
-from novapay_assets.delivery.target import Target
-from novapay_assets.delivery.warehouse import Warehouse
 from novapay_assets.errors import NovapayError
-from novapay_assets.lake.batches import Journal
+from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.store import Lake
+from novapay_assets.marts import publication, readback
+from novapay_assets.marts.target import Target
+from novapay_assets.marts.warehouse import Warehouse
+from novapay_assets.pipeline.chain import Checked, Materialized
+from novapay_assets.pipeline.figures import published
 from novapay_assets.settings import Home
-from novapay_assets.steps import publication, readback
-from novapay_assets.steps.chain import Checked, Materialized
-from novapay_assets.steps.figures import published
 
 
 def open_target(home: Home, lake: Lake) -> AbstractContextManager[Target]:
@@ -51,7 +51,7 @@ def marts(
             with open_target(home, lake) as target:
                 after = readback.vouched_for(lake, target)
                 batch = publication.publish(lake, target)
-            yield to_result(Materialized(publication.NAME, published(Journal(lake), batch)))
+            yield to_result(Materialized(publication.NAME, published(CommitLog(lake), batch)))
         if context.selected_asset_check_keys:
             with open_target(home, lake) as target:
                 finding = readback.read_back(lake, target, after, _remedy(home))

@@ -8,15 +8,15 @@ import dagster as dg
 
 from novapay_assets.defs import jobs, specs
 from novapay_assets.defs.resources import HomeResource
-from novapay_assets.delivery.notifications.receivers import anyone_listens
-from novapay_assets.steps.checks.check import Finding
-from novapay_assets.steps.failures import explain
-from novapay_assets.steps.notices import notifier_of
-from novapay_assets.steps.work import find_work
+from novapay_assets.lake.failures import explain
+from novapay_assets.lake.findings import Finding
+from novapay_assets.notifications.hooks import notifier_of
+from novapay_assets.notifications.receivers import anyone_listens
+from novapay_assets.pipeline.work import find_work
 
 if TYPE_CHECKING:
-    from novapay_assets.steps.notices.faults import Work
-    from novapay_assets.steps.notices.notifier import Notifier
+    from novapay_assets.notifications.faults import Work
+    from novapay_assets.notifications.notifier import Notifier
 
 
 def finding_of(check: dg.AssetCheckResult | dg.AssetCheckEvaluation) -> Finding:

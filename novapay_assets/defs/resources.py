@@ -8,8 +8,8 @@ import dagster as dg
 import pyarrow as pa
 
 from novapay_assets.errors import NovapayError
+from novapay_assets.lake.failures import explain
 from novapay_assets.settings import Home
-from novapay_assets.steps.failures import explain
 
 
 class HomeResource(dg.ConfigurableResource):
@@ -24,11 +24,11 @@ class HomeResource(dg.ConfigurableResource):
 
     def sql(self, query: str) -> pa.Table:
         """What `novapay sql` answers, for assets of your own."""
-        from novapay_assets.tools.moments import known_at
-        from novapay_assets.tools.query import run_query
+        from novapay_assets.books.moments import snapshot_at
+        from novapay_assets.pipeline.query import run_query
 
         home = self.open()
-        return run_query(home, known_at(home), query)
+        return run_query(home, snapshot_at(home), query)
 
 
 @contextmanager

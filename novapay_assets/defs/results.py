@@ -4,7 +4,7 @@ from typing import Any
 
 import dagster as dg
 
-from novapay_assets.steps.chain import Checked, Materialized
+from novapay_assets.pipeline.chain import Checked, Materialized
 
 
 def _shown(figure: Any) -> Any:

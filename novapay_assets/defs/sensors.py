@@ -12,8 +12,8 @@ from novapay_assets.defs.launcher import WARM
 from novapay_assets.defs.liveness import live_runs
 from novapay_assets.defs.resources import HomeResource
 from novapay_assets.errors import NovapayError
+from novapay_assets.pipeline.work import find_work
 from novapay_assets.settings import Home
-from novapay_assets.steps.work import find_work
 
 _SIGNATURE = ".dagster/novapay_work"
 _NO_PASS = (jobs.publish.name, jobs.timed_checks.name)

@@ -7,9 +7,9 @@ from typing import Any
 from novapay_assets.defs import jobs
 from novapay_assets.defs.definitions import build_definitions
 from novapay_assets.defs.notifications import finding_of
+from novapay_assets.lake.findings import Finding
+from novapay_assets.notifications.hooks import see_off
 from novapay_assets.settings import Home
-from novapay_assets.steps.checks.check import Finding
-from novapay_assets.steps.notices import see_off
 
 
 @dataclass

@@ -6,12 +6,15 @@ from typing import Any
 import dagster as dg
 import pyarrow as pa
 
-from novapay_assets.lake import tables
+from novapay_assets.books.tables import QUARANTINE, SILVER
+from novapay_assets.ingestion.tables import BRONZE
 from novapay_assets.lake.frames import spark_type
-from novapay_assets.lake.tables.schema import Table, description_of
-from novapay_assets.steps import marts, readback
-from novapay_assets.steps.chain import RECONCILIATION
-from novapay_assets.steps.checks import CHECKS
+from novapay_assets.lake.schema import Table, description_of
+from novapay_assets.marts import definitions, readback
+from novapay_assets.pipeline.chain import RECONCILIATION
+from novapay_assets.pipeline.checks import CHECKS
+from novapay_assets.reference.tables import CUSTOMER_SCD2, FX_RATES, LABELS, MERCHANTS
+from novapay_assets.risk.tables import RISK_SCORES
 
 _AMOUNT_EUR = ["bronze.transaction", "fx_rates.rate", "fx_rates.per_eur"]
 # Where each column of money comes from.
@@ -81,14 +84,14 @@ LANDING = dg.AssetSpec(
 )
 
 LAKE = (
-    _spec(tables.BRONZE, "ingestion", "landing"),
-    _spec(tables.FX_RATES, "reference", "bronze"),
-    _spec(tables.MERCHANTS, "reference", "bronze"),
-    _spec(tables.CUSTOMER_SCD2, "risk_inputs", "bronze"),
-    _spec(tables.LABELS, "risk_inputs", "bronze"),
-    _spec(tables.SILVER, "books", "bronze", "fx_rates", "merchants"),
-    _spec(tables.QUARANTINE, "books", "bronze", "fx_rates", "merchants"),
-    _spec(tables.RISK_SCORES, "risk", "fx_rates", "customer_scd2", "labels", "silver", "quarantine"),
+    _spec(BRONZE, "ingestion", "landing"),
+    _spec(FX_RATES, "reference", "bronze"),
+    _spec(MERCHANTS, "reference", "bronze"),
+    _spec(CUSTOMER_SCD2, "risk_inputs", "bronze"),
+    _spec(LABELS, "risk_inputs", "bronze"),
+    _spec(SILVER, "books", "bronze", "fx_rates", "merchants"),
+    _spec(QUARANTINE, "books", "bronze", "fx_rates", "merchants"),
+    _spec(RISK_SCORES, "risk", "fx_rates", "customer_scd2", "labels", "silver", "quarantine"),
 )
 
 MARTS = dg.AssetSpec(
@@ -99,7 +102,7 @@ MARTS = dg.AssetSpec(
     kinds={"bigquery"},
     metadata=_metadata(
         "bigquery_marts",
-        (column for each in marts.MARTS for column in columns_of(each.mart, f"{each.mart.name}.")),
+        (column for each in definitions.MARTS for column in columns_of(each.mart, f"{each.mart.name}.")),
     ),
 )
 

@@ -13,15 +13,21 @@ from datetime import datetime
 from functools import cached_property
 
 from novapay_assets.lake.clock import in_order, now
+from novapay_assets.lake.schema import POSITIONS_PER_BATCH
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import BATCHES, COMMITS
-from novapay_assets.lake.tables.schema import POSITIONS_PER_BATCH
 from novapay_assets.settings import Settings
 
 # A batch is whole, and shows in `novapay sql`, once all of these have committed it.
 LAKE_STEPS = (
-    *("bronze", "fx_rates", "merchants", "customer_scd2", "labels"),
-    *("silver", "reconciliation", "risk_scores"),
+    "bronze",
+    "fx_rates",
+    "merchants",
+    "customer_scd2",
+    "labels",
+    "silver",
+    "reconciliation",
+    "risk_scores",
 )
 # In a backlog, a step that takes longer than this over a batch shows its progress.
 _SLOW_SECONDS = 2
@@ -57,10 +63,10 @@ class Step:
     name: str
     # The steps whose commits it follows.
     needs: tuple[str, ...]
-    apply: Callable[["Journal", Batch], None]
+    apply: Callable[["CommitLog", Batch], None]
 
 
-class Journal:
+class CommitLog:
     """A lake's batches and commits: as they stood when first asked for, plus those made through it."""
 
     def __init__(self, lake: Lake) -> None:

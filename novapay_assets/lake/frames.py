@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import DataType, StructField, StructType
 
-from novapay_assets.lake.tables.schema import TEXTS, Table
+from novapay_assets.lake.schema import TEXTS, Table
 
 Row = dict[str, Any]
 Given = TypeVar("Given")
@@ -62,14 +62,14 @@ def one(frame: DataFrame) -> Row:
     return row
 
 
-def together(run: Callable[[Given], Got], *each: Given) -> list[Got]:
+def in_parallel(run: Callable[[Given], Got], *each: Given) -> list[Got]:
     """Runs independent queries side by side: much of a small one is planning, on one core."""
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         return list(pool.map(run, each))
 
 
 @contextmanager
-def meanwhile(run: Callable[[], Got]) -> Iterator[Future[Got]]:
+def in_background(run: Callable[[], Got]) -> Iterator[Future[Got]]:
     """Runs a task beside the block. Both have ended when the block is left."""
     with ThreadPoolExecutor(1) as pool:
         task = pool.submit(run)

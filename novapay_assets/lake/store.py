@@ -14,17 +14,35 @@ from pyspark.sql import functions as F
 
 from novapay_assets import __version__
 from novapay_assets.errors import NovapayError
-from novapay_assets.lake import damage, durability, engines, notes
-from novapay_assets.lake.frames import Row, conform, meanwhile, spark_schema
+from novapay_assets.lake import damage, durability, engines, state_cache
+from novapay_assets.lake.frames import Row, conform, in_background, spark_schema
+from novapay_assets.lake.schema import Table
 from novapay_assets.lake.storage import OWN, open_folder
-from novapay_assets.lake.tables import BATCHES, BRONZE, COMMITS, FILES, TABLES
-from novapay_assets.lake.tables.schema import Table
+from novapay_assets.lake.tables import COMMITS
 from novapay_assets.settings import Home, Settings
 
 Filter = tuple[str, str, Any]
 
-# Format 2 has format 1's tables. Its closes carry totals, and its local tables have synced versions.
+# In format 2, format.json lists the tables, a close has a total, and local tables have synced versions.
 FORMAT = 2
+_FORMAT_1_TABLES = [
+    "batches",
+    "commits",
+    "files",
+    "bronze",
+    "fx_rates",
+    "merchants",
+    "labels",
+    "customer_changes",
+    "customer_scd2",
+    "silver",
+    "quarantine_events",
+    "quarantine",
+    "decisions",
+    "risk_scores",
+]
+# All the other tables can be made again from these.
+SOURCES = ("batches", "commits", "files", "bronze")
 # Written anew by each rebuild.
 GENERATION = f"{OWN}/generation"
 # Every Delta commit of ours carries this, so that another writer's stands out.
@@ -32,8 +50,15 @@ SIGNATURE = "novapay"
 SIGNED = CommitProperties(custom_metadata={"userMetadata": SIGNATURE})
 # The columns by which reads skip files. Statistics on the rest would only swell the log.
 _SKIPPED_BY = (
-    *("batch", "entered_batch", "position", "kind", "business_date", "rate_date", "transaction_id"),
-    *("role", "labelled_at"),
+    "batch",
+    "entered_batch",
+    "position",
+    "kind",
+    "business_date",
+    "rate_date",
+    "transaction_id",
+    "role",
+    "labelled_at",
 )
 
 
@@ -55,8 +80,8 @@ def create_table(url: str, table: Table) -> None:
     )
 
 
-def _remedy(table: Table) -> str:
-    if table in (BATCHES, BRONZE, COMMITS, FILES):
+def _remedy(name: str) -> str:
+    if name in SOURCES:
         return "Restore the lake from a backup."
     return "`novapay rebuild` makes it again from bronze."
 
@@ -79,7 +104,8 @@ class Lake:
         self._opened: dict[str, DeltaTable] = {}
         self._scratch = f"{OWN}/scratch"
         self._assert_held: Callable[[], None] | None = None
-        self.exists = bool(self._stored_format())
+        # The names of the tables that it has. Newer code may know more, which read as empty until a pass.
+        self.tables: list[str] = self._stored_format()[1]
 
     @classmethod
     def of(cls, home: Home) -> Self:
@@ -90,12 +116,17 @@ class Lake:
         """On the embedded engine, whichever wrote it: that starts in a second, and reads them all."""
         return cls(home.lake, home.settings.model_copy(update={"engine": "embedded"}))
 
-    def _stored_format(self) -> int:
-        """0 where there is no lake yet."""
+    @property
+    def exists(self) -> bool:
+        return bool(self.tables)
+
+    def _stored_format(self) -> tuple[int, list[str]]:
+        """The format's number and the tables' names; 0 and none where there is no lake yet."""
         try:
-            found = int(json.loads(self.folder.read(f"{OWN}/format.json"))["format"])
+            stored = json.loads(self.folder.read(f"{OWN}/format.json"))
+            found = int(stored["format"])
         except FileNotFoundError:
-            return 0
+            return 0, []
         except (ValueError, KeyError, TypeError):
             raise NovapayError(
                 f"{self.url}/{OWN}/format.json is damaged. Restore it from a backup."
@@ -105,7 +136,7 @@ class Lake:
                 f"{self.url} has format {found}, and NOVAPAY {__version__} reads up to format "
                 f"{FORMAT}. Nothing was changed. Upgrade NOVAPAY."
             )
-        return found
+        return found, stored.get("tables", _FORMAT_1_TABLES)
 
     @property
     def engine(self) -> engines.Engine:
@@ -121,7 +152,7 @@ class Lake:
         if not self.exists:
             return None
         generation = self.folder.read(GENERATION).decode() if self.folder.stat(GENERATION) else ""
-        return f"{self.delta(BRONZE).metadata().id}/{generation}"
+        return f"{self._open('bronze').metadata().id}/{generation}"
 
     def location(self, table: Table) -> str:
         return f"{self.url}/{table.name}"
@@ -131,30 +162,33 @@ class Lake:
         top, _, rest = key.partition("/")
         return f"{self.engine.path_to(f'{self.url}/{top}')}/{rest}/"
 
-    # Reading. These see all that is stored, committed or not: `Known` gives a table as of a batch.
+    # Reading. These see all that is stored, committed or not: `Snapshot` gives a table as of a batch.
 
     def delta(self, table: Table) -> DeltaTable:
         """The table's log, up to date."""
-        if opened := self._opened.get(table.name):
+        return self._open(table.name)
+
+    def _open(self, name: str) -> DeltaTable:
+        if opened := self._opened.get(name):
             opened.update_incremental()
             return opened
-        opened = damage.open_table(self.folder, table.name, _remedy(table))
+        opened = damage.open_table(self.folder, name, _remedy(name))
         protocol = opened.protocol()
         if protocol.min_reader_version > 1 or protocol.min_writer_version > 2:
             raise NovapayError(
-                f"{self.location(table)} was upgraded past Delta protocol (1, 2), so not every engine can "
+                f"{self.url}/{name} was upgraded past Delta protocol (1, 2), so not every engine can "
                 "write it. Drop the feature that was turned on, or restore the table from a backup."
             )
-        self._opened[table.name] = opened
+        self._opened[name] = opened
         return opened
 
     def assert_whole(self) -> None:
         """Raises if any table lacks what was committed."""
-        for table in TABLES if self.exists else ():
-            self.delta(table)
+        for name in self.tables:
+            self._open(name)
 
     def read(self, table: Table) -> DataFrame:
-        if not self.exists:
+        if table.name not in self.tables:
             return self.empty(table)
         if table.name not in self._opened:
             # Names a missing table, which an engine would not.
@@ -173,7 +207,7 @@ class Lake:
         """A small table, on the driver and without an engine."""
         names = list(columns or table.names)
         schema = pa.schema([table.schema.field(name) for name in names])
-        if not self.exists:
+        if table.name not in self.tables:
             return schema.empty_table()
         return (
             self.delta(table)
@@ -182,36 +216,43 @@ class Lake:
         )
 
     @contextmanager
-    def naming_damage(self, among: Sequence[Table] = TABLES) -> Iterator[None]:
+    def naming_damage(self, among: Sequence[str] = ()) -> Iterator[None]:
         """Replaces an engine's failure with the damage behind it, if a table shows any."""
         try:
             yield
         except Exception as error:
             if self.exists and not isinstance(error, NovapayError) and not damage.system_cause(error):
-                for table in among:
-                    damage.assert_whole(self.folder, table.name, _remedy(table))
+                for name in among or self.tables:
+                    damage.assert_whole(self.folder, name, _remedy(name))
             raise
 
     # Writing.
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
-        """Holds the one writer's lock, and creates the lake or raises its format if need be."""
+    def writing(self, tables: Sequence[Table] = ()) -> Iterator[None]:
+        """Holds the one writer's lock. First it adds those of the tables that the lake lacks."""
         with self.folder.lock(f"{OWN}/writer.lock") as self._assert_held:
             try:
-                if not (stored := self._stored_format()):
-                    for table in TABLES:
-                        durability.recover(self.folder, table.name)
-                        create_table(self.location(table), table)
-                    durability.sync(self.folder, (table.name for table in TABLES), anew=True)
-                if 0 < stored < FORMAT:
-                    self._distrust()
-                if stored < FORMAT:
-                    self.folder.write(f"{OWN}/format.json", json.dumps({"format": FORMAT}).encode())
-                self.exists = True
+                self._migrate(tables)
                 yield
             finally:
                 self._assert_held = None
+
+    def _migrate(self, tables: Sequence[Table]) -> None:
+        number, self.tables = self._stored_format()
+        missing = [table for table in tables if table.name not in self.tables]
+        for table in missing:
+            durability.recover(self.folder, table.name)
+            create_table(self.location(table), table)
+        if 0 < number < FORMAT:
+            self._distrust()
+        if missing or 0 < number < FORMAT:
+            names = [table.name for table in missing]
+            durability.sync(self.folder, names, anew=True)
+            self.tables = [*self.tables, *names]
+            self.folder.write(
+                f"{OWN}/format.json", json.dumps({"format": FORMAT, "tables": self.tables}).encode()
+            )
 
     @property
     def is_writing(self) -> bool:
@@ -219,15 +260,15 @@ class Lake:
 
     def _distrust(self) -> None:
         """Nothing says which writes of format 1 reached the disk, so the next pass reconciles them all."""
-        self.keep_note("audit", {"passed": False})
+        self.keep_state("audit", {"passed": False})
 
     def assert_writer(self) -> None:
-        assert self._assert_held, "a write outside Lake.writing()"
+        assert self._assert_held, "a write outside Lake.writing(TABLES)"
         self._assert_held()
 
     def sync(self) -> None:
         """Waits until the disk has all that was written."""
-        durability.sync(self.folder, (table.name for table in TABLES))
+        durability.sync(self.folder, self.tables)
 
     def add_commits(self, rows: list[Row]) -> None:
         if rows:
@@ -291,7 +332,7 @@ class Lake:
 
     @contextmanager
     def scratch(self, name: str = "writer") -> Iterator[None]:
-        """Lends `stage` a folder. `name` is that of a lock that the caller holds."""
+        """Lends `compute_once` a folder. `name` is that of a lock that the caller holds."""
         outer, self._scratch = self._scratch, f"{OWN}/scratch/{name}"
         self.folder.remove(self._scratch)
         try:
@@ -306,16 +347,16 @@ class Lake:
         frame.write.parquet(self.for_engine(key), compression="snappy")
         return key
 
-    def stage(self, frame: DataFrame) -> DataFrame:
+    def compute_once(self, frame: DataFrame) -> DataFrame:
         """The same rows, computed once."""
         # Asking for the schema plans the query a second time.
-        with meanwhile(lambda: frame.schema) as schema:
+        with in_background(lambda: frame.schema) as schema:
             key = self.export(frame)
         # Parquet has forgotten which values cannot be null, and Sail would hold that against the schema.
         return self.spark.read.schema(schema.result().toNullable()).parquet(self.for_engine(key))
 
-    def note(self, name: str) -> dict[str, Any]:
-        return notes.read(self.folder, name)
+    def cached_state(self, name: str) -> dict[str, Any]:
+        return state_cache.read(self.folder, name)
 
-    def keep_note(self, name: str, note: dict[str, Any]) -> None:
-        notes.keep(self.folder, name, note)
+    def keep_state(self, name: str, note: dict[str, Any]) -> None:
+        state_cache.keep(self.folder, name, note)

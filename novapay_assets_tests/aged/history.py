@@ -7,9 +7,9 @@ with labels, so that scores have a history.
 from datetime import timedelta
 from decimal import Decimal
 
-from novapay_assets_tests.payments import feature_model
-from novapay_assets_tests.tools.books.machine import Machine
-from novapay_assets_tests.tools.books.model import Record, Values
+from novapay_assets_tests.books.machine import Machine
+from novapay_assets_tests.books.model import Record, Values
+from novapay_assets_tests.risk import feature_model
 
 BATCHES = 20
 POLICY = """

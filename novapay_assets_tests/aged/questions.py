@@ -12,8 +12,8 @@ from deltalake import DeltaTable
 
 from novapay_assets.lake import engines
 from novapay_assets.settings import Settings
+from novapay_assets_tests.commands import rows
 from novapay_assets_tests.site import Site
-from novapay_assets_tests.tools.risk.commands import rows
 
 COMMANDS = [
     "quarantine list --records",

@@ -13,14 +13,14 @@ from itertools import pairwise
 
 import pytest
 
-from novapay_assets.lake.tables import TABLES
 from novapay_assets.lake.upkeep import compaction, housekeeping
+from novapay_assets.pipeline.tables import TABLES
 from novapay_assets_tests.aged import questions
 from novapay_assets_tests.aged.history import BATCHES, History, points
-from novapay_assets_tests.payments import feature_model
+from novapay_assets_tests.books.model import FUTURE
+from novapay_assets_tests.commands import rows, run
+from novapay_assets_tests.risk import feature_model
 from novapay_assets_tests.site import Site
-from novapay_assets_tests.tools.books.model import FUTURE
-from novapay_assets_tests.tools.risk.commands import rows, run
 from novapay_assets_tests.unattended.contents import contents, differences
 
 # Each selection, with the open records that it means.
@@ -44,7 +44,7 @@ def aged(tmp_path_factory):
         return merge(folder, table, files)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("novapay_assets.steps.bronze.STILL_SECONDS", 0)
+        patch.setattr("novapay_assets.ingestion.bronze.STILL_SECONDS", 0)
         patch.setattr(compaction, "_merge", counted)
         # Old files and entries go at once, as they would have by the next day.
         for name, value in (("FILE_GRACE_SECONDS", 0), ("LOG_GRACE_SECONDS", 0), ("KEPT_VERSIONS", 8)):

@@ -13,7 +13,7 @@ import dagster as dg
 
 from novapay_assets.defs.definitions import build_definitions
 from novapay_assets.defs.sensors import new_files
-from novapay_assets.steps.work import find_work
+from novapay_assets.pipeline.work import find_work
 from novapay_assets_tests.bench import homes, plain
 from novapay_assets_tests.bench.latency import file_to_score
 from novapay_assets_tests.bench.measure import measure, median

@@ -13,12 +13,11 @@ from unittest.mock import patch
 
 import pyarrow as pa
 
+from novapay_assets.ingestion import batching, bronze
 from novapay_assets.lake.clock import now
-from novapay_assets.landing import batching
+from novapay_assets.pipeline.work import find_work
 from novapay_assets.settings import COLUMNS
-from novapay_assets.steps import bronze
-from novapay_assets.steps.work import find_work
-from novapay_assets.tools.simulator import Live, simulate, traffic
+from novapay_assets.simulator import Live, simulate, traffic
 from novapay_assets_tests.bench.measure import measure
 from novapay_assets_tests.site import NOVAPAY, Site
 

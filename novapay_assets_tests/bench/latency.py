@@ -6,8 +6,8 @@ import time
 from dataclasses import dataclass
 
 from novapay_assets.lake.clock import now
-from novapay_assets.steps.work import find_work
-from novapay_assets.tools.simulator import Live
+from novapay_assets.pipeline.work import find_work
+from novapay_assets.simulator import Live
 from novapay_assets_tests.bench.homes import run
 from novapay_assets_tests.bench.stages import by_stage
 from novapay_assets_tests.daemon import eventually, serving

@@ -8,8 +8,8 @@ import shutil
 import pytest
 from click.testing import CliRunner
 
+from novapay_assets.books.checks.entries import CHECKS
 from novapay_assets.cli.main import novapay
-from novapay_assets.steps.checks.books import CHECKS
 from novapay_assets_tests.site import Site, payment, payments
 
 BOOKS_CHECKS = [check.name for check in CHECKS]

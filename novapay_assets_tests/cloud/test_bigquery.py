@@ -16,17 +16,17 @@ import pyarrow.parquet as pq
 import pytest
 from google.cloud import bigquery
 
-from novapay_assets.delivery.bigquery import calls, dataset, layout
-from novapay_assets.delivery.target import Staged
-from novapay_assets.delivery.warehouse import Warehouse
+from novapay_assets.doctor.bigquery import probes
 from novapay_assets.errors import NovapayError, UsageError
-from novapay_assets.lake.batches import Journal
+from novapay_assets.lake.batches import CommitLog
+from novapay_assets.lake.schema import BATCH, BUSINESS_DATE, EUROS, Mart, column
 from novapay_assets.lake.storage import LocalFolder
 from novapay_assets.lake.store import Lake
-from novapay_assets.lake.tables.schema import BATCH, BUSINESS_DATE, EUROS, Mart, column
+from novapay_assets.marts.bigquery import calls, dataset, layout
+from novapay_assets.marts.definitions import MARTS
+from novapay_assets.marts.target import Staged
+from novapay_assets.marts.warehouse import Warehouse
 from novapay_assets.settings import BigQuery, parse_settings
-from novapay_assets.steps.marts import MARTS
-from novapay_assets.tools.doctor.bigquery import probes
 from novapay_assets_tests.cloud.passes import FIRST, SECOND, publish, run
 from novapay_assets_tests.cloud.servers import Front, Request, answer, local_bigquery
 from novapay_assets_tests.site import NOVAPAY
@@ -102,9 +102,9 @@ def test_the_six_marts_equal_the_local_warehouses_after_a_kill_and_damage_is_fou
     site.land(SECOND)
     front.reset()
     kill_at_commit(site, front, reader)
-    assert Journal(Lake.of(site.home)).cursor("bigquery_marts") == 1
+    assert CommitLog(Lake.of(site.home)).cursor("bigquery_marts") == 1
     assert publish(site)["slices_differing"] == 0
-    assert Journal(Lake.of(site.home)).cursor("bigquery_marts") == 2
+    assert CommitLog(Lake.of(site.home)).cursor("bigquery_marts") == 2
     (sent,) = (each.body for each in front.seen if is_load(each) and b"staged_mart_transactions" in each.body)
     sent = pq.read_table(pa.BufferReader(sent[sent.index(b"PAR1") : sent.rindex(b"PAR1") + 4]))
     assert sorted(sent["transaction_id"].to_pylist()) == ["c", "late"]

@@ -18,14 +18,13 @@ import dagster as dg
 import pytest
 
 from novapay_assets.defs.definitions import build_definitions
+from novapay_assets.doctor.databricks import probes
 from novapay_assets.errors import UsageError
-from novapay_assets.lake.batches import Journal
+from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.store import Lake
-from novapay_assets.steps import databricks_job
-from novapay_assets.steps.work import find_work
-from novapay_assets.tools.databricks import wheel, workspace
-from novapay_assets.tools.databricks.workspace import Workspace, require_shared_paths
-from novapay_assets.tools.doctor.databricks import probes
+from novapay_assets.pipeline.databricks import job, wheel, workspace
+from novapay_assets.pipeline.databricks.workspace import Workspace, require_shared_paths
+from novapay_assets.pipeline.work import find_work
 from novapay_assets_tests.cloud.passes import FIRST, run
 from novapay_assets_tests.cloud.servers import Front, answer, minilake
 from novapay_assets_tests.site import Site, payment, payments
@@ -197,7 +196,7 @@ def test_a_job_that_made_no_pass_is_a_failure(site, deployed, change, told):
     outcome = run(site, FIRST)
     assert (outcome.exit_code, outcome.figures) == (1, {})
     assert told in outcome.errors[0]
-    assert Journal(Lake.of(site.home)).head == 0
+    assert CommitLog(Lake.of(site.home)).head == 0
 
 
 def test_an_interrupt_cancels_the_job_and_materializes_nothing(site, deployed):
@@ -227,8 +226,8 @@ def test_the_timed_checks_submit_no_job(site, front):
 
 def test_changed_code_must_be_deployed_before_it_is_run(site, deployed, monkeypatch):
     assert all(finding.passed for _, finding in probes(site.home))
-    changed = [*databricks_job.sources(), ("novapay_assets/new.py", b"")]
-    monkeypatch.setattr(databricks_job, "sources", lambda: changed)
+    changed = [*job.sources(), ("novapay_assets/new.py", b"")]
+    monkeypatch.setattr(job, "sources", lambda: changed)
     outcome = run(site, FIRST)
     assert (outcome.exit_code, submitted(deployed)) == (2, [])
     assert "Run `novapay deploy`" in outcome.errors[0]
@@ -274,8 +273,8 @@ def test_a_path_that_means_something_else_in_a_workspace_is_refused(site, settin
 
 
 def test_the_wheel_installs_asks_for_no_spark_and_packs_itself_again(tmp_path):
-    built = tmp_path / wheel.name(databricks_job.code_digest())
-    built.write_bytes(wheel.build(databricks_job.code_digest()))
+    built = tmp_path / wheel.name(job.code_digest())
+    built.write_bytes(wheel.build(job.code_digest()))
     uv = shutil.which("uv", path=Path(sys.executable).parent) or "uv"
     install = [
         uv,
@@ -296,13 +295,13 @@ def test_the_wheel_installs_asks_for_no_spark_and_packs_itself_again(tmp_path):
     assert not needs & {"pyspark", "delta-spark", "pysail", "dagster", "dagster-gcp", "pytest"}
 
     script = (
-        "import sys; from novapay_assets.steps import databricks_job as job; "
+        "import sys; from novapay_assets.pipeline.databricks import job; "
         "print(job.__file__, job.code_digest(), {'dagster', 'pysail', 'delta'} & set(sys.modules))"
     )
     env = os.environ | {"PYTHONPATH": str(tmp_path / "installed")}
     told = subprocess.check_output([sys.executable, "-c", script], env=env, cwd=tmp_path, text=True)
     assert told.split() == [
-        f"{tmp_path}/installed/novapay_assets/steps/databricks_job.py",
-        databricks_job.code_digest(),
+        f"{tmp_path}/installed/novapay_assets/pipeline/databricks/job.py",
+        job.code_digest(),
         "set()",
     ]

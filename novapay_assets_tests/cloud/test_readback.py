@@ -5,7 +5,7 @@ from decimal import Decimal
 import pyarrow as pa
 from deltalake import DeltaTable, write_deltalake
 
-from novapay_assets.steps import readback
+from novapay_assets.marts import readback
 from novapay_assets_tests.cloud.passes import FIRST, SECOND, publish
 from novapay_assets_tests.site import payment, payments
 

@@ -3,7 +3,7 @@ import dagster as dg
 from novapay_assets.defs.assets import lake
 from novapay_assets.defs.definitions import build_definitions
 from novapay_assets.defs.marts import marts
-from novapay_assets.steps.chain import STEP_OF
+from novapay_assets.pipeline.chain import STEP_OF
 from novapay_assets_tests.site import payment, payments
 
 

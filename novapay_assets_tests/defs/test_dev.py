@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from novapay_assets.steps.chain import STEP_OF
+from novapay_assets.pipeline.chain import STEP_OF
 from novapay_assets_tests.browser import browsing
 from novapay_assets_tests.daemon import eventually, serving
 from novapay_assets_tests.site import Site, payment, payments

@@ -1,6 +1,6 @@
 import pytest
 
-from novapay_assets.tools.doctor import gcs, places
+from novapay_assets.doctor import gcs, places
 
 
 def findings(site):

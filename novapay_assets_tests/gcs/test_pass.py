@@ -8,16 +8,17 @@ import pyarrow.parquet as pq
 import pytest
 
 from novapay_assets.errors import UsageError
+from novapay_assets.ingestion import parsing
 from novapay_assets.lake import engines, upkeep
-from novapay_assets.lake.batches import Journal
+from novapay_assets.lake.batches import CommitLog
+from novapay_assets.lake.failures import explain
 from novapay_assets.lake.gcs.lease import LeaseLost
 from novapay_assets.lake.storage import open_folder
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import COMMITS, FILES
 from novapay_assets.lake.upkeep import housekeeping
-from novapay_assets.landing import parsing
+from novapay_assets.pipeline.tables import TABLES
 from novapay_assets.settings import Settings, parse_settings
-from novapay_assets.steps.failures import explain
 from novapay_assets_tests.site import payment, payments
 
 
@@ -86,12 +87,14 @@ def test_upkeep_compacts_and_removes_objects_and_keeps_the_rows(cloud, monkeypat
     for name in ("KEPT_VERSIONS", "LOG_GRACE_SECONDS", "FILE_GRACE_SECONDS"):
         monkeypatch.setattr(housekeeping, name, 0)
     lake = Lake.of(cloud.home)
-    with lake.writing():
+    with lake.writing(TABLES):
         for batch in range(1, 21):
-            Journal(lake).commit("bronze", batch)
+            CommitLog(lake).commit("bronze", batch)
         for batch in (21, 22):
-            upkeep.tend(lake.folder, batch, [upkeep.Care(COMMITS, "batch", every_batches=1)], lake.delta)
-        upkeep.tend(lake.folder, 22, [upkeep.Care(COMMITS, "batch")], lake.delta)
+            upkeep.maintain(
+                lake.folder, batch, [upkeep.UpkeepRule(COMMITS, "batch", every_batches=1)], lake.delta
+            )
+        upkeep.maintain(lake.folder, 22, [upkeep.UpkeepRule(COMMITS, "batch")], lake.delta)
     assert len(list(lake.folder.list("commits"))) < 20
     assert sorted(Lake.of(cloud.home).arrow(COMMITS)["batch"].to_pylist()) == list(range(1, 21))
 

@@ -1,17 +1,18 @@
 from novapay_assets.lake.store import Lake
-from novapay_assets.lake.tables import LABELS
-from novapay_assets.lake.upkeep import Care, housekeeping, tend
+from novapay_assets.lake.upkeep import UpkeepRule, housekeeping, maintain
+from novapay_assets.pipeline.tables import TABLES
+from novapay_assets.reference.tables import LABELS
 
 
 def test_upkeep_merges_cuts_and_vacuums_in_a_bucket(cloud, monkeypatch):
     for name, value in (("KEPT_VERSIONS", 1), ("LOG_GRACE_SECONDS", -60), ("FILE_GRACE_SECONDS", 0)):
         monkeypatch.setattr(housekeeping, name, value)
     lake = Lake.of(cloud.home)
-    with lake.writing():
+    with lake.writing(TABLES):
         lake.folder.write("labels/orphan.parquet", b"x")
         for batch in range(1, 7):
             lake.put(LABELS, batch, [{"transaction_id": f"t{batch}"}])
-            tend(lake.folder, batch, [Care(LABELS, "batch", every_batches=1)], lake.delta)
+            maintain(lake.folder, batch, [UpkeepRule(LABELS, "batch", every_batches=1)], lake.delta)
 
     stored = [entry.key for entry in lake.folder.list("labels")]
     # Batches 1 to 4 in one, then 5, then 6.

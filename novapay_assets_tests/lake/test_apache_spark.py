@@ -73,7 +73,7 @@ def test_the_connector_seeks_no_credentials_for_an_emulator(monkeypatch):
 def test_the_zip_is_enough_for_a_python_without_the_package(tmp_path):
     # With -S, no link to an editable install is followed.
     path = [session.pack(str(tmp_path)), sysconfig.get_path("purelib")]
-    code = f"import sys; sys.path += {path}; import novapay_assets.landing.parsing as m; print(m.__file__)"
+    code = f"import sys; sys.path += {path}; import novapay_assets.ingestion.parsing as m; print(m.__file__)"
     done = subprocess.run([sys.executable, "-I", "-S", "-c", code], capture_output=True, text=True)
     assert done.stdout.startswith(path[0]), done.stderr
 

@@ -13,8 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from novapay_assets.lake.store import Lake
-from novapay_assets.lake.tables import COMMITS, LABELS, MERCHANTS
-from novapay_assets.lake.upkeep import Care, compaction, housekeeping, tend
+from novapay_assets.lake.tables import COMMITS
+from novapay_assets.lake.upkeep import UpkeepRule, compaction, housekeeping, maintain
+from novapay_assets.pipeline.tables import TABLES
+from novapay_assets.reference.tables import LABELS, MERCHANTS
 
 MB = 2**20
 
@@ -60,7 +62,7 @@ def lake(site, monkeypatch):
     monkeypatch.setattr(housekeeping, "LOG_GRACE_SECONDS", 0)
     monkeypatch.setattr(housekeeping, "KEPT_VERSIONS", 5)
     lake = Lake.of(site.home)
-    with lake.writing():
+    with lake.writing(TABLES):
         yield lake
 
 
@@ -68,8 +70,8 @@ def label(lake, batch):
     lake.put(LABELS, batch, [{"transaction_id": f"t{batch:03}", "position": batch, "is_fraud": True}])
 
 
-def tend_labels(lake, batch):
-    tend(lake.folder, batch, [Care(LABELS, "batch", below=batch, every_batches=3)], lake.delta)
+def maintain_labels(lake, batch):
+    maintain(lake.folder, batch, [UpkeepRule(LABELS, "batch", below=batch, every_batches=3)], lake.delta)
 
 
 def test_an_aged_table_has_few_files_a_short_log_and_the_same_rows(lake):
@@ -78,7 +80,7 @@ def test_an_aged_table_has_few_files_a_short_log_and_the_same_rows(lake):
     for batch in range(1, 31):
         label(lake, batch)
         before = lake.delta(LABELS).version()
-        tend_labels(lake, batch)
+        maintain_labels(lake, batch)
         assert not lake.written_by_others(LABELS, before)
 
     files = pa.table(DeltaTable(lake.location(LABELS)).get_add_actions(flatten=True)).sort_by("min.batch")
@@ -117,13 +119,13 @@ def test_unused_files_outlive_their_readers_and_then_go(lake, monkeypatch):
 
     for hours in (0, 1, 0.5):
         clock[0] += hours * 3600
-        tend_labels(lake, 6)
+        maintain_labels(lake, 6)
     assert len(lake.delta(LABELS).file_uris()) == 2
     assert reading.to_pyarrow_table(engine="datafusion").num_rows == 6
     assert lake.folder.stat(left_by_kills[-1])
 
     clock[0] += 48 * 3600
-    tend_labels(lake, 6)
+    maintain_labels(lake, 6)
     assert [key for key in left_by_kills if lake.folder.stat(key)] == []
     kept = {os.fspath(path) for path in Path(lake.location(LABELS)).glob("*.*")}
     assert kept == {*lake.delta(LABELS).file_uris(), f"{lake.location(LABELS)}/README.txt"}
@@ -164,6 +166,6 @@ def test_a_table_whose_upkeep_fails_holds_up_no_other(lake, caplog):
         label(lake, batch)
         lake.put(MERCHANTS, batch, [{"position": batch}])
     Path(lake.delta(MERCHANTS).file_uris()[0]).write_bytes(b"no Parquet")
-    tend(lake.folder, 6, [Care(MERCHANTS, "batch"), Care(LABELS, "batch")], lake.delta)
+    maintain(lake.folder, 6, [UpkeepRule(MERCHANTS, "batch"), UpkeepRule(LABELS, "batch")], lake.delta)
     assert [len(lake.delta(table).file_uris()) for table in (MERCHANTS, LABELS)] == [6, 1]
     assert "The upkeep of merchants was put off" in caplog.text

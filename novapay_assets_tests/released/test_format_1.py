@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from novapay_assets.errors import NovapayError
-from novapay_assets.landing import names
-from novapay_assets.steps.work import find_work
+from novapay_assets.ingestion import names
+from novapay_assets.pipeline.work import find_work
+from novapay_assets_tests.commands import rows, run
 from novapay_assets_tests.site import Site, payment, payments
-from novapay_assets_tests.tools.risk.commands import rows, run
 
 TOTAL = "select sum(net_eur) from mart_daily_totals"
 CHANGELOG = Path(__file__).parents[2] / "CHANGELOG.md"

@@ -1,6 +1,6 @@
 import pytest
 
-from novapay_assets.delivery.notifications import dispatch
+from novapay_assets.notifications import dispatch
 from novapay_assets_tests.unattended.receivers import webhook
 
 

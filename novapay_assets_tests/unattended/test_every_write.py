@@ -13,11 +13,12 @@ from deltalake import DeltaTable
 from pyspark.sql.connect.readwriter import DataFrameWriter as ConnectWriter
 from pyspark.sql.readwriter import DataFrameWriter
 
-from novapay_assets.delivery import warehouse
 from novapay_assets.lake import store
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.storage import LocalFolder
 from novapay_assets.lake.upkeep import housekeeping
+from novapay_assets.marts import warehouse
+from novapay_assets.pipeline.tables import TABLES
 from novapay_assets_tests.site import Site
 from novapay_assets_tests.unattended.contents import contents, differences, totals
 from novapay_assets_tests.unattended.power_cut import Disk
@@ -87,7 +88,7 @@ def test_after_a_stop_at_any_write_the_next_pass_ends_as_a_clean_one(site, tmp_p
     # Without its note, upkeep is due.
     (site.path / "lake/_novapay/notes/upkeep.json").unlink()
     started_at = now()
-    monkeypatch.setattr("novapay_assets.steps.terms.now", lambda: started_at)
+    monkeypatch.setattr("novapay_assets.ingestion.batch_config.now", lambda: started_at)
 
     def whole_pass(home=site):
         assert home.book(checks=["reconciliation"])["reconciliation"].passed
@@ -108,14 +109,14 @@ def test_after_a_stop_at_any_write_the_next_pass_ends_as_a_clean_one(site, tmp_p
 
 def test_a_stop_while_the_lake_is_made_leaves_one_that_works(site, monkeypatch):
     def make(home=site):
-        with store.Lake.of(home.home).writing():
+        with store.Lake.of(home.home).writing(TABLES):
             pass
 
     stops = stops_of(make, site, monkeypatch)
     assert len(stops) > 10
     for _, path in stops:
         make(Site(path))
-        assert {log.parent.name for log in path.glob("lake/*/_delta_log")} == {t.name for t in store.TABLES}
+        assert {log.parent.name for log in path.glob("lake/*/_delta_log")} == {t.name for t in TABLES}
     first = Site(stops[0][1])
     first.book(Traffic(seed=1, size=2).wave())
     assert first.sql("select count(*) from silver") == [(1,)]

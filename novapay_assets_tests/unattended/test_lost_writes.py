@@ -7,10 +7,10 @@ from deltalake import DeltaTable
 
 from novapay_assets.errors import NovapayError
 from novapay_assets.lake.upkeep import housekeeping
-from novapay_assets.tools.books.rebuilding import rebuild
-from novapay_assets.tools.books.verifying import verify
+from novapay_assets.pipeline.rebuilding import rebuild
+from novapay_assets.pipeline.verifying import verify
+from novapay_assets_tests.commands import run
 from novapay_assets_tests.site import Site, payment, payments
-from novapay_assets_tests.tools.risk.commands import run
 
 BOOKED = "select transaction_id from mart_transactions order by 1"
 LOSSES = {

@@ -12,9 +12,9 @@ from contextlib import contextmanager
 import pytest
 
 from novapay_assets.errors import NovapayError
-from novapay_assets.lake.batches import Journal
-from novapay_assets.landing import parsing
-from novapay_assets.steps.notices import notifier_of
+from novapay_assets.ingestion import parsing
+from novapay_assets.lake.batches import CommitLog
+from novapay_assets.notifications.hooks import notifier_of
 from novapay_assets_tests.daemon import eventually
 from novapay_assets_tests.site import NOVAPAY, Site, payment, payments
 
@@ -148,14 +148,14 @@ def test_a_query_in_the_middle_of_a_pass_sees_whole_batches(site, monkeypatch):
     counts = ", ".join(
         f"(select count(*) from {name})" for name in ("files", "bronze", "silver", "risk_scores")
     )
-    seen, commit = [], Journal.commit
+    seen, commit = [], CommitLog.commit
 
-    def look_then_commit(journal, step, upto):
+    def look_then_commit(commit_log, step, upto):
         if step in ("bronze", "silver", "risk_scores"):
             seen.extend(site.sql(f"select {counts}"))
-        commit(journal, step, upto)
+        commit(commit_log, step, upto)
 
-    monkeypatch.setattr(Journal, "commit", look_then_commit)
+    monkeypatch.setattr(CommitLog, "commit", look_then_commit)
     site.book(file_of("b"))
     assert [*seen, *site.sql(f"select {counts}")] == [(1, 1, 1, 1)] * 3 + [(2, 2, 2, 2)]
 

@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from novapay_assets.defs.single_pass import run_once
-from novapay_assets.delivery.notifications import dispatch
-from novapay_assets.delivery.notifications.message import inert
-from novapay_assets.delivery.notifications.outbox import Outbox
+from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.store import Lake
-from novapay_assets.steps.checks.check import Finding
-from novapay_assets.steps.notices import faults, news, notifier_of
+from novapay_assets.notifications import dispatch, faults, news
+from novapay_assets.notifications.hooks import notifier_of
+from novapay_assets.notifications.message import escape
+from novapay_assets.notifications.outbox import Outbox
 from novapay_assets_tests.daemon import eventually
 from novapay_assets_tests.site import payment, payments
 from novapay_assets_tests.unattended.receivers import SECRET, mailbox, webhook
@@ -28,7 +28,7 @@ def test_a_pass_tells_its_alerts_and_its_refusal_once_and_history_is_no_news(sit
     with webhook() as fraud, mailbox() as operations:
         monkeypatch.setenv("NOVAPAY_NOTIFY_FRAUD", fraud.url)
         monkeypatch.setenv("NOVAPAY_NOTIFY", operations.url)
-        monkeypatch.setattr("novapay_assets.steps.notices.notifier._STAMP_SECONDS", 60)
+        monkeypatch.setattr("novapay_assets.notifications.notifier._STAMP_SECONDS", 60)
         assert run_once(site.home).exit_code == 1
         # Other settings have the file tried, and refused, again.
         site.configure("[quarantine]\nwarn_above_records = 5")
@@ -180,7 +180,7 @@ def test_a_failure_is_told_once_for_each_cause():
     )
 )
 def test_a_provider_s_text_is_one_line_with_no_mention_tag_or_link(parts):
-    line = inert("".join(parts), 40)
+    line = escape("".join(parts), 40)
     assert line.isprintable()
     assert len(line) <= 40
     assert not any(mark in line for mark in ("<", ">", "@", "](", "://"))
@@ -190,4 +190,4 @@ def test_nothing_that_sends_is_loaded_until_someone_listens():
     probe = "import sys, novapay_assets.defs.single_pass; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True).stdout
     assert "novapay_assets.defs.notifications" in loaded.split()
-    assert not {"apprise", "novapay_assets.steps.notices.notifier"} & set(loaded.split())
+    assert not {"apprise", "novapay_assets.notifications.notifier"} & set(loaded.split())

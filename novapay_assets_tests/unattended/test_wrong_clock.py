@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from novapay_assets.books import reconciliation
 from novapay_assets.lake import clock
 from novapay_assets.lake.store import Lake
-from novapay_assets.steps import reconciliation
-from novapay_assets.tools.books.verifying import verify
+from novapay_assets.pipeline.verifying import verify
+from novapay_assets_tests.commands import rows
 from novapay_assets_tests.site import payment, payments
-from novapay_assets_tests.tools.risk.commands import rows
 
 YEAR = timedelta(365)
 
@@ -49,7 +49,7 @@ def test_after_a_pass_a_year_ahead(site, wrong):
     assert started < last_start < clock.now()
     assert 0 <= findings["quarantine_age"].figures["oldest_hours"] < 1
     assert 0 <= rows(site, "quarantine", "list")[0]["oldest_hours"] < 1
-    audited_at = datetime.fromisoformat(Lake.of(site.home).note("audit")["at"])
+    audited_at = datetime.fromisoformat(Lake.of(site.home).cached_state("audit")["at"])
     assert started < audited_at < clock.now()
 
     today = clock.now().astimezone(ZoneInfo("Europe/Paris")).date()
@@ -64,7 +64,7 @@ def test_after_a_pass_a_year_ahead(site, wrong):
         later = site.run()
     assert later["quarantine_age"].severity == "error"
     assert not later["feed_silence"].passed
-    assert Lake.of(site.home).note("upkeep")["swept_at"] < time.time() + 5 * 86_400
+    assert Lake.of(site.home).cached_state("upkeep")["swept_at"] < time.time() + 5 * 86_400
 
 
 def test_a_pass_a_year_behind_makes_nothing_look_old(site):

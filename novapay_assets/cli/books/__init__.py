@@ -3,6 +3,13 @@
 from novapay_assets.cli.books import bookings, changes, close, proof, quarantine, repair, trace
 
 COMMANDS = (
-    *(quarantine.quarantine, bookings.restate, bookings.void, close.close),
-    *(trace.trace, proof.proof, changes.changes, repair.verify, repair.rebuild),
+    quarantine.quarantine,
+    bookings.restate,
+    bookings.void,
+    close.close,
+    trace.trace,
+    proof.proof,
+    changes.changes,
+    repair.verify,
+    repair.rebuild,
 )

@@ -18,7 +18,7 @@ from novapay_assets.cli.options import day_option, feed_option, open_lake, text
 from novapay_assets.errors import UsageError
 
 if TYPE_CHECKING:
-    from novapay_assets.tools.books.selection import Selection
+    from novapay_assets.books.selection import Selection
 
 
 @click.command()
@@ -37,10 +37,10 @@ def restate(selection: "Selection", day: date | None, period: str | None, **how:
     selection = replace(selection, days=days_named(day, period))
     if selection.is_everything:
         raise UsageError("Say which bookings: by ID, --date, --period, --currency, --file or --feed.")
-    home, known = open_lake()
-    from novapay_assets.tools.books import drafts
+    home, snapshot = open_lake()
+    from novapay_assets.books.deciding import drafts
 
-    decide(home, known, drafts.restatements(known, selection), **how)
+    decide(home, snapshot, drafts.restatements(snapshot, selection), **how)
 
 
 @click.command()
@@ -63,10 +63,10 @@ def void(selection: "Selection", files: tuple[str, ...], **how: Any) -> None:
     """
     if bool(selection.ids) == bool(files):
         raise UsageError("Give either the IDs of bookings, or --file.")
-    home, known = open_lake()
-    from novapay_assets.tools.books import drafts
+    home, snapshot = open_lake()
+    from novapay_assets.books.deciding import drafts
 
     if files:
-        decide(home, known, drafts.voids_of_files(known, files, selection.feed), **how)
+        decide(home, snapshot, drafts.voids_of_files(snapshot, files, selection.feed), **how)
     else:
-        decide(home, known, drafts.voids_of_bookings(known, selection), **how)
+        decide(home, snapshot, drafts.voids_of_bookings(snapshot, selection), **how)

@@ -7,18 +7,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from novapay_assets.cli.books.selecting import currency_option, days_named, selecting
-from novapay_assets.cli.options import (
-    MOMENT,
-    day_option,
-    feed_option,
-    format_option,
-    home_option,
-    open_lake,
-)
+from novapay_assets.cli.options import MOMENT, day_option, feed_option, format_option, home_option, open_lake
 from novapay_assets.cli.output import print_rows, say, say_if_simulated
 
 if TYPE_CHECKING:
-    from novapay_assets.tools.books.selection import Selection
+    from novapay_assets.books.selection import Selection
 
 _SOURCES_SHOWN = 5
 
@@ -69,15 +62,15 @@ def changes(
     novapay changes --since 2026-03                 March, since it was closed
     novapay changes --since 12 --date 2026-03-13    one day, since batch 12
     """
-    home, known = open_lake(until)
-    from novapay_assets.tools.books.changes import SOURCE, bridge
-    from novapay_assets.tools.days import is_period
-    from novapay_assets.tools.moments import known_at
+    home, snapshot = open_lake(until)
+    from novapay_assets.books.changes import SOURCE, bridge
+    from novapay_assets.books.days import is_period
+    from novapay_assets.books.moments import snapshot_at
 
     if not (day or period) and is_period(since):
         period = since
     period = None if period == "all" else period
-    rows = bridge(known_at(home, since), known, replace(selection, days=days_named(day, period)))
+    rows = bridge(snapshot_at(home, since), snapshot, replace(selection, days=days_named(day, period)))
     say_if_simulated(home, style)
     if style == "table":
         total = (str(day or period or "all dates"), selection.feed, selection.currency)

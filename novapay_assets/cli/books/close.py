@@ -22,11 +22,11 @@ def close(period: str, early: bool, **how: Any) -> None:
     \b
     novapay close 2026-03 --reason "month-end"
     """
-    home, known = open_lake()
-    from novapay_assets.steps.work import waiting_files
-    from novapay_assets.tools.books import drafts
+    home, snapshot = open_lake()
+    from novapay_assets.books.deciding import drafts
+    from novapay_assets.pipeline.work import waiting_files
 
-    waiting = waiting_files(home, known.journal)
-    decide(home, known, drafts.close(home, known, period, early=early), **how)
-    if waiting or known.batch < known.journal.cursor("bronze"):
+    waiting = waiting_files(home, snapshot.commit_log)
+    decide(home, snapshot, drafts.close(home, snapshot, period, early=early), **how)
+    if waiting or snapshot.batch < snapshot.commit_log.cursor("bronze"):
         tell("Earlier files are not booked yet. If they move this total, the close does not apply.")

@@ -11,9 +11,9 @@ from novapay_assets.cli.options import format_option, home_option, several, text
 from novapay_assets.cli.output import cell, print_rows, remark, say, say_if_simulated
 
 if TYPE_CHECKING:
+    from novapay_assets.books.deciding.rehearsal import Plan
+    from novapay_assets.lake.snapshot import Snapshot
     from novapay_assets.settings import Home
-    from novapay_assets.steps.known import Known
-    from novapay_assets.tools.books.deciding import Plan
 
 _SHOWN = 10
 
@@ -38,7 +38,7 @@ def _print_plan(plan: "Plan") -> None:
 
 def decide(
     home: "Home",
-    known: "Known",
+    snapshot: "Snapshot",
     lines: Sequence[dict[str, Any]],
     *,
     reason: str,
@@ -47,9 +47,9 @@ def decide(
     style: str,
 ) -> None:
     """Shows what the decisions will do, and lands those that apply."""
-    from novapay_assets.tools.books.deciding import COLUMNS, land, rehearse
+    from novapay_assets.books.deciding.rehearsal import COLUMNS, land, rehearse
 
-    plan = rehearse(home, known, lines, by, reason)
+    plan = rehearse(home, snapshot, lines, by, reason)
     path = None if dry_run else land(home, plan)
     say_if_simulated(home, style)
     if style == "table":

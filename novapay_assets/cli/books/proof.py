@@ -6,12 +6,7 @@ from typing import Any
 import click
 
 from novapay_assets.cli.books.selecting import days_named
-from novapay_assets.cli.options import (
-    as_of_option,
-    format_option,
-    home_option,
-    open_lake,
-)
+from novapay_assets.cli.options import as_of_option, format_option, home_option, open_lake
 from novapay_assets.cli.output import cell, print_rows, say, say_if_simulated, tell
 
 
@@ -42,13 +37,14 @@ def proof(period: str | None, as_of: str | None, style: str) -> None:
 
     With a PERIOD, such as 2026-03, only the records dated in it. Exits 1 if anything is unexplained.
     """
-    home, known = open_lake(as_of)
-    from novapay_assets.tools.books.proof import COLUMNS, TERMS, prove
+    home, snapshot = open_lake(as_of)
+    from novapay_assets.books.proof import COLUMNS, TERMS
+    from novapay_assets.marts.proof import prove
 
-    found = prove(home, known, days_named(None, period))
+    found = prove(home, snapshot, days_named(None, period))
     say_if_simulated(home, style)
     if style == "table":
-        say(f"{period or 'All dates'}, as known at batch {known.batch}\n")
+        say(f"{period or 'All dates'}, as known at batch {snapshot.batch}\n")
         print_rows([line for row in found.rows for line in _proof_lines(row, TERMS)])
     else:
         print_rows(found.rows, style, COLUMNS)

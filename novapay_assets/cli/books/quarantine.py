@@ -29,7 +29,7 @@ from novapay_assets.errors import UsageError
 from novapay_assets.words import counted
 
 if TYPE_CHECKING:
-    from novapay_assets.tools.books.selection import Selection
+    from novapay_assets.books.selection import Selection
 
 selecting_held = selecting(ids_argument, rule_option, file_option, feed_option, currency_option)
 everything_option = click.option("--all", "everything", is_flag=True, help="Every open record.")
@@ -45,7 +45,7 @@ def quarantine() -> None:
 
 
 def _print_groups(groups: list[dict[str, Any]]) -> None:
-    from novapay_assets.tools.books.backlog import CLEARED_BY, GROUP_COLUMNS
+    from novapay_assets.books.backlog import CLEARED_BY, GROUP_COLUMNS
 
     brief = [row | {"examples": shorten(cell(row["examples"]), 48, placeholder=" …")} for row in groups]
     print_rows(brief, columns=[name for name in GROUP_COLUMNS if name != "cleared_by"])
@@ -66,10 +66,10 @@ def list_(selection: "Selection", records: bool, as_of: str | None, style: str) 
 
     The money is an estimate, at each currency's newest rate. Records with no amount or rate are unpriced.
     """
-    home, known = open_lake(as_of)
-    from novapay_assets.tools.books import backlog
+    home, snapshot = open_lake(as_of)
+    from novapay_assets.books import backlog
 
-    rows = backlog.records(known, selection) if records else backlog.groups(known, selection)
+    rows = backlog.records(snapshot, selection) if records else backlog.groups(snapshot, selection)
     say_if_simulated(home, style)
     if style == "table" and not rows:
         say("Nothing is held." if selection.is_everything else "No such record is held.")
@@ -86,10 +86,10 @@ def list_(selection: "Selection", records: bool, as_of: str | None, style: str) 
 @home_option
 def show(selection: "Selection", as_of: str | None, style: str) -> None:
     """Show a record that is or was held, with its line as it came."""
-    home, known = open_lake(as_of)
-    from novapay_assets.tools.books.backlog import shown
+    home, snapshot = open_lake(as_of)
+    from novapay_assets.books.backlog import shown
 
-    rows = shown(known, selection)
+    rows = shown(snapshot, selection)
     say_if_simulated(home, style)
     if style != "table":
         print_rows(rows, style)
@@ -109,10 +109,10 @@ def _assert_meant(selection: "Selection", everything: bool) -> None:
 
 def _decide_on_held(action: str, selection: "Selection", everything: bool, **how: Any) -> None:
     _assert_meant(selection, everything)
-    home, known = open_lake()
-    from novapay_assets.tools.books import drafts
+    home, snapshot = open_lake()
+    from novapay_assets.books.deciding import drafts
 
-    decide(home, known, drafts.on_held(known, selection, action), **how)
+    decide(home, snapshot, drafts.on_held(snapshot, selection, action), **how)
 
 
 def _new_values(settings: tuple[str, ...]) -> dict[str, str]:
@@ -155,16 +155,16 @@ def fix(
         raise UsageError("Give the new values either with --set or with --sheet.")
     if sheet and (everything or not selection.is_everything):
         raise UsageError("A sheet names its own records: leave out the IDs and conditions.")
-    home, known = open_lake()
-    from novapay_assets.tools.books import drafts
-    from novapay_assets.tools.books.sheet import decisions_in
+    home, snapshot = open_lake()
+    from novapay_assets.books.deciding import drafts
+    from novapay_assets.books.deciding.sheet import decisions_in
 
     if sheet:
-        lines = decisions_in(home, known, sheet, how["by"], how["reason"])
+        lines = decisions_in(home, snapshot, sheet, how["by"], how["reason"])
     else:
         _assert_meant(selection, everything)
-        lines = drafts.fixes(known, selection, _new_values(settings))
-    decide(home, known, lines, **how)
+        lines = drafts.fixes(snapshot, selection, _new_values(settings))
+    decide(home, snapshot, lines, **how)
 
 
 @quarantine.command()
@@ -196,10 +196,10 @@ def export(selection: "Selection", out: Path) -> None:
     """
     if out.suffix.lower() != ".csv" or out.exists():
         raise UsageError(f"{out}: name a .csv file that does not exist yet.")
-    home, known = open_lake()
-    from novapay_assets.tools.books import sheet
+    home, snapshot = open_lake()
+    from novapay_assets.books.deciding import sheet
 
-    rows, content = sheet.rows(known, selection), io.StringIO()
+    rows, content = sheet.rows(snapshot, selection), io.StringIO()
     write_csv(rows, sheet.COLUMNS, content)
     # Without the mark, Excel takes the file for its locale's code page.
     write_file(out, content.getvalue(), "utf-8-sig")

@@ -18,7 +18,7 @@ def verify(style: str) -> None:
     It needs nothing from landing, changes nothing, and can run beside a pass. It works in TMPDIR.
     """
     home = open_home()
-    from novapay_assets.tools.books.verifying import verify
+    from novapay_assets.pipeline.verifying import verify
 
     batch, found = verify(home)
     say_if_simulated(home, style)
@@ -45,7 +45,7 @@ def rebuild(style: str) -> None:
     It needs nothing from landing. If it is stopped, the lake stays usable: run it again.
     """
     home = open_home()
-    from novapay_assets.tools.books.rebuilding import DERIVED, rebuild
+    from novapay_assets.pipeline.rebuilding import DERIVED, rebuild
 
     batch = rebuild(home)
     say_if_simulated(home, style)

@@ -41,10 +41,11 @@ def trace(id: str, feed: str | None, as_of: str | None, style: str) -> None:
 
     ID is a transaction's or a record's.
     """
-    home, known = open_lake(as_of)
-    from novapay_assets.tools.books.trace import COLUMNS, trace
+    home, snapshot = open_lake(as_of)
+    from novapay_assets.books.trace import COLUMNS, trace
+    from novapay_assets.risk.tables import RISK_SCORES
 
-    story = trace(known, id, feed)
+    story = trace(snapshot, RISK_SCORES, id, feed)
     say_if_simulated(home, style)
     if style == "table":
         _print_story(story)

@@ -12,7 +12,7 @@ from novapay_assets.cli.risk.past import days_between, days_options, label_days_
 from novapay_assets.words import counted
 
 if TYPE_CHECKING:
-    from novapay_assets.tools.risk.backtest import Backtest
+    from novapay_assets.risk.tuning.backtest import Backtest
 
 _TITLES = {
     "summary": "Alerts",
@@ -56,12 +56,12 @@ def backtest(
 
     Both see the inputs that each score had at the time, and are judged by the labels known now.
     """
-    home, known = open_lake()
-    from novapay_assets.payments.policy import read_policy
-    from novapay_assets.tools.risk.backtest import backtest
+    home, snapshot = open_lake()
+    from novapay_assets.risk.policy import read_policy
+    from novapay_assets.risk.tuning.backtest import backtest
 
     candidate = read_policy(file)
-    found = backtest(known, candidate, days_between(first, last), label_days)
+    found = backtest(snapshot, candidate, days_between(first, last), label_days)
     say_if_simulated(home, style)
     remark(f"{file} ({candidate.version}) against the policy in force ({found.in_force.version})", style)
     _print_scope(found, style)

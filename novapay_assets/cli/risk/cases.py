@@ -20,14 +20,14 @@ def explain(id: str, feed: str | None, style: str) -> None:
     ID is a transaction_id or a record_id. Hindsight keeps the policy, and adds the facts that were true
     before the transaction but came after its score.
     """
-    home, known = open_lake()
-    from novapay_assets.tools.risk.explain import explain
-    from novapay_assets.tools.risk.lookup import scores_of
+    home, snapshot = open_lake()
+    from novapay_assets.risk.review.explain import explain
+    from novapay_assets.risk.review.lookup import scores_of
 
-    scores = scores_of(known, id, feed)
+    scores = scores_of(snapshot, id, feed)
     if len(scores) > _VERSIONS_EXPLAINED:
         tell(f"These are its last {_VERSIONS_EXPLAINED} scores. For an earlier one, give its record_id.")
-    notes = [explain(known, score) for score in scores[-_VERSIONS_EXPLAINED:]]
+    notes = [explain(snapshot, score) for score in scores[-_VERSIONS_EXPLAINED:]]
     say_if_simulated(home, style)
     if style == "table":
         print_notes(notes)
@@ -50,10 +50,10 @@ def verdict(id: str, outcome: str, feed: str | None, whole_case: bool, reason: s
     \b
     novapay verdict tx_1042 fraud --case --reason "Ana: the customer did not make these"
     """
-    home, known = open_lake()
-    from novapay_assets.tools.risk import verdicts
+    home, snapshot = open_lake()
+    from novapay_assets.risk.review import verdicts
 
-    judged = verdicts.transactions(known, id, feed, whole_case)
+    judged = verdicts.transactions(snapshot, id, feed, whole_case)
     path = verdicts.write_labels(home, judged, is_fraud=outcome == "fraud", reason=reason)
     say_if_simulated(home)
     print_rows(row | {"verdict": outcome} for row in judged)

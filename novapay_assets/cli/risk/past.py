@@ -8,7 +8,7 @@ import click
 from novapay_assets.cli.options import day_option, several
 
 if TYPE_CHECKING:
-    from novapay_assets.tools.days import Days
+    from novapay_assets.books.days import Days
 
 days_options = several(
     day_option("--from", "first", help="The first business day."),
@@ -24,7 +24,7 @@ label_days_option = click.option(
 
 
 def days_between(first: date | None, last: date | None) -> "Days":
-    from novapay_assets.tools.days import Days
+    from novapay_assets.books.days import Days
 
     return Days(first or date.min, last or date.max)
 

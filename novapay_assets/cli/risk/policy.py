@@ -23,7 +23,7 @@ def policy() -> None:
 @home_option
 def check(file: Path) -> None:
     """Say whether a policy is valid, or name the line that is not (exit 2)."""
-    from novapay_assets.payments.policy import read_policy
+    from novapay_assets.risk.policy import read_policy
 
     found = read_policy(file)
     say(f"{file} is valid: version {found.version}, review from {found.review}, alert from {found.alert}.")
@@ -39,8 +39,8 @@ def check(file: Path) -> None:
 @home_option
 def features(style: str) -> None:
     """List the features that a condition can use."""
-    from novapay_assets.lake.tables.risk import FEATURES
-    from novapay_assets.lake.tables.schema import FLAG, TEXT, description_of
+    from novapay_assets.lake.schema import FLAG, TEXT, description_of
+    from novapay_assets.risk.tables import FEATURES
 
     kinds: dict[Any, str] = {TEXT: "text", FLAG: "true or false"}
     print_rows(
@@ -71,12 +71,12 @@ def fit(
 
     The last fifth of the days is held out, and the result is reported on those.
     """
-    home, known = open_lake()
+    home, snapshot = open_lake()
     if out.resolve() == home.policy_file.resolve():
         raise UsageError(f"{out} is the policy in force. Write to another file, and backtest it first.")
-    from novapay_assets.tools.risk.fit import as_toml, fit
+    from novapay_assets.risk.tuning.fit import as_toml, fit
 
-    fitted = fit(known, days_between(first, last), alerts_per_day, label_days)
+    fitted = fit(snapshot, days_between(first, last), alerts_per_day, label_days)
     write_file(out, as_toml(fitted, home.simulation_file.exists()))
     found = fitted.policy
     say_if_simulated(home)

@@ -20,11 +20,11 @@ def replay(first: date | None, last: date | None, style: str) -> None:
 
     Each batch is replayed under its own policy, with only what was known then. Nothing is written.
     """
-    home, known = open_lake()
-    from novapay_assets.tools.risk.replay import replay
+    home, snapshot = open_lake()
+    from novapay_assets.risk.review.replay import replay
 
     days = days_between(first, last)
-    found = replay(known, days)
+    found = replay(snapshot, days)
     say_if_simulated(home, style)
     replayed = f"{counted(found.scores, 'score')} of {counted(found.batches, 'batch', 'batches')}"
     result = counted(found.different, "differs", "differ") if found.different else "no difference"

@@ -13,8 +13,12 @@ from novapay_assets.lake.storage import LocalFolder
 GCS_CONNECTOR = "com.google.cloud.bigdataoss:gcs-connector:4.0.9"
 # Delta asks for these, but Spark's own copies come first on the class path.
 _IN_SPARK = (
-    *("org.apache.hadoop", "org.apache.parquet", "org.apache.logging.log4j", "org.slf4j"),
-    *("com.fasterxml.jackson.core", "org.roaringbitmap"),
+    "org.apache.hadoop",
+    "org.apache.parquet",
+    "org.apache.logging.log4j",
+    "org.slf4j",
+    "com.fasterxml.jackson.core",
+    "org.roaringbitmap",
 )
 # Spark's default would ask other repositories too. And its coordinates cannot name the connector's shaded
 # build, the one whose libraries do not clash with its own.

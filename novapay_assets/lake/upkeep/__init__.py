@@ -9,9 +9,9 @@ from typing import Any
 
 from deltalake import DeltaTable
 
-from novapay_assets.lake import notes
+from novapay_assets.lake import state_cache
+from novapay_assets.lake.schema import Table
 from novapay_assets.lake.storage import OWN, Folder
-from novapay_assets.lake.tables.schema import Table
 from novapay_assets.lake.upkeep import housekeeping
 from novapay_assets.lake.upkeep.compaction import compact
 
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Care:
+class UpkeepRule:
     """What one table needs."""
 
     table: Table
@@ -42,32 +42,34 @@ def _sparing_the_others(name: str) -> Iterator[None]:
         log.warning("The upkeep of %s was put off, and that of the other tables goes on: %s", name, cause)
 
 
-def tend(folder: Folder, batch: int, cares: Sequence[Care], opened: Callable[[Table], DeltaTable]) -> None:
+def maintain(
+    folder: Folder, batch: int, rules: Sequence[UpkeepRule], opened: Callable[[Table], DeltaTable]
+) -> None:
     """Does what has come due by this batch. The caller holds the lock of the tables' writer."""
-    note = notes.read(folder, "upkeep")
+    note = state_cache.read(folder, "upkeep")
     before = dict(note)
     last, note["batch"] = note.get("batch", 0), batch
     # The tables take turns, so that no pass pays for them all.
-    for turn, care in enumerate(cares):
-        if (batch + turn) // care.every_batches == (last + turn) // care.every_batches:
+    for turn, rule in enumerate(rules):
+        if (batch + turn) // rule.every_batches == (last + turn) // rule.every_batches:
             continue
-        name = care.table.name
+        name = rule.table.name
         with _sparing_the_others(name):
-            delta = opened(care.table)
-            if care.by:
-                compact(delta, folder, care.table, care.by, care.below)
+            delta = opened(rule.table)
+            if rule.by:
+                compact(delta, folder, rule.table, rule.by, rule.below)
             if delta.version() > note.get(name, 1) + 1 or delta.version() < note.get(name, 0):
                 housekeeping.checkpoint(delta, folder, name)
                 note[name] = delta.version()
     if abs(time.time() - note.setdefault("swept_at", time.time())) >= housekeeping.FILE_GRACE_SECONDS:
-        _sweep(folder, [care.table for care in cares], opened)
+        _sweep(folder, [rule.table for rule in rules], opened)
         note["swept_at"] = time.time()
     if note != before:
-        notes.keep(folder, "upkeep", note)
+        state_cache.keep(folder, "upkeep", note)
 
 
 def _sweep(folder: Folder, tables: Sequence[Table], opened: Callable[[Table], DeltaTable]) -> None:
-    doomed = notes.read(folder, "unused")
+    doomed = state_cache.read(folder, "unused")
     # A list from a clock that ran ahead has no known age, so its files wait again.
     if doomed.get("at", 0) > time.time():
         doomed = {}
@@ -79,7 +81,7 @@ def _sweep(folder: Folder, tables: Sequence[Table], opened: Callable[[Table], De
         name = table.name
         with _sparing_the_others(name):
             unused[name] = housekeeping.vacuum(opened(table), folder, name, doomed.get(name, []))
-    notes.keep(folder, "unused", unused | {"at": time.time()})
+    state_cache.keep(folder, "unused", unused | {"at": time.time()})
 
     newest: dict[str, float] = {}
     drafts = []

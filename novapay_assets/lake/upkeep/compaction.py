@@ -20,9 +20,9 @@ from deltalake.transaction import AddAction, RemoveAction
 
 from novapay_assets.lake import durability
 from novapay_assets.lake.frames import open_parquet
+from novapay_assets.lake.schema import Table
 from novapay_assets.lake.storage import Folder
 from novapay_assets.lake.store import SIGNED
-from novapay_assets.lake.tables.schema import Table
 
 # A row of `get_add_actions`: path, size_bytes, num_records, and min.X, max.X and null_count.X.
 File = dict[str, Any]

@@ -1,0 +1,1 @@
+"""From records to the books: rules, routing, quarantine, decisions and the proof."""

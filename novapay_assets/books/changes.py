@@ -1,0 +1,121 @@
+"""Why a total moved: from what was known at one batch to what is known at another, by cause."""
+
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from novapay_assets.books import entries
+from novapay_assets.books.selection import Selection
+from novapay_assets.books.tables import DECISIONS, SILVER
+from novapay_assets.errors import UsageError
+from novapay_assets.ingestion.tables import BRONZE
+from novapay_assets.lake.frames import Row, collect, one
+from novapay_assets.lake.schema import Table
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.lake.tables import FILES
+from novapay_assets.reference.tables import FX_RATES, MERCHANTS
+
+# Silver's causes, as a bridge names and orders them.
+CAUSES = {
+    "file": "new file",
+    "late": "late file",
+    "rate": "release by rate",
+    "merchant": "release by merchant",
+    "settings": "release by settings",
+    "freed": "release by void",
+    "accept": "accept",
+    "fix": "fix",
+    "replacement": "replacement",
+    "restatement": "restatement",
+    "void": "void",
+}
+SOURCE = ("cause", "batch", "source", "decided_by", "reason")
+_SUMS = ("transactions", "net_eur")
+
+
+def _sums() -> tuple[Column, ...]:
+    return F.sum(entries.sign()).alias("transactions"), F.sum("net_eur").alias("net_eur")
+
+
+def _balance(name: str, snapshot: Snapshot, total: Selection) -> Row:
+    found = one(total.of(snapshot, snapshot.upto(SILVER)).agg(*_sums()))
+    return {
+        "cause": name,
+        "batch": snapshot.batch,
+        "transactions": found["transactions"] or 0,
+        "net_eur": found["net_eur"] or Decimal("0.00"),
+    }
+
+
+def _sources(then: Snapshot, snapshot: Snapshot, total: Selection) -> list[Row]:
+    """The movements by cause, and by the file that brought the record, rate, merchant, resend or decision."""
+    cause = F.col("cause")
+    if then.batch:
+        # Late: dated on a day that was already over.
+        today = then.commit_log.batch(then.batch).started_at.astimezone(ZoneInfo(then.timezone)).date()
+        named = F.when((cause == "file") & (F.col("business_date") < today), "late").otherwise(cause)
+    else:
+        named = cause
+    moves = (
+        total.of(snapshot, snapshot.upto(SILVER, then.batch))
+        .groupBy(
+            named.alias("cause"),
+            "batch",
+            "cause_id",
+            F.when(cause == "file", F.col("_file")).alias("own_file"),
+            *(F.when(cause == "rate", F.col(name)).alias(name) for name in ("currency", "rate_date")),
+            F.when(cause == "merchant", F.col("merchant_id")).alias("merchant_id"),
+        )
+        .agg(*_sums())
+    )
+
+    def new(table: Table, *columns: str | Column) -> DataFrame:
+        return snapshot.upto(table, then.batch).select(*columns)
+
+    listings = snapshot.upto(BRONZE, then.batch).where(F.col("kind") == "merchants")
+    merchants = new(MERCHANTS, "merchant_id", "batch", "position").join(
+        listings.select("position", F.col("_file").alias("listing")), "position", "inner"
+    )
+    decisions = new(DECISIONS, F.col("decision_id").alias("cause_id"), "decided_by", "reason")
+    found = (
+        moves.join(
+            new(FX_RATES, "currency", "rate_date", "batch", "source"),
+            ["currency", "rate_date", "batch"],
+            "left",
+        )
+        .join(merchants, ["merchant_id", "batch"], "left")
+        .join(decisions, "cause_id", "left")
+        .withColumn("file_id", F.substring_index("cause_id", "-", 1))
+        .join(snapshot.upto(FILES).select("file_id", "path"), "file_id", "left")
+        .withColumn(
+            "source",
+            F.coalesce("own_file", "source", "listing", "path", F.when(cause != "freed", "novapay.toml")),
+        )
+    )
+    rows = collect(found.groupBy(*SOURCE).agg(*(F.sum(name).alias(name) for name in _SUMS)))
+    return sorted(rows, key=lambda row: (-abs(row["net_eur"]), row["batch"], row["source"] or ""))
+
+
+def bridge(then: Snapshot, snapshot: Snapshot, total: Selection) -> list[Row]:
+    """The opening, each cause with its `sources`, largest first, and the closing."""
+    if then.batch > snapshot.batch:
+        raise UsageError(
+            f"The bridge would run backwards, from batch {then.batch} to batch {snapshot.batch}."
+        )
+    if (
+        total.currency
+        and snapshot.batch
+        and total.currency.upper() not in snapshot.commit_log.batch(snapshot.batch).currencies
+    ):
+        raise UsageError(f'"{total.currency}" is no known currency.')
+    sources, causes = _sources(then, snapshot, total), []
+    for cause in dict.fromkeys([*CAUSES, *(row["cause"] for row in sources)]):
+        name = CAUSES.get(cause, cause)
+        rows: list[Row] = [row | {"cause": name} for row in sources if row["cause"] == cause]
+        if rows:
+            sums = {measure: sum(row[measure] for row in rows) for measure in _SUMS}
+            causes.append({"cause": name, "batch": None, **sums, "sources": rows})
+    opening, closing = _balance("opening", then, total), _balance("closing", snapshot, total)
+    return [opening | {"sources": []}, *causes, closing | {"sources": []}]

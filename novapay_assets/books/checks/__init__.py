@@ -1,0 +1,1 @@
+"""Checks on the books and the quarantine."""

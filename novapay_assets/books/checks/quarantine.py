@@ -1,0 +1,103 @@
+"""The check that the quarantine is a queue, and not a bin."""
+
+from datetime import timedelta
+
+from pyspark.sql import functions as F
+
+from novapay_assets.books import rules
+from novapay_assets.books.tables import QUARANTINE_EVENTS
+from novapay_assets.books.views import open_records_at
+from novapay_assets.lake.clock import now
+from novapay_assets.lake.findings import NAMED, Check, CheckContext, Finding
+from novapay_assets.lake.frames import Row, collect
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.reference import fx
+from novapay_assets.words import counted
+
+_EXIT_WINDOW = timedelta(days=7)
+
+
+def exit_rate(snapshot: Snapshot, backlog: int) -> float:
+    """Of the records that were waiting at some time in the last days, the share that has left."""
+    if not backlog:
+        return 1.0
+    # A duplicate is closed as it enters. Counting it would hide a backlog that nothing leaves.
+    had_waited = F.col("batch") > F.col("entered_batch")
+    worked_off = had_waited & F.col("left_at").between(now() - _EXIT_WINDOW, now())
+    left = snapshot.upto(QUARANTINE_EVENTS).where(worked_off).count()
+    return round(left / (left + backlog), 4)
+
+
+def quarantine_age(context: CheckContext) -> Finding:
+    """No record is held too long, and the backlog is not too large. The limits are in `[quarantine]`."""
+    snapshot, limits = context.after("silver"), context.home.settings.quarantine
+    causes = collect(
+        open_records_at(snapshot)
+        .groupBy(F.array_join("open_rules", " + ").alias("codes"))
+        .agg(
+            F.count("*").alias("records"),
+            F.min("entered_batch").alias("since"),
+            F.min_by(F.concat_ws(", line ", "_file", F.col("_line").cast("string")), "position").alias(
+                "oldest"
+            ),
+        )
+        .orderBy("since", F.desc("records"), "codes")
+    )
+    backlog = sum(cause["records"] for cause in causes)
+    hours = snapshot.hours_since()[causes[0]["since"]] if causes else 0.0
+    rate = exit_rate(snapshot, backlog)
+    too_old = bool(backlog) and hours >= limits.fail_after_hours
+    ageing = bool(backlog) and hours >= limits.warn_after_hours
+    summary = f"{counted(backlog, 'record')} held" + (
+        f", the oldest for {hours:.1f} hours" if backlog else ""
+    )
+    if ageing:
+        summary += f"; {rate:.0%} of the last {_EXIT_WINDOW.days} days' backlog has left"
+    return Finding(
+        passed=not (too_old or ageing or backlog > limits.warn_above_records),
+        summary=summary,
+        severity="error" if too_old else "warn",
+        offenders=[
+            f"{cause['codes']}: {counted(cause['records'], 'record')}, the oldest at {cause['oldest']}"
+            for cause in causes[:NAMED]
+        ],
+        remedy="`novapay quarantine list` says what would clear each group.",
+        figures={
+            "backlog": backlog,
+            "oldest_hours": round(hours, 2),
+            "oldest_record": causes[0]["oldest"] if causes else "none",
+            "exit_rate": rate,
+        },
+    )
+
+
+def _gap(gap: Row) -> str:
+    days = gap["first"] if gap["first"] == gap["last"] else f"{gap['first']} to {gap['last']}"
+    return f"{gap['currency']}, {days}: {counted(gap['records'], 'record')}"
+
+
+def missing_rates(context: CheckContext) -> Finding:
+    """No record waits for a rate. One that does leaves quarantine by itself when the rate lands."""
+    snapshot = context.after("silver")
+    codes = F.col("open_rules")
+    # No source has tomorrow's rate.
+    waiting = open_records_at(snapshot).where(
+        F.array_contains(codes, rules.E02) & ~F.array_contains(codes, rules.R05)
+    )
+    day = fx.business_date(F.col("transaction.transaction_date"), snapshot.timezone)
+    gaps = collect(
+        waiting.groupBy("transaction.currency")
+        .agg(F.count("*").alias("records"), F.min(day).alias("first"), F.max(day).alias("last"))
+        .orderBy(F.desc("records"), "currency")
+    )
+    records = sum(gap["records"] for gap in gaps)
+    return Finding(
+        passed=not gaps,
+        summary=f"{counted(records, 'record')} held for want of a rate",
+        offenders=list(map(_gap, gaps[:NAMED])),
+        remedy="Put those days' rates in landing/fx.",
+        figures={"records_waiting": records},
+    )
+
+
+CHECKS = (Check("quarantine", quarantine_age, timed=True), Check("fx_rates", missing_rates))

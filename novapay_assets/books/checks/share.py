@@ -1,0 +1,73 @@
+"""The check on how much of a feed is held."""
+
+from collections import Counter
+from math import sqrt
+
+from pyspark.sql import functions as F
+
+from novapay_assets.books import rules
+from novapay_assets.books.tables import QUARANTINE_EVENTS
+from novapay_assets.ingestion.checks.fields import deliveries_by_feed, usual_batches
+from novapay_assets.lake.findings import NAMED, Check, CheckContext, Finding
+from novapay_assets.lake.frames import Row, collect
+from novapay_assets.words import counted
+
+USUAL_BATCHES = 20
+# E02 waits for a rate and E04 is a resend: neither says anything of the feed's format.
+_FIELD_BEHIND = {
+    rules.R01: "currency",
+    rules.R02: "amount",
+    rules.R03: "amount",
+    rules.R04: "merchant_name",
+    rules.R05: "transaction_date",
+    rules.E01: None,
+    rules.E03: "transaction_id",
+}
+
+
+def is_jump(held: int, records: int, usual: float) -> bool:
+    """Large enough to matter, and too large to be a small file's bad luck."""
+    share, floor = held / records, min(max(usual, 0.01), 0.99)
+    matters = share >= usual + 0.10 or share >= max(3 * usual, usual + 0.02)
+    return matters and held >= 3 and share - floor >= 4 * sqrt(floor * (1 - floor) / records)
+
+
+def quarantine_share(context: CheckContext) -> Finding:
+    """No feed's new records enter quarantine far more often than those of its last twenty batches did."""
+    snapshot, jumps = context.after("silver"), []
+    deliveries = deliveries_by_feed(context, snapshot.batch)
+    usual = {feed: usual_batches(context, records, USUAL_BATCHES) for feed, records in deliveries.items()}
+    usual = {feed: batches for feed, batches in usual.items() if batches}
+    entries: list[Row] = []
+    if usual:
+        events = snapshot.upto(QUARANTINE_EVENTS, after=min(map(min, usual.values())) - 1)
+        entries = collect(
+            events.where(F.col("batch") == F.col("entered_batch"))
+            .groupBy("feed", "batch", "problem", F.col("rules_violated")[0].alias("code"))
+            .count()
+        )
+    for feed, batches in usual.items():
+        held = [row for row in entries if row["feed"] == feed and row["code"] in _FIELD_BEHIND]
+        before = sum(row["count"] for row in held if row["batch"] in batches)
+        share = before / sum(deliveries[feed][batch] for batch in batches)
+        causes: Counter[str] = Counter()
+        for row in held:
+            if row["batch"] > context.seen:
+                causes[f"{row['code']} ({_FIELD_BEHIND[row['code']] or row['problem']})"] += row["count"]
+        records = sum(count for batch, count in deliveries[feed].items() if batch > context.seen)
+        if is_jump(causes.total(), records, share):
+            cause = max(sorted(causes), key=causes.__getitem__)
+            jumps.append(
+                f"feed {feed}: {causes.total():,} of {counted(records, 'new record')} held "
+                f"({causes.total() / records:.0%}, usually {share:.0%}), mostly {cause}"
+            )
+    return Finding(
+        passed=not jumps,
+        summary=f"the quarantine share of {counted(len(jumps), 'feed')} jumped",
+        offenders=jumps[:NAMED],
+        remedy="`novapay feed try FILE` shows how a file is read. New settings read the held records again.",
+        figures={"feeds": len(jumps)},
+    )
+
+
+CHECKS = (Check("quarantine", quarantine_share, news=True),)

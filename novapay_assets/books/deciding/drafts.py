@@ -1,0 +1,71 @@
+"""The decisions that a person asks for, as lines that are not yet signed or tried."""
+
+from collections.abc import Mapping, Sequence
+from zoneinfo import ZoneInfo
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from novapay_assets.books import backlog, entries
+from novapay_assets.books.days import Days
+from novapay_assets.books.selection import Selection, assert_feed, chosen
+from novapay_assets.books.silver import closes
+from novapay_assets.books.tables import SILVER
+from novapay_assets.books.views import unvoided_files_at
+from novapay_assets.errors import UsageError
+from novapay_assets.ingestion import voids
+from novapay_assets.lake.clock import now
+from novapay_assets.lake.frames import Row
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.settings import Home
+
+
+def _each(action: str, records: list[Row]) -> list[Row]:
+    return [{"action": action, "record_id": record["record_id"]} for record in records]
+
+
+def _standing(snapshot: Snapshot, selection: Selection) -> DataFrame:
+    return entries.standing(selection.of(snapshot, snapshot.upto(SILVER)))
+
+
+def on_held(snapshot: Snapshot, selection: Selection, action: str) -> list[Row]:
+    return _each(action, chosen(backlog.held(snapshot, selection), selection.ids, "open record"))
+
+
+def fixes(snapshot: Snapshot, selection: Selection, values: Mapping[str, str]) -> list[Row]:
+    lines = on_held(snapshot, selection, "fix")
+    if "transaction_id" in values and len(lines) > 1:
+        raise UsageError(f"That gives one transaction_id to {len(lines):,} records. Use --sheet.")
+    return [{**line, **values} for line in lines]
+
+
+def restatements(snapshot: Snapshot, selection: Selection) -> list[Row]:
+    foreign = _standing(snapshot, selection).where(F.col("currency") != "EUR")
+    return _each("restate", chosen(foreign, selection.ids, "booking in a foreign currency"))
+
+
+def voids_of_bookings(snapshot: Snapshot, selection: Selection) -> list[Row]:
+    return _each("void", chosen(_standing(snapshot, selection), selection.ids, "booking that stands"))
+
+
+def voids_of_files(snapshot: Snapshot, names: Sequence[str], feed: str | None) -> list[Row]:
+    assert_feed(snapshot, feed)
+    files, ids = [file for file in unvoided_files_at(snapshot) if feed in (None, file["feed"])], []
+    for name in names:
+        try:
+            ids.append(voids.find(files, name)["file_id"])
+        except voids.NoSuchFile as why:
+            raise UsageError(f"{name}: {why}.") from None
+    return [{"action": "void", "file": id} for id in dict.fromkeys(ids)]
+
+
+def close(home: Home, snapshot: Snapshot, period: str, *, early: bool) -> list[Row]:
+    days, today = Days.of(period), now().astimezone(ZoneInfo(home.settings.timezone)).date()
+    if today < days.first:
+        raise UsageError(f"{period} has not begun.")
+    if today < days.last and not early:
+        raise UsageError(
+            f"{period} runs until {days.last}, and a month closes only once. To close it now, add --early."
+        )
+    total = closes.total(snapshot.upto(SILVER), period)
+    return [{"action": "close", "period": period, "total": f"{total:.2f}"}]

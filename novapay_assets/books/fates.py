@@ -1,0 +1,41 @@
+"""What became of the records received, as postings: rows that add 1 or -1 `records` to a `term`."""
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from novapay_assets.books import entries, quarantine
+from novapay_assets.books.tables import QUARANTINE_EVENTS, SILVER
+from novapay_assets.lake.frames import collect, union
+from novapay_assets.lake.snapshot import Snapshot
+
+FATES = ("booked", "replaced", "voided", "open", "written_off", "superseded", "duplicate")
+
+
+def posted(rows: DataFrame, term: str | Column, records: int | Column = 1) -> DataFrame:
+    return rows.withColumns({"term": F.lit(term), "records": F.lit(records)})
+
+
+def booked(silver: DataFrame) -> DataFrame:
+    return posted(silver, "booked", entries.sign())
+
+
+def undone(silver: DataFrame) -> DataFrame:
+    """Where a reversal sends its record. After a restatement's, the correction books it again."""
+    cause = F.col("cause")
+    reversals = silver.where((F.col("entry") == "reversal") & cause.isin("replacement", "void"))
+    fate = F.when(cause == "void", "voided").otherwise("replaced")
+    return posted(reversals.withColumn("amount", -F.col("amount")), fate)
+
+
+def kept_out(events: DataFrame) -> DataFrame:
+    return posted(quarantine.last_events(events).where(F.col("status") != "released"), F.col("status"))
+
+
+def count_fates(snapshot: Snapshot) -> dict[str, int]:
+    """The proof's counts alone, which need neither bronze nor an amount."""
+    silver, events = snapshot.upto(SILVER), snapshot.upto(QUARANTINE_EVENTS)
+    others = union(each.select("term", "records") for each in (undone(silver), kept_out(events)))
+    sums = collect(others.groupBy("term").agg(F.sum("records").alias("records")))
+    # The sum of `booked`, in a form that reads only the files that have a reversal.
+    standing = silver.count() - 2 * silver.where(F.col("entry") == "reversal").count()
+    return dict.fromkeys(FATES, 0) | {"booked": standing} | {row["term"]: row["records"] for row in sums}

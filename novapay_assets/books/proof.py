@@ -1,0 +1,137 @@
+"""The proof: received ± fixes = booked + replaced + voided + open + written off + superseded + duplicate.
+
+Each term is read from the table that holds it, and none is worked out from the others.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime, time
+from decimal import Decimal, localcontext
+from zoneinfo import ZoneInfo
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from novapay_assets.books import fates, quarantine, reconciliation
+from novapay_assets.books.days import ALL_DAYS, Days
+from novapay_assets.books.fates import FATES, posted
+from novapay_assets.books.quarantine import MEASURES, currency_account
+from novapay_assets.books.tables import QUARANTINE_EVENTS, SILVER
+from novapay_assets.books.unaccounted import is_priced_right
+from novapay_assets.ingestion.tables import BRONZE
+from novapay_assets.lake.frames import Row, collect, union
+from novapay_assets.lake.snapshot import Snapshot
+
+SOURCES = ("received", "fixes")
+TERMS = (*SOURCES, *FATES, "unexplained")
+COLUMNS = ("currency", *(f"{term}_{of}" for term in TERMS for of in MEASURES), "net_eur", "explained")
+NO_CURRENCY, NO_AMOUNT = "(no currency)", "(no amount)"
+_STATED = ("record_id", "transaction.currency", "transaction.amount")
+
+
+@dataclass(frozen=True)
+class Proof:
+    rows: list[Row]
+    # What is unexplained, in words. Empty if the proof holds.
+    faults: list[str]
+    # The batch up to which the published marts were held against the books; None if they were not.
+    marts_at: int | None = None
+
+
+def _in_period(snapshot: Snapshot, days: Days) -> Column:
+    """Of a record, by its own date. One with no date counts at its arrival."""
+    if days == ALL_DAYS:
+        return F.lit(True)
+    # Two moments are quicker than each record's date in the business time zone.
+    zone, at = ZoneInfo(snapshot.timezone), F.coalesce("transaction.transaction_date", "arrived_at")
+    return at.between(
+        datetime.combine(days.first, time.min, zone), datetime.combine(days.last, time.max, zone)
+    )
+
+
+def _held(snapshot: Snapshot, days: Days) -> DataFrame:
+    """The fates outside the books, and the fixes: a record's last values, less its first."""
+    columns = ("position", "batch", "entered_batch", "status", "amended")
+    in_period = _in_period(snapshot, days).alias("in_period")
+    events = snapshot.upto(QUARANTINE_EVENTS).select(*columns, *_STATED, in_period)
+    amended = events.join(events.where("amended").select("position"), "position", "left_semi")
+    first = amended.where(F.col("batch") == F.col("entered_batch")).withColumn("amount", -F.col("amount"))
+    postings = (
+        fates.kept_out(events),
+        posted(quarantine.last_events(amended), "fixes"),
+        posted(first, "fixes", -1),
+    )
+    return union(postings).where("in_period")
+
+
+def _sums(postings: DataFrame, **more: Column) -> list[Row]:
+    """Totals by account and term. `check` is a sum of hashes: it shows one row lost and another doubled."""
+    digest = F.xxhash64("record_id", "currency", F.abs("amount")) % 2**31
+    measures = {name: F.col(name) for name in MEASURES} | {"check": digest * F.col("records")} | more
+    # Naming the account takes a regular expression, so the records are summed first.
+    by_currency = postings.groupBy("currency", F.col("amount").isNull().alias("is_blank"), "term").agg(
+        *(F.sum(value).alias(name) for name, value in measures.items())
+    )
+    account = F.when(F.col("is_blank"), NO_AMOUNT).otherwise(
+        F.coalesce(currency_account(F.col("currency")), F.lit(NO_CURRENCY))
+    )
+    return collect(
+        by_currency.groupBy(account.alias("account"), "term").agg(
+            *(F.sum(name).alias(name) for name in measures)
+        )
+    )
+
+
+def _rows(snapshot: Snapshot, days: Days) -> list[Row]:
+    """A row per currency, with COLUMNS. Records whose amount cannot be read are in a row of their own."""
+    bronze = snapshot.upto(BRONZE).where((F.col("kind") == "transactions") & _in_period(snapshot, days))
+    silver = snapshot.upto(SILVER).where(days.include())
+    lines = (
+        *_sums(posted(bronze.select(*_STATED), "received")),
+        *_sums(_held(snapshot, days)),
+        *_sums(fates.booked(silver), net_eur=F.col("net_eur"), mispriced=(~is_priced_right()).cast("int")),
+        *_sums(fates.undone(silver)),
+    )
+    accounts: defaultdict[str, defaultdict[str, Decimal]] = defaultdict(lambda: defaultdict(Decimal))
+    with localcontext(prec=60):
+        # A damaged status is no term, and leaves its record unexplained.
+        for line in (line for line in lines if line["term"] in (*SOURCES, *FATES)):
+            sums, side = accounts[line["account"]], 1 if line["term"] in SOURCES else -1
+            for of in MEASURES:
+                sums[f"{line['term']}_{of}"] += line[of] or 0
+                sums[f"unexplained_{of}"] += side * (line[of] or 0)
+            sums["check"] += side * line["check"]
+            for name in ("net_eur", "mispriced"):
+                sums[name] += line.get(name) or 0
+    in_order = sorted(accounts, key=lambda name: (name.startswith("("), name))
+    return [_row(name, accounts[name]) for name in in_order]
+
+
+def _row(currency: str, sums: defaultdict[str, Decimal]) -> Row:
+    row: Row = {"currency": currency}
+    for term in TERMS:
+        row[f"{term}_records"] = int(sums[f"{term}_records"])
+        row[f"{term}_amount"] = None if currency == NO_AMOUNT else Decimal(f"{sums[f'{term}_amount']:.4f}")
+    off = ("unexplained_records", "unexplained_amount", "check", "mispriced")
+    return row | {
+        "net_eur": Decimal(f"{sums['net_eur']:.2f}"),
+        "explained": not any(sums[name] for name in off),
+    }
+
+
+def _unexplained(row: Row) -> str:
+    records, amount = row["unexplained_records"], row["unexplained_amount"] or 0
+    if records or amount:
+        return f"{row['currency']}: off by {records:,} in records, {amount:,} in amount"
+    return f"{row['currency']}: the totals agree, but not record by record"
+
+
+def prove_books(snapshot: Snapshot, days: Days = ALL_DAYS) -> Proof:
+    """From the files to the books."""
+    rows = _rows(snapshot, days)
+    if faults := [_unexplained(row) for row in rows if not row["explained"]]:
+        found = reconciliation.all_faults(snapshot)
+    else:
+        found = reconciliation.Faults()
+        found.add(reconciliation.file_faults(snapshot))
+    return Proof(rows, faults + found.examples)

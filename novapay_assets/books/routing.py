@@ -1,0 +1,188 @@
+"""Each record's fate: a batch's new records are judged with the open ones, id by id, in record order."""
+
+from collections.abc import Sequence
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from novapay_assets.books import resends, rules
+from novapay_assets.books.entries import sign
+from novapay_assets.ingestion.tables import ID, TRANSACTION_VALUES
+from novapay_assets.lake.frames import look_up, null
+from novapay_assets.lake.schema import COUNT, TEXT, TEXTS, TIME
+from novapay_assets.reference import fx
+
+_RECORD = ("position", "record_id", "feed", "problem", "arrived_at", "_file", "_line", "raw", "transaction")
+_PAST = ("rules_violated", "open_rules", "entered_at", "entered_batch", "decided_by", "accepted")
+# What has happened to a held record so far in this batch. If it is `touched`, it gets an event.
+CANDIDATE = (*_RECORD, *_PAST, "cause", "cause_id", "amended", "touched")
+
+
+def _as_yet_unmoved() -> tuple[Column, ...]:
+    return null(TEXT).alias("cause_id"), F.lit(False).alias("amended"), F.lit(False).alias("touched")
+
+
+def new_candidates(records: DataFrame) -> DataFrame:
+    """Bronze records, in the shape of held ones that have no past."""
+    return records.select(
+        *_RECORD,
+        null(TEXTS).alias("rules_violated"),
+        null(TEXTS).alias("open_rules"),
+        null(TIME).alias("entered_at"),
+        F.col("batch").alias("entered_batch"),
+        null(TEXT).alias("decided_by"),
+        F.lit(False).alias("accepted"),
+        F.lit("file").alias("cause"),
+        *_as_yet_unmoved(),
+    )
+
+
+def held_candidates(open_records: DataFrame) -> DataFrame:
+    return open_records.select(*_RECORD, *_PAST, null(TEXT).alias("cause"), *_as_yet_unmoved())
+
+
+def peers(held: DataFrame, records: DataFrame) -> DataFrame:
+    """The held candidates that have the id of one of these."""
+    ids = records.select("feed", "transaction.transaction_id")
+    keyed = held.withColumn("transaction_id", F.col("transaction.transaction_id"))
+    return keyed.join(ids, ID, "left_semi").select(*CANDIDATE)
+
+
+def digest(transaction: str) -> Column:
+    """A hash of a transaction's values as parsed, so that a resend is told without reading the past's."""
+    texts = []
+    for field in TRANSACTION_VALUES:
+        value = F.col(f"{transaction}.{field.name}")
+        text = F.unix_micros(value) if field.type == TIME else value
+        texts.append(F.coalesce(text.cast("string"), F.lit("")))
+    return F.xxhash64(F.concat_ws("\x1f", *texts))
+
+
+def keyed(candidates: DataFrame, timezone: str) -> DataFrame:
+    """Adds what a record is looked up by: its id, its merchant's, its currency and its business date."""
+    return candidates.select(
+        *CANDIDATE,
+        *(F.col(f"transaction.{name}").alias(name) for name in ("transaction_id", "currency", "merchant_id")),
+        fx.business_date(F.col("transaction.transaction_date"), timezone).alias("business_date"),
+    )
+
+
+def contested(records: DataFrame, silver: DataFrame) -> DataFrame:
+    """The ids that come twice, or are in the books; with the fingerprint and the record that stand there."""
+    ids = records.select(*ID)
+    entries = silver.select(*ID, "fingerprint", "position", "entry").join(ids, ID, "left_semi")
+    standing = (
+        entries.groupBy(*ID, "fingerprint", "position")
+        .agg(F.sum(sign()).alias("standing"))
+        .where(F.col("standing") > 0)
+    )
+    repeated = ids.groupBy(*ID).count().where(F.col("count") > 1)
+    return standing.join(repeated, ID, "full").select(
+        *ID,
+        F.col("fingerprint").alias("booked"),
+        F.col("position").alias("booked_position"),
+        F.lit(True).alias("is_contested"),
+    )
+
+
+def examine(
+    records: DataFrame,
+    merchants: DataFrame,
+    rates: DataFrame,
+    contested: DataFrame,
+    currencies: Sequence[str],
+) -> DataFrame:
+    """Looks up each keyed record, and adds `broken`: the codes that it breaks on its own."""
+    names = merchants.select("merchant_id", F.col("merchant_name").alias("listed_name"))
+    found = look_up(look_up(fx.with_rate(records, rates), names, "merchant_id"), contested, ID)
+    broken = F.col("broken")
+    return (
+        found.withColumn("merchant_name", F.coalesce("listed_name", "transaction.merchant_name"))
+        .withColumn("fingerprint", F.when(F.col("problem").isNull(), digest("transaction")))
+        .withColumn("broken", rules.broken_rules(currencies))
+        .withColumn("broken", F.when(F.col("accepted"), F.array_remove(broken, rules.R05)).otherwise(broken))
+        .drop("listed_name")
+    )
+
+
+def split(examined: DataFrame) -> tuple[DataFrame, DataFrame]:
+    """Most records are new, sound and alone with their id. Gives those as booked, and the rest to judge."""
+    is_plain = F.col("entered_at").isNull() & (F.size("broken") == 0) & F.col("is_contested").isNull()
+    booked = examined.where(is_plain).withColumns({"verdict": F.lit("booked"), "replaces": null(COUNT)})
+    return booked, examined.where(~is_plain)
+
+
+def _with_peers(examined: DataFrame, is_sound: Column) -> DataFrame:
+    """Adds `winner`, the position of the id's first sound record; its fingerprint; and `has_earlier_twin`."""
+    position = F.col("position")
+    # Few ids come twice, so these joins are small where a window would sort every row.
+    shared = F.count("*") > 1
+    rivals = examined.groupBy(*ID).agg(
+        shared.alias("has_rivals"),
+        F.min(F.when(is_sound, position)).alias("winner"),
+        F.min_by("fingerprint", F.when(is_sound, position)).alias("winning"),
+    )
+    twins = examined.groupBy(*ID, "fingerprint").agg(
+        shared.alias("has_twins"), F.min(position).alias("first_twin")
+    )
+    return (
+        examined.join(rivals.where("has_rivals"), ID, "left")
+        .join(twins.where("has_twins"), [*ID, "fingerprint"], "left")
+        .withColumn("winner", F.coalesce("winner", F.when(is_sound, position)))
+        .withColumn("has_earlier_twin", F.coalesce(F.col("first_twin") < position, F.lit(False)))
+        .drop("has_rivals", "has_twins", "first_twin")
+    )
+
+
+def judge(examined: DataFrame, restating_feeds: Sequence[str] = ()) -> DataFrame:
+    """Adds `verdict` (booked, open, superseded or duplicate), and `codes`: all that the record breaks.
+
+    In `restating_feeds` a resend takes the booked record's place: `replaces` is that record's position.
+    """
+    position, broken = F.col("position"), F.col("broken")
+    is_sound = F.size(broken) == 0
+    ranked = _with_peers(examined, is_sound)
+
+    was_booked = F.col("booked").isNotNull()
+    is_taken = was_booked | F.coalesce(position > F.col("winner"), F.lit(False))
+    is_readable = F.col("problem").isNull()
+    repeats_booking = is_taken & (F.col("fingerprint") == F.coalesce("booked", "winning"))
+    repeats_held = ~is_taken & ~is_sound & F.col("has_earlier_twin")
+    is_duplicate = is_readable & (repeats_booking | repeats_held)
+    verdict = (
+        F.when(is_duplicate, "duplicate")
+        .when(is_taken, "open")
+        .when(position == F.col("winner"), "booked")
+        .when(position < F.col("winner"), "superseded")
+        .otherwise("open")
+    )
+    conflicts = is_readable & is_taken
+    if restating_feeds:
+        restates = F.col("feed").isin(*restating_feeds)
+        ranked = ranked.join(resends.in_turn(examined.where(restates)), "position", "left")
+        verdict, conflicts = F.coalesce("turn", verdict), conflicts & ~restates
+    else:
+        ranked = ranked.withColumn("replaces", null(COUNT))
+    codes = (
+        F.when(F.col("verdict") == "duplicate", F.array(F.lit(rules.E04)))
+        .when(conflicts, F.array_append(broken, rules.E03))
+        .otherwise(broken)
+    )
+    return (
+        ranked.withColumn("verdict", verdict)
+        .withColumns({"codes": codes, "cause": _cause(F.col("verdict"))})
+        .drop("booked", "booked_position", "winner", "winning", "has_earlier_twin", "broken", "turn")
+    )
+
+
+def _cause(verdict: Column) -> Column:
+    """What moved a held record that nobody decided on: the last thing that it waited for."""
+    waited_for = F.col("open_rules")
+    return F.coalesce(
+        F.col("cause"),
+        F.when(verdict.isin("superseded", "duplicate"), "file")
+        .when(F.array_contains(waited_for, rules.E02), "rate")
+        .when(F.array_contains(waited_for, rules.R04), "merchant")
+        .when(F.array_contains(waited_for, rules.E03) & F.col("replaces").isNull(), "freed")
+        .otherwise("settings"),
+    )

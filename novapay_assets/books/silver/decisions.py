@@ -1,0 +1,211 @@
+"""Carries out a batch's decisions in record order, as many at a time as do not bear on each other."""
+
+from collections.abc import Callable
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from novapay_assets.books import decisions, entries, routing, rules
+from novapay_assets.books.silver import closes
+from novapay_assets.books.silver.state import RoutingState
+from novapay_assets.books.views import unvoided_files_at
+from novapay_assets.ingestion import voids
+from novapay_assets.lake.frames import collect, null, union
+from novapay_assets.lake.schema import COUNT, FLAG, POSITIONS_PER_BATCH, TEXT
+from novapay_assets.reference import fx
+from novapay_assets.reference.tables import FX_RATES
+
+_NAMED = ("record_id", "feed", "transaction_id")
+_RESULT = pa.schema(
+    [("decision", COUNT), *((name, TEXT) for name in (*_NAMED, "file_id", "outcome")), ("applied", FLAG)]
+)
+
+
+def _results(targets: DataFrame, outcome: Column) -> DataFrame:
+    refusal = F.col("refusal")
+    return targets.select(
+        "decision",
+        *_NAMED,
+        null(TEXT).alias("file_id"),
+        F.coalesce(refusal, outcome).alias("outcome"),
+        refusal.isNull().alias("applied"),
+    )
+
+
+def _refusing(targets: DataFrame, refusal: Column) -> DataFrame:
+    return targets.withColumn("refusal", F.coalesce("refusal", refusal))
+
+
+def _at_held(
+    state: RoutingState, due: DataFrame, eligible: DataFrame, what: str = "open record"
+) -> DataFrame:
+    records = eligible.select("position", "record_id", "feed", "transaction.transaction_id")
+    return state.compute_once(decisions.aimed(due, records, what))
+
+
+def _at_booked(state: RoutingState, due: DataFrame) -> DataFrame:
+    records = entries.standing(state.silver.select("position", "revision", "entry", *_NAMED))
+    return state.compute_once(decisions.aimed(due, records, "booking that stands"))
+
+
+def _causes(targets: DataFrame) -> DataFrame:
+    return targets.where(F.col("refusal").isNull()).select("position", F.col("decision_id").alias("cause_id"))
+
+
+def _close_records(state: RoutingState, records: DataFrame) -> None:
+    state.settle(records.withColumns({"verdict": F.lit("written_off"), "codes": F.col("open_rules")}))
+
+
+def _judge_again(state: RoutingState, records: DataFrame) -> DataFrame:
+    """With the other open records of their ids. Gives each one's `position` and `fate`."""
+    records = state.compute_once(records.select(*routing.CANDIDATE))
+    peers = routing.peers(state.held, records).join(records.select("position"), "position", "left_anti")
+    judged = state.judge(state.examine(records.unionByName(peers)))
+    state.book(judged)
+    state.settle(judged)
+    fate = F.when(
+        F.col("verdict") == "open", F.concat(F.lit("still held by "), F.array_join("codes", ", "))
+    ).otherwise(F.col("verdict"))
+    return judged.join(records.select("position"), "position", "left_semi").select(
+        "position", fate.alias("fate")
+    )
+
+
+def _write_off(state: RoutingState, due: DataFrame) -> DataFrame:
+    targets = _at_held(state, due, state.held)
+    _close_records(state, decisions.decided(state.held, targets, "write_off"))
+    return _results(targets, F.lit("written off"))
+
+
+def _fix(state: RoutingState, due: DataFrame) -> DataFrame:
+    targets = _at_held(state, due, state.held)
+    fates = _judge_again(state, decisions.fixed(decisions.decided(state.held, targets, "fix")))
+    unchanged = F.when(F.col("fate").isNull(), "it gives no new value")
+    return _results(_refusing(targets.join(fates, "position", "left"), unchanged), F.col("fate"))
+
+
+def _accept(state: RoutingState, due: DataFrame) -> DataFrame:
+    held_by = F.col("open_rules")
+    # A setting of this batch may have read the date anew, so R05 is looked at again.
+    is_future = rules.is_future() & ~F.col("accepted") & F.col("problem").isNull()
+    eligible = state.held.where(is_future | F.array_contains(held_by, rules.E03))
+    targets = _at_held(state, due, eligible, "record held by R05 or E03")
+    accepted = decisions.decided(state.held, targets, "accept").withColumn("accepted", F.lit(True))
+    examined = state.compute_once(state.examine(accepted))
+
+    broken, conflicts = F.col("broken"), F.col("booked").isNotNull()
+    obstacle = F.when(
+        F.col("fingerprint") == F.col("booked"), "its id is booked with these very values"
+    ).when(conflicts & (F.size(broken) > 0), F.concat(F.lit("it also breaks "), F.array_join(broken, ", ")))
+    replacing = examined.where(conflicts & obstacle.isNull()).withColumns(
+        {"verdict": F.lit("booked"), "codes": broken, "replaces": F.col("booked_position")}
+    )
+    state.book(replacing, replacing=True)
+    state.settle(replacing)
+    fates = _judge_again(state, examined.where(~conflicts))
+    found = targets.join(examined.select("position", obstacle.alias("obstacle")), "position", "left")
+    return _results(
+        _refusing(found.join(fates, "position", "left"), F.col("obstacle")),
+        F.coalesce("fate", F.lit("booked in place of the earlier record")),
+    )
+
+
+def _restate(state: RoutingState, due: DataFrame) -> DataFrame:
+    targets = _at_booked(state, due)
+    causes = _causes(targets)
+    booked = entries.standing(state.entries_of(causes)).drop("cause_id").join(causes, "position", "inner")
+    old = state.compute_once(booked.withColumnsRenamed({name: f"old_{name}" for name in entries.QUOTE}))
+    same = F.lit(True)
+    for name in entries.QUOTE:
+        same &= F.col(name).eqNullSafe(F.col(f"old_{name}"))
+    obstacle = F.when(F.col("applied_rate").isNull(), "no rate is known for its date").when(
+        same, "it is booked at the rate now known"
+    )
+    quoted = fx.with_rate(old, fx.booking_rates(old, state.snapshot.upto(FX_RATES), state.batch.config.fx))
+    repriced = state.compute_once(quoted.withColumn("obstacle", obstacle))
+    moved = repriced.where(F.col("obstacle").isNull())
+    state.reverse(moved, "restatement")
+    state.entries.append(state.compute_once(entries.restatements(moved)))
+    found = targets.join(repriced.select("position", "obstacle"), "position", "left")
+    return _results(_refusing(found, F.col("obstacle")), F.lit("restated"))
+
+
+def _void(state: RoutingState, due: DataFrame) -> DataFrame:
+    targets = _at_booked(state, due)
+    state.reverse(_causes(targets), "void")
+    return _results(targets, F.lit("voided"))
+
+
+def _void_files(state: RoutingState, due: DataFrame, files: list[voids.File]) -> DataFrame:
+    """`files` are those that can still be voided. The voided ones are taken out of it."""
+    lake, results, voided = state.snapshot.lake, [], []
+    for decision in collect(due.select("decision", "decision_id", "decided_by", "file").orderBy("decision")):
+        try:
+            file = voids.find(files, decision["file"])
+        except voids.NoSuchFile as why:
+            results.append(decision | {"applied": False, "outcome": str(why)})
+            continue
+        files.remove(file)
+        voided.append(decision | file)
+        outcome = f"voided {file['path']}, of batch {file['batch']}"
+        results.append(decision | file | {"applied": True, "outcome": outcome})
+    if voided:
+        schema = pa.schema((name, TEXT) for name in ("file_id", "decision_id", "decided_by"))
+        marks = lake.frame(pa.Table.from_pylist(voided, schema))
+        first, last = (pick(file["batch"] for file in voided) for pick in (min, max))
+
+        def of_files(rows: DataFrame) -> DataFrame:
+            near = F.col("position").between(first * POSITIONS_PER_BATCH, (last + 1) * POSITIONS_PER_BATCH)
+            file_id = F.substring_index("record_id", "-", 1).alias("file_id")
+            records = (
+                rows.where(near).select("position", file_id).join(F.broadcast(marks), "file_id", "inner")
+            )
+            return records.withColumns({"refusal": null(TEXT), "given": null(TEXT)})
+
+        booked = entries.standing(state.silver.select("position", "revision", "entry", "record_id"))
+        state.reverse(state.compute_once(_causes(of_files(booked))), "void")
+        # Left open, a record of the file could still be booked, by a rate or by its id being freed.
+        _close_records(state, decisions.decided(state.held, of_files(state.held), "void"))
+    return lake.frame(pa.Table.from_pylist(results, _RESULT))
+
+
+def carry_out(state: RoutingState, records: DataFrame, rest_of_batch: Callable[[], None]) -> DataFrame:
+    """Moves the held records and entries as these bronze records say. Gives the rows of `decisions`.
+
+    The rest of the batch comes after the decisions on records, and before any close.
+    """
+    stated = decisions.stated(records)
+    ids = union(
+        [
+            state.held.select("record_id", "transaction.transaction_id"),
+            state.silver.select("record_id", "transaction_id"),
+        ]
+    ).join(stated.select("record_id"), "record_id", "left_semi")
+    scheduled = state.compute_once(decisions.scheduled(stated, state.compute_once(ids)))
+    files = unvoided_files_at(state.past)
+    # In one round, a write-off goes before a fix of another record of the same id.
+    deeds: dict[str, Callable[[RoutingState, DataFrame], DataFrame]] = {
+        **{"write_off": _write_off, "fix": _fix, "accept": _accept, "restate": _restate, "void": _void},
+        decisions.VOID_FILE: lambda state, due: _void_files(state, due, files),
+    }
+    usable = scheduled.where(F.col("refusal").isNull())
+    results = [_results(scheduled.where(F.col("refusal").isNotNull()), null(TEXT))]
+    turns = collect(usable.select("phase", "round", "deed").distinct())
+    on_records = [turn for turn in turns if turn["deed"] != "close"]
+    for turn in sorted(
+        on_records, key=lambda turn: (turn["phase"], turn["round"], list(deeds).index(turn["deed"]))
+    ):
+        due = usable
+        for name, value in turn.items():
+            due = due.where(F.col(name) == value)
+        results.append(deeds[turn["deed"]](state, due))
+    rest_of_batch()
+    if on_records != turns:
+        judged = closes.judged(state, usable.where(F.col("deed") == "close"))
+        results.append(state.snapshot.lake.frame(pa.Table.from_pylist(judged, _RESULT)))
+    return (
+        scheduled.drop(*_NAMED)
+        .join(union(results), "decision", "inner")
+        .withColumns({"position": F.col("decision"), "applied_at": F.lit(state.batch.started_at)})
+    )

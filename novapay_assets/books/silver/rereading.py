@@ -1,0 +1,74 @@
+"""A feed's open records are read again when its settings change."""
+
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from novapay_assets.books import routing
+from novapay_assets.ingestion import reader
+from novapay_assets.ingestion.source import Source
+from novapay_assets.ingestion.tables import BRONZE, TRANSACTION
+from novapay_assets.lake.frames import spark_schema
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.lake.tables import FILES
+from novapay_assets.settings import FileSettings, Settings
+
+_REREAD = pa.schema(
+    [("position", pa.int64()), ("new_problem", pa.string()), ("new_transaction", TRANSACTION)]
+)
+
+
+def _for_files(settings: Settings, feed: str) -> dict[str, object]:
+    return settings.feed(feed).model_dump(include=set(FileSettings.model_fields))
+
+
+def reread_under_new_settings(snapshot: Snapshot, held: DataFrame) -> DataFrame:
+    """The held candidates, with new values and `amended` where the batch's settings read them otherwise."""
+    if snapshot.batch == 1:
+        return held
+    new, old = (snapshot.commit_log.batch(number).config for number in (snapshot.batch, snapshot.batch - 1))
+    if (new.feeds, new.folders) == (old.feeds, old.folders):
+        return held
+    feeds = set(snapshot.lake.arrow(FILES, ["feed"])["feed"].drop_null().to_pylist())
+    changed = [feed for feed in feeds if _for_files(new, feed) != _for_files(old, feed)]
+    if not changed:
+        return held
+
+    def reread(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            for group in pa.table(batch).group_by(["feed", "reading"]).aggregate([]).to_pylist():
+                rows = batch.filter(
+                    (pc.field("feed") == group["feed"]) & (pc.field("reading") == group["reading"])
+                )
+                source = Source("transactions", new.feed(group["feed"]), new.timezone, None)
+                values = reader.reread(rows["fields"], source, group["reading"])
+                yield pa.record_batch([rows["position"], *values], schema=_REREAD)
+
+    # What a person has decided outranks a setting.
+    due = held.where(F.col("feed").isin(changed) & F.col("decided_by").isNull()).select("position")
+    files = snapshot.upto(FILES).select(F.col("path").alias("_file"), "batch", "reading")
+    values = (
+        snapshot.before.upto(BRONZE)
+        .where(F.col("fields").isNotNull())
+        .join(due, "position", "left_semi")
+        .join(files, ["_file", "batch"], "inner")
+        .select("position", "feed", "reading", "fields")
+        .mapInArrow(reread, spark_schema(_REREAD))
+    )
+    both = held.join(values, "position", "left")
+    differs = F.col("new_transaction").isNotNull() & ~(
+        F.col("problem").eqNullSafe(F.col("new_problem"))
+        & routing.digest("transaction").eqNullSafe(routing.digest("new_transaction"))
+    )
+    amended = both.where(differs).withColumns(
+        {
+            "problem": F.col("new_problem"),
+            "transaction": F.col("new_transaction"),
+            "cause": F.lit("settings"),
+            "amended": F.lit(True),
+        }
+    )
+    return both.where(~differs).select(held.columns).unionByName(amended.select(held.columns))

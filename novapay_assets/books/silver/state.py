@@ -1,0 +1,95 @@
+"""The books and the quarantine in the middle of a batch: what was stored, and what it has moved so far."""
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from novapay_assets.books import entries, quarantine, routing
+from novapay_assets.books.tables import QUARANTINE_EVENTS, SILVER
+from novapay_assets.lake.batches import Batch
+from novapay_assets.lake.frames import in_background, in_parallel, one, union
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.reference import fx
+from novapay_assets.reference.tables import FX_RATES
+from novapay_assets.reference.views import merchants_at
+
+_EVENT = [name for name in QUARANTINE_EVENTS.names if name != "batch"]
+
+
+class RoutingState:
+    """`past` is the lake before the batch. `known` has the batch's own rates and merchants too."""
+
+    def __init__(self, batch: Batch, past: Snapshot, snapshot: Snapshot, held: DataFrame) -> None:
+        self.batch, self.past, self.snapshot = batch, past, snapshot
+        self.compute_once = snapshot.lake.compute_once
+        # The open records, as candidates.
+        self.held = self.compute_once(held)
+        self.entries: list[DataFrame] = []
+        self.events: list[DataFrame] = []
+        self._stored = past.upto(SILVER).select(entries.COLUMNS)
+        self._restating = [
+            name for name, feed in self.batch.config.feeds.items() if feed.on_conflict == "latest"
+        ]
+
+    @property
+    def silver(self) -> DataFrame:
+        return union([self._stored, *self.entries])
+
+    def entries_of(self, records: DataFrame) -> DataFrame:
+        """The entries of the records with these positions. Naming their range lets the engine skip files."""
+        span = one(records.agg(F.min("position").alias("first"), F.max("position").alias("last")))
+        near = self.silver.where(F.col("position").between(span["first"] or 0, span["last"] or 0))
+        return near.join(records.select("position"), "position", "left_semi")
+
+    def examine(self, candidates: DataFrame) -> DataFrame:
+        config = self.batch.config
+        records = routing.keyed(candidates, config.timezone)
+        # Staged, the engine knows how small these are, and streams the records past them.
+        rates, contested = in_parallel(
+            self.compute_once,
+            fx.booking_rates(records, self.snapshot.upto(FX_RATES), config.fx),
+            routing.contested(records, self.silver),
+        )
+        return routing.examine(records, merchants_at(self.snapshot), rates, contested, self.batch.currencies)
+
+    def judge(self, examined: DataFrame) -> DataFrame:
+        return self.compute_once(routing.judge(self.compute_once(examined), self._restating))
+
+    def finish(self, new: DataFrame | None = None) -> None:
+        """Judges the new records together with the open ones."""
+        plain, doubtful = routing.split(self.examine(new.unionByName(self.held) if new else self.held))
+        with in_background(lambda: entries.bookings(plain)) as booked:
+            judged = self.judge(doubtful)
+        self.entries.append(booked.result().select(entries.COLUMNS))
+        self.book(judged, last=True)
+        self.note(judged)
+
+    def reverse(self, causes: DataFrame, cause: str) -> None:
+        self.entries.append(self.compute_once(entries.reversals(self.entries_of(causes), causes, cause)))
+
+    def book(self, judged: DataFrame, *, replacing: bool = False, last: bool = False) -> None:
+        """Enters the records that were judged fit. The batch's `last` entries are read only once."""
+        booked = entries.bookings(judged)
+        replacing = replacing or bool(self._restating)
+        if replacing or not last:
+            booked = self.compute_once(booked)
+        self.entries.append(booked.select(entries.COLUMNS))
+        if replacing:
+            self.reverse(entries.replaced(booked), "replacement")
+
+    def note(self, judged: DataFrame) -> None:
+        """Adds the events of the records that enter, change or leave."""
+        self.events.append(quarantine.events(judged, self.batch.started_at).select(_EVENT))
+
+    def settle(self, judged: DataFrame) -> None:
+        """Closes the held records that leave. The others get their one event when the batch ends."""
+        is_open = F.col("verdict") == "open"
+        self.note(judged.where(~is_open))
+        staying = judged.where(is_open).withColumns(
+            {
+                "touched": quarantine.has_changed(),
+                "open_rules": F.col("codes"),
+                "cause": F.when(F.col("cause_id").isNotNull() | F.col("amended"), F.col("cause")),
+            }
+        )
+        others = self.held.join(judged.select("position"), "position", "left_anti")
+        self.held = self.compute_once(union(each.select(*routing.CANDIDATE) for each in (others, staying)))

@@ -1,0 +1,38 @@
+"""The quarantine, the closes and the files that stand, as they were known at a batch."""
+
+from pyspark.sql import DataFrame
+
+from novapay_assets.books import quarantine
+from novapay_assets.books.tables import DECISIONS, QUARANTINE_EVENTS
+from novapay_assets.ingestion import voids
+from novapay_assets.lake.frames import Row
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.lake.tables import FILES
+
+
+def quarantine_at(snapshot: Snapshot) -> DataFrame:
+    return quarantine.state(snapshot.upto(QUARANTINE_EVENTS))
+
+
+def open_records_at(snapshot: Snapshot) -> DataFrame:
+    """The last event of each record that is still held."""
+    return quarantine.open_records(snapshot.upto(QUARANTINE_EVENTS))
+
+
+def _applied(snapshot: Snapshot, action: str, column: str) -> list[Row]:
+    applied = [("action", "=", action), ("applied", "=", True), ("batch", "<=", snapshot.batch)]
+    return snapshot.lake.arrow(DECISIONS, [column, "batch"], applied).drop_null().to_pylist()
+
+
+def closes_at(snapshot: Snapshot) -> dict[str, int]:
+    """Each closed period, with the batch that closed it."""
+    return {row["period"]: row["batch"] for row in _applied(snapshot, "close", "period")}
+
+
+def unvoided_files_at(snapshot: Snapshot) -> list[Row]:
+    """The transactions files whose records stand, oldest first."""
+    voided = {row["file_id"] for row in _applied(snapshot, "void", "file_id")}
+    ingested = [("kind", "=", "transactions"), ("status", "=", "ingested"), ("batch", "<=", snapshot.batch)]
+    files = snapshot.lake.arrow(FILES, voids.COLUMNS, ingested)
+    in_order = files.sort_by([("batch", "ascending"), ("path", "ascending")]).to_pylist()
+    return [file for file in in_order if file["file_id"] not in voided]

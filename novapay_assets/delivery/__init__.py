@@ -1,1 +1,0 @@
-"""Where results leave the lake: the marts' targets, and notifications."""

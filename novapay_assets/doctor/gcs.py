@@ -1,0 +1,62 @@
+"""Landing and the lake on Cloud Storage. Access is tried, since a grant can depend on an object's name."""
+
+import uuid
+
+from deltalake import DeltaTable
+from google.api_core.exceptions import Forbidden
+
+from novapay_assets.doctor.probe import failed
+from novapay_assets.lake.findings import Finding
+from novapay_assets.lake.gcs.access import StorageError, align_clients, explained, within
+from novapay_assets.lake.gcs.folder import GcsFolder
+from novapay_assets.lake.storage import OWN
+
+PATIENCE_SECONDS = 10
+
+
+def _open(url: str) -> GcsFolder:
+    align_clients()
+    return GcsFolder(url, PATIENCE_SECONDS)
+
+
+def _grant(folder: GcsFolder, role: str) -> str:
+    return (
+        f"gcloud storage buckets add-iam-policy-binding gs://{folder.bucket.name} "
+        f"--member=serviceAccount:ACCOUNT --role=roles/storage.{role}"
+    )
+
+
+def _failure(error: StorageError, folder: GcsFolder, role: str) -> Finding:
+    is_denied = isinstance(error.__cause__, Forbidden)
+    return failed(str(error), _grant(folder, role) if is_denied else "")
+
+
+def landing(url: str) -> Finding:
+    folder, create = _open(url), "storage.objects.create"
+    try:
+        first = next(folder.list(), None)
+        folder.stat(first.key if first else "absent")
+        # Asked, not tried: without the right to delete, the trial's object would stay.
+        with explained(url, create):
+            may_create = folder.bucket.test_iam_permissions([create], **within(PATIENCE_SECONDS))
+    except StorageError as error:
+        return _failure(error, folder, "objectViewer")
+    if not may_create:
+        summary = f"{url} can be read, but the commands that write a decision there need {create}"
+        return Finding(False, summary, "warn", remedy=_grant(folder, "objectCreator"))
+    return Finding(True, f"{url} can be listed and read, and takes decisions")
+
+
+def lake(url: str) -> Finding:
+    folder, trial = _open(url), f"{OWN}/doctor/{uuid.uuid4().hex}"
+    try:
+        # First, because only a listing tells a missing bucket from a missing object.
+        list(folder.list(trial))
+        folder.write(f"{trial}/trial", b"")
+        folder.read(f"{trial}/trial")
+        folder.remove(trial)
+    except StorageError as error:
+        return _failure(error, folder, "objectUser")
+    # Tables go through another client, which finds its credentials by itself.
+    DeltaTable.is_deltatable(f"{url}/{trial}")
+    return Finding(True, f"{url} can be listed, read, written and deleted from")

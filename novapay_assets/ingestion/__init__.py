@@ -1,0 +1,1 @@
+"""From files in landing to records in bronze: the ledger, formats, feeds and cards."""

@@ -1,0 +1,49 @@
+"""The settings and the policy under which the next batch runs."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from novapay_assets import __version__
+from novapay_assets.ingestion.currencies import exponents
+from novapay_assets.lake.batches import Batch
+from novapay_assets.lake.clock import now
+from novapay_assets.settings import Settings
+
+# A clock that is being adjusted steps back by less than this.
+_SMALL_STEP = timedelta(minutes=5)
+
+
+def _start_after(last: Batch | None) -> datetime:
+    """Later than the last batch, unless that is far ahead: one wrong clock must not date all later ones."""
+    time = now()
+    if last and time <= last.started_at <= time + _SMALL_STEP:
+        return last.started_at + timedelta(microseconds=1)
+    return time
+
+
+@dataclass(frozen=True)
+class BatchConfig:
+    settings: Settings
+    policy: str
+    policy_version: str
+    # Why policy.toml was set aside for the last good policy, if it was.
+    policy_fault: str | None = None
+
+    def differ_from(self, last: Batch) -> bool:
+        return (
+            self.policy_version != last.policy_version
+            or Settings.model_validate_json(self.settings.stored()) != last.config
+        )
+
+    def next_batch(self, last: Batch | None, kinds: list[str], records: int) -> Batch:
+        return Batch(
+            batch=last.batch + 1 if last else 1,
+            started_at=_start_after(last),
+            kinds=kinds,
+            records=records,
+            settings=self.settings.stored(),
+            currencies=sorted(self.settings.currencies or exponents()),
+            policy=self.policy,
+            policy_version=self.policy_version,
+            version=__version__,
+        )

@@ -1,0 +1,135 @@
+"""Landing to bronze. This step makes the batches that the others follow."""
+
+import logging
+import time
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+
+from pyspark.sql import functions as F
+
+from novapay_assets.errors import NovapayError
+from novapay_assets.ingestion import batching, parsing
+from novapay_assets.ingestion.batch_config import BatchConfig
+from novapay_assets.ingestion.ledger import Ledger, SurveyedFile
+from novapay_assets.ingestion.tables import BRONZE
+from novapay_assets.lake.batches import LAKE_STEPS, CommitLog
+from novapay_assets.lake.frames import collect
+from novapay_assets.lake.storage import Entry, Folder
+from novapay_assets.lake.tables import BATCHES, FILES
+
+NAME = "bronze"
+STILL_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Unwritten(Exception):
+    """A batch's records could not be written. One of its files may be the cause."""
+
+    cause: Exception
+
+
+def ingest(commit_log: CommitLog, landing: Folder, config: BatchConfig) -> None:
+    """Makes batches of all that has landed, or one empty batch for a change of settings or policy."""
+    _refuse_lost_commits(commit_log)
+    ledger = Ledger(commit_log, config.settings)
+    found = _survey(commit_log, landing, ledger.waiting(landing), config)
+    files = batching.in_order(ledger.without_touched(found))
+    while files or (commit_log.last and config.differ_from(commit_log.last)):
+        taken = batching.first_batch(files)
+        try:
+            changed = _write_batch(commit_log, landing, ledger, taken, config)
+        except _Unwritten as failure:
+            if not (refused := _failing_alone(commit_log, landing, taken, config)):
+                raise failure.cause from None
+            files = [refused.get(file.entry.path, file) for file in files]
+            continue
+        if changed:
+            _report_unsettled(changed)
+            files = [file for file in files if file.entry.path not in changed]
+        else:
+            files = files[len(taken) :]
+
+
+def _refuse_lost_commits(commit_log: CommitLog) -> None:
+    """An unfinished batch is overwritten. More than one means damage, and overwriting would add to it."""
+    unfinished = [("batch", ">", commit_log.cursor(NAME) + 1)]
+    is_overtaken = max(map(commit_log.cursor, LAKE_STEPS)) > commit_log.cursor(NAME)
+    if is_overtaken or commit_log.lake.arrow(BATCHES, ["batch"], unfinished).num_rows:
+        raise NovapayError(
+            f"{commit_log.lake.url}/commits ends at batch {commit_log.cursor(NAME)}, but later batches are "
+            "stored. Nothing was changed. Restore the lake from a backup."
+        )
+
+
+def _survey(
+    commit_log: CommitLog, landing: Folder, entries: list[Entry], config: BatchConfig
+) -> list[SurveyedFile]:
+    if not entries:
+        return []
+    if len(entries) > 100:
+        log.info("Reading %s files", f"{len(entries):,}")
+    # The engine starts while the youngest file proves that it holds still.
+    still_at = min(max(entry.changed_at for entry in entries), time.time()) + STILL_SECONDS
+    _ = commit_log.lake.engine
+    time.sleep(max(0, still_at - time.time()))
+    found = parsing.survey(commit_log.lake, landing, entries, config.settings)
+    _report_unsettled({entry.path for entry in entries} - {file.entry.path for file in found})
+    return found
+
+
+def _failing_alone(
+    commit_log: CommitLog, landing: Folder, files: list[SurveyedFile], config: BatchConfig
+) -> dict[str, SurveyedFile]:
+    """The files whose records cannot be made, now refused, by path."""
+    entries = [file.entry for file in files if file.records]
+    found = parsing.survey(commit_log.lake, landing, entries, config.settings, in_full=True)
+    return {file.entry.path: file for file in found if file.refusal}
+
+
+def _report_unsettled(paths: set[str]) -> None:
+    for path in sorted(paths):
+        log.warning("%s is still changing, or was removed. If it is there, the next pass takes it.", path)
+
+
+def _write_batch(
+    commit_log: CommitLog, landing: Folder, ledger: Ledger, files: list[SurveyedFile], config: BatchConfig
+) -> set[str]:
+    """Commits the files as the next batch; or commits nothing, and names those that changed meanwhile."""
+    lake = commit_log.lake
+    files = sorted(files, key=lambda file: file.entry.path)
+    rows = ledger.enter_all(files)
+    kinds = sorted({row["kind"] for row in rows if row["records"]})
+    batch = config.next_batch(commit_log.last, kinds, sum(row["records"] for row in rows))
+    if batch.records >= 100_000:
+        log.info("bronze: batch %d, %s records", batch.batch, f"{batch.records:,}")
+
+    accepted, position = [], batch.first_position
+    for file, row in zip(files, rows, strict=True):
+        row["arrived_at"] = datetime.fromtimestamp(
+            min(file.entry.received_at, batch.started_at.timestamp()), UTC
+        )
+        if row["records"]:
+            accepted.append(parsing.Accepted(file.entry, row, position))
+            position += row["records"]
+
+    if accepted:
+        try:
+            records = parsing.records(lake, landing, accepted, config.settings)
+            lake.put(BRONZE, batch.batch, records.withColumn("_ingested_at", F.lit(batch.started_at)))
+        except Exception as error:
+            raise _Unwritten(error) from error
+        stored = lake.read(BRONZE).where(F.col("batch") == batch.batch).groupBy("_file").count()
+        counts = {row["_file"]: row["count"] for row in collect(stored)}
+        if changed := {file.entry.path for file in accepted if file.entry.path not in counts}:
+            return changed
+        assert counts == {file.entry.path: file.row["records"] for file in accepted}, "bronze miscounts"
+    else:
+        lake.put(BRONZE, batch.batch)
+    lake.put(FILES, batch.batch, rows)
+    lake.put(BATCHES, batch.batch, [asdict(batch)])
+    commit_log.commit(NAME, batch.batch)
+    # Any other step can run again if its commit is lost. This one's files may be gone from landing by then.
+    lake.sync()
+    return set()

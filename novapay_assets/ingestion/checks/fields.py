@@ -1,0 +1,111 @@
+"""Checks on a provider's format changing."""
+
+import json
+from collections import Counter, defaultdict
+from functools import cache, partial
+
+import pyarrow.compute as pc
+
+from novapay_assets.ingestion.columns import key, place
+from novapay_assets.ingestion.source import Source
+from novapay_assets.lake.findings import NAMED, Check, CheckContext, Finding
+from novapay_assets.lake.frames import Row
+from novapay_assets.lake.store import of_batches
+from novapay_assets.lake.tables import FILES
+from novapay_assets.words import counted, shortened
+
+# What is usual for a feed: the fields of its last files, and the quarantine share of its last batches.
+USUAL_FILES = 5
+
+
+def new_fields(context: CheckContext) -> Finding:
+    """No file brought a field never seen before. Such a field is kept, stops nothing, and is told once."""
+    unseen = of_batches(context.seen, context.commit_log.cursor("bronze"))
+    files = context.commit_log.lake.arrow(FILES, ["path", "kind", "feed", "new_fields"], unseen)
+    news: dict[str, list[Row]] = defaultdict(list)
+    for file in files.sort_by("path").to_pylist():
+        if file["new_fields"]:
+            news[f"feed {file['feed']}" if file["feed"] else file["kind"]].append(file)
+    names = {
+        origin: [shortened(name) for file in news[origin] for name in file["new_fields"]] for origin in news
+    }
+    count = sum(map(len, names.values()))
+    return Finding(
+        passed=not count,
+        summary=counted(count, "new field"),
+        # All of them, since they are told only once.
+        offenders=[
+            f"{origin}: {', '.join(names[origin])} (from {news[origin][0]['path']})" for origin in news
+        ],
+        remedy="They are kept in bronze's `fields` and silver's `extra`. Map one with the feed's `columns`.",
+        figures={"new_fields": count},
+    )
+
+
+def deliveries_by_feed(context: CheckContext, upto: int) -> dict[str, Counter[int]]:
+    """For each feed that brought records since the last look: its records by batch, then and before."""
+    delivered = [*of_batches(0, upto), ("kind", "=", "transactions"), ("records", ">", 0)]
+    files = context.commit_log.lake.arrow(FILES, ["feed", "batch", "records"], delivered)
+    feeds = files.filter(pc.field("batch") > context.seen)["feed"].unique().to_pylist()
+    records: dict[str, Counter[int]] = {feed: Counter() for feed in sorted(feeds)}
+    for row in files.group_by(["feed", "batch"]).aggregate([("records", "sum")]).to_pylist():
+        if row["feed"] in records:
+            records[row["feed"]][row["batch"]] = row["records_sum"]
+    return records
+
+
+def usual_batches(context: CheckContext, records: Counter[int], most: int) -> list[int]:
+    return sorted(batch for batch in records if batch <= context.seen)[-most:]
+
+
+def _meanings(names: tuple[str, ...], source: Source) -> dict[str, str]:
+    """Each field by what it stands for, so that another spelling or language is no loss."""
+    ours = {name: column for column, fields in place(names, source).fields.items() for name in fields}
+    return {key(ours.get(name, name)): name for name in names}
+
+
+def vanished_fields(context: CheckContext) -> Finding:
+    """Each feed's new files have every field that all the records of its last five files had."""
+    upto, lost = context.commit_log.cursor("bronze"), []
+    deliveries = deliveries_by_feed(context, upto)
+    since = {
+        feed: min(usual_batches(context, by_batch, USUAL_FILES) or by_batch)
+        for feed, by_batch in deliveries.items()
+    }
+    for feed, first in since.items():
+        recent = [*of_batches(first - 1, upto), ("feed", "=", feed), ("records", ">", 0)]
+        files = context.commit_log.lake.arrow(FILES, ["batch", "path", "field_names", "reading"], recent)
+        files = files.sort_by([("batch", "ascending"), ("path", "ascending")])
+        earlier = files.filter(pc.field("batch") <= context.seen).num_rows
+        source = Source("transactions", context.home.settings.feed(feed), "UTC", None)
+        meanings = cache(partial(_meanings, source=source))
+        steady: list[dict[str, str]] = []
+        for file in files.slice(max(earlier - USUAL_FILES, 0)).to_pylist():
+            has = meanings(tuple(file["field_names"]))
+            spelled = set(map(key, file["field_names"]))
+            if steady and file["batch"] > context.seen:
+                lost += [
+                    f"feed {feed}: {shortened(name)} is missing from {file['path']}"
+                    for meaning, name in steady[-1].items()
+                    if meaning not in has
+                    and key(name) not in spelled
+                    and all(meaning in each for each in steady)
+                ]
+            optional = json.loads(file["reading"]).get("optional_fields", ())
+            steady = [
+                *steady[1 - USUAL_FILES :],
+                {m: name for m, name in has.items() if name not in optional},
+            ]
+    return Finding(
+        passed=not lost,
+        summary=f"{counted(len(lost), 'field')} vanished",
+        offenders=lost[:NAMED],
+        remedy="Ask the provider. If it was renamed, map the new name with the feed's `columns`.",
+        figures={"vanished_fields": len(lost)},
+    )
+
+
+CHECKS = (
+    Check("bronze", new_fields, news=True),
+    Check("bronze", vanished_fields, news=True),
+)

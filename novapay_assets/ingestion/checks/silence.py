@@ -1,0 +1,66 @@
+"""The check that files keep coming. Nothing else fails when a provider simply stops."""
+
+from datetime import UTC, datetime, timedelta
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from novapay_assets.lake.clock import now
+from novapay_assets.lake.findings import Check, CheckContext, Finding
+from novapay_assets.lake.tables import BATCHES, FILES
+from novapay_assets.settings import Settings
+from novapay_assets.words import counted
+
+
+def _last_arrival(files: pa.Table, starts: dict[int, datetime]) -> datetime | None:
+    """No later than its batch, which a clock that ran ahead would make it."""
+    if not (batch := pc.max(files["batch"]).as_py()):
+        return None
+    return min(pc.max(files.filter(pc.field("batch") == batch)["arrived_at"]).as_py(), starts[batch])
+
+
+def _expected_since(context: CheckContext, feed: str, starts: dict[int, datetime]) -> datetime:
+    """When the settings first gave the feed an interval."""
+    stored = context.commit_log.lake.arrow(BATCHES, ["settings", "batch"], [("batch", "<=", len(starts))])
+    firsts = stored.group_by("settings").aggregate([("batch", "min")]).to_pylist()
+    batches = [
+        row["batch_min"]
+        for row in firsts
+        if Settings.model_validate_json(row["settings"]).feed(feed).expected_every_hours
+    ]
+    if batches:
+        return starts[min(batches)]
+    # No batch has been made under these settings.
+    file = context.home.path / "novapay.toml"
+    return datetime.fromtimestamp(file.stat().st_mtime, UTC) if file.exists() else now()
+
+
+def feed_silence(context: CheckContext) -> Finding:
+    """Each feed has brought a new file within its `expected_every_hours`. A resend or a refusal is none."""
+    feeds = context.home.settings.feeds
+    expected = {name: hours for name in sorted(feeds) if (hours := feeds[name].expected_every_hours)}
+    silent = []
+    if expected:
+        committed = ("batch", "<=", context.commit_log.cursor("bronze"))
+        files = context.commit_log.lake.arrow(
+            FILES, ["feed", "arrived_at", "batch"], [committed, ("status", "=", "ingested")]
+        )
+        starts = context.commit_log.start_times(context.commit_log.cursor("bronze"), until=now())
+        for feed, hours in expected.items():
+            last = _last_arrival(files.filter(pc.field("feed") == feed), starts)
+            waited = (now() - (last or _expected_since(context, feed, starts))) / timedelta(hours=1)
+            if waited > hours:
+                since = f"the last came on {last:%Y-%m-%d at %H:%M} UTC" if last else "none has ever come"
+                silent.append(
+                    f"{feed}: silent for {waited:.1f} hours, with a file due every {hours:g}; {since}"
+                )
+    return Finding(
+        passed=not silent,
+        summary=f"{len(silent)} of {counted(len(expected), 'watched feed')} silent for too long",
+        offenders=silent,
+        remedy="Its payments are neither booked nor scored. Ask the provider, and see `novapay status`.",
+        figures={"silent_feeds": len(silent)},
+    )
+
+
+CHECKS = (Check("bronze", feed_silence, timed=True),)

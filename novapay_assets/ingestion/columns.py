@@ -1,0 +1,165 @@
+"""Which of a file's fields are which of our columns."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from novapay_assets.ingestion.currencies import exponents
+from novapay_assets.ingestion.rows import SPACES
+from novapay_assets.ingestion.source import Refusal, Source
+from novapay_assets.settings import COLUMNS
+
+# Each entry is one column, or a choice of them.
+REQUIRED: dict[str, tuple[tuple[str, ...], ...]] = {
+    "transactions": (("transaction_id",), ("amount",), ("currency",), ("transaction_date",)),
+    "customers": (("customer_id",),),
+    "merchants": (("merchant_id",), ("merchant_name",)),
+    "fx": (("currency",), ("rate_date",), ("rate", "per_eur")),
+    "labels": (("transaction_id",), ("is_fraud",)),
+    "decisions": (("action",), ("decided_by",), ("reason",)),
+}
+IDS = ("transaction_id", "original_transaction_id", "customer_id", "merchant_id", "record_id")
+NUMBERS = ("amount", "total", "rate", "per_eur")
+TIMES = ("transaction_date", "rate_date", "effective_at", "labelled_at")
+_ALSO = {
+    "amount": ("montant",),
+    "currency": ("devise",),
+    "merchant_name": ("libelle_marchand", "libelle_du_marchand"),
+    "transaction_date": ("date_transaction", "date_de_transaction"),
+    "labelled_at": ("labeled_at",),
+}
+# In `columns`, "Date + Time" makes one value of two fields.
+JOIN = " + "
+# How the name of a column with a blank header starts.
+UNNAMED = "column #"
+# All the currency columns of a wide table of rates, which share one decimal mark.
+QUOTES = "*"
+
+
+def unaccented(text: str) -> str:
+    if text.isascii():
+        return text
+    return "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+
+
+@lru_cache(8192)
+def words(name: str) -> tuple[str, ...]:
+    """A name's words, whatever its case, accents and punctuation. A repeated name's `#2` is left out."""
+    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|#\d+$", " ", unaccented(name))
+    return tuple(re.findall(r"[^\W_]+", spaced.casefold()))
+
+
+@lru_cache(8192)
+def key(name: str) -> str:
+    return "".join(words(name)) or name.strip()
+
+
+@dataclass(frozen=True)
+class ColumnMapping:
+    """Ours, to the fields that give it: several where JSON records spell it in several ways."""
+
+    fields: dict[str, tuple[str, ...]]
+    joined: frozenset[str]
+    # The ECB's layout: a date, then a column of units per euro for each currency.
+    quoted: tuple[str, ...]
+    unplaced: tuple[str, ...]
+
+    def of(self, ours: Iterable[str]) -> list[str]:
+        return [name for column in ours for name in self.fields.get(column, ())]
+
+    def origins(self, ours: str) -> tuple[str, ...]:
+        """What gives one of our columns, by name. Joined fields count as one."""
+        names = self.fields.get(ours, ())
+        return (JOIN.join(names),) if ours in self.joined else names
+
+    def cells(self, ours: str, columns: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
+        """The cells of each of its origins."""
+        names = self.fields.get(ours, ())
+        if ours not in self.joined:
+            return {name: columns[name] for name in names}
+        # Of a debit and a credit column one is blank. Two numbers must never read as one.
+        between = "|" if ours in NUMBERS else " "
+        parts = [pc.utf8_trim(columns[name], SPACES) for name in names]
+        joined = pc.binary_join_element_wise(*parts, between, null_handling="replace")
+        return {JOIN.join(names): pc.utf8_trim(joined, between)}
+
+
+@lru_cache(256)
+def _place(names: tuple[str, ...], kind: str, mapped: tuple[tuple[str, str], ...]) -> ColumnMapping:
+    by_key: dict[str, tuple[str, ...]] = {}
+    for name in names:
+        by_key[key(name)] = (*by_key.get(key(name), ()), name)
+
+    def find(theirs: str) -> tuple[str, ...]:
+        return (theirs,) if theirs in names else by_key.get(key(theirs), ())
+
+    fields, joined = {}, set()
+    for ours, theirs in mapped:
+        if JOIN in theirs and theirs not in names:
+            if all(parts := [find(part) for part in theirs.split(JOIN)]):
+                fields[ours] = tuple(part[0] for part in parts)
+                joined.add(ours)
+        elif found := find(theirs):
+            fields[ours] = found
+    taken = {name for found in fields.values() for name in found}
+    for ours in COLUMNS[kind]:
+        # A mapped money or id column has no stand-in: a field that bears our name may mean something else.
+        if ours in fields or (kind == "transactions" and ours in dict(mapped)):
+            continue
+        spellings = (ours, *_ALSO.get(ours, ()))
+        if found := tuple(n for each in spellings for n in by_key.get(key(each), ()) if n not in taken):
+            fields[ours] = found
+    quoted: tuple[str, ...] = ()
+    if kind == "fx" and "currency" not in fields and (dates := fields.get("rate_date") or by_key.get("date")):
+        codes = tuple(name for name in names if re.fullmatch("[A-Za-z]{3}", name) and name not in taken)
+        if any(code.upper() in exponents() for code in codes) and not {"rate", "per_eur"} & set(fields):
+            fields, quoted = {"rate_date": dates}, codes
+    placed = {name for found in fields.values() for name in found} | set(quoted)
+    return ColumnMapping(fields, frozenset(joined), quoted, tuple(n for n in names if n not in placed))
+
+
+def place(names: Iterable[str], source: Source) -> ColumnMapping:
+    return _place(tuple(names), source.kind, tuple(source.settings.columns.items()))
+
+
+def found(mapping: ColumnMapping, source: Source) -> int:
+    """How many of the required columns the file itself has."""
+    if mapping.quoted:
+        return len(REQUIRED["fx"])
+    return sum(any(ours in mapping.fields for ours in choice) for choice in REQUIRED[source.kind])
+
+
+def lacking(mapping: ColumnMapping, source: Source) -> list[tuple[str, ...]]:
+    given = {*mapping.fields, *source.settings.defaults}
+    return [] if mapping.quoted else [each for each in REQUIRED[source.kind] if not given & set(each)]
+
+
+class Unplaced(Refusal):
+    """A required column is missing. `names` are the fields that the file does have."""
+
+    def __init__(self, names: Sequence[str], source: Source, line: int | None = None) -> None:
+        self.names = list(names)
+        missing = lacking(place(names, source), source) or list(REQUIRED[source.kind])
+        mapped = source.settings.columns
+        wanted = ", ".join(" or ".join(f'"{mapped.get(n, n)}"' for n in choice) for choice in missing)
+        # Without a header these would be a record's values, so none with a digit is shown.
+        shown = [name[:40] for name in names if name.isprintable() and not re.search(r"\d", name)]
+        listed = ", ".join(shown[:12]) + (", …" if len(names) > len(shown[:12]) and shown else "")
+        super().__init__(
+            (f"line {line}: " if line else "")
+            + f"no column {wanted} (found: {listed or 'no names'}). "
+            + f'Name the field that holds it, as in columns = {{ {missing[0][0]} = "their name" }}, '
+            + "or give it in defaults."
+        )
+
+    def __reduce__(self) -> tuple[type[Refusal], tuple[str]]:
+        return Refusal, (str(self),)
+
+
+# What a spreadsheet makes of a long id. The lost digits cannot be had back, so it is unreadable.
+ROUNDED_ID = r"^[0-9](?:[.,][0-9]+[Ee]|E)\+[0-9]{2,3}$"

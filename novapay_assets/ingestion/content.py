@@ -1,0 +1,194 @@
+"""A file's content, out of its archive and as lines of text, a block at a time."""
+
+import codecs
+import gzip
+import io
+import logging
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO, Literal, Self, cast
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from novapay_assets.ingestion import limits
+from novapay_assets.ingestion.limits import MIB
+from novapay_assets.ingestion.source import SEND_INSTEAD, Refusal
+
+Archive = Literal["gzip", "zip"]
+
+BLOCK = 4 * MIB
+_HEAD_CHARS = 2**16
+_UNMARKED_UTF16 = 'If it is UTF-16 with no byte-order mark, set encoding = "utf-16-le" or "utf-16-be".'
+# UTF-8 that nobody writes as Windows-1252: Ã©, â€™, a byte-order mark, an emoji, a word of another script.
+_SURELY_UTF8 = (
+    r"(?:^|[\x00-\x7f])(?:[\xc2-\xc5][\x80-\xbf]|\xe2[\x80-\x84][\x80-\xbf]|\xef\xbb\xbf|\xf0\x9f"
+    r"|[\xc6-\xef][\x80-\xbf]{1,2}[\xc2-\xef][\x80-\xbf])"
+)
+
+# It warns of bytes that are no text, which the refusal says better.
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
+
+
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("windows-1252", "replace"), error.end
+
+
+codecs.register_error("windows-1252", _as_windows_1252)
+
+
+def _members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    """The files that someone meant to pack, without those that their system added."""
+    added = (".", "__MACOSX", "Thumbs.db", "desktop.ini")
+    return [
+        member
+        for member in archive.infolist()
+        if not member.filename.endswith("/")
+        and not any(part.startswith(added) for part in member.filename.split("/") if part.strip("."))
+    ]
+
+
+def is_workbook(data: bytes) -> bool:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        return "xl/workbook.xml" in archive.namelist()
+
+
+@dataclass(frozen=True)
+class Content:
+    data: bytes
+    archive: Archive | None = None
+
+    @classmethod
+    def of(cls, data: bytes) -> Self:
+        """Reads it to its end, so that a cut archive is refused whole, and a huge one early."""
+        try:
+            if data.startswith(b"\x1f\x8b"):
+                content = cls(data, "gzip")
+            elif data.startswith((b"PK\x03\x04", b"PK\x05\x06")) and not is_workbook(data):
+                content = cls(data, "zip")
+            else:
+                content = cls(data)
+            size = lines = 0
+            for block in content.blocks():
+                if (size := size + len(block)) > limits.MAX_UNPACKED_BYTES:
+                    raise limits.too_large()
+                if (lines := lines + (block.count(b"\n") or block.count(b"\r"))) > limits.MAX_LINES:
+                    raise limits.too_many()
+        except (EOFError, OSError, ValueError, NotImplementedError, zlib.error, zipfile.BadZipFile):
+            raise Refusal("the archive is cut short or damaged. Have it delivered again.") from None
+        return content
+
+    def open(self) -> IO[bytes]:
+        stream = io.BytesIO(self.data)
+        if self.archive == "gzip":
+            return cast(IO[bytes], gzip.GzipFile(fileobj=stream))
+        if self.archive is None:
+            return stream
+        archive = zipfile.ZipFile(stream)
+        members = _members(archive)
+        if len(members) > 1:
+            raise Refusal(f"the zip holds {len(members)} files, not one. Unpack it into landing.")
+        if not members:
+            return io.BytesIO()
+        if members[0].flag_bits & 1:
+            raise Refusal("the zip has a password. Unpack it into landing.")
+        if members[0].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise Refusal("the zip uses another method than deflate. Unpack it into landing.")
+        if members[0].file_size > limits.MAX_UNPACKED_BYTES:
+            raise limits.too_large()
+        return archive.open(members[0])
+
+    def whole(self) -> bytes:
+        return self.open().read() if self.archive else self.data
+
+    def blocks(self) -> Iterator[bytes]:
+        """Each ends at a line's end, so that no character of UTF-8 is cut."""
+        stream = self.open()
+        return iter(lambda: stream.read(BLOCK) + stream.readline(MIB), b"")
+
+    def encoding(self, stated: str | None = None) -> str:
+        """The stated one, if the text is in it. Else that of the first block that is not plain ASCII."""
+        if stated:
+            return self._confirmed(stated)
+        sample = next((block for block in self.blocks() if not block.isascii()), None)
+        if sample is None:
+            return "utf-8"
+        from bs4.dammit import UnicodeDammit
+
+        # In UTF-16, a line's end may be half a pair of bytes.
+        sample += b"\0" * (-len(sample) % 4)
+        found = UnicodeDammit(sample, user_encodings=["utf-8", "windows-1252"]).original_encoding or ""
+        if found.startswith("utf-"):
+            return found
+        # A few stray bytes must not garble every accent of a file that is otherwise UTF-8.
+        if any(pc.match_substring_regex(pa.scalar(block), _SURELY_UTF8).as_py() for block in self.blocks()):
+            return "utf-8"
+        if found == "windows-1252":
+            return found
+        raise Refusal(
+            'it is not UTF-8 or Windows-1252 text. Set encoding, such as encoding = "cp1250". '
+            f"{_UNMARKED_UTF16} If it is no text: {SEND_INSTEAD}"
+        )
+
+    def _confirmed(self, encoding: str) -> str:
+        stream = io.TextIOWrapper(self.open(), encoding)
+        try:
+            while block := stream.read(BLOCK):
+                block.encode()
+        except UnicodeError:
+            advice = f" {_UNMARKED_UTF16}" if encoding == "utf-16" else ""
+            raise Refusal(
+                f"it is not {encoding} text. Correct or remove the encoding setting.{advice}"
+            ) from None
+        return encoding
+
+    def head(self, encoding: str) -> str:
+        """The first stretch that is not blank."""
+        stream = self.text(encoding)
+        while (head := stream.read(_HEAD_CHARS)).isspace():
+            pass
+        if head[:200].count("\0") > len(head[:200]) / 4 and head.strip("\0"):
+            raise Refusal(f"it is no text. {_UNMARKED_UTF16} Else: {SEND_INSTEAD}")
+        return head
+
+    def text(self, encoding: str) -> IO[str]:
+        """With every kind of line end as \\n, and stray bytes in UTF-8 read as Windows-1252."""
+        stream = io.TextIOWrapper(self.open(), encoding, "windows-1252" if encoding == "utf-8" else "replace")
+        if stream.read(1) == "\ufeff":
+            return stream
+        stream.seek(0)
+        return stream
+
+
+class Lines:
+    """A window on a text's lines. `held[0]` is line `number`."""
+
+    def __init__(self, stream: IO[str]) -> None:
+        self._stream = stream
+        self.held: list[str] = []
+        self.number = 1
+
+    def more(self) -> bool:
+        block = self._stream.read(BLOCK)
+        if not block:
+            return False
+        lines = (block + self._stream.readline(limits.MAX_RECORD_CHARS + 1)).removesuffix("\n").split("\n")
+        if (
+            len(block) >= min(BLOCK, limits.MAX_RECORD_CHARS)
+            and max(map(len, lines)) > limits.MAX_RECORD_CHARS
+        ):
+            at = next(at for at, line in enumerate(lines) if len(line) > limits.MAX_RECORD_CHARS)
+            raise limits.too_long(self.number + len(self.held) + at)
+        self.held += lines
+        return True
+
+    def block(self, most: int) -> list[str]:
+        """The next lines, which stay held until dropped. Empty at the end."""
+        return self.held[:most] if self.held or self.more() else []
+
+    def drop(self, count: int) -> None:
+        del self.held[:count]
+        self.number += count

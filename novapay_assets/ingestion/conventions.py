@@ -1,0 +1,216 @@
+"""What a file's values say of themselves: decimal marks, the order of day and month, and cards."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import BaseModel
+
+from novapay_assets.ingestion import amounts, cards, times
+from novapay_assets.ingestion.columns import NUMBERS, QUOTES, TIMES, place
+from novapay_assets.ingestion.rows import FEW_ROWS, SPACES, Rows, matches, matching
+from novapay_assets.ingestion.source import Refusal, Source
+
+_IDS_TRIED = 200
+
+
+class Conventions(BaseModel, frozen=True):
+    """How one file writes its values. Fields are named as the file names them."""
+
+    # Per field, where its values show it.
+    decimal: dict[str, str]
+    date_order: dict[str, str]
+    # The settings of the time, which a record that is read again still needs once they are removed.
+    decimal_setting: str | None = None
+    date_format_setting: str | None = None
+    # Fields in which a lone point is decimal, whatever the settings say.
+    typed_numbers: list[str]
+    has_cards: bool
+    # Fields of customer ids in which every long number becomes a token. In the others, only a card does.
+    card_ids: list[str]
+    # Fields that hold a security code, though their name alone does not say so.
+    card_codes: list[str]
+
+    def describe(self) -> list[str]:
+        marks = [f'decimal mark "{mark}"' for mark in sorted(set(self.decimal.values()))]
+        return [*marks, *sorted(set(self.date_order.values())), *["card data masked"] * self.has_cards]
+
+
+@dataclass
+class _Column:
+    shown: set[str] = field(default_factory=set)
+    # For each doubtful form, the first line and value that have it.
+    doubts: dict[str, tuple[int, str]] = field(default_factory=dict)
+
+    def doubt(self, form: str, text: str, cells: pa.Array, rows: Rows) -> None:
+        if form not in self.doubts:
+            texts = cells.to_pylist()
+            starting = (at for at, cell in enumerate(texts) if cell and cell.startswith(text))
+            # A date may have been looked at without its time of day.
+            at = texts.index(text) if text in texts else next(starting)
+            self.doubts[form] = int(rows.lines[at]), cards.mask_text(text.strip(SPACES))[:40]
+
+
+def _marks_shown(cells: pa.Array, column: _Column) -> None:
+    """Stops at the first value that shows each mark, so a clean column costs a few looks."""
+    for mark, other in (".,", ",."):
+        # The mark comes last and is not doubtful, or the other one comes twice.
+        shows = rf"[{mark}]([0-9]{{0,2}}|[0-9]{{4,}})([^0-9.,]|$)|(^|[^0-9])0?[{mark}]|[0-9]{{4}}[{mark}]"
+        shows += rf"|[^0-9][0-9]{{3}}[{mark}]|[{other}][0-9]+[{other}]"
+        if mark not in column.shown and any(
+            (written := amounts.parse(text)) and written.mark == mark and not written.doubtful
+            for part in (cells[:8], cells[8:])
+            for text in matching(part, shows)
+        ):
+            column.shown.add(mark)
+
+
+def _days(cells: pa.Array) -> Iterable[str]:
+    """Numeric dates without their times of day, of which there are far fewer."""
+    if len(cells) >= FEW_ROWS:
+        numeric = cells.filter(matches(cells, times.NUMERIC))
+        cells = pc.replace_substring_regex(numeric, r"(?s)[ T]+[0-9]+:.*", "").unique()
+    return matching(cells, times.NUMERIC)
+
+
+def _needs_key(name: str) -> Refusal:
+    other_way = (
+        "Or take customer_id from another field, in columns."
+        if cards.secret_in(name)
+        else "If they only look like cards, set ids_look_like_cards = true for this feed or folder."
+    )
+    return Refusal(
+        f'there are card numbers among the customer ids in "{name}", and those are stored only as tokens. '
+        f"Set NOVAPAY_CARD_KEY to a long secret, and keep it. {other_way}"
+    )
+
+
+class Evidence:
+    """Gathered over a whole file, and then settled."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._numbers: dict[str, _Column] = {}
+        self._dates: dict[str, _Column] = {}
+        self._typed: set[str] = set()
+        # Per field that gives customer_id: how many of its first ids are card numbers, and how many not.
+        self._customer_ids: defaultdict[str, Counter[bool]] = defaultdict(Counter)
+        self._card_ids: set[str] = set()
+        # The fields in which at least one customer id is a card number.
+        self._with_a_card: set[str] = set()
+
+    def add(self, rows: Rows) -> None:
+        settings, mapping = self.source.settings, place(rows.columns, self.source)
+        self._typed |= {QUOTES if name in mapping.quoted else name for name in rows.numbers}
+        if settings.decimal is None:
+            for ours in NUMBERS:
+                for name, cells in mapping.cells(ours, rows.columns).items():
+                    self._add_numbers(name, cells, rows)
+            for name in mapping.quoted:
+                self._add_numbers(QUOTES, rows.columns[name], rows)
+        if settings.date_format is None:
+            for ours in TIMES:
+                for name, cells in mapping.cells(ours, rows.columns).items():
+                    self._add_dates(name, cells, rows)
+        for name in mapping.of(["customer_id"]):
+            self._add_customers(name, rows.columns[name])
+
+    def _add_numbers(self, name: str, cells: pa.Array, rows: Rows) -> None:
+        column = self._numbers.setdefault(name, _Column())
+        _marks_shown(cells, column)
+        for text in matching(cells, amounts.MAYBE_DOUBTFUL):
+            if ("." if "." in text else ",") not in column.doubts:
+                written = amounts.parse(text.strip(SPACES))
+                if written and written.doubtful and written.mark:
+                    column.doubt(written.mark, text, cells, rows)
+
+    def _add_dates(self, name: str, cells: pa.Array, rows: Rows) -> None:
+        column = self._dates.setdefault(name, _Column())
+        for text in _days(cells):
+            orders = times.orders_of(text) or set()
+            if times.year_may_lead(text):
+                column.doubt("year", text, cells, rows)
+            elif len(orders) == 2:
+                column.doubt("order", text, cells, rows)
+            else:
+                column.shown |= orders
+
+    def _add_customers(self, name: str, cells: pa.Array) -> None:
+        if cards.secret_in(name) == "number":
+            self._card_ids.add(name)
+            return
+        if self.source.settings.ids_look_like_cards:
+            return
+        if name not in self._with_a_card and any(map(cards.card_in_id, matching(cells, cards.MAYBE_CARD))):
+            self._with_a_card.add(name)
+        counts = self._customer_ids[name]
+        for part in (cells[:_IDS_TRIED], cells[_IDS_TRIED:]):
+            if counts[False] and counts.total() >= _IDS_TRIED:
+                return
+            counts.update(
+                map(cards.is_card, filter(None, (cell and cell.strip(SPACES) for cell in part.to_pylist())))
+            )
+
+    def _fields_of_card_ids(self) -> list[str]:
+        # Among so many cards, a number that fails the Luhn test is a mistyped card.
+        mostly = {name for name, ids in self._customer_ids.items() if ids[True] > 4 * ids[False]}
+        return sorted(self._card_ids | mostly)
+
+    def _mark(self, name: str, column: _Column, point_is_decimal: bool) -> str | None:
+        shown, doubts = set(column.shown), dict(column.doubts)
+        if "." in doubts and (name in self._typed or (point_is_decimal and shown != {","})):
+            self._typed.add(name)
+            shown.add(".")
+            del doubts["."]
+        elif "." in doubts and point_is_decimal:
+            # The format says that a lone point is decimal, and the column that a comma is.
+            shown.add(".")
+        if doubts and len(shown) != 1:
+            line, text = min(doubts.values())
+            raise Refusal(
+                f'line {line}: the mark in "{text}" may be a decimal or a thousands mark, and the rest of '
+                'the column does not settle it. Set decimal = "," or decimal = ".".'
+            )
+        return shown.pop() if len(shown) == 1 else None
+
+    def _order(self, column: _Column) -> str | None:
+        if "year" in column.doubts or (column.doubts and len(column.shown) != 1):
+            line, text = column.doubts.get("year") or column.doubts["order"]
+            raise Refusal(
+                f'line {line}: "{text.split()[0]}" can be read as more than one date, and the rest of the '
+                'column does not settle it. Set date_format, such as date_format = "%d/%m/%Y".'
+            )
+        return min(column.shown) if len(column.shown) == 1 else None
+
+    def settle(self, names: Collection[str], point_is_decimal: bool) -> Conventions:
+        """Or refuses the file, with all that is to be set."""
+        refusals = []
+        marks: dict[str, str | None] = {}
+        orders: dict[str, str | None] = {}
+        try:
+            marks = {
+                name: self._mark(name, column, point_is_decimal) for name, column in self._numbers.items()
+            }
+        except Refusal as refusal:
+            refusals.append(refusal)
+        try:
+            orders = {name: self._order(column) for name, column in self._dates.items()}
+        except Refusal as refusal:
+            refusals.append(refusal)
+        card_ids = self._fields_of_card_ids()
+        if (with_cards := {*card_ids, *self._with_a_card}) and not self.source.card_key:
+            refusals.append(_needs_key(min(with_cards)))
+        if refusals:
+            raise Refusal(" Also, ".join(map(str, refusals)))
+        return Conventions(
+            decimal={name: mark for name, mark in marks.items() if mark},
+            date_order={name: order for name, order in orders.items() if order},
+            decimal_setting=self.source.settings.decimal,
+            date_format_setting=self.source.settings.date_format,
+            typed_numbers=sorted(self._typed),
+            has_cards=bool(with_cards) or any(map(cards.secret_in, names)),
+            card_ids=card_ids,
+            card_codes=cards.codes_beside_numbers(names),
+        )

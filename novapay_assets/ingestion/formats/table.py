@@ -1,0 +1,162 @@
+"""What text tables and sheets share: finding the header, and telling a record from the other rows."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+from novapay_assets.ingestion import amounts, limits
+from novapay_assets.ingestion.cards import mask_name
+from novapay_assets.ingestion.columns import NUMBERS, TIMES, UNNAMED, Unplaced, found, key, lacking, place
+from novapay_assets.ingestion.currencies import exponents
+from novapay_assets.ingestion.rows import SPACES, Gatherer, Trailer
+from novapay_assets.ingestion.source import Refusal, Source
+from novapay_assets.ingestion.times import Clock
+from novapay_assets.ingestion.values import currency_code
+
+# How far down a header is looked for.
+HEAD_ROWS = 100
+_DATE_LIKE = re.compile(r"\d[-/.]\d\d?[-/.]\d|\d{8}|\d[- ][A-Za-z]{3,9}[- ]\d|[A-Za-z]{3} \d\d?, \d")
+_DIGIT = re.compile("[0-9]")
+_NO_VALUE = ("", "null", "none", "nan", "nat", "n/a", "\\n", "-")
+
+
+@lru_cache(256)
+def _names(cells: tuple[str, ...]) -> tuple[str, ...]:
+    names = [cell.strip(SPACES) for cell in cells]
+    while names and not names[-1]:
+        names.pop()
+    if len(names) > limits.MAX_FIELDS:
+        raise limits.too_wide()
+    unique: dict[str, None] = {}
+    for at, name in enumerate(names, start=1):
+        base = name = mask_name(name) or f"{UNNAMED}{at}"
+        count = 1
+        while name in unique:
+            name = f"{base}#{(count := count + 1)}"
+        unique[name] = None
+    return tuple(unique)
+
+
+def names_of(cells: Sequence[str]) -> tuple[str, ...]:
+    """A header's names, each once. Blank cells at its end are no columns."""
+    return _names(tuple(cells))
+
+
+def is_header(cells: Sequence[str], source: Source) -> bool:
+    mapping = place(names_of(cells), source)
+    return found(mapping, source) > 0 and not lacking(mapping, source)
+
+
+def no_header(rows: Iterable[tuple[int, Sequence[str]]], source: Source) -> Unplaced:
+    """The refusal, about the row that is most like a header."""
+
+    def likeness(row: tuple[int, Sequence[str]]) -> tuple[int, int]:
+        names = names_of(row[1])
+        return len(place(names, source).fields), sum(not _DIGIT.search(name) for name in names)
+
+    line, cells = max(rows, key=likeness)
+    return Unplaced(names_of(cells), source, line)
+
+
+def width_of(header: Sequence[str], below: Iterable[Sequence[str]]) -> int:
+    """A header that ends with a separator may stand over rows that do, or that do not."""
+    named = len(names_of(header))
+    widths = (
+        Counter(len(row) for row in below if named <= len(row) <= len(header))
+        if len(header) > named
+        else None
+    )
+    return widths.most_common(1)[0][0] if widths else len(header)
+
+
+class Table:
+    """Sorts the rows below a header."""
+
+    def __init__(self, names: Sequence[str], width: int, source: Source) -> None:
+        self.names, self.width, self.source = names, width, source
+        self.mapping = place(names, source)
+        self.trailer = source.trailer
+        self.unnamed = [name for name in names if name.startswith(UNNAMED)]
+        # Only a row with this text, or with no digit, can be a header again.
+        self.marker = next(iter(self.mapping.fields.values()))[0]
+        self.date_at, self._number_at, self._currency_at = (
+            next(map(names.index, self.mapping.of(ours)), None) for ours in (TIMES, NUMBERS, ["currency"])
+        )
+
+    def check(self, line: int, above: Iterable[Sequence[str]]) -> None:
+        for ours, fields in self.mapping.fields.items():
+            if len(fields) > 1 and ours not in self.mapping.joined:
+                raise Refusal(
+                    f'line {line}: both "{fields[0]}" and "{fields[1]}" could be {ours}. '
+                    f'Choose one, as in columns = {{ {ours} = "{fields[0]}" }}.'
+                )
+        if any(map(self.is_record, above)):
+            raise Refusal(f"line {line}: records stand above the header. Move the header to the top.")
+
+    def _is_date(self, text: str) -> bool:
+        clock = Clock(ZoneInfo("UTC"), self.source.settings.date_format, None)
+        return _DATE_LIKE.search(text) is not None or clock.written(text) is not None
+
+    def _typed(self, cells: Sequence[str]) -> list[str | None]:
+        """The date, the number and the currency. None where the cells or the table have none."""
+        places = (self.date_at, self._number_at, self._currency_at)
+        return [None if at is None or at >= len(cells) else cells[at].strip(SPACES) for at in places]
+
+    def may_be_record(self, cells: Sequence[str], before: int) -> bool:
+        """Whether the row is as wide as a record, and a cell before that place reads as a record's would."""
+        if len(cells) != self.width or not any(cells):
+            return False
+        date, number, currency = self._typed(cells[:before])
+        return (
+            (date is not None and (date.lower() in _NO_VALUE or self._is_date(date)))
+            or (number is not None and amounts.parse(number) is not None and currency in (None, ""))
+            or (currency is not None and currency_code(currency) in exponents())
+        )
+
+    def is_record(self, cells: Sequence[str]) -> bool:
+        """Stricter, since a title may be padded to the table's width and have a date in any cell."""
+        date, number, currency = self._typed(cells)
+        filled = len(cells) == self.width and sum(map(bool, cells)) > self.width / 2
+        if not (filled and date and self._is_date(date)):
+            return False
+        if currency and currency_code(currency) in exponents():
+            return True
+        if number is not None:
+            return len(currency or "") <= 3 and amounts.parse(number) is not None
+        return bool(cells[-1] or _DIGIT.search(cells[self.names.index(self.marker)]))
+
+    def _repeats_header(self, line: int, cells: Sequence[str], text: str) -> bool:
+        if self.marker not in text and _DIGIT.search(text):
+            return False
+        if key(self.marker) not in map(key, cells):
+            return False
+        if list(map(key, names_of(cells))) == list(map(key, self.names)):
+            return True
+        if is_header(cells, self.source) and len(place(names_of(cells), self.source).fields) > 1:
+            raise Refusal(f"line {line}: a second header, with other columns. Split the file there.")
+        return False
+
+    def all_plain(self, lines: list[str]) -> bool:
+        """Whether none of these lines can be blank, a header or a trailer."""
+        text = "\n".join(lines)
+        other = self.marker in text or (self.trailer is not None and self.trailer in text)
+        return not other and all(map(_DIGIT.search, lines))
+
+    def add(self, rows: Gatherer, line: int, raw: str, cells: Sequence[str]) -> None:
+        text = "".join(cells)
+        if not text.strip(SPACES) or self._repeats_header(line, cells, text):
+            return
+        if self.trailer is not None and cells[0].strip(SPACES) == self.trailer:
+            rows.trailers.append(Trailer(line, list(self.names), list(cells)))
+        elif len(cells) != self.width:
+            rows.add_broken(line, raw, f"the row has {len(cells)} cells, and the header {self.width}")
+        elif "".join(cells[len(self.names) :]).strip(SPACES):
+            rows.add_broken(line, raw, "the row has a value beyond the header's last column")
+        else:
+            fields = dict(zip(self.names, cells, strict=False))
+            for name in self.unnamed:
+                if not fields[name]:
+                    del fields[name]
+            rows.add(line, raw, fields)

@@ -1,0 +1,175 @@
+"""Files to records. `survey` decides how a file is read, or refuses it; `read` then follows that.
+
+bytes ─► content ─► formats ─► rows of text ─► masking ─► values ─► records
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import BaseModel
+
+from novapay_assets.ingestion import control, formats, limits, masking
+from novapay_assets.ingestion.columns import UNNAMED, Unplaced, found, place
+from novapay_assets.ingestion.content import Archive, Content
+from novapay_assets.ingestion.conventions import Conventions, Evidence
+from novapay_assets.ingestion.records import BUILDERS
+from novapay_assets.ingestion.rows import BATCH_CELLS, BATCH_ROWS, Rows, as_map, concat, only
+from novapay_assets.ingestion.source import Refusal, Source, refusing_on_failure
+from novapay_assets.ingestion.tables import FIELDS, PARSED, PROBLEM
+from novapay_assets.ingestion.values import Values
+from novapay_assets.lake.schema import COUNT, LINE, RAW, TEXT
+from novapay_assets.settings import Kind
+
+
+class Reading(BaseModel, frozen=True):
+    """How one file is read. `files.reading` keeps it, as JSON."""
+
+    archive: Archive | None = None
+    layout: formats.AnyLayout
+    conventions: Conventions
+    # The fields that some records lack.
+    optional_fields: list[str]
+    # The provider's own count and total, which agreed.
+    control: dict[str, int | str] | None = None
+
+    def describe(self) -> str:
+        parts = [*self.layout.describe(), self.archive, *self.conventions.describe()]
+        return ", ".join(filter(None, [*parts, "control totals agree" if self.control else None]))
+
+
+@dataclass(frozen=True)
+class Survey:
+    records: int
+    # A `Reading`, as JSON.
+    reading: str
+    field_names: list[str]
+    unplaced: list[str]
+
+
+def schema(kind: Kind) -> pa.Schema:
+    return pa.schema([("file", COUNT), ("ordinal", COUNT), LINE, RAW, FIELDS, PROBLEM, PARSED[kind]])
+
+
+def _survey(data: bytes, source: Source, manifest: bytes | None) -> Survey:
+    content = Content.of(data)
+    layout = formats.layout(content, source)
+    # Per field, the records that have it.
+    names = Counter({name: 0 for name in layout.columns if not name.startswith(UNNAMED)})
+    evidence, records, whole, trailers = Evidence(source), 0, 0, []
+    for rows in layout.scan(content, source):
+        records += len(rows)
+        whole += rows.faults.null_count
+        trailers += rows.trailers
+        names.update({name: len(cells) - cells.null_count for name, cells in rows.columns.items()})
+        if len(names) > limits.MAX_FIELDS:
+            raise limits.too_wide()
+        if len(longest := max(names, key=len, default="")) > limits.MAX_NAME_CHARS:
+            raise limits.too_long_name(longest)
+        if records > limits.MAX_LINES:
+            raise limits.too_many()
+        evidence.add(rows)
+    mapping = place(names, source)
+    if records and not names:
+        raise Refusal("it holds no JSON object that can be read. Have it delivered again.")
+    if records and not found(mapping, source):
+        raise Unplaced(list(names), source)
+    conventions, agreed = evidence.settle(names, layout.point_is_decimal), None
+    if source.control:
+        stated = control.stated(source.control, trailers, manifest)
+        values = (
+            Values(rows.columns, len(rows), source, conventions) for rows in layout.scan(content, source)
+        )
+        agreed = control.verify(source.control, stated, records, values)
+    reading = Reading(
+        archive=content.archive,
+        layout=layout,
+        conventions=conventions,
+        optional_fields=[name for name in names if names[name] < whole or name.startswith(UNNAMED)],
+        control=agreed,
+    )
+    return Survey(records, reading.model_dump_json(exclude_none=True), list(names), list(mapping.unplaced))
+
+
+def survey(data: bytes, source: Source, manifest: bytes | None = None) -> Survey:
+    """Reads the whole file once, to settle all that typing it depends on."""
+    if len(data) > limits.MAX_FILE_BYTES:
+        raise limits.oversized()
+    with refusing_on_failure():
+        return _survey(data, source, manifest)
+
+
+def _records(sent: Rows, source: Source, reading: Reading) -> list[pa.Array]:
+    """The columns of `schema`, from `_line` on."""
+    layout, conventions, build = reading.layout, reading.conventions, BUILDERS[source.kind]
+    rows = masking.mask(sent, source, conventions)
+    values = Values(rows.columns, len(rows), source, conventions)
+    parsed = build(values)
+    if conventions.has_cards:
+        safer = masking.mask_shifted(sent, rows, values, parsed, layout.cells_may_shift)
+        if safer is not rows:
+            # Read again from the safer cells. A row's first problem stays.
+            rows, values.columns = safer, safer.columns
+            parsed = build(values)
+    rows = masking.mask_unread(rows, values, parsed)
+    whole = rows.faults.is_null()
+    if whole.false_count and source.kind == "transactions":
+        # A broken row has no values, and so no defaults either.
+        children = [only(child, whole) for child in parsed.flatten()]
+        parsed = pa.StructArray.from_arrays(children, fields=list(parsed.type))
+    raw = layout.raw(rows, masking.masked(sent, rows))
+    fields = as_map(rows.columns, len(rows), null=pc.invert(whole))
+    return [rows.lines, raw, fields, pc.coalesce(rows.faults, values.problems), parsed]
+
+
+@dataclass
+class _Alike:
+    """Rows of files that are read alike, which are typed together: small files then cost little each."""
+
+    source: Source
+    reading: Reading
+    parts: list[Rows] = field(default_factory=list)
+    files: list[np.ndarray] = field(default_factory=list)
+    ordinals: list[np.ndarray] = field(default_factory=list)
+
+    def batch(self) -> pa.RecordBatch:
+        order = np.concatenate(self.files), np.concatenate(self.ordinals)
+        records = _records(concat(self.parts), self.source, self.reading)
+        return pa.RecordBatch.from_arrays([*order, *records], schema=schema(self.source.kind))
+
+
+def read(files: Iterable[tuple[bytes, Source, str]]) -> Iterator[pa.RecordBatch]:
+    """The records of surveyed files of one kind. `file` and `ordinal` give their order; batches do not."""
+    waiting: dict[object, _Alike] = {}
+    count = cells = 0
+    for index, (data, source, stored) in enumerate(files):
+        reading, ordinal = Reading.model_validate_json(stored), 0
+        typing = reading.layout, reading.conventions.model_dump_json()
+        settings = source.settings.model_dump_json(), source.timezone, source.card_key
+        for rows in reading.layout.scan(Content(data, reading.archive), source):
+            if not len(rows):
+                continue
+            if waiting and (count + len(rows) > BATCH_ROWS or cells > BATCH_CELLS):
+                yield from (alike.batch() for alike in waiting.values())
+                waiting, count, cells = {}, 0, 0
+            alike = waiting.setdefault((typing, settings, frozenset(rows.columns)), _Alike(source, reading))
+            alike.parts.append(rows)
+            alike.files.append(np.full(len(rows), index))
+            alike.ordinals.append(np.arange(ordinal, ordinal + len(rows)))
+            ordinal, count = ordinal + len(rows), count + len(rows)
+            cells += rows.weight
+    yield from (alike.batch() for alike in waiting.values())
+
+
+def reread(fields: pa.MapArray, source: Source, reading: str) -> tuple[pa.Array, pa.Array]:
+    """The problems and values of one file's stored transactions, under the settings in `source`."""
+    first, last = fields.offsets[0].as_py(), fields.offsets[-1].as_py()
+    names = fields.keys[first:last].unique().to_pylist()
+    columns = {name: pc.map_lookup(fields, pa.scalar(name, TEXT), "first") for name in names}
+    conventions = Reading.model_validate_json(reading).conventions
+    values = Values(masking.without_masked_ids(columns, source), len(fields), source, conventions)
+    transactions = BUILDERS["transactions"](values)
+    return values.problems, transactions

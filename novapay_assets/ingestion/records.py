@@ -1,0 +1,159 @@
+"""What a record of each landing folder is made of."""
+
+from collections.abc import Callable
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from novapay_assets.ingestion import tables
+from novapay_assets.ingestion.amounts import read_rates
+from novapay_assets.ingestion.columns import QUOTES, words
+from novapay_assets.ingestion.rows import as_map, matches, only, row_major, tidy
+from novapay_assets.ingestion.values import Values
+from novapay_assets.lake.schema import AMOUNT, RATE, TEXT
+from novapay_assets.settings import COLUMNS, Kind
+
+ACTIONS = ("write_off", "fix", "accept", "restate", "void", "close")
+_BAD_RATE = "a rate is not a number from 1e-9 to 1e9"
+
+
+def _struct(kind: pa.DataType, columns: dict[str, pa.Array]) -> pa.StructArray:
+    return pa.StructArray.from_arrays([columns[field.name] for field in kind], fields=list(kind))
+
+
+def _payment(values: Values, required: bool) -> dict[str, pa.Array]:
+    currency = values.currency()
+    columns = {
+        "transaction_id": values.id("transaction_id", required),
+        "transaction_date": values.time("transaction_date", required),
+        "currency": currency,
+        "amount": values.amount(currency),
+        "type": values.choice("type", ("payment", "refund")),
+        "status": values.choice("status", ("approved", "declined")),
+        "country": values.code("country"),
+        **{name: values.id(name) for name in ("customer_id", "merchant_id", "original_transaction_id")},
+        **{name: values.text(name) for name in ("merchant_name", "channel")},
+    }
+    if values.source.settings.negative_is_refund:
+        negative = pc.less(columns["amount"], pa.scalar(Decimal(0), AMOUNT)).fill_null(False)
+        columns["type"] = pc.if_else(negative, "refund", columns["type"])
+        columns["amount"] = pc.abs(columns["amount"])
+    return columns
+
+
+def _transaction(values: Values) -> pa.Array:
+    columns = _payment(values, required=True)
+    for name, usual in (("type", "payment"), ("status", "approved")):
+        columns[name] = pc.if_else(values.text(name).is_null(), columns[name].fill_null(usual), columns[name])
+    extra = {name: tidy(values.columns[name]) for name in values.mapping.unplaced}
+    return _struct(tables.TRANSACTION, columns | {"extra": as_map(extra, values.count)})
+
+
+def _decision(values: Values) -> pa.Array:
+    columns = {
+        "action": values.choice("action", ACTIONS, required=True),
+        **{name: values.text(name, required=True) for name in ("decided_by", "reason")},
+        **{name: values.text(name) for name in ("record_id", "feed", "file", "period")},
+        **_payment(values, required=False),
+    }
+    unread = pc.and_(values.text("amount").is_valid(), columns["amount"].is_null())
+    values.complain(unread, "amount is not a number in the record's currency")
+    # A close names no record, so its amount is the total that was signed.
+    is_close = pc.equal(columns["action"], "close").fill_null(False)
+    columns["amount"] = pc.if_else(is_close, values.euros("total"), columns["amount"])
+    return _struct(tables.DECISION, columns)
+
+
+def _merchant(values: Values) -> pa.Array:
+    columns = {
+        "merchant_id": values.id("merchant_id", required=True),
+        "merchant_name": values.text("merchant_name", required=True),
+        "category": values.text("category"),
+        "country": values.code("country"),
+    }
+    return _struct(tables.MERCHANT, columns)
+
+
+def _label(values: Values) -> pa.Array:
+    columns = {
+        "transaction_id": values.id("transaction_id", required=True),
+        "is_fraud": values.flag("is_fraud", required=True),
+        "labelled_at": values.time("labelled_at"),
+        **{name: values.text(name) for name in ("feed", "reason")},
+    }
+    return _struct(tables.LABEL, columns)
+
+
+def _customer(values: Values) -> pa.Array:
+    columns = {
+        "customer_id": values.id("customer_id", required=True),
+        "effective_at": values.time("effective_at"),
+        "deleted": values.flag("deleted").fill_null(False),
+    }
+    settings = values.source.settings
+    named = dict.fromkeys((*COLUMNS["customers"], *settings.columns, *settings.defaults))
+    attributes = {name: values.stated(name) for name in named if name not in columns}
+    attributes["country"] = pc.utf8_upper(attributes["country"])
+    for field in values.mapping.unplaced:
+        name = "_".join(words(field)) or field
+        cells = values.translated(name, values.columns[field])
+        # A field that bears the name of a column which is mapped elsewhere is kept beside it.
+        if name in columns or name in values.mapping.fields:
+            name = f"their_{name}"
+        attributes[name] = pc.coalesce(cells, attributes[name]) if name in attributes else cells
+    columns["attributes"] = as_map(attributes, values.count, blank_is_null=True)
+    return _struct(tables.CUSTOMER, columns)
+
+
+def _quoted(texts: pa.Array) -> pa.Array:
+    """N/A is no quote."""
+    return only(texts, pc.invert(matches(texts, "^(?i:#?n/?a|-)$")))
+
+
+def _rates(values: Values, texts: pa.Array, ours: str) -> pa.Array:
+    rates = read_rates(texts, values.marks(ours))
+    values.complain(pc.and_(texts.is_valid(), rates.is_null()), _BAD_RATE)
+    return rates
+
+
+def _wide_quotes(values: Values) -> pa.Array:
+    dates, codes = values.date("rate_date"), values.mapping.quoted
+    rates = [_rates(values, _quoted(tidy(values.columns[code])), QUOTES) for code in codes]
+    usable = values.problems.is_null()
+    offsets, column, cell = row_major([pc.and_(each.is_valid(), usable) for each in rates], values.count)
+    columns = {
+        "currency": pa.array([code.upper() for code in codes], TEXT).take(column),
+        "rate_date": dates.take(cell % values.count),
+        "rate": pa.nulls(len(cell), RATE),
+        "per_eur": pa.concat_arrays(rates).take(cell),
+    }
+    return pa.ListArray.from_arrays(offsets, _struct(tables.QUOTE, columns))
+
+
+def _quotes(values: Values) -> pa.Array:
+    if values.mapping.quoted:
+        return _wide_quotes(values)
+    columns = {"currency": values.currency(required=True), "rate_date": values.date("rate_date")}
+    values.complain(pc.invert(matches(columns["currency"], "^[A-Z]{3}$")), "currency is no ISO 4217 code")
+    texts = {name: values.text(name) for name in ("rate", "per_eur")}
+    columns |= {name: _rates(values, _quoted(cells), name) for name, cells in texts.items()}
+    rate, per_eur = columns["rate"].is_valid(), columns["per_eur"].is_valid()
+    values.complain(pc.and_(rate, per_eur), "it has both rate and per_eur: give only the published one")
+    values.complain(pc.and_(texts["rate"].is_null(), texts["per_eur"].is_null()), "it has no rate or per_eur")
+    usable = pc.and_(pc.or_(rate, per_eur), values.problems.is_null())
+    offsets = np.concatenate([[0], np.cumsum(usable.to_numpy(zero_copy_only=False))])
+    return pa.ListArray.from_arrays(
+        pa.array(offsets, pa.int32()), _struct(tables.QUOTE, columns).filter(usable)
+    )
+
+
+BUILDERS: dict[Kind, Callable[[Values], pa.Array]] = {
+    "transactions": _transaction,
+    "fx": _quotes,
+    "merchants": _merchant,
+    "customers": _customer,
+    "labels": _label,
+    "decisions": _decision,
+}

@@ -1,0 +1,17 @@
+"""Small JSON files beside a folder's tables. They only save work or time: losing one changes no answer."""
+
+import json
+from typing import Any
+
+from novapay_assets.lake.storage import OWN, Folder
+
+
+def read(folder: Folder, name: str) -> dict[str, Any]:
+    try:
+        return json.loads(folder.read(f"{OWN}/notes/{name}.json"))
+    except (FileNotFoundError, ValueError):
+        return {}
+
+
+def keep(folder: Folder, name: str, state: dict[str, Any]) -> None:
+    folder.write(f"{OWN}/notes/{name}.json", json.dumps(state).encode())

@@ -1,1 +1,0 @@
-"""Files to records: the ledger, formats and feeds."""

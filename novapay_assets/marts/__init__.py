@@ -1,0 +1,1 @@
+"""The marts: their definitions, and their publication to BigQuery or a local warehouse."""

@@ -1,0 +1,200 @@
+"""A BigQuery dataset as the marts' target.
+
+Changed slices are loaded into tables with fresh names, since loads are rationed by table name. One
+transaction then moves the watermark, swaps the slices in, and asserts their counts and sums.
+"""
+
+import tempfile
+import time
+import uuid
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from datetime import timedelta
+from typing import Any
+
+import pyarrow.parquet as pq
+from google.api_core.exceptions import GoogleAPIError, NotFound
+from google.auth.exceptions import GoogleAuthError
+from google.cloud import bigquery
+from requests import RequestException
+
+from novapay_assets.errors import UsageError
+from novapay_assets.lake.clock import now
+from novapay_assets.lake.schema import COUNT, TEXT, TIME, Mart, Table, column
+from novapay_assets.lake.store import Lake
+from novapay_assets.marts.bigquery import calls, layout
+from novapay_assets.marts.bigquery.calls import call
+from novapay_assets.marts.bigquery.script import Script
+from novapay_assets.marts.target import Staged, Totals, as_totals
+from novapay_assets.settings import BigQuery
+
+WATERMARK = Table(
+    "novapay_watermark",
+    "One row: how far the marts have come. Drop this table to have them all filled again.",
+    (
+        column("batch", COUNT, "The last batch that the marts hold."),
+        column("lake", TEXT, "The lake that they come from."),
+        column("tables_created", TEXT, "When each table was created. One made anew has lost its rows."),
+        column("publication", TEXT, "The last publication's id."),
+        column("sent_at", TIME, "When it began."),
+    ),
+)
+# At six loads each, a day then has at most 51,840 of the project's 100,000.
+SPACING_SECONDS = 10.0
+# What a killed run leaves behind goes by itself.
+_STAGING_LIFE = timedelta(hours=6)
+
+
+class Dataset:
+    def __init__(
+        self, client: bigquery.Client, settings: BigQuery, lake: Lake, marts: Sequence[Mart]
+    ) -> None:
+        self._client = client
+        self._settings = settings
+        self._lake = lake
+        self._declared = (WATERMARK, *marts)
+        self._reference = bigquery.DatasetReference(client.project, settings.dataset)
+        # As `cursor` last found them.
+        self._tables: dict[str, bigquery.Table] = {}
+        self._watermark: dict[str, Any] = {}
+
+    def _table(self, table: Table) -> bigquery.TableReference:
+        return self._reference.table(table.name)
+
+    def _fits(self, table: Table) -> bool:
+        found = self._tables.get(table.name)
+        return found is not None and layout.shape_of(found.schema) == layout.shape_of(layout.schema_of(table))
+
+    def _origin(self) -> dict[str, Any]:
+        created = " ".join(f"{self._tables[table.name].created:%FT%T.%f}" for table in self._declared)
+        return {"lake": self._lake.identity, "tables_created": created}
+
+    def _read_watermark(self) -> dict[str, Any]:
+        # Listing a table's rows is no job, and costs nothing.
+        rows = calls.rows_of(self._client.list_rows, self._tables[WATERMARK.name])
+        return dict(rows[0]) if len(rows) == 1 and None not in rows[0].values() else {}
+
+    def cursor(self) -> int:
+        self._tables = {}
+        for table in self._declared:
+            with suppress(NotFound):
+                self._tables[table.name] = call(self._client.get_table, self._table(table))
+        self._watermark = self._read_watermark() if self._fits(WATERMARK) else {}
+        is_whole = all(map(self._fits, self._declared)) and self._origin().items() <= self._watermark.items()
+        return self._watermark["batch"] if is_whole else 0
+
+    def stamp(self) -> str:
+        if self._settings.endpoint:
+            # An emulator's metadata does not follow DML, so any table may have been written.
+            return uuid.uuid4().hex
+        return str([(table.full_table_id, table.modified, table.num_rows) for table in self._tables.values()])
+
+    def totals(self, mart: Mart, slices: Sequence[Any] | None) -> Totals:
+        script = Script()
+        script.totals(self._table(mart), mart, slices)
+        job = calls.query(self._client, script.text, script.parameters)
+        return as_totals(calls.rows_of(job.result))
+
+    def publish(self, after: int, upto: int, marts: Sequence[Staged]) -> None:
+        self._keep_spacing()
+        if not after:
+            self._prepare()
+        moved = self._mark(upto)
+        script = Script()
+        script.move_watermark(self._table(WATERMARK), self._watermark["publication"], moved)
+        with ExitStack() as cleanup:
+            for staged in marts:
+                table = self._table(staged.mart)
+                if slices := staged.slices():
+                    script.replace(table, slices if after else None, staged, self._load(staged, cleanup))
+                elif not after:
+                    script.clear(table)
+            self._commit(script, moved)
+        self._watermark = moved
+
+    def _mark(self, batch: int) -> dict[str, Any]:
+        return self._origin() | {"batch": batch, "publication": uuid.uuid4().hex, "sent_at": now()}
+
+    def _keep_spacing(self) -> None:
+        if self._watermark.get("batch"):
+            passed = max(0, (now() - self._watermark["sent_at"]).total_seconds())
+            time.sleep(max(0, SPACING_SECONDS - passed))
+
+    def _prepare(self) -> None:
+        """Makes what is missing, and makes again a table whose columns are no longer those declared."""
+        for name, found in self._tables.items():
+            if layout.LABEL not in found.labels:
+                raise UsageError(
+                    f"{self._settings.dataset}.{name} was not made by NOVAPAY, and publishing would replace "
+                    "its rows. Nothing was changed. Drop it, or set bigquery.dataset to another dataset."
+                )
+        if not calls.find_dataset(self._client, self._settings):
+            dataset = bigquery.Dataset(self._reference)
+            dataset.location = self._settings.location
+            dataset.description = "NOVAPAY's marts. They move together, once reconciled."
+            call(self._client.create_dataset, dataset, exists_ok=True)
+        for table in self._declared:
+            if not self._fits(table):
+                if table.name in self._tables:
+                    call(self._client.delete_table, self._table(table), not_found_ok=True)
+                call(self._client.create_table, layout.table_of(table, self._table(table)), exists_ok=True)
+                self._tables[table.name] = call(self._client.get_table, self._table(table))
+        if not self._watermark:
+            script, first = Script(), self._mark(0)
+            script.set_row(self._table(WATERMARK), first)
+            calls.query(self._client, script.transaction, script.parameters)
+            self._watermark = first
+
+    def _load(self, staged: Staged, cleanup: ExitStack) -> bigquery.TableReference:
+        mart = staged.mart
+        staging = bigquery.Table(
+            self._reference.table(f"staged_{mart.name}_{uuid.uuid4().hex}"), layout.schema_of(mart)
+        )
+        staging.expires = now() + _STAGING_LIFE
+        call(self._client.create_table, staging, exists_ok=True)
+        cleanup.callback(self._drop, staging)
+
+        config = bigquery.LoadJobConfig(
+            source_format=bigquery.SourceFormat.PARQUET,
+            schema=staging.schema,
+            # A load is all or nothing, and a failed one alone is run again.
+            write_disposition=bigquery.WriteDisposition.WRITE_APPEND,
+            decimal_target_types=["NUMERIC", "BIGNUMERIC"],
+            parquet_options=bigquery.ParquetOptions.from_api_repr({"enableListInference": True}),
+        )
+        # One file, and so one load, however many parts the engine wrote.
+        with tempfile.TemporaryFile() as file:
+            with pq.ParquetWriter(file, mart.schema, compression="zstd") as writer:
+                for batch in staged.batches():
+                    writer.write_batch(batch)
+            size = file.tell()
+            calls.run_job(
+                self._client,
+                lambda job_id: self._client.load_table_from_file(
+                    file,
+                    staging,
+                    rewind=True,
+                    size=size,
+                    num_retries=0,
+                    job_id=job_id,
+                    job_config=config,
+                    timeout=calls.SILENCE_SECONDS,
+                ),
+            )
+        return staging.reference
+
+    def _drop(self, staging: bigquery.Table) -> None:
+        # One short try: it expires anyway.
+        with suppress(GoogleAPIError, GoogleAuthError, RequestException):
+            calls.once(self._client.delete_table, staging, timeout=5)
+
+    def _commit(self, script: Script, moved: dict[str, Any]) -> None:
+        try:
+            calls.query(self._client, script.transaction, script.parameters)
+        except GoogleAPIError:
+            # A script can be reported failed after its commit, or be overtaken by that of a killed run.
+            found = self._read_watermark()
+            is_new = found.get("publication") != self._watermark["publication"]
+            if not is_new or any(found.get(key) != moved[key] for key in ("batch", *self._origin())):
+                raise
+            moved.update(found)

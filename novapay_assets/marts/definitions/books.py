@@ -1,0 +1,62 @@
+"""The marts that controllers read."""
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from novapay_assets.books.entries import sign
+from novapay_assets.books.tables import SILVER
+from novapay_assets.lake.schema import BUSINESS_DATE, COUNT, EUROS, FEED, Mart, column
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.marts.definitions.definition import Definition, on_days_of
+
+_INTERNAL = ("extra", "fingerprint", "revision", "position", "_file", "_line")
+_TOTALS = (
+    column("transactions", COUNT, "Bookings that stand, declined ones too: a reversal counts as minus one."),
+    column("declined", COUNT, "Those that were declined."),
+    column("refunds", COUNT, "Those that are refunds."),
+    column("net_eur", EUROS, "The effect on the books."),
+)
+
+
+def _totals(snapshot: Snapshot, after: int, *key: str) -> DataFrame:
+    entries = snapshot.upto(SILVER)
+    if after:
+        entries = on_days_of(entries, snapshot.upto(SILVER, after))
+    counts = sign()
+    return entries.groupBy("business_date", *key).agg(
+        F.sum(counts).alias("transactions"),
+        F.sum(F.when(F.col("status") == "declined", counts).otherwise(0)).alias("declined"),
+        F.sum(F.when(F.col("type") == "refund", counts).otherwise(0)).alias("refunds"),
+        F.sum("net_eur").alias("net_eur"),
+    )
+
+
+TRANSACTIONS = Definition(
+    Mart(
+        "mart_transactions",
+        "Every entry in the books.",
+        tuple(field for field in SILVER.columns if field.name not in _INTERNAL),
+        sliced_by="batch",
+    ),
+    lambda snapshot, after: snapshot.upto(SILVER, after),
+)
+
+DAILY_TOTALS = Definition(
+    Mart(
+        "mart_daily_totals",
+        "The books by day, feed and currency. A late entry counts on its own date.",
+        (BUSINESS_DATE, FEED, SILVER.schema.field("currency"), *_TOTALS),
+        sliced_by="business_date",
+    ),
+    lambda snapshot, after: _totals(snapshot, after, "feed", "currency"),
+)
+
+MERCHANTS = Definition(
+    Mart(
+        "mart_merchants",
+        "The books by day and merchant, under the name that each entry was booked with.",
+        (BUSINESS_DATE, SILVER.schema.field("merchant_id"), SILVER.schema.field("merchant_name"), *_TOTALS),
+        sliced_by="business_date",
+    ),
+    lambda snapshot, after: _totals(snapshot, after, "merchant_id", "merchant_name"),
+)

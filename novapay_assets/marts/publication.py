@@ -1,0 +1,75 @@
+"""Lake to marts. It has its own cursor and lock, so that a slow target delays no booking."""
+
+from novapay_assets.books import reconciliation
+from novapay_assets.errors import NovapayError
+from novapay_assets.lake.batches import CommitLog
+from novapay_assets.lake.failures import failing_softly
+from novapay_assets.lake.frames import conform, in_parallel
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.lake.storage import OWN
+from novapay_assets.lake.store import Lake
+from novapay_assets.marts.definitions import MARTS
+from novapay_assets.marts.target import Staged, Target
+from novapay_assets.marts.warehouse import Warehouse
+
+NAME = "bigquery_marts"
+_SENT = "publishing"
+# A backlog goes out in publications of about this many records.
+_MAX_RECORDS = 1_000_000
+
+
+def _reach(commit_log: CommitLog, after: int) -> int:
+    records = 0
+    for number in range(after + 1, commit_log.head):
+        records += commit_log.batch(number).records
+        if records >= _MAX_RECORDS:
+            return number
+    return commit_log.head
+
+
+def _is_dated_anew(commit_log: CommitLog, after: int, upto: int) -> bool:
+    """Whether the new batches show that published ones ran on a wrong clock. Their days then move."""
+    return not commit_log.start_times(after).items() <= commit_log.start_times(upto).items()
+
+
+def publish(lake: Lake, target: Target) -> int:
+    """Takes the marts to the last whole batch, so never past the last reconciled one. Gives their cursor."""
+    if not lake.exists:
+        return 0
+    with lake.folder.lock(f"{OWN}/publisher.lock") as assert_held, lake.naming_damage():
+        commit_log = CommitLog(lake)
+        warehouse = target if isinstance(target, Warehouse) else None
+        if warehouse:
+            warehouse.refresh()
+        after = target.cursor()
+        # Marts ahead of what this lake knows it sent have batches from before it was restored from a
+        # backup. Its own batches of those numbers may differ.
+        if after > commit_log.head or (
+            after > commit_log.cursor(NAME) and after != lake.cached_state(_SENT).get("upto")
+        ):
+            after = 0
+        if after < commit_log.head and not reconciliation.is_trusted(lake):
+            raise NovapayError(
+                f"The marts stay at batch {after}: the lake failed reconciliation, or something else has "
+                "written to it since. `novapay run` reconciles it again."
+            )
+        while after < commit_log.head:
+            snapshot = Snapshot(commit_log, _reach(commit_log, after))
+            if _is_dated_anew(commit_log, after, snapshot.batch):
+                after = 0
+            with lake.scratch("publisher"):
+                keys = in_parallel(
+                    lake.export, *(conform(each.rows(snapshot, after), each.mart) for each in MARTS)
+                )
+                staged = [Staged(each.mart, lake.folder, key) for each, key in zip(MARTS, keys, strict=True)]
+                assert_held()
+                lake.keep_state(_SENT, {"upto": snapshot.batch})
+                target.publish(after, snapshot.batch, staged)
+            assert_held()
+            commit_log.record(NAME, after := snapshot.batch)
+            if warehouse:
+                with failing_softly():
+                    warehouse.maintain([each.mart for each in MARTS])
+        # The last publication may have died between the target's commit and ours.
+        commit_log.record(NAME, after)
+        return after

@@ -1,0 +1,30 @@
+"""The marts, as a tool reads them. None calls BigQuery."""
+
+from pyspark.sql import DataFrame
+
+from novapay_assets.lake.frames import conform
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.marts import publication
+from novapay_assets.marts.definitions.definition import Definition
+from novapay_assets.marts.warehouse import Warehouse
+from novapay_assets.settings import Home
+
+
+def derived_mart(snapshot: Snapshot, definition: Definition) -> DataFrame:
+    """As it follows from what was known."""
+    return conform(definition.rows(snapshot, 0), definition.mart)
+
+
+def published_mart(home: Home, snapshot: Snapshot, definition: Definition) -> DataFrame:
+    if not home.settings.bigquery.project:
+        return Warehouse(home.warehouse, snapshot.lake).read(definition.mart)
+    batch = min(snapshot.batch, snapshot.commit_log.cursor(publication.NAME))
+    return derived_mart(Snapshot(snapshot.commit_log, batch), definition)
+
+
+def comparable_warehouse(home: Home, snapshot: Snapshot) -> Warehouse | None:
+    """The local marts, if there are any and they are not ahead of `known`."""
+    warehouse = Warehouse(home.warehouse, snapshot.lake)
+    return (
+        None if home.settings.bigquery.project or not 0 < warehouse.cursor() <= snapshot.batch else warehouse
+    )

@@ -1,0 +1,142 @@
+"""Messages on their way, and what has been told already.
+
+Both are in one SQLite file, so that deciding to tell and queueing the message are one transaction. It is in
+the home, since a lake that cannot be written is one of the things to tell.
+"""
+
+import json
+import sqlite3
+import time
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from novapay_assets.notifications.message import Message
+from novapay_assets.notifications.receivers import Audience, urls_of
+
+FOLDER = "outbox"
+# What the outbox raises when its disk or its file is at fault.
+FAULTS = (OSError, sqlite3.Error)
+KEEP_DAYS = 30
+
+# The reserve leaves free pages in the file and a long journal, which still take writes on a full disk.
+_SCHEMA = """
+begin immediate;
+create table if not exists memory (key text primary key, value text not null);
+create table if not exists messages (
+    id integer primary key autoincrement,
+    audience text not null, content text not null, posted_at real not null
+);
+create table if not exists attempts (
+    message integer references messages on delete cascade, receiver text,
+    failures integer not null, sent integer not null, primary key (message, receiver)
+);
+create table if not exists digests (batch integer primary key, sent_at real not null);
+insert or replace into memory values ('reserve', zeroblob(262144));
+commit;
+update memory set value = randomblob(262144) where key = 'reserve';
+delete from memory where key = 'reserve';
+pragma user_version = 1;
+"""
+
+
+class Waiting(NamedTuple):
+    id: int
+    message: Message
+    posted_at: float
+    failures: int
+
+
+class Outbox:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._run = connection.execute
+        self._run("pragma journal_mode = persist")
+        self._run("pragma foreign_keys = on")
+        if not self._run("pragma user_version").fetchone()[0]:
+            connection.executescript(_SCHEMA)
+
+    @classmethod
+    def unkept(cls) -> "Outbox":
+        """One that is lost with this process, for when the home's cannot be written."""
+        return cls(sqlite3.connect(":memory:"))
+
+    # What has been told.
+
+    def recall(self, key: str) -> Any:
+        row = self._run("select value from memory where key = ?", [key]).fetchone()
+        return json.loads(row[0]) if row else None
+
+    def recall_all(self, prefix: str) -> dict[str, Any]:
+        rows = self._run("select key, value from memory where key glob ?", [f"{prefix}*"])
+        return {key.removeprefix(prefix): json.loads(value) for key, value in rows}
+
+    def remember(self, key: str, value: Any) -> None:
+        """With None, forgets."""
+        if value is None:
+            self._run("delete from memory where key = ?", [key])
+        elif value != self.recall(key):
+            self._run("replace into memory values (?, ?)", [key, json.dumps(value)])
+
+    # What is on its way.
+
+    def post(self, message: Message) -> None:
+        if urls_of(message.audience):
+            self._run("delete from messages where posted_at < ?", [time.time() - KEEP_DAYS * 86_400])
+            row = [message.audience, json.dumps(asdict(message)), time.time()]
+            self._run("insert into messages values (null, ?, ?, ?)", row)
+
+    def count(self) -> int:
+        return self._run("select count(*) from messages").fetchone()[0]
+
+    def waiting(self, audience: Audience, receiver: str = "") -> list[Waiting]:
+        """Those that the receiver has not had, oldest first."""
+        rows = self._run(
+            """select id, content, posted_at, coalesce(failures, 0) from messages
+            left join attempts on message = id and receiver = ?
+            where audience = ? and not coalesce(sent, 0) order by id""",
+            [receiver, audience],
+        )
+        return [Waiting(number, Message(**json.loads(content)), *rest) for number, content, *rest in rows]
+
+    def attempted(self, waiting: Waiting, receiver: str, sent: bool) -> None:
+        row = [receiver, waiting.failures + (not sent), sent, waiting.id]
+        self._run("replace into attempts select id, ?, ?, ? from messages where id = ?", row)
+        for batch in waiting.message.batches if sent else ():
+            self._run(
+                """insert or ignore into digests select ?, ?
+                where (select count(*) from attempts where message = ? and sent) = 1""",
+                [batch, time.time(), waiting.id],
+            )
+
+    def drop_delivered(self, audience: Audience, receivers: Collection[str]) -> None:
+        """Drops the messages that each of the audience's present receivers has had."""
+        self._run(
+            """delete from messages where audience = ? and ? = (
+                select count(*) from attempts
+                where message = messages.id and sent and receiver in (select value from json_each(?))
+            )""",
+            [audience, len(receivers), json.dumps(list(receivers))],
+        )
+
+    def sent_digests(self) -> dict[int, float]:
+        """When each batch's alerts first reached someone, until the lake has been told."""
+        return dict(self._run("select batch, sent_at from digests"))
+
+    def forget_digests(self, batches: Collection[int]) -> None:
+        for batch in batches:
+            self._run("delete from digests where batch = ?", [batch])
+
+
+@contextmanager
+def open_outbox(home: Path) -> Iterator[Outbox]:
+    """One transaction. Others wait for it, so nothing slow belongs in it."""
+    (home / FOLDER).mkdir(exist_ok=True)
+    with closing(
+        sqlite3.connect(home / FOLDER / "outbox.db", timeout=30, isolation_level=None)
+    ) as connection:
+        outbox = Outbox(connection)
+        connection.execute("begin immediate")
+        yield outbox
+        connection.commit()

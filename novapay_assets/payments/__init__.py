@@ -1,1 +1,0 @@
-"""The domain. DataFrames in and out: no path, engine or clock."""

@@ -1,0 +1,1 @@
+"""What spans all the subjects: a pass, upkeep, queries, verify and rebuild."""

@@ -1,0 +1,202 @@
+"""A workspace: reaching it, putting the package there, and running one job in it."""
+
+import base64
+import io
+import logging
+import os
+import uuid
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from datetime import timedelta
+from functools import cached_property
+from urllib.parse import urlsplit
+
+from databricks.sdk import WorkspaceClient, errors
+from databricks.sdk.core import Config
+from databricks.sdk.service import compute, jobs
+from databricks.sdk.service.workspace import ImportFormat
+
+from novapay_assets import __version__
+from novapay_assets.errors import NovapayError, UsageError
+from novapay_assets.pipeline.databricks import wheel
+from novapay_assets.pipeline.databricks.job import code_digest
+from novapay_assets.settings import Home
+
+# How long a call is tried again, and how long a job may run. What it has committed by then is kept.
+RETRY_SECONDS = 45
+JOB_LIMIT = timedelta(hours=12)
+
+# A task of this kind, unlike a wheel's, is one that the emulator runs too.
+_LAUNCHER = '''"""Starts a NOVAPAY pass. Written by `novapay deploy`."""
+
+import os
+import sys
+
+# Databricks has installed the wheel. An emulator installs nothing.
+if "DATABRICKS_RUNTIME_VERSION" not in os.environ:
+    sys.path.insert(0, sys.argv[1])
+
+from novapay_assets.steps.databricks_job import main
+
+main()
+'''
+
+log = logging.getLogger(__name__)
+
+
+def require_shared_paths(home: Home) -> None:
+    """The sensor and the job run on two machines, and must see the same files."""
+    for key, place in (("landing", home.landing), ("lake", home.lake)):
+        if not place.startswith("gs://"):
+            raise UsageError(
+                f"{key} is {place}, a folder of this machine, which a Databricks job cannot see. "
+                f'Set {key} = "gs://BUCKET/{key}" in novapay.toml.'
+            )
+    volume = home.settings.databricks.volume or ""
+    if not volume.startswith("/Volumes/") or volume.count("/") < 4:
+        raise UsageError(f'databricks.volume is "{volume}", not of the form /Volumes/CATALOG/SCHEMA/VOLUME.')
+
+
+@contextmanager
+def explained(doing: str, needs: str) -> Iterator[None]:
+    try:
+        yield
+    except errors.Unauthenticated as error:
+        raise NovapayError(
+            f"Databricks refused the credentials: {error}. Renew the token or the client secret."
+        ) from error
+    except (errors.PermissionDenied, errors.NotFound) as error:
+        raise NovapayError(f"Databricks refused {doing}: {error}. This needs {needs}.") from error
+    except OSError as error:  # the SDK's errors and its time-outs are all of this kind
+        cause = " ".join(str(error.__cause__ or error).split())[:400]
+        raise NovapayError(
+            f"Databricks failed, or did not answer, while {doing}: {cause}. Nothing committed was lost. "
+            "Check the network and the workspace's status, and run again."
+        ) from error
+
+
+class Workspace:
+    def __init__(self, home: Home) -> None:
+        self.settings = home.settings.databricks
+        if not self.settings.volume:
+            raise UsageError(
+                'Databricks needs a Unity Catalog volume. Set volume = "/Volumes/CATALOG/SCHEMA/VOLUME" '
+                "under [databricks] in novapay.toml."
+            )
+        try:
+            config = Config(
+                retry_timeout_seconds=RETRY_SECONDS,
+                http_timeout_seconds=60,
+                product="novapay",
+                product_version=__version__,
+            )
+        except (ValueError, OSError) as error:
+            raise UsageError(
+                "Databricks cannot be signed in to. Set DATABRICKS_HOST, with DATABRICKS_TOKEN or with "
+                f"DATABRICKS_CLIENT_ID and DATABRICKS_CLIENT_SECRET. ({error})"
+            ) from None
+        # An emulator runs its jobs on this machine, where every path means the same.
+        self.is_emulated = urlsplit(config.host).hostname in ("127.0.0.1", "::1", "localhost")
+        if not self.is_emulated:
+            require_shared_paths(home)
+        self.client = WorkspaceClient(config=config)
+        self.volume = self.settings.volume
+        self._digest = code_digest()
+        self.wheel = f"{self.volume}/wheels/{wheel.name(self._digest)}"
+
+    def using_volume(self) -> AbstractContextManager[None]:
+        needs = f"the volume {self.volume}, with USE CATALOG, USE SCHEMA, READ VOLUME and WRITE VOLUME"
+        return explained("using the volume", needs)
+
+    def using_secrets(self) -> AbstractContextManager[None]:
+        needs = f"WRITE on the secret scope {self.settings.secret_scope}, which `novapay deploy` creates"
+        return explained("using the secret scope", needs)
+
+    @cached_property
+    def user(self) -> str:
+        with explained("signing in", "a user or service principal with workspace access"):
+            return str(self.client.current_user.me().user_name)
+
+    @property
+    def launcher(self) -> str:
+        return f"/Workspace/Users/{self.user}/novapay/launch_{self._digest}.py"
+
+    def deploy(self) -> None:
+        """Earlier releases stay, so that a running job keeps its own."""
+        with explained("writing the launcher", f"CAN MANAGE on /Workspace/Users/{self.user}"):
+            self.client.workspace.mkdirs(self.launcher.rpartition("/")[0])
+            content = base64.b64encode(_LAUNCHER.encode()).decode()
+            self.client.workspace.import_(
+                self.launcher, content=content, format=ImportFormat.AUTO, overwrite=True
+            )
+        with self.using_secrets():
+            if self.settings.secret_scope not in {scope.name for scope in self.client.secrets.list_scopes()}:
+                self.client.secrets.create_scope(self.settings.secret_scope)
+        with self.using_volume():
+            self.client.files.create_directory(self.wheel.rpartition("/")[0])
+            self.client.files.upload(self.wheel, io.BytesIO(wheel.build(self._digest)), overwrite=True)
+
+    def require_deployed(self) -> None:
+        with self.using_volume():
+            try:
+                self.client.files.get_metadata(self.wheel)
+                self.client.workspace.get_status(self.launcher)
+            except errors.NotFound:
+                raise UsageError(
+                    f"This release of NOVAPAY is not in the workspace, as {self.wheel} with its launcher. "
+                    "Run `novapay deploy`."
+                ) from None
+
+    def share_secrets(self, names: Collection[str]) -> None:
+        """Before each job, so that it never works with a key that has since been changed here."""
+        with self.using_secrets():
+            for name in names:
+                self.client.secrets.put_secret(
+                    self.settings.secret_scope, name, string_value=os.environ[name]
+                )
+
+    def _submit(self, name: str, arguments: Sequence[str]) -> int:
+        script = jobs.SparkPythonTask(self.launcher, [self.wheel, *arguments])
+        task, environments = jobs.SubmitTask("pass", spark_python_task=script), None
+        if self.settings.cluster:
+            task.existing_cluster_id = self.settings.cluster
+            task.libraries = [compute.Library(whl=self.wheel)]
+        else:
+            task.environment_key = "novapay"
+            version = str(self.settings.environment_version)
+            environment = compute.Environment(environment_version=version, dependencies=[self.wheel])
+            environments = [jobs.JobEnvironment("novapay", environment)]
+        submitted = self.client.jobs.submit(
+            run_name=name,
+            tasks=[task],
+            environments=environments,
+            timeout_seconds=int(JOB_LIMIT.total_seconds()),
+            # The SDK sends a request again when its answer is lost.
+            idempotency_token=uuid.uuid4().hex,
+        )
+        return submitted.run_id
+
+    def run(self, name: str, arguments: Sequence[str]) -> jobs.Run:
+        """Gives the run once it has ended, well or not. If the wait is broken off, the run is cancelled."""
+        cluster = self.settings.cluster
+        needs = f"CAN MANAGE on the cluster {cluster}" if cluster else "serverless jobs to be enabled"
+        with explained("running the job", needs):
+            run_id = self._submit(name, arguments)
+            try:
+                log.info("Waiting for Databricks run %d.", run_id)
+                with suppress(errors.OperationFailed):
+                    self.client.jobs.wait_get_run_job_terminated_or_skipped(run_id, JOB_LIMIT)
+                return self.client.jobs.get_run(run_id)
+            except BaseException:
+                with suppress(OSError):
+                    self.client.jobs.cancel_run(run_id)
+                raise
+
+    def why_failed(self, run: jobs.Run) -> str:
+        """In Databricks' words, for a job that could not say so itself."""
+        told = [run.state.state_message if run.state else None]
+        for task in run.tasks or []:
+            with suppress(OSError):
+                output = self.client.jobs.get_run_output(task.run_id or 0)
+                told.append(output.error or (output.logs or "").strip().rpartition("\n")[2])
+        return "; ".join(" ".join(each.split())[:400].rstrip(".") for each in told if each)

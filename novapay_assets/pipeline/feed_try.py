@@ -1,0 +1,187 @@
+"""How a file would be read and routed, against the lake as it stands. Nothing is written."""
+
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import functions as F
+
+from novapay_assets.books import routing
+from novapay_assets.books.moments import snapshot_at
+from novapay_assets.books.silver.state import RoutingState
+from novapay_assets.books.views import open_records_at
+from novapay_assets.errors import UsageError
+from novapay_assets.ingestion import cards, reader, suggestions
+from novapay_assets.ingestion.columns import Unplaced, lacking, place
+from novapay_assets.ingestion.limits import MAX_FILE_BYTES, oversized
+from novapay_assets.ingestion.places import place_of
+from novapay_assets.ingestion.source import Refusal, Source, card_key, refusing_on_failure
+from novapay_assets.ingestion.tables import PARSED
+from novapay_assets.lake.clock import now
+from novapay_assets.lake.frames import Row, collect
+from novapay_assets.lake.schema import TIME
+from novapay_assets.lake.storage import open_folder
+from novapay_assets.risk.config import read_config
+from novapay_assets.settings import COLUMNS, Home, Kind
+
+# The first records, which are routed. The whole file is surveyed.
+TRIED_RECORDS = 10_000
+_SHOWN = ("transaction_id", "amount", "currency", "transaction_date", "type", "status")
+
+
+@dataclass
+class Trial:
+    kind: Kind
+    feed: str | None
+    refusal: str | None = None
+    records: int = 0
+    read_as: str = ""
+    # Our column, to where its value comes from.
+    mapping: dict[str, str] = field(default_factory=dict)
+    unplaced: list[str] = field(default_factory=list)
+    # Each with its `line`, `fate` and `why`.
+    rows: list[Row] = field(default_factory=list)
+    # TOML.
+    suggestion: str | None = None
+
+
+def _content(file: str) -> bytes | None:
+    """Of a local file, or one on gs://. None if there is no such file."""
+    if "://" not in file:
+        file = str(Path(file).absolute())
+    elif not re.fullmatch(r"gs://[a-z0-9][a-z0-9._-]*[a-z0-9]/.*[^/]", file):
+        raise UsageError(f"{file} cannot be read: give a file's path, or gs://bucket/name.")
+    above, _, name = file.rpartition("/")
+    folder = open_folder(above or "/")
+    try:
+        entry = folder.stat(name)
+        if entry and entry.size > MAX_FILE_BYTES:
+            raise oversized()
+        return folder.read(name) if entry else None
+    except OSError as error:
+        raise UsageError(f"{file} cannot be read: {error.strerror}.") from None
+
+
+def _key_in_landing(home: Home, file: str) -> str:
+    """Its name alone, if it is elsewhere."""
+    path = PurePosixPath(file if "://" in file else Path(file).resolve())
+    return str(path.relative_to(home.landing)) if path.is_relative_to(home.landing) else path.name
+
+
+def _first_records(data: bytes, source: Source, found: reader.Survey) -> pa.Table:
+    batches: list[pa.RecordBatch] = []
+    with refusing_on_failure():
+        for batch in reader.read([(data, source, found.reading)]):
+            batches.append(batch.filter(pc.less(batch["ordinal"], TRIED_RECORDS)))
+            if sum(map(len, batches)) >= TRIED_RECORDS:
+                break
+    return pa.Table.from_batches(batches, reader.schema(source.kind)).sort_by("ordinal")
+
+
+def _mapping(names: list[str], source: Source) -> dict[str, str]:
+    placement, defaults = place(names, source), source.settings.defaults
+    mapping = {"per_eur": ", ".join(placement.quoted)} if placement.quoted else {}
+    for ours in dict.fromkeys((*COLUMNS[source.kind], *source.settings.columns)):
+        if origins := placement.origins(ours):
+            mapping[ours] = ", ".join(origins)
+        elif ours in defaults:
+            mapping[ours] = f'the default, "{defaults[ours]}"'
+        elif ours in source.settings.columns:
+            mapping[ours] = f'nothing: the file has no "{source.settings.columns[ours]}"'
+    return mapping
+
+
+def _routed(home: Home, records: pa.Table, feed: str) -> list[Row]:
+    """By the code that a pass runs, with the lake's merchants, rates, bookings and open records."""
+    count = len(records)
+    as_bronze = records.select(["_line", "raw", "problem", "transaction"])
+    constants = {"record_id": "", "feed": feed, "_file": "", "batch": 0, "arrived_at": pa.scalar(now(), TIME)}
+    for name, value in constants.items():
+        as_bronze = as_bronze.append_column(name, pa.repeat(value, count))
+    with snapshot_at(home).with_scratch() as snapshot:
+        batch = read_config(home, snapshot.commit_log.last).next_batch(snapshot.commit_log.last, [], count)
+        as_bronze = as_bronze.append_column("position", pc.add(records["ordinal"], batch.first_position))
+        state = RoutingState(batch, snapshot, snapshot, routing.held_candidates(open_records_at(snapshot)))
+        judged = state.judge(
+            state.examine(routing.new_candidates(snapshot.lake.frame(as_bronze)).unionByName(state.held))
+        )
+        fate = F.when(F.col("verdict") == "open", "held").otherwise(F.col("verdict"))
+        return collect(
+            judged.where(F.col("position") >= batch.first_position)
+            .orderBy("position")
+            .select(
+                F.col("_line").alias("line"),
+                *(F.col(f"transaction.{name}").alias(name) for name in _SHOWN),
+                "merchant_name",
+                fate.alias("fate"),
+                F.concat_ws(": ", F.array_join("codes", ", "), "problem").alias("why"),
+            )
+        )
+
+
+def _references(records: pa.Table, kind: Kind) -> list[Row]:
+    rows = []
+    for record in records.drop_columns(["raw", "fields"]).to_pylist(maps_as_pydicts="lossy"):
+        values = record[PARSED[kind].name]
+        if kind == "fx":
+            blank = dict.fromkeys(COLUMNS["fx"])
+            values = (values[0] if values else blank) | {"quotes": len(values)}
+        fate = "unusable" if record["problem"] else "used"
+        rows.append({"line": record["_line"], **values, "fate": fate, "why": record["problem"] or ""})
+    return rows
+
+
+def _suggestion(data: bytes, names: list[str], source: Source, trial: Trial) -> str | None:
+    """Reads the file under the proposed columns too, so that one try shows all that is to be settled."""
+    settings: dict[str, Any] = {}
+    if columns := suggestions.columns_for(names, source):
+        settings["columns"] = source.settings.columns | columns
+    update = settings | ({"control": None} if source.control and source.control.manifest else {})
+    source = replace(source, settings=source.settings.model_copy(update=update))
+    missing = lacking(place(names, source), source) if names else []
+    questions = [
+        f"No field seems to be {' or '.join(each)}: name one in columns, or give defaults" for each in missing
+    ]
+    try:
+        found = reader.survey(data, source)
+    except Refusal as refusal:
+        if not missing and str(refusal) != trial.refusal and columns:
+            questions.append(f"Then: {refusal}")
+    else:
+        if source.kind == "transactions" and found.records:
+            more, open_points = suggestions.from_values(
+                _first_records(data, source, found), found.field_names, source
+            )
+            settings, questions = settings | more, questions + open_points
+    section = ("feeds", trial.feed) if trial.feed else ("folders", trial.kind)
+    return suggestions.as_toml(section, settings, questions) if settings or questions else None
+
+
+def try_file(home: Home, file: Path | str, feed: str | None = None, kind: Kind | None = None) -> Trial:
+    """A file in landing is tried as its place there says, unless told otherwise."""
+    where = place_of(_key_in_landing(home, str(file)))
+    kind = kind or ("transactions" if feed else where.kind) or "transactions"
+    trial = Trial(kind, (feed or where.feed or "default") if kind == "transactions" else None)
+    source = Source(kind, home.settings.for_files(kind, trial.feed), home.settings.timezone, card_key())
+    try:
+        data = _content(str(file))
+        if data is None:
+            raise UsageError(f"{file} does not exist.")
+        suffix = source.control.manifest if source.control else None
+        found = reader.survey(data, source, _content(f"{file}{suffix}") if suffix else None)
+        records = _first_records(data, source, found)
+    except Refusal as refusal:
+        trial.refusal = cards.mask_text(str(refusal))
+        if isinstance(refusal, Unplaced) and data:
+            trial.suggestion = _suggestion(data, refusal.names, source, trial)
+        return trial
+    trial.records, trial.unplaced = found.records, found.unplaced
+    trial.read_as = reader.Reading.model_validate_json(found.reading).describe()
+    trial.mapping = _mapping(found.field_names, source)
+    if found.records:
+        trial.rows = _routed(home, records, trial.feed) if trial.feed else _references(records, kind)
+    trial.suggestion = _suggestion(data, found.field_names, source, trial)
+    return trial

@@ -1,0 +1,130 @@
+"""Makes the derived tables again from `files`, `bronze` and `batches`, through the steps of a pass."""
+
+import logging
+import uuid
+
+from deltalake.exceptions import DeltaError
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from novapay_assets.books import reconciliation
+from novapay_assets.errors import NovapayError, UsageError
+from novapay_assets.ingestion import bronze
+from novapay_assets.lake import durability
+from novapay_assets.lake.batches import LAKE_STEPS, CommitLog
+from novapay_assets.lake.schema import Table
+from novapay_assets.lake.scratch import ScratchLake
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.lake.storage import OWN
+from novapay_assets.lake.store import GENERATION, SOURCES, Lake, create_table
+from novapay_assets.lake.tables import BATCHES, COMMITS
+from novapay_assets.marts import publication
+from novapay_assets.marts.warehouse import Warehouse
+from novapay_assets.pipeline import chain
+from novapay_assets.pipeline.tables import TABLES
+from novapay_assets.risk.tables import RISK_SCORES
+from novapay_assets.settings import Home
+
+DERIVED = [table for table in TABLES if table.name not in SOURCES]
+# What a table that is damaged past reading raises.
+UNREADABLE = (NovapayError, DeltaError, PySparkException, OSError)
+_SCRATCH = f"{OWN}/rebuild"
+
+log = logging.getLogger(__name__)
+
+
+def derive(home: Home, scratch: ScratchLake, upto: int) -> CommitLog:
+    """Fills a scratch lake that has DERIVED and `commits` of its own."""
+    with scratch.base.naming_damage(SOURCES):
+        return _derive(home, scratch, upto)
+
+
+def _derive(home: Home, scratch: ScratchLake, upto: int) -> CommitLog:
+    commit_log = CommitLog(scratch)
+    commit_log.commit(bronze.NAME, upto)
+    faults = reconciliation.Faults()
+    faults.add(reconciliation.file_faults(Snapshot(commit_log, upto)))
+    if faults.count:
+        raise NovapayError(
+            f"bronze no longer has what files says was read: {'; '.join(faults.examples)}. "
+            "All else is made from bronze, so nothing was changed. Restore it from a backup, or to its last "
+            "sound Delta version."
+        )
+    for step in chain.advance(home, commit_log, set(LAKE_STEPS) - {bronze.NAME}):
+        log.info("%s is made again, up to batch %d", step, upto)
+    return commit_log
+
+
+def _create_unless_readable(lake: Lake, table: Table) -> None:
+    try:
+        lake.delta(table)
+    except NovapayError:
+        lake.recreate(table)
+
+
+def _last_batch(lake: Lake) -> int:
+    """Bronze's cursor. Where `commits` has lost it, each batch is stamped with its start."""
+    # One that is only unreadable is left for a backup to replace: its stamps cannot be made again.
+    if is_new := not any(lake.folder.list(COMMITS.name)):
+        create_table(lake.location(COMMITS), COMMITS)
+    was_lost = is_new or durability.ends_early(lake.folder, COMMITS.name)
+    if was_lost:
+        durability.sync(lake.folder, [COMMITS.name], anew=True)
+    cursor = CommitLog(lake).cursor(bronze.NAME)
+    later = lake.arrow(BATCHES, ["batch", "started_at"], [("batch", ">", cursor)]).to_pylist()
+    # A single one may be a batch that was never finished.
+    if was_lost or len(later) > 1:
+        lake.add_commits(
+            [
+                {"step": step, "batch": row["batch"], "finished_at": row["started_at"]}
+                for row in later
+                for step in LAKE_STEPS
+            ],
+        )
+    return CommitLog(lake).cursor(bronze.NAME)
+
+
+def _with_old_stamps(lake: Lake, scores: DataFrame) -> DataFrame:
+    try:
+        stamps = lake.read(RISK_SCORES).groupBy("batch").agg(F.min("scored_at").alias("first_scored_at"))
+        old = lake.frame(stamps.toArrow())
+    except UNREADABLE:
+        return scores
+    return scores.join(old, "batch", "left").withColumn(
+        "scored_at", F.coalesce("first_scored_at", "scored_at")
+    )
+
+
+def rebuild(home: Home) -> int:
+    """Replaces the derived tables, and gives the batch that they reach.
+
+    All is made in scratch space first, and each table is then replaced in one Delta commit. A sound table is
+    replaced by its equal, so a kill at any point leaves the lake no worse than it was.
+    """
+    lake = Lake.of(home) if home.settings.engine == "spark" else Lake.for_reading(home)
+    if not lake.exists:
+        raise UsageError(f"There is no lake at {lake.url} to rebuild.")
+    with lake.writing(TABLES):
+        upto = _last_batch(lake)
+        lake.folder.remove(_SCRATCH)
+        try:
+            scratch = ScratchLake(lake, f"{lake.url}/{_SCRATCH}", home.settings, [*DERIVED, COMMITS])
+            derive(home, scratch, upto)
+            with lake.folder.lock(f"{OWN}/publisher.lock"):
+                for table in DERIVED:
+                    _create_unless_readable(lake, table)
+                    rows = scratch.read(table)
+                    lake.replace(table, _with_old_stamps(lake, rows) if table is RISK_SCORES else rows)
+                durability.sync(lake.folder, (table.name for table in DERIVED), anew=True)
+                lake.folder.write(GENERATION, uuid.uuid4().hex.encode())
+        finally:
+            lake.folder.remove(_SCRATCH)
+        commit_log = CommitLog(lake)
+        # Only batches that a step had not reached get a stamp, so --as-of TIME gives what it gave.
+        for step in LAKE_STEPS:
+            commit_log.commit(step, upto)
+        reconciliation.audit(commit_log)
+    if not home.settings.bigquery.project:
+        publication.publish(lake, Warehouse(home.warehouse, lake))
+    return upto

@@ -1,0 +1,172 @@
+"""Holds the stored tables against the same tables made again from bronze. It writes nothing in the home."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from novapay_assets.books.tables import QUARANTINE
+from novapay_assets.lake.batches import CommitLog
+from novapay_assets.lake.findings import NAMED
+from novapay_assets.lake.frames import Row, collect, conform
+from novapay_assets.lake.schema import Table
+from novapay_assets.lake.scratch import temporary
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.lake.store import Lake
+from novapay_assets.lake.tables import COMMITS
+from novapay_assets.marts.definitions import MARTS
+from novapay_assets.marts.views import comparable_warehouse
+from novapay_assets.pipeline.rebuilding import DERIVED, UNREADABLE, derive
+from novapay_assets.reference.tables import CUSTOMER_SCD2
+from novapay_assets.settings import Home
+
+# The step that writes a table, where it has another name.
+_STEP_OF = {
+    **dict.fromkeys(("quarantine", "quarantine_events", "decisions"), "silver"),
+    "customer_changes": "customer_scd2",
+}
+_VIEWS = (QUARANTINE, CUSTOMER_SCD2)
+# When steps ran, and what follows from that.
+_STAMPS = (
+    "scored_at",
+    "ingested_at",
+    "published_at",
+    "notified_at",
+    "score_to_notification_s",
+    "arrival_to_notification_s",
+    "arrival_to_bronze_s",
+    "bronze_to_score_s",
+    "score_to_publication_s",
+    "arrival_to_score_s",
+)
+# A row is named by the first of these that its table has.
+_KEYS = (
+    ("decision_id",),
+    ("record_id", "transaction_id", "batch"),
+    ("currency", "rate_date", "batch"),
+    ("customer_id", "valid_from"),
+    ("business_date", "feed", "currency"),
+    ("business_date", "merchant_id"),
+    ("business_date", "currency"),
+    ("path", "batch"),
+    ("position",),
+)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    table: str
+    # How many rows are only on one side: a changed row is on both, so it counts once.
+    differing: int
+    examples: list[str]
+
+
+def _text(field: pa.Field) -> Column:
+    value = F.col(field.name)
+    if pa.types.is_map(field.type):
+        # Engines may order a map's keys differently.
+        value = F.sort_array(F.map_entries(value))
+    if pa.types.is_nested(field.type):
+        return F.to_json(F.struct(value.alias("value")))
+    return F.coalesce(value.cast("string"), F.lit("\x00"))
+
+
+def _difference(key: str, stored: list[Row], due: list[Row]) -> str:
+    extra, missing = list(stored), []
+    for row in due:
+        if row in extra:
+            extra.remove(row)
+        else:
+            missing.append(row)
+    if extra and missing:
+        found, should = extra[0], missing[0]
+        columns = (
+            f"{name} is {found[name]}, not {value}" for name, value in should.items() if found[name] != value
+        )
+        return f"{key}: {'; '.join(columns)}"
+    return f"{key}: {'missing' if missing else 'stored once too often' if due else 'should not be there'}"
+
+
+def compare(table: Table, stored: DataFrame, due: DataFrame) -> Comparison:
+    fields = [field for field in table.columns if field.name not in _STAMPS]
+    names = next((key for key in _KEYS if set(key) <= set(table.names)), table.names[:1])
+    key = F.concat_ws(
+        ", ",
+        *(
+            F.concat(F.lit(f"{name} "), F.coalesce(F.col(name).cast("string"), F.lit("none")))
+            for name in names
+        ),
+    )
+    sides = [
+        conform(rows, table).select(key.alias("key"), *(field.name for field in fields))
+        for rows in (stored, due)
+    ]
+    digest = F.xxhash64(F.concat_ws("\x1f", *map(_text, fields))).alias("digest")
+    first, second = (
+        rows.select("key", digest, F.lit(side).alias("side"))
+        for rows, side in zip(sides, (1, -1), strict=True)
+    )
+    unmatched = first.unionByName(second).groupBy("key", "digest").agg(F.sum("side").alias("side"))
+    keys = unmatched.where(F.col("side") != 0).select("key").distinct()
+    named = [row["key"] for row in collect(keys.orderBy("key").limit(NAMED))]
+    if not named:
+        return Comparison(table.name, 0, [])
+    found, should = (collect(rows.where(F.col("key").isin(*named))) for rows in sides)
+    examples = [
+        _difference(key, *([row for row in rows if row["key"] == key] for rows in (found, should)))
+        for key in named
+    ]
+    return Comparison(table.name, keys.count() if len(named) == NAMED else len(named), examples)
+
+
+def _safely(table: Table, stored: Callable[[], DataFrame], due: DataFrame) -> Comparison:
+    try:
+        return compare(table, stored(), due)
+    except UNREADABLE as error:
+        return Comparison(
+            table.name, max(due.count(), 1), [f"it cannot be read: {str(error).splitlines()[0]}"]
+        )
+
+
+def _lake(stored: CommitLog, made: CommitLog) -> Iterator[Comparison]:
+    lake = stored.lake
+    for table in DERIVED:
+        cursor = stored.cursor(_STEP_OF.get(table.name, table.name))
+        if cursor == made.head:
+            found = _safely(table, partial(lake.read, table), made.lake.read(table))
+            # A pass that has begun meanwhile writes rows that are not committed yet.
+            if not found.differing or CommitLog(lake).cursor("bronze") == cursor:
+                yield found
+                continue
+        if table not in _VIEWS:
+            yield _safely(
+                table, partial(Snapshot(stored, cursor).upto, table), Snapshot(made, cursor).upto(table)
+            )
+
+
+def _marts(home: Home, lake: Lake, made: CommitLog) -> Iterator[Comparison]:
+    if not (warehouse := comparable_warehouse(home, Snapshot(CommitLog(lake), made.head))):
+        return
+    for each in MARTS:
+        due = each.rows(Snapshot(made, warehouse.cursor()), 0)
+        # Other Delta readers see a mart's newest version. It may be ahead only while a publication is due.
+        newest = partial(
+            lake.spark.read.format("delta").load, lake.engine.path_to(str(home.warehouse / each.mart.name))
+        )
+        found = _safely(each.mart, newest, due)
+        if found.differing and CommitLog(lake).head > warehouse.cursor():
+            found = _safely(each.mart, partial(warehouse.read, each.mart), due)
+        yield found
+
+
+def verify(home: Home) -> tuple[int, list[Comparison]]:
+    """The batch up to which the lake was compared, and each table's result."""
+    stored = CommitLog(Lake.for_reading(home))
+    if not (upto := stored.cursor("bronze")):
+        return 0, []
+    with temporary(stored.lake, [*DERIVED, COMMITS]) as scratch:
+        made = derive(home, scratch, upto)
+        return upto, [*_lake(stored, made), *_marts(home, stored.lake, made)]

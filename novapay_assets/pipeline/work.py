@@ -1,0 +1,53 @@
+"""Whether a pass has anything to do. This starts no engine, and keeps no state of its own."""
+
+import hashlib
+from dataclasses import dataclass
+
+from novapay_assets.books import reconciliation
+from novapay_assets.ingestion.ledger import Ledger
+from novapay_assets.lake.batches import CommitLog
+from novapay_assets.lake.storage import Entry, open_folder
+from novapay_assets.lake.store import Lake
+from novapay_assets.marts import publication
+from novapay_assets.risk.config import read_config
+from novapay_assets.settings import Home
+from novapay_assets.words import counted
+
+
+@dataclass(frozen=True)
+class Work:
+    # Why the lake needs a pass; empty if it does not.
+    reason: str
+    # Changes when a file lands, or the settings or the policy change: after a failure, that is worth a try.
+    signature: str
+    head: int
+    published: int
+
+
+def waiting_files(home: Home, commit_log: CommitLog) -> list[Entry]:
+    return Ledger(commit_log, home.settings).waiting(open_folder(home.landing))
+
+
+def find_work(home: Home) -> Work:
+    commit_log = CommitLog(Lake.of(home))
+    waiting = waiting_files(home, commit_log)
+    config = read_config(home, commit_log.last)
+    if waiting:
+        reason = f"{counted(len(waiting), 'new file')}, starting with {waiting[0].path}"
+    elif commit_log.head < commit_log.cursor("bronze"):
+        reason = f"batch {commit_log.head + 1} is unfinished"
+    elif commit_log.last and config.differ_from(commit_log.last):
+        reason = "the settings or the policy changed"
+    elif commit_log.head and reconciliation.audit_is_due(commit_log.lake):
+        reason = "the daily reconciliation of the whole lake is due"
+    elif commit_log.head and not reconciliation.is_trusted(commit_log.lake):
+        reason = "the lake failed reconciliation, or something else has written to it"
+    else:
+        reason = ""
+    seen = repr(([(entry.path, entry.stamp) for entry in waiting], home.settings, config.policy_version))
+    return Work(
+        reason,
+        hashlib.sha256(seen.encode()).hexdigest()[:16],
+        commit_log.head,
+        commit_log.cursor(publication.NAME),
+    )

@@ -1,0 +1,1 @@
+"""What transactions are judged against: rates, merchants, customers and labels."""

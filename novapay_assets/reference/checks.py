@@ -1,0 +1,55 @@
+"""Checks on reference data."""
+
+from pyspark.sql import Window
+from pyspark.sql import functions as F
+
+from novapay_assets.lake.findings import Check, CheckContext, Finding, first_and_count
+from novapay_assets.reference.tables import CUSTOMER_CHANGES, CUSTOMER_SCD2
+from novapay_assets.words import counted
+
+
+def customer_intervals(context: CheckContext) -> Finding:
+    """Each customer's versions follow one another with no overlap, and no gap but after a deletion."""
+    snapshot = context.after("customer_scd2")
+    in_time = Window.partitionBy("customer_id").orderBy(
+        F.asc_nulls_first("valid_from"), F.asc_nulls_last("valid_to")
+    )
+    deletions = (
+        snapshot.upto(CUSTOMER_CHANGES)
+        .where("deleted")
+        .select("customer_id", F.coalesce("effective_at", "arrived_at").alias("valid_to"), "deleted")
+        .distinct()
+    )
+    versions = (
+        context.commit_log.lake.read(CUSTOMER_SCD2)
+        .select("customer_id", "valid_from", "valid_to", "is_current")
+        .join(deletions, ["customer_id", "valid_to"], "left")
+        .withColumns(
+            {
+                "next_from": F.lead("valid_from").over(in_time),
+                "has_next": F.lead("customer_id").over(in_time).isNotNull(),
+            }
+        )
+    )
+    start, end, next_from = F.col("valid_from"), F.col("valid_to"), F.col("next_from")
+    fault = (
+        F.when(start >= end, "a version ends before it starts")
+        .when(~F.col("is_current").eqNullSafe(end.isNull()), "is_current disagrees with valid_to")
+        .when(F.col("has_next") & F.coalesce(next_from < end, F.lit(True)), "two versions overlap")
+        .when(
+            end.isNotNull() & ~end.eqNullSafe(next_from) & F.col("deleted").isNull(), "a version is missing"
+        )
+    )
+    faults = versions.select("customer_id", fault.alias("fault")).where(F.col("fault").isNotNull())
+    first, count = first_and_count(faults, "customer_id")
+    return Finding(
+        passed=not count,
+        summary=f"{counted(count, 'fault')} in customers' intervals",
+        severity="error",
+        offenders=[f"customer {row['customer_id']}: {row['fault']}" for row in first],
+        remedy="Something else wrote to customer_scd2. Run `novapay verify`, then `novapay rebuild`.",
+        figures={"faults": count},
+    )
+
+
+CHECKS = (Check("customer_scd2", customer_intervals, guards=CUSTOMER_SCD2),)

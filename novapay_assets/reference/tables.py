@@ -1,0 +1,63 @@
+"""What transactions are judged and scored against."""
+
+from novapay_assets.ingestion.tables import CUSTOMER, LABEL, MERCHANT, QUOTE
+from novapay_assets.lake.schema import (
+    ARRIVED_AT,
+    BATCH,
+    FLAG,
+    POSITION,
+    RATE,
+    TEXT,
+    TEXT_MAP,
+    TIME,
+    Table,
+    column,
+)
+
+FX_RATES = Table(
+    "fx_rates",
+    "Every quote as published. A correction is a new row, so a booked amount can be explained.",
+    (
+        QUOTE.field("currency"),
+        QUOTE.field("rate_date"),
+        column("rate", RATE, "Euros per unit: as quoted, or the rounded inverse of per_eur."),
+        QUOTE.field("per_eur"),
+        column("source", TEXT, "The file that brought the quote."),
+        POSITION,
+        BATCH,
+    ),
+)
+
+MERCHANTS = Table(
+    "merchants",
+    "Each version of each merchant. The last one names its transactions.",
+    (*MERCHANT, POSITION, BATCH),
+)
+
+LABELS = Table(
+    "labels",
+    "Verdicts on transactions. A score sees only those known before its transaction.",
+    (*LABEL, POSITION, BATCH),
+)
+
+CUSTOMER_CHANGES = Table(
+    "customer_changes",
+    "What each customer record stated: the facts behind customer_scd2.",
+    (*CUSTOMER, ARRIVED_AT, POSITION, BATCH),
+)
+
+CUSTOMER_SCD2 = Table(
+    "customer_scd2",
+    "Each customer's history, as intervals with no overlap.",
+    (
+        CUSTOMER.field("customer_id"),
+        column("country", TEXT, "The customer's country."),
+        column("segment", TEXT, "The customer's commercial segment."),
+        column("risk_level", TEXT, "The customer's risk level."),
+        column("kyc_status", TEXT, "The state of the identity check."),
+        column("attributes", TEXT_MAP, "Any other attribute."),
+        column("valid_from", TIME, "When this version took effect; null if it holds from the start."),
+        column("valid_to", TIME, "When it ended, exclusive; null while current."),
+        column("is_current", FLAG, "Whether this is the customer's last version, and not deleted."),
+    ),
+)

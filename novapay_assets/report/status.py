@@ -1,0 +1,60 @@
+"""Where a home stands: the books, the backlog, the checks, the alerts and the latency."""
+
+from dataclasses import dataclass
+
+from novapay_assets.books import reconciliation
+from novapay_assets.books.fates import count_fates
+from novapay_assets.lake.findings import CheckContext, Finding
+from novapay_assets.lake.frames import Row
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.lake.tables import FILES
+from novapay_assets.pipeline.checks import CHECKS
+from novapay_assets.pipeline.work import Work, find_work
+from novapay_assets.report import recent
+from novapay_assets.settings import Home
+
+_TOP_ALERTS = 5
+
+
+@dataclass(frozen=True)
+class Status:
+    work: Work
+    received: int
+    fates: dict[str, int]
+    findings: dict[str, Finding]
+    alerts: list[Row]
+    latency: list[Row]
+
+
+def _reconciled(snapshot: Snapshot, received: int, accounted: int) -> Finding:
+    commit_log = snapshot.commit_log
+    if received != accounted:
+        summary = f"{received:,} records were received, and {accounted:,} have a fate"
+        return Finding(False, summary, "error", remedy="`novapay verify` shows the rows that differ.")
+    if commit_log.lake.exists and not reconciliation.is_trusted(commit_log.lake):
+        summary = "the lake failed reconciliation, or something else has written to it since"
+        return Finding(False, summary, "error", remedy="`novapay run` reconciles it again.")
+    reconciled = commit_log.cursor(reconciliation.STEP.name)
+    return Finding(
+        reconciled == commit_log.cursor("silver"), f"up to batch {reconciled}", remedy="Run `novapay run`."
+    )
+
+
+def read_status(home: Home, snapshot: Snapshot) -> Status:
+    commit_log = snapshot.commit_log
+    commit_log.lake.assert_whole()
+    ingested = [("kind", "=", "transactions"), ("batch", "<=", snapshot.batch)]
+    # News is told by the pass that brings it. Here it is that of the last batch.
+    context = CheckContext(home, commit_log, max(snapshot.batch - 1, 0))
+    noted = commit_log.lake.cached_state("checked")
+    received = sum(commit_log.lake.arrow(FILES, ["records"], ingested)["records"].to_pylist())
+    fates = count_fates(snapshot)
+    return Status(
+        work=find_work(home),
+        received=received,
+        fates=fates,
+        findings={"reconciliation": _reconciled(snapshot, received, sum(fates.values()))}
+        | {check.name: check.find(context, noted) for check in CHECKS},
+        alerts=recent.top_alerts(snapshot, _TOP_ALERTS),
+        latency=recent.latency_by_stage(recent.recent_files(home, snapshot)),
+    )

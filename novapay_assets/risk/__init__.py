@@ -1,0 +1,1 @@
+"""Features, the policy and the scores; cases, and tuning."""

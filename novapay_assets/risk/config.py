@@ -1,0 +1,34 @@
+"""Reads the settings and the policy for the next batch."""
+
+from novapay_assets.errors import UsageError
+from novapay_assets.ingestion.batch_config import BatchConfig
+from novapay_assets.lake.batches import Batch
+from novapay_assets.risk.policy import InvalidPolicy, parse_policy
+from novapay_assets.settings import Home, template
+
+
+def _policy_text(home: Home, last: Batch | None) -> str:
+    try:
+        return home.policy_file.read_text("utf-8-sig")
+    except FileNotFoundError:
+        if last:
+            raise InvalidPolicy(f"{home.policy_file} is missing") from None
+        return template("policy.toml")
+    except UnicodeDecodeError:
+        raise InvalidPolicy(f"{home.policy_file} is not UTF-8 text") from None
+
+
+def read_config(home: Home, last: Batch | None) -> BatchConfig:
+    settings = home.settings
+    if last and last.config.timezone != settings.timezone:
+        raise UsageError(
+            f'timezone is "{settings.timezone}", but the first batch fixed it at "{last.config.timezone}": '
+            "booked dates would move. Set it back. A feed can have a timezone of its own."
+        )
+    try:
+        text = _policy_text(home, last)
+        return BatchConfig(settings, text, parse_policy(text, str(home.policy_file)).version)
+    except InvalidPolicy as fault:
+        if not last:
+            raise
+        return BatchConfig(settings, last.policy, last.policy_version, str(fault))

@@ -1,0 +1,216 @@
+"""Window features without windows.
+
+The transactions to score stand in a line, by customer (or merchant) and then by time. A fact of the past is
+seen by a stretch of that line: its span. A feature is then a sum or a maximum over the spans that cover each
+place, which takes about linear time however many transactions one customer has.
+"""
+
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from novapay_assets.risk import exact
+
+HOUR = timedelta(hours=1) // timedelta(microseconds=1)
+DAY = 24 * HOUR
+# No feature looks further back.
+MONTH = 30 * DAY
+NONE = np.iinfo(np.int64).min
+
+
+def micros(times: pa.Array) -> np.ndarray:
+    return times.cast(pa.int64()).to_numpy()
+
+
+def codes(values: pa.Array, among: pa.Array) -> np.ndarray:
+    """Each value's index among distinct others; -1 for a null, or for one that is not there."""
+    return pc.index_in(values, among, skip_nulls=True).fill_null(-1).to_numpy().astype(np.int64)
+
+
+def names(rows: pa.RecordBatch, chosen: np.ndarray) -> pa.Array:
+    """Texts that compare as (feed, transaction_id) does."""
+    parts = (rows[name].take(chosen).cast(pa.string()) for name in ("feed", "transaction_id"))
+    return pc.binary_join_element_wise(*parts, "\0")
+
+
+@dataclass(frozen=True)
+class Spans:
+    """Fact `fact[i]` is seen by the places from `start[i]` up to, but without, `stop[i]`."""
+
+    fact: np.ndarray
+    start: np.ndarray
+    stop: np.ndarray
+    places: int
+
+    def where(self, kept: np.ndarray) -> "Spans":
+        if kept.all():
+            return self
+        kept = np.flatnonzero(kept)
+        return Spans(self.fact[kept], self.start[kept], self.stop[kept], self.places)
+
+    def of(self, facts: np.ndarray) -> "Spans":
+        """Those of the facts marked true."""
+        return self.where(facts[self.fact])
+
+    def within(self, start: np.ndarray | int, stop: np.ndarray | int) -> "Spans":
+        cut = replace(self, start=np.maximum(self.start, start), stop=np.minimum(self.stop, stop))
+        return cut.where(cut.start < cut.stop)
+
+    def count(self) -> np.ndarray:
+        opened, closed = (np.bincount(edge, minlength=self.places + 1) for edge in (self.start, self.stop))
+        return (opened - closed).cumsum()[:-1]
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        values = exact.with_room(values[self.fact], exact.magnitude(values) * len(self.fact))
+        steps = np.zeros(self.places + 1, values.dtype)
+        np.add.at(steps, self.start, values)
+        np.subtract.at(steps, self.stop, values)
+        return steps.cumsum()[:-1]
+
+    def largest(self, values: np.ndarray) -> np.ndarray:
+        """NONE where nothing is seen."""
+        # A span is two overlapping blocks of a power of two; each block hands its value down to its halves.
+        level = np.frexp(self.stop - self.start)[1] - 1
+        best = np.full(self.places, NONE)
+        for power in range(level.max(initial=-1), -1, -1):
+            size, blocks = 1 << power, self.where(level == power)
+            best[size:] = np.maximum(best[size:], best[:-size])
+            for edge in (blocks.start, blocks.stop - size):
+                np.maximum.at(best, edge, values[blocks.fact])
+        return best
+
+    def _edges(self, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The starts and the stops, each in order, with every kind on a line of its own."""
+        shift = kinds[self.fact] * (self.places + 1)
+        return np.sort(shift + self.start), np.sort(shift + self.stop)
+
+    def count_of(self, kinds: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """How many facts of its wanted kind each place sees."""
+        starts, stops = self._edges(kinds)
+        asked = wanted * (self.places + 1) + np.arange(self.places)
+        return starts.searchsorted(asked, "right") - stops.searchsorted(asked, "right")
+
+    def distinct(self, kinds: np.ndarray) -> np.ndarray:
+        """How many kinds each place sees. A negative kind is none."""
+        starts, stops = self.of(kinds >= 0)._edges(kinds)
+        # Trimmed so that those of a kind do not overlap.
+        starts[1:] = np.maximum(starts[1:], stops[:-1])
+        line = self.places + 1
+        return Spans(starts, starts % line, stops % line, self.places).count()
+
+    def first_above(self, ranks: np.ndarray, floor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each place: how many facts that it sees rank above its floor, and the lowest such rank."""
+        powers = range(int(max(ranks.max(initial=0), floor.max(initial=0)) + 1).bit_length())
+        # The ranks up to a floor are a few blocks, each of a power of two.
+        bound, below = floor + 1, np.zeros(self.places, np.int64)
+        for power in powers:
+            below += (bound >> power & 1) * self.count_of(ranks >> power, (bound >> power) - 1)
+        above, lowest = self.count() - below, np.zeros(self.places, np.int64)
+        for power in reversed(powers):
+            in_block = self.count_of(ranks >> power, lowest >> power)
+            passed = in_block <= below
+            below -= in_block * passed
+            lowest += passed.astype(np.int64) << power
+        return above, lowest
+
+
+class Line:
+    """Transactions in the order of scoring, by one key."""
+
+    def __init__(self, rows: pa.RecordBatch, key: str) -> None:
+        self._key, self._keys = key, rows[key].unique()
+        group = codes(rows[key], self._keys)
+        by = ("as_at", "feed", "transaction_id")
+        ordering = rows.select(by).append_column("group", pa.array(group))
+        order = pc.sort_indices(ordering, [(name, "ascending") for name in ("group", *by)]).to_numpy()
+        self.rows = rows.take(order)
+        self.time = micros(self.rows["as_at"])
+        self._earliest, self._latest = self.time.min(), self.time.max()
+        self._firsts = group[order].searchsorted(np.arange(len(self._keys) + 2))
+
+    def groups(self, facts: pa.RecordBatch) -> np.ndarray:
+        """The group of each fact; one past the last for a fact that concerns nobody here."""
+        group = codes(facts[self._key], self._keys)
+        return np.where(group < 0, len(self._keys), group)
+
+    def after(self, group: np.ndarray, time: np.ndarray) -> np.ndarray:
+        """The group's first place that is later than the time."""
+        # Most of history is before every place, and still in sight of the last.
+        found = self._firsts[group + (time >= self._latest)]
+        among = np.flatnonzero((time >= self._earliest) & (time < self._latest))
+        low, time = found[among], time[among]
+        size = self._firsts[group[among] + 1] - low
+        # A binary search in each group at once. Groups are small, so most end within a few rounds.
+        while len(among):
+            half = size >> 1
+            is_passed = (size > 0) & (self.time.take(low + half, mode="clip") <= time)
+            low += is_passed * (half + 1)
+            size = half - (is_passed & (size & 1 == 0))
+            if np.count_nonzero(size) * 2 <= len(size):
+                found[among] = low
+                going = np.flatnonzero(size)
+                among, low, size, time = among[going], low[going], size[going], time[going]
+        return found
+
+    def until(self, spans: Spans, group: np.ndarray, time: np.ndarray) -> Spans:
+        """The spans, as far as the places at or before each fact's time."""
+        spans = spans.of(time >= self._earliest)
+        return spans.within(0, self.after(group[spans.fact], time[spans.fact]))
+
+    def _behind(
+        self, facts: pa.RecordBatch, chosen: np.ndarray, group: np.ndarray, time: np.ndarray
+    ) -> np.ndarray:
+        """The first place that is later than a fact by (time, feed, transaction_id)."""
+        high = self.after(group, time)
+        tied = np.flatnonzero(self.time[high - 1] == time)
+        low = self.after(group[tied], time[tied] - 1)
+        while (undecided := low < high[tied]).any():
+            tied, low = tied[undecided], low[undecided]
+            middle = (low + high[tied]) // 2
+            is_later = np.asarray(pc.greater(names(self.rows, middle), names(facts, chosen[tied])))
+            high[tied[is_later]] = middle[is_later]
+            low = np.where(is_later, low, middle + 1)
+        return high
+
+    def spans(self, facts: pa.RecordBatch, group: np.ndarray) -> Spans:
+        """Who sees each transaction: those of its group in the month after it, until it is `replaced_at`."""
+        time, every = micros(facts["as_at"]), np.arange(len(facts))
+        stop = self.after(group, time + MONTH)
+        ended = np.flatnonzero(facts["replaced_at"].is_valid())
+        replaced = self._behind(facts, ended, group[ended], micros(facts["replaced_at"].take(ended)))
+        stop[ended] = np.minimum(stop[ended], replaced)
+        spans = Spans(every, self._behind(facts, every, group, time), stop, len(self.rows))
+        return self._without_own(spans.where(spans.start < spans.stop), facts, group)
+
+    def _without_own(self, spans: Spans, facts: pa.RecordBatch, group: np.ndarray) -> Spans:
+        """Cuts each span around the other versions of its own transaction."""
+        again = np.flatnonzero(
+            pc.or_(pc.not_equal(self.rows["role"], "first"), self.rows["replaced_at"].is_valid())
+        )
+        if not len(again):
+            return spans
+        has_versions = np.zeros(len(self._firsts), bool)
+        has_versions[self._firsts.searchsorted(again, "right") - 1] = True
+        others, own = spans.of(~has_versions[group]), spans.of(has_versions[group])
+        resent, line = names(self.rows, again), spans.places + 1
+        holes = np.sort(codes(resent, resent.unique()) * line + again)
+        shift = codes(names(facts, own.fact), resent.unique()) * line
+        first, last = holes.searchsorted(shift + own.start), holes.searchsorted(shift + own.stop)
+        pieces = last - first + 1
+        whose = np.arange(len(pieces)).repeat(pieces)
+        hole = np.arange(len(whose)) - (pieces.cumsum() - pieces)[whose] + first[whose]
+        place = np.append(holes % line, 0)
+        start = np.where(hole == first[whose], own.start[whose], place[hole - 1] + 1)
+        stop = np.where(hole == last[whose], own.stop[whose], place[hole])
+        own = Spans(own.fact[whose], start, stop, spans.places).where(start < stop)
+        joined = zip((others.fact, others.start, others.stop), (own.fact, own.start, own.stop), strict=True)
+        fact, start, stop = map(np.concatenate, joined)
+        return Spans(fact, start, stop, spans.places)
+
+    def elapsed(self, since: np.ndarray, unit: int) -> tuple[np.ndarray, np.ndarray]:
+        """The time since then in hundredths of a unit, and whether there is a then."""
+        snapshot = since != NONE
+        return (self.time - np.where(snapshot, since, self.time)) * 100 // unit, snapshot

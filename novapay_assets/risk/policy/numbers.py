@@ -1,0 +1,73 @@
+"""A condition's arithmetic, on columns of exact fractions."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from novapay_assets.risk import exact
+
+
+class Number(NamedTuple):
+    """Fractions. `below` is positive, or 0 where there is no value."""
+
+    above: np.ndarray
+    below: np.ndarray
+
+
+def of(values: pa.Array) -> Number:
+    known = np.asarray(values.is_valid()).astype(np.int64)
+    if pa.types.is_decimal(values.type):
+        return Number(exact.hundredths(values), known * 100)
+    return Number(values.cast(pa.int64()).fill_null(0).to_numpy(), known)
+
+
+def add(left: Number, right: Number) -> Number:
+    above = exact.plus(exact.times(left.above, right.below), exact.times(right.above, left.below))
+    return Number(above, exact.times(left.below, right.below))
+
+
+def subtract(left: Number, right: Number) -> Number:
+    return add(left, negate(right))
+
+
+def multiply(left: Number, right: Number) -> Number:
+    return Number(exact.times(left.above, right.above), exact.times(left.below, right.below))
+
+
+def divide(left: Number, right: Number) -> Number:
+    """A division by zero has no value."""
+    inverse = Number(
+        np.where(right.above < 0, -right.below, right.below), abs(right.above) * (right.below > 0)
+    )
+    return multiply(left, inverse)
+
+
+def floor(number: Number) -> Number:
+    known = (number.below > 0).astype(np.int64)
+    return Number(number.above // np.where(known, number.below, 1), known)
+
+
+def _by_size(cut: Callable[[Number], Number], number: Number) -> Number:
+    """The same below zero as above it."""
+    size = cut(Number(abs(number.above), number.below))
+    return Number(np.where(number.above < 0, -size.above, size.above), size.below)
+
+
+def remainder(left: Number, right: Number) -> Number:
+    return subtract(left, multiply(_by_size(floor, divide(left, right)), right))
+
+
+def constant(value: Fraction, count: int) -> Number:
+    return Number(*(exact.whole(part).repeat(count) for part in value.as_integer_ratio()))
+
+
+def rounded(number: Number, places: int) -> Number:
+    half, unit = (constant(each, len(number.above)) for each in (Fraction(1, 2), Fraction(10) ** -places))
+    return multiply(_by_size(lambda size: floor(add(size, half)), divide(number, unit)), unit)
+
+
+def negate(number: Number) -> Number:
+    return Number(-number.above, number.below)

@@ -1,0 +1,1 @@
+"""Looking into stored scores, and giving verdicts."""

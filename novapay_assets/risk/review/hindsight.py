@@ -1,0 +1,168 @@
+"""What a transaction would score on all that is known now, and the late facts behind the difference."""
+
+import re
+from datetime import timedelta
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from novapay_assets.books.tables import QUARANTINE_EVENTS
+from novapay_assets.ingestion.tables import BRONZE, ID
+from novapay_assets.lake.frames import Row, collect, null, one
+from novapay_assets.lake.schema import FLAG, batch_of
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.reference.tables import CUSTOMER_CHANGES, FX_RATES, LABELS
+from novapay_assets.risk.features.spans import MONTH
+from novapay_assets.risk.policy import Policy, conditions
+from novapay_assets.risk.risk_scores import scores
+from novapay_assets.risk.tables import (
+    CUSTOMER_FRAUD_FEATURES,
+    HABIT_FEATURES,
+    MERCHANT_FRAUD_FEATURES,
+    RECORD_FEATURES,
+    RISK_SCORES,
+)
+from novapay_assets.risk.views import labels_with_feed
+
+_FACTS_SHOWN = 10
+_LONGEST = timedelta(microseconds=MONTH)
+
+
+def _scored_again(now: Snapshot, score: Row, policy: Policy) -> Row:
+    """The record as it was scored, as one more version of itself in a batch to come."""
+    is_fix = batch_of(score["position"]) < score["batch"]
+    source = Snapshot(now.commit_log, score["batch"]).in_batch(QUARANTINE_EVENTS if is_fix else BRONZE)
+    record = source.where(F.col("position") == score["position"]).select(
+        "batch",
+        "position",
+        "record_id",
+        "feed",
+        "arrived_at",
+        "transaction",
+        F.lit("repeat").alias("role"),
+        null(FLAG).alias("unreadable"),
+    )
+    with now.with_scratch() as snapshot:
+        (scored,) = scores(snapshot, record, snapshot, policy)
+        return one(scored.select("score", "level", "reasons", "inputs"))
+
+
+def _window(feature: str) -> timedelta:
+    if found := re.search(r"_(\d+)([hd])$", feature):
+        return timedelta(hours=int(found[1]) * (24 if found[2] == "d" else 1))
+    return _LONGEST
+
+
+class _LateFacts:
+    """Facts that were true before a transaction, and came after its score. Each has `position` and `fact`."""
+
+    def __init__(self, now: Snapshot, score: Row) -> None:
+        self.now, self.score = now, score
+        self.moment = F.lit(score["as_at"])
+
+    def _before(self, key: str, window: timedelta) -> DataFrame:
+        score = self.score
+        is_own = (F.col("feed") == score["feed"]) & (F.col("transaction_id") == score["transaction_id"])
+        is_near = F.col("as_at").between(self.moment - F.lit(window), self.moment)
+        counted = self.now.upto(RISK_SCORES).where(F.col("role") != "repeat")
+        return counted.where((F.col(key) == score[key]) & is_near & ~is_own)
+
+    def rates(self) -> DataFrame:
+        quotes = self.now.upto(FX_RATES, self.score["batch"]).where(
+            (F.col("currency") == self.score["inputs"]["currency"])
+            & (F.col("rate_date") < self.score["business_date"])
+        )
+        fact = F.concat_ws(
+            " ", F.lit("the rate of"), "currency", F.lit("for"), F.col("rate_date").cast("string")
+        )
+        return (
+            quotes.orderBy(F.desc("rate_date"), F.desc("position"))
+            .limit(1)
+            .select("position", fact.alias("fact"))
+        )
+
+    def changes(self) -> DataFrame:
+        # A first version without a date holds from the start.
+        may_be_first = F.col("effective_at").isNull() & F.lit(not self.score["inputs"]["customer_known"])
+        changes = self.now.upto(CUSTOMER_CHANGES, self.score["batch"]).where(
+            (F.col("customer_id") == self.score["customer_id"])
+            & (may_be_first | (F.coalesce("effective_at", "arrived_at") <= self.moment))
+        )
+        return changes.select(
+            "position", F.concat(F.lit("a record of customer "), "customer_id").alias("fact")
+        )
+
+    def transactions(self, key: str, window: timedelta, only_labelled: bool = False) -> DataFrame:
+        """Those that came late, and later versions of those that were there."""
+        related = self._before(key, window).select(*ID)
+        if only_labelled:
+            related = related.join(self._labels(0), ID, "left_semi")
+        late = self.now.upto(RISK_SCORES, self.score["batch"]).where(F.col("role") != "repeat")
+        what = F.when(F.col("role") == "update", "a new version of transaction ").otherwise("transaction ")
+        return late.join(related, ID, "left_semi").select(
+            "position", F.concat(what, "transaction_id").alias("fact"), F.col("batch").alias("known_in")
+        )
+
+    def _labels(self, after: int) -> DataFrame:
+        stated = self.now.upto(LABELS, after).where(F.col("labelled_at") < self.moment)
+        return labels_with_feed(self.now, stated)
+
+    def labels(self, key: str) -> DataFrame:
+        late = self._labels(self.score["batch"]).join(
+            self._before(key, _LONGEST).select(*ID), ID, "left_semi"
+        )
+        what = F.when(F.col("is_fraud"), "a fraud label on ").otherwise("a good label on ")
+        return late.select("position", F.concat(what, "transaction_id").alias("fact"))
+
+    def behind(self, changed: list[str]) -> list[Row]:
+        """The first few of those that bear on the changed features, with where each came from."""
+
+        def among(group: tuple) -> list[str]:
+            return [field.name for field in group if field.name in changed]
+
+        found = []
+        if {"amount_eur", "amount_to_mean"}.intersection(changed):
+            found.append(self.rates())
+        if among(RECORD_FEATURES):
+            found.append(self.changes())
+        if habits := among(HABIT_FEATURES):
+            found.append(self.transactions("customer_id", max(map(_window, habits))))
+        for key, group in (
+            ("customer_id", CUSTOMER_FRAUD_FEATURES),
+            ("merchant", MERCHANT_FRAUD_FEATURES),
+        ):
+            if among(group):
+                found += [self.labels(key), self.transactions(key, _LONGEST, only_labelled=True)]
+        facts = {
+            row["position"]: row
+            for each in found
+            for row in collect(each.orderBy("position").limit(_FACTS_SHOWN))
+        }
+        if not facts:
+            return []
+        records = self.now.upto(BRONZE).where(F.col("position").isin(list(facts)))
+        return [
+            {
+                "fact": facts[row["position"]]["fact"],
+                "batch": facts[row["position"]].get("known_in", row["batch"]),
+                "file": row["_file"],
+                "line": row["_line"],
+            }
+            for row in collect(records.select("position", "batch", "_file", "_line").orderBy("position"))
+        ]
+
+
+def hindsight(now: Snapshot, score: Row, policy: Policy) -> Row:
+    found = _scored_again(now, score, policy)
+    then, later = score["inputs"], found.pop("inputs")
+    changed = [name for name in then if then[name] != later[name]]
+    flipped = [name for name in policy.signals if (name in score["reasons"]) != (name in found["reasons"])]
+    read = {feature for name in flipped for feature in conditions.features_in(policy.signals[name].when)}
+    return found | {
+        "gained": [name for name in flipped if name in found["reasons"]],
+        "lost": [name for name in flipped if name in score["reasons"]],
+        "changes": [{"feature": name, "then": then[name], "now": later[name]} for name in changed],
+        "late_facts": _LateFacts(now, score).behind(
+            [name for name in changed if name in read or not flipped]
+        ),
+    }

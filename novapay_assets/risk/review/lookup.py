@@ -1,0 +1,26 @@
+"""From an id that a person gives to its stored scores."""
+
+from pyspark.sql import functions as F
+
+from novapay_assets.errors import UsageError
+from novapay_assets.lake.frames import Row, collect
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.risk.tables import RISK_SCORES
+
+_MOST = 1000
+
+
+def scores_of(snapshot: Snapshot, id: str, feed: str | None) -> list[Row]:
+    """By transaction_id, else by record_id; oldest first."""
+    scores = snapshot.upto(RISK_SCORES)
+    if feed:
+        scores = scores.where(F.col("feed") == feed)
+    for column in ("transaction_id", "record_id"):
+        newest = scores.where(F.col(column) == id).orderBy(F.desc("batch"), F.desc("position"))
+        if found := collect(newest.limit(_MOST)):
+            return found[::-1]
+    raise UsageError(
+        f'No score has the id "{id}"{f" in the feed {feed}" if feed else ""}. A record is scored when '
+        "it has an id, a date and an amount of zero or more, and is no exact duplicate. "
+        "`novapay trace` shows any record."
+    )

@@ -1,0 +1,103 @@
+"""Computes stored scores again, each batch under its own policy and with only what it knew."""
+
+import logging
+from dataclasses import dataclass, field
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from novapay_assets.books.days import Days
+from novapay_assets.books.tables import QUARANTINE_EVENTS
+from novapay_assets.ingestion.tables import BRONZE
+from novapay_assets.lake.frames import Row, collect, conform, one, union
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.reference import fx
+from novapay_assets.risk.risk_scores import batch_scores
+from novapay_assets.risk.tables import FEATURES, RISK_SCORES
+
+SHOWN = 20
+_COMPARED = [
+    *(name for name in RISK_SCORES.names if name not in ("scored_at", "inputs", "position")),
+    *(f"inputs.{name}" for name in FEATURES.names),
+]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Replay:
+    batches: int = 0
+    scores: int = 0
+    different: int = 0
+    # The first differences: batch, feed, transaction_id, column, stored, replayed.
+    examples: list[Row] = field(default_factory=list)
+
+
+def _batches(snapshot: Snapshot, days: Days) -> list[int]:
+    """Those that stored a score of those days, and those that should have."""
+    stored = snapshot.upto(RISK_SCORES).where(days.include()).select("batch")
+    # A future-dated record is scored as at its arrival.
+    dated = F.col("transaction.transaction_date")
+    own, at_latest = (
+        fx.business_date(each, snapshot.timezone) for each in (dated, F.least(dated, "arrived_at"))
+    )
+    is_due = dated.isNotNull() & (days.include(own) | days.include(at_latest))
+    brought = snapshot.upto(BRONZE).where((F.col("kind") == "transactions") & is_due).select("batch")
+    amended = snapshot.upto(QUARANTINE_EVENTS).where(F.col("amended") & is_due).select("batch")
+    return sorted(row["batch"] for row in collect(stored.union(brought).union(amended).distinct()))
+
+
+def _side(scores: DataFrame, name: str) -> DataFrame:
+    columns = (F.array_join(each, ", ") if each == "reasons" else F.col(each) for each in _COMPARED)
+    return scores.select("position", *(each.alias(f"{name}_{at}") for at, each in enumerate(columns)))
+
+
+def _compared(stored: DataFrame, again: DataFrame) -> DataFrame:
+    """A row for each score on either side, with `differs`: the index of the first column that does."""
+    copies = stored.groupBy("position").agg(F.count("*").alias("copies"))
+    both = (
+        _side(stored, "stored")
+        .join(_side(again, "again"), "position", "full")
+        .join(copies, "position", "left")
+    )
+    # The score comes first, being what a reader cares about most.
+    order = sorted(range(len(_COMPARED)), key=lambda at: _COMPARED[at] != "score")
+    unequal = (F.when(~F.col(f"stored_{at}").eqNullSafe(F.col(f"again_{at}")), at) for at in order)
+    return both.withColumn("differs", F.coalesce(F.when(F.col("copies") > 1, -1), *unequal))
+
+
+def _example(batch: int, row: Row) -> Row:
+    ids = {name: _COMPARED.index(name) for name in ("feed", "transaction_id")}
+    named = {"batch": batch} | {name: row[f"again_{at}"] or row[f"stored_{at}"] for name, at in ids.items()}
+    at = row["differs"]
+    if at < 0 or row["copies"] is None or row["again_0"] is None:
+        return named | {"column": "rows", "stored": row["copies"] or 0, "replayed": int(bool(row["again_0"]))}
+    return named | {"column": _COMPARED[at], "stored": row[f"stored_{at}"], "replayed": row[f"again_{at}"]}
+
+
+def _replay_batch(snapshot: Snapshot, days: Days, found: Replay) -> None:
+    lake = snapshot.lake
+    if parts := batch_scores(snapshot):
+        again = lake.compute_once(conform(union(parts).withColumn("scored_at", F.col("as_at")), RISK_SCORES))
+    else:
+        again = lake.empty(RISK_SCORES)
+    compared = _compared(snapshot.in_batch(RISK_SCORES).where(days.include()), again.where(days.include()))
+    differing = compared.where(F.col("differs").isNotNull()).dropDuplicates(["position"])
+    faulty = F.count_distinct(F.when(F.col("differs").isNotNull(), F.col("position")))
+    counts = one(compared.agg(F.count("again_0").alias("scores"), faulty.alias("different")))
+    found.batches += 1
+    found.scores += counts["scores"]
+    found.different += counts["different"]
+    if counts["different"] and (room := SHOWN - len(found.examples)):
+        first = differing.orderBy("position").limit(room)
+        found.examples += [_example(snapshot.batch, row) for row in collect(first)]
+
+
+def replay(snapshot: Snapshot, days: Days) -> Replay:
+    found, batches = Replay(), _batches(snapshot, days)
+    for done, batch in enumerate(batches, 1):
+        with Snapshot(snapshot.commit_log, batch).with_scratch() as then:
+            _replay_batch(then, days, found)
+        if done % 20 == 0:
+            log.info("Replayed %d of %d batches.", done, len(batches))
+    return found

@@ -1,0 +1,133 @@
+"""Which records are scored, and their scores."""
+
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
+
+from novapay_assets.books import rules
+from novapay_assets.ingestion.tables import ID
+from novapay_assets.lake.frames import spark_schema
+from novapay_assets.lake.schema import POSITIONS_PER_BATCH
+from novapay_assets.reference import fx, money
+from novapay_assets.risk.policy import Policy
+from novapay_assets.risk.tables import OUTCOME
+
+_RECORD = ("batch", "position", "record_id", "feed", "arrived_at", "transaction")
+
+
+def _is_scorable() -> Column:
+    dated = (
+        F.col("transaction.transaction_id").isNotNull() & F.col("transaction.transaction_date").isNotNull()
+    )
+    return dated & (F.col("transaction.amount") >= 0)
+
+
+def _voids(events: DataFrame, entries: DataFrame) -> DataFrame:
+    """For each id that was freed, the first position after its last void."""
+    is_void = F.col("cause") == "void"
+    held = events.where(is_void & ~F.col("status").isin("open", "released"))
+    voided = entries.where(is_void & (F.col("entry") == "reversal")).select(*ID, "batch")
+    both = voided.unionByName(held.select("feed", "transaction.transaction_id", "batch"))
+    return both.groupBy(*ID).agg((F.max("batch") * POSITIONS_PER_BATCH).alias("freed_at"))
+
+
+def _amended(moved: DataFrame, earlier: DataFrame) -> DataFrame:
+    """Those that were fixed, or that new settings read as another payment than the one that was scored."""
+    names = ("transaction_id", "amount", "currency", "transaction_date", "customer_id")
+    payment = F.concat_ws("\x1f", *(F.col(f"transaction.{name}").cast("string") for name in names))
+    before = earlier.groupBy("position").agg(F.max_by(payment, "batch").alias("as_before"))
+    is_due = ~F.col("cause").eqNullSafe("settings") | ~payment.eqNullSafe(F.col("as_before"))
+    return moved.where("amended").join(before, "position", "left").where(is_due)
+
+
+def to_score(records: DataFrame, events: DataFrame, entries: DataFrame | None, batch: int) -> DataFrame:
+    """A batch's bronze records, held or not, and those that it amended; each with its `role` in history.
+
+    `entries` has silver's voids and this batch's replacements; None if there can be none.
+    """
+    moved = events.where(F.col("batch") == batch)
+    fates = moved.select(
+        "position",
+        F.col("status").alias("fate"),
+        F.array_contains("open_rules", rules.E03).alias("conflicts"),
+        F.when(F.col("problem").isNotNull(), True).alias("unreadable"),
+    )
+    is_fix = F.col("position") < batch * POSITIONS_PER_BATCH
+    scored = (
+        records.select(*_RECORD)
+        .unionByName(_amended(moved.where(is_fix), events.where(F.col("batch") < batch)).select(*_RECORD))
+        .where(_is_scorable())
+        .join(fates, "position", "left")
+        .where(~F.col("fate").eqNullSafe("duplicate"))
+        .withColumn("transaction_id", F.col("transaction.transaction_id"))
+    )
+    # An id that is not booked can have been scored before only as a held record.
+    held = events.where(_is_scorable()).select("feed", "transaction.transaction_id", "position")
+    restates = was_freed = F.lit(False)
+    if entries is not None:
+        voids = _voids(events, entries)
+        held = held.join(voids, ID, "left").where(F.col("position") >= F.coalesce("freed_at", F.lit(0)))
+        replacements = entries.where(
+            (F.col("batch") == batch) & (F.col("entry") == "correction") & (F.col("cause") == "replacement")
+        )
+        marks = replacements.select("position", F.lit(True).alias("restates")).distinct()
+        scored = scored.join(voids, ID, "left").join(marks, "position", "left")
+        restates, was_freed = F.col("restates"), F.col("freed_at").isNotNull()
+    first_held = held.groupBy(*ID).agg(F.min("position").alias("first_held"))
+    role = (
+        F.when(restates | (is_fix & (F.col("fate") == "released")), "update")
+        .when(F.col("conflicts") | (F.col("first_held") < F.col("position")), "repeat")
+        .when(is_fix | was_freed, "update")
+        .otherwise("first")
+    )
+    return scored.join(first_held, ID, "left").select(*_RECORD, "unreadable", role.alias("role"))
+
+
+def with_unreadable_repeats(new: DataFrame, stored: DataFrame) -> DataFrame:
+    """E01 stands alone, so no code tells that such a record repeats a booked id. Earlier scores do."""
+    suspects = new.where("unreadable").select(*ID, F.col("position").alias("suspect"))
+    firsts = (
+        stored.select(*ID, "position")
+        .unionByName(new.select(*ID, "position"))
+        .join(suspects, ID, "left_semi")
+        .groupBy(*ID)
+        .agg(F.min("position").alias("first_scored"))
+    )
+    is_repeat = F.col("unreadable") & (F.col("role") == "first") & (F.col("first_scored") < F.col("position"))
+    role = F.when(is_repeat, "repeat").otherwise(F.col("role"))
+    return new.join(firsts, ID, "left").withColumn("role", role).drop("first_scored")
+
+
+def priced(records: DataFrame, quotes: DataFrame, timezone: str) -> DataFrame:
+    """The records' own values and features, flat, with the moment at which each is scored."""
+    as_at = F.when(rules.is_future(), F.col("arrived_at")).otherwise(F.col("transaction.transaction_date"))
+    stated = ("transaction_id", "customer_id", "merchant_id", "transaction_date", "amount", "currency")
+    flat = records.select(
+        "batch",
+        "position",
+        "record_id",
+        "feed",
+        "role",
+        "unreadable",
+        *(f"transaction.{name}" for name in (*stated, "country", "channel", "type", "status")),
+        F.coalesce("transaction.merchant_id", "transaction.merchant_name").alias("merchant"),
+        as_at.alias("as_at"),
+        fx.business_date(as_at, timezone).alias("business_date"),
+        F.hour(F.from_utc_timestamp(as_at, timezone)).cast("long").alias("local_hour"),
+    )
+    converted = money.with_amount_eur(fx.with_rate(flat, fx.last_known_rates(flat, quotes)))
+    return converted.drop("amount", "applied_rate", "per_eur", "rate_date")
+
+
+def score(featured: DataFrame, policy: Policy) -> DataFrame:
+    """Adds `score`, `level` and `reasons` to rows that have the features as columns."""
+
+    def add(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            outcome = policy.outcome(batch)
+            yield pa.record_batch([*batch.columns, *outcome.values()], names=[*batch.column_names, *outcome])
+
+    return featured.mapInArrow(add, StructType([*featured.schema, *spark_schema(OUTCOME)]))

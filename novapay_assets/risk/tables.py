@@ -1,0 +1,107 @@
+"""Scores, and the features that they are made of."""
+
+import pyarrow as pa
+
+from novapay_assets.ingestion.tables import TRANSACTION
+from novapay_assets.lake.schema import (
+    BATCH,
+    BUSINESS_DATE,
+    COUNT,
+    EUROS,
+    FEED,
+    FLAG,
+    POSITION,
+    RECORD_ID,
+    TEXT,
+    TEXTS,
+    TIME,
+    Table,
+    column,
+)
+
+# A ratio or a duration, cut to two decimals.
+MEASURE = pa.decimal128(28, 2)
+
+OWN_FEATURES = (
+    column("amount_eur", EUROS, "The amount at the last known rate dated before its business date."),
+    column("currency", TEXT, "The transaction's currency."),
+    column("country", TEXT, "Where it took place."),
+    column("channel", TEXT, "How it was made."),
+    column("type", TEXT, "payment or refund."),
+    column("status", TEXT, "approved or declined."),
+    column("merchant", TEXT, "Its merchant_id, else its merchant_name."),
+    column("local_hour", COUNT, "Its hour in the business time zone, from 0 to 23."),
+)
+RECORD_FEATURES = (
+    column("customer_known", FLAG, "Whether the customer had a record then."),
+    column("customer_country", TEXT, "The customer's country then."),
+    column("customer_segment", TEXT, "The customer's segment then."),
+    column("customer_risk_level", TEXT, "The customer's risk level then."),
+    column("customer_kyc_status", TEXT, "The state of the customer's identity check then."),
+    column("customer_hours_since_change", MEASURE, "Hours since the record changed, if within 30 days."),
+)
+HABIT_FEATURES = (
+    column("customer_count_1h", COUNT, "The customer's transactions in the hour before."),
+    column("customer_count_24h", COUNT, "The customer's transactions in the 24 hours before."),
+    column("customer_count_30d", COUNT, "The customer's transactions in the 30 days before."),
+    column("customer_mean_30d", EUROS, "The mean amount_eur of those of the 30 days."),
+    column("amount_to_mean", MEASURE, "amount_eur as a multiple of customer_mean_30d."),
+    column("customer_large_count_24h", COUNT, "The customer's unusually large amounts in 24 hours."),
+    column("customer_large_count_7d", COUNT, "The customer's unusually large amounts in 7 days."),
+    column("customer_small_count_1h", COUNT, "The customer's amounts under 5 euros in the hour before."),
+    column("customer_declines_1h", COUNT, "The customer's declined transactions in the hour before."),
+    column("customer_merchants_24h", COUNT, "The customer's distinct merchants in 24 hours."),
+    column("customer_countries_24h", COUNT, "The customer's distinct countries in 24 hours."),
+    column("new_merchant", FLAG, "Whether the customer has not used this merchant in 30 days."),
+    column("new_country", FLAG, "Whether the customer has not paid in this country in 30 days."),
+    column("customer_minutes_since_last", MEASURE, "Minutes since the last transaction, if within 30 days."),
+)
+CUSTOMER_FRAUD_FEATURES = (
+    column("customer_frauds_7d", COUNT, "Of customer_frauds_30d, those labelled in the last 7 days."),
+    column("customer_frauds_30d", COUNT, "The customer's transactions of 30 days known to be fraud."),
+)
+MERCHANT_FRAUD_FEATURES = (
+    column("merchant_frauds_7d", COUNT, "Of merchant_frauds_30d, those labelled in the last 7 days."),
+    column("merchant_frauds_30d", COUNT, "The merchant's transactions of 30 days known to be fraud."),
+    column("merchant_labelled_30d", COUNT, "The merchant's transactions of 30 days with a known label."),
+    column("merchant_fraud_run", COUNT, "How many of the latest of those, in a row, were fraud."),
+    column("merchant_fraud_run_days", MEASURE, "Days since the first transaction of that run."),
+    column("merchant_fraud_run_ordinary", COUNT, "How many in that run were not unusually large."),
+)
+FEATURES = pa.struct(
+    [*OWN_FEATURES, *RECORD_FEATURES, *HABIT_FEATURES, *CUSTOMER_FRAUD_FEATURES, *MERCHANT_FRAUD_FEATURES]
+)
+
+IS_LARGE = column("is_large", FLAG, "Whether the amount was unusually large for the customer.")
+OUTCOME = (
+    column("score", COUNT, "The sum of the points of the signals that fired."),
+    column("level", TEXT, "alert, review or low."),
+    column("reasons", TEXTS, "The names of the signals that fired."),
+)
+
+RISK_SCORES = Table(
+    "risk_scores",
+    "Each transaction's score, from what was known when it came. Held records are scored too.",
+    (
+        BATCH,
+        POSITION,
+        RECORD_ID,
+        FEED,
+        *(
+            TRANSACTION.field(name)
+            for name in ("transaction_id", "customer_id", "merchant_id", "transaction_date")
+        ),
+        column(
+            "as_at", TIME, "The moment scored: transaction_date, or the arrival of a future-dated record."
+        ),
+        BUSINESS_DATE,
+        column("role", TEXT, "In later scores' history: first counts, repeat does not, update replaces."),
+        # What later scores read of this row stands outside `inputs`, which an engine may read only whole.
+        *(FEATURES.field(name) for name in ("amount_eur", "country", "status", "merchant")),
+        IS_LARGE,
+        *OUTCOME,
+        column("policy_version", TEXT, "The hash of the policy; its text is in batches."),
+        column("scored_at", TIME, "When the step ran."),
+        column("inputs", FEATURES, "Every feature."),
+    ),
+)

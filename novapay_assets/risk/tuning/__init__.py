@@ -1,0 +1,1 @@
+"""Judging a policy on labels, and fitting one."""

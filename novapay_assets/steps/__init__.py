@@ -1,1 +1,0 @@
-"""One batch of one asset: read, transform, write."""

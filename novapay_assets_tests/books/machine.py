@@ -1,0 +1,191 @@
+"""Deliveries, late rates, decisions and closes in any order, against a model."""
+
+import json
+import random
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+)
+
+from novapay_assets.books.changes import bridge
+from novapay_assets.books.days import Days
+from novapay_assets.books.fates import FATES, count_fates
+from novapay_assets.books.moments import snapshot_at
+from novapay_assets.books.proof import SOURCES
+from novapay_assets.books.selection import Selection
+from novapay_assets.marts.proof import prove
+from novapay_assets.marts.quarantine_ledger import EXITS
+from novapay_assets_tests.books.model import FUTURE, Books, Record, Values
+from novapay_assets_tests.site import payment, payments
+
+DAYS = ("2025-03-14", "2025-04-15")
+AMOUNTS = [Decimal(text) for text in ("10.01", "10.01", "7.35", "-3")]
+CURRENCIES = ("EUR", "EUR", "USD", "USD", "GBP", "EURO")
+# The model does not tell these apart.
+CAUSES = {"new file": "file", "late file": "file", "fix": "decision", "accept": "decision"}
+
+
+def nonzero(counter):
+    return {key: value for key, value in counter.items() if value}
+
+
+class Machine(RuleBasedStateMachine):
+    def __init__(self, site, monkeypatch):
+        super().__init__()
+        self.site, self.books, self.ids, self.voided = site, Books(), {}, set()
+        site.configure('[feeds.live]\non_conflict = "latest"')
+        # Some days have two batches, and some have none.
+        start, hours = datetime.now(UTC) + timedelta(hours=1), (0, 0, 24, 24, 96, *range(120, 999, 12))
+        monkeypatch.setattr(
+            "novapay_assets.ingestion.batch_config.now",
+            lambda: start + timedelta(hours=hours[self.books.batch]),
+        )
+
+    def quote(self, rng):
+        rates = {
+            (rng.choice(("USD", "GBP")), rng.choice(DAYS)): Decimal(rng.randint(50, 150)) / 100 for _ in "ab"
+        }
+        self.books.rates |= rates
+        lines = [f"{currency},{day},{rate},{self.books.batch}" for (currency, day), rate in rates.items()]
+        return {f"fx/{self.books.batch}.csv": "\n".join(["currency,rate_date,rate,edition", *lines, ""])}
+
+    def decidable(self):
+        return self.books.records
+
+    def further_files(self, rng):
+        return {}
+
+    def decide(self, rng):
+        books, lines, seen = self.books, [], {}
+        actions = rng.sample(("fix", "write_off", "accept", "restate", "void"), 4)
+        chosen = [(rng.choice(actions), rng.choice(self.decidable())) for _ in range(50)]
+        chosen += [(rng.choice(actions), record) for record in books.having("open") if rng.random() < 0.4]
+        for action, record in chosen:
+            # Each further decision on an id costs a round. Those on two of its records may share one.
+            earlier = seen.setdefault(record.id, [])
+            if len(earlier) < 2 and all(other is record for other in earlier):
+                earlier.append(record)
+                values = (
+                    rng.choice(({"currency": "EUR"}, {"currency": "GBP"}, {"amount": AMOUNTS[2]}))
+                    if action == "fix"
+                    else {}
+                )
+                line = {"action": action, "record_id": self.ids[record.name], **values}
+                lines.append((line, getattr(books, action)(record, **values)))
+        if rng.random() < 0.4 and (path := rng.choice(self.decidable()).name[0]) not in self.voided:
+            self.voided.add(path)
+            lines.append(({"action": "void", "file": path}, books.void_file(path)))
+        if rng.random() < 0.7:
+            period = rng.choice(DAYS)[:7]
+            lines.append(({"action": "close", "period": period}, books.close(period)))
+        self.applied = [bool(applied) for _, applied in lines]
+        text = "\n".join(
+            json.dumps(line | {"decided_by": "ana", "reason": "why"}, default=str) for line, _ in lines
+        )
+        return {f"decisions/{books.batch}.jsonl": text}
+
+    def deliver(self, rng, feed):
+        path, lines = f"transactions/{feed}/{self.books.batch}.csv", []
+        for line in range(2, 42):
+            values = Values(rng.choice(AMOUNTS), rng.choice(CURRENCIES), rng.choice((*DAYS * 4, FUTURE)))
+            id = f"{feed}{rng.randrange(40)}"
+            self.books.records.append(Record((path, line), feed, id, values, values))
+            lines.append(payment(id, values.amount, values.currency, values.day))
+        return {path: payments(*lines)}
+
+    @rule(seed=st.integers())
+    def a_pass(self, seed):
+        self.book(self.next_files(seed))
+
+    def next_files(self, seed):
+        """The model takes them at once."""
+        books, files, self.applied = self.books, {}, []
+        books.batch += 1
+        rng = random.Random(f"{seed} {books.batch}")
+        if rng.random() < 0.8:
+            files |= self.quote(rng)
+        if books.records and rng.random() < 0.9:
+            files |= self.decide(rng)
+        for feed in ("acme", "live"):
+            if not files or not self.ids or rng.random() < 0.6:
+                files |= self.deliver(rng, feed)
+        files |= self.further_files(rng)
+        books.judge_all()
+        # A close ends its batch, so the decisions land last.
+        return dict(sorted(files.items(), key=lambda file: file[0].startswith("decisions")))
+
+    def book(self, files):
+        self.site.book(files)
+        self.site.publish()
+        self.ids = {
+            (file, line): id for file, line, id in self.site.sql("select _file, _line, record_id from bronze")
+        }
+
+    @precondition(lambda self: self.books.batch)
+    @invariant()
+    def the_same_decisions_apply(self):
+        found = self.site.sql(
+            f"select applied from decisions where batch = {self.books.batch} order by position"
+        )
+        assert [applied for (applied,) in found] == self.applied
+
+    @precondition(lambda self: self.books.batch)
+    @invariant()
+    def the_proof_is_the_models(self):
+        due = Counter()
+        for record in self.books.records:
+            lines = (
+                ("received", record.received, 1),
+                ("fixes", record.received, -1),
+                ("fixes", record.values, 1),
+            )
+            for term, values, sign in (*lines, (record.fate, record.values, 1)):
+                due[values.currency, f"{term}_records"] += sign
+                due[values.currency, f"{term}_amount"] += sign * values.amount
+        proof = prove(self.site.home, snapshot_at(self.site.home))
+        names = [f"{term}_{of}" for term in (*SOURCES, *FATES) for of in ("records", "amount")]
+        assert nonzero(
+            {(row["currency"], name): row[name] for row in proof.rows for name in names}
+        ) == nonzero(due)
+        assert (proof.faults, proof.marts_at) == ([], self.books.batch)
+        assert nonzero(count_fates(snapshot_at(self.site.home))) == Counter(
+            each.fate for each in self.books.records
+        )
+
+    @precondition(lambda self: self.books.batch)
+    @invariant()
+    def the_ledger_runs_from_day_to_day_and_ends_at_what_is_open(self):
+        columns = ("opening", "entered", "amended", "closing", *EXITS)
+        for of, measure in (("records", lambda record: 1), ("amount", lambda record: record.values.amount)):
+            listed = ", ".join(f"{name}_{of}" for name in columns)
+            balance, due = Counter(), Counter()
+            for currency, opening, entered, amended, closing, *exits in self.site.sql(
+                f"select currency, {listed} from mart_quarantine order by business_date"
+            ):
+                assert (opening, closing) == (balance[currency], opening + entered + amended - sum(exits))
+                balance[currency] = closing
+            for record in self.books.having("open"):
+                due[record.values.currency] += measure(record)
+            assert nonzero(balance) == nonzero(due)
+
+    @precondition(lambda self: self.books.closes)
+    @invariant()
+    def a_close_stays_fixed_and_is_bridged_to_the_cent(self):
+        home = self.site.home
+        for period, closed_at in self.books.closes.items():
+            due, found = Counter(), Counter()
+            for batch, day, cause, euros in self.books.entries:
+                if day.startswith(period):
+                    due["opening" if batch <= closed_at else cause] += euros
+                    due["closing"] += euros
+            for row in bridge(snapshot_at(home, period), snapshot_at(home), Selection(days=Days.of(period))):
+                cause = "release" if row["cause"].startswith("release") else row["cause"]
+                found[CAUSES.get(cause, cause)] += row["net_eur"]
+            assert nonzero(found) == nonzero(due)

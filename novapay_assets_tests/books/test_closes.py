@@ -1,0 +1,100 @@
+"""A close holds the total that was signed, and no other."""
+
+import os
+import time
+
+import pytest
+
+from novapay_assets.ingestion import batching
+from novapay_assets.pipeline.verifying import verify
+from novapay_assets_tests.commands import run
+from novapay_assets_tests.site import payment, payments
+
+MARCH = "select sum(net_eur) from silver where month(business_date) = 3"
+OUTCOMES = "select applied, outcome from decisions where action = 'close' order by position"
+
+
+def sale(id, amount, day="2025-03-15", currency="EUR"):
+    return {f"transactions/{id}.csv": payments(payment(id, amount, currency, day))}
+
+
+def land_in_turn(site, *deliveries):
+    for files in deliveries:
+        # A file system's clock moves in steps of some milliseconds.
+        time.sleep(0.02)
+        site.land(files)
+    time.sleep(0.02)
+
+
+def close(site):
+    time.sleep(0.02)
+    return run(site, "close", "2025-03", "--reason", "signed")
+
+
+@pytest.mark.parametrize(
+    "late",
+    [
+        pytest.param(sale("0", "900"), id="a file"),
+        pytest.param({"fx/a.csv": "currency,rate_date,rate\nUSD,2025-03-14,1\n"}, id="a rate"),
+        pytest.param(
+            {"decisions/0.csv": "action,transaction_id,currency,decided_by,reason\nfix,held,EUR,ana,why\n"},
+            id="a decision",
+        ),
+    ],
+)
+def test_what_lands_after_the_close_and_before_the_next_pass_is_late(site, late):
+    site.run(sale("a", "100") | sale("held", "900", "2025-03-14", "USD"))
+    assert "closed at 100.00 EUR" in close(site)
+    land_in_turn(site, late)
+    findings = site.run()
+    assert (site.sql(MARCH, "2025-03"), site.sql(MARCH)) == ([(100,)], [(1000,)])
+    assert findings["closed_periods"].offenders == ["2025-03: 1 in batch 3, for 900.00 EUR"]
+
+
+def test_a_file_that_was_waiting_and_moves_the_total_stops_the_close(site):
+    site.run(sale("a", "100"))
+    land_in_turn(site, sale("waiting", "900"))
+    close(site)
+    findings = site.run()
+    assert (
+        "its total is 1,000.00 EUR, not the 100.00 that was signed"
+        in findings["decisions_applied"].offenders[0]
+    )
+    assert "closed at 1,000.00 EUR" in close(site)
+    site.run()
+    assert site.sql(MARCH, "2025-03") == [(1000,)]
+    assert [each.table for each in verify(site.home)[1] if each.differing] == []
+
+
+def test_a_waiting_file_of_another_month_does_not(site):
+    site.run(sale("a", "100"))
+    land_in_turn(site, sale("april", "900", "2025-04-01"))
+    close(site)
+    site.run()
+    assert site.sql(OUTCOMES) == [(True, "closed at 100.00 EUR")]
+
+
+def test_in_a_backlog_a_close_follows_all_that_arrived_before_it(site, monkeypatch):
+    monkeypatch.setattr(batching, "MAX_BATCH_RECORDS", 1)
+    signed = {"decisions/a.csv": "Action;Period;Total;Decided by;Reason\nclose;2025-03;1.100,50;ana;signed\n"}
+    land_in_turn(site, sale("x", "100.50") | sale("y", "1000"), signed, sale("late", "7"))
+    site.run()
+    assert site.sql(OUTCOMES) == [(True, "closed at 1,100.50 EUR")]
+    assert site.sql("select transaction_id from silver order by 1", "2025-03") == [("x",), ("y",)]
+
+
+def test_a_close_from_a_sender_whose_clock_is_fast_still_precedes_a_later_file(site):
+    site.land(
+        sale("a", "100") | {"decisions/a.csv": "action,period,decided_by,reason\nclose,2025-03,ana,why\n"}
+    )
+    os.utime(site.path / "landing/decisions/a.csv", (time.time() + 3600,) * 2)
+    land_in_turn(site, sale("late", "900"))
+    site.run()
+    assert site.sql(MARCH, "2025-03") == [(100,)]
+
+
+def test_a_close_with_no_total_applies_and_one_with_an_unreadable_total_does_not(site):
+    lines = "action,period,total,decided_by,reason\nclose,2025-03,a lot,ana,why\nclose,2025-03,,ana,why\n"
+    land_in_turn(site, sale("a", "100"), {"decisions/a.csv": lines})
+    site.run()
+    assert site.sql(OUTCOMES) == [(False, "total is not a number of euros"), (True, "closed")]

@@ -1,0 +1,103 @@
+import shutil
+from datetime import timedelta
+from decimal import Decimal
+
+import pytest
+
+from novapay_assets.books import quarantine, reconciliation
+from novapay_assets.books.reconciliation import Unreconciled
+from novapay_assets.errors import NovapayError
+from novapay_assets.pipeline import chain
+from novapay_assets_tests.site import Site, payment, payments
+
+
+@pytest.fixture(scope="module")
+def sound(tmp_path_factory):
+    site = Site(tmp_path_factory.mktemp("sound"))
+    site.run({"transactions/a.csv": payments(payment("a"), payment("b"), payment("held", "-1"))})
+    shutil.rmtree(site.path / "landing")
+    return site
+
+
+@pytest.fixture
+def site(sound, tmp_path):
+    return Site(shutil.copytree(sound.path, tmp_path / "home"))
+
+
+def first_with(**values):
+    return lambda rows: [rows[0] | values, *rows[1:]]
+
+
+@pytest.mark.parametrize(
+    ("table", "change", "faults"),
+    [
+        pytest.param(
+            "silver", lambda rows: [rows[0], rows[0]], ["booked twice", "in neither"], id="lost and doubled"
+        ),
+        pytest.param(
+            "silver", first_with(amount=Decimal(11)), ["booked with another amount"], id="another amount"
+        ),
+        pytest.param("silver", first_with(net_eur=Decimal("10.01")), ["does not follow"], id="one cent"),
+        pytest.param(
+            "silver",
+            lambda rows: [*rows, rows[0] | {"record_id": "forged", "position": None}],
+            ["forged: not in bronze"],
+            id="a row from nowhere",
+        ),
+        pytest.param("quarantine_events", lambda rows: [], ["in neither"], id="a held record lost"),
+        pytest.param(
+            "quarantine", lambda rows: [], ["differs from its events"], id="the stored view emptied"
+        ),
+        pytest.param("bronze", lambda rows: rows[1:], ["not in bronze", "bronze has 2"], id="bronze cut"),
+    ],
+)
+def test_damage_is_named(site, table, change, faults):
+    site.damage(table, change)
+    with pytest.raises(Unreconciled) as failure:
+        site.book()
+    for fault in faults:
+        assert any(fault in example for example in failure.value.faults.examples)
+
+
+def test_the_marts_stay_put_until_the_damage_is_mended(site):
+    site.book({"transactions/b.csv": payments(payment("c"))})
+    kept = []
+    site.damage("silver", lambda rows: kept.extend(rows) or [*rows[1:], rows[1]])
+    for attempt in (site.publish, site.book, site.publish):
+        with pytest.raises(NovapayError):
+            attempt()
+    assert site.sql("select transactions from mart_daily_totals") == [(2,)]
+
+    site.damage("silver", lambda rows: kept)
+    assert site.run()["reconciliation"].passed
+    assert site.sql("select transactions from mart_daily_totals") == [(3,)]
+
+
+def test_a_batch_that_loses_a_row_is_not_committed(site, monkeypatch):
+    events = quarantine.events
+    monkeypatch.setattr(quarantine, "events", lambda *args: events(*args).limit(0))
+    with pytest.raises(Unreconciled):
+        site.book({"transactions/b.csv": payments(payment("lost", "-5"))})
+    assert site.publish() == 1
+
+
+def test_the_daily_audit_sees_what_left_no_trace_in_the_log(site, monkeypatch):
+    monkeypatch.setattr("novapay_assets.lake.store.Lake.written_by_others", lambda *_: False)
+    site.damage("silver", lambda rows: rows[1:])
+    site.book()
+    monkeypatch.setattr(reconciliation, "AUDIT_EVERY", timedelta(0))
+    with pytest.raises(Unreconciled):
+        site.book()
+
+
+def test_the_daily_audit_gives_way_to_a_file_and_still_covers_every_part(site, monkeypatch):
+    monkeypatch.setattr("novapay_assets.lake.store.Lake.written_by_others", lambda *_: False)
+    for name in "cd":
+        site.book({f"transactions/{name}.csv": payments(payment(name))})
+    site.damage("silver", lambda rows: [row for row in rows if row["transaction_id"] != "c"])
+    monkeypatch.setattr(reconciliation, "_PART_RECORDS", 1)
+    monkeypatch.setattr(reconciliation, "AUDIT_EVERY", timedelta(0))
+    monkeypatch.setattr(chain, "waiting_files", lambda *_: ["a file, whenever it looks"])
+    site.book()
+    with pytest.raises(Unreconciled, match="1 records"):
+        site.book({"transactions/e.csv": payments(payment("e"))})

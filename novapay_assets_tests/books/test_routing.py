@@ -1,0 +1,123 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from novapay_assets.books import entries, quarantine, routing
+from novapay_assets.books.tables import SILVER
+from novapay_assets.lake.frames import collect
+from novapay_assets.reference import fx
+from novapay_assets.reference.tables import MERCHANTS
+from novapay_assets.settings import Fx
+from novapay_assets_tests.frames import ARRIVAL, bronze, frame, quotes, record
+
+
+def judge(spark, records, restating=()):
+    keyed = routing.keyed(routing.new_candidates(bronze(spark, records)), "Europe/Paris")
+    examined = routing.examine(
+        keyed,
+        frame(spark, MERCHANTS, [{"merchant_id": "m1", "merchant_name": "Listed"}]),
+        fx.booking_rates(keyed, quotes(spark, ("USD", "2025-03-14", "0.8")), Fx()),
+        routing.contested(keyed, frame(spark, SILVER, [])),
+        ["EUR", "USD", "GBP"],
+    )
+    plain, doubtful = routing.split(spark.createDataFrame(examined.toArrow(), examined.schema))
+    judged = routing.judge(doubtful, restating)
+    return judged.unionByName(plain.withColumn("codes", plain["broken"]).select(judged.columns))
+
+
+def fates(spark, records):
+    rows = collect(judge(spark, records).orderBy("position").select("verdict", "codes"))
+    return [" ".join([row["verdict"], *(code[:3] for code in row["codes"])]) for row in rows]
+
+
+RULES = {
+    "sound": ({}, "booked"),
+    "nothing to pay": ({"amount": "0"}, "booked"),
+    "no currency": ({"currency": None}, "open R01"),
+    "unknown currency": ({"currency": "XXX"}, "open R01"),
+    "no amount": ({"amount": None}, "open R02"),
+    "a ten-thousandth below zero": ({"amount": "-0.0001"}, "open R03"),
+    "unlisted merchant": ({"merchant_name": None, "merchant_id": "m2"}, "open R04"),
+    "listed merchant": ({"merchant_name": None, "merchant_id": "m1"}, "booked"),
+    "five minutes ahead": ({"when": "2025-07-01T12:05:00"}, "booked"),
+    "a moment more": ({"when": "2025-07-01T12:05:00.000001"}, "open R05"),
+    "with a rate": ({"currency": "USD"}, "booked"),
+    "without one": ({"currency": "GBP"}, "open E02"),
+    "all in order": (
+        {"currency": "GBP", "amount": "-1", "merchant_name": None, "when": "2099-01-01"},
+        "open R03 R04 R05 E02",
+    ),
+    "unreadable stands alone": ({"problem": "no date", "when": None, "amount": "-1"}, "open E01"),
+}
+
+
+def test_each_rule(spark):
+    found = fates(spark, [record(name, **values) for name, (values, _) in RULES.items()])
+    assert dict(zip(RULES, found, strict=True)) == {name: fate for name, (_, fate) in RULES.items()}
+
+
+def by_hand(records):
+    """The routing of one batch, record by record."""
+    result, booked, held = [], {}, {}
+    for index, each in enumerate(records):
+        values = each["transaction"]
+        id = (each["feed"], values["transaction_id"])
+        codes = " R03" if values["amount"] < 0 else ""
+        if each["problem"]:
+            result.append("open E01")
+            held.setdefault(id, []).append((index, None))
+        elif id in booked:
+            result.append("duplicate E04" if booked[id] == values else f"open{codes} E03")
+        elif not codes:
+            result.append("booked")
+            booked[id] = values
+            for earlier, _ in held.pop(id, []):
+                result[earlier] = result[earlier].replace("open", "superseded")
+        elif any(values == other for _, other in held.get(id, [])):
+            result.append("duplicate E04")
+        else:
+            result.append(f"open{codes}")
+            held.setdefault(id, []).append((index, values))
+    return result
+
+
+records = st.one_of(
+    st.builds(
+        record,
+        id=st.sampled_from("abcdef"),
+        feed=st.sampled_from("xy"),
+        amount=st.sampled_from(["1", "1.00", "2", "-1", "-2"]),
+        problem=st.sampled_from([None, None, None, "no status"]),
+    ),
+    st.builds(record, id=st.none(), problem=st.just("no id")),
+)
+
+
+@settings(max_examples=5)
+@given(st.lists(records, min_size=60, max_size=80))
+def test_resends_are_judged_as_one_would_by_hand(spark, delivered):
+    assert fates(spark, delivered) == by_hand(delivered)
+
+
+@settings(max_examples=3)
+@given(st.lists(records, min_size=60, max_size=80))
+def test_every_record_has_one_fate(spark, delivered):
+    judged = judge(spark, delivered)
+    booked = collect(entries.bookings(judged))
+    held = collect(quarantine.events(judged, ARRIVAL))
+    assert sorted(row["position"] for row in booked + held) == list(range(len(delivered)))
+
+
+def test_in_a_restating_feed_each_sound_resend_replaces_the_one_before(spark):
+    resends = [
+        ("1", "booked", None),
+        ("1.0", "duplicate", None),
+        ("-5", "superseded", None),
+        ("2", "booked", 0),
+        ("1", "booked", 3),
+        ("-5", "open", None),
+        ("-5", "duplicate", None),
+    ]
+    judged = judge(spark, [record(amount=amount) for amount, *_ in resends], ["default"])
+    rows = collect(judged.orderBy("position").select("verdict", "replaces", "codes"))
+    assert [(row["verdict"], row["replaces"]) for row in rows] == [each[1:] for each in resends]
+    assert rows[5]["codes"] == ["R03_AMOUNT_NEGATIVE"]

@@ -1,0 +1,177 @@
+import os
+import shutil
+from datetime import date
+
+import pyarrow as pa
+import pytest
+from deltalake import DeltaTable
+
+from novapay_assets.errors import UsageError
+from novapay_assets.ingestion import batching, bronze, reader
+from novapay_assets.risk import risk_scores
+from novapay_assets_tests.site import HEADER, payment, payments
+
+A, B = payments(payment("a")), payments(payment("b"))
+LEDGER = "select batch, path, status, records from files order by batch, path"
+
+
+def test_a_file_is_known_by_its_content(site):
+    site.book({"transactions/day.csv": A})
+    site.book({"transactions/copy.csv": A, "transactions/day.csv": B, "transactions/acme/day.csv": A})
+    assert site.sql(LEDGER) == [
+        (1, "transactions/day.csv", "ingested", 1),
+        (2, "transactions/acme/day.csv", "ingested", 1),
+        (2, "transactions/copy.csv", "duplicate", 0),
+        (2, "transactions/day.csv", "ingested", 1),
+    ]
+
+
+def test_a_pass_with_nothing_new_makes_no_batch(site):
+    site.book()
+    site.book({"transactions/a.csv": A})
+    site.book({"transactions/a.csv": A, "transactions/b.csv.part": B})
+    shutil.rmtree(site.path / "landing")
+    site.book()
+    assert site.sql("select batch from batches") == [(1,)]
+
+
+def test_a_snapshot_that_goes_back_is_a_change(site):
+    for name, level in (("a", "low"), ("b", "high"), ("c", "low"), ("d", "low")):
+        site.book({f"customers/{name}.csv": f"customer_id,risk_level\nc1,{level}\n"})
+    assert [row[2] for row in site.sql(LEDGER)] == ["ingested", "ingested", "ingested", "duplicate"]
+    assert site.sql("select risk_level from customer_scd2 order by valid_from") == [
+        ("low",),
+        ("high",),
+        ("low",),
+    ]
+    assert site.sql("select count(distinct record_id) from bronze") == [(3,)]
+
+
+def test_a_snapshot_can_go_back_under_its_old_name_but_a_copied_folder_changes_nothing(site):
+    old, new = (
+        {f"merchants/{name}.csv": f"merchant_id,merchant_name\nm,{name}\n"} for name in ("old", "new")
+    )
+    names = []
+    for files in (old, new, old | new, old):
+        site.book(files)
+        names += site.sql("select merchant_name, batch from merchants")
+    assert names == [("old", 1), ("new", 2), ("new", 2), ("old", 3)]
+
+
+def test_what_cannot_be_used_is_refused_and_the_rest_goes_on(site):
+    landing = site.path / "landing"
+    (landing / "transactions/gone.csv").symlink_to("nowhere")
+    os.mkfifo(landing / "transactions/pipe.csv")
+    (landing / "transactions/loop").symlink_to(landing / "transactions")
+    odd_name = os.fsdecode(b"transactions/caf\xe9.csv")
+    findings = site.run({"stray.csv": A, "transactions/notes.csv": "name\nx\n", odd_name: B})
+    assert [row[1:3] for row in site.sql(LEDGER)] == [
+        ("stray.csv", "refused"),
+        ("transactions/caf\\xe9.csv", "ingested"),
+        ("transactions/gone.csv", "refused"),
+        ("transactions/notes.csv", "refused"),
+        ("transactions/pipe.csv", "refused"),
+    ]
+    assert findings["refused_files"].figures == {"refused_files": 4}
+
+
+def test_a_refused_file_is_tried_again_when_the_settings_change(site):
+    site.book({"transactions/a.csv": A.replace("transaction_id", "Ref")})
+    assert not site.run()["refused_files"].passed
+    site.configure('[feeds.default]\ncolumns = { transaction_id = "Ref" }')
+    assert site.run()["refused_files"].passed
+    assert [row[::2] for row in site.sql(LEDGER)] == [(1, "refused"), (2, "ingested")]
+
+
+def test_a_backlog_is_cut_into_batches_with_reference_files_first(site, monkeypatch):
+    monkeypatch.setattr(batching, "MAX_BATCH_RECORDS", 2)
+    files = {f"transactions/{n}.csv": payments(payment(n, currency="USD")) for n in "abc"}
+    site.run(files | {"fx/z.csv": "currency,rate_date,rate\nUSD,2025-03-14,0.5\n"})
+    assert site.sql("select batch, transaction_id from silver order by 2") == [(1, "a"), (2, "b"), (2, "c")]
+    assert site.sql("select transactions, net_eur from mart_daily_totals") == [(3, 15)]
+
+
+def test_a_backlog_of_several_feeds_is_scored_with_them_side_by_side(site, monkeypatch):
+    monkeypatch.setattr(batching, "MAX_BATCH_RECORDS", 2)
+    site.book(
+        {
+            f"transactions/{feed}/{day}.csv": payments(
+                payment(f"{feed}{day}", at=f"2025-03-0{day}T{hour}:00:00Z", customer="c")
+            )
+            for feed, hour in (("a", 10), ("b", 11))
+            for day in (1, 2, 3)
+        }
+    )
+    counts = site.sql("select batch, inputs.customer_count_30d from risk_scores order by as_at")
+    assert counts == [(1, 0), (1, 1), (2, 2), (2, 3), (3, 4), (3, 5)]
+
+
+def test_a_backfills_future_dated_record_keeps_no_old_scores_in_reach(site, monkeypatch):
+    monkeypatch.setattr(risk_scores, "_FEWEST_IN_BUCKET", 2)
+    old = (payment(f"old{n}", customer="c") for n in range(4))
+    site.book(
+        {"transactions/a.csv": payments(*old, payment("stray", at="2099-01-01T00:00:00Z", customer="c"))}
+    )
+    files = pa.table(DeltaTable(site.path / "lake/risk_scores").get_add_actions(flatten=True)).to_pylist()
+    recent = [file for file in files if file["num_records"] and file["max.business_date"] > date(2025, 3, 14)]
+    assert sum(file["num_records"] for file in recent) == 1
+    counts = site.sql("select inputs.customer_count_30d from risk_scores order by transaction_id")
+    assert counts == [(0,), (1,), (2,), (3,), (0,)]
+
+
+def test_records_come_only_from_the_bytes_that_were_hashed(site, monkeypatch):
+    survey = bronze.parsing.survey
+
+    def overwritten_after(*args):
+        found = survey(*args)
+        site.land({"transactions/a.csv": payments(payment("other"))})
+        return found
+
+    with monkeypatch.context() as patch:
+        patch.setattr(bronze.parsing, "survey", overwritten_after)
+        site.book({"transactions/a.csv": A, "transactions/b.csv": B, "transactions/copy-of-a.csv": A})
+    assert site.sql("select transaction_id, _file from silver order by 1") == [
+        ("a", "transactions/copy-of-a.csv"),
+        ("b", "transactions/b.csv"),
+    ]
+    site.book()
+    assert site.sql("select transaction_id from silver where batch = 2") == [("other",)]
+
+
+def test_the_first_batch_fixes_the_time_zone(site):
+    site.book({"transactions/a.csv": A})
+    site.configure('timezone = "UTC"')
+    with pytest.raises(UsageError, match='fixed it at "Europe/Paris"'):
+        site.book()
+
+
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [(pa.ArrowCapacityError("too long"), "ArrowCapacityError"), (MemoryError(), "more memory than there is")],
+)
+@pytest.mark.parametrize("folder", ["transactions", "decisions"])
+def test_a_file_that_fails_only_as_its_records_are_made_is_refused_alone(
+    site, monkeypatch, folder, error, cause
+):
+    as_map = reader.as_map
+
+    def failing(columns, *args, **keywords):
+        if "poison" in columns:
+            raise error
+        return as_map(columns, *args, **keywords)
+
+    # The embedded engine's Python runs in this process.
+    monkeypatch.setattr(reader, "as_map", failing)
+    poisoned = f"{HEADER},action,decided_by,reason,poison\n{payment('p')},void,ana,why,1\n"
+    findings = site.run({"transactions/a.csv": A, f"{folder}/p.csv": poisoned, "transactions/z/b.csv": B})
+    assert site.sql("select transaction_id from silver order by 1") == [("a",), ("b",)]
+    (refusal,) = findings["refused_files"].offenders
+    assert refusal.startswith(f"{folder}/p.csv: ")
+    assert cause in refusal
+
+
+def test_a_long_name_is_kept_whole_and_printed_short(site):
+    name = "n" * 500
+    findings = site.run({"transactions/a.csv": f"{HEADER},{name}\n{payment('a')},1\n"})
+    assert findings["new_fields"].offenders == [f"feed default: {name[:59]}… (from transactions/a.csv)"]
+    assert site.sql("select extra from silver") == [({name: "1"},)]

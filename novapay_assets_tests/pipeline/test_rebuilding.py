@@ -1,0 +1,110 @@
+import shutil
+from decimal import Decimal
+
+import pytest
+from deltalake import DeltaTable
+
+from novapay_assets.books.moments import snapshot_at
+from novapay_assets.errors import NovapayError
+from novapay_assets.lake.store import Lake
+from novapay_assets.marts.proof import prove
+from novapay_assets.pipeline.rebuilding import rebuild
+from novapay_assets.pipeline.verifying import verify
+from novapay_assets_tests.site import Site, payment, payments
+
+STAMPS = (
+    "select step, batch, finished_at from commits union all select 'score', batch, scored_at from risk_scores"
+)
+
+
+@pytest.fixture(scope="module")
+def sound(tmp_path_factory):
+    site = Site(tmp_path_factory.mktemp("sound"))
+    site.book(
+        {"transactions/a.csv": payments(payment("a"), payment("b"), payment("c"), payment("held", "-1"))}
+    )
+    site.publish()
+    shutil.rmtree(site.path / "landing")
+    return site
+
+
+@pytest.fixture
+def site(sound, tmp_path):
+    return Site(shutil.copytree(sound.path, tmp_path / "home"))
+
+
+def by_id(change):
+    return lambda rows: change(*sorted(rows, key=lambda row: row["transaction_id"]))
+
+
+def stored(site):
+    return {path: path.stat().st_mtime_ns for path in site.path.rglob("*")}
+
+
+@pytest.mark.parametrize(
+    ("table", "change", "fault"),
+    [
+        pytest.param(
+            "silver", by_id(lambda a, b, c: [a, a, c]), "not record by record", id="lost and doubled"
+        ),
+        pytest.param(
+            "silver",
+            by_id(lambda a, b, c: [a | {"net_eur": Decimal("10.01")}, b, c]),
+            "does not follow from its amount",
+            id="one cent",
+        ),
+        pytest.param(
+            "quarantine_events", lambda rows: [], "off by 1 in records, -1.0000", id="a held record lost"
+        ),
+    ],
+)
+def test_the_proof_fails_on_damage(site, table, change, fault):
+    site.damage(table, change)
+    assert fault in " ".join(prove(site.home, snapshot_at(site.home)).faults)
+
+
+def test_verify_names_the_damage_and_a_rebuild_mends_it_even_after_a_kill(site, monkeypatch):
+    stamps = sorted(site.sql(STAMPS))
+    forged = {"record_id": "forged", "position": None}
+    site.damage("silver", by_id(lambda a, b, c: [a, a, c | {"amount": Decimal(11)}, a | forged]))
+    site.damage("quarantine_events", lambda rows: [])
+    shutil.rmtree(site.path / "lake/quarantine")
+    DeltaTable(site.path / "warehouse/mart_daily_totals").delete()
+
+    before = stored(site)
+    found = {each.table: each.examples for each in verify(site.home)[1] if each.differing}
+    assert stored(site) == before
+    assert set(found) == {"silver", "quarantine_events", "quarantine", "mart_daily_totals"}
+    assert [example.split(", ", 1)[1] for example in found["silver"]] == [
+        "transaction_id a, batch 1: stored once too often",
+        "transaction_id b, batch 1: missing",
+        "transaction_id c, batch 1: amount is 11.0000, not 10.0000",
+        "transaction_id a, batch 1: should not be there",
+    ]
+
+    replace = Lake.replace
+
+    def die_after_silver(lake, table, *args):
+        replace(lake, table, *args)
+        if table.name == "silver":
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(Lake, "replace", die_after_silver)
+        rebuild(site.home)
+    assert (
+        site.sql("select sum(net_eur) from silver union all select net_eur from mart_daily_totals")
+        == [(30,)] * 2
+    )
+
+    assert rebuild(site.home) == 1
+    assert [each for each in verify(site.home)[1] if each.differing] == []
+    assert sorted(site.sql(STAMPS)) == stamps
+    assert site.book(checks=["reconciliation"])["reconciliation"].passed
+
+
+def test_a_rebuild_from_a_damaged_bronze_is_refused(site):
+    site.damage("bronze", lambda rows: rows[1:])
+    with pytest.raises(NovapayError, match="4 records were read, and bronze has 3"):
+        rebuild(site.home)
+    assert site.sql("select count(*) from silver") == [(3,)]

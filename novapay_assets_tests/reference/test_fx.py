@@ -1,0 +1,79 @@
+from datetime import date
+from decimal import Decimal
+
+import pytest
+from pyspark.sql import functions as F
+
+from novapay_assets.lake.frames import collect, one
+from novapay_assets.reference import fx
+from novapay_assets.settings import Fx
+from novapay_assets_tests.frames import at, bronze, quotes
+
+# Easter 2025: closed from Friday 18 to Monday 21 April. Wednesday 23 is open, and has no quote.
+QUOTED = ["2025-04-11", "2025-04-16", "2025-04-17", "2025-04-22", "2025-04-25", "2025-04-26"]
+
+
+def rate_dates(spark, choose, days):
+    needs = spark.createDataFrame(
+        [("USD", date.fromisoformat(day)) for day in days], "currency string, business_date date"
+    )
+    chosen = collect(
+        fx.with_rate(needs, choose(needs, quotes(spark, *(("USD", day, "0.9") for day in QUOTED))))
+    )
+    assert len(chosen) == len(days)
+    return {str(row["business_date"]): row["rate_date"] and str(row["rate_date"]) for row in chosen}
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        pytest.param(
+            Fx(), {"2025-04-13": "2025-04-11", "2025-04-21": "2025-04-17"}, id="closed days carry a rate"
+        ),
+        pytest.param(Fx(), {"2025-04-23": None, "2025-04-14": None}, id="a stale feed is no holiday"),
+        pytest.param(
+            Fx(), {"2025-04-26": "2025-04-26", "2025-04-27": "2025-04-26"}, id="a closed day's own quote"
+        ),
+        pytest.param(
+            Fx(closed_days=[date(2025, 4, 23)]), {"2025-04-23": "2025-04-22"}, id="a further closed day"
+        ),
+        pytest.param(
+            Fx(policy="previous_day"),
+            {"2025-04-17": "2025-04-16", "2025-04-22": "2025-04-17", "2025-04-24": None},
+            id="the last open day before",
+        ),
+    ],
+)
+def test_a_booking_takes_the_rate_of_its_date(spark, settings, expected):
+    assert (
+        rate_dates(spark, lambda needs, known: fx.booking_rates(needs, known, settings), expected) == expected
+    )
+
+
+def test_a_score_takes_the_last_rate_before_its_date(spark):
+    expected = {"2025-04-11": None, "2025-04-17": "2025-04-16", "2025-09-01": "2025-04-26"}
+    assert rate_dates(spark, fx.last_known_rates, expected) == expected
+
+
+def test_only_quotes_that_change_something_are_stored(spark):
+    def line(day, **quote):
+        return {"quotes": [{"currency": "USD", "rate_date": date(2025, 4, day), **quote}], "_file": "a.csv"}
+
+    known = quotes(spark, ("USD", "2025-04-01", "0.9"), ("USD", "2025-04-02", "0.9"))
+    stated = [line(1, rate=Decimal("0.9")), line(2, rate=Decimal("0.7")), line(2, per_eur=Decimal(3))]
+    new = one(fx.new_quotes(bronze(spark, stated, batch=2), known))
+    assert (new["rate_date"].day, new["rate"], new["per_eur"]) == (2, Decimal("0.333333333333333333"), 3)
+
+
+@pytest.mark.parametrize(
+    ("moment", "expected"),
+    [
+        ("2025-06-30T22:00", "2025-07-01"),
+        ("2025-01-31T22:59", "2025-01-31"),
+        ("9999-12-30T23:30", "9999-12-31"),
+        ("1900-01-02T12:00", "1900-01-02"),
+    ],
+)
+def test_the_business_date_is_local(spark, moment, expected):
+    day = fx.business_date(F.lit(at(moment)), "Europe/Paris")
+    assert str(one(spark.range(1).select(day.alias("day")))["day"]) == expected

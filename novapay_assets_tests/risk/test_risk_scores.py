@@ -1,0 +1,193 @@
+import random
+from datetime import date, timedelta
+from decimal import Decimal
+from itertools import pairwise
+
+from novapay_assets import simulator
+from novapay_assets_tests.risk import feature_model as model
+from novapay_assets_tests.site import Site, payment, payments
+
+DECISIONS = "action,transaction_id,customer_id,transaction_date,currency,decided_by,reason\n"
+
+
+def paid(id, hour, amount="10", customer="c1", **more):
+    return payment(id, amount, at=f"2025-03-14T{hour}:00Z", customer=customer, **more)
+
+
+def habits(site):
+    """Each id's last score: its count in the day before, and its mean."""
+    rows = site.sql(
+        "select transaction_id, inputs.customer_count_24h, inputs.customer_mean_30d from risk_scores"
+        " order by batch, position"
+    )
+    return {id: (count, mean) for id, count, mean in rows}
+
+
+def test_a_resend_counts_once_and_never_sees_itself(site):
+    typed = "transaction_id,amount,currency,transaction_date,merchant_name,customer_id,type\n"
+    site.book(
+        {"transactions/a.csv": payments(paid("booked", "09:00"), paid("held", "09:10", "20", merchant=""))}
+    )
+    site.book(
+        {
+            "transactions/b.csv": payments(paid("booked", "10:00", "70"), paid("held", "10:10", "80")),
+            "transactions/c.csv": f"{typed}{paid('booked', '10:20', '90')},gift\n{paid('next', '11:00')},",
+        }
+    )
+    assert habits(site) == {"booked": (1, 20), "held": (1, 10), "next": (2, 15)}
+    assert site.sql("select role, count(*) from risk_scores group by 1 order by 1") == [
+        ("first", 3),
+        ("repeat", 3),
+    ]
+
+
+def test_a_fix_and_a_landing_after_a_void_replace_what_was_scored(site):
+    held = {"currency": "EURO", "merchant": "Shop"}
+    first = (paid("moved", "09:00", **held), paid("redated", "09:10", **held), paid("voided", "09:20", "30"))
+    site.book({"transactions/a.csv": payments(*first)})
+    decisions = (
+        "fix,moved,c2,,EUR,me,why\nfix,redated,,2024-01-01T00:00:00Z,EUR,me,why\nvoid,voided,,,,me,why\n"
+    )
+    site.book({"decisions/a.csv": DECISIONS + decisions})
+    site.book({"transactions/b.csv": payments(paid("voided", "09:30", "50"))})
+    site.book({"transactions/c.csv": payments(paid("c1", "12:00"), paid("c2", "12:00", customer="c2"))})
+    found = habits(site)
+    assert (found["voided"], found["c1"], found["c2"]) == ((0, None), (1, 50), (1, 10))
+
+
+def test_scores_do_not_depend_on_how_data_in_order_is_cut(tmp_path):
+    """Over more than two windows, with resends that restate, and labels without a feed."""
+    pick = random.Random(0)
+    rows, versions = [], {}
+    for position in range(240):
+        row = {
+            "position": position,
+            "feed": pick.choice("ab"),
+            "transaction_id": str(pick.randrange(200)),
+            "customer_id": pick.choice(["c1", "c2"]),
+            "merchant": pick.choice(["m1", "m2"]),
+            "as_at": model.START + timedelta(hours=8 * position),
+            "amount_eur": Decimal(int(pick.lognormvariate(7, 1.5))) / 100,
+            "country": None,
+            "status": "approved",
+        }
+        earlier = versions.get(model.name(row))
+        row["role"] = "first" if not earlier else "update" if row["feed"] == "a" else "repeat"
+        if row["role"] == "update":
+            earlier["replaced_at"] = row["as_at"]
+        versions[model.name(row)] = row
+        rows.append(row)
+    stated = [
+        (
+            row,
+            pick.random() < 0.3,
+            pick.random() < 0.7,
+            row["as_at"] + timedelta(pick.randrange(9), minutes=n),
+        )
+        for n, row in enumerate(pick.choices(rows, k=200))
+    ]
+
+    def is_ambiguous(row, when):
+        return (
+            len(
+                {
+                    e["feed"]
+                    for e in rows
+                    if e["transaction_id"] == row["transaction_id"] and e["as_at"] <= when
+                }
+            )
+            > 1
+        )
+
+    labels = [
+        {"feed": row["feed"], "transaction_id": row["transaction_id"], "is_fraud": fraud, "labelled_at": when}
+        for row, unnamed, fraud, when in stated
+        if not (unnamed and is_ambiguous(row, when))
+    ]
+    by_position = model.features(rows, labels=labels)
+    expected = [by_position[position] for position in range(len(rows))]
+
+    for cuts in ([0, 240], [0, 100, 101, 240]):
+        site = Site(tmp_path / str(len(cuts)))
+        site.configure('[feeds.a]\non_conflict = "latest"')
+        for start, stop in pairwise(cuts):
+            begin, end = (model.START + timedelta(hours=8 * n) for n in (start, stop))
+            lines = [
+                f"{row['transaction_id']},{'' if unnamed else row['feed']},{fraud},{when.isoformat()}\n"
+                for row, unnamed, fraud, when in stated
+                if begin <= when < end
+            ]
+            files = {f"labels/{start}.csv": "transaction_id,feed,is_fraud,labelled_at\n" + "".join(lines)}
+            for feed in "ab":
+                sent = [
+                    payment(
+                        e["transaction_id"],
+                        e["amount_eur"],
+                        "EUR",
+                        e["as_at"].isoformat(),
+                        e["merchant"],
+                        e["customer_id"],
+                    )
+                    for e in rows[start:stop]
+                    if e["feed"] == feed
+                ]
+                files[f"transactions/{feed}/{start}.csv"] = payments(*sent)
+            site.book(files)
+        found = [inputs for (inputs,) in site.sql("select inputs from risk_scores order by as_at")]
+        assert [{name: inputs[name] for name in expected[0]} for inputs in found] == expected
+
+
+def test_a_stray_old_record_is_scored_on_its_own_past(site):
+    def on(id, day):
+        return payment(id, at=f"{day}T23:30:00Z", customer="c1")
+
+    site.book(
+        {"transactions/a.csv": payments(on("a", "2019-01-01"), on("b", "2022-01-01"), on("c", "2025-03-01"))}
+    )
+    site.book({"transactions/b.csv": payments(on("old", "2019-01-31"), on("new", "2025-03-31"))})
+    assert site.sql(
+        "select inputs.customer_count_30d, inputs.local_hour from risk_scores where batch = 2 order by as_at"
+    ) == [(1, 0), (1, 1)]
+
+
+def test_a_label_that_could_mean_two_feeds_is_named_once(site):
+    files = {f"transactions/{feed}/a.csv": payments(payment("1"), payment(feed)) for feed in "ab"}
+    files["labels/a.csv"] = "transaction_id,is_fraud\na,true\n1,true\n"
+    finding = site.book(files, checks=["labels_unambiguous"])["labels_unambiguous"]
+    assert (finding.passed, finding.offenders) == (False, ["labels/a.csv, line 3: 1"])
+    assert site.book(checks=["labels_unambiguous"])["labels_unambiguous"].passed
+
+
+def test_the_oldest_date_and_the_largest_amount_are_scored(site):
+    largest = "99999999999999.9999"
+    sent = [payment(id, largest, "USD", f"2025-03-14T10:0{id}:00Z", customer="c1") for id in "123"]
+    site.book(
+        {
+            "fx/a.csv": "currency,rate_date,rate\nUSD,2025-03-13,1000000000\n",
+            "labels/a.csv": "transaction_id,is_fraud,labelled_at\n1,true,2025-03-14T10:02:30Z\n",
+            "transactions/a.csv": payments(
+                *sent, payment("old", at="0001-01-02T00:00:00Z"), payment("far", at="9999-12-30T00:00:00Z")
+            ),
+        }
+    )
+    assert site.sql(
+        "select inputs.customer_mean_30d, inputs.customer_frauds_30d from risk_scores"
+        " where transaction_id = '3'"
+    ) == [(Decimal(largest) * 10**9, 1)]
+
+
+def test_the_default_policy_alerts_on_each_simulated_attack_and_little_else(site):
+    simulator.simulate(site.home, days=9, per_day=400, seed=3, end=date(2025, 3, 14), progress=lambda _: None)
+    site.book()
+    # The labels of the second day are all in by the ninth.
+    stories = site.sql(
+        "select l.reason, max(r.score) from labels l join risk_scores r using (feed, transaction_id)"
+        " where l.reason in ('card testing', 'account takeover') and r.business_date = '2025-03-07'"
+        " group by l.reason, r.customer_id"
+    )
+    assert {story for story, _ in stories} == {"card testing", "account takeover"}
+    assert min(score for _, score in stories) >= 70
+    assert site.sql(
+        "select count(*) from risk_scores r left anti join (select * from labels where is_fraud) l"
+        " on l.transaction_id = r.transaction_id where level = 'alert' and business_date = '2025-03-07'"
+    ) == [(0,)]
