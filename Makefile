@@ -3,7 +3,9 @@ BIN := .venv/bin
 # Without bytecode, every command starts two seconds later.
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: demo test lint bench soak cluster reference constraints
+export PATH := $(PATH):$(CURDIR)/.tools/java/bin:$(CURDIR)/.tools/go/bin
+
+.PHONY: demo system test lint bench soak cluster reference constraints
 
 demo: .venv/installed
 	$(BIN)/novapay simulate --home novapay-home --days 3
@@ -18,12 +20,13 @@ demo: .venv/installed
 	@echo "  novapay simulate --live      beside it: a file every few seconds, scored as it lands"
 	@echo '  novapay sql "select * from mart_daily_totals order by business_date"'
 
-test: .venv/installed-dev
-	@command -v java >/dev/null || { echo "The tests run Apache Spark too: install Java 17 or later."; exit 1; }
-	@{ command -v chromium || command -v chromium-browser || command -v google-chrome; } >/dev/null \
-		|| { echo "The tests drive a browser: install Chromium."; exit 1; }
-	@for script in $(wildcard .ci/install-*); do $$script || exit 1; done
-	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
+system:
+	@.ci/install-system
+
+test: system .venv/installed-dev
+	@.ci/install-emulators
+	@.ci/install-gcs
+	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile --no-loadscope-reorder
 	NOVAPAY_ENGINE=spark $(BIN)/pytest --quiet -m transform
 
 lint: .venv/installed-dev

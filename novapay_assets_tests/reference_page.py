@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from novapay_assets.cli.main import novapay
-from novapay_assets.defs import specs
+from novapay_assets.defs import describe, graph
 from novapay_assets.marts.definitions import MARTS
-from novapay_assets.pipeline.tables import TABLES
+from novapay_assets.pipeline.steps import TABLES
 from novapay_assets.settings import template
 
 PAGE = Path(__file__).parents[1] / "docs/reference.md"
@@ -47,14 +47,15 @@ def _command(name, command):
 
 
 def _stored(table):
-    columns = [[f"`{each.name}`", f"`{each.type}`", each.description] for each in specs.columns_of(table)]
+    columns = [[f"`{each.name}`", f"`{each.type}`", each.description] for each in describe.columns_of(table)]
     return f"### `{table.name}`\n\n{table.description}\n\n{_table(['column', 'type', ''], columns)}"
 
 
 def render():
     checks = [
         [f"`{each.name}`", f"`{each.asset_key.to_user_string()}`", each.description]
-        for each in (*specs.LAKE_CHECKS, specs.MARTS_CHECK)
+        for definition in graph.definitions()
+        for each in definition.check_specs
     ]
     parts = [
         "# Reference",

@@ -9,15 +9,18 @@ import pyarrow as pa
 from deltalake import DeltaTable, write_deltalake
 
 from novapay_assets.books.moments import snapshot_at
+from novapay_assets.books.reconciliation import Faults, Unreconciled
+from novapay_assets.defs import graph
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts import publication
 from novapay_assets.marts.warehouse import Warehouse
-from novapay_assets.pipeline.chain import RECONCILIATION, STEP_OF, Checked, run_pass
 from novapay_assets.pipeline.checks import CHECKS
 from novapay_assets.pipeline.query import run_query
+from novapay_assets.pipeline.tasks import AUDIT, RECONCILIATION, UPKEEP, Runner, Task
 from novapay_assets.settings import Home
 
 NOVAPAY = str(Path(sys.executable).with_name("novapay"))
+ASSETS = tuple(graph.steps_by_asset())
 HEADER = "transaction_id,amount,currency,transaction_date,merchant_name,customer_id"
 
 
@@ -48,11 +51,22 @@ class Site:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
 
-    def book(self, files=None, assets=tuple(STEP_OF), checks=()):
-        """Lands the files and runs the lake's steps, in this process. Gives the findings by check."""
+    def book(self, files=None, assets=ASSETS, checks=()):
+        """Lands the files and runs the lake's steps, in this process and without Dagster's runs.
+
+        Gives the findings of the checks. A lake that fails reconciliation raises.
+        """
         self.land(files or {})
-        events = list(run_pass(self.home, assets, checks))
-        return {event.check: event.finding for event in events if isinstance(event, Checked)}
+        names = {*map(graph.steps_by_asset().get, assets), *checks, *([UPKEEP] if assets else [])}
+        if names & {"silver", RECONCILIATION}:
+            names |= {RECONCILIATION, AUDIT}
+        order = (*graph.plan(), *graph.later_checks())
+        tasks = [Task(name, graph.plan().get(name, [])) for name in order if name in names]
+        results = {task.name: result for task, result in Runner(self.home).run_all(tasks)}
+        for name in (RECONCILIATION, AUDIT):
+            if name in results and not (finding := results[name]).passed:
+                raise Unreconciled(Faults(finding.figures["unaccounted"], finding.offenders))
+        return {name: results[name] for name in checks}
 
     def publish(self):
         lake = Lake.of(self.home)
@@ -60,7 +74,7 @@ class Site:
 
     def run(self, files=None):
         """A whole pass, with its checks and the marts."""
-        findings = self.book(files, checks=[RECONCILIATION, *(check.name for check in CHECKS)])
+        findings = self.book(files, checks=[RECONCILIATION, *CHECKS])
         self.publish()
         return findings
 

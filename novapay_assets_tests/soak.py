@@ -29,17 +29,18 @@ import pyspark.sql.connect.session  # noqa: F401
 from novapay_assets.ingestion import bronze
 from novapay_assets.ingestion.ledger import Ledger
 from novapay_assets.lake import engines
-from novapay_assets.lake.batches import LAKE_STEPS, CommitLog
+from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import FILES
 from novapay_assets.lake.upkeep import housekeeping
 from novapay_assets.marts import publication
-from novapay_assets.pipeline import chain
+from novapay_assets.pipeline import tasks
+from novapay_assets.pipeline.steps import LAYOUT
 from novapay_assets_tests.site import NOVAPAY, Site
 from novapay_assets_tests.unattended.contents import contents, differences, totals
 from novapay_assets_tests.unattended.traffic import POLICY, Traffic, settings
 
-STAGES = [*LAKE_STEPS, "upkeep", "publication"]
+STAGES = [*LAYOUT, "upkeep", "publication"]
 KILLS_A_WAVE = 12
 # The other victims are forked with their imports done, so that their kills fall in the work.
 REAL, REAL_SHARE = "the real command", 0.05
@@ -85,8 +86,8 @@ class Soak:
         # Upkeep in a hurry, so that it deletes files and cuts logs within the soak.
         housekeeping.KEPT_VERSIONS, housekeeping.LOG_GRACE_SECONDS = 10, 0
         housekeeping.FILE_GRACE_SECONDS, bronze.STILL_SECONDS = 20, 0
-        self._announce(CommitLog, "advance", lambda _, step: step.name)
-        self._announce(chain, "maintain_lake", "upkeep")
+        self._announce(CommitLog, "advance", lambda _, step, needs: step.name)
+        self._announce(tasks, "maintain_lake", "upkeep")
         self._announce(publication, "publish", "publication")
         engines.start(self.site.home.settings)
         self._enter("bronze")

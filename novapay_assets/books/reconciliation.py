@@ -1,6 +1,6 @@
 """Reads the stored tables back, and commits a batch only if every record is accounted for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -83,7 +83,7 @@ def _reconcile(commit_log: CommitLog, batch: Batch) -> None:
         raise Unreconciled(faults)
 
 
-STEP = Step("reconciliation", ("silver",), _reconcile)
+STEP = Step("reconciliation", (), _reconcile)
 
 
 def _parts(snapshot: Snapshot) -> list[Column]:
@@ -168,13 +168,13 @@ def audit(commit_log: CommitLog, gives_way: Callable[[], bool] | None = None) ->
         raise Unreconciled(faults)
 
 
-def advance(commit_log: CommitLog) -> None:
+def advance(commit_log: CommitLog, needs: Collection[str]) -> None:
     """Reconciles what the pending batches brought or moved; first the whole lake, if it is in doubt."""
     lake = commit_log.lake
     versions, is_new = _versions(lake), not commit_log.cursor(STEP.name)
     if not is_trusted(lake):
         audit(commit_log)
-    commit_log.advance(STEP)
+    commit_log.advance(STEP, needs)
     # A lake's first batches, each reconciled, are the whole of it.
     note = ({"at": now().isoformat()} if is_new else {}) | lake.cached_state("audit")
     if note.get("versions") != versions:

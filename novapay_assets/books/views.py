@@ -1,6 +1,7 @@
 """The quarantine, the closes and the files that stand, as they were known at a batch."""
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from novapay_assets.books import quarantine
 from novapay_assets.books.tables import DECISIONS, QUARANTINE_EVENTS
@@ -22,6 +23,14 @@ def open_records_at(snapshot: Snapshot) -> DataFrame:
 def _applied(snapshot: Snapshot, action: str, column: str) -> list[Row]:
     applied = [("action", "=", action), ("applied", "=", True), ("batch", "<=", snapshot.batch)]
     return snapshot.lake.arrow(DECISIONS, [column, "batch"], applied).drop_null().to_pylist()
+
+
+def not_accepted(snapshot: Snapshot, records: DataFrame) -> DataFrame:
+    """The records that no `accept` decision has named."""
+    if not snapshot.batches_with("decisions"):
+        return records
+    accepts = snapshot.upto(DECISIONS).where(F.col("applied") & (F.col("action") == "accept"))
+    return records.join(accepts.select("record_id"), "record_id", "left_anti")
 
 
 def closes_at(snapshot: Snapshot) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -53,8 +54,9 @@ def run() -> None:
     say_if_simulated(home)
     _print_figures(outcome.figures, time.monotonic() - started)
     for name, finding in outcome.findings.items():
-        if not finding.passed:
-            tell("\n".join(finding_lines(name, finding)))
+        # An event is printed by the pass that brings it. `novapay status` shows it for a day.
+        if not (finding.passed or finding.is_repeat):
+            tell("\n".join(finding_lines(name, replace(finding, earlier=[]))))
     for error in outcome.errors:
         if all(error != finding.summary for finding in outcome.findings.values()):
             tell(f"Error: {error}")

@@ -1,8 +1,9 @@
 """A pass as one Databricks job, through Pipes. Only then is dagster-databricks imported."""
 
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Sequence
 from itertools import chain
+from typing import Any
 
 import dagster as dg
 from dagster_databricks.pipes import (
@@ -11,21 +12,26 @@ from dagster_databricks.pipes import (
 )
 from databricks.sdk.service.jobs import RunResultState
 
+from novapay_assets.defs.liveness import Context
 from novapay_assets.errors import NovapayError, UsageError
-from novapay_assets.pipeline.chain import Checked, Materialized
+from novapay_assets.lake import state_cache
+from novapay_assets.lake.findings import Finding
+from novapay_assets.lake.storage import LocalFolder
+from novapay_assets.pipeline.checks import CHECKS
 from novapay_assets.pipeline.databricks import job
 from novapay_assets.pipeline.databricks.workspace import Workspace
+from novapay_assets.pipeline.tasks import Progress, Task
 from novapay_assets.settings import Home
+
+_LAST_JOB = "databricks-job"
 
 # Pipes warns of its own use of this, which no user can act on.
 warnings.filterwarnings("ignore", ".*PipesMessageReader.expected_writer_count")
 
 
-def run_as_job(
-    context: dg.AssetExecutionContext, home: Home, assets: Collection[str], checks: Collection[str]
-) -> Iterator[Materialized | Checked]:
-    """What `run_pass` gave there. A job that did not end well gives its checks, and no asset."""
-    workspace, order = Workspace(home), job.order_for(home, assets, checks)
+def _submit(context: Context, home: Home, tasks: Sequence[Task]) -> dict[str, Any]:
+    """Runs the job to its end. Gives each task's result, and why the others have none."""
+    workspace, order = Workspace(home), job.order_for(home, tasks)
     workspace.require_deployed()
     workspace.share_secrets(order["secrets"])
     client, volume = workspace.client, workspace.volume
@@ -34,27 +40,45 @@ def run_as_job(
         client=client, volume_path=volume, interval=2, include_stdio_in_messages=False
     )
     # Not the Pipes clients' `run`: it drops what a failed job reported, and returns as usual when cancelled.
-    with workspace.using_volume(), dg.open_pipes_session(context, injector, reader, order) as session:
+    with (
+        workspace.using_volume(),
+        dg.open_pipes_session(context.op_execution_context, injector, reader, order) as session,
+    ):
         arguments = list(chain(*session.get_bootstrap_cli_arguments().items()))
         run = workspace.run(f"NOVAPAY pass, Dagster run {context.run.run_id}", arguments)
 
     answers = session.get_custom_messages()
-    events = [job.event_of(answer["event"]) for answer in answers if "event" in answer]
     end = next((answer["end"] for answer in answers if "end" in answer), None)
     result = run.state.result_state if run.state else None
-    if end == {} and result == RunResultState.SUCCESS:
-        for event in events:
-            if isinstance(event, Materialized) and run.run_page_url:
-                event.figures["databricks_run"] = run.run_page_url
-            yield event
-        return
+    if not (end or (end == {} and result == RunResultState.SUCCESS)):
+        ending = "ended without reporting a pass" if result == RunResultState.SUCCESS else "did not succeed"
+        cause = (
+            f"Databricks run {run.run_id} {ending} ({result.value if result else 'no result'}): "
+            f"{workspace.why_failed(run) or 'it gave no cause'}. Nothing committed was lost, and the next "
+            f"pass carries on from there. Its log is at {run.run_page_url}"
+        )
+        end = {"error": cause, "exit_code": 1}
+    results = {answer["task"]: answer["result"] for answer in answers if "task" in answer}
+    return {"run": context.run.run_id, "url": run.run_page_url, "results": results, "end": end}
 
-    yield from (event for event in events if isinstance(event, Checked))
-    if end:
-        raise (UsageError if end["exit_code"] == UsageError.exit_code else NovapayError)(end["error"])
-    ending = "ended without reporting a pass" if result == RunResultState.SUCCESS else "did not succeed"
-    raise NovapayError(
-        f"Databricks run {run.run_id} {ending} ({result.value if result else 'no result'}): "
-        f"{workspace.why_failed(run) or 'it gave no cause'}. Nothing committed was lost, and the next pass "
-        f"carries on from there. Its log is at {run.run_page_url}"
-    )
+
+def run_in_job(context: Context, home: Home, name: str, tasks: Sequence[Task]) -> Progress | Finding | None:
+    """The first step of a run has one job do all the run's tasks. Each step then gives its own result.
+
+    None for a check that only reads, if the job did not reach it: that can be run from here.
+    """
+    # In a file, since each step may have a process of its own.
+    folder = LocalFolder(str(home.path))
+    report = state_cache.read(folder, _LAST_JOB)
+    if report.get("run") != context.run.run_id:
+        report = _submit(context, home, tasks)
+        state_cache.keep(folder, _LAST_JOB, report)
+    if name in report["results"]:
+        result = job.result_of(report["results"][name])
+        for figures in result.figures.values() if isinstance(result, Progress) and report["url"] else ():
+            figures["databricks_run"] = report["url"]
+        return result
+    if name in CHECKS:
+        return None
+    end = report["end"] or {"error": "The job stopped, as the lake failed reconciliation.", "exit_code": 1}
+    raise (UsageError if end["exit_code"] == UsageError.exit_code else NovapayError)(end["error"])

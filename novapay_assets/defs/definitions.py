@@ -4,9 +4,8 @@ from pathlib import Path
 
 import dagster as dg
 
-from novapay_assets.defs import jobs, specs
-from novapay_assets.defs.assets import lake
-from novapay_assets.defs.marts import marts
+from novapay_assets.defs import graph, jobs
+from novapay_assets.defs.ingestion import landing
 from novapay_assets.defs.notifications import notifications
 from novapay_assets.defs.resources import HomeResource
 from novapay_assets.defs.sensors import new_files
@@ -16,7 +15,8 @@ from novapay_assets.defs.upkeep import trim_history
 def build_definitions(home: str | Path | None = None) -> dg.Definitions:
     """For the given home; without one, for NOVAPAY_HOME, else ./novapay-home."""
     return dg.Definitions(
-        assets=[specs.LANDING, lake, marts],
+        assets=[landing, *(each for each in graph.definitions() if each.keys)],
+        asset_checks=[each for each in graph.definitions() if isinstance(each, dg.AssetChecksDefinition)],
         jobs=jobs.ALL,
         sensors=[new_files, notifications, trim_history],
         schedules=[jobs.hourly_checks],
@@ -24,4 +24,5 @@ def build_definitions(home: str | Path | None = None) -> dg.Definitions:
     )
 
 
-defs = build_definitions()
+# Runs from the UI's graph stay in one process too. A project that merges the rest keeps its own executor.
+defs = dg.Definitions.merge(build_definitions(), dg.Definitions(executor=dg.in_process_executor))

@@ -4,15 +4,21 @@ from typing import Any
 
 import dagster as dg
 
-from novapay_assets.defs import specs
-from novapay_assets.pipeline.checks import CHECKS
+from novapay_assets.defs import books, graph, ingestion, marts, risk
+from novapay_assets.defs.liveness import TAGS
 
-# Tells our runs from those of a namesake job in the same Dagster instance.
-TAGS = {"product": "novapay"}
-_LAKE = dg.AssetSelection.assets(*(spec.key for spec in specs.LAKE))
-_MARTS = dg.AssetSelection.assets(specs.MARTS.key)
+_LAKE = dg.AssetSelection.assets(*graph.steps_by_asset())
+_MARTS = dg.AssetSelection.assets(marts.bigquery_marts)
+# These change with time alone: a backlog ages, a feed falls silent, and an event's day ends.
 _TIMED = dg.AssetSelection.checks(
-    *(dg.AssetCheckKey(dg.AssetKey(c.asset), c.name) for c in CHECKS if c.timed)
+    ingestion.feed_silence,
+    ingestion.new_fields,
+    ingestion.vanished_fields,
+    books.closed_periods,
+    books.quarantine_age,
+    books.quarantine_share,
+    books.decisions_applied,
+    risk.policy_valid,
 )
 
 
@@ -25,7 +31,7 @@ def _job(name: str, selection: dg.AssetSelection, description: str) -> Any:
 chain = _job("chain", _LAKE | _MARTS, "One pass, from landing to the marts.")
 book = _job("book", _LAKE, "One pass, from landing to scores. It waits for no publication.")
 publish = _job("publish", _MARTS, "Publishes the marts.")
-timed_checks = _job("timed_checks", _TIMED, "The checks that time alone can break.")
+timed_checks = _job("timed_checks", _TIMED, "The checks that time alone can change.")
 ALL = (chain, book, publish, timed_checks)
 
 hourly_checks = dg.ScheduleDefinition(

@@ -4,12 +4,15 @@ import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 
 import dagster as dg
 import psutil
 
-from novapay_assets.defs import jobs
-
+Context = dg.AssetExecutionContext | dg.AssetCheckExecutionContext
+# Tells the runs of our jobs from those of a namesake in the same Dagster instance.
+TAGS = {"product": "novapay"}
+_JOBS = ("chain", "book", "publish", "timed_checks")
 _PROCESS = ".dagster/novapay_process"
 # Holds the run's id while one of our steps is running. The run may have other people's steps too.
 _AT_WORK = ".dagster/novapay_at_work"
@@ -56,12 +59,24 @@ def _run_process(instance: dg.DagsterInstance, run_id: str) -> int | None:
     return next((each.pid for each in (this, *this.parents()) if event and each.pid == event.pid), None)
 
 
-@contextmanager
-def at_work(context: dg.AssetExecutionContext) -> Iterator[None]:
-    """Shows the sensor that this run is using the lake, and by which process it lives."""
-    instance, run_id = context.instance, context.run.run_id
+def _is_ours(run: dg.DagsterRun) -> bool:
+    return TAGS.items() <= run.tags.items() and run.job_name in _JOBS
+
+
+@lru_cache(1)
+def _mark_once(instance: dg.DagsterInstance, run_id: str) -> None:
     if pid := _run_process(instance, run_id):
         tag_process(instance, run_id, pid)
+
+
+@contextmanager
+def at_work(context: Context) -> Iterator[None]:
+    """Shows the sensor that this run is using the lake, and by which process it lives."""
+    instance, run_id = context.instance, context.run.run_id
+    _mark_once(instance, run_id)
+    if _is_ours(context.run):
+        yield
+        return
     instance.add_run_tags(run_id, {_AT_WORK: run_id})
     try:
         yield
@@ -98,7 +113,7 @@ def live_runs(instance: dg.DagsterInstance) -> list[dg.RunRecord]:
     live = []
     for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):
         run = record.dagster_run
-        is_ours = jobs.TAGS.items() <= run.tags.items() and run.job_name in {job.name for job in jobs.ALL}
+        is_ours = _is_ours(run)
         stuck = _seconds_stuck(record) if is_ours else 0
         # A run that is only slow to launch may yet start. It is left alone, and no file waits for it.
         patience = _START_SECONDS if run.status == dg.DagsterRunStatus.STARTED else _LAUNCH_SECONDS

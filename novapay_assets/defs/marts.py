@@ -5,20 +5,46 @@ from contextlib import AbstractContextManager, nullcontext
 
 import dagster as dg
 
-from novapay_assets.defs import specs
-from novapay_assets.defs.liveness import at_work
-from novapay_assets.defs.notifications import notified
-from novapay_assets.defs.resources import HomeResource, plain_failures
-from novapay_assets.defs.results import to_result
-from novapay_assets.errors import NovapayError
+from novapay_assets.defs import describe, notifications, results
+from novapay_assets.defs.books import quarantine, silver
+from novapay_assets.defs.resources import HomeResource
+from novapay_assets.defs.risk import risk_scores
+from novapay_assets.defs.running import working
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts import publication, readback
+from novapay_assets.marts.definitions import MARTS
 from novapay_assets.marts.target import Target
 from novapay_assets.marts.warehouse import Warehouse
-from novapay_assets.pipeline.chain import Checked, Materialized
-from novapay_assets.pipeline.figures import published
+from novapay_assets.pipeline import figures
+from novapay_assets.pipeline.tasks import Progress, last_reported
 from novapay_assets.settings import Home
+
+_MONEY = {
+    "mart_transactions.amount": ["silver.amount"],
+    "mart_transactions.amount_eur": ["silver.amount_eur"],
+    "mart_transactions.net_eur": ["silver.net_eur"],
+    "mart_daily_totals.net_eur": ["silver.net_eur"],
+    "mart_merchants.net_eur": ["silver.net_eur"],
+    "mart_alerts.amount_eur": ["risk_scores.amount_eur"],
+}
+_SPEC = dg.AssetSpec(
+    publication.NAME,
+    deps=[silver, quarantine, risk_scores],
+    group_name=describe.GROUP,
+    description="The marts, in BigQuery or the local warehouse. They move together, once reconciled.",
+    kinds={"bigquery"},
+    skippable=True,
+    metadata=describe.metadata(
+        [column for each in MARTS for column in describe.columns_of(each.mart, f"{each.mart.name}.")], _MONEY
+    ),
+)
+_READ_BACK = dg.AssetCheckSpec(
+    readback.NAME,
+    asset=_SPEC.key,
+    blocking=True,
+    description="Read back from their target, the marts have the lake's counts and sums, slice by slice.",
+)
 
 
 def open_target(home: Home, lake: Lake) -> AbstractContextManager[Target]:
@@ -35,26 +61,45 @@ def _remedy(home: Home) -> str:
     return f"{start}. `novapay run` then fills every mart again from the lake."
 
 
-@dg.multi_asset(specs=[specs.MARTS], check_specs=[specs.MARTS_CHECK], can_subset=True)
-@notified
-def marts(
+def _progress(home: Home, lake: Lake, after: int, batch: int) -> Progress:
+    bigquery, commit_log = home.settings.bigquery, CommitLog(lake)
+    destination = (
+        f"BigQuery, {bigquery.project}.{bigquery.dataset}" if bigquery.project else str(home.warehouse)
+    )
+    added = figures.of_publication(figures.Added(commit_log, after, batch)) | {"destination": destination}
+    waits_for = [
+        step for step in lake.contents.steps if commit_log.cursor(step) < commit_log.cursor("bronze")
+    ]
+    return Progress(lake.identity or "", after, batch, {publication.NAME: added}, waits_for)
+
+
+# The check is part of the asset's step: what the target held before the publication need not be read again.
+@dg.multi_asset(specs=[_SPEC], check_specs=[_READ_BACK], can_subset=True, op_tags=describe.LAST)
+def bigquery_marts(
     context: dg.AssetExecutionContext, novapay: HomeResource
 ) -> Iterator[dg.MaterializeResult | dg.AssetCheckResult]:
     """Publishes all that has been reconciled and scored since the last publication, and reads it back."""
-    with at_work(context), plain_failures():
+    with working(context, novapay, "publication"):
         home = novapay.open()
         # Embedded, unless this run's pass has started Spark: a second application would wait for its cores.
         lake = Lake.for_reading(home)
         # Run by itself, the check reads all.
-        after = 0
+        vouched = 0
         if context.selected_asset_keys:
+            notifications.record_digests(novapay)
+            reported = results.reported_version(context.instance, publication.NAME)
             with open_target(home, lake) as target:
-                after = readback.vouched_for(lake, target)
-                batch = publication.publish(lake, target)
-            yield to_result(Materialized(publication.NAME, published(CommitLog(lake), batch)))
+                after = last_reported(reported, lake, CommitLog(lake).cursor(publication.NAME))
+                vouched = readback.vouched_for(lake, target)
+                progress = _progress(home, lake, after, publication.publish(lake, target))
+            if not results.has_done_nothing(context, progress):
+                yield results.materialized(context.instance, publication.NAME, progress)
+        finding = None
         if context.selected_asset_check_keys:
             with open_target(home, lake) as target:
-                finding = readback.read_back(lake, target, after, _remedy(home))
-            yield to_result(Checked(publication.NAME, readback.NAME, finding))
-            if not finding.passed:
-                raise NovapayError(finding.summary)
+                finding = readback.read_back(lake, target, vouched, _remedy(home))
+    if finding:
+        notifications.tell_finding(novapay, readback.NAME, finding)
+        yield dg.AssetCheckResult(**results.checked(finding))
+    if not finding or finding.passed:
+        notifications.tell_success(novapay, "publication")

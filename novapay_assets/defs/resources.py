@@ -6,21 +6,30 @@ from contextlib import contextmanager
 
 import dagster as dg
 import pyarrow as pa
+from pydantic import PrivateAttr
 
 from novapay_assets.errors import NovapayError
 from novapay_assets.lake.failures import explain
+from novapay_assets.pipeline.tasks import Runner
 from novapay_assets.settings import Home
 
 
 class HomeResource(dg.ConfigurableResource):
-    """A NOVAPAY home. Its settings are read at each use, so a change needs no reload."""
+    """A NOVAPAY home. Its settings are read for each run, so a change needs no reload."""
 
     # Without it: NOVAPAY_HOME, else ./novapay-home.
     path: str | None = None
 
+    _runner: Runner | None = PrivateAttr(default=None)
+
     def open(self) -> Home:
         is_new = not (Home.locate(self.path) / "novapay.toml").exists()
         return Home.create(self.path) if is_new else Home.open(self.path)
+
+    def runner(self) -> Runner:
+        """One for the run, so that its steps see the same settings and share the open tables."""
+        self._runner = self._runner or Runner(self.open())
+        return self._runner
 
     def sql(self, query: str) -> pa.Table:
         """What `novapay sql` answers, for assets of your own."""
@@ -42,4 +51,6 @@ def plain_failures() -> Iterator[None]:
         if os.environ.get("NOVAPAY_DEBUG"):
             raise
         exit_code = error.exit_code if isinstance(error, NovapayError) else 1
-        raise dg.Failure(explain(error), {"exit_code": exit_code}, allow_retries=False) from None
+        # An error that we did not foresee keeps its traceback, in the run's log.
+        cause = None if isinstance(error, NovapayError) else error
+        raise dg.Failure(explain(error), {"exit_code": exit_code}, allow_retries=False) from cause

@@ -2,18 +2,18 @@
 
 import hashlib
 import time
-from collections.abc import Iterator
 from itertools import takewhile
 
 import dagster as dg
 
 from novapay_assets.defs import jobs
+from novapay_assets.defs.idle_checks import changed_checks
 from novapay_assets.defs.launcher import WARM
-from novapay_assets.defs.liveness import live_runs
+from novapay_assets.defs.liveness import TAGS, live_runs
 from novapay_assets.defs.resources import HomeResource
-from novapay_assets.errors import NovapayError
-from novapay_assets.pipeline.work import find_work
+from novapay_assets.pipeline.work import DueWork, booking_can_go_on
 from novapay_assets.settings import Home
+from novapay_assets.words import counted
 
 _SIGNATURE = ".dagster/novapay_work"
 _NO_PASS = (jobs.publish.name, jobs.timed_checks.name)
@@ -26,7 +26,7 @@ _LONG_PASS_SECONDS = 20
 
 def _seconds_to_wait(instance: dg.DagsterInstance, job: str, signature: str, interval: float = 0) -> float:
     """Doubles with each failure on the same work. Other work starts at once."""
-    recent = instance.get_run_records(dg.RunsFilter(job_name=job, tags=jobs.TAGS), limit=8)
+    recent = instance.get_run_records(dg.RunsFilter(job_name=job, tags=TAGS), limit=8)
     if not recent:
         return 0
     failures = len(
@@ -67,26 +67,32 @@ def _live_jobs(instance: dg.DagsterInstance) -> set[str]:
         time.sleep(0.1)
 
 
+def _why_idle(home: Home, work: DueWork) -> str:
+    if unpaired := work.files.unpaired:
+        files = counted(len(unpaired), "file")
+        return f"Waiting for the manifest or the data of {files}, such as {unpaired[0]}."
+    return f"Nothing new in {home.landing}."
+
+
 @dg.sensor(
     jobs=[jobs.book, jobs.publish],
     # The daemon looks every 5 seconds. Asking for 5 would often make it 10.
     minimum_interval_seconds=1,
     default_status=dg.DefaultSensorStatus.RUNNING,
 )
-def new_files(
-    context: dg.SensorEvaluationContext, novapay: HomeResource
-) -> Iterator[dg.RunRequest | dg.SkipReason]:
+def new_files(context: dg.SensorEvaluationContext, novapay: HomeResource) -> dg.SensorResult:
     """Starts a pass when landing has a new file or a batch is unfinished, and a publication after it."""
     instance = context.instance
     live = _live_jobs(instance)
-    try:
-        home = novapay.open()
-        work = find_work(home)
-    except NovapayError as error:
-        yield dg.SkipReason(str(error))
-        return
+    can_book, work = booking_can_go_on(novapay.open)
+    # A pass that is under way, or about to be, reports the other checks itself.
+    is_quiet = work and not work.reason and jobs.book.name not in live
+    checks = list(changed_checks(instance, novapay, can_book, work if is_quiet else None))
+    if not work:
+        return dg.SensorResult(skip_reason=can_book.summary, asset_events=checks)
 
     # Publication has runs of its own, so that no file waits for the marts of the one before.
+    home = novapay.open()
     bigquery = home.settings.bigquery
     wanted = []
     if work.reason:
@@ -106,6 +112,5 @@ def new_files(
         else:
             tags = {_SIGNATURE: signature, WARM: _worker_for(job, home)}
             requests.append(dg.RunRequest(job_name=job, tags=tags))
-    yield from requests
-    if not requests:
-        yield dg.SkipReason(" ".join(skips) or f"Nothing new in {home.landing}.")
+    skipped = None if requests else " ".join(skips) or _why_idle(home, work)
+    return dg.SensorResult(requests, skipped, asset_events=checks)

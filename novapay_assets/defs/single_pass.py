@@ -6,9 +6,10 @@ from typing import Any
 
 from novapay_assets.defs import jobs
 from novapay_assets.defs.definitions import build_definitions
-from novapay_assets.defs.notifications import finding_of
+from novapay_assets.defs.results import finding_of
 from novapay_assets.lake.findings import Finding
 from novapay_assets.notifications.hooks import see_off
+from novapay_assets.pipeline.tasks import AUDIT
 from novapay_assets.settings import Home
 
 
@@ -44,13 +45,18 @@ def run_once(home: Home) -> Outcome:
     for event in result.get_step_failure_events():
         failure = event.step_failure_data
         stated = failure.user_failure_data
+        # A blocking check has said why it failed.
+        if failure.error and failure.error.cls_name == "DagsterAssetCheckFailedError":
+            continue
         outcome.errors.append((stated and stated.description) or failure.error_display_string.splitlines()[0])
         outcome.exit_code = max(
             outcome.exit_code, _values(stated.metadata).get("exit_code", 1) if stated else 1
         )
 
+    # Steps that fail for one cause say it once.
+    outcome.errors = list(dict.fromkeys(outcome.errors))
     refused = outcome.figures.get("bronze", {}).get("files_refused")
-    policy = outcome.findings.get("policy_valid")
-    if not result.success or refused or (policy and not policy.passed):
+    failed = {name for name, finding in outcome.findings.items() if not finding.passed}
+    if not result.success or refused or failed & {"policy_valid", AUDIT}:
         outcome.exit_code = max(outcome.exit_code, 1)
     return outcome

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import dagster as dg
 
 from novapay_assets.defs import jobs
+from novapay_assets.defs.liveness import TAGS
 from novapay_assets.defs.resources import HomeResource
 from novapay_assets.errors import NovapayError
 
@@ -19,8 +20,8 @@ def trim_runs(instance: dg.DagsterInstance, before: datetime) -> int:
     deadline, deleted = time.monotonic() + _TICK_SECONDS, 0
     for job in jobs.ALL:
         # A job's last run stays: an asset whose runs are all gone shows as never materialized.
-        last = instance.get_run_ids(dg.RunsFilter(job_name=job.name, tags=jobs.TAGS), limit=1)
-        old = dg.RunsFilter(job_name=job.name, tags=jobs.TAGS, statuses=_ENDED, updated_before=before)
+        last = instance.get_run_ids(dg.RunsFilter(job_name=job.name, tags=TAGS), limit=1)
+        old = dg.RunsFilter(job_name=job.name, tags=TAGS, statuses=_ENDED, updated_before=before)
         for run in instance.get_runs(old, limit=1000, ascending=True):
             if run.run_id not in last and time.monotonic() < deadline:
                 instance.delete_run(run.run_id)

@@ -9,7 +9,7 @@ from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.storage import open_folder
 from novapay_assets.lake.store import Lake
-from novapay_assets.pipeline.tables import TABLES
+from novapay_assets.pipeline.steps import TABLES
 from novapay_assets.risk.config import read_config
 from novapay_assets.settings import Home
 from novapay_assets.words import counted

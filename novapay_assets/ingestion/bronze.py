@@ -12,12 +12,13 @@ from novapay_assets.ingestion import batching, parsing
 from novapay_assets.ingestion.batch_config import BatchConfig
 from novapay_assets.ingestion.ledger import Ledger, SurveyedFile
 from novapay_assets.ingestion.tables import BRONZE
-from novapay_assets.lake.batches import LAKE_STEPS, CommitLog
+from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.frames import collect
 from novapay_assets.lake.storage import Entry, Folder
-from novapay_assets.lake.tables import BATCHES, FILES
+from novapay_assets.lake.tables import BATCHES, COMMITS, FILES
 
 NAME = "bronze"
+TABLES = (BATCHES, COMMITS, FILES, BRONZE)
 STILL_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
@@ -55,7 +56,7 @@ def ingest(commit_log: CommitLog, landing: Folder, config: BatchConfig) -> None:
 def _refuse_lost_commits(commit_log: CommitLog) -> None:
     """An unfinished batch is overwritten. More than one means damage, and overwriting would add to it."""
     unfinished = [("batch", ">", commit_log.cursor(NAME) + 1)]
-    is_overtaken = max(map(commit_log.cursor, LAKE_STEPS)) > commit_log.cursor(NAME)
+    is_overtaken = max(map(commit_log.cursor, commit_log.lake.contents.steps)) > commit_log.cursor(NAME)
     if is_overtaken or commit_log.lake.arrow(BATCHES, ["batch"], unfinished).num_rows:
         raise NovapayError(
             f"{commit_log.lake.url}/commits ends at batch {commit_log.cursor(NAME)}, but later batches are "

@@ -28,7 +28,7 @@ _SURELY_UTF8 = (
     r"|[\xc6-\xef][\x80-\xbf]{1,2}[\xc2-\xef][\x80-\xbf])"
 )
 
-# It warns of bytes that are no text, which the refusal says better.
+# Beautiful Soup warns of bytes that are not text, which the refusal says better.
 logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
 
 
@@ -63,7 +63,7 @@ class Content:
 
     @classmethod
     def of(cls, data: bytes) -> Self:
-        """Reads it to its end, so that a cut archive is refused whole, and a huge one early."""
+        """Reads the data to its end, so that a cut archive is refused whole, and a huge one early."""
         try:
             if data.startswith(b"\x1f\x8b"):
                 content = cls(data, "gzip")
@@ -105,12 +105,12 @@ class Content:
         return self.open().read() if self.archive else self.data
 
     def blocks(self) -> Iterator[bytes]:
-        """Each ends at a line's end, so that no character of UTF-8 is cut."""
+        """The content in blocks. Each ends at a line's end, so that no character of UTF-8 is cut."""
         stream = self.open()
         return iter(lambda: stream.read(BLOCK) + stream.readline(MIB), b"")
 
     def encoding(self, stated: str | None = None) -> str:
-        """The stated one, if the text is in it. Else that of the first block that is not plain ASCII."""
+        """The stated encoding, once checked. Without one, that of the first block that is not plain ASCII."""
         if stated:
             return self._confirmed(stated)
         sample = next((block for block in self.blocks() if not block.isascii()), None)
@@ -146,7 +146,7 @@ class Content:
         return encoding
 
     def head(self, encoding: str) -> str:
-        """The first stretch that is not blank."""
+        """The first block of the text that is not all blank."""
         stream = self.text(encoding)
         while (head := stream.read(_HEAD_CHARS)).isspace():
             pass
@@ -155,7 +155,7 @@ class Content:
         return head
 
     def text(self, encoding: str) -> IO[str]:
-        """With every kind of line end as \\n, and stray bytes in UTF-8 read as Windows-1252."""
+        """The text, with every kind of line end as \\n, and stray bytes in UTF-8 read as Windows-1252."""
         stream = io.TextIOWrapper(self.open(), encoding, "windows-1252" if encoding == "utf-8" else "replace")
         if stream.read(1) == "\ufeff":
             return stream
@@ -164,7 +164,7 @@ class Content:
 
 
 class Lines:
-    """A window on a text's lines. `held[0]` is line `number`."""
+    """A buffer of a text's next lines. `held[0]` is line `number`."""
 
     def __init__(self, stream: IO[str]) -> None:
         self._stream = stream

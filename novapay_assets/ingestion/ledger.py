@@ -54,6 +54,17 @@ class SurveyedFile:
     closes: bool = False
 
 
+class Unsettled(NamedTuple):
+    """The files in landing that are not simply done with."""
+
+    # Those that may hold something new, reference files first.
+    waiting: list[Entry]
+    # The paths of those that wait for their manifest, and of manifests that wait for their file.
+    unpaired: list[str]
+    # The paths of those that were refused when they were last read.
+    refused: list[str]
+
+
 class _Last(NamedTuple):
     stamp: str
     status: str
@@ -107,7 +118,9 @@ class Ledger:
         return last is not None and entry.stamp in (last.stamp, self._touched.get(entry.path))
 
     def waiting(self, landing: Folder) -> list[Entry]:
-        """The files that may hold something new, reference files first."""
+        return self.sort_out(landing).waiting
+
+    def sort_out(self, landing: Folder) -> Unsettled:
         listed = self.listing(landing)
         stamps = {key: stamp for key, _, stamp, *_ in listed.values()}
         rows = self._last_rows(listed)
@@ -115,10 +128,21 @@ class Ledger:
         changed = pc.not_equal(rows["stamp"], pa.array(stamps.values(), TEXT))
         unsettled = pc.or_(changed, pc.equal(rows["status"], "refused")).fill_null(True)
         looked_at = starmap(Entry, compress(listed.values(), unsettled.to_numpy()))
-        pairs = zip(looked_at, _lasts(rows.filter(unsettled)), strict=True)
+        pairs = list(zip(looked_at, _lasts(rows.filter(unsettled)), strict=True))
         entries = [entry for entry, last in pairs if self._may_be_new(entry, last, stamps)]
         rank = {kind: index for index, kind in enumerate(KINDS)}
-        return sorted(entries, key=lambda entry: (rank.get(place_of(entry.path).kind or "fx"), entry.path))
+        entries.sort(key=lambda entry: (rank.get(place_of(entry.path).kind or "fx"), entry.path))
+        unpaired = [entry.path for entry in entries if self._waits_for_partner(entry, stamps)]
+        return Unsettled(
+            waiting=[entry for entry in entries if not self._waits_for_partner(entry, stamps)],
+            unpaired=unpaired,
+            refused=[entry.path for entry, last in pairs if last and last.status == "refused"],
+        )
+
+    def _waits_for_partner(self, entry: Entry, stamps: dict[str, str]) -> bool:
+        partner = partner_of(entry.key, self._settings)
+        is_young = abs(time.time() - entry.changed_at) < PARTNER_WAIT_SECONDS
+        return bool(partner) and partner not in stamps and is_young
 
     def _may_be_new(self, entry: Entry, last: _Last | None, stamps: dict[str, str]) -> bool:
         unchanged = self._is_unchanged(entry, last)
@@ -127,8 +151,6 @@ class Ledger:
         partner = partner_of(entry.key, self._settings)
         stamp = stamps.get(partner, "") if partner else ""
         if last and unchanged and not self._is_due_again(last, stamp):
-            return False
-        if partner and not stamp and abs(time.time() - entry.changed_at) < PARTNER_WAIT_SECONDS:
             return False
         return not is_temporary(entry.key)
 

@@ -79,7 +79,8 @@ _SPELLINGS = [
     )
 ]
 
-# Only dates that exist, since Arrow's cast fails whole on one that does not. 29 February goes the slow way.
+# This matches only dates that exist, since one that does not fails Arrow's cast of the whole column.
+# 29 February is left to Python.
 _ISO_DAY = (
     r"^(19[7-9]\d|2\d\d\d)-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
 )
@@ -99,7 +100,7 @@ def _from_number(text: str) -> datetime | None:
     # A spreadsheet's count of days, for the years 2000 to 2099.
     if 36526 <= number < 73051:
         return datetime(1899, 12, 30) + timedelta(seconds=round(number * 86400))  # noqa: DTZ001
-    # An epoch before September 2001 is shorter, and as long as 250314103000 or 140320251030.
+    # Epochs before September 2001 are not read: they have as many digits as the date 250314103000.
     per_second = {10: 1, 13: 10**3, 16: 10**6, 19: 10**9}.get(len(whole))
     if per_second is None or whole[0] == "0":
         return None
@@ -172,7 +173,7 @@ def orders_of(text: str) -> set[str] | None:
 
 
 def year_may_lead(text: str) -> bool:
-    """25-03-14 is written both by those who start with the year and by those who end with it."""
+    """Whether the date is like 25-03-14, where the year may come first or last."""
     return re.match(r"\s*\d\d-\d\d-\d\d(?!\d)", text) is not None
 
 
@@ -209,7 +210,7 @@ class Clock:
             return None
 
     def _unformatted(self, text: str) -> datetime | None:
-        # An epoch as a float, but not one that a spreadsheet has rounded to six digits.
+        # An epoch may be written as a float. One that a spreadsheet has rounded to six digits is not read.
         if re.fullmatch(r"[1-9]\.[0-9]{7,}e\+?(0?9|12)", text):
             return _from_number(f"{Decimal(text):f}")
         if re.fullmatch(r"([0-9]{5}|[0-9]{9,19})([.,][0-9]+)?", text):
@@ -220,7 +221,7 @@ class Clock:
         return readings.pop() if len(readings) == 1 and not year_may_lead(text) else None
 
     def written(self, text: str) -> datetime | None:
-        """In the zone that the text states, else in ours."""
+        """The time that the text gives, in the zone that it states, or else in `zone`. None if unreadable."""
         if len(text) > 100:
             return None
         text, zone = _without_zone(text, self.zone)
@@ -230,7 +231,7 @@ class Clock:
             time = self._formatted(text) or self._unformatted(_plain(text))
         if time is None or not 1900 <= time.year <= 9999:
             return None
-        # With fold 0, a repeated time is the earlier one, and a skipped one moves forward by the gap.
+        # When clocks change, a repeated time is read as the earlier one, and a skipped one moves forward.
         return time if time.tzinfo else time.replace(tzinfo=zone)
 
     def _microseconds(self, text: str) -> int | None:
@@ -241,7 +242,8 @@ class Clock:
         return (time - _EPOCH) // timedelta(microseconds=1)
 
     def _from_wall(self, walls: pa.Array) -> pa.Array:
-        # Python's zone rules, not Arrow's, which are the host's. Clocks change on a quarter of an hour.
+        # Arrow would use the host's zone rules, so Python gives the offsets. One for each quarter of an
+        # hour is enough, since clocks change only then.
         quarters, place = np.unique(walls.fill_null(0).to_numpy() // _QUARTER_HOUR_US, return_inverse=True)
         starts = (quarters * _QUARTER_HOUR_US).astype("datetime64[us]").tolist()
         offsets = np.array([self.zone.utcoffset(start) for start in starts], "timedelta64[us]")
@@ -263,7 +265,7 @@ class Clock:
         return pc.coalesce(times, walls, pc.multiply(seconds, 10**6), pc.multiply(milliseconds, 10**3))
 
     def times(self, texts: pa.Array) -> pa.Array:
-        """In UTC; null where unreadable."""
+        """Each text's time in UTC, or null where it cannot be read."""
         times = self._quick(texts) if self._usual else pa.nulls(len(texts), pa.int64())
         if times.null_count > texts.null_count:
             times = pc.coalesce(
@@ -272,5 +274,5 @@ class Clock:
         return times.cast(TIME)
 
     def dates(self, texts: pa.Array) -> pa.Array:
-        """The day as written: a rate's date is a label, and moves with no zone."""
+        """Each text's day as it is written. A rate's date names a day, so no time zone shifts it."""
         return each_distinct(texts, lambda text: (time := self.written(text)) and time.date(), DATE)

@@ -7,28 +7,17 @@ that is stopped at any point, by a kill or a power cut, is simply run again.
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
 from novapay_assets.lake.clock import in_order, now
-from novapay_assets.lake.schema import POSITIONS_PER_BATCH
+from novapay_assets.lake.schema import POSITIONS_PER_BATCH, Table
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import BATCHES, COMMITS
 from novapay_assets.settings import Settings
 
-# A batch is whole, and shows in `novapay sql`, once all of these have committed it.
-LAKE_STEPS = (
-    "bronze",
-    "fx_rates",
-    "merchants",
-    "customer_scd2",
-    "labels",
-    "silver",
-    "reconciliation",
-    "risk_scores",
-)
 # In a backlog, a step that takes longer than this over a batch shows its progress.
 _SLOW_SECONDS = 2
 
@@ -60,9 +49,11 @@ class Batch:
 
 @dataclass(frozen=True)
 class Step:
+    """Which steps it follows is not stated here: that is the graph of the assets, in `defs`."""
+
     name: str
-    # The steps whose commits it follows.
-    needs: tuple[str, ...]
+    # Those that it writes.
+    tables: tuple[Table, ...]
     apply: Callable[["CommitLog", Batch], None]
 
 
@@ -80,12 +71,12 @@ class CommitLog:
 
     def cursor(self, step: str) -> int:
         """The last batch that the step has committed; 0 before the first."""
-        return self._cursors.get(step, 0)
+        return max(self._cursors.get(step, 0), self.lake.contents.steps.get(step, 0))
 
     @property
     def head(self) -> int:
-        """The last whole batch."""
-        return min(map(self.cursor, LAKE_STEPS))
+        """The last whole batch: all of the lake's steps have committed it."""
+        return min(map(self.cursor, self.lake.contents.steps), default=0)
 
     def batch(self, number: int) -> Batch:
         if number not in self._batches:
@@ -122,13 +113,10 @@ class CommitLog:
         self.lake.add_commits([{"step": step, "batch": n, "finished_at": finished_at} for n in numbers])
         self._cursors[step] = max(upto, self.cursor(step))
 
-    def pending(self, step: Step) -> Iterator[Batch]:
-        ready = min(map(self.cursor, step.needs))
-        return map(self.batch, range(self.cursor(step.name) + 1, ready + 1))
-
-    def advance(self, step: Step) -> None:
+    def advance(self, step: Step, needs: Collection[str]) -> None:
         """Takes the step as far as those that it needs have gone."""
-        for batch in self.pending(step):
+        ready = min(map(self.cursor, needs))
+        for batch in map(self.batch, range(self.cursor(step.name) + 1, ready + 1)):
             started = time.monotonic()
             with self.lake.scratch():
                 step.apply(self, batch)

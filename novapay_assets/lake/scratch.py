@@ -1,22 +1,27 @@
 """A scratch lake that reads some of its tables from the real one, and never writes to that."""
 
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 
+import pyarrow.compute as pc
 from deltalake import DeltaTable
 
+from novapay_assets.lake.catalog import Layout
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.store import Lake, create_table
+from novapay_assets.lake.tables import BATCHES
 from novapay_assets.settings import Settings
 
 
 class ScratchLake(Lake):
-    def __init__(self, base: Lake, url: str, settings: Settings, own: Collection[Table]) -> None:
+    def __init__(self, base: Lake, url: str, settings: Settings, own: Layout) -> None:
         super().__init__(url, settings)
-        self.base, self._own = base, {table.name for table in own}
-        self.tables = sorted({*base.tables, *self._own})
-        for table in own:
+        self.base, self._own = base, {table.name for tables in own.values() for table in tables}
+        last = pc.max(base.arrow(BATCHES, ["batch"])["batch"]).as_py() if own else None
+        self.contents = base.contents.extended(own, last or 0) if own else base.contents
+        for table in chain(*own.values()):
             create_table(self.location(table), table)
 
     def location(self, table: Table) -> str:
@@ -33,7 +38,7 @@ class ScratchLake(Lake):
 
 
 @contextmanager
-def temporary(base: Lake, own: Collection[Table] = ()) -> Iterator[ScratchLake]:
+def temporary(base: Lake, own: Layout | None = None) -> Iterator[ScratchLake]:
     """In the system's temporary folder, on the embedded engine."""
     with tempfile.TemporaryDirectory(prefix="novapay-") as folder:
-        yield ScratchLake(base, folder, Settings(), own)
+        yield ScratchLake(base, folder, Settings(), own or {})

@@ -1,6 +1,5 @@
 """A lake's Delta tables: opening, reading and writing. When a write counts is up to `batches`."""
 
-import json
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,9 +11,9 @@ from deltalake import CommitProperties, DeltaTable, write_deltalake
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from novapay_assets import __version__
 from novapay_assets.errors import NovapayError
-from novapay_assets.lake import damage, durability, engines, state_cache
+from novapay_assets.lake import catalog, damage, durability, engines, state_cache
+from novapay_assets.lake.catalog import Layout
 from novapay_assets.lake.frames import Row, conform, in_background, spark_schema
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.storage import OWN, open_folder
@@ -23,24 +22,6 @@ from novapay_assets.settings import Home, Settings
 
 Filter = tuple[str, str, Any]
 
-# In format 2, format.json lists the tables, a close has a total, and local tables have synced versions.
-FORMAT = 2
-_FORMAT_1_TABLES = [
-    "batches",
-    "commits",
-    "files",
-    "bronze",
-    "fx_rates",
-    "merchants",
-    "labels",
-    "customer_changes",
-    "customer_scd2",
-    "silver",
-    "quarantine_events",
-    "quarantine",
-    "decisions",
-    "risk_scores",
-]
 # All the other tables can be made again from these.
 SOURCES = ("batches", "commits", "files", "bronze")
 # Written anew by each rebuild.
@@ -104,8 +85,7 @@ class Lake:
         self._opened: dict[str, DeltaTable] = {}
         self._scratch = f"{OWN}/scratch"
         self._assert_held: Callable[[], None] | None = None
-        # The names of the tables that it has. Newer code may know more, which read as empty until a pass.
-        self.tables: list[str] = self._stored_format()[1]
+        self.contents = catalog.read(self.folder)
 
     @classmethod
     def of(cls, home: Home) -> Self:
@@ -117,26 +97,13 @@ class Lake:
         return cls(home.lake, home.settings.model_copy(update={"engine": "embedded"}))
 
     @property
+    def tables(self) -> list[str]:
+        """The names of those that it has. Newer code may know more, which read as empty until a pass."""
+        return self.contents.tables
+
+    @property
     def exists(self) -> bool:
         return bool(self.tables)
-
-    def _stored_format(self) -> tuple[int, list[str]]:
-        """The format's number and the tables' names; 0 and none where there is no lake yet."""
-        try:
-            stored = json.loads(self.folder.read(f"{OWN}/format.json"))
-            found = int(stored["format"])
-        except FileNotFoundError:
-            return 0, []
-        except (ValueError, KeyError, TypeError):
-            raise NovapayError(
-                f"{self.url}/{OWN}/format.json is damaged. Restore it from a backup."
-            ) from None
-        if found > FORMAT:
-            raise NovapayError(
-                f"{self.url} has format {found}, and NOVAPAY {__version__} reads up to format "
-                f"{FORMAT}. Nothing was changed. Upgrade NOVAPAY."
-            )
-        return found, stored.get("tables", _FORMAT_1_TABLES)
 
     @property
     def engine(self) -> engines.Engine:
@@ -229,41 +196,38 @@ class Lake:
     # Writing.
 
     @contextmanager
-    def writing(self, tables: Sequence[Table] = ()) -> Iterator[None]:
-        """Holds the one writer's lock. First it adds those of the tables that the lake lacks."""
+    def writing(self, layout: Layout) -> Iterator[None]:
+        """Holds the one writer's lock. First it brings the lake up to the layout."""
         with self.folder.lock(f"{OWN}/writer.lock") as self._assert_held:
             try:
-                self._migrate(tables)
+                self._migrate(layout)
                 yield
             finally:
                 self._assert_held = None
 
-    def _migrate(self, tables: Sequence[Table]) -> None:
-        number, self.tables = self._stored_format()
-        missing = [table for table in tables if table.name not in self.tables]
+    def _migrate(self, layout: Layout) -> None:
+        """Adds the tables and steps that the code has and the lake lacks. A kill in it does no harm."""
+        self.contents = stored = catalog.read(self.folder)
+        missing = [table for tables in layout.values() for table in tables if table.name not in stored.tables]
+        if stored.format == catalog.FORMAT and not missing and stored.steps.keys() == layout.keys():
+            return
         for table in missing:
             durability.recover(self.folder, table.name)
             create_table(self.location(table), table)
-        if 0 < number < FORMAT:
-            self._distrust()
-        if missing or 0 < number < FORMAT:
-            names = [table.name for table in missing]
-            durability.sync(self.folder, names, anew=True)
-            self.tables = [*self.tables, *names]
-            self.folder.write(
-                f"{OWN}/format.json", json.dumps({"format": FORMAT, "tables": self.tables}).encode()
-            )
+        durability.sync(self.folder, [table.name for table in missing], anew=True)
+        if stored.format == 1:
+            # Nothing says which of its writes reached the disk, so the next pass reconciles them all.
+            self.keep_state("audit", {"passed": False})
+        last = pc.max(self.arrow(COMMITS, ["batch"])["batch"]).as_py() or 0
+        self.contents = stored.extended(layout, last)
+        catalog.write(self.folder, self.contents)
 
     @property
     def is_writing(self) -> bool:
         return self._assert_held is not None
 
-    def _distrust(self) -> None:
-        """Nothing says which writes of format 1 reached the disk, so the next pass reconciles them all."""
-        self.keep_state("audit", {"passed": False})
-
     def assert_writer(self) -> None:
-        assert self._assert_held, "a write outside Lake.writing(TABLES)"
+        assert self._assert_held, "a write outside Lake.writing(LAYOUT)"
         self._assert_held()
 
     def sync(self) -> None:

@@ -2,17 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from typing import Literal
 
 from novapay_assets.ingestion.checks.silence import feed_silence
 from novapay_assets.lake.findings import Finding
 from novapay_assets.notifications.message import Message, escape
 from novapay_assets.notifications.outbox import Outbox
-from novapay_assets.pipeline.checks import CHECKS
+from novapay_assets.notifications.receivers import Activity
+from novapay_assets.pipeline.checks import CHECKS, CauseCheck, EventCheck
 
-# What can fail, apart from the others.
-Work = Literal["pass", "publication", "checks", "watch"]
-_WORDS: dict[Work, tuple[str, str, str]] = {
+_WORDS: dict[Activity, tuple[str, str, str]] = {
     "pass": (
         "A pass failed",
         "Until one succeeds, new files are neither booked nor scored",
@@ -34,7 +32,6 @@ _WORDS: dict[Work, tuple[str, str, str]] = {
         "Passes can start again",
     ),
 }
-_NEWS = {check.name for check in CHECKS if check.news}
 
 
 def _alarm(name: str, finding: Finding) -> Message:
@@ -51,8 +48,8 @@ def note_standing(outbox: Outbox, name: str) -> None:
 
 
 def on_finding(outbox: Outbox, name: str, finding: Finding) -> Iterator[Message]:
-    if name in _NEWS:
-        if not finding.passed:
+    if isinstance(CHECKS.get(name), EventCheck):
+        if not (finding.passed or finding.is_repeat):
             yield _alarm(name, finding)
         return
     told = outbox.recall(f"check:{name}") or {"severity": "warn", "subjects": []}
@@ -61,24 +58,30 @@ def on_finding(outbox: Outbox, name: str, finding: Finding) -> Iterator[Message]
         # One feed's silence must not hide the next one's.
         subjects = [offender.rpartition(": ")[0] for offender in finding.offenders]
     got_worse = subjects and (told["severity"], finding.severity) == ("warn", "error")
-    if got_worse or set(subjects) - set(told["subjects"]):
+    # While such a check is red, each further record that it finds is news too.
+    offenders = finding.offenders if isinstance(CHECKS.get(name), CauseCheck) else []
+    if got_worse or set(subjects) - set(told["subjects"]) or set(offenders) - set(told.get("offenders", ())):
         yield _alarm(name, finding)
     if back := sorted(set(told["subjects"]) - set(subjects)):
         whose = "" if back == [name] else f" for {escape(', '.join(back), 120)}"
         body = f"{escape(finding.summary)}\nNothing to do."
         yield Message("operations", "success", f"Check {name} recovered{whose}", body)
     outbox.remember(
-        f"check:{name}", {"severity": finding.severity, "subjects": subjects} if subjects else None
+        f"check:{name}",
+        {"severity": finding.severity, "subjects": subjects, "offenders": offenders} if subjects else None,
     )
 
 
-def on_failure(outbox: Outbox, work: Work, cause: str, backlog: str = "") -> Iterator[Message]:
+def on_failure(
+    outbox: Outbox, activity: Activity, cause: str, backlog: str = "", check: str = ""
+) -> Iterator[Message]:
+    """Each check fails and recovers by itself. A cause that has been told is not told again."""
     # Counts and the names of files change from one try to the next.
     gist = re.sub(r"\S*\d\S*", "", cause.partition(" (")[0])[:120]
     if gist in outbox.recall_all("failure:").values():
         return
-    outbox.remember(f"failure:{work}", gist)
-    title, stake, _ = _WORDS[work]
+    outbox.remember(f"failure:{activity}{check}", gist)
+    title, stake, _ = _WORDS[activity]
     lines = [
         escape(cause),
         f"{stake}{f': {escape(backlog)}' if backlog else ''}.",
@@ -87,7 +90,9 @@ def on_failure(outbox: Outbox, work: Work, cause: str, backlog: str = "") -> Ite
     yield Message("operations", "failure", title, "\n".join(lines))
 
 
-def on_success(outbox: Outbox, work: Work) -> Iterator[Message]:
-    if outbox.recall(f"failure:{work}") is not None:
-        outbox.remember(f"failure:{work}", None)
-        yield Message("operations", "success", _WORDS[work][2], "Recovered. Nothing was lost; nothing to do.")
+def on_success(outbox: Outbox, activity: Activity, check: str = "") -> Iterator[Message]:
+    if outbox.recall(f"failure:{activity}{check}") is not None:
+        outbox.remember(f"failure:{activity}{check}", None)
+        yield Message(
+            "operations", "success", _WORDS[activity][2], "Recovered. Nothing was lost; nothing to do."
+        )

@@ -11,7 +11,7 @@ from pathlib import Path
 def marked(folder: Path, name: str) -> Iterator[None]:
     mark = folder / f"{name}.{uuid.uuid4().hex}.running"
     with ExitStack() as held:
-        # Work goes on where no mark can be made.
+        # Activity goes on where no mark can be made.
         with suppress(OSError):
             folder.mkdir(exist_ok=True)
             # Locked before it has its name, or it could be taken for a dead process's.

@@ -17,10 +17,10 @@ from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts.definitions.latency import NOTIFIED
 from novapay_assets.notifications import dispatch, faults, news
-from novapay_assets.notifications.faults import Work
 from novapay_assets.notifications.marks import killed, marked
 from novapay_assets.notifications.message import Message, escape
 from novapay_assets.notifications.outbox import FAULTS, FOLDER, Outbox, open_outbox
+from novapay_assets.notifications.receivers import Activity
 from novapay_assets.pipeline.work import find_work
 from novapay_assets.settings import Home, Settings
 from novapay_assets.words import counted
@@ -97,31 +97,31 @@ class Notifier:
     def tell_finding(self, name: str, finding: Finding) -> None:
         self._tell(lambda outbox: faults.on_finding(outbox, name, finding))
 
-    def tell_failure(self, work: Work, cause: str) -> None:
+    def tell_failure(self, activity: Activity, cause: str, check: str = "") -> None:
         backlog = ""
         with suppress(Exception):
             found = find_work(Home.open(self._path))
             behind = f"they are at batch {found.published}, and the lake at {found.head}"
-            backlog = {"pass": found.reason, "publication": behind}.get(work, "")
-        self._tell(lambda outbox: faults.on_failure(outbox, work, cause, backlog))
+            backlog = {"pass": found.reason, "publication": behind}.get(activity, "")
+        self._tell(lambda outbox: faults.on_failure(outbox, activity, cause, backlog, check))
 
-    def tell_success(self, work: Work) -> None:
-        self._tell(lambda outbox: faults.on_success(outbox, work))
+    def tell_success(self, activity: Activity, check: str = "") -> None:
+        self._tell(lambda outbox: faults.on_success(outbox, activity, check))
 
     @contextmanager
-    def working(self, work: Work) -> Iterator[None]:
-        """A process that is killed tells nobody. So work leaves a mark, which outlives it only then."""
-        if work == "pass":
+    def working(self, activity: Activity) -> Iterator[None]:
+        """Keeps a mark file meanwhile. If the process is killed, the next one finds it and tells."""
+        if activity == "pass":
             # Now, so that it is ready when the scores are.
             with suppress(OSError):
                 dispatch.wake(self._path)
         self.tell_kills()
-        with marked(self._path / FOLDER, work):
+        with marked(self._path / FOLDER, activity):
             yield
 
     def tell_kills(self) -> None:
-        for work in killed(self._path / FOLDER):
-            self.tell_failure(cast(Work, work), _KILLED)
+        for activity in killed(self._path / FOLDER):
+            self.tell_failure(cast(Activity, activity), _KILLED)
 
     def is_busy(self) -> bool:
         """Whether a pass is under way, which will tell its own news."""

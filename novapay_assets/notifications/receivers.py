@@ -20,3 +20,7 @@ def urls_of(audience: Audience) -> str:
 
 def anyone_listens() -> bool:
     return any(map(urls_of, AUDIENCES))
+
+
+# What can fail, apart from the others.
+Activity = Literal["pass", "publication", "checks", "watch"]

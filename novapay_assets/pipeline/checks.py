@@ -1,12 +1,143 @@
-"""Every asset check but `reconciliation`, which is a step."""
+"""The checks that only read, by name, and what each remembers from one look to the next.
 
-from novapay_assets.books.checks.entries import CHECKS as BOOKS
-from novapay_assets.books.checks.quarantine import CHECKS as QUARANTINE
-from novapay_assets.books.checks.share import CHECKS as SHARE
-from novapay_assets.ingestion.checks.fields import CHECKS as FIELDS
-from novapay_assets.ingestion.checks.landing import CHECKS as LANDING
-from novapay_assets.ingestion.checks.silence import CHECKS as SILENCE
-from novapay_assets.reference.checks import CHECKS as REFERENCE
-from novapay_assets.risk.checks import CHECKS as RISK
+A check is red for as long as its cause stands. One that reports an event stays red for a day.
+"""
 
-CHECKS = (*LANDING, *FIELDS, *SHARE, *SILENCE, *REFERENCE, *QUARANTINE, *BOOKS, *RISK)
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from novapay_assets.books.checks import entries, quarantine, references, share
+from novapay_assets.ingestion.checks import fields, landing, silence
+from novapay_assets.lake.batches import CommitLog
+from novapay_assets.lake.clock import is_due, now
+from novapay_assets.lake.findings import CheckContext, Finding
+from novapay_assets.lake.schema import Table
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.reference import checks as reference
+from novapay_assets.reference.tables import CUSTOMER_SCD2
+from novapay_assets.risk import checks as risk
+from novapay_assets.settings import Home
+
+EVENTS_STAY = timedelta(days=1)
+_EVENTS_KEPT = 50
+Memory = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Check:
+    """Looks at how things stand, and remembers nothing."""
+
+    look: Callable[[CheckContext], Finding]
+
+    @property
+    def name(self) -> str:
+        return self.look.__name__
+
+    def find(self, home: Home, commit_log: CommitLog, *, remember: bool = True) -> Finding:
+        return self.look(CheckContext(home, commit_log, 0))
+
+
+@dataclass(frozen=True)
+class _Remembering(Check):
+    def find(self, home: Home, commit_log: CommitLog, *, remember: bool = True) -> Finding:
+        lake = commit_log.lake
+        before = lake.cached_state(f"check-{self.name}")
+        finding, memory = self.recall(CheckContext(home, commit_log, before.get("seen", 0)), before)
+        if remember and lake.exists and memory != before:
+            lake.keep_state(f"check-{self.name}", memory)
+        return finding
+
+    def recall(self, context: CheckContext, memory: Memory) -> tuple[Finding, Memory]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class TableCheck(_Remembering):
+    """Only a write to its table can break it, so it need not look again until there has been one."""
+
+    table: Table
+
+    def recall(self, context: CheckContext, memory: Memory) -> tuple[Finding, Memory]:
+        lake = context.commit_log.lake
+        delta = lake.delta(self.table) if self.table.name in lake.tables else None
+        version = {"passed_at": f"{delta.metadata().id} {delta.version()}" if delta else "no table"}
+        if memory == version:
+            return Finding(True, "its table has not changed since it last passed"), memory
+        finding = self.look(context)
+        return finding, version if finding.passed else {}
+
+
+@dataclass(frozen=True)
+class CauseCheck(_Remembering):
+    """Looks at the step's batches since it last passed, so it stays red until what it found is mended."""
+
+    step: str
+
+    def recall(self, context: CheckContext, memory: Memory) -> tuple[Finding, Memory]:
+        batch = context.commit_log.cursor(self.step)
+        if memory.get("failed_at") == batch:
+            return Finding(**memory["finding"]), memory
+        if (finding := self.look(context)).passed:
+            return finding, {"seen": batch}
+        return finding, {"seen": context.seen, "failed_at": batch, "finding": asdict(finding)}
+
+
+@dataclass(frozen=True)
+class EventCheck(_Remembering):
+    """Looks at each of the step's batches once, and shows what it found there for a day."""
+
+    step: str
+
+    def recall(self, context: CheckContext, memory: Memory) -> tuple[Finding, Memory]:
+        commit_log, batch = context.commit_log, context.commit_log.cursor(self.step)
+        if not memory:
+            starts = commit_log.start_times(batch, until=now())
+            context = replace(context, seen=sum(is_due(start, EVENTS_STAY) for start in starts.values()))
+        finding = self.look(context)
+        earlier = [
+            (datetime.fromisoformat(at), event)
+            for at, event in memory.get("events", ())
+            if not is_due(datetime.fromisoformat(at), EVENTS_STAY)
+        ]
+        events = [*((now(), event) for event in finding.offenders), *earlier][:_EVENTS_KEPT]
+        memory = {"seen": batch, "events": [[at.isoformat(), event] for at, event in events]}
+        if not events:
+            return finding, memory
+        summary = finding.summary if finding.offenders else "nothing new"
+        return replace(
+            finding,
+            passed=False,
+            summary=f"{summary} (an event, which is shown for a day)",
+            earlier=[f"at {at:%H:%M} UTC: {event}" for at, event in earlier],
+        ), memory
+
+
+CHECKS = {
+    check.name: check
+    for check in (
+        Check(landing.refused_files),
+        CauseCheck(references.usable_references, "silver"),
+        EventCheck(fields.new_fields, "bronze"),
+        EventCheck(fields.vanished_fields, "bronze"),
+        EventCheck(share.quarantine_share, "silver"),
+        Check(silence.feed_silence),
+        TableCheck(reference.customer_intervals, CUSTOMER_SCD2),
+        Check(quarantine.missing_rates),
+        Check(quarantine.quarantine_age),
+        EventCheck(entries.decisions_applied, "silver"),
+        EventCheck(entries.closed_periods, "silver"),
+        CauseCheck(entries.refunds_match, "silver"),
+        Check(risk.policy_valid),
+        CauseCheck(risk.labels_unambiguous, "risk_scores"),
+    )
+}
+# For the checks whose cause may be past mending, the records that each reports. `accept` clears one.
+ACCEPTABLE: dict[str, Callable[[Snapshot, int], DataFrame | None]] = {
+    "usable_references": references.unusable_records,
+    "refunds_match": entries.unmatched_refunds,
+    "labels_unambiguous": risk.ambiguous_labels,
+}

@@ -1,141 +1,141 @@
-"""What a pass added to each asset, for whoever watches it: figures that plot over time, and a preview."""
+"""What some batches added to each asset: counts that plot over time, and a preview.
+
+They are asked of the Delta library, which answers in milliseconds, since scoring waits for them.
+"""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import datetime
 
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
+import pyarrow as pa
+from deltalake import QueryBuilder
 
-from novapay_assets.books.checks.quarantine import exit_rate
-from novapay_assets.books.tables import QUARANTINE_EVENTS, SILVER
-from novapay_assets.books.views import open_records_at
+from novapay_assets.books.tables import QUARANTINE, QUARANTINE_EVENTS, SILVER
 from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.frames import collect, one
+from novapay_assets.lake.frames import Row
 from novapay_assets.lake.schema import Table
-from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.lake.store import of_batches
 from novapay_assets.lake.tables import COMMITS, FILES
-from novapay_assets.reference.tables import CUSTOMER_CHANGES, FX_RATES, LABELS, MERCHANTS
+from novapay_assets.pipeline.steps import LAYOUT
 from novapay_assets.risk.tables import RISK_SCORES
-from novapay_assets.settings import Kind
+from novapay_assets.words import shortened
 
 # Only what JSON can hold, so that a job on Databricks reports the same.
 Figures = dict[str, int | float | str | list[dict[str, str]]]
 _PREVIEW_ROWS = 5
+_ALERTS_SHOWN = 100
 
 
 def _text(value: object) -> str:
     text = ", ".join(value) if isinstance(value, list) else "" if value is None else str(value)
-    return text[:80]
+    return shortened(text, 120)
 
 
-def _preview(rows: DataFrame, *columns: str) -> Figures:
-    first = collect(rows.select(*columns).limit(_PREVIEW_ROWS))
-    return (
-        {"preview": [{name: _text(value) for name, value in row.items()} for row in first]} if first else {}
+@dataclass(frozen=True)
+class Added:
+    """The rows of the batches after one and up to another."""
+
+    commit_log: CommitLog
+    after: int
+    upto: int
+
+    def select(self, table: Table, columns: str, rest: str = "") -> list[Row]:
+        query = f"select {columns} from t where batch > {self.after} and batch <= {self.upto} {rest}"
+        stored = QueryBuilder().register("t", self.commit_log.lake.delta(table))
+        return pa.table(stored.execute(query)).to_pylist()
+
+    def counts(self, table: Table, **conditions: str) -> Figures:
+        if self.upto == self.after:
+            return dict.fromkeys(conditions, 0)
+        columns = (f'count(case when {holds} then 1 end) as "{name}"' for name, holds in conditions.items())
+        return self.select(table, ", ".join(columns))[0]
+
+    def preview(
+        self, table: Table, columns: str, rest: str = f"limit {_PREVIEW_ROWS}"
+    ) -> list[dict[str, str]]:
+        rows = self.select(table, columns, rest) if self.upto > self.after else []
+        return [{name: _text(value) for name, value in row.items()} for row in rows]
+
+    def finished(self, batch: int) -> dict[str, datetime]:
+        commits = self.commit_log.lake.arrow(COMMITS, filters=[("batch", "=", batch)]).to_pylist()
+        return {commit["step"]: commit["finished_at"] for commit in commits}
+
+
+def _bronze(added: Added) -> dict[str, Figures]:
+    statuses = {f"files_{status}": f"status = '{status}'" for status in ("ingested", "duplicate", "refused")}
+    records = sum(added.commit_log.batch(number).records for number in range(added.after + 1, added.upto + 1))
+    preview = added.preview(FILES, "path, status, records", f"order by path limit {_PREVIEW_ROWS}")
+    return {"bronze": {**added.counts(FILES, **statuses), "records": records, "preview": preview}}
+
+
+def _books(added: Added) -> dict[str, Figures]:
+    entry = "transaction_id, business_date, amount, currency, amount_eur, entry"
+    moves = added.counts(
+        QUARANTINE_EVENTS,
+        held="entered_batch = batch and status = 'open'",
+        closed_at_once="entered_batch = batch and status <> 'open'",
+        left="entered_batch < batch and status <> 'open'",
     )
-
-
-def _counts(rows: DataFrame, **conditions: Column) -> Figures:
-    found = one(rows.agg(*(F.count_if(holds).alias(name) for name, holds in conditions.items())))
-    return {name: count or 0 for name, count in found.items()}
-
-
-def _bronze(snapshot: Snapshot, after: int) -> Figures:
-    files = snapshot.lake.arrow(FILES, ["path", "status", "records"], of_batches(after, snapshot.batch))
-    statuses = files["status"].to_pylist()
-    first = files.sort_by("path").slice(0, _PREVIEW_ROWS).to_pylist()
     return {
-        **{f"files_{status}": statuses.count(status) for status in ("ingested", "duplicate", "refused")},
-        "records": sum(files["records"].to_pylist()),
-        "preview": [{name: _text(value) for name, value in file.items()} for file in first],
+        "silver": {**added.counts(SILVER, entries="true"), "preview": added.preview(SILVER, entry)},
+        "quarantine": {
+            **moves,
+            **Added(added.commit_log, 0, added.upto).counts(QUARANTINE, backlog="status = 'open'"),
+            "preview": added.preview(QUARANTINE, "transaction_id, rules_violated, status, _file, _line"),
+        },
     }
 
 
-def _reference(kind: Kind, table: Table, *shown: str) -> Callable[[Snapshot, int], Figures]:
-    def added(snapshot: Snapshot, after: int) -> Figures:
-        if kind not in snapshot.commit_log.kinds(after, snapshot.batch):
-            return {"new_rows": 0}
-        rows = snapshot.upto(table, after)
-        return {"new_rows": rows.count()} | _preview(rows, *shown)
-
-    return added
-
-
-def _silver(snapshot: Snapshot, after: int) -> Figures:
-    entries = snapshot.upto(SILVER, after)
-    shown = ("transaction_id", "business_date", "amount", "currency", "amount_eur", "entry")
-    return {"entries": entries.count()} | _preview(entries, *shown)
-
-
-def _quarantine(snapshot: Snapshot, after: int) -> Figures:
-    events, is_open = snapshot.upto(QUARANTINE_EVENTS, after), F.col("status") == "open"
-    enters = F.col("entered_batch") == F.col("batch")
-    backlog = open_records_at(snapshot).count()
-    return {
-        **_counts(events, held=enters & is_open, closed_at_once=enters & ~is_open, left=~enters & ~is_open),
-        "backlog": backlog,
-        "exit_rate": exit_rate(snapshot, backlog),
-        **_preview(events, "transaction.transaction_id", "rules_violated", "status", "_file", "_line"),
-    }
-
-
-def _ends(commit_log: CommitLog, batch: int) -> dict[str, datetime]:
-    commits = commit_log.lake.arrow(COMMITS, filters=[("batch", "=", batch)]).to_pylist()
-    return {commit["step"]: commit["finished_at"] for commit in commits}
-
-
-def published(commit_log: CommitLog, batch: int) -> Figures:
-    ended = _ends(commit_log, batch)
-    if not {"risk_scores", "bigquery_marts"} <= set(ended):
-        return {"batch": batch}
-    delay = ended["bigquery_marts"] - ended["risk_scores"]
-    return {"batch": batch, "score_to_publication_s": round(delay.total_seconds(), 2)}
-
-
-def _latency(snapshot: Snapshot, after: int) -> Figures:
+def _latency(added: Added) -> Figures:
     """Of the transactions file that waited longest."""
-    lake = snapshot.lake
-    ingested = [
-        *of_batches(after, snapshot.batch),
-        ("kind", "=", "transactions"),
-        ("status", "=", "ingested"),
-    ]
-    files = lake.arrow(FILES, ["arrived_at", "batch"], ingested).sort_by("arrived_at").slice(0, 1)
-    if not files:
-        return {}
-    (file,) = files.to_pylist()
-    ended = _ends(snapshot.commit_log, file["batch"])
-    stages = {
-        "arrival_to_bronze_s": ended["bronze"] - file["arrived_at"],
-        "bronze_to_score_s": ended["risk_scores"] - ended["bronze"],
-        "arrival_to_score_s": ended["risk_scores"] - file["arrived_at"],
-    }
-    return {name: round(span.total_seconds(), 2) for name, span in stages.items()}
+    longest = "and kind = 'transactions' and status = 'ingested' order by arrived_at limit 1"
+    for file in added.select(FILES, "arrived_at, batch", longest):
+        ended = added.finished(file["batch"])
+        stages = {
+            "arrival_to_bronze_s": ended["bronze"] - file["arrived_at"],
+            "bronze_to_score_s": ended["risk_scores"] - ended["bronze"],
+            "arrival_to_score_s": ended["risk_scores"] - file["arrived_at"],
+        }
+        return {name: round(span.total_seconds(), 2) for name, span in stages.items()}
+    return {}
 
 
-def _risk_scores(snapshot: Snapshot, after: int) -> Figures:
-    scores, level = snapshot.upto(RISK_SCORES, after), F.col("level")
-    riskiest = scores.where(level != "low").orderBy(F.desc("score"), "position")
-    return {
-        **_counts(scores, scored=level.isNotNull(), alerts=level == "alert", reviews=level == "review"),
-        **_latency(snapshot, after),
-        **_preview(riskiest, "transaction_id", "customer_id", "score", "level", "reasons"),
-    }
+def _risk_scores(added: Added) -> dict[str, Figures]:
+    counts = added.counts(RISK_SCORES, scored="true", alerts="level = 'alert'", reviews="level = 'review'")
+    flagged = added.preview(
+        RISK_SCORES,
+        "transaction_id, level, score, amount_eur, merchant, customer_id, reasons",
+        f"and level <> 'low' order by score desc, amount_eur desc nulls last, position limit {_ALERTS_SHOWN}",
+    )
+    return {"risk_scores": {**counts, **_latency(added), "latest_alerts": flagged}}
 
 
-_ADDED = {
+_OWN: dict[str, Callable[[Added], dict[str, Figures]]] = {
     "bronze": _bronze,
-    "fx_rates": _reference("fx", FX_RATES, "currency", "rate_date", "rate", "per_eur"),
-    "merchants": _reference("merchants", MERCHANTS, "merchant_id", "merchant_name", "category"),
-    "customer_scd2": _reference("customers", CUSTOMER_CHANGES, "customer_id", "effective_at", "deleted"),
-    "labels": _reference("labels", LABELS, "transaction_id", "is_fraud", "labelled_at"),
-    "silver": _silver,
-    "quarantine": _quarantine,
+    "silver": _books,
     "risk_scores": _risk_scores,
 }
 
 
-def figures(commit_log: CommitLog, asset: str, after: int, upto: int) -> Figures:
-    added = _ADDED[asset](Snapshot(commit_log, upto), after) if upto > after else {}
-    return {"batch": upto, "batches": upto - after, **added}
+def of_step(step: str, added: Added) -> dict[str, Figures]:
+    """By asset. A step with no figures of its own shows the new rows of its first table."""
+    if step in _OWN:
+        return _OWN[step](added)
+    table = LAYOUT[step][0]
+    plain = [field.name for field in table.columns if not pa.types.is_nested(field.type)]
+    shown = ", ".join(f'"{name}"' for name in plain[:4])
+    counts = added.counts(table, new_rows="true")
+    return {step: {**counts, "preview": added.preview(table, shown) if counts["new_rows"] else []}}
+
+
+def of_publication(added: Added) -> Figures:
+    """The rows of `mart_transactions`, and what they add up to."""
+    if added.upto == added.after:
+        return {"rows": 0, "net_eur": "0.00"}
+    (sums,) = added.select(SILVER, "count(*) as entries, sum(net_eur) as net_eur")
+    figures: Figures = {"rows": sums["entries"], "net_eur": f"{sums['net_eur'] or 0:.2f}"}
+    ended = added.finished(added.upto)
+    if {"risk_scores", "bigquery_marts"} <= set(ended):
+        figures["score_to_publication_s"] = round(
+            (ended["bigquery_marts"] - ended["risk_scores"]).total_seconds(), 2
+        )
+    return figures

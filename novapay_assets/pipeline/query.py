@@ -17,7 +17,7 @@ from novapay_assets.errors import UsageError
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.marts.definitions import MARTS
 from novapay_assets.marts.views import derived_mart, published_mart
-from novapay_assets.pipeline.tables import TABLES
+from novapay_assets.pipeline.steps import TABLES
 from novapay_assets.reference.views import customers_at, merchants_at
 from novapay_assets.settings import Home
 

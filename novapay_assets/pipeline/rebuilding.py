@@ -12,7 +12,7 @@ from novapay_assets.books import reconciliation
 from novapay_assets.errors import NovapayError, UsageError
 from novapay_assets.ingestion import bronze
 from novapay_assets.lake import durability
-from novapay_assets.lake.batches import LAKE_STEPS, CommitLog
+from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.scratch import ScratchLake
 from novapay_assets.lake.snapshot import Snapshot
@@ -21,12 +21,13 @@ from novapay_assets.lake.store import GENERATION, SOURCES, Lake, create_table
 from novapay_assets.lake.tables import BATCHES, COMMITS
 from novapay_assets.marts import publication
 from novapay_assets.marts.warehouse import Warehouse
-from novapay_assets.pipeline import chain
-from novapay_assets.pipeline.tables import TABLES
+from novapay_assets.pipeline.steps import LAYOUT, TABLES, Plan, advance
 from novapay_assets.risk.tables import RISK_SCORES
 from novapay_assets.settings import Home
 
 DERIVED = [table for table in TABLES if table.name not in SOURCES]
+# What a scratch lake has of its own while the tables are made again.
+REMADE = LAYOUT | {bronze.NAME: (COMMITS,)}
 # What a table that is damaged past reading raises.
 UNREADABLE = (NovapayError, DeltaError, PySparkException, OSError)
 _SCRATCH = f"{OWN}/rebuild"
@@ -34,13 +35,13 @@ _SCRATCH = f"{OWN}/rebuild"
 log = logging.getLogger(__name__)
 
 
-def derive(home: Home, scratch: ScratchLake, upto: int) -> CommitLog:
+def derive(home: Home, plan: Plan, scratch: ScratchLake, upto: int) -> CommitLog:
     """Fills a scratch lake that has DERIVED and `commits` of its own."""
     with scratch.base.naming_damage(SOURCES):
-        return _derive(home, scratch, upto)
+        return _derive(home, plan, scratch, upto)
 
 
-def _derive(home: Home, scratch: ScratchLake, upto: int) -> CommitLog:
+def _derive(home: Home, plan: Plan, scratch: ScratchLake, upto: int) -> CommitLog:
     commit_log = CommitLog(scratch)
     commit_log.commit(bronze.NAME, upto)
     faults = reconciliation.Faults()
@@ -51,8 +52,10 @@ def _derive(home: Home, scratch: ScratchLake, upto: int) -> CommitLog:
             "All else is made from bronze, so nothing was changed. Restore it from a backup, or to its last "
             "sound Delta version."
         )
-    for step in chain.advance(home, commit_log, set(LAKE_STEPS) - {bronze.NAME}):
-        log.info("%s is made again, up to batch %d", step, upto)
+    for step, needs in plan.items():
+        if step != bronze.NAME:
+            advance(home, commit_log, step, needs)
+            log.info("%s is made again, up to batch %d", step, upto)
     return commit_log
 
 
@@ -79,7 +82,7 @@ def _last_batch(lake: Lake) -> int:
             [
                 {"step": step, "batch": row["batch"], "finished_at": row["started_at"]}
                 for row in later
-                for step in LAKE_STEPS
+                for step in LAYOUT
             ],
         )
     return CommitLog(lake).cursor(bronze.NAME)
@@ -96,7 +99,7 @@ def _with_old_stamps(lake: Lake, scores: DataFrame) -> DataFrame:
     )
 
 
-def rebuild(home: Home) -> int:
+def rebuild(home: Home, plan: Plan) -> int:
     """Replaces the derived tables, and gives the batch that they reach.
 
     All is made in scratch space first, and each table is then replaced in one Delta commit. A sound table is
@@ -105,12 +108,12 @@ def rebuild(home: Home) -> int:
     lake = Lake.of(home) if home.settings.engine == "spark" else Lake.for_reading(home)
     if not lake.exists:
         raise UsageError(f"There is no lake at {lake.url} to rebuild.")
-    with lake.writing(TABLES):
+    with lake.writing(LAYOUT):
         upto = _last_batch(lake)
         lake.folder.remove(_SCRATCH)
         try:
-            scratch = ScratchLake(lake, f"{lake.url}/{_SCRATCH}", home.settings, [*DERIVED, COMMITS])
-            derive(home, scratch, upto)
+            scratch = ScratchLake(lake, f"{lake.url}/{_SCRATCH}", home.settings, REMADE)
+            derive(home, plan, scratch, upto)
             with lake.folder.lock(f"{OWN}/publisher.lock"):
                 for table in DERIVED:
                     _create_unless_readable(lake, table)
@@ -122,7 +125,7 @@ def rebuild(home: Home) -> int:
             lake.folder.remove(_SCRATCH)
         commit_log = CommitLog(lake)
         # Only batches that a step had not reached get a stamp, so --as-of TIME gives what it gave.
-        for step in LAKE_STEPS:
+        for step in LAYOUT:
             commit_log.commit(step, upto)
         reconciliation.audit(commit_log)
     if not home.settings.bigquery.project:

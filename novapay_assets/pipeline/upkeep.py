@@ -1,12 +1,14 @@
 """The lake's upkeep, at the end of a pass. It changes no row."""
 
+from novapay_assets.books import reconciliation
 from novapay_assets.books.tables import QUARANTINE
 from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.failures import failing_softly
+from novapay_assets.lake.failures import explain
+from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.tables import COMMITS
 from novapay_assets.lake.upkeep import UpkeepRule, maintain
-from novapay_assets.pipeline.tables import TABLES
+from novapay_assets.pipeline.steps import TABLES
 
 
 def _rule(table: Table, head: int) -> UpkeepRule:
@@ -19,8 +21,19 @@ def _rule(table: Table, head: int) -> UpkeepRule:
     return UpkeepRule(table, "batch" if "batch" in table.names else None, below=head)
 
 
-def maintain_lake(commit_log: CommitLog) -> None:
+def maintain_lake(commit_log: CommitLog) -> Finding:
     lake, head = commit_log.lake, commit_log.head
-    with failing_softly():
-        lake.assert_writer()
-        maintain(lake.folder, head, [_rule(table, head) for table in TABLES], lake.delta)
+    # In a damaged lake, an unused file may be the only copy of its rows.
+    if not reconciliation.is_trusted(lake):
+        return Finding(False, "upkeep waits until the lake is reconciled", remedy="Run `novapay run`.")
+    lake.assert_writer()
+    try:
+        failures = maintain(lake.folder, head, [_rule(table, head) for table in TABLES], lake.delta)
+    except Exception as error:
+        failures = [explain(error)]
+    return Finding(
+        passed=not failures,
+        summary="upkeep was put off" if failures else "upkeep is done",
+        offenders=failures,
+        remedy="No row is at risk, but passes grow slower until it succeeds.",
+    )

@@ -16,18 +16,14 @@ from novapay_assets.lake.schema import Table
 from novapay_assets.lake.scratch import temporary
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.store import Lake
-from novapay_assets.lake.tables import COMMITS
 from novapay_assets.marts.definitions import MARTS
 from novapay_assets.marts.views import comparable_warehouse
-from novapay_assets.pipeline.rebuilding import DERIVED, UNREADABLE, derive
+from novapay_assets.pipeline.rebuilding import DERIVED, REMADE, UNREADABLE, derive
+from novapay_assets.pipeline.steps import LAYOUT, Plan
 from novapay_assets.reference.tables import CUSTOMER_SCD2
 from novapay_assets.settings import Home
 
-# The step that writes a table, where it has another name.
-_STEP_OF = {
-    **dict.fromkeys(("quarantine", "quarantine_events", "decisions"), "silver"),
-    "customer_changes": "customer_scd2",
-}
+_STEP_OF = {table.name: step for step, tables in LAYOUT.items() for table in tables}
 _VIEWS = (QUARANTINE, CUSTOMER_SCD2)
 # When steps ran, and what follows from that.
 _STAMPS = (
@@ -134,7 +130,7 @@ def _safely(table: Table, stored: Callable[[], DataFrame], due: DataFrame) -> Co
 def _lake(stored: CommitLog, made: CommitLog) -> Iterator[Comparison]:
     lake = stored.lake
     for table in DERIVED:
-        cursor = stored.cursor(_STEP_OF.get(table.name, table.name))
+        cursor = stored.cursor(_STEP_OF[table.name])
         if cursor == made.head:
             found = _safely(table, partial(lake.read, table), made.lake.read(table))
             # A pass that has begun meanwhile writes rows that are not committed yet.
@@ -162,11 +158,11 @@ def _marts(home: Home, lake: Lake, made: CommitLog) -> Iterator[Comparison]:
         yield found
 
 
-def verify(home: Home) -> tuple[int, list[Comparison]]:
+def verify(home: Home, plan: Plan) -> tuple[int, list[Comparison]]:
     """The batch up to which the lake was compared, and each table's result."""
     stored = CommitLog(Lake.for_reading(home))
     if not (upto := stored.cursor("bronze")):
         return 0, []
-    with temporary(stored.lake, [*DERIVED, COMMITS]) as scratch:
-        made = derive(home, scratch, upto)
+    with temporary(stored.lake, REMADE) as scratch:
+        made = derive(home, plan, scratch, upto)
         return upto, [*_lake(stored, made), *_marts(home, stored.lake, made)]

@@ -1,11 +1,14 @@
 """Whether a pass has anything to do. This starts no engine, and keeps no state of its own."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from novapay_assets.books import reconciliation
-from novapay_assets.ingestion.ledger import Ledger
+from novapay_assets.ingestion.ledger import Ledger, Unsettled
 from novapay_assets.lake.batches import CommitLog
+from novapay_assets.lake.failures import explain
+from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.storage import Entry, open_folder
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts import publication
@@ -13,24 +16,29 @@ from novapay_assets.risk.config import read_config
 from novapay_assets.settings import Home
 from novapay_assets.words import counted
 
+CAN_GO_ON = Finding(True, "the settings, the lake and landing can be read")
+
 
 @dataclass(frozen=True)
-class Work:
+class DueWork:
     # Why the lake needs a pass; empty if it does not.
     reason: str
     # Changes when a file lands, or the settings or the policy change: after a failure, that is worth a try.
     signature: str
     head: int
     published: int
+    files: Unsettled
+    policy_fault: str | None
 
 
 def waiting_files(home: Home, commit_log: CommitLog) -> list[Entry]:
     return Ledger(commit_log, home.settings).waiting(open_folder(home.landing))
 
 
-def find_work(home: Home) -> Work:
+def find_work(home: Home) -> DueWork:
     commit_log = CommitLog(Lake.of(home))
-    waiting = waiting_files(home, commit_log)
+    files = Ledger(commit_log, home.settings).sort_out(open_folder(home.landing))
+    waiting = files.waiting
     config = read_config(home, commit_log.last)
     if waiting:
         reason = f"{counted(len(waiting), 'new file')}, starting with {waiting[0].path}"
@@ -45,9 +53,21 @@ def find_work(home: Home) -> Work:
     else:
         reason = ""
     seen = repr(([(entry.path, entry.stamp) for entry in waiting], home.settings, config.policy_version))
-    return Work(
+    return DueWork(
         reason,
         hashlib.sha256(seen.encode()).hexdigest()[:16],
         commit_log.head,
         commit_log.cursor(publication.NAME),
+        files,
+        config.policy_fault,
     )
+
+
+def booking_can_go_on(open_home: Callable[[], Home]) -> tuple[Finding, DueWork | None]:
+    """The work too, if it can."""
+    try:
+        work = find_work(open_home())
+    except Exception as error:
+        remedy = "No file is booked or scored until this is mended. The sensor then carries on by itself."
+        return Finding(False, explain(error), "error", remedy=remedy), None
+    return CAN_GO_ON, work

@@ -3,13 +3,12 @@
 from pyspark.sql import Window
 from pyspark.sql import functions as F
 
-from novapay_assets.lake.findings import Check, CheckContext, Finding, first_and_count
+from novapay_assets.lake.findings import CheckContext, Finding, first_and_count
 from novapay_assets.reference.tables import CUSTOMER_CHANGES, CUSTOMER_SCD2
 from novapay_assets.words import counted
 
 
 def customer_intervals(context: CheckContext) -> Finding:
-    """Each customer's versions follow one another with no overlap, and no gap but after a deletion."""
     snapshot = context.after("customer_scd2")
     in_time = Window.partitionBy("customer_id").orderBy(
         F.asc_nulls_first("valid_from"), F.asc_nulls_last("valid_to")
@@ -50,6 +49,3 @@ def customer_intervals(context: CheckContext) -> Finding:
         remedy="Something else wrote to customer_scd2. Run `novapay verify`, then `novapay rebuild`.",
         figures={"faults": count},
     )
-
-
-CHECKS = (Check("customer_scd2", customer_intervals, guards=CUSTOMER_SCD2),)

@@ -48,7 +48,9 @@ def _customers(commit_log: CommitLog, batch: Batch) -> None:
     lake.replace(CUSTOMER_SCD2, others.unionByName(redrawn))
 
 
-FX_RATES_STEP = Step("fx_rates", ("bronze",), _fx_rates)
-MERCHANTS_STEP = Step("merchants", ("bronze",), _merchants)
-LABELS_STEP = Step("labels", ("bronze",), _labels)
-CUSTOMERS_STEP = Step("customer_scd2", ("bronze",), _customers)
+STEPS = (
+    Step("fx_rates", (FX_RATES,), _fx_rates),
+    Step("merchants", (MERCHANTS,), _merchants),
+    Step("labels", (LABELS,), _labels),
+    Step("customer_scd2", (CUSTOMER_CHANGES, CUSTOMER_SCD2), _customers),
+)

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from novapay_assets.books import reconciliation
 from novapay_assets.books.fates import count_fates
-from novapay_assets.lake.findings import CheckContext, Finding
+from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.frames import Row
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.tables import FILES
 from novapay_assets.pipeline.checks import CHECKS
-from novapay_assets.pipeline.work import Work, find_work
+from novapay_assets.pipeline.work import DueWork, find_work
 from novapay_assets.report import recent
 from novapay_assets.settings import Home
 
@@ -18,7 +18,7 @@ _TOP_ALERTS = 5
 
 @dataclass(frozen=True)
 class Status:
-    work: Work
+    work: DueWork
     received: int
     fates: dict[str, int]
     findings: dict[str, Finding]
@@ -44,9 +44,6 @@ def read_status(home: Home, snapshot: Snapshot) -> Status:
     commit_log = snapshot.commit_log
     commit_log.lake.assert_whole()
     ingested = [("kind", "=", "transactions"), ("batch", "<=", snapshot.batch)]
-    # News is told by the pass that brings it. Here it is that of the last batch.
-    context = CheckContext(home, commit_log, max(snapshot.batch - 1, 0))
-    noted = commit_log.lake.cached_state("checked")
     received = sum(commit_log.lake.arrow(FILES, ["records"], ingested)["records"].to_pylist())
     fates = count_fates(snapshot)
     return Status(
@@ -54,7 +51,7 @@ def read_status(home: Home, snapshot: Snapshot) -> Status:
         received=received,
         fates=fates,
         findings={"reconciliation": _reconciled(snapshot, received, sum(fates.values()))}
-        | {check.name: check.find(context, noted) for check in CHECKS},
+        | {name: check.find(home, commit_log, remember=False) for name, check in CHECKS.items()},
         alerts=recent.top_alerts(snapshot, _TOP_ALERTS),
         latency=recent.latency_by_stage(recent.recent_files(home, snapshot)),
     )

@@ -1,10 +1,13 @@
 """Checks on scoring."""
 
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from novapay_assets.books.views import not_accepted
 from novapay_assets.ingestion.tables import BRONZE
-from novapay_assets.lake.findings import Check, CheckContext, Finding, first_and_count
+from novapay_assets.lake.findings import CheckContext, Finding, first_and_count
 from novapay_assets.lake.frames import Row
+from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.tables import LABELS
 from novapay_assets.risk import labels
 from novapay_assets.risk.config import read_config
@@ -13,7 +16,6 @@ from novapay_assets.words import counted
 
 
 def policy_valid(context: CheckContext) -> Finding:
-    """policy.toml is valid. While it is not, scoring goes on under the last good policy."""
     config = read_config(context.home, context.commit_log.last)
     if not config.policy_fault:
         return Finding(True, f"policy {config.policy_version} is in force")
@@ -26,23 +28,33 @@ def policy_valid(context: CheckContext) -> Finding:
     )
 
 
+def ambiguous_labels(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
+    """Those that no later label with a feed has replaced, and that nobody has accepted."""
+    stated = snapshot.upto(LABELS, after)
+    unnamed = stated.where(F.col("feed").isNull())
+    if len(snapshot.feeds) < 2 or unnamed.isEmpty():
+        return None
+    named = (
+        stated.where(F.col("feed").isNotNull())
+        .groupBy("transaction_id")
+        .agg(F.max("position").alias("named"))
+    )
+    unclear = labels.ambiguous(unnamed, snapshot.upto(RISK_SCORES)).join(named, "transaction_id", "left")
+    places = snapshot.upto(BRONZE, after).select("position", "record_id", "_file", "_line")
+    unmended = unclear.where(F.coalesce("named", F.lit(0)) < F.col("position"))
+    return not_accepted(snapshot, unmended.join(places, "position", "inner"))
+
+
 def labels_unambiguous(context: CheckContext) -> Finding:
-    """A label without a feed names an id that only one feed has. Otherwise it counts for none of them."""
     snapshot = context.after("risk_scores")
     found: list[Row] = []
     count = 0
-    if "labels" in context.commit_log.kinds(context.seen, snapshot.batch) and len(snapshot.feeds) > 1:
-        unnamed = snapshot.upto(LABELS, context.seen).where(F.col("feed").isNull())
-        if not unnamed.isEmpty():
-            unclear = labels.ambiguous(unnamed, snapshot.upto(RISK_SCORES))
-            places = snapshot.upto(BRONZE, context.seen).select("position", "_file", "_line")
-            found, count = first_and_count(unclear.join(places, "position", "inner"), "position")
+    has_labels = "labels" in context.commit_log.kinds(context.seen, snapshot.batch)
+    if has_labels and (unclear := ambiguous_labels(snapshot, context.seen)):
+        found, count = first_and_count(unclear, "position")
     return Finding(
         passed=not count,
-        summary=f"{counted(count, 'new label')} without a feed, for an id that several feeds have",
+        summary=f"{counted(count, 'label')} without a feed, for an id that several feeds have",
         offenders=[f"{row['_file']}, line {row['_line']}: {row['transaction_id']}" for row in found],
-        remedy="Land them again with a feed column.",
+        remedy="Land them again with a feed column, or run `novapay accept labels_unambiguous`.",
     )
-
-
-CHECKS = (Check("risk_scores", policy_valid, timed=True), Check("risk_scores", labels_unambiguous, news=True))

@@ -13,7 +13,7 @@ def magnitude(values: np.ndarray) -> int:
 
 
 def with_room(values: np.ndarray, bound: int) -> np.ndarray:
-    """In a type that holds results up to `bound`."""
+    """The values, in a type that holds results up to `bound`."""
     return values if bound < _ROOM else values.astype(object)
 
 
@@ -30,7 +30,7 @@ def plus(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def hundredths(values: pa.Array) -> np.ndarray:
-    """Of decimals with two places. A null gives 0."""
+    """Decimals with two places, as whole numbers of hundredths. A null gives 0."""
     digits = values.view(pa.decimal128(values.type.precision, 0))
     low, high = (
         np.frombuffer(digits.buffers()[1], np.int64, 2 * len(digits), 16 * digits.offset).reshape(-1, 2).T
@@ -42,7 +42,7 @@ def hundredths(values: pa.Array) -> np.ndarray:
 
 
 def decimals(values: np.ndarray, known: np.ndarray, kind: pa.DataType) -> pa.Array:
-    """The way back from `hundredths`; null where not `known`."""
+    """Whole numbers of hundredths, as decimals with two places. They are null where not `known`."""
     digits = pa.decimal128(kind.precision, 0)
     if values.dtype == object:
         return pa.array([Decimal(int(each)) for each in values], digits, mask=~known).view(kind)

@@ -199,4 +199,4 @@ def _score(commit_log: CommitLog, batch: Batch) -> None:
         commit_log.lake.put(RISK_SCORES, batch.batch, *stamped)
 
 
-STEP = Step("risk_scores", ("reconciliation", "customer_scd2", "labels"), _score)
+STEP = Step("risk_scores", (RISK_SCORES,), _score)

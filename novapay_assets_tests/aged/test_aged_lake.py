@@ -14,7 +14,7 @@ from itertools import pairwise
 import pytest
 
 from novapay_assets.lake.upkeep import compaction, housekeeping
-from novapay_assets.pipeline.tables import TABLES
+from novapay_assets.pipeline.steps import TABLES
 from novapay_assets_tests.aged import questions
 from novapay_assets_tests.aged.history import BATCHES, History, points
 from novapay_assets_tests.books.model import FUTURE

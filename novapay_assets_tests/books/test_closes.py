@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from novapay_assets.defs.graph import plan
 from novapay_assets.ingestion import batching
 from novapay_assets.pipeline.verifying import verify
 from novapay_assets_tests.commands import run
@@ -63,7 +64,7 @@ def test_a_file_that_was_waiting_and_moves_the_total_stops_the_close(site):
     assert "closed at 1,000.00 EUR" in close(site)
     site.run()
     assert site.sql(MARCH, "2025-03") == [(1000,)]
-    assert [each.table for each in verify(site.home)[1] if each.differing] == []
+    assert [each.table for each in verify(site.home, plan())[1] if each.differing] == []
 
 
 def test_a_waiting_file_of_another_month_does_not(site):

@@ -6,7 +6,6 @@ from decimal import Decimal
 
 import pytest
 
-from novapay_assets.books.checks.entries import CHECKS
 from novapay_assets_tests.site import Site, payment, payments
 
 FUTURE = "2099-01-01T10:00:00Z"
@@ -131,7 +130,7 @@ def decided(tmp_path_factory):
             "fx/b.csv": f"currency,rate_date,rate\nUSD,{DAY},0.8\nGBP,{DAY},1.2\n",
             "decisions/a.csv": made,
         }
-        findings = site.book(files, checks=[check.name for check in CHECKS])
+        findings = site.book(files, checks=["decisions_applied"])
     queries = (
         "select transaction_id, if(applied, 'y', 'n') from decisions order by position",
         "select transaction_id, entry || ' ' || cast(net_eur as int) from silver "

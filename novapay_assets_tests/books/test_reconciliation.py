@@ -7,7 +7,7 @@ import pytest
 from novapay_assets.books import quarantine, reconciliation
 from novapay_assets.books.reconciliation import Unreconciled
 from novapay_assets.errors import NovapayError
-from novapay_assets.pipeline import chain
+from novapay_assets.pipeline import tasks
 from novapay_assets_tests.site import Site, payment, payments
 
 
@@ -97,7 +97,7 @@ def test_the_daily_audit_gives_way_to_a_file_and_still_covers_every_part(site, m
     site.damage("silver", lambda rows: [row for row in rows if row["transaction_id"] != "c"])
     monkeypatch.setattr(reconciliation, "_PART_RECORDS", 1)
     monkeypatch.setattr(reconciliation, "AUDIT_EVERY", timedelta(0))
-    monkeypatch.setattr(chain, "waiting_files", lambda *_: ["a file, whenever it looks"])
+    monkeypatch.setattr(tasks, "waiting_files", lambda *_: ["a file, whenever it looks"])
     site.book()
     with pytest.raises(Unreconciled, match="1 records"):
         site.book({"transactions/e.csv": payments(payment("e"))})

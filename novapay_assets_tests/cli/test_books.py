@@ -8,11 +8,10 @@ import shutil
 import pytest
 from click.testing import CliRunner
 
-from novapay_assets.books.checks.entries import CHECKS
 from novapay_assets.cli.main import novapay
 from novapay_assets_tests.site import Site, payment, payments
 
-BOOKS_CHECKS = [check.name for check in CHECKS]
+BOOKS_CHECKS = ["decisions_applied", "closed_periods", "refunds_match"]
 REFUNDS = """transaction_id,amount,currency,transaction_date,merchant_name,type,original_transaction_id
 back,6,EUR,2025-03-15,Shop,refund,paid
 again,5,EUR,2025-03-16,Shop,refund,paid

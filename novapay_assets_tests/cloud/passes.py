@@ -3,8 +3,8 @@
 import dagster as dg
 
 from novapay_assets.defs.definitions import build_definitions
-from novapay_assets.defs.marts import marts
-from novapay_assets.defs.notifications import finding_of
+from novapay_assets.defs.marts import bigquery_marts
+from novapay_assets.defs.results import finding_of
 from novapay_assets.defs.single_pass import run_once
 from novapay_assets_tests.site import payment, payments
 
@@ -31,7 +31,9 @@ def run(site, files=None):
 
 def publish(site):
     """The marts' asset alone. Gives the figures of its check."""
-    result = dg.materialize([marts], resources=build_definitions(site.path).resources, raise_on_error=False)
+    result = dg.materialize(
+        [bigquery_marts], resources=build_definitions(site.path).resources, raise_on_error=False
+    )
     (check,) = result.get_asset_check_evaluations()
     assert result.success == check.passed
     finding = finding_of(check)

@@ -133,7 +133,7 @@ def test_one_job_writes_the_lake_and_reports_as_a_pass_here_does(site, front, tm
         each.configure(policy='[signals.any]\nwhen = "amount_eur > 10"\npoints = 77\n')
     expected = run(here, files)
     with monkeypatch.context() as patch:
-        patch.setattr(Lake, "writing", lambda _: pytest.fail("this process took the writer's lock"))
+        patch.setattr(Lake, "writing", lambda *_: pytest.fail("this process took the writer's lock"))
         outcome = run(site, files)
 
     (order,) = submitted(front)
@@ -155,15 +155,15 @@ def test_one_job_writes_the_lake_and_reports_as_a_pass_here_does(site, front, tm
     assert not find_work(site.home).reason
 
 
-def test_a_step_that_fails_in_the_job_gives_its_check_and_no_asset(site, deployed):
+def test_a_lake_that_fails_reconciliation_in_the_job_is_not_scored(site, deployed):
     site.book(FIRST)
     site.damage("silver", lambda rows: rows[1:])
     site.configure(policy="review = ")
     configure(site, deployed, 'cluster = "0123-456789-abcdefgh"')
     outcome = run(site)
 
-    assert (outcome.exit_code, outcome.figures) == (1, {})
-    assert outcome.errors == [outcome.findings["reconciliation"].summary]
+    assert (outcome.exit_code, outcome.errors) == (1, [])
+    assert not {"risk_scores", "bigquery_marts"} & outcome.figures.keys()
     assert outcome.findings["reconciliation"].figures["unaccounted"] == 1
     (task,) = submitted(deployed)[0]["tasks"]
     assert task["existing_cluster_id"] == "0123-456789-abcdefgh"

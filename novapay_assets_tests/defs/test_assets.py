@@ -1,16 +1,24 @@
+from datetime import timedelta
+
 import dagster as dg
+import pytest
 
-from novapay_assets.defs.assets import lake
+from novapay_assets.defs import graph
 from novapay_assets.defs.definitions import build_definitions
-from novapay_assets.defs.marts import marts
-from novapay_assets.pipeline.chain import STEP_OF
-from novapay_assets_tests.site import payment, payments
+from novapay_assets.defs.results import finding_of, last_materialization
+from novapay_assets.pipeline.checks import CHECKS
+from novapay_assets.pipeline.steps import LAYOUT
+from novapay_assets_tests.site import ASSETS, payment, payments
 
 
-def materialize(site, *selection):
+def materialize(site, *selection, instance=None):
     resources = build_definitions(site.path).resources
     return dg.materialize(
-        [lake, marts], selection=selection or None, resources=resources, raise_on_error=False
+        graph.definitions(),
+        selection=selection or None,
+        resources=resources,
+        raise_on_error=False,
+        instance=instance,
     )
 
 
@@ -19,7 +27,7 @@ def test_assets_materialized_one_by_one_and_out_of_order_end_where_a_pass_ends(s
     for asset in ["bigquery_marts", "quarantine", "bronze", "risk_scores", "silver", "bigquery_marts"]:
         assert materialize(site, asset).success
     assert site.sql("select count(*) from mart_transactions") == [(0,)]
-    for asset in [*STEP_OF, "bigquery_marts"]:
+    for asset in [*ASSETS, "bigquery_marts"]:
         assert materialize(site, asset).success
     assert site.sql("select count(*) from mart_transactions") == [(1,)]
     assert site.sql("select count(*) from quarantine") == [(1,)]
@@ -48,3 +56,98 @@ def test_the_schedule_runs_the_checks_that_time_can_break(site):
         if not each.passed
     ]
     assert (result.success, failed) == (True, [("quarantine_age", "ERROR")])
+
+
+@pytest.fixture
+def instance():
+    with dg.instance_for_test() as instance:
+        yield instance
+
+
+def latest(instance, asset):
+    """The last materialization's metadata, and its data version."""
+    found = last_materialization(instance, asset)
+    return {name: entry.value for name, entry in found.metadata.items()}, found.tags["dagster/data_version"]
+
+
+def test_each_asset_and_check_is_a_step_and_the_scores_come_before_the_checks_that_do_not_block(site):
+    site.land({"transactions/a.csv": payments(payment("a"))})
+    result = build_definitions(site.path).resolve_job_def("chain").execute_in_process()
+    steps = [event.step_key for event in result.all_events if event.is_step_start]
+    until_scores = steps[: steps.index("risk_scores")]
+    assert sorted(until_scores[1:-2]) == ["customer_scd2", "fx_rates", "labels", "merchants"]
+    assert [until_scores[0], *until_scores[-2:]] == [
+        "bronze",
+        "silver_and_quarantine",
+        "silver_reconciliation",
+    ]
+    assert steps[-2:] == ["bronze_upkeep", "bigquery_marts"]
+    assert {check.check_name for check in result.get_asset_check_evaluations()} >= CHECKS.keys()
+    assert graph.plan().keys() == LAYOUT.keys()
+
+
+def test_an_empty_pass_changes_no_data_version_and_wipes_no_alert_or_total(site, instance):
+    site.configure(policy='[signals.large]\nwhen = "amount_eur >= 1000"\npoints = 80')
+    site.land(
+        {"transactions/a.csv": payments(*(payment(f"t{n}", 1000 + n, merchant="Deli") for n in range(16)))}
+    )
+    materialize(site, instance=instance)
+    versions = {asset: latest(instance, asset)[1] for asset in (*ASSETS, "bigquery_marts")}
+    materialize(site, instance=instance)
+    assert {asset: latest(instance, asset)[1] for asset in versions} == versions
+
+    scores, marts = latest(instance, "risk_scores")[0], latest(instance, "bigquery_marts")[0]
+    assert (scores["alerts"], scores["total_alerts"], len(scores["latest_alerts"].records)) == (0, 16, 16)
+    first = scores["latest_alerts"].records[0].data
+    assert (first["transaction_id"], first["amount_eur"], first["merchant"]) == ("t15", "1015.00", "Deli")
+    # 16 × 1000, and 0 + 1 + … + 15.
+    assert (marts["total_rows"], marts["total_net_eur"]) == (16, "16120.00")
+    assert marts["destination"] == str(site.home.warehouse)
+
+
+def test_the_figures_of_a_run_that_reported_none_are_in_the_next(site, instance):
+    site.land({"transactions/a.csv": payments(payment("a"))})
+    materialize(site, instance=instance)
+    site.book({"transactions/b.csv": payments(payment("b"), payment("c"))})
+    materialize(site, instance=instance)
+    silver = latest(instance, "silver")[0]
+    assert (silver["batches"], silver["entries"], silver["total_entries"]) == (1, 2, 3)
+
+
+def test_an_asset_that_could_do_nothing_is_not_materialized_and_one_that_was_written_is(site, instance):
+    site.book({"transactions/a.csv": payments(payment("a"))}, assets=["bronze", "fx_rates", "merchants"])
+    assert materialize(site, "risk_scores", "bigquery_marts", instance=instance).success
+    assert not any(last_materialization(instance, asset) for asset in ("risk_scores", "bigquery_marts"))
+    assert materialize(site, "quarantine", instance=instance).success
+    assert latest(instance, "silver")[0]["entries"] == 1
+    assert latest(instance, "silver")[1] == latest(instance, "quarantine")[1]
+
+
+def test_an_unforeseen_error_keeps_its_traceback_in_the_run(site, monkeypatch):
+    def slip(*args):
+        raise ZeroDivisionError
+
+    monkeypatch.setattr("novapay_assets.books.routing.examine", slip)
+    site.land({"transactions/a.csv": payments(payment("a"))})
+    (failure,) = materialize(site).get_step_failure_events()
+    assert "in slip" in failure.step_failure_data.error.to_string()
+
+
+def test_the_audit_and_upkeep_turn_red_on_a_damaged_lake(site, monkeypatch):
+    site.run({"transactions/a.csv": payments(payment("a"), payment("b"))})
+
+    def failed():
+        evaluations = materialize(site).get_asset_check_evaluations()
+        return {each.check_name: finding_of(each).offenders for each in evaluations if not each.passed}
+
+    (site.path / "lake/_novapay/notes/upkeep.json").unlink()
+    site.land({"transactions/b.csv": payments(payment("c"))})
+    with monkeypatch.context() as patch:
+        patch.setattr("novapay_assets.lake.upkeep.compact", lambda *_: 1 / 0)
+        assert "commits: division by zero" in failed()["upkeep"]
+
+    monkeypatch.setattr("novapay_assets.lake.store.Lake.written_by_others", lambda *_: False)
+    site.damage("silver", lambda rows: rows[1:])
+    monkeypatch.setattr("novapay_assets.books.reconciliation.AUDIT_EVERY", timedelta(0))
+    assert "in neither silver nor quarantine" in failed()["daily_audit"][0]
+    assert "reconciliation" in failed()

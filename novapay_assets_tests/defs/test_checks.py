@@ -10,16 +10,21 @@ def test_quarantine_age(site, monkeypatch):
     site.book({"transactions/a.csv": payments(payment("stays", "-1"), payment("leaves", "-1"))})
     site.book({"transactions/b.csv": payments(payment("leaves"))})
 
+    summaries = []
+
     def after(hours):
         monkeypatch.setattr("novapay_assets.lake.snapshot.now", lambda: now() + timedelta(hours=hours))
         finding = site.book(assets=(), checks=["quarantine_age"])["quarantine_age"]
         assert finding.figures["oldest_record"] == "transactions/a.csv, line 2"
         assert (finding.figures["backlog"], finding.figures["exit_rate"]) == (1, 0.5)
+        summaries.append(finding.summary)
         return "passed" if finding.passed else finding.severity
 
     assert [after(hours) for hours in (23, 25, 73)] == ["passed", "warn", "error"]
     site.configure("[quarantine]\nwarn_above_records = 0")
     assert after(0) == "warn"
+    assert after(73) == "error"
+    assert "past fail_after_hours = 72, more than warn_above_records = 0" in summaries[-1]
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from novapay_assets.pipeline.chain import STEP_OF
 from novapay_assets_tests.browser import browsing
 from novapay_assets_tests.daemon import eventually, serving
-from novapay_assets_tests.site import Site, payment, payments
+from novapay_assets_tests.site import ASSETS, Site, payment, payments
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -38,12 +37,10 @@ def test_a_dropped_file_reaches_the_marts_and_its_run_and_checks_show(dev):
         # Only what fits is drawn.
         page.set_viewport_size({"width": 2900, "height": 2200})
         page.goto(f"{server.url}/asset-groups")
-        page.locator("foreignObject").get_by_text("delivery").wait_for()
-        page.keyboard.press("Alt+e")  # expands the groups
         page.locator("foreignObject").get_by_text("Latest event").first.wait_for()
         page.reload()
         places = {}
-        for asset in ("landing", *STEP_OF, "bigquery_marts"):
+        for asset in ("landing", *ASSETS, "bigquery_marts"):
             node = page.locator("foreignObject").get_by_text(asset, exact=True)
             places[asset] = node.first.bounding_box()["x"]
         order = [
@@ -70,7 +67,7 @@ def test_one_worker_serves_each_job_and_another_follows_its_death(dev):
         return [
             each
             for each in children
-            if "novapay_assets.defs.worker" in each.as_dict(["cmdline"], [])["cmdline"]
+            if "novapay_assets.defs.launcher.worker" in each.as_dict(["cmdline"], [])["cmdline"]
         ]
 
     drop(dev, "first", payment("w1"))
@@ -82,3 +79,19 @@ def test_one_worker_serves_each_job_and_another_follows_its_death(dev):
         worker.kill()
     drop(dev, "third", payment("w3"))
     assert site.sql("select count(*) from mart_transactions where transaction_id like 'w%'") == [(3,)]
+
+
+def test_the_manuals_own_asset_runs_after_a_pass(site, tmp_path):
+    manual = (CHECKOUT / "docs/dagster.md").read_text("utf-8")
+    (tmp_path / "project.py").write_text(manual.partition("```python\n")[2].partition("```")[0])
+    shutil.copy(CHECKOUT / "dagster.yaml", tmp_path)
+    command = [Path(sys.executable).with_name("dagster"), "dev", "--python-file", "project.py"]
+    evaluated = """{ assetConditionEvaluationRecordsOrError(assetKey: {path: ["fees"]}, limit: 1) {
+        ... on AssetConditionEvaluationRecords { records { id } } } }"""
+    fees = """{ assetNodeOrError(assetKey: {path: ["fees"]}) { ... on AssetNode {
+        assetMaterializations { metadataEntries { ... on TextMetadataEntry { text } } } } } }"""
+    with serving(command, site, cwd=tmp_path) as server:
+        # The condition reacts to what happens after it was first evaluated.
+        eventually(lambda: server.graphql(evaluated)["assetConditionEvaluationRecordsOrError"]["records"])
+        site.land({"transactions/a.csv": payments(payment("a", "150"))})
+        eventually(lambda: "2.10" in str(server.graphql(fees)), 600)

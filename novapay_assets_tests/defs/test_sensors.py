@@ -10,7 +10,7 @@ import pytest
 
 from novapay_assets.defs import liveness, sensors
 from novapay_assets.defs.definitions import build_definitions
-from novapay_assets.defs.jobs import TAGS
+from novapay_assets.defs.liveness import TAGS
 from novapay_assets.defs.sensors import new_files
 from novapay_assets_tests.daemon import eventually, kill_tree
 from novapay_assets_tests.site import payment, payments
@@ -76,6 +76,31 @@ def test_a_whole_chain_from_the_ui_holds_both_jobs_back(site, tick, instance, mo
 def test_wrong_settings_are_the_reason_to_skip(site, tick):
     site.configure("engin = 1")
     assert '"engin"' in tick().skip_message
+
+
+def test_a_file_that_waits_for_its_manifest_is_the_reason_to_skip(site, tick):
+    site.configure('[feeds.default]\ncontrol = { manifest = ".ctl" }')
+    site.land(FILE)
+    assert "Waiting for the manifest or the data of 1 file, such as transactions/a.csv" in tick().skip_message
+
+
+def test_a_check_follows_its_cause_though_no_file_lands(site, tick, instance):
+    def changes():
+        events = tick().asset_events
+        for event in events:
+            instance.report_runless_asset_event(event)
+        return {event.check_name: event.passed for event in events}
+
+    policy = site.home.policy_file.read_text()
+    site.run(FILE | {"fx/bad.csv": "x,y\n1,2\n"})
+    assert [changes(), changes()] == [{"refused_files": False}, {}]
+    (site.path / "landing/fx/bad.csv").unlink()
+    site.configure(policy="alert = ")
+    assert [changes(), changes()] == [{"refused_files": True, "policy_valid": False}, {}]
+    site.configure("engin = 1", policy)
+    assert [changes(), changes()] == [{"can_book": False}, {}]
+    site.configure("")
+    assert [changes(), changes()] == [{"can_book": True, "policy_valid": True}, {}]
 
 
 def test_it_backs_off_after_a_failure_but_not_from_a_new_file(site, tick, instance):

@@ -17,7 +17,7 @@ from novapay_assets.lake.storage import open_folder
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import COMMITS, FILES
 from novapay_assets.lake.upkeep import housekeeping
-from novapay_assets.pipeline.tables import TABLES
+from novapay_assets.pipeline.steps import LAYOUT
 from novapay_assets.settings import Settings, parse_settings
 from novapay_assets_tests.site import payment, payments
 
@@ -87,7 +87,7 @@ def test_upkeep_compacts_and_removes_objects_and_keeps_the_rows(cloud, monkeypat
     for name in ("KEPT_VERSIONS", "LOG_GRACE_SECONDS", "FILE_GRACE_SECONDS"):
         monkeypatch.setattr(housekeeping, name, 0)
     lake = Lake.of(cloud.home)
-    with lake.writing(TABLES):
+    with lake.writing(LAYOUT):
         for batch in range(1, 21):
             CommitLog(lake).commit("bronze", batch)
         for batch in (21, 22):

@@ -11,7 +11,7 @@ DRIFT = ("new_fields", "vanished_fields", "quarantine_share")
 def failures(site, files=None):
     findings = site.book(files, assets=("bronze", "fx_rates", "merchants", "silver"), checks=DRIFT)
     assert set(findings) == set(DRIFT)
-    return {name: finding.offenders for name, finding in findings.items() if not finding.passed}
+    return {name: finding.offenders for name, finding in findings.items() if finding.offenders}
 
 
 def test_a_field_that_comes_or_goes_is_told_once(site):

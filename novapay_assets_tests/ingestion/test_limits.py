@@ -27,8 +27,8 @@ MIB = 2**20
 RECORD = json.dumps(PAYMENT)
 CAPPED = """
 import pathlib, resource, sys
-from novapay_assets.landing.reader import read, survey
-from novapay_assets.landing.source import Refusal, Source
+from novapay_assets.ingestion.reader import read, survey
+from novapay_assets.ingestion.source import Refusal, Source
 from novapay_assets.settings import Feed
 resource.setrlimit(resource.RLIMIT_DATA, (700 * 2**20,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (120, 120))

@@ -2,7 +2,7 @@
 
 from deltalake import DeltaTable
 
-from novapay_assets.pipeline.tables import TABLES
+from novapay_assets.pipeline.steps import TABLES
 from novapay_assets_tests.site import Site, payment, payments
 
 DELIVERIES = [

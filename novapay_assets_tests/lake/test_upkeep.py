@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import COMMITS
 from novapay_assets.lake.upkeep import UpkeepRule, compaction, housekeeping, maintain
-from novapay_assets.pipeline.tables import TABLES
+from novapay_assets.pipeline.steps import LAYOUT
 from novapay_assets.reference.tables import LABELS, MERCHANTS
 
 MB = 2**20
@@ -62,7 +62,7 @@ def lake(site, monkeypatch):
     monkeypatch.setattr(housekeeping, "LOG_GRACE_SECONDS", 0)
     monkeypatch.setattr(housekeeping, "KEPT_VERSIONS", 5)
     lake = Lake.of(site.home)
-    with lake.writing(TABLES):
+    with lake.writing(LAYOUT):
         yield lake
 
 

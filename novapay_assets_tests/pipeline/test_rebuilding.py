@@ -5,6 +5,7 @@ import pytest
 from deltalake import DeltaTable
 
 from novapay_assets.books.moments import snapshot_at
+from novapay_assets.defs.graph import plan
 from novapay_assets.errors import NovapayError
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts.proof import prove
@@ -72,7 +73,7 @@ def test_verify_names_the_damage_and_a_rebuild_mends_it_even_after_a_kill(site, 
     DeltaTable(site.path / "warehouse/mart_daily_totals").delete()
 
     before = stored(site)
-    found = {each.table: each.examples for each in verify(site.home)[1] if each.differing}
+    found = {each.table: each.examples for each in verify(site.home, plan())[1] if each.differing}
     assert stored(site) == before
     assert set(found) == {"silver", "quarantine_events", "quarantine", "mart_daily_totals"}
     assert [example.split(", ", 1)[1] for example in found["silver"]] == [
@@ -91,14 +92,14 @@ def test_verify_names_the_damage_and_a_rebuild_mends_it_even_after_a_kill(site, 
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         patch.setattr(Lake, "replace", die_after_silver)
-        rebuild(site.home)
+        rebuild(site.home, plan())
     assert (
         site.sql("select sum(net_eur) from silver union all select net_eur from mart_daily_totals")
         == [(30,)] * 2
     )
 
-    assert rebuild(site.home) == 1
-    assert [each for each in verify(site.home)[1] if each.differing] == []
+    assert rebuild(site.home, plan()) == 1
+    assert [each for each in verify(site.home, plan())[1] if each.differing] == []
     assert sorted(site.sql(STAMPS)) == stamps
     assert site.book(checks=["reconciliation"])["reconciliation"].passed
 
@@ -106,5 +107,5 @@ def test_verify_names_the_damage_and_a_rebuild_mends_it_even_after_a_kill(site, 
 def test_a_rebuild_from_a_damaged_bronze_is_refused(site):
     site.damage("bronze", lambda rows: rows[1:])
     with pytest.raises(NovapayError, match="4 records were read, and bronze has 3"):
-        rebuild(site.home)
+        rebuild(site.home, plan())
     assert site.sql("select count(*) from silver") == [(3,)]

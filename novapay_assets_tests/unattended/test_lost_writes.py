@@ -5,6 +5,7 @@ import shutil
 import pytest
 from deltalake import DeltaTable
 
+from novapay_assets.defs.graph import plan
 from novapay_assets.errors import NovapayError
 from novapay_assets.lake.upkeep import housekeeping
 from novapay_assets.pipeline.rebuilding import rebuild
@@ -62,8 +63,8 @@ def test_a_lost_log_entry_stops_the_pass_and_upkeep_and_deletes_nothing(site, mo
 @pytest.mark.parametrize("loss", LOSSES.values(), ids=LOSSES)
 def test_a_rebuild_gives_back_what_silver_lost(site, loss):
     loss(last_entry(site, "silver"))
-    assert [each.table for each in verify(site.home)[1] if each.differing] == ["silver"]
-    rebuild(site.home)
+    assert [each.table for each in verify(site.home, plan())[1] if each.differing] == ["silver"]
+    rebuild(site.home, plan())
     assert site.run(file_of("c"))["reconciliation"].passed
     assert site.sql(BOOKED) == [("a",), ("b",), ("c",)]
 
@@ -83,7 +84,7 @@ def test_when_all_the_commits_of_a_pass_are_lost_its_batch_is_not_written_over(s
         file.unlink()
     with pytest.raises(NovapayError, match="lake/commits is damaged: its log ends at entry 9"):
         site.book(file_of("c"))
-    rebuild(site.home)
+    rebuild(site.home, plan())
     site.run()
     assert site.sql(BOOKED) == [("a",), ("b",), ("c",)]
 
@@ -106,7 +107,7 @@ def test_a_damaged_bronze_file_is_named_by_the_repairs_too(site, repair, has_che
     file = min(site.path.glob("lake/bronze/*.parquet"))
     file.write_bytes(b"PAR1")
     with pytest.raises(NovapayError, match=f"lake/bronze is damaged: {file.name} has 4 bytes.* backup"):
-        repair(site.home)
+        repair(site.home, plan())
 
 
 def test_status_does_not_call_books_reconciled_that_do_not_add_up(site):

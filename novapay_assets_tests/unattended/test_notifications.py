@@ -18,6 +18,7 @@ from novapay_assets_tests.unattended.receivers import SECRET, mailbox, webhook
 
 POLICY = '[signals.large]\nwhen = "amount_eur >= 1000"\npoints = 80'
 WARNS, FAILS, PASSES = Finding(False, "3 held"), Finding(False, "3 held", "error"), Finding(True, "none held")
+STAYS = Finding(False, "nothing new", earlier=["at 10:00 UTC: a field"])
 
 
 def test_a_pass_tells_its_alerts_and_its_refusal_once_and_history_is_no_news(site, monkeypatch):
@@ -128,6 +129,10 @@ def test_a_failure_is_told_even_without_an_outbox(site, hook):
     assert hook.titles() == ["A pass failed"]
 
 
+def found(*offenders):
+    return Finding(False, "some found", offenders=list(offenders))
+
+
 def silent(*feeds):
     return Finding(not feeds, "silence", offenders=[f"{feed}: silent for 30 hours" for feed in feeds])
 
@@ -139,7 +144,15 @@ def silent(*feeds):
         pytest.param("c", [WARNS, WARNS, PASSES, PASSES], ["warns", "recovered"], id="once, and its end"),
         pytest.param("c", [WARNS, FAILS, FAILS, WARNS], ["warns", "failed"], id="worse is news"),
         pytest.param("c", [FAILS, PASSES, FAILS], ["failed", "recovered", "failed"], id="a relapse"),
-        pytest.param("usable_references", [WARNS, WARNS, PASSES], ["warns", "warns"], id="news has no end"),
+        pytest.param(
+            "new_fields", [WARNS, WARNS, STAYS, PASSES], ["warns", "warns"], id="an event has no end"
+        ),
+        pytest.param(
+            "refunds_match",
+            [found("a"), found("a"), found("a", "b"), PASSES],
+            ["warns", "warns", "recovered"],
+            id="each further record",
+        ),
         pytest.param(
             "feed_silence",
             [silent("a"), silent("a"), silent("a", "b"), silent("b"), silent()],

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from novapay_assets.books import reconciliation
+from novapay_assets.defs.graph import plan
 from novapay_assets.lake import clock
 from novapay_assets.lake.store import Lake
 from novapay_assets.pipeline.verifying import verify
@@ -57,7 +58,7 @@ def test_after_a_pass_a_year_ahead(site, wrong):
         today,
         3,
     )
-    assert [each.table for each in verify(site.home)[1] if each.differing] == []
+    assert [each.table for each in verify(site.home, plan())[1] if each.differing] == []
 
     with clock_moved(timedelta(days=4)):
         assert reconciliation.audit_is_due(Lake.of(site.home))

@@ -1,14 +1,15 @@
-"""Checks on the books. Each looks at the new batches only, and holds nothing back."""
+"""Checks on the books. None of them holds anything back."""
 
-from pyspark.sql import Window
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books import refunds
+from novapay_assets.books import entries, refunds
 from novapay_assets.books.silver import can_move_records
 from novapay_assets.books.tables import DECISIONS, SILVER
-from novapay_assets.books.views import closes_at
-from novapay_assets.lake.findings import NAMED, Check, CheckContext, Finding, first_and_count
+from novapay_assets.books.views import closes_at, not_accepted
+from novapay_assets.lake.findings import NAMED, CheckContext, Finding, first_and_count
 from novapay_assets.lake.frames import Row, collect, one
+from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.words import counted
 
 
@@ -24,7 +25,6 @@ def _decision(row: Row) -> str:
 
 
 def decisions_applied(context: CheckContext) -> Finding:
-    """Each new decision applied. One that does not changes nothing."""
     commit_log, count = context.commit_log, 0
     first: list[Row] = []
     if "decisions" in commit_log.kinds(context.seen, commit_log.cursor("silver")):
@@ -42,7 +42,6 @@ def decisions_applied(context: CheckContext) -> Finding:
 
 
 def closed_periods(context: CheckContext) -> Finding:
-    """No new entry is dated in a closed period. One that is stays booked; the close's figures do not move."""
     late = []
     if _has_news(context) and (closes := closes_at(snapshot := context.after("silver"))):
         months = collect(
@@ -74,32 +73,33 @@ def _refund(row: Row) -> str:
     return f"{which}: {refunded} {row['currency']} refunded of {row['original']}, which paid {paid}"
 
 
+def unmatched_refunds(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
+    """A row of `refunds.faults` for each refund at fault that nobody has accepted, with its `record_id`."""
+    originals = refunds.put_in_doubt(snapshot.upto(SILVER, after))
+    ids = one(originals.agg(F.min("original").alias("first"), F.max("original").alias("last")))
+    if ids["first"] is None:
+        return None
+    # Where ids rise with time, naming their range lets the engine skip most of the books.
+    is_near = F.col("transaction_id").between(*ids.values())
+    refunds_near = F.col("original_transaction_id").between(*ids.values())
+    near = snapshot.upto(SILVER).where(is_near | refunds_near)
+    each = entries.standing(
+        near.where(refunds_near & (F.col("type") == "refund") & (F.col("status") == "approved"))
+    )
+    named = each.select("record_id", "feed", F.col("original_transaction_id").alias("original"))
+    return not_accepted(snapshot, refunds.faults(near, originals).join(named, ["feed", "original"], "inner"))
+
+
 def refunds_match(context: CheckContext) -> Finding:
-    """Each refund that names an original finds it booked, and all its refunds stay within its amount."""
-    first, count = [], 0
-    if _has_news(context):
-        snapshot = context.after("silver")
-        originals = refunds.put_in_doubt(snapshot.upto(SILVER, after=context.seen))
-        ids = one(originals.agg(F.min("original").alias("first"), F.max("original").alias("last")))
-        if ids["first"] is not None:
-            # Where ids rise with time, naming their range lets the engine skip most of the books.
-            is_near = F.col("transaction_id").between(*ids.values())
-            refunds_near = F.col("original_transaction_id").between(*ids.values())
-            found = refunds.faults(snapshot.upto(SILVER).where(is_near | refunds_near), originals)
-            counted_too = found.withColumn("count", F.count("*").over(Window.partitionBy(F.lit(0))))
-            first = collect(counted_too.orderBy("feed", "original").limit(NAMED))
-            count = first[0]["count"] if first else 0
+    first: list[Row] = []
+    count = 0
+    if _has_news(context) and (found := unmatched_refunds(context.after("silver"), context.seen)):
+        first, count = first_and_count(found.drop("record_id").distinct(), "original")
     return Finding(
         passed=not count,
         summary=f"{counted(count, 'payment')} refunded without being booked, or beyond the amount",
         offenders=list(map(_refund, first)),
-        remedy="The refunds are booked. `novapay trace ID` shows each with its original.",
+        remedy="The refunds are booked. `novapay trace ID` shows each with its original. "
+        "If that is from before the lake began, run `novapay accept refunds_match`.",
         figures={"unmatched_originals": count},
     )
-
-
-CHECKS = (
-    Check("quarantine", decisions_applied, news=True),
-    Check("silver", closed_periods, news=True),
-    Check("silver", refunds_match, news=True),
-)

@@ -1,4 +1,4 @@
-"""The check that the quarantine is a queue, and not a bin."""
+"""The checks that the quarantine is a queue, and not a bin."""
 
 from datetime import timedelta
 
@@ -8,7 +8,7 @@ from novapay_assets.books import rules
 from novapay_assets.books.tables import QUARANTINE_EVENTS
 from novapay_assets.books.views import open_records_at
 from novapay_assets.lake.clock import now
-from novapay_assets.lake.findings import NAMED, Check, CheckContext, Finding
+from novapay_assets.lake.findings import NAMED, CheckContext, Finding
 from novapay_assets.lake.frames import Row, collect
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import fx
@@ -29,7 +29,6 @@ def exit_rate(snapshot: Snapshot, backlog: int) -> float:
 
 
 def quarantine_age(context: CheckContext) -> Finding:
-    """No record is held too long, and the backlog is not too large. The limits are in `[quarantine]`."""
     snapshot, limits = context.after("silver"), context.home.settings.quarantine
     causes = collect(
         open_records_at(snapshot)
@@ -51,6 +50,11 @@ def quarantine_age(context: CheckContext) -> Finding:
     summary = f"{counted(backlog, 'record')} held" + (
         f", the oldest for {hours:.1f} hours" if backlog else ""
     )
+    if too_old or ageing:
+        limit = "fail_after_hours" if too_old else "warn_after_hours"
+        summary += f", past {limit} = {getattr(limits, limit):g}"
+    if backlog > limits.warn_above_records:
+        summary += f", more than warn_above_records = {limits.warn_above_records}"
     if ageing:
         summary += f"; {rate:.0%} of the last {_EXIT_WINDOW.days} days' backlog has left"
     return Finding(
@@ -77,7 +81,6 @@ def _gap(gap: Row) -> str:
 
 
 def missing_rates(context: CheckContext) -> Finding:
-    """No record waits for a rate. One that does leaves quarantine by itself when the rate lands."""
     snapshot = context.after("silver")
     codes = F.col("open_rules")
     # No source has tomorrow's rate.
@@ -98,6 +101,3 @@ def missing_rates(context: CheckContext) -> Finding:
         remedy="Put those days' rates in landing/fx.",
         figures={"records_waiting": records},
     )
-
-
-CHECKS = (Check("quarantine", quarantine_age, timed=True), Check("fx_rates", missing_rates))

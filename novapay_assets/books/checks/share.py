@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 from novapay_assets.books import rules
 from novapay_assets.books.tables import QUARANTINE_EVENTS
 from novapay_assets.ingestion.checks.fields import deliveries_by_feed, usual_batches
-from novapay_assets.lake.findings import NAMED, Check, CheckContext, Finding
+from novapay_assets.lake.findings import NAMED, CheckContext, Finding
 from novapay_assets.lake.frames import Row, collect
 from novapay_assets.words import counted
 
@@ -33,7 +33,6 @@ def is_jump(held: int, records: int, usual: float) -> bool:
 
 
 def quarantine_share(context: CheckContext) -> Finding:
-    """No feed's new records enter quarantine far more often than those of its last twenty batches did."""
     snapshot, jumps = context.after("silver"), []
     deliveries = deliveries_by_feed(context, snapshot.batch)
     usual = {feed: usual_batches(context, records, USUAL_BATCHES) for feed, records in deliveries.items()}
@@ -68,6 +67,3 @@ def quarantine_share(context: CheckContext) -> Finding:
         remedy="`novapay feed try FILE` shows how a file is read. New settings read the held records again.",
         figures={"feeds": len(jumps)},
     )
-
-
-CHECKS = (Check("quarantine", quarantine_share, news=True),)

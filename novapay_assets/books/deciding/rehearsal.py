@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import functions as F
 
+from novapay_assets import __version__
 from novapay_assets.books import routing
 from novapay_assets.books.silver import decisions
 from novapay_assets.books.silver.state import RoutingState
@@ -84,7 +85,9 @@ def rehearse(home: Home, snapshot: Snapshot, lines: Sequence[Row], decided_by: s
     records = _records(home, snapshot, lines)
     with snapshot.with_scratch() as past:
         lake = past.lake
-        batch = replace(snapshot.commit_log.batch(snapshot.batch), batch=snapshot.batch + 1)
+        batch = replace(
+            snapshot.commit_log.batch(snapshot.batch), batch=snapshot.batch + 1, version=__version__
+        )
         state = RoutingState(batch, past, past, routing.held_candidates(open_records_at(past)))
         # A void frees an id, and a record that waited for it is then booked.
         frees_ids = any(line["action"] == "void" for line in lines)

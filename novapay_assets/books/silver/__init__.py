@@ -61,4 +61,4 @@ def _store_quarantine(snapshot: Snapshot) -> None:
         snapshot.lake.replace(QUARANTINE, rows, f"entered_batch in ({sql_list(cohorts)})")
 
 
-STEP = Step("silver", ("bronze", "fx_rates", "merchants"), _route)
+STEP = Step("silver", (SILVER, QUARANTINE_EVENTS, QUARANTINE, DECISIONS), _route)

@@ -11,6 +11,7 @@ from novapay_assets.books.silver import closes
 from novapay_assets.books.silver.state import RoutingState
 from novapay_assets.books.views import unvoided_files_at
 from novapay_assets.ingestion import voids
+from novapay_assets.ingestion.tables import BRONZE
 from novapay_assets.lake.frames import collect, null, union
 from novapay_assets.lake.schema import COUNT, FLAG, POSITIONS_PER_BATCH, TEXT
 from novapay_assets.reference import fx
@@ -105,9 +106,38 @@ def _accept(state: RoutingState, due: DataFrame) -> DataFrame:
     state.settle(replacing)
     fates = _judge_again(state, examined.where(~conflicts))
     found = targets.join(examined.select("position", obstacle.alias("obstacle")), "position", "left")
-    return _results(
+    results = _results(
         _refusing(found.join(fates, "position", "left"), F.col("obstacle")),
         F.coalesce("fate", F.lit("booked in place of the earlier record")),
+    )
+    # Under 0.1.0 such a decision did not apply, and its batches keep their results.
+    return results if state.batch.version == "0.1.0" else _accepting_reported(state, targets, results)
+
+
+def _accepting_reported(state: RoutingState, targets: DataFrame, results: DataFrame) -> DataFrame:
+    """An `accept` also applies to a record that a check can report. It then changes only that check."""
+    unheld = targets.where(F.col("position").isNull()).select("decision", "record_id")
+    if unheld.isEmpty():
+        return results
+    is_label, is_unusable = F.col("kind") == "labels", F.col("problem").isNotNull()
+    references = state.past.upto(BRONZE).where((F.col("kind") != "transactions") & (is_label | is_unusable))
+    refunds = state.silver.where(F.col("type") == "refund")
+    found = (
+        unheld.join(each.select("record_id"), "record_id", "left_semi") for each in (references, refunds)
+    )
+    marks = union(state.compute_once(each.select("decision")) for each in found).withColumn(
+        "is_reported", F.lit(True)
+    )
+    accepted = F.col("is_reported").isNotNull()
+    return (
+        results.join(marks, "decision", "left")
+        .withColumns(
+            {
+                "applied": F.col("applied") | accepted,
+                "outcome": F.when(accepted, "no check reports it any more").otherwise(F.col("outcome")),
+            }
+        )
+        .drop("is_reported")
     )
 
 

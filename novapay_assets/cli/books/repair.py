@@ -18,9 +18,10 @@ def verify(style: str) -> None:
     It needs nothing from landing, changes nothing, and can run beside a pass. It works in TMPDIR.
     """
     home = open_home()
+    from novapay_assets.defs.graph import plan
     from novapay_assets.pipeline.verifying import verify
 
-    batch, found = verify(home)
+    batch, found = verify(home, plan())
     say_if_simulated(home, style)
     differing = [each for each in found if each.differing]
     if style != "table":
@@ -45,9 +46,10 @@ def rebuild(style: str) -> None:
     It needs nothing from landing. If it is stopped, the lake stays usable: run it again.
     """
     home = open_home()
+    from novapay_assets.defs.graph import plan
     from novapay_assets.pipeline.rebuilding import DERIVED, rebuild
 
-    batch = rebuild(home)
+    batch = rebuild(home, plan())
     say_if_simulated(home, style)
     if style != "table":
         print_rows([{"table": table.name, "batch": batch} for table in DERIVED], style)

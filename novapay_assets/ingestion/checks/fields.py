@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from novapay_assets.ingestion.columns import key, place
 from novapay_assets.ingestion.source import Source
-from novapay_assets.lake.findings import NAMED, Check, CheckContext, Finding
+from novapay_assets.lake.findings import NAMED, CheckContext, Finding
 from novapay_assets.lake.frames import Row
 from novapay_assets.lake.store import of_batches
 from novapay_assets.lake.tables import FILES
@@ -19,7 +19,6 @@ USUAL_FILES = 5
 
 
 def new_fields(context: CheckContext) -> Finding:
-    """No file brought a field never seen before. Such a field is kept, stops nothing, and is told once."""
     unseen = of_batches(context.seen, context.commit_log.cursor("bronze"))
     files = context.commit_log.lake.arrow(FILES, ["path", "kind", "feed", "new_fields"], unseen)
     news: dict[str, list[Row]] = defaultdict(list)
@@ -65,7 +64,6 @@ def _meanings(names: tuple[str, ...], source: Source) -> dict[str, str]:
 
 
 def vanished_fields(context: CheckContext) -> Finding:
-    """Each feed's new files have every field that all the records of its last five files had."""
     upto, lost = context.commit_log.cursor("bronze"), []
     deliveries = deliveries_by_feed(context, upto)
     since = {
@@ -103,9 +101,3 @@ def vanished_fields(context: CheckContext) -> Finding:
         remedy="Ask the provider. If it was renamed, map the new name with the feed's `columns`.",
         figures={"vanished_fields": len(lost)},
     )
-
-
-CHECKS = (
-    Check("bronze", new_fields, news=True),
-    Check("bronze", vanished_fields, news=True),
-)

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from novapay_assets.lake.clock import now
-from novapay_assets.lake.findings import Check, CheckContext, Finding
+from novapay_assets.lake.findings import CheckContext, Finding
 from novapay_assets.lake.tables import BATCHES, FILES
 from novapay_assets.settings import Settings
 from novapay_assets.words import counted
@@ -36,7 +36,6 @@ def _expected_since(context: CheckContext, feed: str, starts: dict[int, datetime
 
 
 def feed_silence(context: CheckContext) -> Finding:
-    """Each feed has brought a new file within its `expected_every_hours`. A resend or a refusal is none."""
     feeds = context.home.settings.feeds
     expected = {name: hours for name in sorted(feeds) if (hours := feeds[name].expected_every_hours)}
     silent = []
@@ -61,6 +60,3 @@ def feed_silence(context: CheckContext) -> Finding:
         remedy="Its payments are neither booked nor scored. Ask the provider, and see `novapay status`.",
         figures={"silent_feeds": len(silent)},
     )
-
-
-CHECKS = (Check("bronze", feed_silence, timed=True),)

@@ -27,7 +27,7 @@ _UNREAD = {
 
 
 def layout(content: Content, source: Source) -> AnyLayout:
-    """By the content alone: a name's extension is often wrong."""
+    """Finds the file's layout from its content alone, since a name's extension is often wrong."""
     start = content.open().read(16)
     if start.startswith(b"PAR1"):
         return parquet.layout(content, source)

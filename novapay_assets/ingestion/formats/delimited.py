@@ -1,4 +1,4 @@
-"""CSV and its kin. Arrow reads the well-formed lines of a long file, and Python's csv the others."""
+"""CSV and the like. Arrow reads the well-formed lines of a long file, and Python's csv the rest."""
 
 import csv
 import re
@@ -64,7 +64,7 @@ def _spanned(lines: Lines, at: int, separator: str, width: int) -> list[str]:
             if (index >= len(lines.held) and not lines.more()) or size > limits.MAX_RECORD_CHARS:
                 return
             size += len(lines.held[index])
-            # A line with a real quote opens or closes a cell, and a record has only so many.
+            # Each line with an unescaped quote opens or closes a cell, so the width limits their number.
             if (quoted := quoted + ('"' in lines.held[index].replace('""', ""))) > width + 1:
                 return
             yield lines.held[index].rstrip(" ") + "\n"
@@ -78,7 +78,7 @@ def _spanned(lines: Lines, at: int, separator: str, width: int) -> list[str]:
 
 
 def _swallows_records(span: list[str], table: Table, separator: str) -> bool:
-    """An unclosed quote and a later stray one look like one long cell. Whole records between them tell."""
+    """Whether what looks like one quoted cell is an unclosed quote, other records, and a stray quote."""
     first, last = span[0].split(separator), span[-1].split(separator)
     between = [_split(line, separator) or () for line in span[1:-1] if line.strip(SPACES)]
     if any(table.may_be_record(cells, table.width) for cells in between):
@@ -89,7 +89,8 @@ def _swallows_records(span: list[str], table: Table, separator: str) -> bool:
         return True
     if table.date_at is None and len(first) >= table.width:
         return all(len(cells) == table.width for cells in between)
-    # The cells after a real line break are a record's too, so only those before the quote can tell.
+    # If the cell does span lines, the cells after it look like a record's anyway. So only the columns
+    # before the opening quote show whether the last line is a record of its own.
     opens_at = next((at for at, cell in enumerate(first) if cell.count('"') % 2), 0)
     return table.may_be_record(last, table.width if len(first) >= table.width else opens_at)
 
@@ -111,7 +112,7 @@ def _record(lines: Lines, at: int, table: Table, separator: str, rows: Gatherer)
 
 
 def _well_formed(texts: pa.Array, table: Table, separator: str) -> np.ndarray:
-    """The lines that are, by themselves, one record of the right width."""
+    """Marks the lines that are, by themselves, one record of the right width."""
     s = rf"\x{ord(separator):02x}"
     cell = rf'(?:"(?:[^"]|"")*"|[^"{s}]*)'
     named = len(table.names)
@@ -142,7 +143,7 @@ def _parse(texts: pa.Array, numbers: np.ndarray, table: Table, separator: str) -
 
 
 def _few(block: list[str], first: int, table: Table, separator: str) -> Rows | None:
-    """A few lines at once, if each is a whole record. One by one, small files take a third longer."""
+    """Reads a short block in one call, if each line is a whole record. This speeds up small files."""
     try:
         records = list(csv.reader(block, delimiter=separator, skipinitialspace=True, strict=True))
     except csv.Error:
@@ -181,9 +182,9 @@ class Csv(Layout, frozen=True):
     encoding: str
     separator: str = ","
     header_line: int = 1
-    # The line below the header, which may take several.
+    # The first line below the header. A header with quoted line breaks takes several lines.
     first_line: int = 2
-    # A record's cells: more than the columns, where rows end with a separator.
+    # The number of cells in a record. It exceeds that of the columns where rows end with a separator.
     width: int = 0
 
     @property

@@ -26,7 +26,7 @@ def _days(content: Content) -> list[tuple[int, dict[str, str]]]:
             days[-1][1][code] = attributes.get("rate", "")
 
     def doctype(*_: Any) -> None:
-        # The ECB's have none, and its entities could unpack without end.
+        # The ECB's files have no doctype, and the entities of one could expand without end.
         raise expat.ExpatError
 
     parser.StartElementHandler, parser.StartDoctypeDeclHandler = element, doctype

@@ -18,9 +18,9 @@ _AT_ONCE = 128
 
 
 class Item(NamedTuple):
-    """A list's start comes as an item with no text, so that an empty list is seen too."""
+    """A value in a list. The start of a list is an item with no text, so that an empty list is seen too."""
 
-    # Dotted, to the list that holds it; empty at the top.
+    # The dotted path of the list that holds the value. It is empty at the top level.
     path: str
     line: int
     raw: str
@@ -38,7 +38,7 @@ class Document:
         self._at = to
 
     def _next(self) -> str:
-        """Moves to the next token, with a whole record's length in hand. Gives its first character."""
+        """Moves to the next token, and gives its first character. The longest record fits in the buffer."""
         while True:
             if not self._ended and len(self._text) - self._at <= limits.MAX_RECORD_CHARS:
                 more = self._stream.read(BLOCK)
@@ -61,7 +61,7 @@ class Document:
 
     def _item(self, path: str) -> Item:
         self._next()
-        # Through a window, so that one huge value is refused before it fills the memory.
+        # The decoder sees a limited slice, so that one huge value is refused before it fills the memory.
         for size in _WINDOWS:
             window = self._text[self._at : self._at + size + 1]
             try:
@@ -103,7 +103,7 @@ class Document:
             self._item(path)
 
     def items(self, whole_objects: bool) -> Iterator[Item]:
-        """Those of each list that only objects lead to. With `whole_objects`, an outer object is one."""
+        """The items of each list that is in no other list. With `whole_objects`, a top object is an item."""
         while first := self._next():
             if first not in "[{":
                 raise self._broken()

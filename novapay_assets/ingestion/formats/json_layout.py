@@ -16,7 +16,7 @@ from novapay_assets.ingestion.formats.table import HEAD_ROWS, is_header
 from novapay_assets.ingestion.rows import SPACES
 from novapay_assets.ingestion.source import Refusal, Source
 
-# Below a comment too, so that the refusal is about JSON and not about a table's header.
+# This also matches JSON below a comment, so that the refusal is about JSON and not about a table's header.
 _START = re.compile(r'[\s\ufeff]*+(?:(?://|/\*|#|```).*\n\s*+)*+(\{\s*+("|\}|$)|\[\s*+([\[{\]]|$))')
 # An empty list, or one of unknown fields, is taken for the records only under such a name.
 _LIST_NAMES = ("data", "items", "records", "results", "rows", "value", "payments", "rates")
@@ -107,7 +107,7 @@ def is_json(head: str, source: Source) -> bool:
 def _records_path(document: Document, source: Source) -> str:
     likeness: dict[str, int] = {}
     for path, _, raw, value in document.items(whole_objects=False):
-        # An empty list is -2, one of plain values -1.
+        # A list scores -2 if it is empty, -1 if it holds plain values, and else by the columns found in it.
         if (known := likeness.setdefault(path, -2)) <= 0 and raw:
             likeness[path] = max(known, _likeness(value, source) if isinstance(value, tuple) else -1)
         if len(likeness) > limits.MAX_FIELDS:
@@ -141,7 +141,7 @@ def layout(content: Content, encoding: str, source: Source) -> JsonLines | JsonD
     if isinstance(first, tuple):
         if not _is_envelope(first, not head[end:].strip(SPACES), source):
             return at_top if "\n" in head[:end] else by_line
-        # Above whole records, an object whose lists hold none is a faulty record, and no page.
+        # If its lists hold no record and whole records follow it, the first object is a faulty record.
         items = [items[0] for _, items in _lists(first) if items]
         faulty = items and not any(_is_whole(item, source) for item in items)
         if faulty and source.settings.records is None and _has_record_lines(head, source):

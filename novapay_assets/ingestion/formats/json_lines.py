@@ -1,4 +1,4 @@
-"""JSON Lines. Arrow reads the lines of the usual shape, and Python's json the others, one at a time."""
+"""JSON Lines. Arrow reads the lines that have a block's usual shape, and Python's json the others."""
 
 import re
 from collections import Counter
@@ -57,7 +57,10 @@ def _keys(shape: Shape) -> Iterator[str]:
 
 
 def _pattern(shape: Shape, uses: Counter[str]) -> str:
-    """Objects of this shape. What is no string is later found by its key, which must then be the only one."""
+    """A regular expression for the objects of this shape.
+
+    Numbers and nulls are later looked up in the text by their key, so a repeated key may only hold a string.
+    """
     members = []
     for key, kind in shape.items():
         if isinstance(kind, dict):
@@ -102,7 +105,7 @@ def _parse(texts: pa.Array, numbers: np.ndarray, shape: Shape, uses: Counter[str
 
 
 def _usual(block: list[str], first: int, trailer: str | None) -> tuple[Rows, list[int]] | None:
-    """The lines of the block's usual shape as rows, and the places of the others."""
+    """Reads the lines that have the block's usual shape. Gives their rows, and the other lines' indices."""
     shape: Shape = {}
     for line in block[:: len(block) // _SAMPLES]:
         with suppress(ValueError, RecursionError):

@@ -22,7 +22,7 @@ class Number(str):
 
 
 def _constant(name: str) -> Number | None:
-    """NaN is how a dataframe writes a missing value."""
+    """Reads NaN as null, since that is how a dataframe writes a missing value."""
     return None if name == "NaN" else Number(name)
 
 
@@ -36,7 +36,7 @@ _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
 def _whole(text: str) -> str:
-    """JSON can spell half a character, which UTF-8 cannot."""
+    """Replaces lone surrogates, which JSON can spell and UTF-8 cannot."""
     return _HALF_CHARACTER.sub("\ufffd", text)
 
 
@@ -55,7 +55,7 @@ def _text(value: Any, depth: int) -> str:
 
 
 def flatten(record: tuple[Any, ...], prefix: str = "", depth: int = 1) -> Iterator[tuple[str, str]]:
-    """Dotted names and texts. A list stays one field, as JSON, and a null is blank."""
+    """A record's fields, as dotted names and texts. A list stays one field, as JSON, and a null is blank."""
     if depth > limits.MAX_NESTING:
         raise RecursionError
     for key, value in record:
@@ -68,7 +68,7 @@ def flatten(record: tuple[Any, ...], prefix: str = "", depth: int = 1) -> Iterat
 
 
 def _columns(records: Sequence[Any], prefix: str = "", depth: int = 1) -> Iterator[tuple[str, Sequence[Any]]]:
-    """Names and values, of objects that have the same keys in the same order. Else raises ValueError."""
+    """Each field's name and values. Raises ValueError unless all records have the same keys in one order."""
     if depth > USUAL_DEPTH or set(map(type, records)) != {tuple}:
         raise ValueError
     for pairs in zip(*records, strict=True):
@@ -91,7 +91,7 @@ def _alike(lines: Sequence[int], raws: Sequence[str], records: Sequence[Any]) ->
         columns[name] = values if kinds <= {str, Number} else [_text(value, USUAL_DEPTH) for value in values]
         if Number in kinds and Number in map(type, filter(DOUBTFUL.fullmatch, columns[name])):
             numbers.add(name)
-    # Half a character raises a ValueError here.
+    # A lone surrogate raises a ValueError here, and the records are then read one at a time.
     rows = Rows.of(lines, raws, columns)
     rows.numbers = numbers
     return rows
@@ -135,7 +135,7 @@ class Objects:
                     self.rows.numbers.add(name)
 
     def alike(self, lines: Sequence[int], raws: Sequence[str], records: Iterable[Any]) -> Rows | None:
-        """These records at once, if none needs a closer look."""
+        """Reads the records column by column. Gives None if they differ in shape, or one is not plain."""
         if self.trailer is None or self.trailer not in "".join(raws):
             with suppress(ValueError, RecursionError):
                 return _alike(lines, raws, list(records))

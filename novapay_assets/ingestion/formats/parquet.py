@@ -59,7 +59,7 @@ def _texts(cells: pa.Array) -> pa.Array:
         texts = cells.cast(TEXT)
         texts.validate(full=True)
     except pa.ArrowException:
-        # Such as a UUID, or bytes that are no text.
+        # Arrow cannot cast a UUID, or bytes that are not UTF-8.
         values = (each.hex() if isinstance(each, bytes) else each for each in cells.to_pylist())
         texts = pa.array([None if each is None else str(each) for each in values], TEXT)
     return texts

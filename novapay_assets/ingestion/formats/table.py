@@ -40,7 +40,7 @@ def _names(cells: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def names_of(cells: Sequence[str]) -> tuple[str, ...]:
-    """A header's names, each once. Blank cells at its end are no columns."""
+    """A header's names, made unique. Blank cells at its end are not columns."""
     return _names(tuple(cells))
 
 
@@ -61,7 +61,7 @@ def no_header(rows: Iterable[tuple[int, Sequence[str]]], source: Source) -> Unpl
 
 
 def width_of(header: Sequence[str], below: Iterable[Sequence[str]]) -> int:
-    """A header that ends with a separator may stand over rows that do, or that do not."""
+    """The number of cells in a record. A header may end with a separator though its rows do not."""
     named = len(names_of(header))
     widths = (
         Counter(len(row) for row in below if named <= len(row) <= len(header))
@@ -72,14 +72,14 @@ def width_of(header: Sequence[str], below: Iterable[Sequence[str]]) -> int:
 
 
 class Table:
-    """Sorts the rows below a header."""
+    """Sorts the rows below a header into records, broken rows, trailers and rows to skip."""
 
     def __init__(self, names: Sequence[str], width: int, source: Source) -> None:
         self.names, self.width, self.source = names, width, source
         self.mapping = place(names, source)
         self.trailer = source.trailer
         self.unnamed = [name for name in names if name.startswith(UNNAMED)]
-        # Only a row with this text, or with no digit, can be a header again.
+        # Only a row that has this text, or has no digit, can be a repeated header.
         self.marker = next(iter(self.mapping.fields.values()))[0]
         self.date_at, self._number_at, self._currency_at = (
             next(map(names.index, self.mapping.of(ours)), None) for ours in (TIMES, NUMBERS, ["currency"])
@@ -105,7 +105,7 @@ class Table:
         return [None if at is None or at >= len(cells) else cells[at].strip(SPACES) for at in places]
 
     def may_be_record(self, cells: Sequence[str], before: int) -> bool:
-        """Whether the row is as wide as a record, and a cell before that place reads as a record's would."""
+        """Whether the row has a record's width, and a date, amount or currency left of column `before`."""
         if len(cells) != self.width or not any(cells):
             return False
         date, number, currency = self._typed(cells[:before])
@@ -116,7 +116,7 @@ class Table:
         )
 
     def is_record(self, cells: Sequence[str]) -> bool:
-        """Stricter, since a title may be padded to the table's width and have a date in any cell."""
+        """Whether the row is surely a record. A title may be padded to the table's width and hold a date."""
         date, number, currency = self._typed(cells)
         filled = len(cells) == self.width and sum(map(bool, cells)) > self.width / 2
         if not (filled and date and self._is_date(date)):

@@ -23,11 +23,11 @@ from novapay_assets.ingestion.formats.table import HEAD_ROWS, Table, is_header, 
 from novapay_assets.ingestion.rows import SPACES, Gatherer, Rows
 from novapay_assets.ingestion.source import SEND_INSTEAD, Refusal, Source
 
-# A cell that has content. Formatted empty ones cost nothing.
+# This matches only cells that have content, since formatted empty ones take no memory.
 _CELL = re.compile(
     rb"""<(?:\w+:)?c\s[^>]{0,200}?\br=["']([A-Za-z]{1,7})([0-9]{1,10})["'][^>]{0,200}(?<!/)>"""
 )
-# A cell may leave its place unsaid, and then follows the one before.
+# A cell that has no reference, such as r="B2", follows the one before it.
 _UNPLACED_CELL = re.compile(rb"<(?:\w+:)?c(?:>|\s(?![^>]{0,200}?\br=))")
 _ROW = re.compile(rb"""<(?:\w+:)?row\b(?:[^>]{0,200}?\br=["']([0-9]{1,10}))?""")
 
@@ -44,7 +44,7 @@ def _readable() -> Iterator[None]:
 
 
 def _check_size(data: bytes) -> None:
-    """Calamine lays a sheet out whole, so one value in its far corner would take all the memory."""
+    """Refuses a sheet that spans too many cells. Calamine would allocate them all, even the empty ones."""
     archive = zipfile.ZipFile(io.BytesIO(data))
     if sum(member.file_size for member in archive.infolist()) > limits.MAX_UNPACKED_BYTES:
         raise limits.too_large()
@@ -125,7 +125,7 @@ class Workbook(Layout, frozen=True):
 
 
 def _sheet(name: str, index: int, head: list[tuple[int, list[str]]], source: Source) -> Sheet | None:
-    """None if it has no header."""
+    """The sheet with its header's row and names, or None if it has no header."""
     for at, (line, cells) in enumerate(head):
         if is_header(cells, source):
             Table(names_of(cells), len(cells), source).check(line, (cells for _, cells in head[:at]))
@@ -134,7 +134,7 @@ def _sheet(name: str, index: int, head: list[tuple[int, list[str]]], source: Sou
 
 
 def _holds_records(head: list[tuple[int, list[str]]], names: Sequence[str], source: Source) -> bool:
-    """Notes and summaries are passed over. A sheet that carries on from another must not be."""
+    """Whether a sheet with no header holds records. Only notes and summaries may be skipped."""
     table, nearly = Table(names, len(names), source), max(len(REQUIRED[source.kind]) - 1, 2)
     return any(
         table.is_record(cells) or found(place(names_of(cells), source), source) >= nearly for _, cells in head

@@ -34,27 +34,32 @@ class UpkeepRule:
 
 
 @contextmanager
-def _sparing_the_others(name: str) -> Iterator[None]:
+def _sparing_the_others(name: str, failures: dict[str, str]) -> Iterator[None]:
+    failures.pop(name, None)
     try:
         yield
     except Exception as error:
-        cause = " ".join(str(error).split())[:300] or type(error).__name__
+        failures[name] = cause = " ".join(str(error).split())[:300] or type(error).__name__
         log.warning("The upkeep of %s was put off, and that of the other tables goes on: %s", name, cause)
 
 
 def maintain(
     folder: Folder, batch: int, rules: Sequence[UpkeepRule], opened: Callable[[Table], DeltaTable]
-) -> None:
-    """Does what has come due by this batch. The caller holds the lock of the tables' writer."""
+) -> list[str]:
+    """Does what has come due by this batch, and gives the tables whose last turn failed, with the cause.
+
+    The caller holds the lock of the tables' writer.
+    """
     note = state_cache.read(folder, "upkeep")
     before = dict(note)
+    failures = note["failures"] = dict(note.get("failures", {}))
     last, note["batch"] = note.get("batch", 0), batch
     # The tables take turns, so that no pass pays for them all.
     for turn, rule in enumerate(rules):
         if (batch + turn) // rule.every_batches == (last + turn) // rule.every_batches:
             continue
         name = rule.table.name
-        with _sparing_the_others(name):
+        with _sparing_the_others(name, failures):
             delta = opened(rule.table)
             if rule.by:
                 compact(delta, folder, rule.table, rule.by, rule.below)
@@ -66,6 +71,7 @@ def maintain(
         note["swept_at"] = time.time()
     if note != before:
         state_cache.keep(folder, "upkeep", note)
+    return [f"{name}: {cause}" for name, cause in failures.items()]
 
 
 def _sweep(folder: Folder, tables: Sequence[Table], opened: Callable[[Table], DeltaTable]) -> None:
@@ -79,7 +85,7 @@ def _sweep(folder: Folder, tables: Sequence[Table], opened: Callable[[Table], De
     unused: dict[str, Any] = {}
     for table in tables:
         name = table.name
-        with _sparing_the_others(name):
+        with _sparing_the_others(name, {}):
             unused[name] = housekeeping.vacuum(opened(table), folder, name, doomed.get(name, []))
     state_cache.keep(folder, "unused", unused | {"at": time.time()})
 

@@ -1,4 +1,4 @@
-"""Removes what a Delta table no longer needs: old log entries, replaced files, and what a kill left."""
+"""Removes what a Delta table no longer needs: old log entries, replaced files, and abandoned drafts."""
 
 import time
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from novapay_assets.lake.storage import Folder
 
 # Each opening of a table lists its log, so the log is bounded by count, where Delta would bound it by age.
 KEPT_VERSIONS = 100
-# A reader that has just listed the log must find what it saw.
+# The log is cut only at a checkpoint this old, so that a reader that has just listed it finds its files.
 LOG_GRACE_SECONDS = 60
 # How long a query or a write may be under way.
 FILE_GRACE_SECONDS = 3600
@@ -50,12 +50,12 @@ def checkpoint(delta: DeltaTable, folder: Folder, name: str) -> None:
         ),
         default=0,
     )
-    # Oldest first, so that a kill leaves no gap.
+    # The oldest go first, so that a process that is killed here leaves no gap in the log.
     delete(folder, [entry.key for version, entry in sorted(log) if version < cut])
 
 
 def _is_spent(name: str) -> bool:
-    """Of a file that the table does not use: whether it is data or a draft. Anything else is not ours."""
+    """Whether an unused file is data or a draft, and so may be deleted. Any other file is not ours."""
     if name.startswith("_delta_log/"):
         return name.endswith((".tmp", ".tmp.crc")) or "#" in name
     return ".parquet" in name

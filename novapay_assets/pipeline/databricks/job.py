@@ -6,7 +6,7 @@ import json
 import logging
 import os
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict
 from importlib.resources import files
 from importlib.resources.abc import Traversable
@@ -18,7 +18,7 @@ import dagster_pipes as pipes
 from novapay_assets.errors import NovapayError, UsageError
 from novapay_assets.lake.failures import explain
 from novapay_assets.lake.findings import Finding
-from novapay_assets.pipeline.chain import Checked, Materialized, run_pass
+from novapay_assets.pipeline.tasks import Progress, Runner, Task
 from novapay_assets.settings import Home, Settings
 
 CARD_KEY = "NOVAPAY_CARD_KEY"
@@ -41,13 +41,12 @@ def code_digest() -> str:
     return hashlib.sha256(repr(list(sources())).encode()).hexdigest()[:16]
 
 
-def order_for(home: Home, assets: Collection[str], checks: Collection[str]) -> dict[str, Any]:
+def order_for(home: Home, tasks: Sequence[Task]) -> dict[str, Any]:
     """All that the job needs of a home. Spark's settings stay behind: they may hold a password."""
     settings = home.settings.model_dump(mode="json", exclude_unset=True, exclude={"spark", "bigquery"})
     return {
         "code": code_digest(),
-        "assets": sorted(assets),
-        "checks": sorted(checks),
+        "tasks": list(map(asdict, tasks)),
         "home": str(home.path),
         "settings": settings | {"engine": "databricks", "landing": home.landing, "lake": home.lake},
         # As bytes, so that a faulty policy is found faulty there too.
@@ -60,10 +59,8 @@ def order_for(home: Home, assets: Collection[str], checks: Collection[str]) -> d
     }
 
 
-def event_of(answer: dict[str, Any]) -> Materialized | Checked:
-    if "finding" in answer:
-        return Checked(answer["asset"], answer["check"], Finding(**answer["finding"]))
-    return Materialized(**answer)
+def result_of(answer: dict[str, Any]) -> Progress | Finding:
+    return Finding(**answer) if "passed" in answer else Progress(**answer)
 
 
 def _take_secrets(names: Collection[str], scope: str) -> None:
@@ -77,7 +74,7 @@ def _take_secrets(names: Collection[str], scope: str) -> None:
             os.environ[name] = WorkspaceClient().dbutils.secrets.get(scope, name)
 
 
-def _carry_out(order: dict[str, Any], folder: Path) -> Iterator[Materialized | Checked]:
+def _carry_out(order: dict[str, Any], folder: Path) -> Iterator[tuple[Task, Progress | Finding]]:
     if order["code"] != code_digest():
         raise UsageError(
             "The cluster still has an earlier NOVAPAY loaded. Nothing was changed. Restart it, and run again."
@@ -86,7 +83,7 @@ def _carry_out(order: dict[str, Any], folder: Path) -> Iterator[Materialized | C
     _take_secrets(order["secrets"], settings.databricks.secret_scope)
     for name, content in order["files"].items():
         (folder / name).write_bytes(base64.b64decode(content))
-    yield from run_pass(Home(folder, settings), order["assets"], order["checks"])
+    yield from Runner(Home(folder, settings)).run_all(Task(**task) for task in order["tasks"])
 
 
 def main() -> None:
@@ -109,8 +106,8 @@ def main() -> None:
             session.report_custom_message(json.loads(text))
 
         try:
-            for event in _carry_out(order, Path(folder)):
-                answer({"event": asdict(event)})
+            for task, result in _carry_out(order, Path(folder)):
+                answer({"task": task.name, "result": asdict(result)})
         except Exception as error:
             exit_code = error.exit_code if isinstance(error, NovapayError) else 1
             answer({"end": {"error": explain(error), "exit_code": exit_code}})

@@ -15,7 +15,10 @@ from novapay_assets import __version__
 from novapay_assets.pipeline.databricks.job import sources
 
 _FORMAT = b"Wheel-Version: 1.0\nGenerator: novapay\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-_NOT_IN_A_JOB = re.compile(r"(dagster|pyspark|pysail|delta-spark)\b|.*\bextra ==")
+# Databricks has its own Spark, Delta and SDK, and a job neither runs Dagster nor publishes.
+_NOT_IN_A_JOB = re.compile(
+    r"(dagster|databricks-sdk|delta-spark|google-cloud-bigquery|pysail|pyspark)\b|.*\bextra =="
+)
 
 
 def _release(digest: str) -> str:

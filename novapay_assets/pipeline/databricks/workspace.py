@@ -36,7 +36,7 @@ import sys
 if "DATABRICKS_RUNTIME_VERSION" not in os.environ:
     sys.path.insert(0, sys.argv[1])
 
-from novapay_assets.steps.databricks_job import main
+from novapay_assets.pipeline.databricks.job import main
 
 main()
 '''

@@ -8,7 +8,7 @@ from novapay_assets.risk import exact
 from novapay_assets.risk.features.spans import DAY, MONTH, NONE, Line, Spans, micros
 from novapay_assets.risk.tables import MEASURE
 
-# What these features read of an earlier transaction. It comes once for each of its labels.
+# What these features read of an earlier transaction, which has one row for each of its labels.
 READ = (
     "batch",
     "position",
@@ -24,7 +24,7 @@ _ORDER = ("as_at", "feed", "transaction_id", "batch", "position", "labelled_at",
 
 
 class _Verdicts:
-    """Labelled transactions in order of time, and who sees each label."""
+    """Labelled transactions in order of time, each with the span of new transactions that know its label."""
 
     def __init__(self, line: Line, labelled: pa.Table) -> None:
         self.line = line
@@ -32,7 +32,7 @@ class _Verdicts:
         self.rows = rows = whole.sort_by([(name, "ascending") for name in _ORDER])
         self.group, self.labelled_at = line.groups(rows), micros(rows["labelled_at"])
         self.is_fraud = np.asarray(rows["is_fraud"])
-        # A label stands until the transaction's next.
+        # A label counts for a month, or until its transaction gets another.
         ends = self.labelled_at + MONTH
         same = [np.diff(rows[name].to_numpy()) == 0 for name in ("batch", "position")]
         overturned = np.flatnonzero(same[0] & same[1])
@@ -51,13 +51,13 @@ class _Verdicts:
 
 
 def _run(verdicts: _Verdicts) -> dict[str, pa.Array]:
-    """The frauds that are later than the last transaction known to be good."""
+    """Features of a merchant's run: its frauds since the last transaction that is known to be good."""
     line, rows = verdicts.line, verdicts.rows
     frauds = np.flatnonzero(verdicts.is_fraud)
     # A fraud's rank among frauds, which a good transaction shares with the fraud before it.
     ranks = verdicts.is_fraud.cumsum() - 1
     floor = np.maximum(verdicts.spans.of(~verdicts.is_fraud).largest(ranks), -1)
-    # Few transactions follow a run, and the search is for those alone.
+    # Few transactions follow a run of frauds, so the costly search is made only for those.
     asking = verdicts.frauds.largest(ranks) > floor
     before = np.concatenate([[0], asking.cumsum()])
     seen = Spans(

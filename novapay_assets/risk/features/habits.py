@@ -12,7 +12,7 @@ from novapay_assets.risk.features.spans import DAY, HOUR, Line, Spans, codes, mi
 from novapay_assets.risk.tables import MEASURE
 
 SMALL_EUR = Decimal(5)
-# Unusually large is at least this many times the mean, of at least so many transactions.
+# An amount is unusually large from LARGE_MULTIPLE times the mean of at least HABIT_COUNT transactions.
 LARGE_MULTIPLE = 3
 HABIT_COUNT = 3
 # What these features read of an earlier transaction.
@@ -35,7 +35,7 @@ def _true(truth: pa.Array) -> np.ndarray:
 
 def _against_habit(line: Line, month: Spans, amounts: pa.Array) -> dict[str, pa.Array]:
     count = month.of(np.asarray(amounts.is_valid())).count()
-    # To the cent, half away from zero.
+    # The mean is rounded to the cent, half away from zero.
     mean = (month.total(exact.hundredths(amounts)) + count // 2) // np.maximum(count, 1)
     own = line.rows["amount_eur"]
     comparable = np.asarray(own.is_valid()) & (mean > 0)
@@ -50,7 +50,7 @@ def _against_habit(line: Line, month: Spans, amounts: pa.Array) -> dict[str, pa.
 def _variety(
     line: Line, month: Spans, day: Spans, past: pa.RecordBatch, name: str
 ) -> tuple[pa.Array, pa.Array]:
-    """How many values of a column the day has, and whether the month lacks the transaction's own."""
+    """A column's distinct values in the day before, and whether the transaction's own is new in a month."""
     encoded = past[name].dictionary_encode()
     kinds = encoded.indices.fill_null(-1).to_numpy().astype(np.int64)
     wanted = codes(line.rows[name], encoded.dictionary)
@@ -60,7 +60,7 @@ def _variety(
 
 
 def habits(new: pa.RecordBatch, stored: pa.Table) -> tuple[pa.RecordBatch, dict[str, pa.Array]]:
-    """The new transactions, in some order, with their features. They are history to one another too."""
+    """The new transactions, reordered, and their features. An earlier new one is history to a later one."""
     line = Line(new, "customer")
     counted = pc.not_equal(line.rows["role"], "repeat")
     earlier = stored.select(READ)

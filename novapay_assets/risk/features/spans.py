@@ -1,8 +1,9 @@
-"""Window features without windows.
+"""Window features in NumPy, without the engines' window functions.
 
-The transactions to score stand in a line, by customer (or merchant) and then by time. A fact of the past is
-seen by a stretch of that line: its span. A feature is then a sum or a maximum over the spans that cover each
-place, which takes about linear time however many transactions one customer has.
+The transactions to score are sorted by customer (or merchant) and then by time. That order is the line, an
+index in it is a place, and one customer's places are a group. A fact is an earlier transaction or a label.
+The places whose window holds a fact are consecutive: they are its span, and are said to see it. A feature is
+a sum or a maximum over the spans that cover a place, which takes about linear time however large a group is.
 """
 
 from dataclasses import dataclass, replace
@@ -52,7 +53,7 @@ class Spans:
         return Spans(self.fact[kept], self.start[kept], self.stop[kept], self.places)
 
     def of(self, facts: np.ndarray) -> "Spans":
-        """Those of the facts marked true."""
+        """The spans of the facts that are marked true."""
         return self.where(facts[self.fact])
 
     def within(self, start: np.ndarray | int, stop: np.ndarray | int) -> "Spans":
@@ -71,7 +72,7 @@ class Spans:
         return steps.cumsum()[:-1]
 
     def largest(self, values: np.ndarray) -> np.ndarray:
-        """NONE where nothing is seen."""
+        """For each place, the largest value among the facts that it sees, or NONE if it sees none."""
         # A span is two overlapping blocks of a power of two; each block hands its value down to its halves.
         level = np.frexp(self.stop - self.start)[1] - 1
         best = np.full(self.places, NONE)
@@ -83,7 +84,7 @@ class Spans:
         return best
 
     def _edges(self, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The starts and the stops, each in order, with every kind on a line of its own."""
+        """The sorted starts and the sorted stops, shifted so that no two kinds share a place."""
         shift = kinds[self.fact] * (self.places + 1)
         return np.sort(shift + self.start), np.sort(shift + self.stop)
 
@@ -94,9 +95,9 @@ class Spans:
         return starts.searchsorted(asked, "right") - stops.searchsorted(asked, "right")
 
     def distinct(self, kinds: np.ndarray) -> np.ndarray:
-        """How many kinds each place sees. A negative kind is none."""
+        """How many kinds each place sees. A negative kind stands for a null, and is not counted."""
         starts, stops = self.of(kinds >= 0)._edges(kinds)
-        # Trimmed so that those of a kind do not overlap.
+        # The spans of one kind are trimmed so that they do not overlap, and the kind counts once.
         starts[1:] = np.maximum(starts[1:], stops[:-1])
         line = self.places + 1
         return Spans(starts, starts % line, stops % line, self.places).count()
@@ -128,7 +129,10 @@ class Line:
         order = pc.sort_indices(ordering, [(name, "ascending") for name in ("group", *by)]).to_numpy()
         self.rows = rows.take(order)
         self.time = micros(self.rows["as_at"])
-        self._earliest, self._latest = self.time.min(), self.time.max()
+        self._moments, rank = np.unique(self.time, return_inverse=True)
+        self._earliest, self._latest = self._moments[0], self._moments[-1]
+        # Group and time make one sorted number. It holds the time's rank, as the time would overflow it.
+        self._sort_keys = group[order] * len(self._moments) + rank
         self._firsts = group[order].searchsorted(np.arange(len(self._keys) + 2))
 
     def groups(self, facts: pa.RecordBatch) -> np.ndarray:
@@ -138,25 +142,15 @@ class Line:
 
     def after(self, group: np.ndarray, time: np.ndarray) -> np.ndarray:
         """The group's first place that is later than the time."""
-        # Most of history is before every place, and still in sight of the last.
+        # Most times are before the whole line or after it, and need no search.
         found = self._firsts[group + (time >= self._latest)]
         among = np.flatnonzero((time >= self._earliest) & (time < self._latest))
-        low, time = found[among], time[among]
-        size = self._firsts[group[among] + 1] - low
-        # A binary search in each group at once. Groups are small, so most end within a few rounds.
-        while len(among):
-            half = size >> 1
-            is_passed = (size > 0) & (self.time.take(low + half, mode="clip") <= time)
-            low += is_passed * (half + 1)
-            size = half - (is_passed & (size & 1 == 0))
-            if np.count_nonzero(size) * 2 <= len(size):
-                found[among] = low
-                going = np.flatnonzero(size)
-                among, low, size, time = among[going], low[going], size[going], time[going]
+        rank = self._moments.searchsorted(time[among], "right")
+        found[among] = self._sort_keys.searchsorted(group[among] * len(self._moments) + rank)
         return found
 
     def until(self, spans: Spans, group: np.ndarray, time: np.ndarray) -> Spans:
-        """The spans, as far as the places at or before each fact's time."""
+        """The spans, each cut after the last place that is at or before its fact's `time`."""
         spans = spans.of(time >= self._earliest)
         return spans.within(0, self.after(group[spans.fact], time[spans.fact]))
 
@@ -176,7 +170,7 @@ class Line:
         return high
 
     def spans(self, facts: pa.RecordBatch, group: np.ndarray) -> Spans:
-        """Who sees each transaction: those of its group in the month after it, until it is `replaced_at`."""
+        """Each transaction's span: its group's places in the month after it, up to its `replaced_at`."""
         time, every = micros(facts["as_at"]), np.arange(len(facts))
         stop = self.after(group, time + MONTH)
         ended = np.flatnonzero(facts["replaced_at"].is_valid())
@@ -211,6 +205,6 @@ class Line:
         return Spans(fact, start, stop, spans.places)
 
     def elapsed(self, since: np.ndarray, unit: int) -> tuple[np.ndarray, np.ndarray]:
-        """The time since then in hundredths of a unit, and whether there is a then."""
-        snapshot = since != NONE
-        return (self.time - np.where(snapshot, since, self.time)) * 100 // unit, snapshot
+        """Each place's time after `since`, in hundredths of a unit, and whether `since` is known."""
+        known = since != NONE
+        return (self.time - np.where(known, since, self.time)) * 100 // unit, known

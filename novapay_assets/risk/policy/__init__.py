@@ -34,7 +34,7 @@ class Policy(BaseModel):
 
     @property
     def version(self) -> str:
-        """Comments and layout do not count."""
+        """A hash of what the policy means. Its comments and layout do not change it."""
         return hashlib.sha256(json.dumps(self.model_dump()).encode()).hexdigest()[:12]
 
     def outcome(self, features: pa.RecordBatch) -> dict[str, pa.Array]:

@@ -1,8 +1,8 @@
 """A signal's condition: SQL's syntax and its nulls, over features and nothing else.
 
 Conditions are worked out here, and never handed to an engine. Engines differ on casts, overflow and division,
-and would run whatever else SQL can say. Here numbers are exact fractions, and only a type can be wrong, which
-shows on no rows as well as on a million.
+and would run whatever else SQL can say. Here numbers are exact fractions, so a condition can only fail by
+its types, and `check` finds that before any row is scored.
 """
 
 import difflib
@@ -49,7 +49,7 @@ class InvalidCondition(ValueError):
 Node: TypeAlias = Any
 
 
-# Text and truth are Arrow's. A bare NULL is Arrow's null array, until it meets a type.
+# Texts and booleans are Arrow arrays. A bare NULL is Arrow's null array, until its use gives it a type.
 Value: TypeAlias = Number | pa.Array
 
 
@@ -235,7 +235,7 @@ class _Reader:
 
     def _in(self, subject: Node, listed: Sequence[Node]) -> pa.Array:
         if all(each.is_string for each in listed):
-            # One look-up, however long a list of merchants is.
+            # This takes one look-up, however long a list of merchants is.
             text: pa.Array = self.alike(subject, listed[0])[0]
             found = pc.is_in(text, pa.array([each.this for each in listed]))
             return pc.if_else(text.is_valid(), found, None)
@@ -293,7 +293,7 @@ def fires(when: str, rows: pa.RecordBatch) -> np.ndarray:
 
 
 def each_fires(whens: Iterable[str], rows: pa.RecordBatch) -> Iterator[np.ndarray]:
-    """The same for several conditions, which then read each feature once."""
+    """What `fires` gives, for each of several conditions. Each feature is converted only once."""
     reader = _Reader(rows)
     return (_holds(reader.truth(_tree(when))) for when in whens)
 

@@ -11,7 +11,7 @@ from novapay_assets.risk import exact
 
 
 class Number(NamedTuple):
-    """Fractions. `below` is positive, or 0 where there is no value."""
+    """A column of fractions, `above` over `below`. `below` is positive, or 0 where the value is null."""
 
     above: np.ndarray
     below: np.ndarray
@@ -38,7 +38,7 @@ def multiply(left: Number, right: Number) -> Number:
 
 
 def divide(left: Number, right: Number) -> Number:
-    """A division by zero has no value."""
+    """The quotient, which is null where `right` is zero."""
     inverse = Number(
         np.where(right.above < 0, -right.below, right.below), abs(right.above) * (right.below > 0)
     )
@@ -51,7 +51,7 @@ def floor(number: Number) -> Number:
 
 
 def _by_size(cut: Callable[[Number], Number], number: Number) -> Number:
-    """The same below zero as above it."""
+    """Applies `cut` to the absolute value and restores the sign, so that -2.5 rounds as 2.5 does."""
     size = cut(Number(abs(number.above), number.below))
     return Number(np.where(number.above < 0, -size.above, size.above), size.below)
 

@@ -1,7 +1,7 @@
 """Hands the sensor's runs to warm workers: a process and an engine take longer to start than a pass.
 
 Each job has its worker, and the runs stay ordinary Dagster runs. If a worker dies, its run is reported
-failed and another starts.
+failed and another starts. Only this package uses private names of Dagster, which is pinned for that reason.
 """
 
 import json
@@ -56,7 +56,7 @@ class WarmLauncher(DefaultRunLauncher):
             assert last.process.stdin
             last.process.stdin.close()
         # It ends when this process does, as its input closes.
-        command = [sys.executable, "-m", "novapay_assets.defs.worker", job]
+        command = [sys.executable, "-m", "novapay_assets.defs.launcher.worker", job]
         self._workers[job] = _Worker(subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0), engine)
         return self._workers[job].process
 

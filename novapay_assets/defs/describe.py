@@ -1,0 +1,49 @@
+"""How an asset or a check is described to Dagster: its columns, and when it runs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import dagster as dg
+import pyarrow as pa
+
+from novapay_assets.lake.frames import spark_type
+from novapay_assets.lake.schema import Table, description_of
+
+# With one group, the lineage opens on the assets and not on a closed box for each group.
+GROUP = "novapay"
+# Someone is waiting for the scores. Of the steps that are ready, Dagster takes those with these tags last.
+AFTER_SCORES = {"dagster/priority": "-1"}
+AFTER_CHECKS = {"dagster/priority": "-2"}
+LAST = {"dagster/priority": "-3"}
+
+
+def columns_of(table: Table, prefix: str = "") -> list[dg.TableColumn]:
+    return [
+        dg.TableColumn(
+            prefix + field.name,
+            "struct" if pa.types.is_struct(field.type) else spark_type(field.type).simpleString(),
+            description_of(field),
+        )
+        for field in table.columns
+    ]
+
+
+def metadata(columns: Sequence[dg.TableColumn], sources: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+    """`sources` says where each column of money comes from, as `asset.column`."""
+    described: dict[str, Any] = {"dagster/column_schema": dg.TableSchema(columns)}
+    lineage = {
+        name: [
+            dg.TableColumnDep(dg.AssetKey(asset), column) for asset, column in (s.split(".") for s in each)
+        ]
+        for name, each in sources.items()
+    }
+    return described | ({"dagster/column_lineage": dg.TableColumnLineage(lineage)} if lineage else {})
+
+
+def delta_table(table: Table, **sources: Sequence[str]) -> dict[str, Any]:
+    """What every asset that is a table of the lake has in common."""
+    return {
+        "group_name": GROUP,
+        "kinds": {"pyspark", "deltalake"},
+        "metadata": metadata(columns_of(table), sources),
+    }

@@ -1,0 +1,69 @@
+"""Reads the order of the steps from the assets, for what runs them outside Dagster.
+
+That is a Databricks job, `novapay verify` and `novapay rebuild`.
+"""
+
+from functools import cache
+from graphlib import TopologicalSorter
+from importlib import import_module
+
+import dagster as dg
+
+from novapay_assets.pipeline.steps import LAYOUT
+
+_SUBJECTS = ("ingestion", "reference", "books", "risk", "marts")
+
+
+@cache
+def definitions() -> list[dg.AssetsDefinition]:
+    """Every asset and check of the subjects' modules. Those modules use this one, so they load only now."""
+    modules = [import_module(f"novapay_assets.defs.{subject}") for subject in _SUBJECTS]
+    found = (each for module in modules for each in vars(module).values())
+    return list({id(each): each for each in found if isinstance(each, dg.AssetsDefinition)}.values())
+
+
+def _name(key: dg.AssetKey) -> str:
+    return key.to_user_string()
+
+
+@cache
+def steps_by_asset() -> dict[str, str]:
+    """A step is named as its asset, or as the first of the assets that it writes together."""
+    return {
+        _name(key): step
+        for each in definitions()
+        for step in LAYOUT.keys() & map(_name, each.keys)
+        for key in each.keys
+    }
+
+
+@cache
+def plan() -> dict[str, list[str]]:
+    """Each step, after the steps that it follows. A blocking check that commits batches is a step too."""
+    step_of = steps_by_asset()
+    gates = {
+        check.name: step_of[_name(check.asset_key)]
+        for each in definitions()
+        for check in each.check_specs
+        if check.name in LAYOUT
+    }
+    needs = {gate: {step} for gate, step in gates.items()}
+    for spec in (spec for each in definitions() for spec in each.specs if _name(spec.key) in step_of):
+        upstream = {step_of[name] for dep in spec.deps if (name := _name(dep.asset_key)) in step_of}
+        upstream |= {gate for gate, step in gates.items() if step in upstream}
+        needs.setdefault(step_of[_name(spec.key)], set()).update(upstream)
+    ordered = {step: sorted(needs[step]) for step in sorted(needs)}
+    return {step: ordered[step] for step in TopologicalSorter(ordered).static_order()}
+
+
+@cache
+def later_checks() -> list[str]:
+    """The checks that no step waits for, in the order in which a run takes them."""
+    priorities = {
+        check.name: int(each.op.tags.get("dagster/priority", 0))
+        for each in definitions()
+        if not each.keys
+        for check in each.check_specs
+        if check.name not in LAYOUT
+    }
+    return sorted(priorities, key=lambda name: -priorities[name])

@@ -1,0 +1,30 @@
+"""The lake's steps by name, and so its tables. Their order is the graph of the assets, in `defs`."""
+
+from collections.abc import Collection, Mapping
+
+from novapay_assets.books import reconciliation, silver
+from novapay_assets.ingestion import bronze
+from novapay_assets.lake.batches import CommitLog
+from novapay_assets.lake.storage import open_folder
+from novapay_assets.reference import steps as reference
+from novapay_assets.risk import risk_scores
+from novapay_assets.risk.config import read_config
+from novapay_assets.settings import Home
+
+# Each step's name, with those of the steps that it follows. They come before it.
+Plan = Mapping[str, Collection[str]]
+
+# Bronze makes the batches. These take them one at a time.
+STEPS = {step.name: step for step in (*reference.STEPS, silver.STEP, reconciliation.STEP, risk_scores.STEP)}
+LAYOUT = {bronze.NAME: bronze.TABLES} | {name: step.tables for name, step in STEPS.items()}
+TABLES = tuple(table for tables in LAYOUT.values() for table in tables)
+
+
+def advance(home: Home, commit_log: CommitLog, step: str, needs: Collection[str]) -> None:
+    """Takes a step as far as it can go. The caller holds the writer's lock."""
+    if step == bronze.NAME:
+        bronze.ingest(commit_log, open_folder(home.landing), read_config(home, commit_log.last))
+    elif step == reconciliation.STEP.name:
+        reconciliation.advance(commit_log, needs)
+    else:
+        commit_log.advance(STEPS[step], needs)

@@ -1,0 +1,88 @@
+"""A check is red for as long as its cause stands. An event stays for a day."""
+
+from datetime import timedelta
+
+import pytest
+
+from novapay_assets.lake.clock import now
+from novapay_assets_tests.commands import run
+from novapay_assets_tests.site import HEADER, payment, payments
+
+REFUND = f"{HEADER},type,original_transaction_id\n{payment('back', '5')},refund,paid\n"
+TWO_FEEDS = {f"transactions/{feed}/a.csv": payments(payment("t")) for feed in "ab"}
+# The check, what breaks it, and what mends it.
+CAUSES = {
+    "a refund before its payment": (
+        "refunds_match",
+        {"transactions/a.csv": REFUND},
+        {"transactions/paid.csv": payments(payment("paid"))},
+    ),
+    "a rate that is no number": (
+        "usable_references",
+        {"fx/a.csv": "currency,rate_date,rate\nUSD,2025-03-14,-1\n"},
+        {"fx/b.csv": "rate_date,currency,rate\n2025-03-14,usd,1\n"},
+    ),
+    "a merchant with no name": (
+        "usable_references",
+        {"merchants/a.csv": "merchant_id,merchant_name\nm,\n"},
+        {"merchants/b.csv": "merchant_id,merchant_name\nm,Shop\n"},
+    ),
+    "a customer with no id, in a file that is then corrected": (
+        "usable_references",
+        {"customers/a.csv": "customer_id,country\n,FR\n"},
+        {"customers/a.csv": "customer_id,country\nc,FR\n"},
+    ),
+    "a label for an id of two feeds": (
+        "labels_unambiguous",
+        TWO_FEEDS | {"labels/a.csv": "transaction_id,is_fraud\nt,true\n"},
+        {"labels/b.csv": "transaction_id,is_fraud,feed\nt,true,a\n"},
+    ),
+}
+UNRELATED = {
+    "transactions/other.csv": payments(payment("other")),
+    "fx/other.csv": "currency,rate_date,rate\nGBP,2025-03-14,1\n",
+    "merchants/other.csv": "merchant_id,merchant_name\nother,Shop\n",
+}
+
+
+def passes(site, check, files=None):
+    return site.book(files, checks=[check])[check].passed
+
+
+@pytest.mark.parametrize(("check", "breaks", "mends"), CAUSES.values(), ids=CAUSES)
+def test_a_check_stays_red_until_its_cause_is_mended(site, check, breaks, mends):
+    assert [passes(site, check, files) for files in (breaks, {}, UNRELATED)] == [False] * 3
+    (site.path / f"lake/_novapay/notes/check-{check}.json").unlink()
+    assert not passes(site, check)
+    assert passes(site, check, mends)
+
+
+@pytest.mark.parametrize(("check", "breaks"), {check: breaks for check, breaks, _ in CAUSES.values()}.items())
+def test_a_cause_that_cannot_be_mended_can_be_accepted(site, check, breaks):
+    assert not passes(site, check, breaks)
+    entries = site.sql("select * from silver order by position")
+    assert "accept: no check reports it any more" in run(site, "accept", check, "--reason", "too old")
+    findings = site.book(checks=[check, "decisions_applied"])
+    assert [finding.passed for finding in findings.values()] == [True, True]
+    assert site.sql("select * from silver order by position") == entries
+
+
+def test_a_further_refund_is_reported_though_the_first_was_accepted(site):
+    site.book({"transactions/a.csv": REFUND})
+    run(site, "accept", "refunds_match", "--reason", "too old")
+    assert passes(site, "refunds_match")
+    assert not passes(site, "refunds_match", {"transactions/b.csv": REFUND.replace("back", "again")})
+
+
+def test_an_event_is_new_once_and_stays_for_a_day(site, monkeypatch):
+    def look(files=None, hours=0):
+        for module in ("lake.clock", "pipeline.checks"):
+            monkeypatch.setattr(f"novapay_assets.{module}.now", lambda: now() + timedelta(hours=hours))
+        return site.book(files, checks=["new_fields"])["new_fields"]
+
+    event = "feed default: device (from transactions/a.csv)"
+    first = look({"transactions/a.csv": f"{HEADER},device\n{payment('a')},d1\n"})
+    assert (first.offenders, "an event" in first.summary) == ([event], True)
+    later = look({"transactions/b.csv": payments(payment("b"))}, hours=23)
+    assert (later.passed, later.is_repeat, later.earlier[0].endswith(event)) == (False, True, True)
+    assert look(hours=25).passed
