@@ -17,46 +17,15 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from novapay_assets.errors import UsageError
+from novapay_assets.folders import COLUMNS, KINDS
 
-# In the order in which a backlog is worked off: what transactions are judged against comes first.
-Kind = Literal["fx", "merchants", "customers", "labels", "decisions", "transactions"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
 Engine = Literal["embedded", "spark", "databricks"]
 
-# Per folder, the columns that have a meaning. Settings may map, translate or default only these.
-_TRANSACTION = (
-    "transaction_id",
-    "amount",
-    "currency",
-    "transaction_date",
-    "customer_id",
-    "merchant_id",
-    "merchant_name",
-    "type",
-    "status",
-    "country",
-    "channel",
-    "original_transaction_id",
-)
-COLUMNS: dict[str, tuple[str, ...]] = {
-    "fx": ("currency", "rate_date", "rate", "per_eur"),
-    "merchants": ("merchant_id", "merchant_name", "category", "country"),
-    "customers": ("customer_id", "effective_at", "deleted", "country", "segment", "risk_level", "kyc_status"),
-    "labels": ("transaction_id", "is_fraud", "feed", "labelled_at", "reason"),
-    "decisions": (
-        "action",
-        "decided_by",
-        "decided_at",
-        "reason",
-        "record_id",
-        "feed",
-        "file",
-        "period",
-        "total",
-        *_TRANSACTION,
-    ),
-    "transactions": _TRANSACTION,
-}
+
+def _folder(name: str) -> str:
+    if name not in KINDS:
+        raise ValueError(f"not one of {', '.join(KINDS)}")
+    return name
 
 
 def _zone(name: str) -> str:
@@ -96,6 +65,8 @@ def _volume(path: str) -> str:
     return path.rstrip("/")
 
 
+# The name of a landing folder.
+Kind = Annotated[str, AfterValidator(_folder)]
 Zone = Annotated[str, AfterValidator(_zone)]
 Location = Annotated[str, AfterValidator(_location)]
 Currency = Annotated[str, Field(pattern="^[A-Za-z]{3}$"), AfterValidator(str.upper)]
@@ -140,6 +111,10 @@ class Feed(FileSettings):
     on_conflict: Literal["hold", "latest"] = "hold"
     control: Control | None = None
     expected_every_hours: float | None = Field(default=None, gt=0)
+
+    def for_reading(self) -> dict[str, Any]:
+        """Those that bear on a record's values."""
+        return self.model_dump(include=set(FileSettings.model_fields))
 
 
 class Fx(Section):
@@ -219,9 +194,13 @@ class Settings(Section):
         )
 
     def stored(self) -> str:
-        """What a batch keeps: all but where and on what it ran, which changes no result."""
+        """What a batch keeps, defaults included. Where and on what it ran changes no result."""
+        spelled_out = {
+            "feeds": {name: self.feed(name) for name in self.feeds},
+            "folders": {kind: self.folders.get(kind, FileSettings()) for kind in KINDS},
+        }
         kept = {"timezone", "currencies", "fx", "feeds", "folders", "quarantine"}
-        return self.model_dump_json(include=kept, exclude_unset=True)
+        return self.model_copy(update=spelled_out).model_dump_json(include=kept)
 
 
 def _section_keys(path: tuple[Any, ...]) -> list[str]:

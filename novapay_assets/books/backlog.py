@@ -15,16 +15,8 @@ from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import money, versions
 from novapay_assets.reference.tables import FX_RATES
 
-CLEARED_BY = {
-    rules.R01: "`quarantine fix --set currency=…`, or the feed's `values` setting",
-    rules.R02: "`quarantine fix --set amount=…`, or a resend",
-    rules.R03: "`quarantine fix` with amount and type, or the feed's `negative_is_refund` setting",
-    rules.R04: "the merchant in landing/merchants, or `quarantine fix --set merchant_name=…`",
-    rules.R05: "`quarantine accept`, or `quarantine fix --set transaction_date=…`",
-    rules.E01: "`quarantine fix` with what could not be read, or the feed's settings",
-    rules.E02: "that day's rate in landing/fx",
-    rules.E03: "`quarantine accept` to replace the booking, or `quarantine write-off` to keep it",
-}
+# For a code that another version of NOVAPAY gave.
+_ANY_CODE = "`quarantine fix`, or `quarantine write-off`"
 GROUP_COLUMNS = ("cause", "records", "oldest_hours", "at_stake_eur", "unpriced", "examples", "cleared_by")
 RECORD_COLUMNS = (
     "record_id",
@@ -40,14 +32,14 @@ RECORD_COLUMNS = (
 
 
 def _code(rule: str) -> str:
-    for code in CLEARED_BY:
+    for code in rules.CLEARED_BY:
         if rule.upper() in (code, code[:3], code[4:]):
             return code
-    raise UsageError(f'No record is held by "{rule}". The codes are {", ".join(CLEARED_BY)}.')
+    raise UsageError(f'No record is held by "{rule}". The codes are {", ".join(rules.CLEARED_BY)}.')
 
 
-def _cleared_by(codes: Sequence[str]) -> str:
-    return "; and ".join(CLEARED_BY[code] for code in codes)
+def cleared_by(codes: Sequence[str]) -> str:
+    return "; and ".join(rules.CLEARED_BY.get(code, _ANY_CODE) for code in codes)
 
 
 def held(snapshot: Snapshot, selection: Selection) -> DataFrame:
@@ -118,7 +110,7 @@ def groups(snapshot: Snapshot, selection: Selection) -> list[Row]:
         row
         | {
             "oldest_hours": round(hours[row["first_batch"]], 1),
-            "cleared_by": _cleared_by(row["cause"].split(" + ")),
+            "cleared_by": cleared_by(row["cause"].split(" + ")),
         }
         for row in found
     ]
@@ -131,4 +123,4 @@ def shown(snapshot: Snapshot, selection: Selection) -> list[Row]:
     for id in selection.ids:
         if id not in found:
             raise UsageError(f'No record with the id "{id}" was ever held. Try `novapay trace`.')
-    return [row | {"cleared_by": _cleared_by(row["open_rules"])} for row in rows]
+    return [row | {"cleared_by": cleared_by(row["open_rules"])} for row in rows]

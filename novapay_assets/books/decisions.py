@@ -3,7 +3,7 @@
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from novapay_assets.books import routing
+from novapay_assets.books.fingerprints import digest
 from novapay_assets.ingestion.columns import ROUNDED_ID
 from novapay_assets.ingestion.tables import TRANSACTION_VALUES
 
@@ -167,7 +167,7 @@ def fixed(records: DataFrame) -> DataFrame:
     both = records.withColumn("fixed", F.struct(*values, F.col("transaction.extra").alias("extra")))
     is_mended = F.col("problem").isNotNull() & _problem_after_fix().isNull()
     same_date = F.col("fixed.transaction_date").eqNullSafe(F.col("transaction.transaction_date"))
-    return both.where(is_mended | (routing.digest("fixed") != routing.digest("transaction"))).withColumns(
+    return both.where(is_mended | (digest("fixed") != digest("transaction"))).withColumns(
         {
             "problem": _problem_after_fix(),
             "accepted": F.col("accepted") & same_date,

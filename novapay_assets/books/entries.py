@@ -5,6 +5,7 @@ from pyspark.sql import functions as F
 
 from novapay_assets.books.tables import SILVER
 from novapay_assets.ingestion.tables import TRANSACTION
+from novapay_assets.ingestion.transaction_types import SIGNS
 from novapay_assets.lake.frames import spark_type
 from novapay_assets.lake.schema import EUROS
 from novapay_assets.reference import money
@@ -20,13 +21,12 @@ def sign() -> Column:
 
 
 def in_euros(priced: DataFrame) -> DataFrame:
-    """Adds `amount_eur` and `net_eur`."""
-    amount_eur = F.col("amount_eur")
-    net_eur = (
-        F.when(F.col("status") == "declined", F.lit(0).cast(spark_type(EUROS)))
-        .when(F.col("type") == "refund", -amount_eur)
-        .otherwise(amount_eur)
-    )
+    """Adds `amount_eur` and `net_eur`. An undeclared type has no `net_eur`, so reconciliation stops at it."""
+    amount_eur, nothing = F.col("amount_eur"), F.lit(0).cast(spark_type(EUROS))
+    effects = {1: amount_eur, -1: -amount_eur, 0: nothing}
+    net_eur = F.when(F.col("status") == "declined", nothing)
+    for name, direction in SIGNS.items():
+        net_eur = net_eur.when(F.col("type") == name, effects[direction])
     return money.with_amount_eur(priced).withColumn("net_eur", net_eur)
 
 

@@ -11,7 +11,7 @@ _KEY = ["feed", "original"]
 def _by_original(entries: DataFrame) -> DataFrame:
     is_refund = F.col("type") == "refund"
     original = F.when(is_refund, F.col("original_transaction_id")).otherwise(F.col("transaction_id"))
-    approved = entries.where(F.col("status") == "approved")
+    approved = entries.where((F.col("status") == "approved") & F.col("type").isin("payment", "refund"))
     return approved.withColumn("original", original).where(F.col("original").isNotNull())
 
 

@@ -7,7 +7,8 @@ from pyspark.sql import functions as F
 
 from novapay_assets.books import resends, rules
 from novapay_assets.books.entries import sign
-from novapay_assets.ingestion.tables import ID, TRANSACTION_VALUES
+from novapay_assets.books.fingerprints import digest
+from novapay_assets.ingestion.tables import ID
 from novapay_assets.lake.frames import look_up, null
 from novapay_assets.lake.schema import COUNT, TEXT, TEXTS, TIME
 from novapay_assets.reference import fx
@@ -48,16 +49,6 @@ def peers(held: DataFrame, records: DataFrame) -> DataFrame:
     return keyed.join(ids, ID, "left_semi").select(*CANDIDATE)
 
 
-def digest(transaction: str) -> Column:
-    """A hash of a transaction's values as parsed, so that a resend is told without reading the past's."""
-    texts = []
-    for field in TRANSACTION_VALUES:
-        value = F.col(f"{transaction}.{field.name}")
-        text = F.unix_micros(value) if field.type == TIME else value
-        texts.append(F.coalesce(text.cast("string"), F.lit("")))
-    return F.xxhash64(F.concat_ws("\x1f", *texts))
-
-
 def keyed(candidates: DataFrame, timezone: str) -> DataFrame:
     """Adds what a record is looked up by: its id, its merchant's, its currency and its business date."""
     return candidates.select(
@@ -91,17 +82,25 @@ def examine(
     rates: DataFrame,
     contested: DataFrame,
     currencies: Sequence[str],
+    in_force: Sequence[str],
+    resent: DataFrame | None = None,
 ) -> DataFrame:
-    """Looks up each keyed record, and adds `broken`: the codes that it breaks on its own."""
+    """Looks up each keyed record, and adds `broken`: the codes that it breaks on its own.
+
+    `resent` has the positions of those that repeat their id's booking, whatever their values say.
+    """
     names = merchants.select("merchant_id", F.col("merchant_name").alias("listed_name"))
     found = look_up(look_up(fx.with_rate(records, rates), names, "merchant_id"), contested, ID)
-    broken = F.col("broken")
+    broken, fingerprint = F.col("broken"), digest("transaction")
+    if resent:
+        found = look_up(found, resent.withColumn("is_resent", F.lit(True)), "position")
+        fingerprint = F.when(F.col("is_resent"), F.col("booked")).otherwise(fingerprint)
     return (
         found.withColumn("merchant_name", F.coalesce("listed_name", "transaction.merchant_name"))
-        .withColumn("fingerprint", F.when(F.col("problem").isNull(), digest("transaction")))
-        .withColumn("broken", rules.broken_rules(currencies))
+        .withColumn("fingerprint", F.when(F.col("problem").isNull(), fingerprint))
+        .withColumn("broken", rules.broken_rules(currencies, in_force))
         .withColumn("broken", F.when(F.col("accepted"), F.array_remove(broken, rules.R05)).otherwise(broken))
-        .drop("listed_name")
+        .drop("listed_name", "is_resent")
     )
 
 

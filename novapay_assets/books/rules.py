@@ -1,19 +1,68 @@
 """Five rules and four exceptions. A rule routes a record to quarantine; it never drops one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-R01 = "R01_UNKNOWN_CURRENCY"
-R02 = "R02_AMOUNT_MISSING"
-R03 = "R03_AMOUNT_NEGATIVE"
-R04 = "R04_UNKNOWN_MERCHANT"
-R05 = "R05_FUTURE_TIMESTAMP"
+from novapay_assets.errors import NovapayError
+
+
+class Rule(NamedTuple):
+    """Batches name their rules by code, so a rule stays as it is once used. A new condition is a new rule."""
+
+    code: str
+    # It is given the batch's known currencies, and reads `transaction`, `arrived_at` and the looked-up
+    # `merchant_name`. A null breaks nothing.
+    is_broken: Callable[[Sequence[str]], Column]
+    cleared_by: str
+
+
+RULES = (
+    Rule(
+        "R01_UNKNOWN_CURRENCY",
+        lambda currencies: ~_has_currency_in(currencies),
+        "`quarantine fix --set currency=…`, or the feed's `values` setting",
+    ),
+    Rule(
+        "R02_AMOUNT_MISSING",
+        lambda _: F.col("transaction.amount").isNull(),
+        "`quarantine fix --set amount=…`, or a resend",
+    ),
+    Rule(
+        "R03_AMOUNT_NEGATIVE",
+        lambda _: F.col("transaction.amount") < 0,
+        "`quarantine fix` with amount and type, or the feed's `negative_is_refund` setting",
+    ),
+    Rule(
+        "R04_UNKNOWN_MERCHANT",
+        lambda _: F.col("merchant_name").isNull(),
+        "the merchant in landing/merchants, or `quarantine fix --set merchant_name=…`",
+    ),
+    Rule(
+        "R05_FUTURE_TIMESTAMP",
+        lambda _: is_future(),
+        "`quarantine accept`, or `quarantine fix --set transaction_date=…`",
+    ),
+)
+CODES = [rule.code for rule in RULES]
+R01, R02, R03, R04, R05 = CODES[:5]
+
 E01 = "E01_UNREADABLE_RECORD"
 E02 = "E02_MISSING_RATE"
 E03 = "E03_CONFLICTING_DUPLICATE"
 E04 = "E04_EXACT_DUPLICATE"
+CLEARED_BY = {rule.code: rule.cleared_by for rule in RULES} | {
+    E01: "`quarantine fix` with what could not be read, or the feed's settings",
+    E02: "that day's rate in landing/fx",
+    E03: "`quarantine accept` to replace the booking, or `quarantine write-off` to keep it",
+}
+
+
+def _has_currency_in(currencies: Sequence[str]) -> Column:
+    # A null is in no list and outside none, so its outcome is stated.
+    return F.coalesce(F.col("transaction.currency").isin(*currencies), F.lit(False))
 
 
 def is_future() -> Column:
@@ -22,21 +71,14 @@ def is_future() -> Column:
     return F.col("transaction.transaction_date") > F.col("arrived_at") + allowance_for_clocks
 
 
-def broken_rules(currencies: Sequence[str]) -> Column:
-    """The codes that a record breaks on its own. E03 and E04 depend on other records: see `routing`.
-
-    Reads `transaction`, `problem` and `arrived_at`, with `merchant_name` and `applied_rate` looked up.
-    """
-    amount = F.col("transaction.amount")
-    # A null is in no list and outside none, so its outcome is stated.
-    known_currency = F.coalesce(F.col("transaction.currency").isin(*currencies), F.lit(False))
-    conditions = {
-        R01: ~known_currency,
-        R02: amount.isNull(),
-        R03: amount < 0,
-        R04: F.col("merchant_name").isNull(),
-        R05: is_future(),
-        E02: known_currency & F.col("applied_rate").isNull(),
-    }
+def broken_rules(currencies: Sequence[str], in_force: Sequence[str]) -> Column:
+    """The codes that a record breaks on its own. E03 and E04 depend on other records: see `routing`."""
+    if lost := [code for code in in_force if code not in CODES]:
+        raise NovapayError(
+            f"A batch ran under {', '.join(lost)}, which books/rules.py does not declare, so it cannot be "
+            "judged. Use a version that has that rule."
+        )
+    conditions = {rule.code: rule.is_broken(currencies) for rule in RULES if rule.code in in_force}
+    conditions[E02] = _has_currency_in(currencies) & F.col("applied_rate").isNull()
     broken = F.array_compact(F.array(*(F.when(holds, code) for code, holds in conditions.items())))
     return F.when(F.col("problem").isNotNull(), F.array(F.lit(E01))).otherwise(broken)

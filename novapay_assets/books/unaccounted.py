@@ -4,6 +4,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books import quarantine
+from novapay_assets.ingestion.transaction_types import SIGNS
 from novapay_assets.lake.frames import look_up, null
 from novapay_assets.lake.schema import AMOUNT, FLAG, TEXT
 
@@ -19,7 +20,9 @@ def is_priced_right() -> Column:
     amount_eur = F.col("amount_eur")
     exact = F.col("amount").cast("double") * F.col("applied_rate").cast("double")
     converted = F.abs(amount_eur.cast("double") - exact) <= 0.005 + 1e-8 * (1 + F.abs(exact))
-    sign = F.when(F.col("status") == "declined", 0).when(F.col("type") == "refund", -1).otherwise(1)
+    # An undeclared type has no sign, and so no right price.
+    declared = F.coalesce(*(F.when(F.col("type") == name, sign) for name, sign in SIGNS.items()))
+    sign = declared * F.when(F.col("status") == "declined", 0).otherwise(1)
     return F.coalesce(converted & (F.col("net_eur") == amount_eur * sign), F.lit(False))
 
 
@@ -76,6 +79,9 @@ def faults(bronze: DataFrame, silver: DataFrame, events: DataFrame) -> DataFrame
         .when(standing < 0, "reversed without a booking")
         .when((F.col("least_booked") != due) | (F.col("most_booked") != due), "booked with another amount")
         .when(F.col("as_held") != due, "held with another amount")
-        .when(F.col("mispriced") > 0, "amount_eur or net_eur does not follow from its amount and rate")
+        .when(
+            F.col("mispriced") > 0,
+            "amount_eur or net_eur does not follow from its amount, rate and type",
+        )
     )
     return records.select("record_id", fault.alias("fault")).where(F.col("fault").isNotNull())

@@ -8,13 +8,11 @@ import click
 
 from novapay_assets.cli.options import home_option, open_home
 from novapay_assets.cli.output import cell, print_rows, say, say_if_simulated, tell
+from novapay_assets.folders import KINDS
 from novapay_assets.words import shortened
 
 if TYPE_CHECKING:
     from novapay_assets.pipeline.feed_try import Trial
-
-# Spelled out, so that --help need not load the settings.
-FOLDERS = ("transactions", "customers", "merchants", "fx", "labels", "decisions")
 
 
 @click.group()
@@ -51,7 +49,7 @@ def _print_reading(trial: "Trial", rows: int) -> None:
 @click.option(
     "--feed", "name", metavar="NAME", help="Whose settings to use. Default: by its place in landing."
 )
-@click.option("--folder", type=click.Choice(FOLDERS), help="Try it as a file of this landing folder.")
+@click.option("--folder", type=click.Choice(KINDS), help="Try it as a file of this landing folder.")
 @click.option("--rows", type=click.IntRange(0), default=5, show_default=True, help="How many rows to show.")
 @home_option
 def try_(file: str, name: str | None, folder: Any, rows: int) -> None:

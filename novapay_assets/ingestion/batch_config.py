@@ -1,10 +1,12 @@
-"""The settings and the policy under which the next batch runs."""
+"""The settings, the policy and the declarations under which the next batch runs."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from novapay_assets import __version__
+from novapay_assets.folders import COLUMNS
 from novapay_assets.ingestion.currencies import exponents
+from novapay_assets.ingestion.transaction_types import SIGNS
 from novapay_assets.lake.batches import Batch
 from novapay_assets.lake.clock import now
 from novapay_assets.settings import Settings
@@ -24,20 +26,25 @@ def _start_after(last: Batch | None) -> datetime:
 @dataclass(frozen=True)
 class BatchConfig:
     settings: Settings
+    rules: list[str]
+    features: list[str]
     policy: str
     policy_version: str
     # Why policy.toml was set aside for the last good policy, if it was.
     policy_fault: str | None = None
 
     def differ_from(self, last: Batch) -> bool:
-        return (
-            self.policy_version != last.policy_version
-            or Settings.model_validate_json(self.settings.stored()) != last.config
+        """A new feature alone earns no batch, since it moves no record."""
+        due = self.next_batch(last, [], 0)
+        return (due.policy_version, due.rules) != (last.policy_version, last.rules) or not due.reads_like(
+            last
         )
 
     def next_batch(self, last: Batch | None, kinds: list[str], records: int) -> Batch:
+        number, columns = last.batch + 1 if last else 1, list(COLUMNS["transactions"])
+        has_same_reader = last and (last.version, last.columns) == (__version__, columns)
         return Batch(
-            batch=last.batch + 1 if last else 1,
+            batch=number,
             started_at=_start_after(last),
             kinds=kinds,
             records=records,
@@ -46,4 +53,9 @@ class BatchConfig:
             policy=self.policy,
             policy_version=self.policy_version,
             version=__version__,
+            rules=self.rules,
+            types=list(SIGNS),
+            columns=columns,
+            features=self.features,
+            reader_since=last.reader_since if last and has_same_reader else number,
         )

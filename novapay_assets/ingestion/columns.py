@@ -9,30 +9,27 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from novapay_assets.folders import FOLDERS, Reading
 from novapay_assets.ingestion.currencies import exponents
 from novapay_assets.ingestion.rows import SPACES
 from novapay_assets.ingestion.source import Refusal, Source
-from novapay_assets.settings import COLUMNS
+
+
+def _read_as(*ways: Reading) -> tuple[str, ...]:
+    names = (each.name for folder in FOLDERS.values() for each in folder.columns if each.read_as in ways)
+    return tuple(dict.fromkeys(names))
+
 
 # Each entry is one column, or a choice of them.
-REQUIRED: dict[str, tuple[tuple[str, ...], ...]] = {
-    "transactions": (("transaction_id",), ("amount",), ("currency",), ("transaction_date",)),
-    "customers": (("customer_id",),),
-    "merchants": (("merchant_id",), ("merchant_name",)),
-    "fx": (("currency",), ("rate_date",), ("rate", "per_eur")),
-    "labels": (("transaction_id",), ("is_fraud",)),
-    "decisions": (("action",), ("decided_by",), ("reason",)),
+REQUIRED = {
+    kind: tuple(
+        (column.name, *(other.name for other in folder.columns if other.instead_of == column.name))
+        for column in folder.columns
+        if column.required
+    )
+    for kind, folder in FOLDERS.items()
 }
-IDS = ("transaction_id", "original_transaction_id", "customer_id", "merchant_id", "record_id")
-NUMBERS = ("amount", "total", "rate", "per_eur")
-TIMES = ("transaction_date", "rate_date", "effective_at", "labelled_at")
-_ALSO = {
-    "amount": ("montant",),
-    "currency": ("devise",),
-    "merchant_name": ("libelle_marchand", "libelle_du_marchand"),
-    "transaction_date": ("date_transaction", "date_de_transaction"),
-    "labelled_at": ("labeled_at",),
-}
+IDS, NUMBERS, TIMES = _read_as("id"), _read_as("amount", "rate"), _read_as("time", "date")
 # In `columns`, "Date + Time" makes one value of two fields.
 JOIN = " + "
 # How the name of a column with a blank header starts.
@@ -90,7 +87,9 @@ class ColumnMapping:
 
 
 @lru_cache(256)
-def _place(names: tuple[str, ...], kind: str, mapped: tuple[tuple[str, str], ...]) -> ColumnMapping:
+def _place(
+    names: tuple[str, ...], kind: str, mapped: tuple[tuple[str, str], ...], without: tuple[str, ...]
+) -> ColumnMapping:
     by_key: dict[str, tuple[str, ...]] = {}
     for name in names:
         by_key[key(name)] = (*by_key.get(key(name), ()), name)
@@ -107,11 +106,12 @@ def _place(names: tuple[str, ...], kind: str, mapped: tuple[tuple[str, str], ...
         elif found := find(theirs):
             fields[ours] = found
     taken = {name for found in fields.values() for name in found}
-    for ours in COLUMNS[kind]:
+    for column in FOLDERS[kind].columns:
+        ours = column.name
         # A mapped money or id column has no stand-in: a field that bears our name may mean something else.
-        if ours in fields or (kind == "transactions" and ours in dict(mapped)):
+        if ours in fields or ours in without or (kind == "transactions" and ours in dict(mapped)):
             continue
-        spellings = (ours, *_ALSO.get(ours, ()))
+        spellings = (ours, *column.also)
         if found := tuple(n for each in spellings for n in by_key.get(key(each), ()) if n not in taken):
             fields[ours] = found
     quoted: tuple[str, ...] = ()
@@ -124,7 +124,7 @@ def _place(names: tuple[str, ...], kind: str, mapped: tuple[tuple[str, str], ...
 
 
 def place(names: Iterable[str], source: Source) -> ColumnMapping:
-    return _place(tuple(names), source.kind, tuple(source.settings.columns.items()))
+    return _place(tuple(names), source.kind, tuple(source.settings.columns.items()), source.later_columns)
 
 
 def found(mapping: ColumnMapping, source: Source) -> int:

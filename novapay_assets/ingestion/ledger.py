@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from novapay_assets import __version__
+from novapay_assets.folders import FOLDERS, KINDS
 from novapay_assets.ingestion import cards, names, voids
 from novapay_assets.ingestion.places import Place, is_temporary, partner_of, place_of
 from novapay_assets.ingestion.source import card_key
@@ -22,10 +23,10 @@ from novapay_assets.lake.schema import TEXT
 from novapay_assets.lake.storage import Entry, Folder
 from novapay_assets.lake.store import Filter, of_batches
 from novapay_assets.lake.tables import FILES
-from novapay_assets.settings import KINDS, Settings
+from novapay_assets.settings import Settings
 
 # Content that comes back after another snapshot is a change back, not a resend.
-_SNAPSHOTS = ("customers", "merchants")
+_SNAPSHOTS = [kind for kind, folder in FOLDERS.items() if folder.is_snapshot]
 # A file and its manifest never arrive at the same instant. Past this, the one that came is refused.
 PARTNER_WAIT_SECONDS = 15 * 60
 

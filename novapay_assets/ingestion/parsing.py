@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
+from novapay_assets.folders import KINDS
 from novapay_assets.ingestion import limits, reader, voids
 from novapay_assets.ingestion.ledger import SurveyedFile
 from novapay_assets.ingestion.places import partner_of, place_of
@@ -22,7 +23,7 @@ from novapay_assets.lake.driver_upload import upload_from_driver
 from novapay_assets.lake.frames import spark_schema
 from novapay_assets.lake.storage import Entry, Folder
 from novapay_assets.lake.store import Lake
-from novapay_assets.settings import KINDS, Settings
+from novapay_assets.settings import Settings
 
 # The step stamps the rest.
 _SCHEMA = pa.schema([field for field in BRONZE.columns if field.name not in ("batch", "_ingested_at")])

@@ -3,7 +3,8 @@
 import re
 from typing import NamedTuple
 
-from novapay_assets.settings import KINDS, Kind, Settings
+from novapay_assets.folders import KINDS
+from novapay_assets.settings import Kind, Settings
 
 # A dot alone does not make a file's name temporary: `.march.csv` is read. A hidden folder is a tool's.
 _TEMPORARY = re.compile(

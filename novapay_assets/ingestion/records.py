@@ -1,19 +1,20 @@
 """What a record of each landing folder is made of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from novapay_assets.folders import COLUMNS, FOLDERS
 from novapay_assets.ingestion import tables
 from novapay_assets.ingestion.amounts import read_rates
 from novapay_assets.ingestion.columns import QUOTES, words
 from novapay_assets.ingestion.rows import as_map, matches, only, row_major, tidy
 from novapay_assets.ingestion.values import Values
 from novapay_assets.lake.schema import AMOUNT, RATE, TEXT
-from novapay_assets.settings import COLUMNS, Kind
+from novapay_assets.settings import Kind
 
 ACTIONS = ("write_off", "fix", "accept", "restate", "void", "close")
 _BAD_RATE = "a rate is not a number from 1e-9 to 1e9"
@@ -23,6 +24,16 @@ def _struct(kind: pa.DataType, columns: dict[str, pa.Array]) -> pa.StructArray:
     return pa.StructArray.from_arrays([columns[field.name] for field in kind], fields=list(kind))
 
 
+def _declared(values: Values, kind: Kind, but: Collection[str] = ()) -> dict[str, pa.Array]:
+    columns = (each for each in FOLDERS[kind].columns if each.stored and each.name not in but)
+    return {each.name: values.declared(each) for each in columns}
+
+
+def _plain(values: Values) -> pa.Array:
+    kind = values.source.kind
+    return _struct(tables.PARSED[kind].type, _declared(values, kind))
+
+
 def _payment(values: Values, required: bool) -> dict[str, pa.Array]:
     currency = values.currency()
     columns = {
@@ -30,12 +41,10 @@ def _payment(values: Values, required: bool) -> dict[str, pa.Array]:
         "transaction_date": values.time("transaction_date", required),
         "currency": currency,
         "amount": values.amount(currency),
-        "type": values.choice("type", ("payment", "refund")),
+        "type": values.choice("type", values.source.types),
         "status": values.choice("status", ("approved", "declined")),
-        "country": values.code("country"),
-        **{name: values.id(name) for name in ("customer_id", "merchant_id", "original_transaction_id")},
-        **{name: values.text(name) for name in ("merchant_name", "channel")},
     }
+    columns |= _declared(values, "transactions", but=columns)
     if values.source.settings.negative_is_refund:
         negative = pc.less(columns["amount"], pa.scalar(Decimal(0), AMOUNT)).fill_null(False)
         columns["type"] = pc.if_else(negative, "refund", columns["type"])
@@ -54,8 +63,7 @@ def _transaction(values: Values) -> pa.Array:
 def _decision(values: Values) -> pa.Array:
     columns = {
         "action": values.choice("action", ACTIONS, required=True),
-        **{name: values.text(name, required=True) for name in ("decided_by", "reason")},
-        **{name: values.text(name) for name in ("record_id", "feed", "file", "period")},
+        **_declared(values, "decisions", but=("action", *COLUMNS["transactions"])),
         **_payment(values, required=False),
     }
     unread = pc.and_(values.text("amount").is_valid(), columns["amount"].is_null())
@@ -66,32 +74,9 @@ def _decision(values: Values) -> pa.Array:
     return _struct(tables.DECISION, columns)
 
 
-def _merchant(values: Values) -> pa.Array:
-    columns = {
-        "merchant_id": values.id("merchant_id", required=True),
-        "merchant_name": values.text("merchant_name", required=True),
-        "category": values.text("category"),
-        "country": values.code("country"),
-    }
-    return _struct(tables.MERCHANT, columns)
-
-
-def _label(values: Values) -> pa.Array:
-    columns = {
-        "transaction_id": values.id("transaction_id", required=True),
-        "is_fraud": values.flag("is_fraud", required=True),
-        "labelled_at": values.time("labelled_at"),
-        **{name: values.text(name) for name in ("feed", "reason")},
-    }
-    return _struct(tables.LABEL, columns)
-
-
 def _customer(values: Values) -> pa.Array:
-    columns = {
-        "customer_id": values.id("customer_id", required=True),
-        "effective_at": values.time("effective_at"),
-        "deleted": values.flag("deleted").fill_null(False),
-    }
+    columns = _declared(values, "customers")
+    columns["deleted"] = columns["deleted"].fill_null(False)
     settings = values.source.settings
     named = dict.fromkeys((*COLUMNS["customers"], *settings.columns, *settings.defaults))
     attributes = {name: values.stated(name) for name in named if name not in columns}
@@ -149,11 +134,11 @@ def _quotes(values: Values) -> pa.Array:
     )
 
 
+# A folder needs a reader of its own only where its columns bear on one another.
 BUILDERS: dict[Kind, Callable[[Values], pa.Array]] = {
+    **dict.fromkeys(FOLDERS, _plain),
     "transactions": _transaction,
     "fx": _quotes,
-    "merchants": _merchant,
     "customers": _customer,
-    "labels": _label,
     "decisions": _decision,
 }

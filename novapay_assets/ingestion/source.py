@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from novapay_assets.errors import NovapayError
+from novapay_assets.ingestion.transaction_types import SIGNS
 from novapay_assets.settings import Control, Feed, FileSettings, Kind
 
 SEND_INSTEAD = "Send CSV, JSON, Parquet or xlsx: plain, in gzip or in zip."
@@ -47,6 +48,9 @@ class Source:
     settings: FileSettings
     timezone: str
     card_key: str | None = field(repr=False)
+    # An older batch reads its held records with the types that it had, and without the columns added since.
+    types: tuple[str, ...] = tuple(SIGNS)
+    later_columns: tuple[str, ...] = ()
 
     @property
     def control(self) -> Control | None:

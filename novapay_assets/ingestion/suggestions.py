@@ -8,10 +8,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from novapay_assets.folders import COLUMNS
 from novapay_assets.ingestion.cards import secret_in
 from novapay_assets.ingestion.columns import JOIN, key, place, words
 from novapay_assets.ingestion.source import Source
-from novapay_assets.settings import COLUMNS
 
 # What others call our columns, the likeliest first. A name matches whole, or by its last words.
 _CALLED = {

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from iso4217 import Currency
 
-from novapay_assets.ingestion.amounts import Marks, read_amounts
+from novapay_assets.folders import Column
+from novapay_assets.ingestion.amounts import Marks, read_amounts, read_rates
 from novapay_assets.ingestion.columns import ROUNDED_ID, key, place
 from novapay_assets.ingestion.conventions import Conventions
 from novapay_assets.ingestion.rows import each_distinct, matches, only, tidy
@@ -102,11 +103,11 @@ class Values:
             self.complain(matches(cells, ROUNDED_ID), f"a spreadsheet has rounded {ours}, as in 1.23457E+15")
         return cells
 
-    def code(self, ours: str) -> pa.Array:
-        return pc.utf8_upper(self.text(ours))
+    def code(self, ours: str, required: bool = False) -> pa.Array:
+        return pc.utf8_upper(self.text(ours, required))
 
-    def currency(self, required: bool = False) -> pa.Array:
-        return each_distinct(self.text("currency", required), currency_code, TEXT)
+    def currency(self, ours: str = "currency", required: bool = False) -> pa.Array:
+        return each_distinct(self.text(ours, required), currency_code, TEXT)
 
     def _read(
         self, ours: str, required: bool, read: Callable[[pa.Array], pa.Array], expected: str
@@ -147,8 +148,8 @@ class Values:
     def time(self, ours: str, required: bool = False) -> pa.Array:
         return self._dated(ours, required, self._clock(ours).times)
 
-    def date(self, ours: str) -> pa.Array:
-        return self._dated(ours, True, self._clock(ours).dates)
+    def date(self, ours: str, required: bool = True) -> pa.Array:
+        return self._dated(ours, required, self._clock(ours).dates)
 
     def marks(self, ours: str) -> Marks:
         conventions, names = self.conventions, self.mapping.origins(ours) or (ours,)
@@ -167,3 +168,21 @@ class Values:
             return read_amounts(texts, pa.repeat("EUR", self.count), self.marks(ours), minor=False)[0]
 
         return self._read(ours, False, read, "a number of euros")
+
+    def money(self, ours: str, required: bool = False) -> pa.Array:
+        """In the record's currency. Unlike `amount`, one that cannot be read makes the record unusable."""
+        minor = self.source.settings.amount_unit == "minor"
+
+        def read(texts: pa.Array) -> pa.Array:
+            return read_amounts(texts, self.currency(), self.marks(ours), minor)[0]
+
+        return self._read(ours, required, read, "a number in the record's currency")
+
+    def rate(self, ours: str, required: bool = False) -> pa.Array:
+        expected = "a number from 1e-9 to 1e9"
+        return self._read(ours, required, lambda texts: read_rates(texts, self.marks(ours)), expected)
+
+    def declared(self, column: Column) -> pa.Array:
+        """Each way of reading a column has the method of its name."""
+        read = self.money if column.read_as == "amount" else getattr(self, column.read_as)
+        return read(column.name, column.required)

@@ -11,7 +11,9 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from typing import Any, Self
 
+from novapay_assets.lake import released
 from novapay_assets.lake.clock import in_order, now
 from novapay_assets.lake.schema import POSITIONS_PER_BATCH, Table
 from novapay_assets.lake.store import Lake
@@ -37,10 +39,23 @@ class Batch:
     policy: str
     policy_version: str
     version: str
+    rules: list[str]
+    types: list[str]
+    columns: list[str]
+    features: list[str]
+    reader_since: int
+
+    @classmethod
+    def of(cls, row: dict[str, Any]) -> Self:
+        return cls(**row | {name: value for name, value in released.BATCH.items() if row[name] is None})
 
     @cached_property
     def config(self) -> Settings:
-        return Settings.model_validate_json(self.settings)
+        return released.settings_from(self.settings)
+
+    def reads_like(self, other: "Batch") -> bool:
+        """If not, the later of the two may read a held record otherwise."""
+        return (self.config, self.types, self.columns) == (other.config, other.types, other.columns)
 
     @property
     def first_position(self) -> int:
@@ -83,7 +98,7 @@ class CommitLog:
             # Steps go forwards, and look one batch back.
             near = [("batch", ">=", number - 1), ("batch", "<=", min(number + 100, self.cursor("bronze")))]
             rows = self.lake.arrow(BATCHES, filters=near).to_pylist()
-            self._batches |= {row["batch"]: Batch(**row) for row in rows}
+            self._batches |= {row["batch"]: Batch.of(row) for row in rows}
         return self._batches[number]
 
     def kinds(self, after: int, upto: int) -> set[str]:

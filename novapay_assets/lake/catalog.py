@@ -1,4 +1,4 @@
-"""What a lake has, as its `format.json` says: a format, tables and steps. The code may have more."""
+"""What a lake has, as its `format.json` says: a format, tables, columns and steps."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 
 from novapay_assets import __version__
 from novapay_assets.errors import NovapayError
+from novapay_assets.lake import shapes
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.storage import OWN, Folder
 
@@ -23,11 +24,14 @@ class Contents:
     tables: list[str]
     # Each step, with the last batch from before it was added. It takes the later ones only.
     steps: dict[str, int]
+    # The digest of the layout whose columns its tables were last given.
+    columns: str = ""
 
     def extended(self, layout: Layout, last_batch: int) -> "Contents":
-        names = [table.name for tables in layout.values() for table in tables]
+        tables = [table for tables in layout.values() for table in tables]
+        names = list(dict.fromkeys([*self.tables, *(table.name for table in tables)]))
         steps = {name: self.steps.get(name, last_batch) for name in layout}
-        return Contents(FORMAT, list(dict.fromkeys([*self.tables, *names])), steps)
+        return Contents(FORMAT, names, steps, shapes.digest(tables))
 
 
 def _format_1() -> Contents:

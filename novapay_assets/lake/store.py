@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from deltalake import CommitProperties, DeltaTable, write_deltalake
+from deltalake import CommitProperties, DeltaTable, Schema, write_deltalake
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from novapay_assets.errors import NovapayError
-from novapay_assets.lake import catalog, damage, durability, engines, state_cache
+from novapay_assets.lake import catalog, damage, durability, engines, shapes, state_cache
 from novapay_assets.lake.catalog import Layout
 from novapay_assets.lake.frames import Row, conform, in_background, spark_schema
 from novapay_assets.lake.schema import Table
@@ -59,6 +59,13 @@ def create_table(url: str, table: Table) -> None:
         },
         commit_properties=SIGNED,
     )
+
+
+def _widen(delta: DeltaTable, table: Table) -> pa.Schema:
+    """Adds the declared columns that the stored table lacks, and gives its schema. No file is rewritten."""
+    if added := shapes.lacking(table.columns, shapes.stored_schema(delta)):
+        delta.alter.add_columns(Schema.from_arrow(pa.schema(added)).fields, commit_properties=SIGNED)
+    return shapes.stored_schema(delta)
 
 
 def _remedy(name: str) -> str:
@@ -157,10 +164,13 @@ class Lake:
     def read(self, table: Table) -> DataFrame:
         if table.name not in self.tables:
             return self.empty(table)
-        if table.name not in self._opened:
-            # Names a missing table, which an engine would not.
-            self.delta(table)
-        return self.spark.read.format("delta").load(self.engine.path_to(self.location(table)))
+        # This names a missing table, which an engine would not.
+        stored = self._stored_schema(table)
+        rows = self.spark.read.format("delta").load(self.engine.path_to(self.location(table)))
+        return shapes.reshaped(rows, stored, table.schema)
+
+    def _stored_schema(self, table: Table) -> pa.Schema:
+        return shapes.stored_schema(self._opened.get(table.name) or self.delta(table))
 
     def empty(self, table: Table) -> DataFrame:
         return self.frame(table.schema.empty_table())
@@ -176,11 +186,14 @@ class Lake:
         schema = pa.schema([table.schema.field(name) for name in names])
         if table.name not in self.tables:
             return schema.empty_table()
-        return (
-            self.delta(table)
-            .to_pyarrow_table(columns=names, filters=filters, engine="datafusion")
-            .cast(schema)
-        )
+        delta = self.delta(table)
+        stored = shapes.stored_schema(delta).names
+        # A column that the table lacks is null, and null passes no filter.
+        if any(name not in stored for name, _, _ in filters or ()):
+            return schema.empty_table()
+        present = [name for name in names if name in stored] or stored[:1]
+        rows = delta.to_pyarrow_table(columns=present, filters=filters, engine="datafusion")
+        return shapes.padded(rows, schema)
 
     @contextmanager
     def naming_damage(self, among: Sequence[str] = ()) -> Iterator[None]:
@@ -196,25 +209,37 @@ class Lake:
     # Writing.
 
     @contextmanager
-    def writing(self, layout: Layout) -> Iterator[None]:
-        """Holds the one writer's lock. First it brings the lake up to the layout."""
+    def locked(self) -> Iterator[None]:
+        """Holds the one writer's lock, and leaves the lake as it is."""
         with self.folder.lock(f"{OWN}/writer.lock") as self._assert_held:
             try:
-                self._migrate(layout)
+                self.contents = catalog.read(self.folder)
                 yield
             finally:
                 self._assert_held = None
 
-    def _migrate(self, layout: Layout) -> None:
-        """Adds the tables and steps that the code has and the lake lacks. A kill in it does no harm."""
-        self.contents = stored = catalog.read(self.folder)
-        missing = [table for tables in layout.values() for table in tables if table.name not in stored.tables]
-        if stored.format == catalog.FORMAT and not missing and stored.steps.keys() == layout.keys():
+    @contextmanager
+    def writing(self, layout: Layout) -> Iterator[None]:
+        """Holds the one writer's lock. First it brings the lake up to the layout."""
+        with self.locked():
+            self.migrate(layout)
+            yield
+
+    def migrate(self, layout: Layout) -> None:
+        """Adds the tables, columns and steps that the lake lacks. A kill in it does no harm."""
+        stored = self.contents
+        if stored == stored.extended(layout, 0):
             return
+        self.assert_writer()
+        declared = [table for tables in layout.values() for table in tables]
+        missing = [table for table in declared if table.name not in stored.tables]
         for table in missing:
             durability.recover(self.folder, table.name)
             create_table(self.location(table), table)
         durability.sync(self.folder, [table.name for table in missing], anew=True)
+        for table in declared:
+            _widen(self.delta(table), table)
+        durability.sync(self.folder, stored.tables)
         if stored.format == 1:
             # Nothing says which of its writes reached the disk, so the next pass reconciles them all.
             self.keep_state("audit", {"passed": False})
@@ -263,8 +288,9 @@ class Lake:
 
     def append_rows(self, table: Table, rows: list[Row]) -> None:
         if rows:
-            data = pa.Table.from_pylist(rows, table.schema)
-            write_deltalake(self.delta(table), data, mode="append", commit_properties=SIGNED)
+            delta = self.delta(table)
+            data = pa.Table.from_pylist(rows, _widen(delta, table))
+            write_deltalake(delta, data, mode="append", commit_properties=SIGNED)
 
     def replace(self, table: Table, rows: DataFrame, where: str | None = None) -> None:
         """Rewrites a stored view, or the part of it that `where` names, in one Delta commit."""
@@ -275,7 +301,9 @@ class Lake:
         )
 
     def _writer(self, table: Table, rows: DataFrame) -> Any:
-        return conform(rows, table).write.format("delta").option("userMetadata", SIGNATURE)
+        stored = _widen(self._opened.get(table.name) or self.delta(table), table)
+        rows = shapes.reshaped(conform(rows, table), table.schema, stored)
+        return rows.write.format("delta").option("userMetadata", SIGNATURE)
 
     def _may_hold(self, table: Table, batch: int) -> bool:
         files = pa.table(self.delta(table).get_add_actions(flatten=True))

@@ -10,11 +10,16 @@ BATCHES = Table(
         column("started_at", TIME, "The batch's clock: no step reads another."),
         column("kinds", TEXTS, "The landing folders from which it brought records."),
         column("records", COUNT, "The records that it brought."),
-        column("settings", TEXT, "The settings in force, as JSON."),
+        column("settings", TEXT, "The settings in force with their defaults, as JSON."),
         column("currencies", TEXTS, "The known currencies. ISO's list moves; a batch's answer must not."),
         column("policy", TEXT, "The text of the risk policy in force."),
         column("policy_version", TEXT, "That policy's hash."),
         column("version", TEXT, "The version of NOVAPAY that read its files."),
+        column("rules", TEXTS, "The codes of the rules in force. Null in format 1, as are those below."),
+        column("types", TEXTS, "The types of transaction that it knew."),
+        column("columns", TEXTS, "The columns of a transaction that it knew."),
+        column("features", TEXTS, "The features that its scores have. Any other is null in them."),
+        column("reader_since", COUNT, "The first batch that was read by this version, with these columns."),
     ),
 )
 

@@ -42,6 +42,9 @@ def publish(lake: Lake, target: Target) -> int:
         if warehouse:
             warehouse.refresh()
         after = target.cursor()
+        # A new mart, or a new column of one, is filled from the start, and the marts move together.
+        if after and warehouse and not warehouse.has([each.mart for each in MARTS]):
+            after = 0
         # Marts ahead of what this lake knows it sent have batches from before it was restored from a
         # backup. Its own batches of those numbers may differ.
         if after > commit_log.head or (

@@ -15,7 +15,7 @@ import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder, write_deltalake
 from pyspark.sql import DataFrame
 
-from novapay_assets.lake import damage, durability
+from novapay_assets.lake import damage, durability, shapes
 from novapay_assets.lake.frames import in_parallel
 from novapay_assets.lake.schema import Mart, Table
 from novapay_assets.lake.storage import LocalFolder
@@ -57,14 +57,29 @@ class Warehouse:
     def cursor(self) -> int:
         return self._state["batch"]
 
+    def _published_schema(self, mart: Mart) -> pa.Schema:
+        table, version = self._open(mart.name), self._state["versions"][mart.name]
+        if table.version() != version:
+            table.load_as_version(version)
+        return shapes.stored_schema(table)
+
+    def has(self, marts: Sequence[Mart]) -> bool:
+        """Whether these were published, each with the columns that it now declares."""
+        return self._state.get("columns") == shapes.digest(marts) or all(
+            mart.name in self._state["versions"]
+            and shapes.paths(self._published_schema(mart)) == shapes.paths(mart.columns)
+            for mart in marts
+        )
+
     def read(self, mart: Mart) -> DataFrame:
-        if not self._state["versions"]:
+        if mart.name not in self._state["versions"]:
             return self._lake.empty(mart)
-        self._open(mart.name)
+        stored = self._published_schema(mart)
         reader = self._lake.spark.read.format("delta").option(
             "versionAsOf", self._state["versions"][mart.name]
         )
-        return reader.load(self._lake.engine.path_to(str(self.path / mart.name)))
+        rows = reader.load(self._lake.engine.path_to(str(self.path / mart.name)))
+        return shapes.reshaped(rows, stored, mart.schema)
 
     @contextmanager
     def _naming_damage(self) -> Iterator[None]:
@@ -95,7 +110,7 @@ class Warehouse:
             written = in_parallel(partial(self._write, whole=not after), *marts)
         versions = {staged.mart.name: version for staged, version in zip(marts, written, strict=True)}
         state = {"lake": self._lake.identity, "batch": upto, "versions": self._state["versions"] | versions}
-        self._commit(state)
+        self._commit(state | {"columns": shapes.digest(staged.mart for staged in marts)})
 
     def _create(self, marts: Sequence[Mart]) -> None:
         """Those that are not there."""
@@ -133,5 +148,7 @@ class Warehouse:
             return table.version()
         rows = pa.RecordBatchReader.from_batches(mart.schema, staged.batches())
         where = None if whole else f"{mart.sliced_by} in ({sql_list(slices)})"
-        write_deltalake(table, rows, mode="overwrite", predicate=where)
+        write_deltalake(
+            table, rows, mode="overwrite", predicate=where, schema_mode="overwrite" if whole else None
+        )
         return table.version()

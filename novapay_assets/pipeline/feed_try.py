@@ -14,6 +14,7 @@ from novapay_assets.books.moments import snapshot_at
 from novapay_assets.books.silver.state import RoutingState
 from novapay_assets.books.views import open_records_at
 from novapay_assets.errors import UsageError
+from novapay_assets.folders import COLUMNS
 from novapay_assets.ingestion import cards, reader, suggestions
 from novapay_assets.ingestion.columns import Unplaced, lacking, place
 from novapay_assets.ingestion.limits import MAX_FILE_BYTES, oversized
@@ -25,7 +26,7 @@ from novapay_assets.lake.frames import Row, collect
 from novapay_assets.lake.schema import TIME
 from novapay_assets.lake.storage import open_folder
 from novapay_assets.risk.config import read_config
-from novapay_assets.settings import COLUMNS, Home, Kind
+from novapay_assets.settings import Home, Kind
 
 # The first records, which are routed. The whole file is surveyed.
 TRIED_RECORDS = 10_000

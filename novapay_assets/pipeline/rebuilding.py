@@ -2,13 +2,15 @@
 
 import logging
 import uuid
+from collections.abc import Collection
 
 from deltalake.exceptions import DeltaError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books import reconciliation
+from novapay_assets.books import closed_totals, reconciliation
+from novapay_assets.books.views import closes_at
 from novapay_assets.errors import NovapayError, UsageError
 from novapay_assets.ingestion import bronze
 from novapay_assets.lake import durability
@@ -99,8 +101,49 @@ def _with_old_stamps(lake: Lake, scores: DataFrame) -> DataFrame:
     )
 
 
-def rebuild(home: Home, plan: Plan) -> int:
+def _closed_moves(stored: Snapshot, remade: Snapshot) -> dict[str, list[str]]:
+    """By closed period, what the rebuild would change in it."""
+    still_closed = closes_at(remade)
+    try:
+        closed = closes_at(stored)
+    except UNREADABLE:
+        closed = still_closed
+    found = {}
+    for period, batch in sorted(closed.items()):
+        holds = still_closed.get(period) == batch
+        try:
+            moves = closed_totals.moves(stored, remade, period, batch)
+            # Damaged books have no total to keep. The one that was signed is then being put back.
+            is_signed = holds and closed_totals.is_signed(Snapshot(remade.commit_log, batch), period)
+            if moves and is_signed and reconciliation.all_faults(stored).count:
+                continue
+        except UNREADABLE:
+            log.warning("The stored books cannot be read, so the total of %s is not held to theirs.", period)
+            moves = []
+        if moves := moves + ([] if holds else ["its close no longer applies"]):
+            found[period] = moves
+    return found
+
+
+def _guard_closes(lake: Lake, made: CommitLog, may_change: Collection[str]) -> None:
+    commit_log = CommitLog(lake)
+    batch = commit_log.cursor("silver")
+    moved = _closed_moves(Snapshot(commit_log, batch), Snapshot(made, batch))
+    told = [f"{period} is closed, and in a rebuild {'; '.join(moves)}." for period, moves in moved.items()]
+    if not moved.keys() <= set(may_change):
+        options = " ".join(f"--change-closed {period}" for period in moved)
+        raise NovapayError(
+            f"{' '.join(told)} Nothing was changed. `novapay verify` shows the rows that differ. "
+            f"To go ahead, run `novapay rebuild {options}`."
+        )
+    for line in told:
+        log.warning(line)
+
+
+def rebuild(home: Home, plan: Plan, change_closed: Collection[str] = ()) -> int:
     """Replaces the derived tables, and gives the batch that they reach.
+
+    It refuses to move the total of a closed period that `change_closed` does not name.
 
     All is made in scratch space first, and each table is then replaced in one Delta commit. A sound table is
     replaced by its equal, so a kill at any point leaves the lake no worse than it was.
@@ -108,15 +151,18 @@ def rebuild(home: Home, plan: Plan) -> int:
     lake = Lake.of(home) if home.settings.engine == "spark" else Lake.for_reading(home)
     if not lake.exists:
         raise UsageError(f"There is no lake at {lake.url} to rebuild.")
-    with lake.writing(LAYOUT):
+    with lake.locked():
         upto = _last_batch(lake)
         lake.folder.remove(_SCRATCH)
         try:
             scratch = ScratchLake(lake, f"{lake.url}/{_SCRATCH}", home.settings, REMADE)
-            derive(home, plan, scratch, upto)
+            _guard_closes(lake, derive(home, plan, scratch, upto), change_closed)
             with lake.folder.lock(f"{OWN}/publisher.lock"):
                 for table in DERIVED:
-                    _create_unless_readable(lake, table)
+                    if table.name in lake.tables:
+                        _create_unless_readable(lake, table)
+                lake.migrate(LAYOUT)
+                for table in DERIVED:
                     rows = scratch.read(table)
                     lake.replace(table, _with_old_stamps(lake, rows) if table is RISK_SCORES else rows)
                 durability.sync(lake.folder, (table.name for table in DERIVED), anew=True)

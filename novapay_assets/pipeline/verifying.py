@@ -12,12 +12,13 @@ from novapay_assets.books.tables import QUARANTINE
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.findings import NAMED
 from novapay_assets.lake.frames import Row, collect, conform
-from novapay_assets.lake.schema import Table
+from novapay_assets.lake.schema import Mart, Table
 from novapay_assets.lake.scratch import temporary
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts.definitions import MARTS
 from novapay_assets.marts.views import comparable_warehouse
+from novapay_assets.marts.warehouse import Warehouse
 from novapay_assets.pipeline.rebuilding import DERIVED, REMADE, UNREADABLE, derive
 from novapay_assets.pipeline.steps import LAYOUT, Plan
 from novapay_assets.reference.tables import CUSTOMER_SCD2
@@ -143,10 +144,20 @@ def _lake(stored: CommitLog, made: CommitLog) -> Iterator[Comparison]:
             )
 
 
+def _is_outdated(warehouse: Warehouse, mart: Mart) -> bool:
+    try:
+        return not warehouse.has([mart])
+    except UNREADABLE:
+        return False
+
+
 def _marts(home: Home, lake: Lake, made: CommitLog) -> Iterator[Comparison]:
     if not (warehouse := comparable_warehouse(home, Snapshot(CommitLog(lake), made.head))):
         return
     for each in MARTS:
+        if _is_outdated(warehouse, each.mart):
+            # It is new, or has new columns, and the next publication fills it.
+            continue
         due = each.rows(Snapshot(made, warehouse.cursor()), 0)
         # Other Delta readers see a mart's newest version. It may be ahead only while a publication is due.
         newest = partial(

@@ -1,6 +1,6 @@
 """What transactions are judged and scored against."""
 
-from novapay_assets.ingestion.tables import CUSTOMER, LABEL, MERCHANT, QUOTE
+from novapay_assets.ingestion.tables import CUSTOMER, QUOTE, values_of
 from novapay_assets.lake.schema import (
     ARRIVED_AT,
     BATCH,
@@ -31,13 +31,13 @@ FX_RATES = Table(
 MERCHANTS = Table(
     "merchants",
     "Each version of each merchant. The last one names its transactions.",
-    (*MERCHANT, POSITION, BATCH),
+    (*values_of("merchants"), POSITION, BATCH),
 )
 
 LABELS = Table(
     "labels",
     "Verdicts on transactions. A score sees only those known before its transaction.",
-    (*LABEL, POSITION, BATCH),
+    (*values_of("labels"), POSITION, BATCH),
 )
 
 CUSTOMER_CHANGES = Table(

@@ -7,15 +7,17 @@ from itertools import pairwise
 from math import ceil
 from operator import or_
 
+import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books.tables import QUARANTINE_EVENTS, SILVER
 from novapay_assets.ingestion.stored import records_of
 from novapay_assets.ingestion.tables import ID
+from novapay_assets.lake import released
 from novapay_assets.lake.batches import Batch, CommitLog, Step
 from novapay_assets.lake.clock import now
-from novapay_assets.lake.frames import Row, collect, in_background, union
+from novapay_assets.lake.frames import Row, collect, in_background, null, union
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.tables import BATCHES
 from novapay_assets.reference.tables import CUSTOMER_SCD2, FX_RATES, LABELS
@@ -74,12 +76,22 @@ def _moving_entries(snapshot: Snapshot) -> DataFrame | None:
 
 
 def _may_have_updates(snapshot: Snapshot) -> bool:
-    """Only a decision or a feed's settings can bring one about."""
+    """Only a decision, a feed that restates, or another way of reading can bring one about."""
     if snapshot.batches_with("decisions"):
         return True
-    stored = snapshot.lake.arrow(BATCHES, ["settings"], [("batch", "<=", snapshot.batch)])
-    settings = stored["settings"].unique().to_pylist()
-    return len(settings) > 1 or "on_conflict" in settings[0]
+    batch = snapshot.commit_log.batch(snapshot.batch)
+    stored = snapshot.lake.arrow(
+        BATCHES, ["batch", "settings", "types", "columns"], [("batch", "<=", batch.batch)]
+    )
+    # Types and columns are only ever added, so the first batch shows whether any was.
+    first = stored.filter(pc.field("batch") == 1).to_pylist()[0]
+    return (
+        any(feed.on_conflict == "latest" for feed in batch.config.feeds.values())
+        or any((first[name] or released.BATCH[name]) != getattr(batch, name) for name in ("types", "columns"))
+        or any(
+            released.settings_from(text) != batch.config for text in stored["settings"].unique().to_pylist()
+        )
+    )
 
 
 def _with_history(
@@ -162,10 +174,16 @@ def scores(snapshot: Snapshot, records: DataFrame, past: Snapshot, policy: Polic
         compute_once(features.labelled(features.with_habits(new, habits), stored, stated)) if stated else None
     )
 
+    # A feature that was added later stays null, so that an old batch keeps its scores.
+    had = snapshot.commit_log.batch(snapshot.batch).features
+    inputs = F.struct(
+        *(each.name if each.name in had else null(each.type).alias(each.name) for each in FEATURES)
+    )
+
     def scored(rows: DataFrame) -> DataFrame:
         featured = features.with_frauds(features.with_record(rows, versions), rows, labelled, buckets)
         return scoring.score(features.with_habits(featured, habits), policy).withColumns(
-            {"policy_version": F.lit(policy.version), "inputs": F.struct(*FEATURES.names)}
+            {"policy_version": F.lit(policy.version), "inputs": inputs}
         )
 
     return list(map(scored, parts))
@@ -176,7 +194,7 @@ def _can_bring_scores(commit_log: CommitLog, number: int) -> bool:
     batch = commit_log.batch(number)
     if {"transactions", "decisions"}.intersection(batch.kinds):
         return True
-    return number > 1 and batch.config != commit_log.batch(number - 1).config
+    return number > 1 and not batch.reads_like(commit_log.batch(number - 1))
 
 
 def batch_scores(snapshot: Snapshot) -> list[DataFrame]:

@@ -9,9 +9,10 @@ from pyspark.sql.types import StructType
 
 from novapay_assets.books import rules
 from novapay_assets.ingestion.tables import ID
-from novapay_assets.lake.frames import spark_schema
+from novapay_assets.lake.frames import spark_schema, spark_type
 from novapay_assets.lake.schema import POSITIONS_PER_BATCH
 from novapay_assets.reference import fx, money
+from novapay_assets.risk.own_features import OWN_FEATURES
 from novapay_assets.risk.policy import Policy
 from novapay_assets.risk.tables import OUTCOME
 
@@ -104,7 +105,8 @@ def with_unreadable_repeats(new: DataFrame, stored: DataFrame) -> DataFrame:
 def priced(records: DataFrame, quotes: DataFrame, timezone: str) -> DataFrame:
     """The records' own values and features, flat, with the moment at which each is scored."""
     as_at = F.when(rules.is_future(), F.col("arrived_at")).otherwise(F.col("transaction.transaction_date"))
-    stated = ("transaction_id", "customer_id", "merchant_id", "transaction_date", "amount", "currency")
+    stated = ("transaction_id", "customer_id", "merchant_id", "transaction_date", "amount")
+    values, local = F.col("transaction"), F.from_utc_timestamp(as_at, timezone)
     flat = records.select(
         "batch",
         "position",
@@ -112,11 +114,10 @@ def priced(records: DataFrame, quotes: DataFrame, timezone: str) -> DataFrame:
         "feed",
         "role",
         "unreadable",
-        *(f"transaction.{name}" for name in (*stated, "country", "channel", "type", "status")),
-        F.coalesce("transaction.merchant_id", "transaction.merchant_name").alias("merchant"),
+        *(f"transaction.{name}" for name in stated),
+        *(each.value(values, local).cast(spark_type(each.type)).alias(each.name) for each in OWN_FEATURES),
         as_at.alias("as_at"),
         fx.business_date(as_at, timezone).alias("business_date"),
-        F.hour(F.from_utc_timestamp(as_at, timezone)).cast("long").alias("local_hour"),
     )
     converted = money.with_amount_eur(fx.with_rate(flat, fx.last_known_rates(flat, quotes)))
     return converted.drop("amount", "applied_rate", "per_eur", "rate_date")

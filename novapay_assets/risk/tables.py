@@ -18,19 +18,14 @@ from novapay_assets.lake.schema import (
     Table,
     column,
 )
+from novapay_assets.risk.own_features import OWN_FEATURES
 
 # A ratio or a duration, cut to two decimals.
 MEASURE = pa.decimal128(28, 2)
 
-OWN_FEATURES = (
+_OWN = (
     column("amount_eur", EUROS, "The amount at the last known rate dated before its business date."),
-    column("currency", TEXT, "The transaction's currency."),
-    column("country", TEXT, "Where it took place."),
-    column("channel", TEXT, "How it was made."),
-    column("type", TEXT, "payment or refund."),
-    column("status", TEXT, "approved or declined."),
-    column("merchant", TEXT, "Its merchant_id, else its merchant_name."),
-    column("local_hour", COUNT, "Its hour in the business time zone, from 0 to 23."),
+    *(column(each.name, each.type, each.description) for each in OWN_FEATURES),
 )
 RECORD_FEATURES = (
     column("customer_known", FLAG, "Whether the customer had a record then."),
@@ -69,7 +64,7 @@ MERCHANT_FRAUD_FEATURES = (
     column("merchant_fraud_run_ordinary", COUNT, "How many in that run were not unusually large."),
 )
 FEATURES = pa.struct(
-    [*OWN_FEATURES, *RECORD_FEATURES, *HABIT_FEATURES, *CUSTOMER_FRAUD_FEATURES, *MERCHANT_FRAUD_FEATURES]
+    [*_OWN, *RECORD_FEATURES, *HABIT_FEATURES, *CUSTOMER_FRAUD_FEATURES, *MERCHANT_FRAUD_FEATURES]
 )
 
 IS_LARGE = column("is_large", FLAG, "Whether the amount was unusually large for the customer.")

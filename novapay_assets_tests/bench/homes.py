@@ -13,10 +13,10 @@ from unittest.mock import patch
 
 import pyarrow as pa
 
+from novapay_assets.folders import COLUMNS
 from novapay_assets.ingestion import batching, bronze
 from novapay_assets.lake.clock import now
 from novapay_assets.pipeline.work import find_work
-from novapay_assets.settings import COLUMNS
 from novapay_assets.simulator import Live, simulate, traffic
 from novapay_assets_tests.bench.measure import measure
 from novapay_assets_tests.site import NOVAPAY, Site

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from novapay_assets.books import entries, quarantine, routing
+from novapay_assets.books import entries, quarantine, routing, rules
 from novapay_assets.books.tables import SILVER
 from novapay_assets.lake.frames import collect
 from novapay_assets.reference import fx
@@ -18,6 +18,7 @@ def judge(spark, records, restating=()):
         fx.booking_rates(keyed, quotes(spark, ("USD", "2025-03-14", "0.8")), Fx()),
         routing.contested(keyed, frame(spark, SILVER, [])),
         ["EUR", "USD", "GBP"],
+        rules.CODES,
     )
     plain, doubtful = routing.split(spark.createDataFrame(examined.toArrow(), examined.schema))
     judged = routing.judge(doubtful, restating)

@@ -304,6 +304,15 @@ def test_a_wrong_sum_in_the_last_mart_moves_none_and_what_is_dropped_is_filled_a
     books.assert_at(3)
 
 
+def test_a_new_mart_is_created_and_filled_from_the_start(front, reader, tmp_path):
+    books = Books(front, reader, tmp_path)
+    books.advance(2)
+    books.marts = [ENTRIES, DAYS]
+    assert books.advance(3) == 0
+    books.assert_at(3)
+    assert rows(reader, books.table("days")) == [(DAY, 1 + 2 + 3)]
+
+
 def test_slices_are_read_back_alone_and_a_write_changes_the_stamp(front, reader, tmp_path):
     books = Books(front, reader, tmp_path)
     books.advance(3)

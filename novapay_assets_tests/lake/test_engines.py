@@ -3,6 +3,7 @@
 from deltalake import DeltaTable
 
 from novapay_assets.pipeline.steps import TABLES
+from novapay_assets_tests.released.edited import carry_on, edited
 from novapay_assets_tests.site import Site, payment, payments
 
 DELIVERIES = [
@@ -46,7 +47,9 @@ def test_spark_carries_on_a_lake_and_hands_it_back_with_equal_results(site, tmp_
     for delivery in DELIVERIES:
         embedded_only.run(delivery)
 
-    site.run(DELIVERIES[0])
+    # The lake begins without this feature, so Spark meets a struct that has gained a field.
+    with edited(tmp_path, ("risk/own_features.py", 'Feature("channel"', '# Feature("channel"')) as call:
+        call(carry_on, site, DELIVERIES[0])
     site.land(DELIVERIES[1])
     done = site.cli("run", NOVAPAY_ENGINE="spark")
     assert done.returncode == 0, done.stderr

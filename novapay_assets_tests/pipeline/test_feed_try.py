@@ -3,11 +3,10 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from novapay_assets.cli.feed import FOLDERS, feed
+from novapay_assets.cli.feed import feed
 from novapay_assets.errors import UsageError
 from novapay_assets.lake.storage import LocalFolder
 from novapay_assets.pipeline.feed_try import try_file
-from novapay_assets.settings import KINDS
 from novapay_assets_tests.site import payment, payments
 
 EXPORT = "Ref;Gross;Ccy;Created (UTC);Store;Kind\na;12,50;EUR;14/03/2025 23:30;Shop;sale\n"
@@ -87,7 +86,6 @@ def test_a_file_of_another_folder_can_be_tried(command):
     ).stdout
     assert "1.0889" in said
     assert "rate_date is not a date" in said
-    assert set(FOLDERS) == set(KINDS)
 
 
 def test_a_trial_says_how_the_file_is_read(command):

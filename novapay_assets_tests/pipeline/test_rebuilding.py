@@ -3,7 +3,9 @@ from decimal import Decimal
 
 import pytest
 from deltalake import DeltaTable
+from pyspark.sql import functions as F
 
+from novapay_assets.books import rules
 from novapay_assets.books.moments import snapshot_at
 from novapay_assets.defs.graph import plan
 from novapay_assets.errors import NovapayError
@@ -11,6 +13,7 @@ from novapay_assets.lake.store import Lake
 from novapay_assets.marts.proof import prove
 from novapay_assets.pipeline.rebuilding import rebuild
 from novapay_assets.pipeline.verifying import verify
+from novapay_assets_tests.commands import run
 from novapay_assets_tests.site import Site, payment, payments
 
 STAMPS = (
@@ -109,3 +112,40 @@ def test_a_rebuild_from_a_damaged_bronze_is_refused(site):
     with pytest.raises(NovapayError, match="4 records were read, and bronze has 3"):
         rebuild(site.home, plan())
     assert site.sql("select count(*) from silver") == [(3,)]
+
+
+def close(site, total=""):
+    site.book(
+        {"decisions/close.csv": f"action,period,total,decided_by,reason\nclose,2025-03,{total},me,done\n"}
+    )
+
+
+@pytest.mark.parametrize(
+    ("signed", "told"),
+    [
+        pytest.param("", "at its close goes from 30.00 to 0.00 EUR\\. Nothing", id="closed at any total"),
+        pytest.param("30.00", "to 0.00 EUR; its close no longer applies", id="closed at a signed total"),
+    ],
+)
+def test_a_rebuild_moves_a_closed_total_only_when_told_to_by_name(site, monkeypatch, signed, told):
+    close(site, signed)
+    # A rule whose condition was edited in place holds every old payment.
+    edited = rules.RULES[2]._replace(is_broken=lambda _: F.col("transaction.amount") != 0)
+    monkeypatch.setattr(rules, "RULES", (*rules.RULES[:2], edited, *rules.RULES[3:]))
+
+    def files():
+        return {path: at for path, at in stored(site).items() if path.is_file() and ".lock" not in path.name}
+
+    before = files()
+    with pytest.raises(NovapayError, match=f"2025-03 is closed.*{told}.*rebuild --change-closed 2025-03"):
+        rebuild(site.home, plan(), ["2025-02"])
+    assert files() == before
+    run(site, "rebuild", "--change-closed", "2025-03")
+    assert site.sql("select count(*) from silver") == [(0,)]
+
+
+def test_a_rebuild_puts_back_a_signed_total_that_damage_had_moved(site):
+    close(site, "30.00")
+    site.damage("silver", lambda rows: rows[1:])
+    rebuild(site.home, plan())
+    assert site.sql("select sum(net_eur) from silver") == [(30,)]

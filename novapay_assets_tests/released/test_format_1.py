@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -12,7 +11,8 @@ from novapay_assets.errors import NovapayError
 from novapay_assets.ingestion import names
 from novapay_assets.pipeline.work import find_work
 from novapay_assets_tests.commands import rows, run
-from novapay_assets_tests.site import Site, payment, payments
+from novapay_assets_tests.released.edited import released_home
+from novapay_assets_tests.site import payment, payments
 
 TOTAL = "select sum(net_eur) from mart_daily_totals"
 CHANGELOG = Path(__file__).parents[2] / "CHANGELOG.md"
@@ -20,9 +20,7 @@ CHANGELOG = Path(__file__).parents[2] / "CHANGELOG.md"
 
 @pytest.fixture
 def site(tmp_path):
-    with tarfile.open(Path(__file__).with_name("format-1.tar.gz")) as archive:
-        archive.extractall(tmp_path / "home", filter="data")
-    return Site(tmp_path / "home")
+    return released_home(tmp_path / "home")
 
 
 def stored_format(site):
@@ -83,3 +81,8 @@ def test_a_file_whose_name_it_stored_in_the_clear_is_not_read_again(site, monkey
         as_it_was.setattr(names, "with_cards", lambda paths: [])
         site.book({"customers/4242424242424242.csv": "customer_id,risk_level\nc,high\n"})
     assert find_work(site.home).reason == ""
+
+
+def test_with_nothing_new_it_needs_no_batch(site):
+    site.book()
+    assert site.sql("select max(batch) from batches") == [(13,)]

@@ -20,7 +20,8 @@ from hypothesis import strategies as st
 
 from novapay_assets.cli.simulate import simulate as command
 from novapay_assets.errors import UsageError
-from novapay_assets.settings import COLUMNS, Home
+from novapay_assets.folders import COLUMNS
+from novapay_assets.settings import Home
 from novapay_assets.simulator import Live, simulate
 
 PARIS = ZoneInfo("Europe/Paris")

@@ -13,14 +13,12 @@ from novapay_assets.lake.frames import Row, collect
 from novapay_assets.words import counted
 
 USUAL_BATCHES = 20
-# E02 waits for a rate and E04 is a resend: neither says anything of the feed's format.
 _FIELD_BEHIND = {
     rules.R01: "currency",
     rules.R02: "amount",
     rules.R03: "amount",
     rules.R04: "merchant_name",
     rules.R05: "transaction_date",
-    rules.E01: None,
     rules.E03: "transaction_id",
 }
 
@@ -46,13 +44,15 @@ def quarantine_share(context: CheckContext) -> Finding:
             .count()
         )
     for feed, batches in usual.items():
-        held = [row for row in entries if row["feed"] == feed and row["code"] in _FIELD_BEHIND]
+        # E02 waits for a rate and E04 is a resend: neither says anything of the feed's format.
+        held = [row for row in entries if row["feed"] == feed and row["code"] not in (rules.E02, rules.E04)]
         before = sum(row["count"] for row in held if row["batch"] in batches)
         share = before / sum(deliveries[feed][batch] for batch in batches)
         causes: Counter[str] = Counter()
         for row in held:
             if row["batch"] > context.seen:
-                causes[f"{row['code']} ({_FIELD_BEHIND[row['code']] or row['problem']})"] += row["count"]
+                behind = _FIELD_BEHIND.get(row["code"]) or row["problem"] or "see the rule"
+                causes[f"{row['code']} ({behind})"] += row["count"]
         records = sum(count for batch, count in deliveries[feed].items() if batch > context.seen)
         if is_jump(causes.total(), records, share):
             cause = max(sorted(causes), key=causes.__getitem__)

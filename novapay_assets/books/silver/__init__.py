@@ -22,7 +22,9 @@ def _can_release(commit_log: CommitLog, batch: Batch) -> bool:
     if _RELEASING.intersection(batch.kinds) or batch.batch == 1:
         return True
     before = commit_log.batch(batch.batch - 1)
-    return (batch.config, batch.currencies) != (before.config, before.currencies)
+    return (batch.rules, batch.currencies) != (before.rules, before.currencies) or not batch.reads_like(
+        before
+    )
 
 
 def can_move_records(commit_log: CommitLog, batch: Batch) -> bool:

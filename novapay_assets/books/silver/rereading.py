@@ -1,4 +1,4 @@
-"""A feed's open records are read again when its settings change."""
+"""A feed's open records are read again when its settings change, or the declared types or columns do."""
 
 from collections.abc import Iterable, Iterator
 
@@ -7,35 +7,40 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books import routing
+from novapay_assets.books.fingerprints import digest
+from novapay_assets.folders import COLUMNS
 from novapay_assets.ingestion import reader
 from novapay_assets.ingestion.source import Source
 from novapay_assets.ingestion.tables import BRONZE, TRANSACTION
 from novapay_assets.lake.frames import spark_schema
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.tables import FILES
-from novapay_assets.settings import FileSettings, Settings
 
 _REREAD = pa.schema(
     [("position", pa.int64()), ("new_problem", pa.string()), ("new_transaction", TRANSACTION)]
 )
 
 
-def _for_files(settings: Settings, feed: str) -> dict[str, object]:
-    return settings.feed(feed).model_dump(include=set(FileSettings.model_fields))
-
-
 def reread_under_new_settings(snapshot: Snapshot, held: DataFrame) -> DataFrame:
     """The held candidates, with new values and `amended` where the batch's settings read them otherwise."""
     if snapshot.batch == 1:
         return held
-    new, old = (snapshot.commit_log.batch(number).config for number in (snapshot.batch, snapshot.batch - 1))
-    if (new.feeds, new.folders) == (old.feeds, old.folders):
+    this, before = map(snapshot.commit_log.batch, (snapshot.batch, snapshot.batch - 1))
+    new, old = this.config, before.config
+    knows_more = (this.types, this.columns) != (before.types, before.columns)
+    if (new.feeds, new.folders) == (old.feeds, old.folders) and not knows_more:
         return held
     feeds = set(snapshot.lake.arrow(FILES, ["feed"])["feed"].drop_null().to_pylist())
-    changed = [feed for feed in feeds if _for_files(new, feed) != _for_files(old, feed)]
+    changed = [
+        feed for feed in feeds if knows_more or new.feed(feed).for_reading() != old.feed(feed).for_reading()
+    ]
     if not changed:
         return held
+
+    types, later = (
+        tuple(this.types),
+        tuple(name for name in COLUMNS["transactions"] if name not in this.columns),
+    )
 
     def reread(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
@@ -43,7 +48,7 @@ def reread_under_new_settings(snapshot: Snapshot, held: DataFrame) -> DataFrame:
                 rows = batch.filter(
                     (pc.field("feed") == group["feed"]) & (pc.field("reading") == group["reading"])
                 )
-                source = Source("transactions", new.feed(group["feed"]), new.timezone, None)
+                source = Source("transactions", new.feed(group["feed"]), new.timezone, None, types, later)
                 values = reader.reread(rows["fields"], source, group["reading"])
                 yield pa.record_batch([rows["position"], *values], schema=_REREAD)
 
@@ -61,7 +66,7 @@ def reread_under_new_settings(snapshot: Snapshot, held: DataFrame) -> DataFrame:
     both = held.join(values, "position", "left")
     differs = F.col("new_transaction").isNotNull() & ~(
         F.col("problem").eqNullSafe(F.col("new_problem"))
-        & routing.digest("transaction").eqNullSafe(routing.digest("new_transaction"))
+        & digest("transaction").eqNullSafe(digest("new_transaction"))
     )
     amended = both.where(differs).withColumns(
         {

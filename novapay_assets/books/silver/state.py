@@ -3,10 +3,10 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books import entries, quarantine, routing
+from novapay_assets.books import entries, fingerprints, quarantine, routing
 from novapay_assets.books.tables import QUARANTINE_EVENTS, SILVER
 from novapay_assets.lake.batches import Batch
-from novapay_assets.lake.frames import in_background, in_parallel, one, union
+from novapay_assets.lake.frames import in_background, one, union
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import fx
 from novapay_assets.reference.tables import FX_RATES
@@ -41,15 +41,17 @@ class RoutingState:
         return near.join(records.select("position"), "position", "left_semi")
 
     def examine(self, candidates: DataFrame) -> DataFrame:
-        config = self.batch.config
-        records = routing.keyed(candidates, config.timezone)
+        batch = self.batch
+        records = routing.keyed(candidates, batch.config.timezone)
+        rates = fx.booking_rates(records, self.snapshot.upto(FX_RATES), batch.config.fx)
         # Staged, the engine knows how small these are, and streams the records past them.
-        rates, contested = in_parallel(
-            self.compute_once,
-            fx.booking_rates(records, self.snapshot.upto(FX_RATES), config.fx),
-            routing.contested(records, self.silver),
+        with in_background(lambda: self.compute_once(rates)) as staged:
+            contested = self.compute_once(routing.contested(records, self.silver))
+            resent = fingerprints.resends_of_older(self.past, batch, records, contested)
+        merchants = merchants_at(self.snapshot)
+        return routing.examine(
+            records, merchants, staged.result(), contested, batch.currencies, batch.rules, resent
         )
-        return routing.examine(records, merchants_at(self.snapshot), rates, contested, self.batch.currencies)
 
     def judge(self, examined: DataFrame) -> DataFrame:
         return self.compute_once(routing.judge(self.compute_once(examined), self._restating))

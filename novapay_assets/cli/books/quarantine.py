@@ -45,14 +45,14 @@ def quarantine() -> None:
 
 
 def _print_groups(groups: list[dict[str, Any]]) -> None:
-    from novapay_assets.books.backlog import CLEARED_BY, GROUP_COLUMNS
+    from novapay_assets.books.backlog import GROUP_COLUMNS, cleared_by
 
     brief = [row | {"examples": shorten(cell(row["examples"]), 48, placeholder=" …")} for row in groups]
     print_rows(brief, columns=[name for name in GROUP_COLUMNS if name != "cleared_by"])
     say("\nWhat clears each, besides `quarantine write-off`:")
-    for code, remedy in CLEARED_BY.items():
-        if any(code in row["cause"] for row in groups):
-            say(f"  {code[:3]}  {remedy}")
+    codes = {code for row in groups for code in row["cause"].split(" + ")}
+    for code in sorted(codes, key=lambda code: (code.startswith("E"), code)):
+        say(f"  {code[:3]}  {cleared_by([code])}")
 
 
 @quarantine.command("list")
@@ -116,7 +116,7 @@ def _decide_on_held(action: str, selection: "Selection", everything: bool, **how
 
 
 def _new_values(settings: tuple[str, ...]) -> dict[str, str]:
-    from novapay_assets.settings import COLUMNS
+    from novapay_assets.folders import COLUMNS
 
     values = {}
     for setting in settings:

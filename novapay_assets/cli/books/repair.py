@@ -38,18 +38,29 @@ def verify(style: str) -> None:
 
 
 @click.command()
+@click.option(
+    "--change-closed",
+    metavar="PERIOD",
+    multiple=True,
+    help="Let the total of this closed month move, as in 2026-03. Repeat it for each.",
+)
 @format_option
 @home_option
-def rebuild(style: str) -> None:
+def rebuild(change_closed: tuple[str, ...], style: str) -> None:
     """Make every derived table again from bronze. The marts are then published anew.
 
-    It needs nothing from landing. If it is stopped, the lake stays usable: run it again.
+    It needs nothing from landing. If it is stopped, the lake stays usable: run it again. If a closed month's
+    total would move, it says by how much, changes nothing and exits 1.
     """
     home = open_home()
+    from novapay_assets.books.days import Days
     from novapay_assets.defs.graph import plan
     from novapay_assets.pipeline.rebuilding import DERIVED, rebuild
 
-    batch = rebuild(home, plan())
+    for period in change_closed:
+        # This refuses what is no month, before the long work.
+        Days.of(period)
+    batch = rebuild(home, plan(), change_closed)
     say_if_simulated(home, style)
     if style != "table":
         print_rows([{"table": table.name, "batch": batch} for table in DERIVED], style)

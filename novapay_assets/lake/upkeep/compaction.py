@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from deltalake import DeltaTable
 from deltalake.transaction import AddAction, RemoveAction
 
-from novapay_assets.lake import durability
+from novapay_assets.lake import durability, shapes
 from novapay_assets.lake.frames import open_parquet
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.storage import Folder
@@ -75,16 +75,17 @@ def _statistics(files: Sequence[File]) -> str:
     return json.dumps({"numRecords": sum(file["num_records"] for file in files), **stats}, default=str)
 
 
-def _merge(folder: Folder, table: Table, files: Sequence[File]) -> AddAction:
-    sink, held = pa.BufferOutputStream(), table.schema.empty_table()
-    with pq.ParquetWriter(sink, table.schema, compression="zstd", store_schema=False) as writer:
+def _merge(folder: Folder, table: Table, schema: pa.Schema, files: Sequence[File]) -> AddAction:
+    """`schema` is the stored one, so that no column is lost. An older file may lack some of it."""
+    sink, held = pa.BufferOutputStream(), schema.empty_table()
+    with pq.ParquetWriter(sink, schema, compression="zstd", store_schema=False) as writer:
         for file in files:
             stored = open_parquet(folder.read(f"{table.name}/{unquote(file['path'])}"))
-            for part in stored.iter_batches(_ROW_GROUP, columns=table.names):
-                held = pa.concat_tables([held, pa.table(part.cast(table.schema))])
+            for part in stored.iter_batches(_ROW_GROUP):
+                held = pa.concat_tables([held, shapes.padded(pa.table(part), schema)])
                 if held.num_rows >= _ROW_GROUP:
                     writer.write_table(held)
-                    held = table.schema.empty_table()
+                    held = schema.empty_table()
         writer.write_table(held)
     name, data = f"part-{uuid.uuid4()}-merged.zstd.parquet", sink.getvalue().to_pybytes()
     folder.write(f"{table.name}/{name}", data)
@@ -110,7 +111,7 @@ def compact(delta: DeltaTable, folder: Folder, table: Table, by: str, below: Any
         if spent >= BUDGET_BYTES:
             break
         spent += _size(run)
-        actions.append(_merge(folder, table, run))
+        actions.append(_merge(folder, table, shapes.stored_schema(delta), run))
         actions += [
             RemoveAction(file["path"], False, int(time.time() * 1000), file["size_bytes"], {}) for file in run
         ]

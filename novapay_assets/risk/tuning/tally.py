@@ -69,7 +69,7 @@ class Tally:
 
 def tally(scored: DataFrame, *more: str) -> Tally:
     # A declined attempt, or a refund, cost nothing.
-    is_paid = (F.col("status") != "declined") & (F.col("type") != "refund")
+    is_paid = (F.col("status") != "declined") & (F.col("type") == "payment")
     groups = scored.groupBy("business_date", "score", "level", "reasons", "is_fraud", *more).agg(
         F.count("*").alias("transactions"), F.sum(F.when(is_paid, F.col("amount_eur"))).alias("value_eur")
     )

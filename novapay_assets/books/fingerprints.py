@@ -1,0 +1,94 @@
+"""Tells a resend from a conflict, also where the booking was read by an older version."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import reduce
+from operator import or_
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from novapay_assets.ingestion.tables import BRONZE, ID, TRANSACTION, TRANSACTION_VALUES
+from novapay_assets.lake import released
+from novapay_assets.lake.batches import Batch
+from novapay_assets.lake.frames import collect
+from novapay_assets.lake.schema import POSITIONS_PER_BATCH, TIME
+from novapay_assets.lake.snapshot import Snapshot
+
+_TOKEN = "^card_[a-p]{32}$"
+_CARD = "([0-9][^0-9]{0,3}){13}"
+
+
+def _text(value: Column, field: pa.Field) -> Column:
+    return (F.unix_micros(value) if field.type == TIME else value).cast("string")
+
+
+def digest(transaction: str, instead: Mapping[str, Column] | None = None) -> Column:
+    """A hash of a transaction's values as parsed, so that a resend is told without reading the past's."""
+    values = {name: F.col(f"{transaction}.{name}") for name in TRANSACTION.names} | dict(instead or {})
+    texts = {field.name: _text(values[field.name], field) for field in TRANSACTION_VALUES}
+    first = [F.coalesce(texts.pop(name), F.lit("")) for name in released.COLUMNS]
+    # A later column counts only where it has a value, so that adding one changes no stored hash.
+    later = [F.concat(F.lit(f"{name}="), texts[name]) for name in sorted(texts)]
+    return F.xxhash64(F.concat_ws("\x1f", *first, *later))
+
+
+def _is_among(bookings: Mapping[str, list[int]]) -> Column:
+    """`bookings` has the numbers of their batches, by feed."""
+    each = ((F.col("feed") == feed) & F.col("old_batch").isin(batches) for feed, batches in bookings.items())
+    return reduce(or_, each, F.lit(False))
+
+
+def _as_read_then(batches: list[Batch]) -> dict[str, Column]:
+    """The values that an older reader would have given a record in place of today's."""
+    values = {}
+    for field in TRANSACTION_VALUES:
+        if unaware := [batch.batch for batch in batches if field.name not in batch.columns]:
+            values[field.name] = F.when(~F.col("old_batch").isin(unaware), F.col(f"transaction.{field.name}"))
+    # Only the key could tell whether the token is of that very card, and no result may depend on a secret.
+    customer, old_customer = F.col("transaction.customer_id"), F.col("old.customer_id")
+    is_now_token = customer.rlike(_TOKEN) & old_customer.rlike(_CARD)
+    return values | {"customer_id": F.when(is_now_token, old_customer).otherwise(customer)}
+
+
+def resends_of_older(
+    past: Snapshot, batch: Batch, records: DataFrame, contested: DataFrame
+) -> DataFrame | None:
+    """The `position` of each keyed record that repeats a booking which another reader made.
+
+    None if no record has the id of such a booking.
+    """
+    if batch.reader_since == 1:
+        return None
+    position = F.col("booked_position")
+    older = contested.where(position < batch.reader_since * POSITIONS_PER_BATCH)
+    found = collect(older.select("feed", F.floor(position / POSITIONS_PER_BATCH).alias("batch")).distinct())
+    if not found:
+        return None
+    batches = {number: past.commit_log.batch(number) for number in sorted({row["batch"] for row in found})}
+    # Under other settings the same line is meant to give other values.
+    same_settings = defaultdict(list)
+    for row in found:
+        then, today = (each.config.feed(row["feed"]) for each in (batches[row["batch"]], batch))
+        if then.for_reading() == today.for_reading():
+            same_settings[row["feed"]].append(row["batch"])
+
+    bronze = past.upto(BRONZE).where(F.col("batch").isin(list(batches)))
+    booked = older.select(*ID, "booked", "booked_position").join(
+        bronze.select(
+            F.col("position").alias("booked_position"),
+            F.col("batch").alias("old_batch"),
+            F.col("raw").alias("old_raw"),
+            F.col("transaction").alias("old"),
+        ),
+        "booked_position",
+        "inner",
+    )
+    has_same_values = digest("transaction", _as_read_then(list(batches.values()))) == F.col("booked")
+    # A booking that was fixed no longer has the values of its line.
+    is_same_line = (F.col("raw") == F.col("old_raw")) & (digest("old") == F.col("booked"))
+    repeats = booked.join(records, ID, "inner").where(
+        has_same_values | (is_same_line & _is_among(same_settings))
+    )
+    return past.lake.compute_once(repeats.select("position"))

@@ -1,0 +1,129 @@
+"""The landing folders, and the columns that have a meaning in each.
+
+Settings, the reader, bronze's schema and the command line all follow from this. It imports next to nothing,
+so that `novapay --help` stays quick.
+"""
+
+from typing import Literal, NamedTuple
+
+# An id is text that no mask may change, and a code is text in capitals.
+Reading = Literal["text", "id", "code", "currency", "amount", "rate", "time", "date", "flag"]
+
+
+class Column(NamedTuple):
+    name: str
+    read_as: Reading
+    description: str
+    # A table whose header lacks it is refused.
+    required: bool = False
+    # Other names under which files give it.
+    also: tuple[str, ...] = ()
+    # A required column that it may stand in for.
+    instead_of: str | None = None
+    # False where the folder's own reader, in `ingestion/records.py`, keeps it in another way.
+    stored: bool = True
+
+
+class LandingFolder(NamedTuple):
+    # The column of bronze that holds a record's values, and its description.
+    stored_as: str
+    description: str
+    columns: tuple[Column, ...]
+    # Each file states the whole, so content that comes back after another file is a change back.
+    is_snapshot: bool = False
+
+
+_CURRENCY = Column("currency", "currency", "The ISO 4217 code, in capitals.", required=True, also=("devise",))
+_MERCHANT_NAME = Column(
+    "merchant_name", "text", "The merchant's name.", also=("libelle_marchand", "libelle_du_marchand")
+)
+_TRANSACTION = (
+    Column("transaction_id", "id", "The provider's id, unique within a feed.", required=True),
+    Column("amount", "amount", "In the transaction's currency.", required=True, also=("montant",)),
+    _CURRENCY,
+    Column(
+        "transaction_date",
+        "time",
+        "When the transaction took place.",
+        required=True,
+        also=("date_transaction", "date_de_transaction"),
+    ),
+    Column("customer_id", "id", "Who paid."),
+    Column("merchant_id", "id", "Who was paid."),
+    _MERCHANT_NAME,
+    Column("type", "text", "payment or refund."),
+    Column("status", "text", "approved or declined."),
+    Column("country", "code", "Where the transaction took place."),
+    Column("channel", "text", "How it was made, such as online."),
+    Column("original_transaction_id", "id", "The payment that a refund returns."),
+)
+
+# In the order in which a backlog is worked off: what transactions are judged against comes first.
+FOLDERS = {
+    "fx": LandingFolder(
+        "quotes",
+        "A rate record's quotes: a line of the ECB's holds many.",
+        (
+            _CURRENCY,
+            Column("rate_date", "date", "The day that the quote is for.", required=True),
+            Column("rate", "rate", "Euros per unit, if quoted so.", required=True),
+            Column("per_eur", "rate", "Units per euro, if quoted so.", instead_of="rate"),
+        ),
+    ),
+    "merchants": LandingFolder(
+        "merchant",
+        "A merchant's values.",
+        (
+            Column("merchant_id", "id", "The merchant's id, across feeds.", required=True),
+            _MERCHANT_NAME._replace(required=True),
+            Column("category", "text", "Its line of business."),
+            Column("country", "code", "Its country."),
+        ),
+        is_snapshot=True,
+    ),
+    "customers": LandingFolder(
+        "customer",
+        "A customer change's values.",
+        (
+            Column("customer_id", "id", "The customer's id, across feeds.", required=True),
+            Column("effective_at", "time", "When the change took effect, if the record says."),
+            Column("deleted", "flag", "Whether the record closes the customer."),
+            Column("country", "code", "The customer's country.", stored=False),
+            Column("segment", "text", "The customer's commercial segment.", stored=False),
+            Column("risk_level", "text", "The customer's risk level.", stored=False),
+            Column("kyc_status", "text", "The state of the identity check.", stored=False),
+        ),
+        is_snapshot=True,
+    ),
+    "labels": LandingFolder(
+        "label",
+        "A label's values.",
+        (
+            Column("transaction_id", "id", "The transaction that is judged.", required=True),
+            Column("feed", "text", "Its feed, if the label says."),
+            Column("is_fraud", "flag", "The verdict.", required=True),
+            Column("labelled_at", "time", "When the verdict was known.", also=("labeled_at",)),
+            Column("reason", "text", "Why."),
+        ),
+    ),
+    "decisions": LandingFolder(
+        "decision",
+        "A decision's values.",
+        (
+            Column("action", "text", "write_off, fix, accept, restate, void or close.", required=True),
+            Column("decided_by", "text", "Who decided.", required=True),
+            Column("decided_at", "text", "When. It makes the bytes of each file its own.", stored=False),
+            Column("reason", "text", "Why.", required=True),
+            Column("record_id", "id", "The record decided on."),
+            Column("feed", "text", "The feed of transaction_id."),
+            Column("file", "text", "The file to void."),
+            Column("period", "text", "The month to close, such as 2026-03."),
+            Column("total", "amount", "The total in euros at which it is closed.", stored=False),
+            *(column._replace(required=False) for column in _TRANSACTION),
+        ),
+    ),
+    "transactions": LandingFolder("transaction", "A transaction's values.", _TRANSACTION),
+}
+
+KINDS = tuple(FOLDERS)
+COLUMNS = {kind: tuple(column.name for column in folder.columns) for kind, folder in FOLDERS.items()}
