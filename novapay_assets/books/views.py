@@ -10,6 +10,8 @@ from novapay_assets.lake.frames import Row
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.tables import FILES
 
+ACCEPTED_AS_REPORTED = "no check reports it any more"
+
 
 def quarantine_at(snapshot: Snapshot) -> DataFrame:
     return quarantine.state(snapshot.upto(QUARANTINE_EVENTS))
@@ -26,10 +28,10 @@ def _applied(snapshot: Snapshot, action: str, column: str) -> list[Row]:
 
 
 def not_accepted(snapshot: Snapshot, records: DataFrame) -> DataFrame:
-    """The records that no `accept` decision has named."""
+    """Less those that were accepted as a check reports them. Accepting a held record is another matter."""
     if not snapshot.batches_with("decisions"):
         return records
-    accepts = snapshot.upto(DECISIONS).where(F.col("applied") & (F.col("action") == "accept"))
+    accepts = snapshot.upto(DECISIONS).where(F.col("outcome") == ACCEPTED_AS_REPORTED)
     return records.join(accepts.select("record_id"), "record_id", "left_anti")
 
 

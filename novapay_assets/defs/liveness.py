@@ -59,7 +59,7 @@ def _run_process(instance: dg.DagsterInstance, run_id: str) -> int | None:
     return next((each.pid for each in (this, *this.parents()) if event and each.pid == event.pid), None)
 
 
-def _is_ours(run: dg.DagsterRun) -> bool:
+def is_ours(run: dg.DagsterRun) -> bool:
     return TAGS.items() <= run.tags.items() and run.job_name in _JOBS
 
 
@@ -74,7 +74,7 @@ def at_work(context: Context) -> Iterator[None]:
     """Shows the sensor that this run is using the lake, and by which process it lives."""
     instance, run_id = context.instance, context.run.run_id
     _mark_once(instance, run_id)
-    if _is_ours(context.run):
+    if is_ours(context.run):
         yield
         return
     instance.add_run_tags(run_id, {_AT_WORK: run_id})
@@ -113,12 +113,12 @@ def live_runs(instance: dg.DagsterInstance) -> list[dg.RunRecord]:
     live = []
     for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):
         run = record.dagster_run
-        is_ours = _is_ours(run)
-        stuck = _seconds_stuck(record) if is_ours else 0
+        ours = is_ours(run)
+        stuck = _seconds_stuck(record) if ours else 0
         # A run that is only slow to launch may yet start. It is left alone, and no file waits for it.
         patience = _START_SECONDS if run.status == dg.DagsterRunStatus.STARTED else _LAUNCH_SECONDS
-        if _is_dead(run) or (is_ours and stuck > patience):
+        if _is_dead(run) or (ours and stuck > patience):
             instance.report_run_failed(run, "Its process is gone. The next pass carries on where it stopped.")
-        elif (is_ours and stuck <= _START_SECONDS) or run.tags.get(_AT_WORK) == run.run_id:
+        elif (ours and stuck <= _START_SECONDS) or run.tags.get(_AT_WORK) == run.run_id:
             live.append(record)
     return live

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import dagster as dg
 
 from novapay_assets.defs import graph, notifications, results
-from novapay_assets.defs.liveness import Context, at_work
+from novapay_assets.defs.liveness import Context, at_work, is_ours
 from novapay_assets.defs.resources import HomeResource, plain_failures
 from novapay_assets.lake.findings import Finding
 from novapay_assets.pipeline.tasks import Progress, Task
@@ -42,7 +42,9 @@ def _run(context: Context, novapay: HomeResource, name: str) -> Progress | Findi
 
         result = run_in_job(context, runner.home, name, _tasks_of_run(context))
         return result or runner.run(_task(context, name))
-    return runner.run(_task(context, name))
+    # Our jobs hold the lock from bronze to the scores. Another run may have long steps of its own in between.
+    before_scores = list(graph.plan())[:-1]
+    return runner.run(_task(context, name), keep_lock=is_ours(context.run) and name in before_scores)
 
 
 @contextmanager

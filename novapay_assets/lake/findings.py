@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.frames import Row, collect
@@ -44,7 +44,7 @@ class CheckContext:
         return Snapshot(self.commit_log, self.commit_log.cursor(step))
 
 
-def first_and_count(offenders: DataFrame, order: str) -> tuple[list[Row], int]:
+def first_and_count(offenders: DataFrame, *order: str | Column) -> tuple[list[Row], int]:
     """The rows to name, and how many there are in all. Only a full list costs a second query."""
-    first = collect(offenders.orderBy(order).limit(NAMED))
+    first = collect(offenders.orderBy(*order).limit(NAMED))
     return first, offenders.count() if len(first) == NAMED else len(first)

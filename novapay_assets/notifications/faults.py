@@ -91,8 +91,10 @@ def on_failure(
 
 
 def on_success(outbox: Outbox, activity: Activity, check: str = "") -> Iterator[Message]:
-    if outbox.recall(f"failure:{activity}{check}") is not None:
-        outbox.remember(f"failure:{activity}{check}", None)
-        yield Message(
-            "operations", "success", _WORDS[activity][2], "Recovered. Nothing was lost; nothing to do."
-        )
+    # A kill is told without the name of its check.
+    for key in dict.fromkeys((f"failure:{activity}{check}", f"failure:{activity}")):
+        if outbox.recall(key) is not None:
+            outbox.remember(key, None)
+            yield Message(
+                "operations", "success", _WORDS[activity][2], "Recovered. Nothing was lost; nothing to do."
+            )

@@ -1,7 +1,7 @@
 """The work of one asset or check. Dagster runs each as a step, and a Databricks job runs them in turn."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 from novapay_assets.books import reconciliation
@@ -78,20 +78,33 @@ class Runner:
     def __init__(self, home: Home) -> None:
         self.home, self.lake = home, Lake.of(home)
         self._commit_log = CommitLog(self.lake)
+        self._lock = ExitStack()
 
     @contextmanager
-    def _writing(self) -> Iterator[CommitLog]:
-        with self.lake.writing(steps.LAYOUT):
-            # Upkeep would take the files of a lost version for unused ones.
-            self.lake.assert_whole()
-            self._commit_log = CommitLog(self.lake)
+    def _writing(self, keep_lock: bool) -> Iterator[CommitLog]:
+        try:
+            if not self.lake.is_writing:
+                self._lock.enter_context(self.lake.writing(steps.LAYOUT))
+                # Upkeep would take the files of a lost version for unused ones.
+                self.lake.assert_whole()
+                self._commit_log = CommitLog(self.lake)
             yield self._commit_log
+        except BaseException:
+            keep_lock = False
+            raise
+        finally:
+            if not keep_lock:
+                self.release()
 
-    def run(self, task: Task) -> Progress | Finding:
+    def release(self) -> None:
+        self._lock.close()
+
+    def run(self, task: Task, *, keep_lock: bool = False) -> Progress | Finding:
+        """With `keep_lock`, no other writer and no backup comes between this task and the next."""
         with self.lake.naming_damage():
             if not task.writes:
                 return CHECKS[task.name].find(self.home, self._commit_log)
-            with self._writing() as commit_log:
+            with self._writing(keep_lock) as commit_log:
                 if task.name == UPKEEP:
                     return maintain_lake(commit_log)
                 if task.name == AUDIT:
@@ -103,13 +116,13 @@ class Runner:
     def run_all(self, tasks: Iterable[Task]) -> Iterator[tuple[Task, Progress | Finding]]:
         """Once the lake has failed reconciliation, only the tasks that read go on."""
         is_sound = True
-        for task in tasks:
-            if is_sound or not task.writes:
-                result = self.run(task)
-                is_sound &= not (
-                    task.name == RECONCILIATION and isinstance(result, Finding) and not result.passed
-                )
-                yield task, result
+        with self._lock:
+            for task in tasks:
+                if is_sound or not task.writes:
+                    result = self.run(task, keep_lock=True)
+                    if task.name == RECONCILIATION and isinstance(result, Finding):
+                        is_sound = result.passed
+                    yield task, result
 
     def _advance(self, commit_log: CommitLog, task: Task) -> Progress:
         after = last_reported(task.reported, self.lake, commit_log.cursor(task.name))

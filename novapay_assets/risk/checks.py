@@ -40,7 +40,7 @@ def ambiguous_labels(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
         .agg(F.max("position").alias("named"))
     )
     unclear = labels.ambiguous(unnamed, snapshot.upto(RISK_SCORES)).join(named, "transaction_id", "left")
-    places = snapshot.upto(BRONZE, after).select("position", "record_id", "_file", "_line")
+    places = snapshot.upto(BRONZE, after).select("batch", "position", "record_id", "_file", "_line")
     unmended = unclear.where(F.coalesce("named", F.lit(0)) < F.col("position"))
     return not_accepted(snapshot, unmended.join(places, "position", "inner"))
 
@@ -51,7 +51,7 @@ def labels_unambiguous(context: CheckContext) -> Finding:
     count = 0
     has_labels = "labels" in context.commit_log.kinds(context.seen, snapshot.batch)
     if has_labels and (unclear := ambiguous_labels(snapshot, context.seen)):
-        found, count = first_and_count(unclear, "position")
+        found, count = first_and_count(unclear, F.desc("batch"), "position")
     return Finding(
         passed=not count,
         summary=f"{counted(count, 'label')} without a feed, for an id that several feeds have",

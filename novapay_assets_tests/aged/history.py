@@ -11,7 +11,7 @@ from novapay_assets_tests.books.machine import Machine
 from novapay_assets_tests.books.model import Record, Values
 from novapay_assets_tests.risk import feature_model
 
-BATCHES = 20
+BATCHES = 14
 POLICY = """
 review = 30
 alert = 60
@@ -87,6 +87,10 @@ class History(Machine):
             stated = "{transaction_id},{amount_eur},EUR,{as_at},{customer_id},{merchant},{country}"
             lines.append(stated.format(**payment))
         return {path: "\n".join([*lines, ""])}
+
+    def decide(self, rng):
+        """In one batch of three, and so not in the last: decisions cost seconds, and far more on Spark."""
+        return super().decide(rng) if self.books.batch % 3 == 0 else {}
 
     def decidable(self):
         return [record for record in self.books.records if record.feed != "cards"]

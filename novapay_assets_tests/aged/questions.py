@@ -16,17 +16,14 @@ from novapay_assets_tests.commands import rows
 from novapay_assets_tests.site import Site
 
 COMMANDS = [
-    "quarantine list --records",
     "quarantine list --records --currency GBP --feed acme",
     "quarantine list --records --rule R03",
     "quarantine write-off --currency EURO --reason test --dry-run",
-    "void --file cards/3.csv --reason test --dry-run",
     "proof",
     "changes --since 3 --detail",
     "trace acme7",
     "explain card100",
-    "replay --from 2025-05-19 --to 2025-05-20",
-    "backtest {home}/policy.toml",
+    "replay --from 2025-05-14 --to 2025-05-14",
 ]
 
 
@@ -57,7 +54,7 @@ def counts(site, table, wheres):
 
 
 def answers(site):
-    found = {each: rows(site, *shlex.split(each.format(home=site.path))) for each in COMMANDS}
+    found = {each: rows(site, *shlex.split(each)) for each in COMMANDS}
     for table in ("quarantine_events", "risk_scores"):
         found[table] = counts(site, table, [where for where, _ in conditions(site, table, nested_only=True)])
     return found

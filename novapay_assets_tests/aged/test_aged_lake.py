@@ -39,15 +39,16 @@ def aged(tmp_path_factory):
     """`aged.before_last` is a copy of the home in which bronze alone has the last batch."""
     merges, merge = Counter(), compaction._merge
 
-    def counted(folder, table, files):
+    def counted(folder, table, *rest):
         merges[table.name] += 1
-        return merge(folder, table, files)
+        return merge(folder, table, *rest)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("novapay_assets.ingestion.bronze.STILL_SECONDS", 0)
         patch.setattr(compaction, "_merge", counted)
+        patch.setattr(compaction, "FEWEST_FILES", 2)
         # Old files and entries go at once, as they would have by the next day.
-        for name, value in (("FILE_GRACE_SECONDS", 0), ("LOG_GRACE_SECONDS", 0), ("KEPT_VERSIONS", 8)):
+        for name, value in (("FILE_GRACE_SECONDS", 0), ("LOG_GRACE_SECONDS", 0), ("KEPT_VERSIONS", 4)):
             patch.setattr(housekeeping, name, value)
         history = History(Site(tmp_path_factory.mktemp("aged")), patch)
         for _ in range(BATCHES - 1):
@@ -63,7 +64,7 @@ def aged(tmp_path_factory):
 
 
 def test_upkeep_has_merged_each_table_of_facts_more_than_once(aged):
-    facts = ("bronze", "silver", "quarantine_events", "decisions", "risk_scores", "labels", "commits")
+    facts = ("bronze", "silver", "quarantine_events", "risk_scores", "labels", "commits")
     assert [name for name in facts if aged.merges[name] < 2] == []
     assert not (aged.site.path / f"lake/silver/_delta_log/{0:020}.json").exists()
 

@@ -117,5 +117,5 @@ def test_a_new_field_is_kept_and_told_once(site):
         return payments(payment(id) + ",phone").replace("customer_id", "customer_id,wallet")
 
     assert site.run({"transactions/a.csv": with_wallet("a")})["new_fields"].offenders[0].count("wallet") == 1
-    assert site.run({"transactions/b.csv": with_wallet("b")})["new_fields"].passed
+    assert site.run({"transactions/b.csv": with_wallet("b")})["new_fields"].is_repeat
     assert site.sql("select extra from silver") == [({"wallet": "phone"},)] * 2

@@ -6,6 +6,8 @@ import pytest
 from novapay_assets.defs import graph
 from novapay_assets.defs.definitions import build_definitions
 from novapay_assets.defs.results import finding_of, last_materialization
+from novapay_assets.lake.batches import CommitLog
+from novapay_assets.lake.store import Lake
 from novapay_assets.pipeline.checks import CHECKS
 from novapay_assets.pipeline.steps import LAYOUT
 from novapay_assets_tests.site import ASSETS, payment, payments
@@ -151,3 +153,17 @@ def test_the_audit_and_upkeep_turn_red_on_a_damaged_lake(site, monkeypatch):
     monkeypatch.setattr("novapay_assets.books.reconciliation.AUDIT_EVERY", timedelta(0))
     assert "in neither silver nor quarantine" in failed()["daily_audit"][0]
     assert "reconciliation" in failed()
+
+
+@pytest.mark.parametrize("selection", [None, ["bronze"]])
+def test_a_job_holds_the_lock_from_bronze_to_the_scores_and_not_after_its_end(site, monkeypatch, selection):
+    taken, writing = [], Lake.writing
+    monkeypatch.setattr(
+        Lake, "writing", lambda lake, layout: taken.append(CommitLog(lake).head) or writing(lake, layout)
+    )
+    site.land({"transactions/a.csv": payments(payment("a"))})
+    job = build_definitions(site.path).resolve_job_def("book")
+    job.execute_in_process(asset_selection=selection and [dg.AssetKey(name) for name in selection])
+    assert taken.count(0) == 1
+    with Lake.of(site.home).folder.lock("_novapay/writer.lock", wait_seconds=0):
+        assert site.sql("select count(*) from risk_scores") == [(0 if selection else 1,)]

@@ -86,3 +86,24 @@ def test_an_event_is_new_once_and_stays_for_a_day(site, monkeypatch):
     later = look({"transactions/b.csv": payments(payment("b"))}, hours=23)
     assert (later.passed, later.is_repeat, later.earlier[0].endswith(event)) == (False, True, True)
     assert look(hours=25).passed
+
+
+def test_accepting_a_held_refund_does_not_hide_it_from_the_check(site):
+    site.book({"transactions/a.csv": REFUND + payment("paid") + ",,\n"})
+    assert passes(site, "refunds_match", {"transactions/b.csv": REFUND.replace(",5,", ",5000,")})
+    run(site, "quarantine", "accept", "back", "--reason", "the provider confirms it")
+    assert not passes(site, "refunds_match")
+
+
+def test_a_record_on_another_subject_mends_nothing_even_under_the_same_name(site):
+    site.configure('[folders.fx]\ncolumns = { currency = "ccy" }')
+    rates = "ccy,rate_date,rate\nUSD,2025-03-14,oops\nGBP,2025-03-14,1\n"
+    site.book({"fx/a.csv": rates, "labels/a.csv": "transaction_id,is_fraud\nt1,maybe\n"})
+    found = site.book({"labels/a.csv": "transaction_id,is_fraud\nt2,true\n"}, checks=["usable_references"])
+    assert found["usable_references"].figures == {"unusable_records": 2}
+
+
+def test_the_newest_offender_is_named_however_many_stand(site):
+    site.book({"merchants/a.csv": "merchant_id,merchant_name\n" + "".join(f"m{n},\n" for n in range(12))})
+    found = site.book({"merchants/b.csv": "merchant_id,merchant_name\nnew,\n"}, checks=["usable_references"])
+    assert found["usable_references"].offenders[0].startswith("merchants/b.csv")

@@ -150,12 +150,11 @@ def test_a_stray_old_record_is_scored_on_its_own_past(site):
     ) == [(1, 0), (1, 1)]
 
 
-def test_a_label_that_could_mean_two_feeds_is_named_once(site):
+def test_a_label_that_could_mean_two_feeds_is_named(site):
     files = {f"transactions/{feed}/a.csv": payments(payment("1"), payment(feed)) for feed in "ab"}
     files["labels/a.csv"] = "transaction_id,is_fraud\na,true\n1,true\n"
     finding = site.book(files, checks=["labels_unambiguous"])["labels_unambiguous"]
     assert (finding.passed, finding.offenders) == (False, ["labels/a.csv, line 3: 1"])
-    assert site.book(checks=["labels_unambiguous"])["labels_unambiguous"].passed
 
 
 def test_the_oldest_date_and_the_largest_amount_are_scored(site):

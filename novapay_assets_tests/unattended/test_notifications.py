@@ -187,6 +187,20 @@ def test_a_failure_is_told_once_for_each_cause():
     assert "neither booked nor scored: 2 new files." in messages[0].body
 
 
+def test_a_kill_during_a_check_ends_with_the_next_check_and_hides_no_later_kill():
+    outbox = Outbox.unkept()
+    messages = [
+        *faults.on_failure(outbox, "checks", "It was killed."),
+        *faults.on_success(outbox, "checks", "new_fields"),
+        *faults.on_failure(outbox, "pass", "It was killed."),
+    ]
+    assert [each.title for each in messages] == [
+        "The checks could not run",
+        "The checks run again",
+        "A pass failed",
+    ]
+
+
 @given(
     st.lists(
         st.text(max_size=5) | st.sampled_from(["<!here>", "@all", "[a](b)", "http://", "\r\n", "\u202e"])

@@ -86,7 +86,7 @@ def unmatched_refunds(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
     each = entries.standing(
         near.where(refunds_near & (F.col("type") == "refund") & (F.col("status") == "approved"))
     )
-    named = each.select("record_id", "feed", F.col("original_transaction_id").alias("original"))
+    named = each.select("record_id", "batch", "feed", F.col("original_transaction_id").alias("original"))
     return not_accepted(snapshot, refunds.faults(near, originals).join(named, ["feed", "original"], "inner"))
 
 
@@ -94,7 +94,11 @@ def refunds_match(context: CheckContext) -> Finding:
     first: list[Row] = []
     count = 0
     if _has_news(context) and (found := unmatched_refunds(context.after("silver"), context.seen)):
-        first, count = first_and_count(found.drop("record_id").distinct(), "original")
+        # The newest first, so that each is named, and notified, when it comes.
+        originals = found.groupBy(*found.drop("record_id", "batch").columns).agg(
+            F.max("batch").alias("batch")
+        )
+        first, count = first_and_count(originals, F.desc("batch"), "feed", "original")
     return Finding(
         passed=not count,
         summary=f"{counted(count, 'payment')} refunded without being booked, or beyond the amount",

@@ -10,25 +10,28 @@ from novapay_assets.lake.frames import Row
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.words import counted
 
-_SHOWN = ("position", "record_id", "_file", "_line", "problem")
+_DAY = r"^([0-9]{8}|[0-9]{1,4}[-/. ][0-9A-Z]+[-/. ][0-9]{1,4})"
+_SHOWN = ("batch", "position", "record_id", "_file", "_line", "problem")
 
 
 def _subject() -> Column:
     """What a record is about. A rate that cannot be read has no quote, so its own text says."""
-    names = F.map_filter("fields", lambda name, _: F.lower(name).rlike("currency|devise|date"))
-    rate = F.array_join(F.sort_array(F.transform(F.map_values(names), lambda text: F.upper(text))), " ")
+    texts = F.transform(F.map_values("fields"), lambda text: F.upper(F.trim(text)))
+    days = F.filter(texts, lambda text: text.rlike(_DAY))
+    currencies = F.filter(texts, lambda text: text.rlike("^[A-Z]{3}$"))
+    rate = F.when(F.size(days) > 0, F.array_join(F.sort_array(F.concat(currencies, days)), " "))
     return F.coalesce(
         "merchant.merchant_id",
         "customer.customer_id",
         "label.transaction_id",
         "decision.record_id",
         "decision.transaction_id",
-        F.when(F.col("kind") == "fx", F.nullif(rate, F.lit(""))),
+        F.when(F.col("kind") == "fx", rate),
     )
 
 
 def unusable_records(snapshot: Snapshot, after: int = 0) -> DataFrame:
-    """Those not mended by a later record on their subject, a new version of their file, or an `accept`."""
+    """Those not accepted, nor mended by a later record on their subject or, with none, by a new file."""
     records = snapshot.upto(BRONZE, after).where(F.col("kind") != "transactions")
     unusable = records.where(F.col("problem").isNotNull())
     if unusable.isEmpty():
@@ -46,7 +49,8 @@ def unusable_records(snapshot: Snapshot, after: int = 0) -> DataFrame:
         .join(versions, "_file", "inner")
     )
     is_mended = F.coalesce(F.col("sound") > F.col("position"), F.lit(False))
-    is_replaced = F.col("last_version") > F.col("batch")
+    # A provider may send other records under the same name each day, so this is only the last resort.
+    is_replaced = F.col("subject").isNull() & (F.col("last_version") > F.col("batch"))
     return not_accepted(snapshot, found.where(~is_mended & ~is_replaced)).select(*_SHOWN)
 
 
@@ -55,7 +59,7 @@ def usable_references(context: CheckContext) -> Finding:
     first: list[Row] = []
     count = 0
     if context.commit_log.kinds(context.seen, snapshot.batch) - {"transactions"}:
-        first, count = first_and_count(unusable_records(snapshot, context.seen), "position")
+        first, count = first_and_count(unusable_records(snapshot, context.seen), F.desc("batch"), "position")
     return Finding(
         passed=not count,
         summary=f"{counted(count, 'reference record')} could not be used",

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from novapay_assets.books import decisions, entries, routing, rules
 from novapay_assets.books.silver import closes
 from novapay_assets.books.silver.state import RoutingState
-from novapay_assets.books.views import unvoided_files_at
+from novapay_assets.books.views import ACCEPTED_AS_REPORTED, unvoided_files_at
 from novapay_assets.ingestion import voids
 from novapay_assets.ingestion.tables import BRONZE
 from novapay_assets.lake.frames import collect, null, union
@@ -134,7 +134,7 @@ def _accepting_reported(state: RoutingState, targets: DataFrame, results: DataFr
         .withColumns(
             {
                 "applied": F.col("applied") | accepted,
-                "outcome": F.when(accepted, "no check reports it any more").otherwise(F.col("outcome")),
+                "outcome": F.when(accepted, ACCEPTED_AS_REPORTED).otherwise(F.col("outcome")),
             }
         )
         .drop("is_reported")
