@@ -26,7 +26,7 @@ system:
 test: system .venv/installed-dev
 	@.ci/install-emulators
 	@.ci/install-gcs
-	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --quiet --numprocesses 3 --dist loadfile --no-loadscope-reorder
 	NOVAPAY_ENGINE=spark $(BIN)/pytest --quiet -m transform
 
 lint: .venv/installed-dev

@@ -31,10 +31,6 @@ class HomeResource(dg.ConfigurableResource):
         self._runner = self._runner or Runner(self.open())
         return self._runner
 
-    def teardown_after_execution(self, context: dg.InitResourceContext) -> None:
-        if self._runner:
-            self._runner.release()
-
     def sql(self, query: str) -> pa.Table:
         """What `novapay sql` answers, for assets of your own."""
         from novapay_assets.books.moments import snapshot_at

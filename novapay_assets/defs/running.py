@@ -43,8 +43,13 @@ def _run(context: Context, novapay: HomeResource, name: str) -> Progress | Findi
         result = run_in_job(context, runner.home, name, _tasks_of_run(context))
         return result or runner.run(_task(context, name))
     # Our jobs hold the lock from bronze to the scores. Another run may have long steps of its own in between.
-    before_scores = list(graph.plan())[:-1]
-    return runner.run(_task(context, name), keep_lock=is_ours(context.run) and name in before_scores)
+    steps = list(graph.plan())
+    is_whole_pass = is_ours(context.run) and selected_names(context) >= set(steps)
+    result = runner.run(_task(context, name), keep_lock=is_whole_pass and name in steps[:-1])
+    # Dagster skips the later steps then.
+    if result.waits_for if isinstance(result, Progress) else not result.passed:
+        runner.release()
+    return result
 
 
 @contextmanager

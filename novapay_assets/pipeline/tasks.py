@@ -79,6 +79,7 @@ class Runner:
         self.home, self.lake = home, Lake.of(home)
         self._commit_log = CommitLog(self.lake)
         self._lock = ExitStack()
+        self._has_failed = False
 
     @contextmanager
     def _writing(self, keep_lock: bool) -> Iterator[CommitLog]:
@@ -90,10 +91,11 @@ class Runner:
                 self._commit_log = CommitLog(self.lake)
             yield self._commit_log
         except BaseException:
-            keep_lock = False
+            self._has_failed = True
             raise
         finally:
-            if not keep_lock:
+            # After a failure, the task that would release the lock may never come.
+            if self._has_failed or not keep_lock:
                 self.release()
 
     def release(self) -> None:

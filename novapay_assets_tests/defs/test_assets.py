@@ -164,6 +164,7 @@ def test_a_job_holds_the_lock_from_bronze_to_the_scores_and_not_after_its_end(si
     site.land({"transactions/a.csv": payments(payment("a"))})
     job = build_definitions(site.path).resolve_job_def("book")
     job.execute_in_process(asset_selection=selection and [dg.AssetKey(name) for name in selection])
-    assert taken.count(0) == 1
+    # With bronze alone, upkeep takes it a second time.
+    assert taken.count(0) == (2 if selection else 1)
     with Lake.of(site.home).folder.lock("_novapay/writer.lock", wait_seconds=0):
         assert site.sql("select count(*) from risk_scores") == [(0 if selection else 1,)]
