@@ -27,7 +27,7 @@ test: system .venv/installed-dev
 	@.ci/install-emulators
 	@.ci/install-gcs
 	$(BIN)/pytest --quiet --numprocesses 3 --dist loadfile --no-loadscope-reorder
-	NOVAPAY_ENGINE=spark $(BIN)/pytest --quiet -m transform
+	NOVAPAY_ENGINE=spark $(BIN)/pytest --quiet -m transform --ignore novapay_assets_tests/cloud
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
