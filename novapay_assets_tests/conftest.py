@@ -46,6 +46,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "spark" in item.fixturenames:
             item.add_marker("transform")
+    # The longest files start first, so that no worker is left alone with one at the end.
+    items.sort(
+        key=lambda item: item.path.stem not in ("test_aged_lake", "test_additions", "test_every_write")
+    )
 
 
 @pytest.fixture

@@ -1,13 +1,12 @@
 """A pass is stopped dead before and after each of its writes, and the next must end as a clean one does.
 
 The stop is a copy of the home at that instant, so no `finally` tidies up: it is what `kill -9` leaves.
-A second copy also loses what had not been synced, as in a power cut.
+Some of the files that had not been synced are then torn, as in a power cut.
 """
 
 import shutil
 import threading
 from functools import wraps
-from pathlib import Path
 
 from deltalake import DeltaTable
 from pyspark.sql.connect.readwriter import DataFrameWriter as ConnectWriter
@@ -61,9 +60,7 @@ def stops_of(work, site, monkeypatch):
                     seen.append(files)
                     copy = shutil.copytree(site.path, site.path.with_name(f"stop{len(stops)}"))
                     stops.append((" ".join(written), copy))
-                    if disk.unsynced():
-                        disk.tear(torn := shutil.copytree(copy, f"{copy}-torn"))
-                        stops.append((f"{stops[-1][0]}, by a power cut", Path(torn)))
+                    disk.tear(copy)
 
         return watched
 
