@@ -1,14 +1,15 @@
 """Each addition of docs/extending.md, on the first release's home. Its 13 batches keep their results."""
 
-import shutil
 from decimal import Decimal
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from deltalake import DeltaTable
 
 from novapay_assets_tests.commands import rows, run
 from novapay_assets_tests.released.edited import carry_on, differences, edited, released_home
-from novapay_assets_tests.site import HEADER, Site, payment, payments
+from novapay_assets_tests.site import HEADER, payment, payments
 
 TOTAL = "select sum(net_eur) from mart_daily_totals"
 APRIL = "2025-04-01T10:00:00Z"
@@ -91,128 +92,131 @@ MART = (
 )
 
 
+ALL = (RULE, TYPE, COLUMN, FEATURE, *FOLDER, *MART)
+
+
+def chargeback(id, amount):
+    return f"{HEADER},type\n{payment(id, amount, at=APRIL)},chargeback\n"
+
+
+def with_fees(**fees):
+    lines = (f"{payment(id, '1', at=APRIL)},{fee}" for id, fee in fees.items())
+    return "\n".join([f"{HEADER},provider_fee", *lines, ""])
+
+
 @pytest.fixture(scope="module")
-def mended(tmp_path_factory):
-    """A fault of that release spoiled some scores, so `verify` passes only after the changelog's rebuild."""
-    site = released_home(tmp_path_factory.mktemp("mended"))
+def extended(tmp_path_factory):
+    """Batches 14 and 15 are made by today's code, and 16 and 17 with all the additions."""
+    site = released_home(tmp_path_factory.mktemp("home"))
+    # A fault of that release spoiled some scores, so `verify` passes only after the changelog's rebuild.
     run(site, "rebuild")
-    return site
+    # Today's code cannot read that type, and keeps the fee among the fields that have no meaning.
+    carry_on(
+        site, {"transactions/a.csv": chargeback("early", "3"), "transactions/b.csv": with_fees(old="0.30")}
+    )
+    # New settings read the held record again, in a batch that must go on finding it unreadable.
+    site.configure(zone := '[feeds.default]\ntimezone = "UTC"\n')
+    carry_on(site)
+    with edited(tmp_path_factory.mktemp("code"), *ALL, DEFAULT) as call:
+        empty = [call(site.sql, f"select * from {table}") for table in ("terminals", "mart_customers")]
+        site.configure(
+            zone + '[folders.terminals]\ncolumns = { terminal_id = "TID" }',
+            'review = 40\nalert = 70\n[signals.tuesday]\nwhen = "weekday = 1"\npoints = 45',
+        )
+        new = payments(
+            payment("large", "10", at=APRIL),
+            payment("small", "9", at=APRIL, customer="e"),
+            payment("dollars", "5", "USD"),
+            payment("sound-1", at="2025-03-14T10:01:00Z", customer="c"),
+            payment("sound-2", "8"),
+        )
+        files = {
+            "transactions/c.csv": new,
+            "transactions/d.csv": chargeback("later", "4"),
+            "transactions/e.csv": with_fees(old="0.3", fee="0.25"),
+            "terminals/all.csv": 'TID,installed_on,rent\n007,31/03/2025,"19,90"\n,01/04/2025,1\n',
+        }
+        call(carry_on, site, files)
+        call(carry_on, site, {"transactions/f.csv": with_fees(fee="0.26")})
+        yield SimpleNamespace(
+            site=site,
+            call=call,
+            sql=partial(call, site.sql),
+            at_first=empty,
+            differences=call(differences, site),
+        )
 
 
-@pytest.fixture
-def site(mended, tmp_path):
-    return Site(shutil.copytree(mended.path, tmp_path / "home"))
-
-
-def fates(call, site, *ids):
+def fates(extended, *ids):
     listed = ", ".join(f"'{id}'" for id in ids)
     held = "select transaction_id, status, array_join(rules_violated, ' ') from quarantine"
-    return call(site.sql, f"{held} where transaction_id in ({listed}) order by position")
+    return extended.sql(f"{held} where transaction_id in ({listed}) and entered_batch > 13 order by position")
 
 
-def test_a_sixth_rule_holds_new_records_and_no_old_one(site, tmp_path):
-    with edited(tmp_path, RULE) as call:
-        new = payments(payment("large", "10", at=APRIL), payment("small", "9", at=APRIL))
-        call(carry_on, site, {"transactions/new.csv": new})
-        assert fates(call, site, "large", "small", "sound-1") == [("large", "open", "R06_OVER_LIMIT")]
-        assert "a smaller amount" in call(run, site, "quarantine", "list")
-        assert call(differences, site) == {}
-        call(run, site, "rebuild")
+def test_a_sixth_rule_holds_new_records_and_no_old_one(extended):
+    site, call = extended.site, extended.call
+    assert fates(extended, "large", "small") == [("large", "open", "R06_OVER_LIMIT")]
+    assert "a smaller amount" in call(run, site, "quarantine", "list")
+    assert extended.differences == {}
+    call(run, site, "rebuild")
     # Every old payment in euros is over the limit. They came to 116 euros at the close, and 100 came late.
-    assert (site.sql(TOTAL, "2025-03"), site.sql(TOTAL)) == ([(116,)], [(225,)])
+    # April adds 9, two payments of 1, and chargebacks of 3 and 4.
+    assert (call(site.sql, TOTAL, "2025-03"), extended.sql(TOTAL)) == ([(116,)], [(220,)])
     # This version has no advice for that code.
     assert "R06_OVER_LIMIT" in run(site, "quarantine", "list")
     assert "R06_OVER_LIMIT" in run(site, "quarantine", "show", "large")
 
 
-def test_a_changed_default_applies_to_new_batches_alone(site, tmp_path):
-    with edited(tmp_path, DEFAULT) as call:
-        # The home has a rate for 14 March, at which its dollars of that day were booked, and none before.
-        call(carry_on, site, {"transactions/new.csv": payments(payment("new", "5", "USD"))})
-        assert fates(call, site, "new", "dollars-1") == [("new", "open", "E02_MISSING_RATE")]
-        assert call(differences, site) == {}
+def test_a_changed_default_applies_to_new_batches_alone(extended):
+    # The home has a rate for 14 March, at which its dollars of that day were booked, and none before.
+    assert fates(extended, "dollars", "dollars-1") == [("dollars", "open", "E02_MISSING_RATE")]
+    assert extended.differences == {}
 
 
-def test_a_new_folder_fills_its_table_from_the_next_batch_on(site, tmp_path):
+def test_a_new_folder_fills_its_table_from_the_next_batch_on(extended):
+    assert extended.at_first[0] == []
     terminals = "select terminal_id, string(installed_on), rent, batch from terminals"
-    with edited(tmp_path, *FOLDER) as call:
-        assert call(site.sql, terminals) == []
-        site.configure('[folders.terminals]\ncolumns = { terminal_id = "TID" }')
-        landed = 'TID,installed_on,rent\n007,31/03/2025,"19,90"\n,01/04/2025,1\n'
-        call(carry_on, site, {"terminals/all.csv": landed})
-        assert call(site.sql, terminals) == [("007", "2025-03-31", Decimal("19.90"), 14)]
-        unusable = "select problem from bronze where kind = 'terminals' and problem is not null"
-        assert call(site.sql, unusable) == [("it has no terminal_id",)]
-        assert call(site.sql, TOTAL) == [(216,)]
-        assert call(differences, site) == {}
+    assert extended.sql(terminals) == [("007", "2025-03-31", Decimal("19.90"), 16)]
+    unusable = "select problem from bronze where kind = 'terminals' and problem is not null"
+    assert extended.sql(unusable) == [("it has no terminal_id",)]
+    assert extended.differences == {}
 
 
-def test_a_new_type_is_booked_with_its_sign_from_the_batch_that_knows_it(site, tmp_path):
-    def chargeback(id, amount):
-        return {f"transactions/{id}.csv": f"{HEADER},type\n{payment(id, amount, at=APRIL)},chargeback\n"}
-
-    carry_on(site, chargeback("early", "30"))
-    # New settings read the held record again, in a batch that must go on finding it unreadable.
-    site.configure('[feeds.default]\ntimezone = "UTC"')
-    carry_on(site)
-    with edited(tmp_path, TYPE) as call:
-        call(carry_on, site, chargeback("new", "4"))
-        booked = "select transaction_id, net_eur, batch from silver where type = 'chargeback' order by 1"
-        assert call(site.sql, booked) == [("early", -30, 16), ("new", -4, 16)]
-        assert fates(call, site, "early") == [("early", "released", "E01_UNREADABLE_RECORD")]
-        assert call(differences, site) == {}
+def test_a_new_type_is_booked_with_its_sign_from_the_batch_that_knows_it(extended):
+    booked = "select transaction_id, net_eur, batch from silver where type = 'chargeback' order by 1"
+    assert extended.sql(booked) == [("early", -3, 16), ("later", -4, 16)]
+    assert fates(extended, "early") == [("early", "released", "E01_UNREADABLE_RECORD")]
+    assert extended.differences == {}
     # To a version that lacks the type, those entries are no income: they do not add up at all.
-    run(site, "proof", code=1)
+    run(extended.site, "proof", code=1)
 
 
-def test_a_new_feature_is_null_in_old_scores(site, tmp_path):
+def test_a_new_feature_is_null_in_old_scores(extended):
     scores = "select inputs.weekday, inputs.channel, inputs.type, score from risk_scores where "
-    with edited(tmp_path, FEATURE) as call:
-        site.configure(policy='review = 40\nalert = 70\n[signals.tuesday]\nwhen = "weekday = 1"\npoints = 45')
-        call(carry_on, site, {"transactions/new.csv": payments(payment("new", at=APRIL))})
-        assert call(site.sql, scores + "batch = 14") == [(1, None, "payment", 45)]
-        assert {row[:3] for row in call(site.sql, scores + "batch < 14")} == {(None, None, "payment")}
-        call(run, site, "replay")
-        call(run, site, "explain", "sound-1")
-        assert call(differences, site) == {}
+    assert extended.sql(scores + "transaction_id = 'small'") == [(1, None, "payment", 45)]
+    assert {row[:3] for row in extended.sql(scores + "batch < 16")} == {(None, None, "payment")}
+    extended.call(run, extended.site, "replay")
+    extended.call(run, extended.site, "explain", "sound-1")
+    assert extended.differences == {}
 
 
-def test_a_new_mart_is_filled_from_the_start(site, tmp_path):
+def test_a_new_mart_is_filled_from_the_start(extended):
+    assert extended.at_first[1] == []
     totals = "select customer_id, sum(net_eur) from mart_customers group by 1 order by 1"
-    with edited(tmp_path, *MART) as call:
-        assert call(site.sql, totals) == []
-        call(carry_on, site)
-        assert call(site.sql, totals) == [("c", 216)]
-        call(carry_on, site, {"transactions/new.csv": payments(payment("new", "3", at=APRIL, customer="e"))})
-        assert (call(site.sql, totals), call(site.sql, TOTAL)) == ([("c", 216), ("e", 3)], [(219,)])
-        assert call(differences, site) == {}
+    assert extended.sql(totals) == [(None, -5), ("c", 216), ("e", 9)]
+    assert extended.differences == {}
 
 
-def test_a_new_column_leaves_a_resend_a_duplicate(site, tmp_path):
-    def with_fees(**fees):
-        return "\n".join(
-            [f"{HEADER},provider_fee", *(f"{payment(id, at=APRIL)},{fees[id]}" for id in fees), ""]
-        )
-
-    # This version keeps the fee among the fields that have no meaning.
-    carry_on(site, {"transactions/a.csv": with_fees(old="0.30")})
-    with edited(tmp_path, COLUMN) as call:
-        sound = payment("sound-1", at="2025-03-14T10:01:00Z", customer="c")
-        files = {
-            "b.csv": with_fees(old="0.3", new="0.25"),
-            "c.csv": payments(sound, payment("sound-2", "11")),
-        }
-        call(carry_on, site, {f"transactions/{name}": text for name, text in files.items()})
-        call(carry_on, site, {"transactions/d.csv": with_fees(new="0.26")})
-        assert fates(call, site, "old", "new", "sound-1", "sound-2") == [
-            ("old", "duplicate", "E04_EXACT_DUPLICATE"),
-            ("sound-1", "duplicate", "E04_EXACT_DUPLICATE"),
-            ("sound-2", "open", "E03_CONFLICTING_DUPLICATE"),
-            ("new", "open", "E03_CONFLICTING_DUPLICATE"),
-        ]
-        fees = "select transaction_id, provider_fee from mart_transactions where provider_fee is not null"
-        assert call(site.sql, fees) == [("new", Decimal("0.25"))]
-        assert call(differences, site) == {}
+def test_a_new_column_leaves_a_resend_a_duplicate(extended):
+    assert fates(extended, "old", "fee", "sound-1", "sound-2") == [
+        ("sound-1", "duplicate", "E04_EXACT_DUPLICATE"),
+        ("sound-2", "open", "E03_CONFLICTING_DUPLICATE"),
+        ("old", "duplicate", "E04_EXACT_DUPLICATE"),
+        ("fee", "open", "E03_CONFLICTING_DUPLICATE"),
+    ]
+    fees = "select transaction_id, provider_fee from mart_transactions where provider_fee is not null"
+    assert extended.sql(fees) == [("fee", Decimal("0.25"))]
+    assert extended.differences == {}
 
 
 def test_with_all_of_them_the_home_is_read_as_it_is_and_its_first_pass_adds_the_columns(tmp_path):
@@ -222,7 +226,7 @@ def test_with_all_of_them_the_home_is_read_as_it_is_and_its_first_pass_adds_the_
         "union all select count(inputs.weekday) from risk_scores union all select count(rules) from batches "
         "union all select count(terminal) + count(transaction.provider_fee) from bronze"
     )
-    with edited(tmp_path, RULE, TYPE, COLUMN, FEATURE, *FOLDER, *MART) as call:
+    with edited(tmp_path, *ALL) as call:
         assert call(site.sql, lacking) == [(0,)] * 5
         call(run, site, "proof")
         assert call(rows, site, "quarantine", "list") != []
