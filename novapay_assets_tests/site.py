@@ -60,8 +60,7 @@ class Site:
         names = {*map(graph.steps_by_asset().get, assets), *checks, *([UPKEEP] if assets else [])}
         if names & {"silver", RECONCILIATION}:
             names |= {RECONCILIATION, AUDIT}
-        order = (*graph.plan(), *graph.later_checks())
-        tasks = [Task(name, graph.plan().get(name, [])) for name in order if name in names]
+        tasks = [Task(name, graph.plan().get(name, [])) for name in graph.in_order(names)]
         results = {task.name: result for task, result in Runner(self.home).run_all(tasks)}
         for name in (RECONCILIATION, AUDIT):
             if name in results and not (finding := results[name]).passed:

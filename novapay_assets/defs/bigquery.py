@@ -1,7 +1,7 @@
-"""The marts' target where a BigQuery project is set. Only then is dagster-gcp imported."""
+"""dagster-gcp's resource, for the marts. `novapay run` imports it only where a BigQuery project is set."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 
 from dagster_gcp import BigQueryResource
 from google.cloud import bigquery
@@ -13,23 +13,17 @@ from novapay_assets.marts.definitions import MARTS
 from novapay_assets.settings import BigQuery
 
 
-class EmulatedBigQueryResource(BigQueryResource):
-    """dagster-gcp's resource takes no endpoint, and would look for credentials."""
-
-    endpoint: str
+class MartsBigQueryResource(BigQueryResource):
+    """Connects to the project that `[bigquery]` names in novapay.toml, which is read for each run."""
 
     @contextmanager
-    def get_client(self) -> Iterator[bigquery.Client]:
-        yield calls.emulator_client(self.project, self.location, self.endpoint)
+    def open_dataset(self, settings: BigQuery, lake: Lake) -> Iterator[Dataset]:
+        with calls.explained(settings), self._client_for(settings) as client, closing(client):
+            yield Dataset(client, settings, lake, [each.mart for each in MARTS])
 
-
-@contextmanager
-def open_dataset(settings: BigQuery, lake: Lake) -> Iterator[Dataset]:
-    project, location = settings.project, settings.location
-    resource = (
-        EmulatedBigQueryResource(project=project, location=location, endpoint=settings.endpoint)
-        if settings.endpoint
-        else BigQueryResource(project=project, location=location)
-    )
-    with calls.explained(settings), resource.get_client() as client, closing(client):
-        yield Dataset(client, settings, lake, [each.mart for each in MARTS])
+    def _client_for(self, settings: BigQuery) -> AbstractContextManager[bigquery.Client]:
+        project, location = settings.project, settings.location
+        # dagster-gcp's client takes no endpoint, and would look for credentials.
+        if settings.endpoint:
+            return nullcontext(calls.emulator_client(project, location, settings.endpoint))
+        return self.model_copy(update={"project": project, "location": location}).get_client()

@@ -1,7 +1,7 @@
 """A pass as one Databricks job, through Pipes. Only then is dagster-databricks imported."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -62,7 +62,7 @@ def _submit(context: Context, home: Home, tasks: Sequence[Task]) -> dict[str, An
     return {"run": context.run.run_id, "url": run.run_page_url, "results": results, "end": end}
 
 
-def run_in_job(context: Context, home: Home, name: str, tasks: Sequence[Task]) -> Progress | Finding | None:
+def run_in_job(context: Context, home: Home, name: str, tasks: Iterable[Task]) -> Progress | Finding | None:
     """The first step of a run has one job do all the run's tasks. Each step then gives its own result.
 
     None for a check that only reads, if the job did not reach it: that can be run from here.
@@ -71,7 +71,7 @@ def run_in_job(context: Context, home: Home, name: str, tasks: Sequence[Task]) -
     folder = LocalFolder(str(home.path))
     report = state_cache.read(folder, _LAST_JOB)
     if report.get("run") != context.run.run_id:
-        report = _submit(context, home, tasks)
+        report = _submit(context, home, list(tasks))
         state_cache.keep(folder, _LAST_JOB, report)
     if name in report["results"]:
         result = job.result_of(report["results"][name])

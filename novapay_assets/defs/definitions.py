@@ -5,6 +5,7 @@ from pathlib import Path
 import dagster as dg
 
 from novapay_assets.defs import graph, jobs
+from novapay_assets.defs.bigquery import MartsBigQueryResource
 from novapay_assets.defs.ingestion import landing
 from novapay_assets.defs.notifications import notifications
 from novapay_assets.defs.resources import HomeResource
@@ -20,7 +21,10 @@ def build_definitions(home: str | Path | None = None) -> dg.Definitions:
         jobs=jobs.ALL,
         sensors=[new_files, notifications, trim_history],
         schedules=[jobs.hourly_checks],
-        resources={"novapay": HomeResource(path=str(home) if home else None)},
+        resources={
+            "novapay": HomeResource(path=str(home) if home else None),
+            "novapay_bigquery": MartsBigQueryResource(),
+        },
     )
 
 

@@ -3,6 +3,7 @@
 That is a Databricks job, `novapay verify` and `novapay rebuild`.
 """
 
+from collections.abc import Container
 from functools import cache
 from graphlib import TopologicalSorter
 from importlib import import_module
@@ -56,9 +57,14 @@ def plan() -> dict[str, list[str]]:
     return {step: ordered[step] for step in TopologicalSorter(ordered).static_order()}
 
 
+def in_order(names: Container[str | None]) -> list[str]:
+    """These steps and checks, in the order in which a run takes them."""
+    return [name for name in (*plan(), *_later_checks()) if name in names]
+
+
 @cache
-def later_checks() -> list[str]:
-    """The checks that no step waits for, in the order in which a run takes them."""
+def _later_checks() -> list[str]:
+    """The checks that no step waits for."""
     priorities = {
         check.name: int(each.op.tags.get("dagster/priority", 0))
         for each in definitions()

@@ -14,20 +14,22 @@ from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.store import Lake
 from novapay_assets.pipeline.checks import CHECKS
-from novapay_assets.pipeline.work import CAN_GO_ON, DueWork
+from novapay_assets.pipeline.work import DueWork
 
 _CAN_BOOK = ingestion.can_book.check_key
 _REFUSED = ingestion.refused_files.check_key
 _POLICY = risk.policy_valid.check_key
+# A check that has never run shows nothing wrong.
+_NO_ANSWER = Finding(True, "")
 
 
 def _shown(instance: dg.DagsterInstance, key: dg.AssetCheckKey) -> Finding | None:
-    """What the UI shows, taking no answer for a pass. None while a run is about to give one."""
+    """What the UI shows. None while a run is about to answer."""
     record = instance.get_latest_asset_check_evaluation_record(key)
     if record and isinstance(record.evaluation, dg.AssetCheckEvaluation):
         return finding_of(record.evaluation)
     run = instance.get_run_by_id(record.run_id) if record else None
-    return None if run and not run.is_finished else CAN_GO_ON
+    return None if run and not run.is_finished else _NO_ANSWER
 
 
 def _outdated(instance: dg.DagsterInstance, work: DueWork) -> Iterator[dg.AssetCheckKey]:
@@ -43,11 +45,12 @@ def changed_checks(
 ) -> Iterator[dg.AssetCheckEvaluation]:
     """Without `work`, it looks at `can_book` alone."""
     findings = {}
-    if (shown := _shown(instance, _CAN_BOOK)) and shown.summary != can_book.summary:
+    shown = _shown(instance, _CAN_BOOK)
+    if shown and shown.summary != can_book.summary and not (shown.passed and can_book.passed):
         findings[_CAN_BOOK] = can_book
-    for key in _outdated(instance, work) if work else ():
-        home = novapay.open()
-        findings[key] = CHECKS[key.name].find(home, CommitLog(Lake.of(home)))
-        notifications.tell_finding(novapay, key.name, findings[key])
+    if work:
+        for key in _outdated(instance, work):
+            findings[key] = CHECKS[key.name].find(work.home, CommitLog(Lake.of(work.home)))
+            notifications.tell_finding(novapay, key.name, findings[key])
     for key, finding in findings.items():
         yield dg.AssetCheckEvaluation(asset_key=key.asset_key, check_name=key.name, **checked(finding))

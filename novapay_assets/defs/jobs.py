@@ -5,7 +5,7 @@ from typing import Any
 import dagster as dg
 
 from novapay_assets.defs import books, graph, ingestion, marts, risk
-from novapay_assets.defs.liveness import TAGS
+from novapay_assets.defs.liveness import BOOK, CHAIN, PUBLISH, TAGS, TIMED_CHECKS
 
 _LAKE = dg.AssetSelection.assets(*graph.steps_by_asset())
 _MARTS = dg.AssetSelection.assets(marts.bigquery_marts)
@@ -28,10 +28,10 @@ def _job(name: str, selection: dg.AssetSelection, description: str) -> Any:
     )
 
 
-chain = _job("chain", _LAKE | _MARTS, "One pass, from landing to the marts.")
-book = _job("book", _LAKE, "One pass, from landing to scores. It waits for no publication.")
-publish = _job("publish", _MARTS, "Publishes the marts.")
-timed_checks = _job("timed_checks", _TIMED, "The checks that time alone can change.")
+chain = _job(CHAIN, _LAKE | _MARTS, "One pass, from landing to the marts.")
+book = _job(BOOK, _LAKE, "One pass, from landing to scores. It waits for no publication.")
+publish = _job(PUBLISH, _MARTS, "Publishes the marts.")
+timed_checks = _job(TIMED_CHECKS, _TIMED, "The checks that time alone can change.")
 ALL = (chain, book, publish, timed_checks)
 
 hourly_checks = dg.ScheduleDefinition(

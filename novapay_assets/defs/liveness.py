@@ -12,7 +12,7 @@ import psutil
 Context = dg.AssetExecutionContext | dg.AssetCheckExecutionContext
 # Tells the runs of our jobs from those of a namesake in the same Dagster instance.
 TAGS = {"product": "novapay"}
-_JOBS = ("chain", "book", "publish", "timed_checks")
+CHAIN, BOOK, PUBLISH, TIMED_CHECKS = _JOBS = "chain", "book", "publish", "timed_checks"
 _PROCESS = ".dagster/novapay_process"
 # Holds the run's id while one of our steps is running. The run may have other people's steps too.
 _AT_WORK = ".dagster/novapay_at_work"

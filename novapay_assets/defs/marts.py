@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
+from typing import Protocol
 
 import dagster as dg
 
@@ -18,7 +19,7 @@ from novapay_assets.marts.target import Target
 from novapay_assets.marts.warehouse import Warehouse
 from novapay_assets.pipeline import figures
 from novapay_assets.pipeline.tasks import Progress, last_reported
-from novapay_assets.settings import Home
+from novapay_assets.settings import BigQuery, Home
 
 _MONEY = {
     "mart_transactions.amount": ["silver.amount"],
@@ -47,12 +48,16 @@ _READ_BACK = dg.AssetCheckSpec(
 )
 
 
-def open_target(home: Home, lake: Lake) -> AbstractContextManager[Target]:
-    if not home.settings.bigquery.project:
-        return nullcontext(Warehouse(home.warehouse, lake))
-    from novapay_assets.defs.bigquery import open_dataset
+class _BigQuery(Protocol):
+    """What the asset needs of `MartsBigQueryResource`, whose import takes most of a second."""
 
-    return open_dataset(home.settings.bigquery, lake)
+    def open_dataset(self, settings: BigQuery, lake: Lake) -> AbstractContextManager[Target]: ...
+
+
+def _open_target(home: Home, lake: Lake, bigquery: _BigQuery) -> AbstractContextManager[Target]:
+    if home.settings.bigquery.project:
+        return bigquery.open_dataset(home.settings.bigquery, lake)
+    return nullcontext(Warehouse(home.warehouse, lake))
 
 
 def _remedy(home: Home) -> str:
@@ -67,16 +72,14 @@ def _progress(home: Home, lake: Lake, after: int, batch: int) -> Progress:
         f"BigQuery, {bigquery.project}.{bigquery.dataset}" if bigquery.project else str(home.warehouse)
     )
     added = figures.of_publication(figures.Added(commit_log, after, batch)) | {"destination": destination}
-    waits_for = [
-        step for step in lake.contents.steps if commit_log.cursor(step) < commit_log.cursor("bronze")
-    ]
+    waits_for = commit_log.behind(lake.contents.steps)
     return Progress(lake.identity or "", after, batch, {publication.NAME: added}, waits_for)
 
 
 # The check is part of the asset's step: what the target held before the publication need not be read again.
 @dg.multi_asset(specs=[_SPEC], check_specs=[_READ_BACK], can_subset=True, op_tags=describe.LAST)
 def bigquery_marts(
-    context: dg.AssetExecutionContext, novapay: HomeResource
+    context: dg.AssetExecutionContext, novapay: HomeResource, novapay_bigquery: dg.ResourceParam[_BigQuery]
 ) -> Iterator[dg.MaterializeResult | dg.AssetCheckResult]:
     """Publishes all that has been reconciled and scored since the last publication, and reads it back."""
     with working(context, novapay, "publication"):
@@ -88,7 +91,7 @@ def bigquery_marts(
         if context.selected_asset_keys:
             notifications.record_digests(novapay)
             reported = results.reported_version(context.instance, publication.NAME)
-            with open_target(home, lake) as target:
+            with _open_target(home, lake, novapay_bigquery) as target:
                 after = last_reported(reported, lake, CommitLog(lake).cursor(publication.NAME))
                 vouched = readback.vouched_for(lake, target)
                 progress = _progress(home, lake, after, publication.publish(lake, target))
@@ -96,7 +99,7 @@ def bigquery_marts(
                 yield results.materialized(context.instance, publication.NAME, progress)
         finding = None
         if context.selected_asset_check_keys:
-            with open_target(home, lake) as target:
+            with _open_target(home, lake, novapay_bigquery) as target:
                 finding = readback.read_back(lake, target, vouched, _remedy(home))
     if finding:
         notifications.tell_finding(novapay, readback.NAME, finding)

@@ -28,28 +28,19 @@ def selected_names(context: Context) -> set[str | None]:
     return steps | {key.name for key in selected.asset_check_keys}
 
 
-def _tasks_of_run(context: Context) -> list[Task]:
-    names = selected_names(context)
-    ordered = (*graph.plan(), *graph.later_checks())
-    return [_task(context, name) for name in ordered if name in names and name != CAN_BOOK]
-
-
 def _run(context: Context, novapay: HomeResource, name: str) -> Progress | Finding:
-    runner = novapay.runner()
+    runner, selected = novapay.runner(), selected_names(context)
+    names = graph.in_order(selected - {CAN_BOOK})
     # Checks that only read are not worth a job's minute. Alone, they read the lake from here.
-    if runner.home.settings.engine == "databricks" and any(task.writes for task in _tasks_of_run(context)):
+    if runner.home.settings.engine == "databricks" and any(Task(each).writes for each in names):
         from novapay_assets.defs.databricks import run_in_job
 
-        result = run_in_job(context, runner.home, name, _tasks_of_run(context))
+        result = run_in_job(context, runner.home, name, (_task(context, each) for each in names))
         return result or runner.run(_task(context, name))
     # Our jobs hold the lock from bronze to the scores. Another run may have long steps of its own in between.
     steps = list(graph.plan())
-    is_whole_pass = is_ours(context.run) and selected_names(context) >= set(steps)
-    result = runner.run(_task(context, name), keep_lock=is_whole_pass and name in steps[:-1])
-    # Dagster skips the later steps then.
-    if result.waits_for if isinstance(result, Progress) else not result.passed:
-        runner.release()
-    return result
+    is_whole_pass = is_ours(context.run) and selected >= set(steps)
+    return runner.run(_task(context, name), keep_lock=is_whole_pass and name in steps[:-1])
 
 
 @contextmanager

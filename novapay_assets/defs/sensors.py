@@ -67,11 +67,11 @@ def _live_jobs(instance: dg.DagsterInstance) -> set[str]:
         time.sleep(0.1)
 
 
-def _why_idle(home: Home, work: DueWork) -> str:
+def _why_idle(work: DueWork) -> str:
     if unpaired := work.files.unpaired:
         files = counted(len(unpaired), "file")
         return f"Waiting for the manifest or the data of {files}, such as {unpaired[0]}."
-    return f"Nothing new in {home.landing}."
+    return f"Nothing new in {work.home.landing}."
 
 
 @dg.sensor(
@@ -92,8 +92,7 @@ def new_files(context: dg.SensorEvaluationContext, novapay: HomeResource) -> dg.
         return dg.SensorResult(skip_reason=can_book.summary, asset_events=checks)
 
     # Publication has runs of its own, so that no file waits for the marts of the one before.
-    home = novapay.open()
-    bigquery = home.settings.bigquery
+    bigquery = work.home.settings.bigquery
     wanted = []
     if work.reason:
         wanted.append((jobs.book.name, work.reason, work.signature, 0.0))
@@ -110,7 +109,7 @@ def new_files(context: dg.SensorEvaluationContext, novapay: HomeResource) -> dg.
         elif (wait := _seconds_to_wait(instance, job, signature, interval)) > 0:
             skips.append(f"Next {job} run in {wait:.0f} s, after a failure or to spare a quota: {reason}.")
         else:
-            tags = {_SIGNATURE: signature, WARM: _worker_for(job, home)}
+            tags = {_SIGNATURE: signature, WARM: _worker_for(job, work.home)}
             requests.append(dg.RunRequest(job_name=job, tags=tags))
-    skipped = None if requests else " ".join(skips) or _why_idle(home, work)
+    skipped = None if requests else " ".join(skips) or _why_idle(work)
     return dg.SensorResult(requests, skipped, asset_events=checks)

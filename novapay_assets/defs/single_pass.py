@@ -4,8 +4,10 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
-from novapay_assets.defs import jobs
-from novapay_assets.defs.definitions import build_definitions
+import dagster as dg
+
+from novapay_assets.defs import graph, jobs
+from novapay_assets.defs.resources import HomeResource
 from novapay_assets.defs.results import finding_of
 from novapay_assets.lake.findings import Finding
 from novapay_assets.notifications.hooks import see_off
@@ -25,9 +27,18 @@ def _values(metadata: Any) -> dict[str, Any]:
     return {name: entry.value for name, entry in metadata.items()}
 
 
+def _bigquery(home: Home) -> object:
+    if not home.settings.bigquery.project:
+        return dg.ResourceDefinition.none_resource()
+    from novapay_assets.defs.bigquery import MartsBigQueryResource
+
+    return MartsBigQueryResource()
+
+
 def run_once(home: Home) -> Outcome:
+    resources = {"novapay": HomeResource(path=str(home.path)), "novapay_bigquery": _bigquery(home)}
     result = (
-        build_definitions(home.path)
+        dg.Definitions(assets=graph.definitions(), jobs=[jobs.chain], resources=resources)
         .resolve_job_def(jobs.chain.name)
         .execute_in_process(
             run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},

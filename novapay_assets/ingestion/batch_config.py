@@ -8,6 +8,7 @@ from novapay_assets.folders import COLUMNS
 from novapay_assets.ingestion.currencies import exponents
 from novapay_assets.ingestion.transaction_types import SIGNS
 from novapay_assets.lake.batches import Batch
+from novapay_assets.lake.catalog import FORMAT
 from novapay_assets.lake.clock import now
 from novapay_assets.settings import Settings
 
@@ -58,4 +59,5 @@ class BatchConfig:
             columns=columns,
             features=self.features,
             reader_since=last.reader_since if last and has_same_reader else number,
+            format=FORMAT,
         )

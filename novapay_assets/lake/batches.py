@@ -7,7 +7,7 @@ that is stopped at any point, by a kill or a power cut, is simply run again.
 
 import logging
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -44,6 +44,7 @@ class Batch:
     columns: list[str]
     features: list[str]
     reader_since: int
+    format: int
 
     @classmethod
     def of(cls, row: dict[str, Any]) -> Self:
@@ -78,6 +79,8 @@ class CommitLog:
     def __init__(self, lake: Lake) -> None:
         self.lake = lake
         self._batches: dict[int, Batch] = {}
+        # The stored start of each batch, from the first.
+        self._stamps: list[datetime] = []
 
     @cached_property
     def _cursors(self) -> dict[str, int]:
@@ -93,6 +96,10 @@ class CommitLog:
         """The last whole batch: all of the lake's steps have committed it."""
         return min(map(self.cursor, self.lake.contents.steps), default=0)
 
+    def behind(self, steps: Iterable[str]) -> list[str]:
+        """Those of the steps that have a batch left to take."""
+        return [step for step in steps if self.cursor(step) < self.cursor("bronze")]
+
     def batch(self, number: int) -> Batch:
         if number not in self._batches:
             # Steps go forwards, and look one batch back.
@@ -107,9 +114,10 @@ class CommitLog:
 
     def start_times(self, upto: int, until: datetime | None = None) -> dict[int, datetime]:
         """When each batch started, going by its neighbours where the host's clock was wrong."""
-        rows = self.lake.arrow(BATCHES, ["batch", "started_at"], [("batch", "<=", upto)]).sort_by("batch")
-        times = in_order(rows["started_at"].to_pylist(), until)
-        return dict(zip(rows["batch"].to_pylist(), times, strict=True))
+        if len(self._stamps) < upto:
+            rows = self.lake.arrow(BATCHES, ["batch", "started_at"], [("batch", "<=", upto)])
+            self._stamps = rows.sort_by("batch")["started_at"].to_pylist()
+        return dict(enumerate(in_order(self._stamps[:upto], until), start=1))
 
     @property
     def last(self) -> Batch | None:

@@ -30,6 +30,7 @@ BATCH: dict[str, Any] = {
     "columns": COLUMNS,
     "features": _FEATURES.split(),
     "reader_since": 1,
+    "format": 1,
 }
 
 _FILES: dict[str, Any] = {

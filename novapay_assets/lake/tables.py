@@ -20,6 +20,9 @@ BATCHES = Table(
         column("columns", TEXTS, "The columns of a transaction that it knew."),
         column("features", TEXTS, "The features that its scores have. Any other is null in them."),
         column("reader_since", COUNT, "The first batch that was read by this version, with these columns."),
+        column(
+            "format", COUNT, "The lake's format when it ran. What a later format adds does not act on it."
+        ),
     ),
 )
 

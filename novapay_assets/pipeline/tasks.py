@@ -82,7 +82,7 @@ class Runner:
         self._has_failed = False
 
     @contextmanager
-    def _writing(self, keep_lock: bool) -> Iterator[CommitLog]:
+    def _writing(self) -> Iterator[CommitLog]:
         try:
             if not self.lake.is_writing:
                 self._lock.enter_context(self.lake.writing(steps.LAYOUT))
@@ -92,28 +92,30 @@ class Runner:
             yield self._commit_log
         except BaseException:
             self._has_failed = True
+            self._lock.close()
             raise
-        finally:
-            # After a failure, the task that would release the lock may never come.
-            if self._has_failed or not keep_lock:
-                self.release()
-
-    def release(self) -> None:
-        self._lock.close()
 
     def run(self, task: Task, *, keep_lock: bool = False) -> Progress | Finding:
         """With `keep_lock`, no other writer and no backup comes between this task and the next."""
         with self.lake.naming_damage():
             if not task.writes:
                 return CHECKS[task.name].find(self.home, self._commit_log)
-            with self._writing(keep_lock) as commit_log:
-                if task.name == UPKEEP:
-                    return maintain_lake(commit_log)
-                if task.name == AUDIT:
-                    return self._audit(commit_log)
-                if task.name == RECONCILIATION:
-                    return self._reconcile(commit_log, task)
-                return self._advance(commit_log, task)
+            with self._writing() as commit_log:
+                result = self._write(commit_log, task)
+            stops_pass = bool(result.waits_for) if isinstance(result, Progress) else not result.passed
+            # Once a pass has stopped short, the task that would release the lock may never come.
+            if self._has_failed or stops_pass or not keep_lock:
+                self._lock.close()
+            return result
+
+    def _write(self, commit_log: CommitLog, task: Task) -> Progress | Finding:
+        if task.name == UPKEEP:
+            return maintain_lake(commit_log)
+        if task.name == AUDIT:
+            return self._audit(commit_log)
+        if task.name == RECONCILIATION:
+            return self._reconcile(commit_log, task)
+        return self._advance(commit_log, task)
 
     def run_all(self, tasks: Iterable[Task]) -> Iterator[tuple[Task, Progress | Finding]]:
         """Once the lake has failed reconciliation, only the tasks that read go on."""
@@ -130,9 +132,8 @@ class Runner:
         after = last_reported(task.reported, self.lake, commit_log.cursor(task.name))
         steps.advance(self.home, commit_log, task.name, task.needs)
         batch = commit_log.cursor(task.name)
-        waits_for = [need for need in task.needs if commit_log.cursor(need) < commit_log.cursor("bronze")]
         added = figures.of_step(task.name, figures.Added(commit_log, after, batch))
-        return Progress(self.lake.identity or "", after, batch, added, waits_for)
+        return Progress(self.lake.identity or "", after, batch, added, commit_log.behind(task.needs))
 
     def _reconcile(self, commit_log: CommitLog, task: Task) -> Finding:
         try:

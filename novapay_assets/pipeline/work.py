@@ -21,6 +21,7 @@ CAN_GO_ON = Finding(True, "the settings, the lake and landing can be read")
 
 @dataclass(frozen=True)
 class DueWork:
+    home: Home
     # Why the lake needs a pass; empty if it does not.
     reason: str
     # Changes when a file lands, or the settings or the policy change: after a failure, that is worth a try.
@@ -54,6 +55,7 @@ def find_work(home: Home) -> DueWork:
         reason = ""
     seen = repr(([(entry.path, entry.stamp) for entry in waiting], home.settings, config.policy_version))
     return DueWork(
+        home,
         reason,
         hashlib.sha256(seen.encode()).hexdigest()[:16],
         commit_log.head,
