@@ -43,7 +43,7 @@ def cleared_by(codes: Sequence[str]) -> str:
 
 
 def held(snapshot: Snapshot, selection: Selection) -> DataFrame:
-    """Their last events, with their values flat."""
+    """The open records' last events, with each value as a column."""
     rows = open_records_at(snapshot).select(
         "position",
         "record_id",

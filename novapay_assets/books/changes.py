@@ -53,7 +53,7 @@ def _sources(then: Snapshot, snapshot: Snapshot, total: Selection) -> list[Row]:
     """The movements by cause, and by the file that brought the record, rate, merchant, resend or decision."""
     cause = F.col("cause")
     if then.batch:
-        # Late: dated on a day that was already over.
+        # A file is late if it brings an entry for a day that was already over.
         today = then.commit_log.batch(then.batch).started_at.astimezone(ZoneInfo(then.timezone)).date()
         named = F.when((cause == "file") & (F.col("business_date") < today), "late").otherwise(cause)
     else:

@@ -40,7 +40,7 @@ class Days:
         return f"from {first} to {'the last day' if self.last == date.max else self.last}"
 
     def include(self, day: Column | None = None) -> Column:
-        """That day, or else `business_date`. All days take in a row that has none, too."""
+        """Whether `day`, by default `business_date`, is among these. ALL_DAYS includes a null too."""
         if self == ALL_DAYS:
             return F.lit(True)
         return (F.col("business_date") if day is None else day).between(self.first, self.last)

@@ -35,7 +35,7 @@ def bookings(judged: DataFrame) -> DataFrame:
     # The name is the listed merchant's, where there is one.
     stated = [F.col(f"transaction.{field.name}") for field in TRANSACTION if field.name != "merchant_name"]
     replaces = F.col("replaces").isNotNull()
-    priced = judged.where(F.col("verdict") == "booked").select(
+    priced = judged.where(F.col("fate") == "booked").select(
         *stated,
         "record_id",
         "feed",

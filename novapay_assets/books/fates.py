@@ -20,7 +20,7 @@ def booked(silver: DataFrame) -> DataFrame:
 
 
 def undone(silver: DataFrame) -> DataFrame:
-    """Where a reversal sends its record. After a restatement's, the correction books it again."""
+    """Posts the records that were voided or replaced. A restated one is booked again, so it is left out."""
     cause = F.col("cause")
     reversals = silver.where((F.col("entry") == "reversal") & cause.isin("replacement", "void"))
     fate = F.when(cause == "void", "voided").otherwise("replaced")
@@ -36,6 +36,6 @@ def count_fates(snapshot: Snapshot) -> dict[str, int]:
     silver, events = snapshot.upto(SILVER), snapshot.upto(QUARANTINE_EVENTS)
     others = union(each.select("term", "records") for each in (undone(silver), kept_out(events)))
     sums = collect(others.groupBy("term").agg(F.sum("records").alias("records")))
-    # The sum of `booked`, in a form that reads only the files that have a reversal.
+    # This equals the sum of `booked`, and reads only the files that have a reversal.
     standing = silver.count() - 2 * silver.where(F.col("entry") == "reversal").count()
     return dict.fromkeys(FATES, 0) | {"booked": standing} | {row["term"]: row["records"] for row in sums}

@@ -9,6 +9,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from novapay_assets.ingestion import cards
 from novapay_assets.ingestion.tables import BRONZE, ID, TRANSACTION, TRANSACTION_VALUES
 from novapay_assets.lake import released
 from novapay_assets.lake.batches import Batch
@@ -16,7 +17,6 @@ from novapay_assets.lake.frames import collect
 from novapay_assets.lake.schema import POSITIONS_PER_BATCH, TIME
 from novapay_assets.lake.snapshot import Snapshot
 
-_TOKEN = "^card_[a-p]{32}$"
 _CARD = "([0-9][^0-9]{0,3}){13}"
 
 
@@ -48,7 +48,7 @@ def _as_read_then(batches: list[Batch]) -> dict[str, Column]:
             values[field.name] = F.when(~F.col("old_batch").isin(unaware), F.col(f"transaction.{field.name}"))
     # Only the key could tell whether the token is of that very card, and no result may depend on a secret.
     customer, old_customer = F.col("transaction.customer_id"), F.col("old.customer_id")
-    is_now_token = customer.rlike(_TOKEN) & old_customer.rlike(_CARD)
+    is_now_token = customer.rlike(f"^{cards.TOKEN.pattern}$") & old_customer.rlike(_CARD)
     return values | {"customer_id": F.when(is_now_token, old_customer).otherwise(customer)}
 
 

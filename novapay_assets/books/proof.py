@@ -39,7 +39,7 @@ class Proof:
 
 
 def _in_period(snapshot: Snapshot, days: Days) -> Column:
-    """Of a record, by its own date. One with no date counts at its arrival."""
+    """Whether a record's own date is in the period. One with no date counts at its arrival."""
     if days == ALL_DAYS:
         return F.lit(True)
     # Two moments are quicker than each record's date in the business time zone.

@@ -13,19 +13,19 @@ _EVENT = ["position", "batch"]
 
 
 def has_changed() -> Column:
-    """Of a record that was held, and still is."""
+    """Whether a record that stays held has changed, and so needs an event."""
     other_codes = F.array_join("codes", ",") != F.array_join("open_rules", ",")
     return F.col("touched") | F.col("amended") | other_codes
 
 
 def events(judged: DataFrame, at: datetime) -> DataFrame:
     """A row for each record that enters, changes or leaves."""
-    verdict, is_new = F.col("verdict"), F.col("entered_at").isNull()
-    is_open = verdict == "open"
+    fate, is_new = F.col("fate"), F.col("entered_at").isNull()
+    is_open = fate == "open"
     changed = ~is_open | has_changed()
-    return judged.where(F.when(is_new, verdict != "booked").otherwise(changed)).withColumns(
+    return judged.where(F.when(is_new, fate != "booked").otherwise(changed)).withColumns(
         {
-            "status": F.when(verdict == "booked", "released").otherwise(verdict),
+            "status": F.when(fate == "booked", "released").otherwise(fate),
             "rules_violated": F.coalesce("rules_violated", "codes"),
             "open_rules": F.when(is_open, F.col("codes")).otherwise(F.array_compact(F.array(null(TEXT)))),
             "entered_at": F.coalesce("entered_at", F.lit(at)),
@@ -34,20 +34,20 @@ def events(judged: DataFrame, at: datetime) -> DataFrame:
     )
 
 
-def _turns(events: DataFrame) -> DataFrame:
-    """A record has at most one event in a batch. A window would be slow over so many records."""
+def _last_batches(events: DataFrame) -> DataFrame:
+    """The batch of each record's last event: it has at most one in a batch. A window would be slower."""
     return events.groupBy("position").agg(
         F.max("batch").alias("batch"), F.max(F.col("status") != "open").alias("is_closed")
     )
 
 
 def last_events(events: DataFrame) -> DataFrame:
-    return events.join(_turns(events), _EVENT, "left_semi")
+    return events.join(_last_batches(events), _EVENT, "left_semi")
 
 
 def open_records(events: DataFrame) -> DataFrame:
     return events.where(F.col("status") == "open").join(
-        _turns(events).where(~F.col("is_closed")), _EVENT, "left_semi"
+        _last_batches(events).where(~F.col("is_closed")), _EVENT, "left_semi"
     )
 
 
@@ -62,5 +62,5 @@ MEASURES = ("records", "amount")
 
 
 def currency_account(currency: Column) -> Column:
-    """What a record is counted under. A column of ids taken for currencies must not open an account each."""
+    """The currency that a record is counted under. Ids that were read as currencies count as none."""
     return F.when(currency.rlike("^[^0-9]{1,8}$"), currency)

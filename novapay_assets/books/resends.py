@@ -7,7 +7,7 @@ _ID = ["feed", "transaction_id"]
 
 
 def in_turn(examined: DataFrame) -> DataFrame:
-    """`position`, `turn` (the verdict) and `replaces`, for the records that share their id with another."""
+    """`position`, `resend_fate` and `replaces`, for the records that share their id with another."""
     records = examined.select(
         *_ID, "position", "fingerprint", "booked", "booked_position", (F.size("broken") == 0).alias("sound")
     )
@@ -18,7 +18,7 @@ def in_turn(examined: DataFrame) -> DataFrame:
     in_order = Window.partitionBy(*_ID).orderBy("position")
     earlier = in_order.rowsBetween(Window.unboundedPreceding, -1)
     whole = in_order.rowsBetween(Window.unboundedPreceding, Window.unboundedFollowing)
-    # Held between the same two sound records.
+    # Twins are equal records that are held between the same two sound ones.
     twins = Window.partitionBy(*_ID, "fingerprint", "fit", "fit_before").orderBy("position")
     # A record that was held must not undo one that came after it.
     is_stale = F.coalesce(position < F.col("booked_position"), F.lit(False))
@@ -34,14 +34,14 @@ def in_turn(examined: DataFrame) -> DataFrame:
     repeats = (fingerprint == F.col("standing")) | (
         fingerprint.isNotNull() & (F.row_number().over(twins) > 1)
     )
-    turn = (
+    resend_fate = (
         F.when(repeats, "duplicate")
         .when(fit, "booked")
         .when(is_stale | (position < F.col("last_fit")), "superseded")
         .otherwise("open")
     )
-    is_booked = F.col("turn") == "booked"
+    is_booked = F.col("resend_fate") == "booked"
     last_booked = F.coalesce(F.max(F.when(is_booked, position)).over(earlier), "booked_position")
-    return ranked.withColumn("turn", turn).select(
-        "position", "turn", F.when(is_booked, last_booked).alias("replaces")
+    return ranked.withColumn("resend_fate", resend_fate).select(
+        "position", "resend_fate", F.when(is_booked, last_booked).alias("replaces")
     )

@@ -1,4 +1,14 @@
-"""Each record's fate: a batch's new records are judged with the open ones, id by id, in record order."""
+"""Each record's fate: a batch's new records are judged with the open ones, id by id, in record order.
+
+A frame gains columns on its way:
+
+| after     | it also has |
+| --------- | ----------- |
+| `keyed`   | `transaction_id`, `currency`, `merchant_id` and `business_date` |
+| `examine` | the rate, `merchant_name`, `fingerprint`; `broken`, the codes that it breaks on its own; and |
+|           | `booked` and `booked_position`, the fingerprint and the record that stand for its id |
+| `judge`   | `fate`; `codes`, all that it breaks; and `replaces`, the booked record whose place it takes |
+"""
 
 from collections.abc import Sequence
 
@@ -24,7 +34,7 @@ def _as_yet_unmoved() -> tuple[Column, ...]:
 
 
 def new_candidates(records: DataFrame) -> DataFrame:
-    """Bronze records, in the shape of held ones that have no past."""
+    """Gives new bronze records the columns of held ones, so that both are judged together."""
     return records.select(
         *_RECORD,
         null(TEXTS).alias("rules_violated"),
@@ -107,7 +117,7 @@ def examine(
 def split(examined: DataFrame) -> tuple[DataFrame, DataFrame]:
     """Most records are new, sound and alone with their id. Gives those as booked, and the rest to judge."""
     is_plain = F.col("entered_at").isNull() & (F.size("broken") == 0) & F.col("is_contested").isNull()
-    booked = examined.where(is_plain).withColumns({"verdict": F.lit("booked"), "replaces": null(COUNT)})
+    booked = examined.where(is_plain).withColumns({"fate": F.lit("booked"), "replaces": null(COUNT)})
     return booked, examined.where(~is_plain)
 
 
@@ -134,7 +144,7 @@ def _with_peers(examined: DataFrame, is_sound: Column) -> DataFrame:
 
 
 def judge(examined: DataFrame, restating_feeds: Sequence[str] = ()) -> DataFrame:
-    """Adds `verdict` (booked, open, superseded or duplicate), and `codes`: all that the record breaks.
+    """Adds `fate` (booked, open, superseded or duplicate), and `codes`: all that the record breaks.
 
     In `restating_feeds` a resend takes the booked record's place: `replaces` is that record's position.
     """
@@ -148,7 +158,7 @@ def judge(examined: DataFrame, restating_feeds: Sequence[str] = ()) -> DataFrame
     repeats_booking = is_taken & (F.col("fingerprint") == F.coalesce("booked", "winning"))
     repeats_held = ~is_taken & ~is_sound & F.col("has_earlier_twin")
     is_duplicate = is_readable & (repeats_booking | repeats_held)
-    verdict = (
+    fate = (
         F.when(is_duplicate, "duplicate")
         .when(is_taken, "open")
         .when(position == F.col("winner"), "booked")
@@ -159,27 +169,27 @@ def judge(examined: DataFrame, restating_feeds: Sequence[str] = ()) -> DataFrame
     if restating_feeds:
         restates = F.col("feed").isin(*restating_feeds)
         ranked = ranked.join(resends.in_turn(examined.where(restates)), "position", "left")
-        verdict, conflicts = F.coalesce("turn", verdict), conflicts & ~restates
+        fate, conflicts = F.coalesce("resend_fate", fate), conflicts & ~restates
     else:
         ranked = ranked.withColumn("replaces", null(COUNT))
     codes = (
-        F.when(F.col("verdict") == "duplicate", F.array(F.lit(rules.E04)))
+        F.when(F.col("fate") == "duplicate", F.array(F.lit(rules.E04)))
         .when(conflicts, F.array_append(broken, rules.E03))
         .otherwise(broken)
     )
     return (
-        ranked.withColumn("verdict", verdict)
-        .withColumns({"codes": codes, "cause": _cause(F.col("verdict"))})
-        .drop("booked", "booked_position", "winner", "winning", "has_earlier_twin", "broken", "turn")
+        ranked.withColumn("fate", fate)
+        .withColumns({"codes": codes, "cause": _cause(F.col("fate"))})
+        .drop("booked", "booked_position", "winner", "winning", "has_earlier_twin", "broken", "resend_fate")
     )
 
 
-def _cause(verdict: Column) -> Column:
+def _cause(fate: Column) -> Column:
     """What moved a held record that nobody decided on: the last thing that it waited for."""
     waited_for = F.col("open_rules")
     return F.coalesce(
         F.col("cause"),
-        F.when(verdict.isin("superseded", "duplicate"), "file")
+        F.when(fate.isin("superseded", "duplicate"), "file")
         .when(F.array_contains(waited_for, rules.E02), "rate")
         .when(F.array_contains(waited_for, rules.R04), "merchant")
         .when(F.array_contains(waited_for, rules.E03) & F.col("replaces").isNull(), "freed")

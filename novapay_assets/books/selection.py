@@ -35,7 +35,7 @@ def _file_ids(snapshot: Snapshot, name: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Selection:
-    """Those that meet all of these. An id is a record's or a transaction's."""
+    """A record is selected if it meets every field. An id is a record's or a transaction's."""
 
     ids: Sequence[str] = ()
     file: str | None = None
@@ -50,7 +50,7 @@ class Selection:
         return self == Selection()
 
     def of(self, snapshot: Snapshot, rows: DataFrame) -> DataFrame:
-        """By all but the rule."""
+        """Selects by every field but `rule`."""
         assert_feed(snapshot, self.feed)
         if self.file:
             rows = rows.where(F.substring_index("record_id", "-", 1).isin(_file_ids(snapshot, self.file)))

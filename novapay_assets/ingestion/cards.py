@@ -59,7 +59,7 @@ _ISSUED = re.compile(r"4\d{12}|3\d{13,14}|\d{16,19}")
 # A UUID's part or a hash.
 _HEX_WORD = re.compile(r"(?<![^\W_])(?=\d*[a-f])(?:[0-9a-f]{2})+(?![^\W_])", re.IGNORECASE)
 _CODE_AFTER_EXPIRY = re.compile(r"(\*{4}\W?\d{4}\W{1,3}[01]?\d\W{1,3}(?:20)?\d\d\W{1,3})\d{3,4}(?!\d)")
-_TOKEN = re.compile(r"card_[a-p]{32}")
+TOKEN = re.compile(r"card_[a-p]{32}")
 _LETTERS = str.maketrans("0123456789abcdef", "abcdefghijklmnop")
 _DOUBLED = (0, 2, 4, 6, 8, 1, 3, 5, 7, 9)
 
@@ -239,4 +239,4 @@ def token(text: str, key: str) -> str:
 
 
 def is_token(text: str) -> bool:
-    return _TOKEN.fullmatch(text) is not None
+    return TOKEN.fullmatch(text) is not None

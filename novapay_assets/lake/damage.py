@@ -52,13 +52,23 @@ def open_table(folder: Folder, name: str, remedy: str) -> DeltaTable:
 def assert_whole(folder: Folder, name: str, remedy: str) -> None:
     """Raises if the table's log cannot be read, or a file that it names is gone or torn."""
     files = pa.table(open_table(folder, name, remedy).get_add_actions())
-    stored = {entry.key: entry.size for entry in folder.list(name)}
-    for file in files.select(["path", "size_bytes"]).to_pylist():
-        size = stored.get(f"{name}/{unquote(file['path'])}")
-        fault = None
-        if isinstance(folder, LocalFolder):
-            fault = durability.file_fault(Path(folder.url, name, unquote(file["path"])), file["size_bytes"])
-        elif size != file["size_bytes"]:
-            fault = "is missing" if size is None else f"has {size:,} bytes, not {file['size_bytes']:,}"
+    sizes = {
+        unquote(file["path"]): file["size_bytes"] for file in files.select(["path", "size_bytes"]).to_pylist()
+    }
+    for path, fault in _file_faults(folder, name, sizes).items():
         if fault:
-            raise _damaged(folder, name, f"{file['path']} {fault}", remedy)
+            raise _damaged(folder, name, f"{path} {fault}", remedy)
+
+
+def _file_faults(folder: Folder, name: str, sizes: dict[str, int]) -> dict[str, str | None]:
+    if isinstance(folder, LocalFolder):
+        return {
+            path: durability.file_fault(Path(folder.url, name, path), size) for path, size in sizes.items()
+        }
+    # An object is stored whole or not at all, so a listing tells as much as reading would.
+    stored = {entry.key.removeprefix(f"{name}/"): entry.size for entry in folder.list(name)}
+    return {
+        path: f"has {stored[path]:,} bytes, not {size:,}" if path in stored else "is missing"
+        for path, size in sizes.items()
+        if stored.get(path) != size
+    }

@@ -15,7 +15,7 @@ _PLACE = f"{OWN}/scratch/upload"
 
 
 def upload_from_driver(lake: Lake, batches: Iterable[pa.RecordBatch], schema: StructType | str) -> DataFrame:
-    """A part at a time, so that the driver never holds them all. The frame lasts until the next call."""
+    """Uploads the rows in parts, so the driver never holds all. The frame lasts until the next call."""
     lake.assert_writer()
     lake.folder.remove(_PLACE)
     key, parts = f"{_PLACE}/{uuid.uuid4().hex}", 0

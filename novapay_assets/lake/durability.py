@@ -20,6 +20,7 @@ from novapay_assets.lake.tables import COMMITS
 # An entry of a table's log, a checkpoint, or a checksum of either. The group is its version.
 LOG_FILE = re.compile(r"\.?(\d{20})\.")
 _NO_DRAFT = re.compile(r"\d{20}\.(json|crc|checkpoint\.parquet)")
+_MARK = b"PAR1"
 _SYNCED = f"{OWN}/synced.json"
 # Upkeep makes a checkpoint sooner than this, and no reader needs the entries before one.
 _SIZES_KEPT = 30
@@ -38,8 +39,8 @@ def file_fault(file: Path, size: int) -> str | None:
         with file.open("rb") as opened:
             if (found := opened.seek(0, os.SEEK_END)) != size:
                 return f"has {found:,} bytes, not {size:,}"
-            opened.seek(max(size - 4, 0))
-            return None if opened.read() == b"PAR1" else "has lost its content"
+            opened.seek(max(size - len(_MARK), 0))
+            return None if opened.read() == _MARK else "has lost its content"
     except FileNotFoundError:
         return "is missing"
 
@@ -93,11 +94,13 @@ class _Log:
                 self.pointer.unlink()
         for name in reversed(self.files):
             if name.endswith(".checkpoint.parquet"):
+                file = self.path / name
                 with suppress(FileNotFoundError):
-                    if (self.path / name).read_bytes()[4:].endswith(b"PAR1"):
+                    # A file that is cut after its first four bytes still ends with Parquet's mark.
+                    if (size := file.stat().st_size) > len(_MARK) and not file_fault(file, size):
                         return self.files[name]
                     self.pointer.unlink(missing_ok=True)
-                    (self.path / name).unlink()
+                    file.unlink()
         return -1
 
     def first_tear(self, kept: int, sizes: dict[int, int]) -> _Tear | None:
@@ -157,7 +160,7 @@ def sync(folder: Folder, names: Iterable[str], *, anew: bool = False) -> None:
 
 
 def sync_commits(folder: Folder) -> None:
-    """`commits` has three writers, of which only one may write `synced.json`. Each waits for all three."""
+    """Three processes write `commits`, so each syncs the last three versions. None notes them as synced."""
     if isinstance(folder, LocalFolder):
         log = _Log(folder, COMMITS.name)
         log.sync(log.newest - 2)

@@ -70,7 +70,7 @@ def _chosen(settings: Settings) -> Engine:
         return _apache_spark(settings)
     if settings.engine == "databricks" and on_databricks():
         return _provided()
-    # Also beside a Databricks job: what stays on Dagster's host is small.
+    # Dagster's host uses it with the Databricks engine too, since only small work stays there.
     return _embedded()
 
 

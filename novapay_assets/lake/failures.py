@@ -32,7 +32,7 @@ def explain(error: BaseException) -> str:
 
 @contextmanager
 def failing_softly() -> Iterator[None]:
-    """Upkeep that fails can wait. What comes after it cannot."""
+    """Logs a failure of upkeep and carries on, since the work after it must not wait."""
     try:
         yield
     except Exception as error:

@@ -34,11 +34,11 @@ class ScratchLake(Lake):
         """Nobody else knows of this lake, so it needs no lock."""
 
     def sync(self) -> None:
-        """Nor does it outlive its process."""
+        """This lake ends with its process, so nothing need reach the disk."""
 
 
 @contextmanager
 def temporary(base: Lake, own: Layout | None = None) -> Iterator[ScratchLake]:
-    """In the system's temporary folder, on the embedded engine."""
+    """Gives a scratch lake in the system's temporary folder, on the embedded engine."""
     with tempfile.TemporaryDirectory(prefix="novapay-") as folder:
         yield ScratchLake(base, folder, Settings(), own or {})

@@ -43,7 +43,7 @@ def lacking(wanted: Iterable[pa.Field], given: Iterable[pa.Field]) -> list[pa.Fi
 
 
 def digest(tables: Iterable[Table]) -> str:
-    """Kept beside the tables, it tells that none lacks a column without opening any."""
+    """A hash of all columns. It shows whether any table lacks one, with no table opened."""
     shapes = sorted((table.name, paths(table.columns)) for table in tables)
     return hashlib.sha256(repr(shapes).encode()).hexdigest()[:16]
 

@@ -55,7 +55,7 @@ class Snapshot:
         """The rows of this batch alone."""
         return self.upto(table, after=self.batch - 1)
 
-    # The rest runs no query, so what never came costs nothing.
+    # These ask no engine, so a step can skip a folder that never brought a file at no cost.
 
     @cached_property
     def _ingested(self) -> pa.Table:

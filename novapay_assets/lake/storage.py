@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from novapay_assets.errors import NovapayError
 
 LOCK_WAIT_SECONDS = 60
-# All in a folder of tables that is not a table.
+# The subfolder for NOVAPAY's own files, beside the tables.
 OWN = "_novapay"
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ class Entry(NamedTuple):
 
     key: str
     size: int
-    # Differs whenever the content may.
+    # It changes whenever the content may have changed.
     stamp: str
     received_at: float
     changed_at: float
@@ -59,7 +59,7 @@ class Folder(Protocol):
         """Raises FileNotFoundError, or another OSError."""
 
     def read_listed(self, entry: Entry) -> bytes:
-        """The very content that was listed. Raises FileNotFoundError if that is no longer to be had."""
+        """Reads the content as it was listed. Raises FileNotFoundError if it has changed or gone."""
 
     def write(self, key: str, data: bytes) -> None:
         """Readers see the old content or the new, never a part, even after a power cut."""

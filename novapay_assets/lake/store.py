@@ -61,11 +61,10 @@ def create_table(url: str, table: Table) -> None:
     )
 
 
-def _widen(delta: DeltaTable, table: Table) -> pa.Schema:
-    """Adds the declared columns that the stored table lacks, and gives its schema. No file is rewritten."""
+def _widen(delta: DeltaTable, table: Table) -> None:
+    """Adds the declared columns that the stored table lacks. No file is rewritten."""
     if added := shapes.lacking(table.columns, shapes.stored_schema(delta)):
         delta.alter.add_columns(Schema.from_arrow(pa.schema(added)).fields, commit_properties=SIGNED)
-    return shapes.stored_schema(delta)
 
 
 def _remedy(name: str) -> str:
@@ -132,7 +131,7 @@ class Lake:
         return f"{self.url}/{table.name}"
 
     def for_engine(self, key: str) -> str:
-        """Where the engine finds a folder of scratch space. One link serves them all."""
+        """The path under which the engine finds a folder of scratch space."""
         top, _, rest = key.partition("/")
         return f"{self.engine.path_to(f'{self.url}/{top}')}/{rest}/"
 
@@ -289,7 +288,7 @@ class Lake:
     def append_rows(self, table: Table, rows: list[Row]) -> None:
         if rows:
             delta = self.delta(table)
-            data = pa.Table.from_pylist(rows, _widen(delta, table))
+            data = pa.Table.from_pylist(rows, shapes.stored_schema(delta))
             write_deltalake(delta, data, mode="append", commit_properties=SIGNED)
 
     def replace(self, table: Table, rows: DataFrame, where: str | None = None) -> None:
@@ -301,8 +300,7 @@ class Lake:
         )
 
     def _writer(self, table: Table, rows: DataFrame) -> Any:
-        stored = _widen(self._opened.get(table.name) or self.delta(table), table)
-        rows = shapes.reshaped(conform(rows, table), table.schema, stored)
+        rows = shapes.reshaped(conform(rows, table), table.schema, self._stored_schema(table))
         return rows.write.format("delta").option("userMetadata", SIGNATURE)
 
     def _may_hold(self, table: Table, batch: int) -> bool:
@@ -324,7 +322,7 @@ class Lake:
 
     @contextmanager
     def scratch(self, name: str = "writer") -> Iterator[None]:
-        """Lends `compute_once` a folder. `name` is that of a lock that the caller holds."""
+        """Gives `compute_once` a folder for the block. It is named after the lock that the caller holds."""
         outer, self._scratch = self._scratch, f"{OWN}/scratch/{name}"
         self.folder.remove(self._scratch)
         try:

@@ -29,7 +29,7 @@ def _reach(commit_log: CommitLog, after: int) -> int:
 
 def _is_dated_anew(commit_log: CommitLog, after: int, upto: int) -> bool:
     """Whether the new batches show that published ones ran on a wrong clock. Their days then move."""
-    return not commit_log.start_times(after).items() <= commit_log.start_times(upto).items()
+    return not commit_log.start_times(upto).items() >= commit_log.start_times(after).items()
 
 
 def publish(lake: Lake, target: Target) -> int:

@@ -109,7 +109,7 @@ def _routed(home: Home, records: pa.Table, feed: str) -> list[Row]:
         judged = state.judge(
             state.examine(routing.new_candidates(snapshot.lake.frame(as_bronze)).unionByName(state.held))
         )
-        fate = F.when(F.col("verdict") == "open", "held").otherwise(F.col("verdict"))
+        fate = F.when(F.col("fate") == "open", "held").otherwise(F.col("fate"))
         return collect(
             judged.where(F.col("position") >= batch.first_position)
             .orderBy("position")

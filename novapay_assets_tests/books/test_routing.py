@@ -26,8 +26,8 @@ def judge(spark, records, restating=()):
 
 
 def fates(spark, records):
-    rows = collect(judge(spark, records).orderBy("position").select("verdict", "codes"))
-    return [" ".join([row["verdict"], *(code[:3] for code in row["codes"])]) for row in rows]
+    rows = collect(judge(spark, records).orderBy("position").select("fate", "codes"))
+    return [" ".join([row["fate"], *(code[:3] for code in row["codes"])]) for row in rows]
 
 
 RULES = {
@@ -119,6 +119,6 @@ def test_in_a_restating_feed_each_sound_resend_replaces_the_one_before(spark):
         ("-5", "duplicate", None),
     ]
     judged = judge(spark, [record(amount=amount) for amount, *_ in resends], ["default"])
-    rows = collect(judged.orderBy("position").select("verdict", "replaces", "codes"))
-    assert [(row["verdict"], row["replaces"]) for row in rows] == [each[1:] for each in resends]
+    rows = collect(judged.orderBy("position").select("fate", "replaces", "codes"))
+    assert [(row["fate"], row["replaces"]) for row in rows] == [each[1:] for each in resends]
     assert rows[5]["codes"] == ["R03_AMOUNT_NEGATIVE"]

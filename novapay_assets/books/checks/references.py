@@ -31,7 +31,7 @@ def _subject() -> Column:
 
 
 def unusable_records(snapshot: Snapshot, after: int = 0) -> DataFrame:
-    """Those not accepted, nor mended by a later record on their subject or, with none, by a new file."""
+    """The unusable records that nobody has accepted, and that no later record or file has mended."""
     records = snapshot.upto(BRONZE, after).where(F.col("kind") != "transactions")
     unusable = records.where(F.col("problem").isNotNull())
     if unusable.isEmpty():

@@ -24,7 +24,7 @@ _FIELD_BEHIND = {
 
 
 def is_jump(held: int, records: int, usual: float) -> bool:
-    """Large enough to matter, and too large to be a small file's bad luck."""
+    """Whether the rise is large enough to matter, and too large to be chance in a small file."""
     share, floor = held / records, min(max(usual, 0.01), 0.99)
     matters = share >= usual + 0.10 or share >= max(3 * usual, usual + 0.02)
     return matters and held >= 3 and share - floor >= 4 * sqrt(floor * (1 - floor) / records)

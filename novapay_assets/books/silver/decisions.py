@@ -55,21 +55,21 @@ def _causes(targets: DataFrame) -> DataFrame:
 
 
 def _close_records(state: RoutingState, records: DataFrame) -> None:
-    state.settle(records.withColumns({"verdict": F.lit("written_off"), "codes": F.col("open_rules")}))
+    state.settle(records.withColumns({"fate": F.lit("written_off"), "codes": F.col("open_rules")}))
 
 
 def _judge_again(state: RoutingState, records: DataFrame) -> DataFrame:
-    """With the other open records of their ids. Gives each one's `position` and `fate`."""
+    """With the other open records of their ids. Gives each one's `position` and `outcome`."""
     records = state.compute_once(records.select(*routing.CANDIDATE))
     peers = routing.peers(state.held, records).join(records.select("position"), "position", "left_anti")
     judged = state.judge(state.examine(records.unionByName(peers)))
     state.book(judged)
     state.settle(judged)
-    fate = F.when(
-        F.col("verdict") == "open", F.concat(F.lit("still held by "), F.array_join("codes", ", "))
-    ).otherwise(F.col("verdict"))
+    outcome = F.when(
+        F.col("fate") == "open", F.concat(F.lit("still held by "), F.array_join("codes", ", "))
+    ).otherwise(F.col("fate"))
     return judged.join(records.select("position"), "position", "left_semi").select(
-        "position", fate.alias("fate")
+        "position", outcome.alias("outcome")
     )
 
 
@@ -81,9 +81,9 @@ def _write_off(state: RoutingState, due: DataFrame) -> DataFrame:
 
 def _fix(state: RoutingState, due: DataFrame) -> DataFrame:
     targets = _at_held(state, due, state.held)
-    fates = _judge_again(state, decisions.fixed(decisions.decided(state.held, targets, "fix")))
-    unchanged = F.when(F.col("fate").isNull(), "it gives no new value")
-    return _results(_refusing(targets.join(fates, "position", "left"), unchanged), F.col("fate"))
+    outcomes = _judge_again(state, decisions.fixed(decisions.decided(state.held, targets, "fix")))
+    unchanged = F.when(F.col("outcome").isNull(), "it gives no new value")
+    return _results(_refusing(targets.join(outcomes, "position", "left"), unchanged), F.col("outcome"))
 
 
 def _accept(state: RoutingState, due: DataFrame) -> DataFrame:
@@ -96,22 +96,22 @@ def _accept(state: RoutingState, due: DataFrame) -> DataFrame:
     examined = state.compute_once(state.examine(accepted))
 
     broken, conflicts = F.col("broken"), F.col("booked").isNotNull()
-    obstacle = F.when(
+    new_refusal = F.when(
         F.col("fingerprint") == F.col("booked"), "its id is booked with these very values"
     ).when(conflicts & (F.size(broken) > 0), F.concat(F.lit("it also breaks "), F.array_join(broken, ", ")))
-    replacing = examined.where(conflicts & obstacle.isNull()).withColumns(
-        {"verdict": F.lit("booked"), "codes": broken, "replaces": F.col("booked_position")}
+    replacing = examined.where(conflicts & new_refusal.isNull()).withColumns(
+        {"fate": F.lit("booked"), "codes": broken, "replaces": F.col("booked_position")}
     )
     state.book(replacing, replacing=True)
     state.settle(replacing)
-    fates = _judge_again(state, examined.where(~conflicts))
-    found = targets.join(examined.select("position", obstacle.alias("obstacle")), "position", "left")
+    outcomes = _judge_again(state, examined.where(~conflicts))
+    found = targets.join(examined.select("position", new_refusal.alias("new_refusal")), "position", "left")
     results = _results(
-        _refusing(found.join(fates, "position", "left"), F.col("obstacle")),
-        F.coalesce("fate", F.lit("booked in place of the earlier record")),
+        _refusing(found.join(outcomes, "position", "left"), F.col("new_refusal")),
+        F.coalesce("outcome", F.lit("booked in place of the earlier record")),
     )
-    # Under 0.1.0 such a decision did not apply, and its batches keep their results.
-    return results if state.batch.version == "0.1.0" else _accepting_reported(state, targets, results)
+    # In format 1 such a decision did not apply, and its batches keep their results.
+    return results if state.batch.format == 1 else _accepting_reported(state, targets, results)
 
 
 def _accepting_reported(state: RoutingState, targets: DataFrame, results: DataFrame) -> DataFrame:
@@ -149,16 +149,16 @@ def _restate(state: RoutingState, due: DataFrame) -> DataFrame:
     same = F.lit(True)
     for name in entries.QUOTE:
         same &= F.col(name).eqNullSafe(F.col(f"old_{name}"))
-    obstacle = F.when(F.col("applied_rate").isNull(), "no rate is known for its date").when(
+    new_refusal = F.when(F.col("applied_rate").isNull(), "no rate is known for its date").when(
         same, "it is booked at the rate now known"
     )
     quoted = fx.with_rate(old, fx.booking_rates(old, state.snapshot.upto(FX_RATES), state.batch.config.fx))
-    repriced = state.compute_once(quoted.withColumn("obstacle", obstacle))
-    moved = repriced.where(F.col("obstacle").isNull())
+    repriced = state.compute_once(quoted.withColumn("new_refusal", new_refusal))
+    moved = repriced.where(F.col("new_refusal").isNull())
     state.reverse(moved, "restatement")
     state.entries.append(state.compute_once(entries.restatements(moved)))
-    found = targets.join(repriced.select("position", "obstacle"), "position", "left")
-    return _results(_refusing(found, F.col("obstacle")), F.lit("restated"))
+    found = targets.join(repriced.select("position", "new_refusal"), "position", "left")
+    return _results(_refusing(found, F.col("new_refusal")), F.lit("restated"))
 
 
 def _void(state: RoutingState, due: DataFrame) -> DataFrame:

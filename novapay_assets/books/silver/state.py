@@ -16,7 +16,7 @@ _EVENT = [name for name in QUARANTINE_EVENTS.names if name != "batch"]
 
 
 class RoutingState:
-    """`past` is the lake before the batch. `known` has the batch's own rates and merchants too."""
+    """`past` is the lake before the batch. `snapshot` has the batch's own rates and merchants too."""
 
     def __init__(self, batch: Batch, past: Snapshot, snapshot: Snapshot, held: DataFrame) -> None:
         self.batch, self.past, self.snapshot = batch, past, snapshot
@@ -44,7 +44,7 @@ class RoutingState:
         batch = self.batch
         records = routing.keyed(candidates, batch.config.timezone)
         rates = fx.booking_rates(records, self.snapshot.upto(FX_RATES), batch.config.fx)
-        # Staged, the engine knows how small these are, and streams the records past them.
+        # Once these are computed, the engine knows that they are small, and holds them in its joins.
         with in_background(lambda: self.compute_once(rates)) as staged:
             contested = self.compute_once(routing.contested(records, self.silver))
             resent = fingerprints.resends_of_older(self.past, batch, records, contested)
@@ -84,7 +84,7 @@ class RoutingState:
 
     def settle(self, judged: DataFrame) -> None:
         """Closes the held records that leave. The others get their one event when the batch ends."""
-        is_open = F.col("verdict") == "open"
+        is_open = F.col("fate") == "open"
         self.note(judged.where(~is_open))
         staying = judged.where(is_open).withColumns(
             {

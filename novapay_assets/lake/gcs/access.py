@@ -21,7 +21,7 @@ _ENGINES_KEY = "GOOGLE_SERVICE_ACCOUNT_KEY"
 
 
 class StorageError(NovapayError):
-    """No fault of a file's, so no OSError: that would have the file refused, and not read again."""
+    """Storage failed, not a file. It is no OSError, since one of those has the file refused for good."""
 
 
 def emulator() -> str | None:
@@ -60,7 +60,7 @@ def _client(host: str | None, _process: int) -> Client:
 
 
 def client() -> Client:
-    """One a process: Spark forks its Python workers, which must not share a connection."""
+    """Each process has its own: Spark forks its Python workers, which must not share a connection."""
     return _client(emulator(), os.getpid())
 
 

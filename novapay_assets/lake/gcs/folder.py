@@ -65,7 +65,7 @@ class GcsFolder:
         with explained(url, "storage.objects.get"):
             blob = self.bucket.blob(self._name(key), generation=generation)
             try:
-                # As stored: what Content-Encoding has packed is unpacked by the readers, within their limit.
+                # The bytes come as stored. The readers unpack a compressed object, within their size limit.
                 return blob.download_as_bytes(raw_download=True, **within(self.patience_seconds))
             except NotFound:
                 raise FileNotFoundError(errno.ENOENT, "there is no such object", url) from None

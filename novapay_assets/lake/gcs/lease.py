@@ -20,7 +20,7 @@ from novapay_assets.errors import NovapayError
 from novapay_assets.lake.gcs.access import StorageError, explained, within
 from novapay_assets.lake.storage import Busy, this_process
 
-# Shorter than the wait for a lock, so that the pass after a crash outlasts it.
+# A term is shorter than the wait for a lock, so the pass after a crash gets the lease.
 TERM_SECONDS = 45.0
 RENEW_SECONDS = 10.0
 POLL_SECONDS = 2.0
@@ -84,7 +84,7 @@ class Lease:
 
     @cached_property
     def _server_ahead_seconds(self) -> float:
-        """Of our monotonic clock. The answer's delay makes a lease seem younger, never older."""
+        """By our monotonic clock. A slow answer can only make a lease seem younger than it is."""
         mark = self._bucket.blob(f"{self._name}.clock")
         mark.upload_from_string(b"", **within(_CALL_SECONDS))
         return mark.time_created.timestamp() - time.monotonic()
@@ -112,7 +112,7 @@ class Lease:
 
     def _keep(self, ended: threading.Event) -> None:
         while not ended.wait(RENEW_SECONDS / 4):
-            # An outage is for the next commit to report, if it lasts until then.
+            # If storage is still down at the next commit, that commit reports it.
             with suppress(StorageError), self._turn, explained(self._url, PERMISSIONS):
                 if self._is_due() and not self._write(this_process()):
                     return

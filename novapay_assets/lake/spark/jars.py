@@ -78,7 +78,7 @@ class Jars:
         return f"{hashlib.sha256(json.dumps(self._request, sort_keys=True).encode()).hexdigest()[:16]}.json"
 
     def cached(self) -> list[str]:
-        """Empty unless all are there."""
+        """The paths of the cached jars, or none if any is missing."""
         try:
             paths = json.loads(self._cache.read(self._record))
         except (FileNotFoundError, ValueError):

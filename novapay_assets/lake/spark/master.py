@@ -39,7 +39,7 @@ class Master:
 
     @property
     def addresses(self) -> list[tuple[str, int]]:
-        """Several, where masters stand by for each other."""
+        """A master's URL can name several hosts, of which all but one stand by."""
         if self.is_local:
             return []
         scheme, _, rest = str(self).partition("://")

@@ -25,7 +25,7 @@ from novapay_assets.settings import Settings
 # A cluster's size is not known at the start, and never through Connect. Spare tasks cost little.
 CLUSTER_TASKS = 16
 EXECUTOR_WAIT_SECONDS = 300
-# A JVM that lives for one small pass does not repay its optimizing compiler.
+# In one small pass, the JVM's optimizing compiler costs more time than it saves.
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseParallelGC"
 
 # A session can set these, so they reach a Connect server too.
@@ -142,7 +142,7 @@ def _launch(config: dict[str, str]) -> SparkContext:
 
 
 def _await_executor(context: SparkContext, master: Master) -> None:
-    """Without one, the first query would wait for ever, and hold the writer's lock."""
+    """With no executor, the first query would wait for ever, and hold the writer's lock."""
     if context.getConf().get("spark.dynamicAllocation.enabled", "false").lower() == "true":
         return
     deadline = time.monotonic() + EXECUTOR_WAIT_SECONDS

@@ -99,7 +99,7 @@ def compact(delta: DeltaTable, folder: Folder, table: Table, by: str, below: Any
     """
 
     def is_settled(file: File) -> bool:
-        # An empty file has no bounds. Nor may another writer's, which then stays as it is.
+        # An empty file has no bounds. Another writer's file may lack them too, and is then left alone.
         reach = file.get(f"max.{by}")
         return file["num_records"] == 0 or (reach is not None and (below is None or reach < below))
 

@@ -16,7 +16,7 @@ from novapay_assets.lake.storage import Folder
 KEPT_VERSIONS = 100
 # The log is cut only at a checkpoint this old, so that a reader that has just listed it finds its files.
 LOG_GRACE_SECONDS = 60
-# How long a query or a write may be under way.
+# An unused file is kept this long, since a query or a write may still need it.
 FILE_GRACE_SECONDS = 3600
 
 
