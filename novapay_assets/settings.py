@@ -89,6 +89,10 @@ class FileSettings(Section):
     timezone: Zone | None = None
     decimal: Literal[".", ","] | None = None
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
+    escape: str | None = Field(default=None, pattern=r'^[^"\w\s]$')
+    header: list[str] | None = Field(default=None, min_length=1)
+    # Empty, it says that no field gives the zone, whatever its name.
+    timezone_column: str | None = None
     ids_look_like_cards: bool = False
 
 

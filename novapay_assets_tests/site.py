@@ -51,6 +51,10 @@ class Site:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
 
+    def append(self, name, text):
+        with (self.path / "landing" / name).open("ab") as file:
+            file.write(text.encode())
+
     def book(self, files=None, assets=ASSETS, checks=()):
         """Lands the files and runs the lake's steps, in this process and without Dagster's runs.
 

@@ -51,6 +51,7 @@ def held(snapshot: Snapshot, selection: Selection) -> DataFrame:
         "open_rules",
         "entered_at",
         "problem",
+        "hint",
         "_file",
         "_line",
         "raw",
@@ -73,6 +74,7 @@ def groups(snapshot: Snapshot, selection: Selection) -> list[Row]:
     codes = F.col("open_rules")
     example = (
         F.when(F.col("problem").isNotNull(), F.col("problem"))
+        .when(F.col("hint").isNotNull(), F.col("hint"))
         .when(F.array_contains(codes, rules.R01) | F.array_contains(codes, rules.E02), F.col("currency"))
         .when(F.array_contains(codes, rules.R04), F.col("merchant_id"))
         .otherwise(F.concat(F.lit("feed "), "feed"))

@@ -79,6 +79,7 @@ def _sources(then: Snapshot, snapshot: Snapshot, total: Selection) -> list[Row]:
         listings.select("position", F.col("_file").alias("listing")), "position", "inner"
     )
     decisions = new(DECISIONS, F.col("decision_id").alias("cause_id"), "decided_by", "reason")
+    paths = snapshot.upto(FILES).groupBy("file_id").agg(F.min_by("path", "batch").alias("path"))
     found = (
         moves.join(
             new(FX_RATES, "currency", "rate_date", "batch", "source"),
@@ -88,7 +89,7 @@ def _sources(then: Snapshot, snapshot: Snapshot, total: Selection) -> list[Row]:
         .join(merchants, ["merchant_id", "batch"], "left")
         .join(decisions, "cause_id", "left")
         .withColumn("file_id", F.substring_index("cause_id", "-", 1))
-        .join(snapshot.upto(FILES).select("file_id", "path"), "file_id", "left")
+        .join(paths, "file_id", "left")
         .withColumn(
             "source",
             F.coalesce("own_file", "source", "listing", "path", F.when(cause != "freed", "novapay.toml")),

@@ -170,6 +170,7 @@ def fixed(records: DataFrame) -> DataFrame:
     return both.where(is_mended | (digest("fixed") != digest("transaction"))).withColumns(
         {
             "problem": _problem_after_fix(),
+            "hint": F.when(_problem_after_fix().isNotNull() | F.col("fixed.amount").isNull(), F.col("hint")),
             "accepted": F.col("accepted") & same_date,
             "transaction": F.col("fixed"),
             "amended": F.lit(True),

@@ -11,10 +11,11 @@ from pyspark.sql import functions as F
 
 from novapay_assets.ingestion import cards
 from novapay_assets.ingestion.tables import BRONZE, ID, TRANSACTION, TRANSACTION_VALUES
+from novapay_assets.ingestion.values import NO_WIDTH, ODD_SPACE, WRAPPED
 from novapay_assets.lake import released
 from novapay_assets.lake.batches import Batch
 from novapay_assets.lake.frames import collect
-from novapay_assets.lake.schema import POSITIONS_PER_BATCH, TIME
+from novapay_assets.lake.schema import POSITIONS_PER_BATCH, TEXT, TIME
 from novapay_assets.lake.snapshot import Snapshot
 
 _CARD = "([0-9][^0-9]{0,3}){13}"
@@ -34,6 +35,20 @@ def digest(transaction: str, instead: Mapping[str, Column] | None = None) -> Col
     return F.xxhash64(F.concat_ws("\x1f", *first, *later))
 
 
+def _as_read_today(old: Column) -> Column:
+    """A text that format 1 kept in a spreadsheet's formula, or with its odd spaces."""
+    unwrapped = F.regexp_replace(old, WRAPPED, "$1")
+    return F.regexp_replace(F.regexp_replace(unwrapped, ODD_SPACE, " "), NO_WIDTH, "")
+
+
+def entries_in_any_form(entries: DataFrame, ids: DataFrame) -> DataFrame:
+    """The entries that have these ids. Format 1 booked ="007" as it stood, where today's reader gives 007."""
+    id = F.col("transaction_id")
+    wrapped = ids.withColumn("transaction_id", F.concat(F.lit('="'), id, F.lit('"')))
+    found = entries.join(ids.unionByName(wrapped), ID, "left_semi")
+    return found.withColumn("transaction_id", F.regexp_replace(id, WRAPPED, "$1"))
+
+
 def _is_among(bookings: Mapping[str, list[int]]) -> Column:
     """`bookings` has the numbers of their batches, by feed."""
     each = ((F.col("feed") == feed) & F.col("old_batch").isin(batches) for feed, batches in bookings.items())
@@ -46,10 +61,13 @@ def _as_read_then(batches: list[Batch]) -> dict[str, Column]:
     for field in TRANSACTION_VALUES:
         if unaware := [batch.batch for batch in batches if field.name not in batch.columns]:
             values[field.name] = F.when(~F.col("old_batch").isin(unaware), F.col(f"transaction.{field.name}"))
+        elif field.type == TEXT:
+            old, new = F.col(f"old.{field.name}"), F.col(f"transaction.{field.name}")
+            values[field.name] = F.when(_as_read_today(old) == new, old).otherwise(new)
     # Only the key could tell whether the token is of that very card, and no result may depend on a secret.
     customer, old_customer = F.col("transaction.customer_id"), F.col("old.customer_id")
     is_now_token = customer.rlike(f"^{cards.TOKEN.pattern}$") & old_customer.rlike(_CARD)
-    return values | {"customer_id": F.when(is_now_token, old_customer).otherwise(customer)}
+    return values | {"customer_id": F.when(is_now_token, old_customer).otherwise(values["customer_id"])}
 
 
 def resends_of_older(

@@ -17,13 +17,24 @@ from pyspark.sql import functions as F
 
 from novapay_assets.books import resends, rules
 from novapay_assets.books.entries import sign
-from novapay_assets.books.fingerprints import digest
+from novapay_assets.books.fingerprints import digest, entries_in_any_form
 from novapay_assets.ingestion.tables import ID
 from novapay_assets.lake.frames import look_up, null
 from novapay_assets.lake.schema import COUNT, TEXT, TEXTS, TIME
 from novapay_assets.reference import fx
 
-_RECORD = ("position", "record_id", "feed", "problem", "arrived_at", "_file", "_line", "raw", "transaction")
+_RECORD = (
+    "position",
+    "record_id",
+    "feed",
+    "problem",
+    "hint",
+    "arrived_at",
+    "_file",
+    "_line",
+    "raw",
+    "transaction",
+)
 _PAST = ("rules_violated", "open_rules", "entered_at", "entered_batch", "decided_by", "accepted")
 # What has happened to a held record so far in this batch. If it is `touched`, it gets an event.
 CANDIDATE = (*_RECORD, *_PAST, "cause", "cause_id", "amended", "touched")
@@ -68,15 +79,20 @@ def keyed(candidates: DataFrame, timezone: str) -> DataFrame:
     )
 
 
-def contested(records: DataFrame, silver: DataFrame) -> DataFrame:
+def contested(records: DataFrame, silver: DataFrame, *, has_format_1: bool = False) -> DataFrame:
     """The ids that come twice, or are in the books; with the fingerprint and the record that stand there."""
     ids = records.select(*ID)
-    entries = silver.select(*ID, "fingerprint", "position", "entry").join(ids, ID, "left_semi")
+    entries = silver.select(*ID, "fingerprint", "position", "entry")
+    entries = entries_in_any_form(entries, ids) if has_format_1 else entries.join(ids, ID, "left_semi")
     standing = (
         entries.groupBy(*ID, "fingerprint", "position")
         .agg(F.sum(sign()).alias("standing"))
         .where(F.col("standing") > 0)
     )
+    if has_format_1:
+        # It may have booked an id in both forms.
+        last = F.max_by("fingerprint", "position").alias("fingerprint"), F.max("position").alias("position")
+        standing = standing.groupBy(*ID).agg(*last)
     repeated = ids.groupBy(*ID).count().where(F.col("count") > 1)
     return standing.join(repeated, ID, "full").select(
         *ID,

@@ -1,6 +1,6 @@
 """The two fates of a transaction record, silver or quarantine, and the decisions that move it."""
 
-from novapay_assets.ingestion.tables import DECISION, EXTRA, PROBLEM, TRANSACTION, TRANSACTION_VALUES
+from novapay_assets.ingestion.tables import DECISION, EXTRA, HINT, PROBLEM, TRANSACTION, TRANSACTION_VALUES
 from novapay_assets.lake.schema import (
     ARRIVED_AT,
     BATCH,
@@ -80,6 +80,7 @@ QUARANTINE_EVENTS = Table(
         column("amended", FLAG, "Whether this event changed the record's values."),
         column("accepted", FLAG, "Whether a decision has accepted its date, so that R05 no longer holds it."),
         PROBLEM,
+        HINT,
         ARRIVED_AT,
         FILE,
         LINE,
@@ -97,6 +98,7 @@ QUARANTINE = Table(
         *(TRANSACTION.field(name) for name in ("transaction_id", "amount", "currency", "transaction_date")),
         *_STATE,
         PROBLEM,
+        HINT,
         RAW,
         FILE,
         LINE,

@@ -83,11 +83,8 @@ def _events(events: list[Row]) -> Iterator[tuple[Row, str, str]]:
             changes = (f"{name}: {old[name]} → {new}" for name, new in values.items() if new != old[name])
             yield row, "amended", "; ".join(changes) or "as it stood"
         if row["status"] == "open":
-            yield (
-                row,
-                "held",
-                ", ".join(row["open_rules"]) + (f" ({row['problem']})" if row["problem"] else ""),
-            )
+            why = "; ".join(filter(None, (row["problem"], row["hint"])))
+            yield row, "held", ", ".join(row["open_rules"]) + (f" ({why})" if why else "")
         else:
             yield row, row["status"], f"cause: {row['cause']}" if old else ", ".join(row["rules_violated"])
 

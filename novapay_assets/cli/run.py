@@ -17,6 +17,7 @@ _NEWS = {
     "files_duplicate": ("duplicate file", "duplicate files"),
     "files_refused": ("file refused", "files refused"),
     "records": ("record", "records"),
+    "taken_back": ("earlier record taken back", "earlier records taken back"),
     "new_rows": ("new row", "new rows"),
     "entries": ("entry", "entries"),
     "held": ("held", "held"),

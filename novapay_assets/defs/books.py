@@ -69,6 +69,12 @@ def refunds_match(context: dg.AssetCheckExecutionContext, novapay: HomeResource)
     return evaluate(context, novapay)
 
 
+@dg.asset_check(asset=silver.key, op_tags=AFTER_SCORES)
+def one_feed_each(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
+    """No payment is booked in two feeds, with the same id, time, amount and currency."""
+    return evaluate(context, novapay)
+
+
 @dg.asset_check(asset=quarantine.key, op_tags=AFTER_SCORES)
 def quarantine_age(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
     """No record is held too long, and the backlog is not too large. The limits are in `[quarantine]`."""

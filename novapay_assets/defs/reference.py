@@ -21,6 +21,12 @@ def fx_rates(context: dg.AssetExecutionContext, novapay: HomeResource) -> Iterat
     yield from advance(context, novapay)
 
 
+@dg.asset_check(asset=fx_rates, op_tags=AFTER_SCORES)
+def plausible_rates(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
+    """No quote is over twice or under half its currency's last. Such a quote has no effect until accepted."""
+    return evaluate(context, novapay)
+
+
 @dg.asset_check(asset=fx_rates, additional_deps=["silver"], op_tags=AFTER_SCORES)
 def missing_rates(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
     """No record waits for a rate. One that does leaves quarantine by itself when the rate lands."""

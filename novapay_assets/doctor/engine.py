@@ -21,11 +21,12 @@ OLDEST_JAVA = 17
 # What an executor's Python imports: the module, and the package that brings it.
 EXECUTOR_PACKAGES = {
     **{name: name for name in ("deltalake", "filelock", "iso4217", "numpy", "pandas", "pyarrow", "pydantic")},
-    "bs4": "beautifulsoup4",
+    "chardetng_py": "chardetng-py",
     "dateutil": "python-dateutil",
     "python_calamine": "python-calamine",
     "sqlglot": "sqlglot",
     "tzdata": "tzdata",
+    "tzlocal": "tzlocal",
 }
 
 

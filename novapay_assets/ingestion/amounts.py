@@ -49,6 +49,9 @@ _WRITTEN = re.compile(
 )
 # Threes, or India's twos before a last three.
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([., '])(?:[0-9]{3}\1)*[0-9]{3}|[1-9][0-9]?(,)(?:[0-9]{2},)+[0-9]{3}")
+# As banks mark a debit or a credit. IDR and SCR are currencies.
+_SIDE = re.compile(r"^(DR|CR)\.? ?(?=[^A-Z])|(?<=[^A-Z]) ?(DR|CR)\.?$")
+MARKED_DEBIT = r"(?i)^dr[^a-z]|[^a-z]dr\.?$"
 _TYPOGRAPHY = str.maketrans("−–’", "--'")
 
 
@@ -90,7 +93,9 @@ def parse(text: str) -> Written | None:
         if any(unicodedata.category(c) == "No" for c in text):
             return None
         text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
-    found = _WRITTEN.fullmatch(text.strip().upper())
+    text = text.strip().upper()
+    side = _SIDE.search(text) if "R" in text else None
+    found = _WRITTEN.fullmatch(_SIDE.sub("", text, count=1).strip() if side else text)
     if not found or (found["first"] and found["last"]) or not (split := _split(found["digits"])):
         return None
     around = "".join(found.group("before", "inner", "closed", "after"))
@@ -103,7 +108,11 @@ def parse(text: str) -> Written | None:
     # In "Fr.50", the point may end the sign or start the number.
     if found["first"] and found["first"][-1].isalpha() and found["digits"][0] == ".":
         return None
-    value = Decimal(("-" if around in ("-", "()") else "") + split[0] + (found["power"] or ""))
+    is_negative = around in ("-", "()")
+    if side and is_negative and "CR" in side[0]:
+        return None
+    is_negative |= bool(side and "DR" in side[0])
+    value = Decimal("-" * is_negative + split[0] + (found["power"] or ""))
     doubtful = not found["power"] and DOUBTFUL.fullmatch(found["digits"]) is not None
     return Written(value, split[1], doubtful, sign)
 

@@ -1,29 +1,43 @@
 """In which order waiting files are taken, and where a pass is cut into batches."""
 
-from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Mapping, Set
 from itertools import accumulate
 
-from novapay_assets.ingestion.ledger import SurveyedFile
-from novapay_assets.ingestion.places import place_of
+from novapay_assets.ingestion.surveyed import SurveyedFile
 
 # A backlog is cut between files, so a larger file is a batch of its own. Each batch reads a month of scores,
 # so larger batches are quicker. This size takes 4 to 5 GB.
 MAX_BATCH_RECORDS = 1_000_000
 
 
-def in_order(files: list[SurveyedFile]) -> list[SurveyedFile]:
-    """A close follows all that arrived before it, and precedes all that arrived after it."""
+def stretches(files: list[SurveyedFile], follows: Mapping[str, Set[str]]) -> list[list[SurveyedFile]]:
+    """The files in groups that share no batch, each in the order in which it is taken.
+
+    A batch's decisions apply before its transactions. So a file of decisions starts a new group if it
+    `follows` a file of the current one. A close ends its group.
+    """
     # By storage's own stamp, since a copy can keep the time of a sender whose clock is fast.
-    closes = sorted((file for file in files if file.closes), key=lambda file: file.entry.changed_at)
-    times = [close.entry.changed_at for close in closes]
-    stretches: list[list[SurveyedFile]] = [[] for _ in range(len(closes) + 1)]
+    arrivals = {file.entry.path: file.entry.changed_at for file in files}
+    for decisions, paths in follows.items():
+        arrivals |= {path: min(arrivals[path], arrivals[decisions]) for path in paths}
+
+    def turn(file: SurveyedFile) -> tuple[float, bool, bool, str]:
+        path = file.entry.path
+        return arrivals[path], file.decided.closes, bool(follows.get(path)), path
+
+    groups: list[set[str]] = [set()]
+    for file in sorted(files, key=turn):
+        if not groups[-1].isdisjoint(follows.get(file.entry.path, ())):
+            groups.append(set())
+        groups[-1].add(file.entry.path)
+        if file.decided.closes:
+            groups.append(set())
+    number = {path: at for at, group in enumerate(groups) for path in group}
+    grouped: list[list[SurveyedFile]] = [[] for _ in groups]
     for file in files:
-        if not file.closes:
-            stretches[bisect_left(times, file.entry.changed_at)].append(file)
-    return [
-        file for at, stretch in enumerate(stretches) for file in _feeds_abreast(stretch) + closes[at : at + 1]
-    ]
+        grouped[number[file.entry.path]].append(file)
+    return [sorted(_feeds_abreast(group), key=lambda file: file.decided.closes) for group in grouped if group]
 
 
 def _feeds_abreast(files: list[SurveyedFile]) -> list[SurveyedFile]:
@@ -34,22 +48,18 @@ def _feeds_abreast(files: list[SurveyedFile]) -> list[SurveyedFile]:
     reference: list[SurveyedFile] = []
     feeds: defaultdict[str | None, list[SurveyedFile]] = defaultdict(list)
     for file in files:
-        kind, feed = place_of(file.entry.path)
-        (feeds[feed] if kind == "transactions" else reference).append(file)
+        (feeds[file.place.feed] if file.place.kind == "transactions" else reference).append(file)
     turns: list[tuple[float, SurveyedFile]] = []
     for own in feeds.values():
-        before = list(accumulate((file.records for file in own), initial=0))
+        before = list(accumulate((file.new_records for file in own), initial=0))
         turns += [(done / (before[-1] or 1), file) for done, file in zip(before, own, strict=False)]
     return reference + [file for _, file in sorted(turns, key=lambda turn: turn[0])]
 
 
 def first_batch(files: list[SurveyedFile]) -> list[SurveyedFile]:
-    """A close marks the end of its batch, so the batch ends with it."""
     records = 0
     for count, file in enumerate(files):
-        if records and file.records and records + file.records > MAX_BATCH_RECORDS:
+        if records and file.new_records and records + file.new_records > MAX_BATCH_RECORDS:
             return files[:count]
-        if file.closes:
-            return files[: count + 1]
-        records += file.records
+        records += file.new_records
     return files

@@ -4,17 +4,19 @@ import logging
 import time
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
+from functools import partial
 
 from pyspark.sql import functions as F
 
 from novapay_assets.errors import NovapayError
-from novapay_assets.ingestion import batching, parsing
+from novapay_assets.ingestion import batching, parsing, precedence
 from novapay_assets.ingestion.batch_config import BatchConfig
-from novapay_assets.ingestion.ledger import Ledger, SurveyedFile
+from novapay_assets.ingestion.ledger import Ledger
+from novapay_assets.ingestion.surveyed import SurveyedFile
 from novapay_assets.ingestion.tables import BRONZE
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.frames import collect
-from novapay_assets.lake.storage import Entry, Folder
+from novapay_assets.lake.storage import Folder
 from novapay_assets.lake.tables import BATCHES, COMMITS, FILES
 
 NAME = "bronze"
@@ -35,10 +37,18 @@ def ingest(commit_log: CommitLog, landing: Folder, config: BatchConfig) -> None:
     """Makes batches of all that has landed, or one empty batch for a change of settings or policy."""
     _refuse_lost_commits(commit_log)
     ledger = Ledger(commit_log, config.settings)
-    found = _survey(commit_log, landing, ledger.waiting(landing), config)
-    files = batching.in_order(ledger.without_touched(found))
-    while files or (commit_log.last and config.differ_from(commit_log.last)):
-        taken = batching.first_batch(files)
+    files = ledger.without_touched(_survey(commit_log, landing, ledger, config))
+    search = partial(parsing.search, commit_log.lake, landing, config.settings)
+    for stretch in batching.stretches(files, precedence.follows(files, ledger.enter_all, search)):
+        _take(commit_log, landing, ledger, stretch, config)
+    if commit_log.last and config.differ_from(commit_log.last):
+        _write_batch(commit_log, landing, ledger, [], config)
+
+
+def _take(
+    commit_log: CommitLog, landing: Folder, ledger: Ledger, files: list[SurveyedFile], config: BatchConfig
+) -> None:
+    while taken := batching.first_batch(files):
         try:
             changed = _write_batch(commit_log, landing, ledger, taken, config)
         except _Unwritten as failure:
@@ -65,17 +75,18 @@ def _refuse_lost_commits(commit_log: CommitLog) -> None:
 
 
 def _survey(
-    commit_log: CommitLog, landing: Folder, entries: list[Entry], config: BatchConfig
+    commit_log: CommitLog, landing: Folder, ledger: Ledger, config: BatchConfig
 ) -> list[SurveyedFile]:
-    if not entries:
+    unsettled = ledger.sort_out(landing)
+    if not (entries := unsettled.waiting):
         return []
     if len(entries) > 100:
         log.info("Reading %s files", f"{len(entries):,}")
     # The engine starts while the youngest file proves that it holds still.
     still_at = min(max(entry.changed_at for entry in entries), time.time()) + STILL_SECONDS
-    _ = commit_log.lake.engine
+    _, earlier = commit_log.lake.engine, ledger.earlier(unsettled)
     time.sleep(max(0, still_at - time.time()))
-    found = parsing.survey(commit_log.lake, landing, entries, config.settings)
+    found = parsing.survey(commit_log.lake, landing, entries, config.settings, earlier)
     _report_unsettled({entry.path for entry in entries} - {file.entry.path for file in found})
     return found
 
@@ -85,7 +96,7 @@ def _failing_alone(
 ) -> dict[str, SurveyedFile]:
     """The files whose records cannot be made, now refused, by path."""
     entries = [file.entry for file in files if file.records]
-    found = parsing.survey(commit_log.lake, landing, entries, config.settings, in_full=True)
+    found = parsing.survey(commit_log.lake, landing, entries, config.settings, {}, in_full=True)
     return {file.entry.path: file for file in found if file.refusal}
 
 
@@ -101,7 +112,7 @@ def _write_batch(
     lake = commit_log.lake
     files = sorted(files, key=lambda file: file.entry.path)
     rows = ledger.enter_all(files)
-    kinds = sorted({row["kind"] for row in rows if row["records"]})
+    kinds = sorted({row["kind"] for row in rows if row["records"] or row["taken_back"]})
     batch = config.next_batch(commit_log.last, kinds, sum(row["records"] for row in rows))
     if batch.records >= 100_000:
         log.info("bronze: batch %d, %s records", batch.batch, f"{batch.records:,}")
@@ -112,7 +123,7 @@ def _write_batch(
             min(file.entry.received_at, batch.started_at.timestamp()), UTC
         )
         if row["records"]:
-            accepted.append(parsing.Accepted(file.entry, row, position))
+            accepted.append(parsing.Accepted(file, row, position))
             position += row["records"]
 
     if accepted:
@@ -123,9 +134,10 @@ def _write_batch(
             raise _Unwritten(error) from error
         stored = lake.read(BRONZE).where(F.col("batch") == batch.batch).groupBy("_file").count()
         counts = {row["_file"]: row["count"] for row in collect(stored)}
-        if changed := {file.entry.path for file in accepted if file.entry.path not in counts}:
+        due = {each.row["path"]: each.row["records"] for each in accepted}
+        if changed := due.keys() - counts:
             return changed
-        assert counts == {file.entry.path: file.row["records"] for file in accepted}, "bronze miscounts"
+        assert counts == due, "bronze miscounts"
     else:
         lake.put(BRONZE, batch.batch)
     lake.put(FILES, batch.batch, rows)

@@ -2,14 +2,16 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC
 from functools import lru_cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from novapay_assets.folders import FOLDERS, Reading
+from novapay_assets.ingestion import zones
 from novapay_assets.ingestion.currencies import exponents
 from novapay_assets.ingestion.rows import SPACES
 from novapay_assets.ingestion.source import Refusal, Source
@@ -30,8 +32,10 @@ REQUIRED = {
     for kind, folder in FOLDERS.items()
 }
 IDS, NUMBERS, TIMES = _read_as("id"), _read_as("amount", "rate"), _read_as("time", "date")
-# In `columns`, "Date + Time" makes one value of two fields.
-JOIN = " + "
+# In `columns`, "Date + Time" makes one value of two fields, and "Credit - Debit" one amount.
+JOIN, LESS = " + ", " - "
+# What a field that gives each row's time zone is called.
+_ZONE_NAMES = "timezone tz utcoffset fuseauhoraire zeitzone zonahoraria fusoorario fusohorario tijdzone zone"
 # How the name of a column with a blank header starts.
 UNNAMED = "column #"
 # All the currency columns of a wide table of rates, which share one decimal mark.
@@ -62,6 +66,8 @@ class ColumnMapping:
 
     fields: dict[str, tuple[str, ...]]
     joined: frozenset[str]
+    # Joined fields that count against the others.
+    subtracted: frozenset[str]
     # The ECB's layout: a date, then a column of units per euro for each currency.
     quoted: tuple[str, ...]
     unplaced: tuple[str, ...]
@@ -72,18 +78,36 @@ class ColumnMapping:
     def origins(self, ours: str) -> tuple[str, ...]:
         """What gives one of our columns, by name. Joined fields count as one."""
         names = self.fields.get(ours, ())
-        return (JOIN.join(names),) if ours in self.joined else names
+        if ours not in self.joined:
+            return names
+        rest = "".join((LESS if name in self.subtracted else JOIN) + name for name in names[1:])
+        return (names[0] + rest,)
 
     def cells(self, ours: str, columns: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
         """The cells of each of its origins."""
         names = self.fields.get(ours, ())
         if ours not in self.joined:
             return {name: columns[name] for name in names}
-        # Of a debit and a credit column one is blank. Two numbers must never read as one.
+        # Two numbers must never read as one.
         between = "|" if ours in NUMBERS else " "
         parts = [pc.utf8_trim(columns[name], SPACES) for name in names]
         joined = pc.binary_join_element_wise(*parts, between, null_handling="replace")
-        return {JOIN.join(names): pc.utf8_trim(joined, between)}
+        return {self.origins(ours)[0]: pc.utf8_trim(joined, between)}
+
+
+def _difference(theirs: str, find: Callable[[str], tuple[str, ...]]) -> tuple[str, str] | None:
+    """The two fields of "Credit - Debit". Either name may have a dash of its own."""
+    for dash in re.finditer(LESS, theirs):
+        if (first := find(theirs[: dash.start()])) and (second := find(theirs[dash.end() :])):
+            return first[0], second[0]
+    return None
+
+
+def _named_with_zone(
+    names: Iterable[str], spellings: Iterable[str], taken: Container[str]
+) -> tuple[str, ...]:
+    wanted = set(map(key, spellings))
+    return tuple(name for name in names if name not in taken and key(zones.in_name(name, UTC)[0]) in wanted)
 
 
 @lru_cache(256)
@@ -97,22 +121,31 @@ def _place(
     def find(theirs: str) -> tuple[str, ...]:
         return (theirs,) if theirs in names else by_key.get(key(theirs), ())
 
-    fields, joined = {}, set()
+    fields: dict[str, tuple[str, ...]] = {}
+    joined, subtracted = set(), set()
     for ours, theirs in mapped:
-        if JOIN in theirs and theirs not in names:
+        if difference := _difference(theirs, find) if ours in NUMBERS and theirs not in names else None:
+            fields[ours] = difference
+            joined.add(ours)
+            subtracted.add(difference[1])
+        elif JOIN in theirs and theirs not in names:
             if all(parts := [find(part) for part in theirs.split(JOIN)]):
                 fields[ours] = tuple(part[0] for part in parts)
                 joined.add(ours)
         elif found := find(theirs):
             fields[ours] = found
-    taken = {name for found in fields.values() for name in found}
+    # A field that is only a part of a joined value still gives the column of its own name.
+    taken = {name for ours, found in fields.items() if ours not in joined for name in found}
     for column in FOLDERS[kind].columns:
         ours = column.name
         # A mapped money or id column has no stand-in: a field that bears our name may mean something else.
         if ours in fields or ours in without or (kind == "transactions" and ours in dict(mapped)):
             continue
         spellings = (ours, *column.also)
-        if found := tuple(n for each in spellings for n in by_key.get(key(each), ()) if n not in taken):
+        found = tuple(name for each in spellings for name in by_key.get(key(each), ()) if name not in taken)
+        if not found and ours in TIMES:
+            found = _named_with_zone(names, spellings, taken)
+        if found:
             fields[ours] = found
     quoted: tuple[str, ...] = ()
     if kind == "fx" and "currency" not in fields and (dates := fields.get("rate_date") or by_key.get("date")):
@@ -120,11 +153,20 @@ def _place(
         if any(code.upper() in exponents() for code in codes) and not {"rate", "per_eur"} & set(fields):
             fields, quoted = {"rate_date": dates}, codes
     placed = {name for found in fields.values() for name in found} | set(quoted)
-    return ColumnMapping(fields, frozenset(joined), quoted, tuple(n for n in names if n not in placed))
+    unplaced = tuple(name for name in names if name not in placed)
+    return ColumnMapping(fields, frozenset(joined), frozenset(subtracted), quoted, unplaced)
 
 
 def place(names: Iterable[str], source: Source) -> ColumnMapping:
     return _place(tuple(names), source.kind, tuple(source.settings.columns.items()), source.later_columns)
+
+
+def zone_field(mapping: ColumnMapping, source: Source) -> str | None:
+    """The field that gives each row's time zone. In a file of customers, such a field is an attribute."""
+    stated = source.settings.timezone_column
+    usual = _ZONE_NAMES.split() if source.kind == "transactions" else []
+    wanted = usual if stated is None else [key(stated)] * bool(stated)
+    return next((name for each in wanted for name in mapping.unplaced if key(name) == each), None)
 
 
 def found(mapping: ColumnMapping, source: Source) -> int:

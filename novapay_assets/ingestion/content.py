@@ -3,41 +3,21 @@
 import codecs
 import gzip
 import io
-import logging
 import zipfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, Literal, Self, cast
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from novapay_assets.ingestion import limits
+from novapay_assets.ingestion import encodings, limits
 from novapay_assets.ingestion.limits import MIB
-from novapay_assets.ingestion.source import SEND_INSTEAD, Refusal
+from novapay_assets.ingestion.source import SEND_INSTEAD, Refusal, Source
 
 Archive = Literal["gzip", "zip"]
 
 BLOCK = 4 * MIB
 _HEAD_CHARS = 2**16
 _UNMARKED_UTF16 = 'If it is UTF-16 with no byte-order mark, set encoding = "utf-16-le" or "utf-16-be".'
-# UTF-8 that nobody writes as Windows-1252: Ã©, â€™, a byte-order mark, an emoji, a word of another script.
-_SURELY_UTF8 = (
-    r"(?:^|[\x00-\x7f])(?:[\xc2-\xc5][\x80-\xbf]|\xe2[\x80-\x84][\x80-\xbf]|\xef\xbb\xbf|\xf0\x9f"
-    r"|[\xc6-\xef][\x80-\xbf]{1,2}[\xc2-\xef][\x80-\xbf])"
-)
-
-# Beautiful Soup warns of bytes that are not text, which the refusal says better.
-logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
-
-
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("windows-1252", "replace"), error.end
-
-
-codecs.register_error("windows-1252", _as_windows_1252)
 
 
 def _members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
@@ -109,40 +89,26 @@ class Content:
         stream = self.open()
         return iter(lambda: stream.read(BLOCK) + stream.readline(MIB), b"")
 
-    def encoding(self, stated: str | None = None) -> str:
-        """The stated encoding, once checked. Without one, that of the first block that is not plain ASCII."""
-        if stated:
-            return self._confirmed(stated)
-        sample = next((block for block in self.blocks() if not block.isascii()), None)
-        if sample is None:
-            return "utf-8"
-        from bs4.dammit import UnicodeDammit
-
-        # In UTF-16, a line's end may be half a pair of bytes.
-        sample += b"\0" * (-len(sample) % 4)
-        found = UnicodeDammit(sample, user_encodings=["utf-8", "windows-1252"]).original_encoding or ""
-        if found.startswith("utf-"):
-            return found
-        # A few stray bytes must not garble every accent of a file that is otherwise UTF-8.
-        if any(pc.match_substring_regex(pa.scalar(block), _SURELY_UTF8).as_py() for block in self.blocks()):
-            return "utf-8"
-        if found == "windows-1252":
-            return found
-        raise Refusal(
-            'it is not UTF-8 or Windows-1252 text. Set encoding, such as encoding = "cp1250". '
-            f"{_UNMARKED_UTF16} If it is no text: {SEND_INSTEAD}"
-        )
-
-    def _confirmed(self, encoding: str) -> str:
-        stream = io.TextIOWrapper(self.open(), encoding)
+    def encoding(self, source: Source) -> str:
+        """The stated or the detected one. All the text must be in it, but for a cut last character."""
+        stated = source.settings.encoding
+        encoding = stated or encodings.detect(self.blocks(), source)
+        decoder, line = codecs.getincrementaldecoder(encoding)(), 1
         try:
-            while block := stream.read(BLOCK):
-                block.encode()
-        except UnicodeError:
-            advice = f" {_UNMARKED_UTF16}" if encoding == "utf-16" else ""
-            raise Refusal(
-                f"it is not {encoding} text. Correct or remove the encoding setting.{advice}"
-            ) from None
+            for block in self.blocks():
+                # A lone surrogate decodes, and cannot be stored.
+                line += decoder.decode(block).encode().count(b"\n")
+        except UnicodeError as error:
+            if isinstance(error, UnicodeDecodeError):
+                line += error.object.count(b"\n", 0, error.start)
+            advice = (
+                "Correct or remove the encoding setting."
+                if stated
+                else 'Save it as UTF-8, or set encoding, such as encoding = "cp1250". '
+                f"If it is no text: {SEND_INSTEAD}"
+            )
+            unmarked = f" {_UNMARKED_UTF16}" if not stated or stated == "utf-16" else ""
+            raise Refusal(f"line {line}: it is not {encoding} text. {advice}{unmarked}") from None
         return encoding
 
     def head(self, encoding: str) -> str:
@@ -155,8 +121,8 @@ class Content:
         return head
 
     def text(self, encoding: str) -> IO[str]:
-        """The text, with every kind of line end as \\n, and stray bytes in UTF-8 read as Windows-1252."""
-        stream = io.TextIOWrapper(self.open(), encoding, "windows-1252" if encoding == "utf-8" else "replace")
+        """The text, with every kind of line end as \\n."""
+        stream = io.TextIOWrapper(self.open(), encoding, "replace")
         if stream.read(1) == "\ufeff":
             return stream
         stream.seek(0)

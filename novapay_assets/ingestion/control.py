@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -12,9 +13,9 @@ from novapay_assets.ingestion.content import Content
 from novapay_assets.ingestion.formats.json_record import DECODER, flatten
 from novapay_assets.ingestion.limits import MAX_RECORD_CHARS
 from novapay_assets.ingestion.rows import SPACES, Trailer
-from novapay_assets.ingestion.source import Refusal
+from novapay_assets.ingestion.source import Refusal, Source
 from novapay_assets.ingestion.values import Values
-from novapay_assets.settings import Control
+from novapay_assets.settings import Control, FileSettings
 
 _AGAIN = "Have the file delivered again, or correct the feed's control setting."
 
@@ -40,18 +41,24 @@ def _sum(parts: Iterable[Values]) -> tuple[Decimal, amounts.Marks]:
     total, marks = Decimal(0), amounts.Marks(None)
     for values in parts:
         marks = values.marks("amount")
-        for text in values.text("amount").drop_null().to_pylist():
-            value = marks.value(written) if (written := amounts.parse(text)) else None
-            if value is not None and value.adjusted() < 18:
-                total = amounts.EXACT.add(total, value)
+        for name, texts in values.parts("amount").items():
+            count = amounts.EXACT.subtract if name in values.mapping.subtracted else amounts.EXACT.add
+            for text in texts.drop_null().to_pylist():
+                value = marks.value(written) if (written := amounts.parse(text)) else None
+                if value is not None and value.adjusted() < 18:
+                    total = count(total, value)
     return total, marks
 
 
-def _manifest(manifest: bytes) -> tuple[list[str], list[str]]:
+def _manifest(manifest: bytes, source: Source) -> tuple[list[str], list[str]]:
     """Names and cells, of a JSON object, `name=value` lines, or one row with or without a header."""
     try:
         content = Content.of(manifest)
-        text = content.text(content.encoding()).read(MAX_RECORD_CHARS).strip(SPACES)
+        text = (
+            content.text(content.encoding(replace(source, settings=FileSettings())))
+            .read(MAX_RECORD_CHARS)
+            .strip(SPACES)
+        )
         if text.startswith("{"):
             pairs = list(flatten(DECODER.decode(text)))
         elif not (pairs := re.findall(r"(?m)^ *+([^\d=:,;\n][^=:,;\n]{0,80})[=:](.*)$", text)):
@@ -64,14 +71,14 @@ def _manifest(manifest: bytes) -> tuple[list[str], list[str]]:
     return [name for name, _ in pairs], [value for _, value in pairs]
 
 
-def stated(control: Control, trailers: list[Trailer], manifest: bytes | None) -> Stated:
+def stated(control: Control, trailers: list[Trailer], manifest: bytes | None, source: Source) -> Stated:
     if control.manifest:
         if manifest is None:
             raise Refusal(
                 f'its manifest, named as it is with "{control.manifest}" added, has not arrived. '
                 "The file is taken once it has."
             )
-        return Stated("its manifest", *_manifest(manifest))
+        return Stated("its manifest", *_manifest(manifest, source))
     if len(trailers) != 1:
         found = f"{len(trailers)} trailer rows" if trailers else "no trailer row"
         raise Refusal(f'it has {found} starting with "{control.trailer}", so it may be incomplete. {_AGAIN}')

@@ -10,7 +10,8 @@ from pydantic import BaseModel
 
 from novapay_assets.ingestion import amounts, cards, times
 from novapay_assets.ingestion.columns import NUMBERS, QUOTES, TIMES, place
-from novapay_assets.ingestion.rows import FEW_ROWS, SPACES, Rows, matches, matching
+from novapay_assets.ingestion.rows import FEW_ROWS, SPACES, Rows, matches, matching, tidy
+from novapay_assets.ingestion.sides import UnsignedDebits
 from novapay_assets.ingestion.source import Refusal, Source
 
 _IDS_TRIED = 200
@@ -95,6 +96,7 @@ class Evidence:
         self._numbers: dict[str, _Column] = {}
         self._dates: dict[str, _Column] = {}
         self._typed: set[str] = set()
+        self._debits = UnsignedDebits()
         # Per field that gives customer_id: how many of its first ids are card numbers, and how many not.
         self._customer_ids: defaultdict[str, Counter[bool]] = defaultdict(Counter)
         self._card_ids: set[str] = set()
@@ -104,10 +106,14 @@ class Evidence:
     def add(self, rows: Rows) -> None:
         settings, mapping = self.source.settings, place(rows.columns, self.source)
         self._typed |= {QUOTES if name in mapping.quoted else name for name in rows.numbers}
+        if "amount" in mapping.joined and rows.numbers.intersection(mapping.of(["amount"])):
+            self._typed.update(mapping.origins("amount"))
         if settings.decimal is None:
             for ours in NUMBERS:
-                for name, cells in mapping.cells(ours, rows.columns).items():
-                    self._add_numbers(name, cells, rows)
+                for name in mapping.of([ours]):
+                    # Joined fields share one mark.
+                    origin = mapping.origins(ours)[0] if ours in mapping.joined else name
+                    self._add_numbers(origin, rows.columns[name], rows)
             for name in mapping.quoted:
                 self._add_numbers(QUOTES, rows.columns[name], rows)
         if settings.date_format is None:
@@ -116,6 +122,12 @@ class Evidence:
                     self._add_dates(name, cells, rows)
         for name in mapping.of(["customer_id"]):
             self._add_customers(name, rows.columns[name])
+        is_sum = self.source.kind == "transactions" and "amount" in mapping.joined and not mapping.subtracted
+        if is_sum and "type" not in settings.defaults:
+            untyped = pa.repeat(True, len(rows))
+            for name in mapping.of(["type"]):
+                untyped = pc.and_(untyped, tidy(rows.columns[name]).is_null())
+            self._debits.add({name: tidy(rows.columns[name]) for name in mapping.of(["amount"])}, untyped)
 
     def _add_numbers(self, name: str, cells: pa.Array, rows: Rows) -> None:
         column = self._numbers.setdefault(name, _Column())
@@ -197,6 +209,10 @@ class Evidence:
             refusals.append(refusal)
         try:
             orders = {name: self._order(column) for name, column in self._dates.items()}
+        except Refusal as refusal:
+            refusals.append(refusal)
+        try:
+            self._debits.refuse()
         except Refusal as refusal:
             refusals.append(refusal)
         card_ids = self._fields_of_card_ids()

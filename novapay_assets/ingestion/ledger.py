@@ -2,10 +2,8 @@
 
 import hashlib
 import time
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Container, Iterable
 from functools import cached_property
 from itertools import compress, starmap
 from typing import Any, NamedTuple
@@ -14,45 +12,30 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from novapay_assets import __version__
-from novapay_assets.folders import FOLDERS, KINDS
-from novapay_assets.ingestion import cards, names, voids
+from novapay_assets.folders import KINDS
+from novapay_assets.ingestion import ingested, names, voids
+from novapay_assets.ingestion.growth import Earlier
+from novapay_assets.ingestion.ingested import SNAPSHOTS, Ingested
 from novapay_assets.ingestion.places import Place, is_temporary, partner_of, place_of
 from novapay_assets.ingestion.source import card_key
+from novapay_assets.ingestion.surveyed import SurveyedFile
 from novapay_assets.lake.batches import CommitLog
+from novapay_assets.lake.frames import Row
 from novapay_assets.lake.schema import TEXT
 from novapay_assets.lake.storage import Entry, Folder
 from novapay_assets.lake.store import Filter, of_batches
 from novapay_assets.lake.tables import FILES
 from novapay_assets.settings import Settings
 
-# Content that comes back after another snapshot is a change back, not a resend.
-_SNAPSHOTS = [kind for kind, folder in FOLDERS.items() if folder.is_snapshot]
 # A file and its manifest never arrive at the same instant. Past this, the one that came is refused.
 PARTNER_WAIT_SECONDS = 15 * 60
+# A file may have grown from one of the last few contents of its path, or from a recent file that was moved.
+_OWN_TRIED, _RECENT_TRIED = 3, 100
 
 
 def tried_with(settings: Settings) -> str:
     """Changes when a refused file deserves another try."""
     return hashlib.sha256(f"{__version__} {bool(card_key())} {settings.stored()}".encode()).hexdigest()[:12]
-
-
-@dataclass(frozen=True)
-class SurveyedFile:
-    """A file, as an executor read it."""
-
-    entry: Entry
-    sha256: str | None = None
-    refusal: str | None = None
-    records: int = 0
-    reading: str | None = None
-    field_names: tuple[str, ...] = ()
-    unplaced: tuple[str, ...] = ()
-    # That of its manifest or data file, if it has one: a change there earns a refused file another try.
-    partner_stamp: str = ""
-    # The files that its decisions name, to void them.
-    voids: tuple[str, ...] = ()
-    # Whether one of its decisions is a close.
-    closes: bool = False
 
 
 class Unsettled(NamedTuple):
@@ -64,6 +47,8 @@ class Unsettled(NamedTuple):
     unpaired: list[str]
     # The paths of those that were refused when they were last read.
     refused: list[str]
+    # The paths of all the files in landing.
+    listed: Container[str]
 
 
 class _Last(NamedTuple):
@@ -75,6 +60,11 @@ class _Last(NamedTuple):
 
 def _lasts(rows: pa.Table) -> list[_Last | None]:
     return [_Last(**row) if row["status"] else None for row in rows.to_pylist()]
+
+
+def _size(row: Row) -> int | None:
+    """Format 1 kept it only in the stamp of a local file."""
+    return row["size"] or (int(row["stamp"].partition(":")[0]) if ":" in row["stamp"] else None)
 
 
 class Ledger:
@@ -138,6 +128,7 @@ class Ledger:
             waiting=[entry for entry in entries if not self._waits_for_partner(entry, stamps)],
             unpaired=unpaired,
             refused=[entry.path for entry, last in pairs if last and last.status == "refused"],
+            listed=listed,
         )
 
     def _waits_for_partner(self, entry: Entry, stamps: dict[str, str]) -> bool:
@@ -158,6 +149,33 @@ class Ledger:
     def _is_due_again(self, last: _Last, partner_stamp: str) -> bool:
         return last.status == "refused" and last.tried_with != self._tried_with + partner_stamp
 
+    def earlier(self, files: Unsettled) -> dict[str | None, list[Earlier]]:
+        """What each waiting file may have grown from, by its path. Those under None count for any path."""
+        columns = [*voids.COLUMNS, "status", "size", "stamp", "first_line", "voids"]
+        rows = self._committed(columns).sort_by([("batch", "descending")])
+        waiting = {entry.path for entry in files.waiting}
+        has_records = (pc.field("records") > 0) | pc.field("first_line").is_valid()
+        contents = rows.filter((pc.field("status") == "ingested") & has_records)
+        own = rows.filter(pc.field("path").isin(pa.array(waiting, TEXT)) & (pc.field("status") != "refused"))
+        # A duplicate's path has the content of its original.
+        originals = contents.take(pc.index_in(own["sha256"], contents["sha256"]))
+        by_path: defaultdict[str | None, dict[str, Row]] = defaultdict(dict)
+        for path, row in zip(own["path"].to_pylist(), originals.to_pylist(), strict=True):
+            if row["sha256"] and len(by_path[path]) < _OWN_TRIED:
+                by_path[path].setdefault(row["file_id"], row)
+        void = set(pc.list_flatten(rows["voids"]).to_pylist())
+        for row in contents.slice(0, _RECENT_TRIED).to_pylist():
+            if (row["path"] in waiting or row["path"] not in files.listed) and row["file_id"] not in void:
+                by_path[None].setdefault(row["file_id"], row)
+        return {
+            path: [
+                Earlier(size, row["sha256"], Place(row["kind"], row["feed"]))
+                for row in last_rows.values()
+                if (size := _size(row))
+            ]
+            for path, last_rows in by_path.items()
+        }
+
     def without_touched(self, found: list[SurveyedFile]) -> list[SurveyedFile]:
         """Leaves out, for good, the files that still have the content that their path had."""
 
@@ -168,121 +186,50 @@ class Ledger:
         lasts = _lasts(self._last_rows(file.entry.path for file in found))
         if not (same := list(compress(found, map(is_touched, found, lasts)))):
             return found
-        contents = self._contents(found)
-        freed = contents.gone_back(same)
+        known = self._ingested(found)
+        # If a folder's latest snapshot was written again too, the folder was merely copied.
+        copied = {file.place.kind for file in same if known.original_of((file.place.kind, file.sha256))}
         for file in found:
-            if file.voids:
-                contents.add(self._row(file, contents))
-        freed |= contents.void()
-        if touched := {
-            file.entry.path: file.entry.stamp
-            for file in same
-            if (place_of(file.entry.path), file.sha256) not in freed
-        }:
+            if file.decided.voids:
+                known.enter(file)
+
+        def is_new_again(file: SurveyedFile) -> bool:
+            goes_back = file.place.kind in SNAPSHOTS and file.place.kind not in copied and not file.refusal
+            return goes_back or known.is_void((file.place.kind, file.sha256))
+
+        if touched := {file.entry.path: file.entry.stamp for file in same if not is_new_again(file)}:
             self._touched |= touched
             self._lake.keep_state("touched", self._touched)
         return [file for file in found if file.entry.path not in touched]
 
-    def _contents(self, files: list[SurveyedFile]) -> "_Contents":
+    def _ingested(self, files: list[SurveyedFile]) -> Ingested:
         """As much of what has been ingested as bears on these files: a year can have a million."""
-        rows = self._committed([*voids.COLUMNS, "status", "new_fields", "voids"], ("status", "=", "ingested"))
-        if not any(file.voids for file in files):
+        rows = self._committed(list(ingested.COLUMNS), ("status", "!=", "refused"))
+        if not any(file.decided.voids for file in files):
+            hashes = pa.array([each for file in files for each in (file.sha256, *file.begins_with)], TEXT)
+            file_ids = rows.filter(pc.field("sha256").isin(hashes))["file_id"].drop_null()
             bears = (
-                pc.field("sha256").isin(pa.array([file.sha256 for file in files], TEXT))
-                | pc.field("file_id").isin(pc.list_flatten(rows["voids"]).combine_chunks())
+                pc.field("file_id").isin(file_ids.combine_chunks())
                 | (pc.list_value_length(pc.field("voids")) > 0)
                 | (pc.list_value_length(pc.field("new_fields")) > 0)
             )
-            for kind in _SNAPSHOTS:
-                latest = pc.max(rows["batch"].filter(pc.equal(rows["kind"], kind)))
-                bears |= (pc.field("kind") == kind) & (pc.field("batch") == latest)
+            for kind in SNAPSHOTS:
+                snapshots = (pc.field("kind") == kind) & (pc.field("status") == "ingested")
+                bears |= snapshots & (pc.field("batch") == pc.max(rows.filter(snapshots)["batch"]))
             rows = rows.filter(bears)
-        contents = _Contents()
-        for row in sorted(rows.to_pylist(), key=lambda row: (row["batch"], not row["voids"], row["path"])):
-            contents.add(row)
-        return contents
+        return Ingested(self._commit_log, self._settings, rows.to_pylist())
 
-    def enter_all(self, files: list[SurveyedFile]) -> list[dict[str, Any]]:
-        """The rows of `files` for the next batch, less their arrival."""
-        contents, rows = self._contents(files), {}
-        # Decisions apply before their batch's transactions.
-        for file in sorted(files, key=lambda file: place_of(file.entry.path).kind != "decisions"):
-            rows[file.entry.key] = self._row(file, contents)
-            contents.add(rows[file.entry.key])
-        return [rows[file.entry.key] for file in files]
+    def enter_all(self, files: list[SurveyedFile]) -> list[Row]:
+        """The rows of `files` for the next batch, less their arrival. Nothing is stored."""
 
-    def _row(self, file: SurveyedFile, contents: "_Contents") -> dict[str, Any]:
-        place = place_of(file.entry.path)
-        row: dict[str, Any] = {
-            **place._asdict(),
-            "path": file.entry.path,
-            "sha256": file.sha256,
-            "stamp": file.entry.stamp,
-            "tried_with": self._tried_with + file.partner_stamp,
-            "records": 0,
-        }
-        if original := contents.original_of(place, file.sha256):
-            return row | {"status": "duplicate", "reason": f"the same content as {names.masked(original)}"}
-        if file.refusal:
-            return row | {"status": "refused", "reason": cards.mask_text(file.refusal)}
-        identity = f"{place.kind}/{place.feed}/{file.sha256}/{contents.times[place, file.sha256]}"
-        return row | {
-            "status": "ingested",
-            "records": file.records,
-            "file_id": hashlib.sha256(identity.encode()).hexdigest()[:16],
-            "reading": file.reading,
-            "field_names": list(file.field_names),
-            "new_fields": [name for name in file.unplaced if name not in contents.fields[place]],
-            "voids": contents.named(file.voids),
-        }
+        def turn(file: SurveyedFile) -> tuple[bool, bool, bool, float]:
+            """Decisions apply first. Of equal files in two feeds, that which grew or came first counts."""
+            if file.place.kind != "transactions":
+                return file.place.kind != "decisions", False, False, 0
+            return True, bool(file.refusal), not file.growth, file.entry.changed_at
 
-
-class _Contents:
-    """What has been ingested, by kind and feed."""
-
-    def __init__(self) -> None:
-        self.paths: defaultdict[Place, dict[str | None, str]] = defaultdict(dict)
-        self.times: Counter[tuple[Place, str | None]] = Counter()
-        self.fields: defaultdict[Place, set[str]] = defaultdict(set)
-        self.unvoided: dict[str, voids.File] = {}
-        self.voided: set[tuple[Place, str | None]] = set()
-
-    def named(self, given: tuple[str, ...]) -> list[str]:
-        """The ids of the files that these voids apply to."""
-        ids: list[str] = []
-        for name in given:
-            with suppress(voids.NoSuchFile):
-                left = (file for id, file in self.unvoided.items() if id not in ids)
-                ids.append(voids.find(left, name)["file_id"])
-        return ids
-
-    def add(self, row: dict[str, Any]) -> None:
-        if row["status"] != "ingested":
-            return
-        for file in map(self.unvoided.pop, row["voids"]):
-            self.voided.add((home := Place(file["kind"], file["feed"]), file["sha256"]))
-            del self.paths[home][file["sha256"]]
-        self.unvoided[row["file_id"]] = row
-        place = Place(row["kind"], row["feed"])
-        if place.kind in _SNAPSHOTS:
-            self.paths[place].clear()
-        self.paths[place][row["sha256"]] = row["path"]
-        self.times[place, row["sha256"]] += 1
-        self.fields[place].update(row["new_fields"])
-
-    def original_of(self, place: Place, sha256: str | None) -> str | None:
-        return self.paths[place].get(sha256)
-
-    def void(self) -> set[tuple[Place, str | None]]:
-        """The contents that no file stands for any more. Landed again, they are new."""
-        return {content for content in self.voided if not self.original_of(*content)}
-
-    def gone_back(self, rewritten: list[SurveyedFile]) -> set[tuple[Place, str | None]]:
-        """Earlier snapshots that were written again. If the latest was too, the folder was merely copied."""
-        contents = {
-            (place, file.sha256)
-            for file in rewritten
-            if (place := place_of(file.entry.path)).kind in _SNAPSHOTS and not file.refusal
-        }
-        copied = {place for place, sha256 in contents if self.original_of(place, sha256)}
-        return {content for content in contents if content[0] not in copied}
+        known = self._ingested(files)
+        rows = {file.entry.key: known.enter(file) for file in sorted(files, key=turn)}
+        return [
+            rows[file.entry.key] | {"tried_with": self._tried_with + file.partner_stamp} for file in files
+        ]

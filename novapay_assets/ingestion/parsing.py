@@ -2,8 +2,9 @@
 
 import hashlib
 import pickle
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
@@ -14,13 +15,15 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
 from novapay_assets.folders import KINDS
-from novapay_assets.ingestion import limits, reader, voids
-from novapay_assets.ingestion.ledger import SurveyedFile
-from novapay_assets.ingestion.places import partner_of, place_of
+from novapay_assets.ingestion import growth, limits, precedence, reader
+from novapay_assets.ingestion.growth import Earlier
+from novapay_assets.ingestion.places import Place, partner_of, place_of
 from novapay_assets.ingestion.source import OutOfMemory, Refusal, Source, card_key, refusing_on_failure
+from novapay_assets.ingestion.surveyed import SurveyedFile
 from novapay_assets.ingestion.tables import BRONZE
 from novapay_assets.lake.driver_upload import upload_from_driver
-from novapay_assets.lake.frames import spark_schema
+from novapay_assets.lake.frames import collect, spark_schema
+from novapay_assets.lake.schema import TEXT
 from novapay_assets.lake.storage import Entry, Folder
 from novapay_assets.lake.store import Lake
 from novapay_assets.settings import Settings
@@ -33,15 +36,14 @@ _SCHEMA = pa.schema([field for field in BRONZE.columns if field.name not in ("ba
 class Accepted:
     """A file to ingest, with its row of `files`."""
 
-    entry: Entry
+    file: SurveyedFile
     row: dict[str, Any]
     first_position: int
 
 
-def source_of(path: str, settings: Settings, key: str | None) -> Source:
-    kind, feed = place_of(path)
-    assert kind
-    return Source(kind, settings.for_files(kind, feed), settings.timezone, key)
+def source_of(place: Place, settings: Settings, key: str | None) -> Source:
+    assert place.kind
+    return Source(place.kind, settings.for_files(place.kind, place.feed), settings.timezone, key)
 
 
 def _spread(
@@ -79,8 +81,7 @@ def _surveyed(
         return replace(file, refusal=str(refusal))
     return replace(
         file,
-        voids=voids.named_in(decisions),
-        closes=any("close" in part["decision"].field("action").to_pylist() for part in decisions),
+        decided=precedence.decided_in(decisions),
         records=found.records,
         reading=found.reading,
         field_names=(*found.field_names,),
@@ -110,67 +111,125 @@ def _with_partner(
     return _surveyed(file, data, source, manifest, in_full)
 
 
-def _survey(
-    landing: Folder, entry: Entry, settings: Settings, key: str | None, in_full: bool
-) -> SurveyedFile | None:
-    """None if the file is no longer what was listed."""
-    if entry.fault:
-        return SurveyedFile(entry, refusal=entry.fault)
-    if entry.size > limits.MAX_FILE_BYTES:
-        return SurveyedFile(entry, refusal=str(limits.oversized()))
+def _read(landing: Folder, entry: Entry) -> tuple[bytes, bool]:
+    """The bytes that were listed, and whether the file has changed since."""
     try:
-        data = landing.read_listed(entry)
+        return landing.read_listed(entry), False
+    except FileNotFoundError:
+        return landing.read(entry.key)[: entry.size], True
+
+
+def _survey(
+    landing: Folder, entry: Entry, earlier: list[Earlier], settings: Settings, key: str | None, in_full: bool
+) -> SurveyedFile | None:
+    """None if the file is gone, or is being written and has nothing whole to add yet."""
+    file = SurveyedFile(entry, place_of(entry.path))
+    if entry.fault or entry.size > limits.MAX_FILE_BYTES:
+        return replace(file, refusal=entry.fault or str(limits.oversized()))
+    try:
+        data, is_changing = _read(landing, entry)
     except FileNotFoundError:
         return None
     except OSError as error:
-        return SurveyedFile(entry, refusal=f"it cannot be read: {error.strerror}")
-    sha256 = hashlib.sha256(data).hexdigest()
-    if not place_of(entry.path).kind:
-        return SurveyedFile(
-            entry, sha256, f"it is in none of landing's folders. Move it to {', '.join(KINDS)}."
-        )
-    source = source_of(entry.path, settings, key)
+        return replace(file, refusal=f"it cannot be read: {error.strerror}")
+    begins = [each for each in growth.beginnings(data, earlier) if each.place.kind == file.place.kind]
+    if is_changing:
+        data = data[: data.rfind(b"\n") + 1]
+        if len(data) <= (begins[0].size if begins else 0):
+            return None
+    begins = [each for each in begins if each.size < len(data)]
+    file = replace(
+        file,
+        place=begins[0].place if begins else file.place,
+        sha256=hashlib.sha256(data).hexdigest(),
+        size=len(data),
+        begins_with=tuple(each.sha256 for each in begins),
+    )
+    if not file.place.kind:
+        return replace(file, refusal=f"it is in none of landing's folders. Move it to {', '.join(KINDS)}.")
+    source = source_of(file.place, settings, key)
     if partner := partner_of(entry.key, settings):
-        return _with_partner(landing, SurveyedFile(entry, sha256), data, source, partner, in_full)
-    return _surveyed(SurveyedFile(entry, sha256), data, source, None, in_full)
+        file = _with_partner(landing, file, data, source, partner, in_full)
+    else:
+        file = _surveyed(file, data, source, None, in_full)
+    if begins and file.records and file.reading:
+        # An earlier part that cannot be read on its own had no records.
+        with suppress(Refusal), refusing_on_failure():
+            file = replace(file, growth=growth.growth(data, begins[0], source, file.reading))
+    return None if is_changing and file.refusal else file
 
 
 def survey(
-    lake: Lake, landing: Folder, entries: list[Entry], settings: Settings, in_full: bool = False
+    lake: Lake,
+    landing: Folder,
+    entries: list[Entry],
+    settings: Settings,
+    earlier: Mapping[str | None, list[Earlier]],
+    in_full: bool = False,
 ) -> list[SurveyedFile]:
-    """What each file is, in the order given. One that changed or vanished meanwhile is left out.
+    """What each file is, in the order given. One that is gone, or cannot be taken yet, is left out.
 
     `in_full` also makes each file's records, and drops them, to learn which file fails at that.
     """
-    key = card_key()
+    key, moved = card_key(), earlier.get(None, [])
 
-    def work(share: list[Entry]) -> Iterator[pa.RecordBatch]:
-        found = [_survey(landing, entry, settings, key, in_full) for entry in share]
+    def work(share: list[tuple[Entry, list[Earlier]]]) -> Iterator[pa.RecordBatch]:
+        found = [_survey(landing, entry, own + moved, settings, key, in_full) for entry, own in share]
         yield pa.record_batch({"found": [pickle.dumps(found)]})
 
-    shares = _spread(lake, entries, work, "found binary").toArrow()["found"].to_pylist()
+    jobs = [(entry, earlier.get(entry.path, [])) for entry in entries]
+    shares = _spread(lake, jobs, work, "found binary").toArrow()["found"].to_pylist()
     found = {file.entry.key: file for share in shares for file in pickle.loads(share) if file}
     return [found[entry.key] for entry in entries if entry.key in found]
+
+
+def _read_again(
+    landing: Folder, files: Sequence[SurveyedFile], settings: Settings, key: str | None
+) -> Iterator[tuple[np.ndarray, pa.RecordBatch]]:
+    """The records of files of one kind, each with the index of its file."""
+    taken: list[int] = []
+
+    def contents() -> Iterator[tuple[bytes, Source, str]]:
+        for index, file in enumerate(files):
+            try:
+                data = landing.read(file.entry.key)[: file.size]
+            except OSError:
+                continue
+            # Records come only from the bytes that were hashed. The step sees that these are missing.
+            if file.reading and hashlib.sha256(data).hexdigest() == file.sha256:
+                taken.append(index)
+                yield data, source_of(file.place, settings, key), file.reading
+
+    for rows in reader.read(contents()):
+        yield np.array(taken)[rows["file"].to_numpy()], rows
+
+
+def search(
+    lake: Lake, landing: Folder, settings: Settings, files: list[SurveyedFile], ids: Set[str]
+) -> dict[str, set[str]]:
+    """By path, which of these transaction ids each file's new records have."""
+    key = card_key()
+
+    def work(share: list[SurveyedFile]) -> Iterator[pa.RecordBatch]:
+        paths, wanted = pa.array([file.entry.path for file in share], TEXT), pa.array(ids, TEXT)
+        skipped = np.array([file.records - file.new_records for file in share])
+        for which, rows in _read_again(landing, share, settings, key):
+            found = pa.record_batch(
+                {"path": paths.take(which), "id": rows["transaction"].field("transaction_id")}
+            )
+            is_new = pc.greater_equal(rows["ordinal"], skipped[which])
+            yield found.filter(pc.and_(is_new, pc.is_in(found["id"], wanted)))
+
+    by_path = defaultdict(set)
+    for row in collect(_spread(lake, files, work, "path string, id string").distinct()):
+        by_path[row["path"]].add(row["id"])
+    return by_path
 
 
 def _records(
     landing: Folder, files: list[Accepted], settings: Settings, key: str | None
 ) -> Iterator[pa.RecordBatch]:
     """Bronze rows, for files of one kind."""
-
-    taken: list[int] = []
-
-    def contents() -> Iterator[tuple[bytes, Source, str]]:
-        for index, file in enumerate(files):
-            try:
-                data = landing.read_listed(file.entry)
-            except OSError:
-                continue
-            # Records come only from the bytes that were hashed. The step sees that these are missing.
-            if hashlib.sha256(data).hexdigest() == file.row["sha256"]:
-                taken.append(index)
-                yield data, source_of(file.entry.path, settings, key), file.row["reading"]
-
     of_file = {
         name: pa.array([file.row[source] for file in files], _SCHEMA.field(name).type)
         for name, source in (
@@ -181,11 +240,15 @@ def _records(
             ("arrived_at", "arrived_at"),
         )
     } | {"position": pa.array([file.first_position for file in files])}
-    for rows in reader.read(contents()):
-        which = np.array(taken)[rows["file"].to_numpy()]
+    skipped = np.array([each.file.records - each.row["records"] for each in files])
+    numbered = np.array([each.row["numbered"] for each in files])
+    for which, rows in _read_again(landing, [each.file for each in files], settings, key):
+        ordinals = rows["ordinal"].to_numpy() - skipped[which]
+        if not (is_new := ordinals >= 0).all():
+            which, rows, ordinals = which[is_new], rows.filter(is_new), ordinals[is_new]
         columns = {name: values.take(which) for name, values in of_file.items()}
-        columns["position"] = pc.add(columns["position"], rows["ordinal"])
-        number = pc.add(rows["ordinal"], 1).cast(pa.string())
+        columns["position"] = pc.add(columns["position"], ordinals)
+        number = pa.array(numbered[which] + ordinals + 1).cast(pa.string())
         columns["record_id"] = pc.binary_join_element_wise(columns["record_id"], number, "-")
         columns |= {name: rows[name] for name in rows.column_names}
         yield pa.record_batch(

@@ -19,7 +19,7 @@ from novapay_assets.ingestion.conventions import Conventions, Evidence
 from novapay_assets.ingestion.records import BUILDERS
 from novapay_assets.ingestion.rows import BATCH_CELLS, BATCH_ROWS, Rows, as_map, concat, only
 from novapay_assets.ingestion.source import Refusal, Source, refusing_on_failure
-from novapay_assets.ingestion.tables import FIELDS, PARSED, PROBLEM
+from novapay_assets.ingestion.tables import FIELDS, HINT, PARSED, PROBLEM
 from novapay_assets.ingestion.values import Values
 from novapay_assets.lake.schema import COUNT, LINE, RAW, TEXT
 from novapay_assets.settings import Kind
@@ -51,7 +51,7 @@ class Survey:
 
 
 def schema(kind: Kind) -> pa.Schema:
-    return pa.schema([("file", COUNT), ("ordinal", COUNT), LINE, RAW, FIELDS, PROBLEM, PARSED[kind]])
+    return pa.schema([("file", COUNT), ("ordinal", COUNT), LINE, RAW, FIELDS, PROBLEM, HINT, PARSED[kind]])
 
 
 def _survey(data: bytes, source: Source, manifest: bytes | None) -> Survey:
@@ -79,7 +79,7 @@ def _survey(data: bytes, source: Source, manifest: bytes | None) -> Survey:
         raise Unplaced(list(names), source)
     conventions, agreed = evidence.settle(names, layout.point_is_decimal), None
     if source.control:
-        stated = control.stated(source.control, trailers, manifest)
+        stated = control.stated(source.control, trailers, manifest, source)
         values = (
             Values(rows.columns, len(rows), source, conventions) for rows in layout.scan(content, source)
         )
@@ -122,7 +122,7 @@ def _records(sent: Rows, source: Source, reading: Reading) -> list[pa.Array]:
         parsed = pa.StructArray.from_arrays(children, fields=list(parsed.type))
     raw = layout.raw(rows, masking.masked(sent, rows))
     fields = as_map(rows.columns, len(rows), null=pc.invert(whole))
-    return [rows.lines, raw, fields, pc.coalesce(rows.faults, values.problems), parsed]
+    return [rows.lines, raw, fields, pc.coalesce(rows.faults, values.problems), values.hints, parsed]
 
 
 @dataclass
@@ -164,12 +164,12 @@ def read(files: Iterable[tuple[bytes, Source, str]]) -> Iterator[pa.RecordBatch]
     yield from (alike.batch() for alike in waiting.values())
 
 
-def reread(fields: pa.MapArray, source: Source, reading: str) -> tuple[pa.Array, pa.Array]:
-    """The problems and values of one file's stored transactions, under the settings in `source`."""
+def reread(fields: pa.MapArray, source: Source, reading: str) -> tuple[pa.Array, pa.Array, pa.Array]:
+    """The problems, hints and values of one file's stored transactions, under the settings in `source`."""
     first, last = fields.offsets[0].as_py(), fields.offsets[-1].as_py()
     names = fields.keys[first:last].unique().to_pylist()
     columns = {name: pc.map_lookup(fields, pa.scalar(name, TEXT), "first") for name in names}
     conventions = Reading.model_validate_json(reading).conventions
     values = Values(masking.without_masked_ids(columns, source), len(fields), source, conventions)
     transactions = BUILDERS["transactions"](values)
-    return values.problems, transactions
+    return values.problems, values.hints, transactions

@@ -18,6 +18,9 @@ from novapay_assets.settings import Kind
 
 ACTIONS = ("write_off", "fix", "accept", "restate", "void", "close")
 _BAD_RATE = "a rate is not a number from 1e-9 to 1e9"
+_TOTAL = (
+    r"(?i)^(grand |sub-?)?(totals?|totaux|totale|totaal|sum|summe|gesamt)( g[ée]n[ée]ral)?\s*(:.*|\(.*\))?$"
+)
 
 
 def _struct(kind: pa.DataType, columns: dict[str, pa.Array]) -> pa.StructArray:
@@ -27,6 +30,20 @@ def _struct(kind: pa.DataType, columns: dict[str, pa.Array]) -> pa.StructArray:
 def _declared(values: Values, kind: Kind, but: Collection[str] = ()) -> dict[str, pa.Array]:
     columns = (each for each in FOLDERS[kind].columns if each.stored and each.name not in but)
     return {each.name: values.declared(each) for each in columns}
+
+
+def _complain_of_totals(values: Values, ours: str) -> None:
+    """A last row such as `Total,1250` has an id's place filled. A merchant called Total has a name too."""
+    if (is_total := matches(values.id(ours), _TOTAL)).true_count:
+        for name, cells in values.columns.items():
+            if name not in values.mapping.of([ours]):
+                is_total = pc.and_not(is_total, matches(cells, r"^\D*\pL\D*$"))
+        values.complain(is_total, "it is a row of totals")
+
+
+def _merchant(values: Values) -> pa.Array:
+    _complain_of_totals(values, "merchant_id")
+    return _plain(values)
 
 
 def _plain(values: Values) -> pa.Array:
@@ -45,10 +62,14 @@ def _payment(values: Values, required: bool) -> dict[str, pa.Array]:
         "status": values.choice("status", ("approved", "declined")),
     }
     columns |= _declared(values, "transactions", but=columns)
-    if values.source.settings.negative_is_refund:
-        negative = pc.less(columns["amount"], pa.scalar(Decimal(0), AMOUNT)).fill_null(False)
-        columns["type"] = pc.if_else(negative, "refund", columns["type"])
-        columns["amount"] = pc.abs(columns["amount"])
+    is_refund = pc.less(columns["amount"], pa.scalar(Decimal(0), AMOUNT)).fill_null(False)
+    if not values.source.settings.negative_is_refund:
+        # A payment that the file marks as a debit contradicts itself, and stays negative.
+        may_be_refund = pc.equal(columns["type"], "refund").fill_null(True)
+        is_refund = pc.and_(is_refund, pc.and_(values.goes_out, may_be_refund))
+    if is_refund.true_count:
+        columns["type"] = pc.if_else(is_refund, "refund", columns["type"])
+        columns["amount"] = pc.if_else(is_refund, pc.abs(columns["amount"]), columns["amount"])
     return columns
 
 
@@ -67,7 +88,7 @@ def _decision(values: Values) -> pa.Array:
         **_payment(values, required=False),
     }
     unread = pc.and_(values.text("amount").is_valid(), columns["amount"].is_null())
-    values.complain(unread, "amount is not a number in the record's currency")
+    values.complain(unread, "amount is not a number in the record's currency", "amount")
     # A close names no record, so its amount is the total that was signed.
     is_close = pc.equal(columns["action"], "close").fill_null(False)
     columns["amount"] = pc.if_else(is_close, values.euros("total"), columns["amount"])
@@ -75,12 +96,14 @@ def _decision(values: Values) -> pa.Array:
 
 
 def _customer(values: Values) -> pa.Array:
+    _complain_of_totals(values, "customer_id")
     columns = _declared(values, "customers")
     columns["deleted"] = columns["deleted"].fill_null(False)
     settings = values.source.settings
     named = dict.fromkeys((*COLUMNS["customers"], *settings.columns, *settings.defaults))
     attributes = {name: values.stated(name) for name in named if name not in columns}
     attributes["country"] = pc.utf8_upper(attributes["country"])
+    attributes["risk_level"] = pc.utf8_lower(attributes["risk_level"])
     for field in values.mapping.unplaced:
         name = "_".join(words(field)) or field
         cells = values.translated(name, values.columns[field])
@@ -99,7 +122,7 @@ def _quoted(texts: pa.Array) -> pa.Array:
 
 def _rates(values: Values, texts: pa.Array, ours: str) -> pa.Array:
     rates = read_rates(texts, values.marks(ours))
-    values.complain(pc.and_(texts.is_valid(), rates.is_null()), _BAD_RATE)
+    values.complain(pc.and_(texts.is_valid(), rates.is_null()), _BAD_RATE, None if ours == QUOTES else ours)
     return rates
 
 
@@ -139,6 +162,7 @@ BUILDERS: dict[Kind, Callable[[Values], pa.Array]] = {
     **dict.fromkeys(FOLDERS, _plain),
     "transactions": _transaction,
     "fx": _quotes,
+    "merchants": _merchant,
     "customers": _customer,
     "decisions": _decision,
 }

@@ -52,6 +52,7 @@ PARSED = {
 }
 FIELDS = column("fields", TEXT_MAP, "The record's fields as text, under the names that the file gives them.")
 PROBLEM = column("problem", TEXT, "Why the record is unusable; null if it is not.")
+HINT = column("hint", TEXT, "The field and the value that could not be read, if there is one.")
 
 BRONZE = Table(
     "bronze",
@@ -69,6 +70,7 @@ BRONZE = Table(
         RAW,
         FIELDS,
         PROBLEM,
+        HINT,
         *PARSED.values(),
     ),
 )

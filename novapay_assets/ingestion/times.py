@@ -1,21 +1,20 @@
 """Dates and times as people write them. Day and month are never guessed."""
 
 import re
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
 from functools import cached_property
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from novapay_assets.ingestion import zones
 from novapay_assets.ingestion.cards import is_card
 from novapay_assets.ingestion.columns import unaccented
 from novapay_assets.ingestion.rows import each_distinct, matches, only
-from novapay_assets.lake.schema import DATE, TIME
+from novapay_assets.lake.schema import DATE, TEXT, TIME
 
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
 # A date that starts with its day or its month.
@@ -43,9 +42,6 @@ _MONTHS = {
     )
     for name in names.split()
 }
-# Hours from UTC. CST, IST and BST each name several zones, and are read only as the feed's own.
-_ZONES = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
-_ZONES |= {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 _WEEKDAY = (
     r"(?:(?:(?:mon|tue|wed|thu|fri|sat|sun|lun|mer|jeu|ven|sam|dim|die|mit|don|fre|son|mie|jue|vie|sab|dom)"
     r"[a-z]*|mar(?:di|tes)?|mo|di|mi|do|fr|sa|so)\.?,? (?:le |den )?)?"
@@ -87,6 +83,9 @@ _ISO_DAY = (
 _ISO_CLOCK = r"[T ]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{1,6})?)?"
 _ISO_OFFSET = r"(Z|[-+](0\d|1[0-4])(:?[0-5]\d)?)$"
 _QUARTER_HOUR_US = 900_000_000
+_NOWHERE = timezone(timedelta(hours=-13))
+# A date alone names a day, which no zone in a column or its name may move.
+HAS_CLOCK = r":|[0-9][hT][0-9]|[0-9]{12}|^[0-9]{5}[.,]| [0-9]{1,2}\.[0-9]{2}|[0-9] ?(?i:[ap]\.?m)"
 
 
 def _plain(text: str) -> str:
@@ -119,11 +118,9 @@ def _zone_of(part: dict[str, str], wall: datetime, home: tzinfo) -> tzinfo | Non
         return timezone(-offset if part["sign"] == "-" else offset)
     if name is None:
         return None
-    for fold in (0, 1):
-        local = wall.replace(tzinfo=home, fold=fold)
-        if local.tzname() == name.upper():
-            return timezone(local.utcoffset() or timedelta())
-    return timezone(timedelta(hours=_ZONES[name]))
+    if zone := zones.abbreviated(name, wall, home):
+        return zone
+    raise ValueError(name)
 
 
 def _spelled(text: str, order: str | None, home: tzinfo) -> datetime | None:
@@ -156,13 +153,13 @@ def _spelled(text: str, order: str | None, home: tzinfo) -> datetime | None:
         return None
 
 
-def _without_zone(text: str, default: ZoneInfo) -> tuple[str, ZoneInfo]:
-    """Takes off an IANA zone's name, such as Europe/Zurich."""
-    time, _, name = text.removesuffix("]").replace("[", " ").rpartition(" ")
-    if re.fullmatch(r"[A-Z][a-z]+(/[A-Za-z_-]+){1,2}", name):
-        with suppress(KeyError, ValueError, OSError):
-            return time.rstrip(), ZoneInfo(name)
-    return text, default
+def _without_zone(text: str, home: tzinfo) -> tuple[str, tzinfo | None]:
+    """Takes off a zone's name, such as Europe/Zurich or Eastern Time (US & Canada)."""
+    text = text.removesuffix("]").replace("[", " ")
+    for gap in re.finditer(r" (?=[A-Za-z(])", text):
+        if zone := zones.named(text[gap.end() :], home):
+            return text[: gap.start()].rstrip(), zone
+    return text, None
 
 
 def orders_of(text: str) -> set[str] | None:
@@ -181,7 +178,8 @@ def year_may_lead(text: str) -> bool:
 class Clock:
     """How one column's times are read."""
 
-    zone: ZoneInfo
+    # That of times which state none.
+    zone: tzinfo
     date_format: str | None
     settled_order: str | None
 
@@ -220,19 +218,23 @@ class Clock:
         readings = {_spelled(text, order, self.zone) for order in (DAY_FIRST, MONTH_FIRST)} - {None}
         return readings.pop() if len(readings) == 1 and not year_may_lead(text) else None
 
+    def _read(self, text: str) -> datetime | None:
+        if self._usual:
+            return self._unformatted(_plain(text)) or self._formatted(text)
+        return self._formatted(text) or self._unformatted(_plain(text))
+
     def written(self, text: str) -> datetime | None:
         """The time that the text gives, in the zone that it states, or else in `zone`. None if unreadable."""
         if len(text) > 100:
             return None
-        text, zone = _without_zone(text, self.zone)
-        if self._usual:
-            time = self._unformatted(_plain(text)) or self._formatted(text)
-        else:
-            time = self._formatted(text) or self._unformatted(_plain(text))
+        time, zone = self._read(text), None
+        if time is None:
+            text, zone = _without_zone(text, self.zone)
+            time = self._read(text) if zone else None
         if time is None or not 1900 <= time.year <= 9999:
             return None
         # When clocks change, a repeated time is read as the earlier one, and a skipped one moves forward.
-        return time if time.tzinfo else time.replace(tzinfo=zone)
+        return time if time.tzinfo else time.replace(tzinfo=zone or self.zone)
 
     def _microseconds(self, text: str) -> int | None:
         time = self.written(text)
@@ -272,6 +274,18 @@ class Clock:
                 times, each_distinct(only(texts, times.is_null()), self._microseconds, pa.int64())
             )
         return times.cast(TIME)
+
+    def times_in(self, texts: pa.Array, names: pa.Array) -> pa.Array:
+        """The same, where each row names its zone. Null too where a time needs a name that is unreadable."""
+        named = {name: zones.named(name, self.zone) for name in names.drop_null().unique().to_pylist()}
+        times = self.times(texts)
+        for zone in set(named.values()) - {self.zone}:
+            where = pc.is_in(names, pa.array([name for name in named if named[name] == zone], TEXT))
+            own = replace(self, zone=zone or _NOWHERE).times(texts.filter(where))
+            # A time that comes out the same in any zone states its own.
+            own = own if zone else only(own, pc.equal(own, times.filter(where)))
+            times = pc.replace_with_mask(times, where, own)
+        return times
 
     def dates(self, texts: pa.Array) -> pa.Array:
         """Each text's day as it is written. A rate's date names a day, so no time zone shifts it."""

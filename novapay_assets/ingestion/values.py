@@ -1,8 +1,10 @@
 """Our columns, read from a file's text: mapped, translated, defaulted and typed."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
@@ -10,14 +12,20 @@ import pyarrow.compute as pc
 from iso4217 import Currency
 
 from novapay_assets.folders import Column
-from novapay_assets.ingestion.amounts import Marks, read_amounts, read_rates
-from novapay_assets.ingestion.columns import ROUNDED_ID, key, place
+from novapay_assets.ingestion import cards, sides, zones
+from novapay_assets.ingestion.amounts import MARKED_DEBIT, Marks, read_amounts, read_rates
+from novapay_assets.ingestion.columns import ROUNDED_ID, key, place, zone_field
 from novapay_assets.ingestion.conventions import Conventions
 from novapay_assets.ingestion.rows import each_distinct, matches, only, tidy
 from novapay_assets.ingestion.source import Source
-from novapay_assets.ingestion.times import Clock
+from novapay_assets.ingestion.times import HAS_CLOCK, Clock
 from novapay_assets.lake.schema import FLAG, TEXT
+from novapay_assets.words import shortened
 
+# These patterns mean the same to Arrow and to the engines.
+WRAPPED = '^="([^"]*)"$'
+ODD_SPACE, NO_WIDTH = "[\xa0\u2000-\u200a\u202f\u205f]", "[\xad\u200b\u2060\ufeff]"
+_SHOWN_CHARS = 60
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "oui", "vrai", "ja", "wahr", "si"), True)
 _FLAGS |= dict.fromkeys(("false", "f", "no", "n", "0", "non", "faux", "nein", "falsch"), False)
 
@@ -37,6 +45,20 @@ def currency_code(text: str) -> str:
 def _flag(text: str) -> bool | None:
     plain = text.removesuffix(".0")
     return _FLAGS.get(plain if plain[:1] in "-+." or plain[:1].isdigit() else key(plain))
+
+
+def _unwrapped(cells: pa.Array) -> pa.Array:
+    """Trimmed, and out of the formula in which exports keep a spreadsheet from changing a text."""
+    cells = tidy(cells)
+    if not pc.starts_with(cells, '="').true_count:
+        return cells
+    return tidy(pc.replace_substring_regex(cells, WRAPPED, r"\1"))
+
+
+def _plainly_spaced(cells: pa.Array) -> pa.Array:
+    if not pc.string_is_ascii(cells).false_count:
+        return cells
+    return pc.replace_substring_regex(pc.replace_substring_regex(cells, ODD_SPACE, " "), NO_WIDTH, "")
 
 
 def _composed(cells: pa.Array) -> pa.Array:
@@ -59,10 +81,28 @@ class Values:
     ) -> None:
         self.columns, self.count, self.source, self.conventions = columns, count, source, conventions
         self.mapping = place(columns, source)
-        self.problems = pa.nulls(count, TEXT)
+        self.problems = self.hints = pa.nulls(count, TEXT)
+        # Where the file itself says that an amount went out. `amount` sets it.
+        self.goes_out = pa.repeat(False, count)
 
-    def complain(self, where: pa.Array, problem: str) -> None:
+    def _safe(self, text: str) -> str:
+        """In a file with cards, a cell that has slipped sideways may be a security code."""
+        is_code = self.conventions.has_cards and re.search(r"(?<![\w./:-])\d{3,4}(?![\w./:-])", text)
+        return "***" if is_code else shortened(cards.mask_text(text), _SHOWN_CHARS)
+
+    def _hint(self, where: pa.Array, ours: str, advice: pa.Array | str = "") -> None:
+        """Notes the field and the value that could not be read, in the rows that have no hint yet."""
+        where = pc.and_(where, self.hints.is_null()).fill_null(False)
         if where.true_count:
+            field = self.mapping.origins(ours)[:1] or (ours,)
+            values = each_distinct(only(tidy(self.stated(ours)), where), self._safe, TEXT)
+            said = pc.binary_join_element_wise(f'{field[0]} is "', values, '"', advice, "")
+            self.hints = pc.coalesce(self.hints, said)
+
+    def complain(self, where: pa.Array, problem: str, about: str | None = None) -> None:
+        if where.true_count:
+            if about:
+                self._hint(pc.and_(where, self.problems.is_null()), about)
             self.problems = pc.coalesce(self.problems, only(pa.repeat(problem, self.count), where))
 
     def stated(self, ours: str) -> pa.Array:
@@ -89,18 +129,31 @@ class Values:
             _composed(cells), lambda text: exactly.get(text, loosely.get(text.strip().casefold(), text)), TEXT
         )
 
-    def text(self, ours: str, required: bool = False) -> pa.Array:
+    def _trimmed(self, ours: str, required: bool) -> pa.Array:
         cells = self.stated(ours)
         if cells.null_count < self.count:
-            cells = _composed(tidy(cells))
+            cells = _composed(_unwrapped(cells))
         if required:
             self.complain(cells.is_null(), f"it has no {ours}")
         return cells
 
+    def text(self, ours: str, required: bool = False) -> pa.Array:
+        return _plainly_spaced(self._trimmed(ours, required))
+
+    def parts(self, ours: str) -> dict[str, pa.Array]:
+        """The text of each of the fields that are joined to give it; or else its one text."""
+        if ours not in self.mapping.joined:
+            return {ours: self.text(ours)}
+        return {
+            name: _unwrapped(self.translated(ours, self.columns[name])) for name in self.mapping.of([ours])
+        }
+
     def id(self, ours: str, required: bool = False) -> pa.Array:
-        cells = self.text(ours, required)
+        cells = self._trimmed(ours, required)
         if cells.null_count < self.count:
-            self.complain(matches(cells, ROUNDED_ID), f"a spreadsheet has rounded {ours}, as in 1.23457E+15")
+            self.complain(
+                matches(cells, ROUNDED_ID), f"a spreadsheet has rounded {ours}, as in 1.23457E+15", ours
+            )
         return cells
 
     def code(self, ours: str, required: bool = False) -> pa.Array:
@@ -114,7 +167,7 @@ class Values:
     ) -> pa.Array:
         texts = self.text(ours, required)
         values = read(texts)
-        self.complain(pc.and_(texts.is_valid(), values.is_null()), f"{ours} is not {expected}")
+        self.complain(pc.and_(texts.is_valid(), values.is_null()), f"{ours} is not {expected}", ours)
         return values
 
     def choice(self, ours: str, choices: tuple[str, ...], required: bool = False) -> pa.Array:
@@ -125,7 +178,12 @@ class Values:
         )
 
     def flag(self, ours: str, required: bool = False) -> pa.Array:
-        return self._read(ours, required, lambda texts: each_distinct(texts, _flag, FLAG), "true or false")
+        return self._read(
+            ours,
+            required,
+            lambda texts: each_distinct(texts, _flag, FLAG),
+            "true or false: translate it in values",
+        )
 
     def _clock(self, ours: str) -> Clock:
         settings, conventions = self.source.settings, self.conventions
@@ -140,13 +198,46 @@ class Values:
             values = read(texts)
             if values.null_count > texts.null_count:
                 compact = pc.and_(values.is_null(), matches(texts, "^[0-9]{6,14}$"))
-                self.complain(compact, f"{ours} is digits that can be read in several ways: set date_format")
+                self.complain(
+                    compact, f"{ours} is digits that can be read in several ways: set date_format", ours
+                )
+                zoned = pc.and_(values.is_null(), matches(texts, r"[0-9]:[0-9].* [A-Za-z(][^ ]{2}"))
+                self.complain(zoned, f"{ours} or its zone cannot be read: set date_format or timezone", ours)
             return values
 
-        return self._read(ours, required, explained, "a date that can be read")
+        return self._read(ours, required, explained, "a date that can be read: set date_format")
+
+    def _times(self, ours: str, texts: pa.Array) -> pa.Array:
+        """A time's zone is its own, else its row's, else that in its column's name, else the feed's."""
+        clock, settings = self._clock(ours), self.source.settings
+        times = clock.times(texts)
+        in_names = (zones.in_name(name, clock.zone)[1] for name in self.mapping.of([ours]))
+        in_name, field = next(filter(None, in_names), None), zone_field(self.mapping, self.source)
+        if not (in_name or field):
+            return times
+        clocked = matches(texts, HAS_CLOCK)
+        if in_name:
+            times = pc.if_else(clocked, replace(clock, zone=in_name).times(texts), times)
+        if not field:
+            return times
+        names = only(_unwrapped(self.columns[field]), clocked)
+        zoned = pc.if_else(names.is_valid(), clock.times_in(texts, names), times)
+        ignore = 'timezone_column = ""'
+        # "Zone" may as well be a region of sales.
+        if key(field) == "zone" and not settings.timezone_column:
+            zoned = pc.coalesce(zoned, times)
+        unread = pc.and_(times.is_valid(), zoned.is_null())
+        self.complain(unread, f'"{field}" names no known zone, or several: set timezone, or {ignore}')
+        if settings.timezone and not settings.timezone_column:
+            # The field may be the payer's zone, and not that of the time.
+            differs = pc.not_equal(zoned, times).fill_null(False)
+            advice = f'set timezone_column = "{field}" to go by the field, or {ignore}'
+            self.complain(differs, f'"{field}" and the timezone setting disagree: {advice}')
+            zoned = only(zoned, pc.invert(differs))
+        return zoned
 
     def time(self, ours: str, required: bool = False) -> pa.Array:
-        return self._dated(ours, required, self._clock(ours).times)
+        return self._dated(ours, required, partial(self._times, ours))
 
     def date(self, ours: str, required: bool = True) -> pa.Array:
         return self._dated(ours, required, self._clock(ours).dates)
@@ -159,7 +250,22 @@ class Values:
 
     def amount(self, currencies: pa.Array) -> pa.Array:
         minor = self.source.settings.amount_unit == "minor"
-        amounts, problems = read_amounts(self.text("amount"), currencies, self.marks("amount"), minor)
+        read = partial(read_amounts, currencies=currencies, marks=self.marks("amount"), minor=minor)
+        parts, advice = self.parts("amount"), pa.nulls(self.count, TEXT)
+        if "amount" in self.mapping.joined:
+            amounts, problems, self.goes_out, advice = sides.combine(parts, self.mapping.subtracted, read)
+        else:
+            amounts, problems = read(parts["amount"])
+        if pc.less(amounts, 0).true_count:
+            for texts in parts.values():
+                self.goes_out = pc.or_(self.goes_out, matches(texts, MARKED_DEBIT))
+        if amounts.null_count:
+            self._hint(pc.and_(problems.is_valid(), self.problems.is_null()), "amount")
+            usual = (
+                "no number in the record's currency. Translate it in values, or name another field in columns"
+            )
+            said = pc.binary_join_element_wise(": ", advice.fill_null(usual), "")
+            self._hint(pc.and_(amounts.is_null(), self.problems.is_null()), "amount", said)
         self.problems = pc.coalesce(self.problems, problems)
         return amounts
 

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-import pyarrow as pa
-
 from novapay_assets.ingestion import names
 
 File = dict[str, Any]
@@ -14,22 +12,6 @@ COLUMNS = ("path", "kind", "feed", "sha256", "file_id", "records", "batch")
 
 class NoSuchFile(LookupError):
     """Its text says why."""
-
-
-def named_in(decisions: Iterable[pa.RecordBatch]) -> tuple[str, ...]:
-    """The files that one file's decision records void, in order."""
-    voids = [
-        (ordinal, decision["file"])
-        for batch in decisions
-        for usable in [batch.filter(batch["problem"].is_null())]
-        for ordinal, decision in zip(
-            *(usable[name].to_pylist() for name in ("ordinal", "decision")), strict=True
-        )
-        if decision["action"] == "void"
-        and decision["file"]
-        and not (decision["record_id"] or decision["transaction_id"])
-    ]
-    return tuple(name for _, name in sorted(voids))
 
 
 def matching(files: Iterable[File], name: str) -> list[File]:
@@ -46,7 +28,15 @@ def matching(files: Iterable[File], name: str) -> list[File]:
 
 
 def find(files: Iterable[File], name: str) -> File:
-    found = matching(files, name)
+    """A file that grew has several rows. This gives the first, with all `records` and the `last_batch`."""
+    files = list(files)
+    parts: dict[str, list[File]] = {file["file_id"]: [] for file in matching(files, name)}
+    for file in files:
+        parts.get(file["file_id"], []).append(file)
+    found = [
+        rows[0] | {"records": sum(row["records"] for row in rows), "last_batch": rows[-1]["batch"]}
+        for rows in parts.values()
+    ]
     if not found:
         raise NoSuchFile("no transactions file of that name is in the books, or it is void already")
     if len(found) > 1:

@@ -11,13 +11,13 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from novapay_assets.lake import released
 from novapay_assets.lake.clock import in_order, now
 from novapay_assets.lake.schema import POSITIONS_PER_BATCH, Table
-from novapay_assets.lake.store import Lake
-from novapay_assets.lake.tables import BATCHES, COMMITS
+from novapay_assets.lake.store import Filter, Lake
+from novapay_assets.lake.tables import BATCHES, COMMITS, FILES
 from novapay_assets.settings import Settings
 
 # In a backlog, a step that takes longer than this over a batch shows its progress.
@@ -73,6 +73,17 @@ class Step:
     apply: Callable[["CommitLog", Batch], None]
 
 
+class TakenBack(NamedTuple):
+    """A range of one file's records, which turned out to be of an upload that was cut."""
+
+    kind: str
+    # The batch that took them back.
+    batch: int
+    file_id: str
+    first: int
+    last: int
+
+
 class CommitLog:
     """A lake's batches and commits: as they stood when first asked for, plus those made through it."""
 
@@ -81,6 +92,7 @@ class CommitLog:
         self._batches: dict[int, Batch] = {}
         # The stored start of each batch, from the first.
         self._stamps: list[datetime] = []
+        self._taken_back: tuple[int, list[TakenBack]] = 0, []
 
     @cached_property
     def _cursors(self) -> dict[str, int]:
@@ -111,6 +123,21 @@ class CommitLog:
     def kinds(self, after: int, upto: int) -> set[str]:
         """The landing folders from which these batches brought records."""
         return {kind for number in range(after + 1, upto + 1) for kind in self.batch(number).kinds}
+
+    @property
+    def taken_back(self) -> list[TakenBack]:
+        if (upto := self.cursor("bronze")) != self._taken_back[0]:
+            taking: list[Filter] = [("batch", "<=", upto), ("taken_back", ">", 0)]
+            files = (
+                self.lake.arrow(FILES, ["kind", "batch", "takes_back"], taking).sort_by("batch").to_pylist()
+            )
+            ranges = [
+                TakenBack(file["kind"], file["batch"], **each)
+                for file in files
+                for each in file["takes_back"]
+            ]
+            self._taken_back = upto, ranges
+        return self._taken_back[1]
 
     def start_times(self, upto: int, until: datetime | None = None) -> dict[int, datetime]:
         """When each batch started, going by its neighbours where the host's clock was wrong."""

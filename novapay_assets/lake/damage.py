@@ -8,11 +8,14 @@ from urllib.parse import unquote
 import pyarrow as pa
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
+from pyspark.errors import PySparkException
 
 from novapay_assets.errors import NovapayError
 from novapay_assets.lake import durability
 from novapay_assets.lake.storage import Folder, LocalFolder
 
+# What a table that is damaged past reading raises.
+UNREADABLE = (NovapayError, DeltaError, PySparkException, OSError)
 _SYSTEM_CAUSES = {
     errno.ENOSPC: "The disk is full. Free some space",
     errno.EDQUOT: "The disk quota is used up. Free some space",

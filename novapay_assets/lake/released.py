@@ -44,6 +44,9 @@ _FILES: dict[str, Any] = {
     "timezone": None,
     "decimal": None,
     "encoding": None,
+    "escape": None,
+    "header": None,
+    "timezone_column": None,
     "ids_look_like_cards": False,
 }
 _FEED = {"on_conflict": "hold", "control": None, "expected_every_hours": None}

@@ -1,6 +1,6 @@
 """How a table is declared: once, with its descriptions, for Delta, Dagster, BigQuery and the docs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
@@ -40,6 +40,8 @@ class Table:
     name: str
     description: str
     columns: tuple[pa.Field, ...]
+    # The landing folder whose records its rows repeat. A row counts only until its record is taken back.
+    folder: str | None = field(default=None, kw_only=True)
 
     @property
     def schema(self) -> pa.Schema:
@@ -47,7 +49,7 @@ class Table:
 
     @property
     def names(self) -> list[str]:
-        return [field.name for field in self.columns]
+        return [each.name for each in self.columns]
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,10 @@ class ScratchLake(Lake):
         for table in chain(*own.values()):
             create_table(self.location(table), table)
 
+    @property
+    def remakes(self) -> Lake | None:
+        return self.base if self._own else None
+
     def location(self, table: Table) -> str:
         return super().location(table) if table.name in self._own else self.base.location(table)
 

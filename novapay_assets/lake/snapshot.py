@@ -1,6 +1,6 @@
 """The lake as it was known at one batch. Steps, marts, checks and tools all read through this."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -8,16 +8,22 @@ from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.lake import scratch
-from novapay_assets.lake.batches import CommitLog
+from novapay_assets.lake.batches import CommitLog, TakenBack
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import FILES
 from novapay_assets.settings import Kind
+
+
+def taking_file(cut: Sequence[TakenBack]) -> Column:
+    """The file_id of the range that a row's `position` is in; null if it is in none."""
+    position = F.col("position")
+    return F.coalesce(*(F.when(position.between(each.first, each.last), each.file_id) for each in cut))
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,18 @@ class Snapshot:
 
     def upto(self, table: Table, after: int = 0) -> DataFrame:
         """The table's rows up to this batch, or only those of batches after `after`."""
-        return self.lake.read(table).where(F.col("batch").between(after + 1, self.batch))
+        rows = self.lake.read(table).where(F.col("batch").between(after + 1, self.batch))
+        return self.uncut(rows, table.folder) if table.folder else rows
+
+    def uncut(self, rows: DataFrame, *kinds: str) -> DataFrame:
+        """The rows whose `position` is not that of a record of these folders that was taken back."""
+        cut = [each for kind in kinds for each in self.taken_back(kind)]
+        return rows.where(taking_file(cut).isNull()) if cut else rows
+
+    def cut_rows(self, table: Table, after: int = 0) -> DataFrame | None:
+        """What `upto` leaves out, because a batch after `after` took it back. None if there can be none."""
+        cut = self.taken_back(table.folder or "", after)
+        return self.lake.read(table).where(taking_file(cut).isNotNull()) if cut else None
 
     def in_batch(self, table: Table) -> DataFrame:
         """The rows of this batch alone."""
@@ -57,14 +74,22 @@ class Snapshot:
 
     # These ask no engine, so a step can skip a folder that never brought a file at no cost.
 
+    def taken_back(self, kind: str, after: int = 0) -> list[TakenBack]:
+        return [
+            each
+            for each in self.commit_log.taken_back
+            if each.kind == kind and after < each.batch <= self.batch
+        ]
+
     @cached_property
     def _ingested(self) -> pa.Table:
         ingested = [("batch", "<=", self.batch), ("records", ">", 0)]
         return self.lake.arrow(FILES, ["kind", "feed", "batch"], ingested)
 
     def batches_with(self, kind: Kind) -> list[int]:
-        """Those that brought records from a folder."""
-        return self._ingested.filter(pc.field("kind") == kind)["batch"].unique().to_pylist()
+        """Those that brought records from a folder, or took some back."""
+        bringing = self._ingested.filter(pc.field("kind") == kind)["batch"].unique().to_pylist()
+        return sorted({*bringing, *(each.batch for each in self.taken_back(kind))})
 
     @cached_property
     def feeds(self) -> list[str]:

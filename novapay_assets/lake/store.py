@@ -108,6 +108,11 @@ class Lake:
         return self.contents.tables
 
     @property
+    def remakes(self) -> "Lake | None":
+        """The lake whose tables this one makes again, in `verify` or `rebuild`."""
+        return None
+
+    @property
     def exists(self) -> bool:
         return bool(self.tables)
 

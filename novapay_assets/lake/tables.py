@@ -1,5 +1,7 @@
 """The small tables that say what was known when. The driver reads and writes them without an engine."""
 
+import pyarrow as pa
+
 from novapay_assets.lake.schema import ARRIVED_AT, BATCH, COUNT, FEED, TEXT, TEXTS, TIME, Table, column
 
 BATCHES = Table(
@@ -8,7 +10,7 @@ BATCHES = Table(
     (
         BATCH,
         column("started_at", TIME, "The batch's clock: no step reads another."),
-        column("kinds", TEXTS, "The landing folders from which it brought records."),
+        column("kinds", TEXTS, "The landing folders from which it brought records, or took some back."),
         column("records", COUNT, "The records that it brought."),
         column("settings", TEXT, "The settings in force with their defaults, as JSON."),
         column("currencies", TEXTS, "The known currencies. ISO's list moves; a batch's answer must not."),
@@ -36,22 +38,30 @@ COMMITS = Table(
     ),
 )
 
+_RANGE = pa.struct([("file_id", TEXT), ("first", COUNT), ("last", COUNT)])
+
 FILES = Table(
     "files",
     "The ledger: what became of each file that landed.",
     (
         column("path", TEXT, "The file's path in landing."),
         column("sha256", TEXT, "The hash of its content; null if it could not be read."),
+        column("size", COUNT, "The bytes that were hashed."),
         column("kind", TEXT, "Its landing folder."),
         FEED,
         column("status", TEXT, "ingested, duplicate or refused."),
         column("reason", TEXT, "Why it was refused, or which file it repeats."),
         column("records", COUNT, "The records that it added to bronze."),
-        column("file_id", TEXT, "What the ids of its records start with."),
+        column("file_id", TEXT, "What the ids of its records start with. It stays the same as a file grows."),
+        column("first_line", COUNT, "The line that it was read on from, if it had grown."),
+        column("taken_back", COUNT, "How many earlier records it showed to be of an upload that was cut."),
+        column(
+            "takes_back", pa.list_(_RANGE), "Those records: their file, and their first and last position."
+        ),
         column("reading", TEXT, "How it was read, as JSON: format, encoding, separator, date order, marks."),
         column("field_names", TEXTS, "The fields that it has, as it spells them."),
         column("new_fields", TEXTS, "Fields with no meaning here that its feed or folder never had before."),
-        column("voids", TEXTS, "The file_id of each file that its decisions void. Those may land again."),
+        column("voids", TEXTS, "The file_id of each file that it voids. Those may land again."),
         column("stamp", TEXT, "Its size and times when listed, to see a change without reading it."),
         column("tried_with", TEXT, "A hash of the settings and version that it was read with."),
         ARRIVED_AT,

@@ -10,7 +10,7 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from novapay_assets.books.checks import entries, quarantine, references, share
+from novapay_assets.books.checks import entries, feeds, quarantine, references, share
 from novapay_assets.ingestion.checks import fields, landing, silence
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.clock import is_due, now
@@ -126,11 +126,13 @@ CHECKS = {
         EventCheck(share.quarantine_share, "silver"),
         Check(silence.feed_silence),
         TableCheck(reference.customer_intervals, CUSTOMER_SCD2),
+        Check(reference.plausible_rates),
         Check(quarantine.missing_rates),
         Check(quarantine.quarantine_age),
         EventCheck(entries.decisions_applied, "silver"),
         EventCheck(entries.closed_periods, "silver"),
         CauseCheck(entries.refunds_match, "silver"),
+        CauseCheck(feeds.one_feed_each, "silver"),
         Check(risk.policy_valid),
         CauseCheck(risk.labels_unambiguous, "risk_scores"),
     )
@@ -139,5 +141,7 @@ CHECKS = {
 ACCEPTABLE: dict[str, Callable[[Snapshot, int], DataFrame | None]] = {
     "usable_references": references.unusable_records,
     "refunds_match": entries.unmatched_refunds,
+    "one_feed_each": feeds.booked_twice,
+    "plausible_rates": reference.doubted_records,
     "labels_unambiguous": risk.ambiguous_labels,
 }

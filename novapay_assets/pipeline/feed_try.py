@@ -16,7 +16,7 @@ from novapay_assets.books.views import open_records_at
 from novapay_assets.errors import UsageError
 from novapay_assets.folders import COLUMNS
 from novapay_assets.ingestion import cards, reader, suggestions
-from novapay_assets.ingestion.columns import Unplaced, lacking, place
+from novapay_assets.ingestion.columns import Unplaced, lacking, place, zone_field
 from novapay_assets.ingestion.limits import MAX_FILE_BYTES, oversized
 from novapay_assets.ingestion.places import place_of
 from novapay_assets.ingestion.source import Refusal, Source, card_key, refusing_on_failure
@@ -92,13 +92,15 @@ def _mapping(names: list[str], source: Source) -> dict[str, str]:
             mapping[ours] = f'the default, "{defaults[ours]}"'
         elif ours in source.settings.columns:
             mapping[ours] = f'nothing: the file has no "{source.settings.columns[ours]}"'
+    if zone := zone_field(placement, source):
+        mapping["(time zone)"] = zone
     return mapping
 
 
 def _routed(home: Home, records: pa.Table, feed: str) -> list[Row]:
     """By the code that a pass runs, with the lake's merchants, rates, bookings and open records."""
     count = len(records)
-    as_bronze = records.select(["_line", "raw", "problem", "transaction"])
+    as_bronze = records.select(["_line", "raw", "problem", "hint", "transaction"])
     constants = {"record_id": "", "feed": feed, "_file": "", "batch": 0, "arrived_at": pa.scalar(now(), TIME)}
     for name, value in constants.items():
         as_bronze = as_bronze.append_column(name, pa.repeat(value, count))
@@ -119,6 +121,7 @@ def _routed(home: Home, records: pa.Table, feed: str) -> list[Row]:
                 "merchant_name",
                 fate.alias("fate"),
                 F.concat_ws(": ", F.array_join("codes", ", "), "problem").alias("why"),
+                "hint",
             )
         )
 
@@ -131,25 +134,37 @@ def _references(records: pa.Table, kind: Kind) -> list[Row]:
             blank = dict.fromkeys(COLUMNS["fx"])
             values = (values[0] if values else blank) | {"quotes": len(values)}
         fate = "unusable" if record["problem"] else "used"
-        rows.append({"line": record["_line"], **values, "fate": fate, "why": record["problem"] or ""})
+        rows.append(
+            {
+                "line": record["_line"],
+                **values,
+                "fate": fate,
+                "why": record["problem"] or "",
+                "hint": record["hint"],
+            }
+        )
     return rows
 
 
 def _suggestion(data: bytes, names: list[str], source: Source, trial: Trial) -> str | None:
     """Reads the file under the proposed columns too, so that one try shows all that is to be settled."""
+    candidates = suggestions.candidates(names, source)
     settings: dict[str, Any] = {}
-    if columns := suggestions.columns_for(names, source):
-        settings["columns"] = source.settings.columns | columns
-    update = settings | ({"control": None} if source.control and source.control.manifest else {})
+    if sure := {ours: theirs[0] for ours, theirs in candidates.items() if len(theirs) == 1}:
+        settings["columns"] = source.settings.columns | sure
+    questions = suggestions.choices(candidates, names, source)
+    # Where a person has yet to choose, the likeliest field stands in.
+    columns = source.settings.columns | {ours: theirs[0] for ours, theirs in candidates.items()}
+    update = {"columns": columns} | ({"control": None} if source.control and source.control.manifest else {})
     source = replace(source, settings=source.settings.model_copy(update=update))
     missing = lacking(place(names, source), source) if names else []
-    questions = [
+    questions += [
         f"No field seems to be {' or '.join(each)}: name one in columns, or give defaults" for each in missing
     ]
     try:
         found = reader.survey(data, source)
     except Refusal as refusal:
-        if not missing and str(refusal) != trial.refusal and columns:
+        if not missing and str(refusal) != trial.refusal and candidates:
             questions.append(f"Then: {refusal}")
     else:
         if source.kind == "transactions" and found.records:
@@ -179,9 +194,10 @@ def try_file(home: Home, file: Path | str, feed: str | None = None, kind: Kind |
         if isinstance(refusal, Unplaced) and data:
             trial.suggestion = _suggestion(data, refusal.names, source, trial)
         return trial
-    trial.records, trial.unplaced = found.records, found.unplaced
+    trial.records = found.records
     trial.read_as = reader.Reading.model_validate_json(found.reading).describe()
     trial.mapping = _mapping(found.field_names, source)
+    trial.unplaced = [name for name in found.unplaced if name not in trial.mapping.values()]
     if found.records:
         trial.rows = _routed(home, records, trial.feed) if trial.feed else _references(records, kind)
     trial.suggestion = _suggestion(data, found.field_names, source, trial)

@@ -4,8 +4,6 @@ import logging
 import uuid
 from collections.abc import Collection
 
-from deltalake.exceptions import DeltaError
-from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -15,6 +13,7 @@ from novapay_assets.errors import NovapayError, UsageError
 from novapay_assets.ingestion import bronze
 from novapay_assets.lake import durability
 from novapay_assets.lake.batches import CommitLog
+from novapay_assets.lake.damage import UNREADABLE
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.scratch import ScratchLake
 from novapay_assets.lake.snapshot import Snapshot
@@ -30,8 +29,6 @@ from novapay_assets.settings import Home
 DERIVED = [table for table in TABLES if table.name not in SOURCES]
 # What a scratch lake has of its own while the tables are made again.
 REMADE = LAYOUT | {bronze.NAME: (COMMITS,)}
-# What a table that is damaged past reading raises.
-UNREADABLE = (NovapayError, DeltaError, PySparkException, OSError)
 _SCRATCH = f"{OWN}/rebuild"
 
 log = logging.getLogger(__name__)

@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 
 from novapay_assets.books.tables import QUARANTINE
 from novapay_assets.lake.batches import CommitLog
+from novapay_assets.lake.damage import UNREADABLE
 from novapay_assets.lake.findings import NAMED
 from novapay_assets.lake.frames import Row, collect, conform
 from novapay_assets.lake.schema import Mart, Table
@@ -19,7 +20,7 @@ from novapay_assets.lake.store import Lake
 from novapay_assets.marts.definitions import MARTS
 from novapay_assets.marts.views import comparable_warehouse
 from novapay_assets.marts.warehouse import Warehouse
-from novapay_assets.pipeline.rebuilding import DERIVED, REMADE, UNREADABLE, derive
+from novapay_assets.pipeline.rebuilding import DERIVED, REMADE, derive
 from novapay_assets.pipeline.steps import LAYOUT, Plan
 from novapay_assets.reference.tables import CUSTOMER_SCD2
 from novapay_assets.settings import Home

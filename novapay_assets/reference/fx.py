@@ -20,12 +20,12 @@ def business_date(moment: Column, timezone: str) -> Column:
     return F.to_date(F.from_utc_timestamp(moment, timezone))
 
 
-def new_quotes(records: DataFrame, known: DataFrame) -> DataFrame:
-    """Rows for `fx_rates`, from bronze records."""
-    stated = records.select(F.explode("quotes").alias("quote"), F.col("_file").alias("source"), "position")
-    quotes = money.with_inverse(stated.select("quote.*", "source", "position"))
-    quotes = quotes.withColumn("rate", F.coalesce("inverse", "rate")).drop("inverse")
-    return versions.news(quotes, known, ["currency", "rate_date"], ["rate", "per_eur"])
+def quotes_in(records: DataFrame) -> DataFrame:
+    """The quotes of bronze records, each with its `rate` in euros per unit."""
+    place = ("_line", "record_id", "position")
+    stated = records.select(F.explode("quotes").alias("quote"), F.col("_file").alias("source"), *place)
+    quotes = money.with_inverse(stated.select("quote.*", "source", *place))
+    return quotes.withColumn("rate", F.coalesce("inverse", "rate")).drop("inverse")
 
 
 def _usable_days(needs: DataFrame, fx: Fx) -> DataFrame:

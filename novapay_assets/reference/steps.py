@@ -1,29 +1,62 @@
 """Bronze to reference data: rates, merchants, customers and labels."""
 
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.ingestion.stored import records_of, usable_values
+from novapay_assets.ingestion.stored import statements, usable_values
 from novapay_assets.lake.batches import Batch, CommitLog, Step
+from novapay_assets.lake.schema import Table
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.reference import fx, versions
-from novapay_assets.reference.tables import CUSTOMER_CHANGES, CUSTOMER_SCD2, FX_RATES, LABELS, MERCHANTS
-from novapay_assets.reference.views import customers_at
+from novapay_assets.reference import fx, plausibility, versions
+from novapay_assets.reference.tables import (
+    CUSTOMER_CHANGES,
+    CUSTOMER_SCD2,
+    DOUBTED_QUOTES,
+    FX_RATES,
+    LABELS,
+    MERCHANTS,
+)
+from novapay_assets.reference.views import customers_at, doubted_quote_rows, doubted_quotes_at
+
+
+def _known(snapshot: Snapshot, table: Table) -> DataFrame:
+    """The rows from before the batch, less those that it takes back."""
+    return snapshot.upto(table).where(F.col("batch") < snapshot.batch)
+
+
+def _doubted_again(snapshot: Snapshot) -> DataFrame:
+    """The quotes that were doubted before the batch, each with whether it accepts them."""
+    decisions = usable_values(snapshot, "decisions").where(F.col("action") == "accept")
+    accepts = decisions.select("record_id", F.lit(True).alias("is_accepted")).distinct()
+    doubted = snapshot.uncut(doubted_quotes_at(snapshot.before), "fx").select(plausibility.STATED)
+    return doubted.join(accepts, "record_id", "left")
 
 
 def _fx_rates(commit_log: CommitLog, batch: Batch) -> None:
-    if "fx" in batch.kinds:
-        snapshot = Snapshot(commit_log, batch.batch)
-        usable = records_of(snapshot, "fx").where(F.col("problem").isNull())
-        commit_log.lake.put(FX_RATES, batch.batch, fx.new_quotes(usable, snapshot.before.upto(FX_RATES)))
+    if not {"fx", "decisions"}.intersection(batch.kinds):
+        return
+    lake, snapshot = commit_log.lake, Snapshot(commit_log, batch.batch)
+    has_doubts = bool(doubted_quote_rows(snapshot.before))
+    if "fx" not in batch.kinds and not has_doubts:
+        return
+    stated, known = fx.quotes_in(statements(snapshot, "fx")), _known(snapshot, FX_RATES)
+    if batch.format == 1:
+        lake.put(FX_RATES, batch.batch, versions.news(stated, known, plausibility.KEY, plausibility.VALUES))
+        return
+    stated = stated.withColumn("is_accepted", F.lit(False))
+    # An accepted or a corrected quote can make those of the following days plausible.
+    stated = stated.unionByName(_doubted_again(snapshot)) if has_doubts else stated
+    judged = lake.compute_once(plausibility.judge(lake.compute_once(stated), known))
+    lake.put(FX_RATES, batch.batch, judged.where("in_effect"))
+    lake.put(DOUBTED_QUOTES, batch.batch, judged.where(~F.col("in_effect")))
 
 
 def _merchants(commit_log: CommitLog, batch: Batch) -> None:
     if "merchants" in batch.kinds:
         snapshot = Snapshot(commit_log, batch.batch)
+        stated = statements(snapshot, "merchants").select("merchant.*", "position")
         values = ["merchant_name", "category", "country"]
-        changes = versions.news(
-            usable_values(snapshot, "merchants"), snapshot.before.upto(MERCHANTS), ["merchant_id"], values
-        )
+        changes = versions.news(stated, _known(snapshot, MERCHANTS), ["merchant_id"], values)
         commit_log.lake.put(MERCHANTS, batch.batch, changes)
 
 
@@ -43,13 +76,15 @@ def _customers(commit_log: CommitLog, batch: Batch) -> None:
     lake, snapshot = commit_log.lake, Snapshot(commit_log, batch.batch)
     lake.put(CUSTOMER_CHANGES, batch.batch, usable_values(snapshot, "customers"))
     named = snapshot.in_batch(CUSTOMER_CHANGES).select("customer_id")
+    if cut := snapshot.cut_rows(CUSTOMER_CHANGES, after=batch.batch - 1):
+        named = named.unionByName(cut.select("customer_id"))
     redrawn = customers_at(snapshot, named)
     others = lake.read(CUSTOMER_SCD2).join(named, "customer_id", "left_anti")
     lake.replace(CUSTOMER_SCD2, others.unionByName(redrawn))
 
 
 STEPS = (
-    Step("fx_rates", (FX_RATES,), _fx_rates),
+    Step("fx_rates", (FX_RATES, DOUBTED_QUOTES), _fx_rates),
     Step("merchants", (MERCHANTS,), _merchants),
     Step("labels", (LABELS,), _labels),
     Step("customer_scd2", (CUSTOMER_CHANGES, CUSTOMER_SCD2), _customers),

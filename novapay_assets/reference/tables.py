@@ -4,9 +4,12 @@ from novapay_assets.ingestion.tables import CUSTOMER, QUOTE, values_of
 from novapay_assets.lake.schema import (
     ARRIVED_AT,
     BATCH,
+    DATE,
     FLAG,
+    LINE,
     POSITION,
     RATE,
+    RECORD_ID,
     TEXT,
     TEXT_MAP,
     TIME,
@@ -26,24 +29,42 @@ FX_RATES = Table(
         POSITION,
         BATCH,
     ),
+    folder="fx",
+)
+
+DOUBTED_QUOTES = Table(
+    "doubted_quotes",
+    "The quotes that have no effect, being too far from the last. Each batch that may change them lists all.",
+    (
+        *(field for field in FX_RATES.columns if field is not BATCH),
+        LINE,
+        RECORD_ID,
+        column("last_rate", RATE, "Euros per unit, by the last quote in effect before it."),
+        column("last_date", DATE, "The day of that quote."),
+        BATCH,
+    ),
+    folder="fx",
 )
 
 MERCHANTS = Table(
     "merchants",
     "Each version of each merchant. The last one names its transactions.",
     (*values_of("merchants"), POSITION, BATCH),
+    folder="merchants",
 )
 
 LABELS = Table(
     "labels",
     "Verdicts on transactions. A score sees only those known before its transaction.",
     (*values_of("labels"), POSITION, BATCH),
+    folder="labels",
 )
 
 CUSTOMER_CHANGES = Table(
     "customer_changes",
     "What each customer record stated: the facts behind customer_scd2.",
     (*CUSTOMER, ARRIVED_AT, POSITION, BATCH),
+    folder="customers",
 )
 
 CUSTOMER_SCD2 = Table(

@@ -1,10 +1,27 @@
-"""Merchants and customers, as they were known at a batch."""
+"""Merchants, customers and doubted quotes, as they were known at a batch."""
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
+from novapay_assets.lake.frames import Row
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import customers, versions
-from novapay_assets.reference.tables import CUSTOMER_CHANGES, MERCHANTS
+from novapay_assets.reference.tables import CUSTOMER_CHANGES, DOUBTED_QUOTES, MERCHANTS
+
+
+def _last_judged(snapshot: Snapshot) -> int:
+    """The last batch that could change which quotes are doubted."""
+    return max(snapshot.batches_with("fx") + snapshot.batches_with("decisions"), default=0)
+
+
+def doubted_quotes_at(snapshot: Snapshot) -> DataFrame:
+    return snapshot.lake.read(DOUBTED_QUOTES).where(F.col("batch") == _last_judged(snapshot))
+
+
+def doubted_quote_rows(snapshot: Snapshot) -> list[Row]:
+    """The same with no engine, newest first. There are usually none."""
+    rows = snapshot.lake.arrow(DOUBTED_QUOTES, filters=[("batch", "=", _last_judged(snapshot))])
+    return rows.sort_by([("rate_date", "descending"), ("currency", "ascending")]).to_pylist()
 
 
 def merchants_at(snapshot: Snapshot) -> DataFrame:

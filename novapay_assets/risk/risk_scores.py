@@ -24,11 +24,11 @@ from novapay_assets.reference.tables import CUSTOMER_SCD2, FX_RATES, LABELS
 from novapay_assets.reference.views import customers_at
 from novapay_assets.risk import features, history, scoring
 from novapay_assets.risk.features.spans import DAY, MONTH
-from novapay_assets.risk.policy import Policy, parse_policy
+from novapay_assets.risk.policy import Policy, policy_of
 from novapay_assets.risk.tables import FEATURES, RISK_SCORES
 from novapay_assets.risk.views import labels_with_feed
 
-# A bucket is worth a task of its own from the first, and fits in memory up to the second.
+# Fewer records than the first are not worth a task, and more than the second do not fit in its memory.
 _FEWEST_IN_BUCKET, _MOST_IN_BUCKET = 20_000, 125_000
 _MAX_PERIODS = 20
 # A day more, as a window is in hours and clocks change.
@@ -70,14 +70,15 @@ def _moving_entries(snapshot: Snapshot) -> DataFrame | None:
     config = snapshot.commit_log.batch(snapshot.batch).config
     restates = any(config.feed(name).on_conflict == "latest" for name in snapshot.feeds)
     batches = snapshot.batches_with("decisions") + [snapshot.batch] * restates
+    batches += [each.batch for each in snapshot.taken_back("transactions")]
     if not batches:
         return None
     return snapshot.upto(SILVER).where(F.col("batch").isin(batches) & (F.col("entry") != "booking"))
 
 
 def _may_have_updates(snapshot: Snapshot) -> bool:
-    """Only a decision, a feed that restates, or another way of reading can bring one about."""
-    if snapshot.batches_with("decisions"):
+    """Only a decision, a cut line, a feed that restates or another way of reading can bring one about."""
+    if snapshot.batches_with("decisions") or snapshot.taken_back("transactions"):
         return True
     batch = snapshot.commit_log.batch(snapshot.batch)
     stored = snapshot.lake.arrow(
@@ -205,9 +206,7 @@ def batch_scores(snapshot: Snapshot) -> list[DataFrame]:
     records = scoring.to_score(
         records_of(snapshot, "transactions"), events, _moving_entries(snapshot), snapshot.batch
     )
-    return scores(
-        snapshot, records, snapshot.before, parse_policy(snapshot.commit_log.batch(snapshot.batch).policy)
-    )
+    return scores(snapshot, records, snapshot.before, policy_of(snapshot.commit_log.batch(snapshot.batch)))
 
 
 def _score(commit_log: CommitLog, batch: Batch) -> None:

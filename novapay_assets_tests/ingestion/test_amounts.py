@@ -129,11 +129,6 @@ def test_a_negative_amount_may_be_a_refund():
     assert [(each["type"], each["amount"]) for each in found] == expected
 
 
-def test_a_debit_and_a_credit_column_make_one_amount_but_never_one_number():
-    sent = [PAYMENT | {"In": credit, "Out": debit} for credit, debit in [("5", ""), ("", "7"), ("5", "300")]]
-    assert column("amount", as_csv(sent), columns={"amount": "In + Out"}) == [5, 7, None]
-
-
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)
 @given(
     st.lists(st.decimals(-(10**13), 10**13, places=2), min_size=1, max_size=20),

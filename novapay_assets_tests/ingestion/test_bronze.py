@@ -20,7 +20,7 @@ def test_a_file_is_known_by_its_content(site):
     site.book({"transactions/copy.csv": A, "transactions/day.csv": B, "transactions/acme/day.csv": A})
     assert site.sql(LEDGER) == [
         (1, "transactions/day.csv", "ingested", 1),
-        (2, "transactions/acme/day.csv", "ingested", 1),
+        (2, "transactions/acme/day.csv", "duplicate", 0),
         (2, "transactions/copy.csv", "duplicate", 0),
         (2, "transactions/day.csv", "ingested", 1),
     ]

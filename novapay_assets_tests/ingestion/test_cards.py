@@ -172,7 +172,7 @@ def test_a_token_is_the_same_in_every_folder_and_when_read_again():
 
     def read_again(**first):
         reading = survey(sent.encode(), source(**first)).reading
-        return reread(table(sent, **first)["fields"].combine_chunks(), source(**settings), reading)[1][0][
+        return reread(table(sent, **first)["fields"].combine_chunks(), source(**settings), reading)[2][0][
             "customer_id"
         ].as_py()
 
@@ -335,7 +335,7 @@ def test_a_shifted_row_of_the_right_width_keeps_no_card(header, row, padding):
 def test_a_row_that_waits_for_a_setting_can_be_read_again_beside_card_columns(card):
     sent = f"{HEADER},pan,cvv\n1001,1050,978,250314103000,Shop,{card}\n"
     fields, reading = table(sent)["fields"].combine_chunks(), survey(sent.encode(), source()).reading
-    problems, [found] = reread(fields, source(date_format="%y%m%d%H%M%S"), reading)
+    problems, _, [found] = reread(fields, source(date_format="%y%m%d%H%M%S"), reading)
     assert problems.to_pylist() == [None]
     assert [found[name].as_py() for name in ("transaction_id", "amount", "currency")] == ["1001", 1050, "EUR"]
 

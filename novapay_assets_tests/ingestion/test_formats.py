@@ -323,7 +323,7 @@ def test_a_sheets_numbers_are_never_doubtful_but_its_long_ids_are():
         pytest.param(
             as_xlsx(A=SHEET, B=SHEET[1:]), 'sheet "B" seems to hold records', id="a sheet with no header"
         ),
-        pytest.param(BODY, "no column", id="no header"),
+        pytest.param(BODY, "no header", id="no header"),
         pytest.param(f"{ROW}\n{CSV}", "records stand above the header", id="a header too far down"),
         pytest.param(f"t0,5,€,45730,Shop\n{CSV}", "records stand above", id="an odd record above the header"),
         pytest.param(f"{HEADER},Montant\n{ROW},6", 'both "amount" and "Montant"', id="two amounts"),
@@ -375,27 +375,25 @@ def test_a_typed_nan_is_blank(write, count):
 
 @pytest.mark.parametrize("mark", ["", "\ufeff"])
 @pytest.mark.parametrize("name", ["Café", "Łódź", "Москва", "東京"])
-def test_a_stray_windows_1252_byte_spoils_no_utf_8(name, mark):
+def test_a_stray_windows_1252_byte_garbles_no_utf_8(name, mark):
     data = f"{mark}{HEADER}\n{ROW}{name}\n".encode() + f"{ROW}é\n".encode("cp1252")
-    assert column("merchant_name", data) == [f"Shop{name}", "Shopé"]
+    assert "Save it as UTF-8" in refusal(data)
 
 
 @pytest.mark.parametrize("encodings", [("utf-8", "cp1252"), ("cp1252", "utf-8")])
 def test_the_other_encoding_may_come_far_down(encodings):
     data = (f"{HEADER}\n{ROW}é\n" + f"{ROW}\n" * 40_000).encode(encodings[0])
-    raw = table(data + f"{ROW}é\n".encode(encodings[1]))["raw"]
-    assert raw[0].as_py() == raw[-1].as_py() == f"{ROW}é"
+    assert "Save it as UTF-8" in refusal(data + f"{ROW}é\n".encode(encodings[1]))
 
 
-def test_an_encoding_that_is_neither_is_not_taken_for_utf_8_with_stray_bytes():
-    data = f"{HEADER}\n{ROW}とても、安い\n".encode("shift-jis")
-    assert "Set encoding" in refusal(data)
-    assert column("merchant_name", data, encoding="shift-jis") == ["Shopとても、安い"]
+def test_a_stray_byte_below_many_accents_is_named_by_its_line():
+    data = (HEADER + "\n" + f"{ROW}é\n" * 600).encode() + f"{ROW}é\n".encode("cp1252")
+    assert refusal(data).startswith("line 602: it is not utf-8 text")
 
 
 def test_windows_1252_may_look_like_utf_8_by_chance():
     name = "«CAFÉ» «\xa0Thé\xa0»"
-    assert column("merchant_name", f"{HEADER}\n{ROW}{name}\n".encode("cp1252")) == [f"Shop{name}"]
+    assert column("merchant_name", f"{HEADER}\n{ROW}{name}\n".encode("cp1252")) == ["Shop«CAFÉ» « Thé »"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])

@@ -92,7 +92,7 @@ def test_a_customer_states_clears_or_leaves_each_attribute():
     first, second, third = records(sent + '{"customer_id":"c3","deleted":"maybe"}', "customers")
     assert first["attributes"] == {"country": "FR", "segment": None, "loyalty_tier": "gold"}
     assert (first["deleted"], second["deleted"], second["attributes"]) == (False, True, {})
-    assert third["problem"] == "deleted is not true or false"
+    assert third["problem"] == "deleted is not true or false: translate it in values"
 
 
 def test_a_merchant_needs_an_id_and_a_name():
@@ -197,7 +197,7 @@ def test_stored_fields_are_read_again_under_new_settings():
     stored, reading = table(sent), survey(sent.encode(), source()).reading
     assert stored["problem"].null_count == 0
     changed = source(values={"type": {"sale": "payment"}}, columns={"merchant_name": "Shop"}, timezone="UTC")
-    problems, values = reread(stored["fields"].combine_chunks().slice(1), changed, reading)
+    problems, _, values = reread(stored["fields"].combine_chunks().slice(1), changed, reading)
     assert problems == pa.nulls(1, pa.string())
     [found] = values.to_pylist()
     assert (found["amount"], found["merchant_name"], found["extra"]) == (Decimal("1.234"), "B", [])

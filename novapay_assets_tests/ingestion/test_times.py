@@ -105,9 +105,8 @@ def test_what_is_no_date_is_a_problem():
         "2025-03-14T10:00+99:00",
     ]
     found = records(with_each("transaction_date", texts))
-    assert {(each["transaction_date"], each["amount"], each["problem"]) for each in found} == {
-        (None, 5, "transaction_date is not a date that can be read")
-    }
+    assert {(each["transaction_date"], each["amount"]) for each in found} == {(None, 5)}
+    assert all("set date_format" in each["problem"] for each in found)
 
 
 @pytest.mark.parametrize("padding", [0, 400])

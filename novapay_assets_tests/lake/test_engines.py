@@ -14,7 +14,7 @@ DELIVERIES = [
         ),
     },
     {
-        "fx/a.csv": "currency,rate_date,per_eur\nUSD,2025-03-13,3\nUSD,2025-03-14,8\n",
+        "fx/a.csv": "currency,rate_date,per_eur\nUSD,2025-03-13,6\nUSD,2025-03-14,8\n",
         "merchants/a.csv": "merchant_id,merchant_name\nm1,Café\n",
         "labels/a.csv": "transaction_id,is_fraud,labelled_at\na,true,2025-03-14T10:01:00Z\n",
         "customers/b.csv": "customer_id,effective_at,risk_level\nc1,2025-03-01,high\n",

@@ -9,7 +9,7 @@ from novapay_assets_tests.commands import run
 from novapay_assets_tests.site import HEADER, payment, payments
 
 REFUND = f"{HEADER},type,original_transaction_id\n{payment('back', '5')},refund,paid\n"
-TWO_FEEDS = {f"transactions/{feed}/a.csv": payments(payment("t")) for feed in "ab"}
+TWO_FEEDS = {f"transactions/{feed}/a.csv": payments(payment("t", amount)) for feed, amount in ("a1", "b2")}
 # The check, what breaks it, and what mends it.
 CAUSES = {
     "a refund before its payment": (
@@ -31,6 +31,11 @@ CAUSES = {
         "usable_references",
         {"customers/a.csv": "customer_id,country\n,FR\n"},
         {"customers/a.csv": "customer_id,country\nc,FR\n"},
+    ),
+    "a payment in two feeds": (
+        "one_feed_each",
+        {f"transactions/{feed}/a.csv": payments(payment("t"), payment(feed)) for feed in "ab"},
+        {"decisions/a.csv": "action,feed,transaction_id,decided_by,reason\nvoid,b,t,ana,twice\n"},
     ),
     "a label for an id of two feeds": (
         "labels_unambiguous",

@@ -119,3 +119,42 @@ def test_a_file_in_a_bucket_is_tried_as_its_place_in_landing_says(site, tmp_path
 def test_what_names_no_file_is_a_usage_error(site, file, says):
     with pytest.raises(UsageError, match=says):
         try_file(site.home, file)
+
+
+@pytest.mark.parametrize(
+    ("sent", "says", "omits"),
+    [
+        pytest.param(
+            "ID,Date (UTC),Orig currency,Orig amount,Payment currency,Amount,Fee currency\n"
+            "a,2025-03-14 10:00,JPY,15000,EUR,92.70,EUR\n",
+            ['currency = "Payment currency"', '"Orig currency" is that of "Orig amount"'],
+            ['currency = "Orig currency"', "Fee currency"],
+            id="a currency of another amount",
+        ),
+        pytest.param(
+            "Reference Txn ID,Invoice,Date,Time,TimeZone,Gross,Currency\nx,1,2025-03-14,10:00,PDT,5,EUR\n",
+            [
+                'original_transaction_id = "Reference Txn ID"',
+                '"Date + Time + TimeZone"',
+                "No field seems to be",
+            ],
+            [' transaction_id = "Reference'],
+            id="another transaction's id",
+        ),
+        pytest.param(
+            "ID,Date started,Date completed,Debit,Credit,Currency\na,2025-03-14,2025-03-15,5,,EUR\n",
+            ['"Date started" or transaction_date = "Date completed"', 'amount = "Credit - Debit"'],
+            [],
+            id="two dates",
+        ),
+        pytest.param(
+            "transaction_id,amount,currency,transaction_date,D/C,Event\na,5,EUR,2025-03-14,D,Refund issued\n",
+            ['set amount = "amount + D/C"', '"Event" is not read, and holds "Refund issued"'],
+            [],
+            id="a side and a type that are not read",
+        ),
+    ],
+)
+def test_a_suggestion_is_no_surer_than_the_file(command, sent, says, omits):
+    said = command(sent).stdout.split("novapay.toml:")[1]
+    assert ([text for text in says if text not in said], [text for text in omits if text in said]) == ([], [])

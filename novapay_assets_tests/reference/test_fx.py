@@ -55,14 +55,10 @@ def test_a_score_takes_the_last_rate_before_its_date(spark):
     assert rate_dates(spark, fx.last_known_rates, expected) == expected
 
 
-def test_only_quotes_that_change_something_are_stored(spark):
-    def line(day, **quote):
-        return {"quotes": [{"currency": "USD", "rate_date": date(2025, 4, day), **quote}], "_file": "a.csv"}
-
-    known = quotes(spark, ("USD", "2025-04-01", "0.9"), ("USD", "2025-04-02", "0.9"))
-    stated = [line(1, rate=Decimal("0.9")), line(2, rate=Decimal("0.7")), line(2, per_eur=Decimal(3))]
-    new = one(fx.new_quotes(bronze(spark, stated, batch=2), known))
-    assert (new["rate_date"].day, new["rate"], new["per_eur"]) == (2, Decimal("0.333333333333333333"), 3)
+def test_a_quote_per_euro_gets_its_rounded_inverse(spark):
+    line = {"quotes": [{"currency": "USD", "rate_date": date(2025, 4, 2), "per_eur": Decimal(3)}]}
+    quote = one(fx.quotes_in(bronze(spark, [line])))
+    assert (quote["rate"], quote["per_eur"]) == (Decimal("0.333333333333333333"), 3)
 
 
 @pytest.mark.parametrize(

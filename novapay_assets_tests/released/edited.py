@@ -19,8 +19,8 @@ from novapay_assets.pipeline.verifying import verify
 from novapay_assets_tests.site import Site
 
 
-def released_home(path):
-    with tarfile.open(Path(__file__).with_name("format-1.tar.gz")) as archive:
+def released_home(path, name="format-1"):
+    with tarfile.open(Path(__file__).with_name(f"{name}.tar.gz")) as archive:
         archive.extractall(path, filter="data")
     return Site(path)
 

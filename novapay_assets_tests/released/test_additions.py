@@ -62,7 +62,7 @@ def _terminals(commit_log, batch):
     before("reference/steps.py", '    Step("labels", ', '    Step("terminals", (TERMINALS,), _terminals),\n'),
     before(
         "defs/reference.py",
-        "@dg.asset_check(asset=fx_rates",
+        "@dg.asset_check(asset=customer_scd2",
         """from novapay_assets.reference.steps import TERMINALS
 
 @dg.asset(deps=[bronze], output_required=False, **delta_table(TERMINALS))

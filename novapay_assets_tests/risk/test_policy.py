@@ -201,3 +201,21 @@ def test_the_manual_has_every_feature_and_a_valid_example():
     for feature in FEATURES:
         assert f"| `{feature.name}` | {description_of(feature)} |" in manual
     assert len(parse_policy(manual.split("```toml")[1].split("```")[0]).signals) == 2
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        "channel = 'online'",
+        "channel in ('ONLINE', 'moto')",
+        "channel like 'on%'",
+        "upper(channel) = 'ONLINE'",
+    ],
+)
+def test_a_providers_word_matches_in_any_letter_case(when):
+    assert fires(when, {"channel": "Online"}, {"channel": "online"}, {"channel": "POS"}) == [
+        True,
+        True,
+        False,
+    ]
+    assert fires("merchant = 'abc'", {"merchant": "ABC"}) == [False]

@@ -102,29 +102,32 @@ def test_a_read_only_lake_and_then_an_unreadable_file_are_named_and_told(site, h
 
 
 @pytest.mark.parametrize("moment", ["survey", "records"])
-def test_a_file_that_grows_or_goes_in_a_pass_is_left_whole_for_the_next(site, monkeypatch, caplog, moment):
-    site.land(file_of("gone") | file_of("growing") | file_of("still"))
+def test_a_file_that_is_being_appended_to_gives_its_whole_lines(site, monkeypatch, caplog, moment):
+    site.land(
+        file_of("gone") | file_of("growing") | file_of("still") | {"transactions/b.json": '[\n{"a": 1},\n'}
+    )
+    if moment == "survey":
+        site.append("transactions/growing.csv", payment("more")[:6])
     folder, read = site.path / "landing/transactions", getattr(parsing, moment)
 
     def meddle(*args):
         monkeypatch.setattr(parsing, moment, read)
         (folder / "gone.csv").unlink()
-        with (folder / "growing.csv").open("a") as file:
-            file.write(payment("more"))
+        site.append("transactions/growing.csv", payment("more")[6 * (moment == "survey") :])
+        site.append("transactions/b.json", '{"a"')
         return read(*args)
 
     monkeypatch.setattr(parsing, moment, meddle)
     site.book(assets=["bronze"])
-    assert [line.partition(" is still changing, or was removed")[0] for line in caplog.messages] == [
-        "transactions/gone.csv",
-        "transactions/growing.csv",
-    ]
+    left = [line.partition(" is still changing, or was removed")[0] for line in caplog.messages]
+    assert left == ["transactions/b.json"] * (moment == "survey") + ["transactions/gone.csv"]
     site.book()
     assert site.sql("select batch, transaction_id from silver order by 1, 2") == [
+        (1, "growing"),
         (1, "still"),
-        (2, "growing"),
         (2, "more"),
     ]
+    assert site.sql("select * from quarantine") == []
 
 
 def test_two_passes_at_once_book_each_record_once(site):

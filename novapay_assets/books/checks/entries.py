@@ -9,11 +9,11 @@ from novapay_assets.books.tables import DECISIONS, SILVER
 from novapay_assets.books.views import closes_at, not_accepted
 from novapay_assets.lake.findings import NAMED, CheckContext, Finding, first_and_count
 from novapay_assets.lake.frames import Row, collect, one
-from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.lake.snapshot import Snapshot, taking_file
 from novapay_assets.words import counted
 
 
-def _has_news(context: CheckContext) -> bool:
+def has_news(context: CheckContext) -> bool:
     commit_log = context.commit_log
     numbers = range(context.seen + 1, commit_log.cursor("silver") + 1)
     return any(can_move_records(commit_log, commit_log.batch(number)) for number in numbers)
@@ -32,9 +32,19 @@ def decisions_applied(context: CheckContext) -> Finding:
         idle = ~F.col("applied") & F.col("action").isNotNull()
         found = context.after("silver").upto(DECISIONS, after=context.seen).where(idle)
         first, count = first_and_count(found, "position")
+        # What a decision did cannot be taken back with its line.
+        if cut := context.after("silver").taken_back("decisions", after=context.seen):
+            made = (
+                context.after("silver").upto(DECISIONS).where(F.col("applied") & taking_file(cut).isNotNull())
+            )
+            said = (
+                "it was applied from a line that was cut short, and stands. Check it against the whole line"
+            )
+            applied, more = first_and_count(made.withColumn("outcome", F.lit(said)), "position")
+            first, count = [*applied, *first][:NAMED], count + more
     return Finding(
         passed=not count,
-        summary=f"{counted(count, 'new decision')} did not apply",
+        summary=f"{counted(count, 'new decision')} did not apply as written",
         offenders=[f"{_decision(row)}: {row['outcome']}" for row in first],
         remedy='They changed nothing. To list them: novapay sql "select * from decisions where not applied"',
         figures={"not_applied": count},
@@ -43,7 +53,7 @@ def decisions_applied(context: CheckContext) -> Finding:
 
 def closed_periods(context: CheckContext) -> Finding:
     late = []
-    if _has_news(context) and (closes := closes_at(snapshot := context.after("silver"))):
+    if has_news(context) and (closes := closes_at(snapshot := context.after("silver"))):
         months = collect(
             snapshot.upto(SILVER, after=context.seen)
             .groupBy(F.substring(F.col("business_date").cast("string"), 1, 7).alias("period"), "batch")
@@ -93,7 +103,7 @@ def unmatched_refunds(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
 def refunds_match(context: CheckContext) -> Finding:
     first: list[Row] = []
     count = 0
-    if _has_news(context) and (found := unmatched_refunds(context.after("silver"), context.seen)):
+    if has_news(context) and (found := unmatched_refunds(context.after("silver"), context.seen)):
         # The newest first, so that each is named, and notified, when it comes.
         originals = found.groupBy(*found.drop("record_id", "batch").columns).agg(
             F.max("batch").alias("batch")

@@ -5,8 +5,8 @@ from datetime import timedelta
 from pyspark.sql import functions as F
 
 from novapay_assets.books import rules
-from novapay_assets.books.tables import QUARANTINE_EVENTS
-from novapay_assets.books.views import open_records_at
+from novapay_assets.books.tables import QUARANTINE_EVENTS, SILVER
+from novapay_assets.books.views import booked_at_cut_rates, open_records_at
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.findings import NAMED, CheckContext, Finding
 from novapay_assets.lake.frames import Row, collect
@@ -94,10 +94,18 @@ def missing_rates(context: CheckContext) -> Finding:
         .orderBy(F.desc("records"), "currency")
     )
     records = sum(gap["records"] for gap in gaps)
+    cut = booked_at_cut_rates(snapshot, snapshot.upto(SILVER))
+    wrong = (
+        collect(cut.groupBy("currency", "rate_date").count().orderBy("rate_date", "currency")) if cut else []
+    )
+    miscounted = [
+        f"{each['currency']}, {each['rate_date']}: {counted(each['count'], 'booking')} at a cut rate"
+        for each in wrong
+    ]
     return Finding(
-        passed=not gaps,
+        passed=not (gaps or wrong),
         summary=f"{counted(records, 'record')} held for want of a rate",
-        offenders=list(map(_gap, gaps[:NAMED])),
+        offenders=[*miscounted, *map(_gap, gaps)][:NAMED],
         remedy="Put those days' rates in landing/fx.",
         figures={"records_waiting": records},
     )

@@ -4,6 +4,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books.views import not_accepted
+from novapay_assets.folders import KINDS
 from novapay_assets.ingestion.tables import BRONZE
 from novapay_assets.lake.findings import CheckContext, Finding, first_and_count
 from novapay_assets.lake.frames import Row
@@ -11,7 +12,7 @@ from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.words import counted
 
 _DAY = r"^([0-9]{8}|[0-9]{1,4}[-/. ][0-9A-Z]+[-/. ][0-9]{1,4})"
-_SHOWN = ("batch", "position", "record_id", "_file", "_line", "problem")
+_SHOWN = ("batch", "position", "record_id", "_file", "_line", "problem", "hint")
 
 
 def _subject() -> Column:
@@ -32,7 +33,8 @@ def _subject() -> Column:
 
 def unusable_records(snapshot: Snapshot, after: int = 0) -> DataFrame:
     """The unusable records that nobody has accepted, and that no later record or file has mended."""
-    records = snapshot.upto(BRONZE, after).where(F.col("kind") != "transactions")
+    kinds = [kind for kind in KINDS if kind != "transactions"]
+    records = snapshot.uncut(snapshot.upto(BRONZE, after).where(F.col("kind") != "transactions"), *kinds)
     unusable = records.where(F.col("problem").isNotNull())
     if unusable.isEmpty():
         return unusable.select(*_SHOWN)
@@ -42,7 +44,8 @@ def unusable_records(snapshot: Snapshot, after: int = 0) -> DataFrame:
         .groupBy("kind", "subject")
         .agg(F.max("position").alias("sound"))
     )
-    versions = records.groupBy("_file").agg(F.max("batch").alias("last_version"))
+    file_id = F.substring_index("record_id", "-", 1)
+    versions = records.groupBy("_file").agg(F.max_by(file_id, "position").alias("last_version"))
     found = (
         stated.where(F.col("problem").isNotNull())
         .join(sound, ["kind", "subject"], "left")
@@ -50,7 +53,7 @@ def unusable_records(snapshot: Snapshot, after: int = 0) -> DataFrame:
     )
     is_mended = F.coalesce(F.col("sound") > F.col("position"), F.lit(False))
     # A provider may send other records under the same name each day, so this is only the last resort.
-    is_replaced = F.col("subject").isNull() & (F.col("last_version") > F.col("batch"))
+    is_replaced = F.col("subject").isNull() & (F.col("last_version") != file_id)
     return not_accepted(snapshot, found.where(~is_mended & ~is_replaced)).select(*_SHOWN)
 
 
@@ -63,7 +66,11 @@ def usable_references(context: CheckContext) -> Finding:
     return Finding(
         passed=not count,
         summary=f"{counted(count, 'reference record')} could not be used",
-        offenders=[f"{row['_file']}, line {row['_line']}: {row['problem']}" for row in first],
+        offenders=[
+            f"{row['_file']}, line {row['_line']}: {row['problem']}"
+            + (f" ({row['hint']})" if row["hint"] else "")
+            for row in first
+        ],
         remedy="They have no effect. Land them again, corrected, or run `novapay accept usable_references`.",
         figures={"unusable_records": count},
     )

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import functions as F
 
-from novapay_assets import __version__
 from novapay_assets.books import routing
 from novapay_assets.books.silver import decisions
 from novapay_assets.books.silver.state import RoutingState
@@ -17,6 +16,7 @@ from novapay_assets.books.views import open_records_at
 from novapay_assets.errors import UsageError
 from novapay_assets.ingestion import reader, submissions
 from novapay_assets.ingestion.source import Refusal, Source, card_key
+from novapay_assets.lake.catalog import FORMAT
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.frames import Row, collect, union
 from novapay_assets.lake.snapshot import Snapshot
@@ -85,9 +85,7 @@ def rehearse(home: Home, snapshot: Snapshot, lines: Sequence[Row], decided_by: s
     records = _records(home, snapshot, lines)
     with snapshot.with_scratch() as past:
         lake = past.lake
-        batch = replace(
-            snapshot.commit_log.batch(snapshot.batch), batch=snapshot.batch + 1, version=__version__
-        )
+        batch = replace(snapshot.commit_log.batch(snapshot.batch), batch=snapshot.batch + 1, format=FORMAT)
         state = RoutingState(batch, past, past, routing.held_candidates(open_records_at(past)))
         # A void frees an id, and a record that waited for it is then booked.
         frees_ids = any(line["action"] == "void" for line in lines)

@@ -16,7 +16,7 @@ from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.settings import Home
 
 VALUES = [field.name for field in TRANSACTION_VALUES]
-_ABOUT = ("open_rules", "problem", "_file", "_line", "raw")
+_ABOUT = ("open_rules", "problem", "hint", "_file", "_line", "raw")
 # New values have empty columns of their own. A spreadsheet that turns the id 007 into 7, or drops a
 # time's seconds, then damages only what is not read back.
 COLUMNS = (
@@ -38,7 +38,7 @@ def rows(snapshot: Snapshot, selection: Selection) -> list[Row]:
         | {f"current_{name}": record[name] for name in VALUES}
         | {
             "record_id": record["record_id"],
-            "held_by": ", ".join(filter(None, [*record["open_rules"], record["problem"]])),
+            "held_by": ", ".join(filter(None, [*record["open_rules"], record["problem"], record["hint"]])),
             "came_in": f"{record['_file']}, line {record['_line']}",
             "original_line": record["raw"],
         }

@@ -3,7 +3,7 @@
 from pyspark.sql import functions as F
 
 from novapay_assets.books import quarantine, routing
-from novapay_assets.books.silver import decisions
+from novapay_assets.books.silver import cuts, decisions
 from novapay_assets.books.silver.rereading import reread_under_new_settings
 from novapay_assets.books.silver.state import RoutingState
 from novapay_assets.books.tables import DECISIONS, QUARANTINE, QUARANTINE_EVENTS, SILVER
@@ -20,6 +20,9 @@ _RELEASING = {"fx", "merchants", "decisions"}
 
 def _can_release(commit_log: CommitLog, batch: Batch) -> bool:
     if _RELEASING.intersection(batch.kinds) or batch.batch == 1:
+        return True
+    # A record that is taken back frees its id.
+    if any(each.batch == batch.batch for each in commit_log.taken_back):
         return True
     before = commit_log.batch(batch.batch - 1)
     return (batch.rules, batch.currencies) != (before.rules, before.currencies) or not batch.reads_like(
@@ -44,11 +47,16 @@ def _route(commit_log: CommitLog, batch: Batch) -> None:
         else routing.peers(held, new)
     )
     state = RoutingState(batch, snapshot.before, snapshot, held)
+
+    def rest_of_batch() -> None:
+        cuts.take_back(state)
+        state.finish(new)
+
     if "decisions" in batch.kinds:
-        outcomes = decisions.carry_out(state, records_of(snapshot, "decisions"), lambda: state.finish(new))
+        outcomes = decisions.carry_out(state, records_of(snapshot, "decisions"), rest_of_batch)
         lake.put(DECISIONS, batch.batch, outcomes)
     else:
-        state.finish(new)
+        rest_of_batch()
     with in_background(lambda: lake.put(SILVER, batch.batch, union(state.entries))):
         lake.put(QUARANTINE_EVENTS, batch.batch, union(state.events))
         _store_quarantine(snapshot)

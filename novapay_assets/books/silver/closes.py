@@ -22,7 +22,8 @@ def _outcome(state: RoutingState, close: Row, closed: dict[str, int]) -> tuple[b
         return False, f"it was closed by batch {batch}"
     if (signed := close["total"]) is None:
         return True, "closed"
-    if (found := total(state.silver, close["period"])) != signed:
+    # Sail cannot add up a union whose parts describe a column differently.
+    if (found := sum(total(part, close["period"]) for part in state.silver_parts)) != signed:
         stated = f"{signed:,}".removesuffix("00")
         return False, f"its total is {found:,} EUR, not the {stated} that was signed. Close it again"
     return True, f"closed at {found:,} EUR"

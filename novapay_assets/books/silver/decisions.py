@@ -6,16 +6,15 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books import decisions, entries, routing, rules
-from novapay_assets.books.silver import closes
+from novapay_assets.books import decisions, entries, routing, rules, twins
+from novapay_assets.books.silver import closes, restating
 from novapay_assets.books.silver.state import RoutingState
 from novapay_assets.books.views import ACCEPTED_AS_REPORTED, unvoided_files_at
 from novapay_assets.ingestion import voids
 from novapay_assets.ingestion.tables import BRONZE
 from novapay_assets.lake.frames import collect, null, union
 from novapay_assets.lake.schema import COUNT, FLAG, POSITIONS_PER_BATCH, TEXT
-from novapay_assets.reference import fx
-from novapay_assets.reference.tables import FX_RATES
+from novapay_assets.reference.views import doubted_quotes_at
 
 _NAMED = ("record_id", "feed", "transaction_id")
 _RESULT = pa.schema(
@@ -115,49 +114,44 @@ def _accept(state: RoutingState, due: DataFrame) -> DataFrame:
 
 
 def _accepting_reported(state: RoutingState, targets: DataFrame, results: DataFrame) -> DataFrame:
-    """An `accept` also applies to a record that a check can report. It then changes only that check."""
+    """An `accept` also applies to a record that a check reports: a doubted quote, or one past mending."""
     unheld = targets.where(F.col("position").isNull()).select("decision", "record_id")
     if unheld.isEmpty():
         return results
     is_label, is_unusable = F.col("kind") == "labels", F.col("problem").isNotNull()
-    references = state.past.upto(BRONZE).where((F.col("kind") != "transactions") & (is_label | is_unusable))
-    refunds = state.silver.where(F.col("type") == "refund")
-    found = (
-        unheld.join(each.select("record_id"), "record_id", "left_semi") for each in (references, refunds)
+    booked = state.compute_once(state.silver.join(unheld, "record_id", "left_semi"))
+    reported = (
+        (
+            state.past.upto(BRONZE).where((F.col("kind") != "transactions") & (is_label | is_unusable)),
+            ACCEPTED_AS_REPORTED,
+        ),
+        (booked.where(F.col("type") == "refund"), ACCEPTED_AS_REPORTED),
+        (twins.booked_before(booked, state.silver), ACCEPTED_AS_REPORTED),
+        (doubted_quotes_at(state.past), "its quote takes effect"),
     )
-    marks = union(state.compute_once(each.select("decision")) for each in found).withColumn(
-        "is_reported", F.lit(True)
-    )
-    accepted = F.col("is_reported").isNotNull()
+    marks = union(
+        state.compute_once(
+            unheld.join(records.select("record_id"), "record_id", "left_semi").select(
+                "decision", F.lit(said).alias("said")
+            )
+        )
+        for records, said in reported
+    ).distinct()
     return (
         results.join(marks, "decision", "left")
         .withColumns(
             {
-                "applied": F.col("applied") | accepted,
-                "outcome": F.when(accepted, ACCEPTED_AS_REPORTED).otherwise(F.col("outcome")),
+                "applied": F.col("applied") | F.col("said").isNotNull(),
+                "outcome": F.coalesce("said", "outcome"),
             }
         )
-        .drop("is_reported")
+        .drop("said")
     )
 
 
 def _restate(state: RoutingState, due: DataFrame) -> DataFrame:
     targets = _at_booked(state, due)
-    causes = _causes(targets)
-    booked = entries.standing(state.entries_of(causes)).drop("cause_id").join(causes, "position", "inner")
-    old = state.compute_once(booked.withColumnsRenamed({name: f"old_{name}" for name in entries.QUOTE}))
-    same = F.lit(True)
-    for name in entries.QUOTE:
-        same &= F.col(name).eqNullSafe(F.col(f"old_{name}"))
-    new_refusal = F.when(F.col("applied_rate").isNull(), "no rate is known for its date").when(
-        same, "it is booked at the rate now known"
-    )
-    quoted = fx.with_rate(old, fx.booking_rates(old, state.snapshot.upto(FX_RATES), state.batch.config.fx))
-    repriced = state.compute_once(quoted.withColumn("new_refusal", new_refusal))
-    moved = repriced.where(F.col("new_refusal").isNull())
-    state.reverse(moved, "restatement")
-    state.entries.append(state.compute_once(entries.restatements(moved)))
-    found = targets.join(repriced.select("position", "new_refusal"), "position", "left")
+    found = targets.join(restating.restate(state, _causes(targets)), "position", "left")
     return _results(_refusing(found, F.col("new_refusal")), F.lit("restated"))
 
 
@@ -176,14 +170,14 @@ def _void_files(state: RoutingState, due: DataFrame, files: list[voids.File]) ->
         except voids.NoSuchFile as why:
             results.append(decision | {"applied": False, "outcome": str(why)})
             continue
-        files.remove(file)
+        files[:] = [each for each in files if each["file_id"] != file["file_id"]]
         voided.append(decision | file)
         outcome = f"voided {file['path']}, of batch {file['batch']}"
         results.append(decision | file | {"applied": True, "outcome": outcome})
     if voided:
         schema = pa.schema((name, TEXT) for name in ("file_id", "decision_id", "decided_by"))
         marks = lake.frame(pa.Table.from_pylist(voided, schema))
-        first, last = (pick(file["batch"] for file in voided) for pick in (min, max))
+        first, last = min(file["batch"] for file in voided), max(file["last_batch"] for file in voided)
 
         def of_files(rows: DataFrame) -> DataFrame:
             near = F.col("position").between(first * POSITIONS_PER_BATCH, (last + 1) * POSITIONS_PER_BATCH)

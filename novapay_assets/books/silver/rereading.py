@@ -7,18 +7,45 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from novapay_assets import __version__
 from novapay_assets.books.fingerprints import digest
+from novapay_assets.books.tables import QUARANTINE_EVENTS
 from novapay_assets.folders import COLUMNS
 from novapay_assets.ingestion import reader
 from novapay_assets.ingestion.source import Source
 from novapay_assets.ingestion.tables import BRONZE, TRANSACTION
+from novapay_assets.lake.batches import CommitLog
+from novapay_assets.lake.damage import UNREADABLE
 from novapay_assets.lake.frames import spark_schema
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.tables import FILES
 
 _REREAD = pa.schema(
-    [("position", pa.int64()), ("new_problem", pa.string()), ("new_transaction", TRANSACTION)]
+    [
+        ("position", pa.int64()),
+        ("new_problem", pa.string()),
+        ("new_hint", pa.string()),
+        ("new_transaction", TRANSACTION),
+    ]
 )
+
+
+def _as_read_then(snapshot: Snapshot, values: DataFrame) -> DataFrame:
+    """Today's reader must not change an older version's batch. So `verify` takes what that version stored."""
+    if not (lake := snapshot.lake.remakes) or (stored := CommitLog(lake)).cursor("silver") < snapshot.batch:
+        return values
+    try:
+        events = Snapshot(stored, snapshot.batch).in_batch(QUARANTINE_EVENTS).where("amended")
+        events = snapshot.lake.compute_once(
+            events.select("position", "cause", "problem", "hint", "transaction")
+        )
+    except UNREADABLE:
+        return values
+    # Where a fix followed in the same batch, the event has the fix's values.
+    is_fixed = F.col("cause").eqNullSafe("fix")
+    fixed = values.join(events.where(is_fixed), "position", "left_semi")
+    renamed = {name: f"new_{name}" for name in ("problem", "hint", "transaction")}
+    return events.where(~is_fixed).drop("cause").withColumnsRenamed(renamed).unionByName(fixed)
 
 
 def reread_under_new_settings(snapshot: Snapshot, held: DataFrame) -> DataFrame:
@@ -63,6 +90,8 @@ def reread_under_new_settings(snapshot: Snapshot, held: DataFrame) -> DataFrame:
         .select("position", "feed", "reading", "fields")
         .mapInArrow(reread, spark_schema(_REREAD))
     )
+    if this.version != __version__:
+        values = _as_read_then(snapshot, values)
     both = held.join(values, "position", "left")
     differs = F.col("new_transaction").isNotNull() & ~(
         F.col("problem").eqNullSafe(F.col("new_problem"))
@@ -71,6 +100,7 @@ def reread_under_new_settings(snapshot: Snapshot, held: DataFrame) -> DataFrame:
     amended = both.where(differs).withColumns(
         {
             "problem": F.col("new_problem"),
+            "hint": F.col("new_hint"),
             "transaction": F.col("new_transaction"),
             "cause": F.lit("settings"),
             "amended": F.lit(True),

@@ -31,8 +31,12 @@ class RoutingState:
         ]
 
     @property
+    def silver_parts(self) -> list[DataFrame]:
+        return [self._stored, *self.entries]
+
+    @property
     def silver(self) -> DataFrame:
-        return union([self._stored, *self.entries])
+        return union(self.silver_parts)
 
     def entries_of(self, records: DataFrame) -> DataFrame:
         """The entries of the records with these positions. Naming their range lets the engine skip files."""
@@ -44,9 +48,10 @@ class RoutingState:
         batch = self.batch
         records = routing.keyed(candidates, batch.config.timezone)
         rates = fx.booking_rates(records, self.snapshot.upto(FX_RATES), batch.config.fx)
+        is_upgraded = batch.format > 1 and batch.reader_since > 1
         # Once these are computed, the engine knows that they are small, and holds them in its joins.
         with in_background(lambda: self.compute_once(rates)) as staged:
-            contested = self.compute_once(routing.contested(records, self.silver))
+            contested = self.compute_once(routing.contested(records, self.silver, has_format_1=is_upgraded))
             resent = fingerprints.resends_of_older(self.past, batch, records, contested)
         merchants = merchants_at(self.snapshot)
         return routing.examine(

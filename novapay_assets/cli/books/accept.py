@@ -5,17 +5,19 @@ from typing import Any
 import click
 
 from novapay_assets.cli.books.deciding import decide, deciding
-from novapay_assets.cli.options import open_lake
+from novapay_assets.cli.options import identifier, open_lake
 from novapay_assets.errors import UsageError
 
 
 @click.command()
 @click.argument("check")
+@click.argument("record_ids", nargs=-1, type=identifier, metavar="[RECORD_ID]...")
 @deciding
-def accept(check: str, **how: Any) -> None:
-    """Accept all that a check now reports, where its cause cannot be mended. No amount moves.
+def accept(check: str, record_ids: tuple[str, ...], **how: Any) -> None:
+    """Accept what a check now reports: the records that you name, or else all.
 
-    CHECK is refunds_match, usable_references or labels_unambiguous. It turns green with the next pass.
+    CHECK is refunds_match, one_feed_each, usable_references or labels_unambiguous, for which no amount
+    moves; or plausible_rates, whose quotes then take effect. It turns green with the next pass.
 
     \b
     novapay accept refunds_match --reason "the sales are from before the lake began"
@@ -30,6 +32,9 @@ def accept(check: str, **how: Any) -> None:
         )
     reported = ACCEPTABLE[check](snapshot, 0)
     records = collect(reported.select("record_id").orderBy("record_id")) if reported else []
+    if unknown := set(record_ids) - {record["record_id"] for record in records}:
+        raise UsageError(f"Nothing was written, since {check} does not report {min(unknown)}.")
+    records = [record for record in records if not record_ids or record["record_id"] in record_ids]
     if not records:
         raise UsageError(f"Nothing was written, since {check} reports nothing.")
     decide(home, snapshot, [{"action": "accept", **record} for record in records], **how)

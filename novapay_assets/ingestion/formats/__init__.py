@@ -36,7 +36,7 @@ def layout(content: Content, source: Source) -> AnyLayout:
     for magic, what in _UNREAD.items():
         if start.startswith(magic):
             raise Refusal(f"it is {what}. {SEND_INSTEAD}")
-    encoding = content.encoding(source.settings.encoding)
+    encoding = content.encoding(source)
     head = content.head(encoding)
     if head.lstrip().startswith(("<?xml", "<gesmes:")):
         return ecb_xml.layout(content, source)

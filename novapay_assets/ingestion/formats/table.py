@@ -8,7 +8,17 @@ from zoneinfo import ZoneInfo
 
 from novapay_assets.ingestion import amounts, limits
 from novapay_assets.ingestion.cards import mask_name
-from novapay_assets.ingestion.columns import NUMBERS, TIMES, UNNAMED, Unplaced, found, key, lacking, place
+from novapay_assets.ingestion.columns import (
+    NUMBERS,
+    REQUIRED,
+    TIMES,
+    UNNAMED,
+    Unplaced,
+    found,
+    key,
+    lacking,
+    place,
+)
 from novapay_assets.ingestion.currencies import exponents
 from novapay_assets.ingestion.rows import SPACES, Gatherer, Trailer
 from novapay_assets.ingestion.source import Refusal, Source
@@ -49,7 +59,15 @@ def is_header(cells: Sequence[str], source: Source) -> bool:
     return found(mapping, source) > 0 and not lacking(mapping, source)
 
 
-def no_header(rows: Iterable[tuple[int, Sequence[str]]], source: Source) -> Unplaced:
+def given_header(source: Source) -> tuple[str, ...]:
+    """The names that the `header` setting gives to the columns of a file that has none."""
+    names = names_of(source.settings.header or ())
+    if not is_header(names, source):
+        raise Unplaced(names, source)
+    return names
+
+
+def no_header(rows: Iterable[tuple[int, Sequence[str]]], source: Source) -> Refusal:
     """The refusal, about the row that is most like a header."""
 
     def likeness(row: tuple[int, Sequence[str]]) -> tuple[int, int]:
@@ -57,18 +75,28 @@ def no_header(rows: Iterable[tuple[int, Sequence[str]]], source: Source) -> Unpl
         return len(place(names, source).fields), sum(not _DIGIT.search(name) for name in names)
 
     line, cells = max(rows, key=likeness)
+    has_values = any(_DATE_LIKE.search(cell) or amounts.parse(cell) for cell in cells)
+    if has_values and len(cells) > 1 and not place(names_of(cells), source).fields:
+        return Refusal(
+            "it seems to have no header: its first lines hold values. Name each column in its order, "
+            f'as in header = ["{REQUIRED[source.kind][0][0]}", …].'
+        )
     return Unplaced(names_of(cells), source, line)
 
 
 def width_of(header: Sequence[str], below: Iterable[Sequence[str]]) -> int:
-    """The number of cells in a record. A header may end with a separator though its rows do not."""
+    """The number of cells in a record. The header may end with a separator, or the rows may, or both."""
     named = len(names_of(header))
-    widths = (
-        Counter(len(row) for row in below if named <= len(row) <= len(header))
-        if len(header) > named
-        else None
+    widths = Counter(
+        len(row)
+        for row in below
+        if len(row) >= named and "".join(row).strip(SPACES) and not "".join(row[len(header) :]).strip(SPACES)
     )
-    return widths.most_common(1)[0][0] if widths else len(header)
+    for width, count in widths.most_common():
+        # Among rows of the header's width, a longer one has a stray separator, and its cells have shifted.
+        if width <= len(header) or count > 4 * (widths.total() - count):
+            return width
+    return len(header)
 
 
 class Table:

@@ -19,7 +19,14 @@ from novapay_assets.ingestion.cards import mask_name
 from novapay_assets.ingestion.columns import REQUIRED, found, key, place
 from novapay_assets.ingestion.content import BLOCK, Content, is_workbook
 from novapay_assets.ingestion.formats.layout import Layout
-from novapay_assets.ingestion.formats.table import HEAD_ROWS, Table, is_header, names_of, no_header
+from novapay_assets.ingestion.formats.table import (
+    HEAD_ROWS,
+    Table,
+    given_header,
+    is_header,
+    names_of,
+    no_header,
+)
 from novapay_assets.ingestion.rows import SPACES, Gatherer, Rows
 from novapay_assets.ingestion.source import SEND_INSTEAD, Refusal, Source
 
@@ -108,7 +115,7 @@ class Workbook(Layout, frozen=True):
         for sheet in self.sheets:
             table = None
             for line, cells in islice(_rows(book, sheet.index), sheet.header_line, None):
-                table = table or Table(sheet.columns, len(cells), source)
+                table = table or Table(sheet.columns, max(len(cells), len(sheet.columns)), source)
                 texts = list(map(_text, cells))
                 if len(raw := "\t".join(texts)) > limits.MAX_RECORD_CHARS:
                     raise limits.too_long(line)
@@ -130,6 +137,8 @@ def _sheet(name: str, index: int, head: list[tuple[int, list[str]]], source: Sou
         if is_header(cells, source):
             Table(names_of(cells), len(cells), source).check(line, (cells for _, cells in head[:at]))
             return Sheet(name=mask_name(name), index=index, header_line=line, columns=names_of(cells))
+    if source.settings.header and head:
+        return Sheet(name=mask_name(name), index=index, header_line=0, columns=given_header(source))
     return None
 
 

@@ -67,6 +67,8 @@ def _touched_days(snapshot: Snapshot, after: int) -> DataFrame:
             )
     if max(labelled_in, default=0) > after:
         judged = snapshot.upto(LABELS, after).select("transaction_id")
+        if cut := snapshot.cut_rows(LABELS, after):
+            judged = judged.union(cut.select("transaction_id"))
         days = days.union(
             _flagged(snapshot).join(judged, "transaction_id", "left_semi").select("business_date")
         )

@@ -6,12 +6,14 @@ import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from novapay_assets.errors import UsageError
+from novapay_assets.lake.batches import Batch
 from novapay_assets.lake.schema import TEXT
 from novapay_assets.risk.policy import conditions
 
@@ -31,6 +33,7 @@ class Policy(BaseModel):
     review: int = Field(default=40, ge=-(10**12), le=10**12)
     alert: int = Field(default=70, ge=-(10**12), le=10**12)
     signals: dict[str, Signal] = {}
+    words: ClassVar[tuple[str, ...]] = conditions.WORDS
 
     @property
     def version(self) -> str:
@@ -41,7 +44,9 @@ class Policy(BaseModel):
         """Each row's `score`, `level` and `reasons`."""
         fired = np.zeros((len(features), len(self.signals)), bool)
         score = np.zeros(len(features), np.int64)
-        truths = conditions.each_fires((signal.when for signal in self.signals.values()), features)
+        truths = conditions.each_fires(
+            (signal.when for signal in self.signals.values()), features, self.words
+        )
         for index, signal in enumerate(self.signals.values()):
             fired[:, index] = next(truths)
             score += signal.points * fired[:, index]
@@ -53,6 +58,12 @@ class Policy(BaseModel):
             "level": levels.take((score >= self.review).astype(np.int8) + (score >= self.alert)),
             "reasons": pa.ListArray.from_arrays(offsets, names),
         }
+
+
+class _Format1Policy(Policy):
+    """Letter case counted in all its comparisons, and its scores must replay."""
+
+    words = ()
 
 
 @dataclass(frozen=True)
@@ -90,6 +101,11 @@ def parse_policy(text: str, source: str = "policy.toml") -> Policy:
         except conditions.InvalidCondition as fault:
             raise file.invalid(f"signal {name}: {fault}", "signals", name, "when") from None
     return policy
+
+
+def policy_of(batch: Batch) -> Policy:
+    policy = parse_policy(batch.policy)
+    return _Format1Policy(**dict(policy)) if batch.format == 1 else policy
 
 
 def read_policy(file: Path) -> Policy:

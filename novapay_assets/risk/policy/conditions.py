@@ -7,7 +7,7 @@ its types, and `check` finds that before any row is scored.
 
 import difflib
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from fractions import Fraction
 from functools import lru_cache, reduce
 from typing import Any, TypeAlias
@@ -25,6 +25,8 @@ from novapay_assets.risk.tables import FEATURES
 
 MAX_DEPTH = 40
 MAX_LENGTH = 100_000
+# Providers capitalise these features as they like, so comparisons with them ignore letter case.
+WORDS = ("channel", "customer_segment", "customer_risk_level", "customer_kyc_status")
 _ZERO = exp.Literal.number(0)
 _NUMBER = re.compile(r"(?=\.?\d)\d{0,30}(\.\d{0,30})?(e[+-]?[0-2]?\d)?", re.IGNORECASE)
 _COMPARISONS: dict[type, str] = {
@@ -122,8 +124,8 @@ def _says_more(node: Node, *parts: str) -> bool:
 class _Reader:
     """Works out the parts of conditions, for each of some rows of features."""
 
-    def __init__(self, rows: pa.RecordBatch) -> None:
-        self.rows = rows
+    def __init__(self, rows: pa.RecordBatch, words: Collection[str]) -> None:
+        self.rows, self._words = rows, words
         self.depth = 0
         self._numbers: dict[str, Number] = {}
 
@@ -140,6 +142,14 @@ class _Reader:
 
     def truth(self, node: Node) -> pa.Array:
         return self.typed(node, "true or false")
+
+    def _has_words(self, *nodes: Node) -> bool:
+        return any(each.name.lower() in self._words for node in nodes for each in node.find_all(exp.Column))
+
+    def compared(self, *nodes: Node) -> list[Value]:
+        values = self.alike(*nodes)
+        is_blind = _kind(values[0]) == "text" and self._has_words(*nodes)
+        return list(map(pc.utf8_lower, values)) if is_blind else values
 
     def alike(self, *nodes: Node) -> list[Value]:
         values = [self.value(node) for node in nodes]
@@ -206,7 +216,7 @@ class _Reader:
             case _ if type(node) in _COMPARISONS:
                 if isinstance(node.this, exp.Null) or isinstance(node.expression, exp.Null):
                     raise InvalidCondition(f'"{_sql(node)}" never holds: write "is null" or "is not null"')
-                return _compare(_COMPARISONS[type(node)], *self.alike(node.this, node.expression))
+                return _compare(_COMPARISONS[type(node)], *self.compared(node.this, node.expression))
             case exp.Between() if not _says_more(node, "this", "low", "high"):
                 value, low, high = self.alike(node.this, node.args["low"], node.args["high"])
                 return pc.and_kleene(
@@ -215,7 +225,7 @@ class _Reader:
             case exp.In() if node.expressions and not _says_more(node, "this", "expressions"):
                 return self._in(node.this, node.expressions)
             case exp.NullSafeEQ() | exp.NullSafeNEQ():
-                left, right = self.alike(node.this, node.expression)
+                left, right = self.compared(node.this, node.expression)
                 same = _holds(_compare("equal", left, right)) | (_missing(left) & _missing(right))
                 return pa.array(same == isinstance(node, exp.NullSafeEQ), pa.bool_())
             case exp.Is(expression=exp.Null()):
@@ -223,7 +233,7 @@ class _Reader:
             case exp.Is(expression=exp.Boolean() as wanted):
                 truth = pc.equal(self.truth(node.this), wanted.this).fill_null(False)
             case exp.Like() | exp.ILike() if node.expression.is_string:
-                any_case = isinstance(node, exp.ILike)
+                any_case = isinstance(node, exp.ILike) or self._has_words(node.this)
                 if len(node.expression.this) > 200:
                     raise InvalidCondition("a pattern has more than 200 characters")
                 truth = pc.match_like(
@@ -236,16 +246,19 @@ class _Reader:
     def _in(self, subject: Node, listed: Sequence[Node]) -> pa.Array:
         if all(each.is_string for each in listed):
             # This takes one look-up, however long a list of merchants is.
-            text: pa.Array = self.alike(subject, listed[0])[0]
-            found = pc.is_in(text, pa.array([each.this for each in listed]))
+            text: pa.Array = self.compared(subject, listed[0])[0]
+            choices = pa.array([each.this for each in listed])
+            found = pc.is_in(text, pc.utf8_lower(choices) if self._has_words(subject) else choices)
             return pc.if_else(text.is_valid(), found, None)
-        return reduce(pc.or_kleene, (_compare("equal", *self.alike(subject, each)) for each in listed))
+        return reduce(pc.or_kleene, (_compare("equal", *self.compared(subject, each)) for each in listed))
 
     def _first_that_holds(self, branches: Sequence[Node], otherwise: Node, subject: Node = None) -> Value:
         *results, chosen = self.alike(*(branch.args["true"] for branch in branches), otherwise or exp.Null())
         for branch, result in reversed(list(zip(branches, results, strict=True))):
             holds = (
-                _compare("equal", *self.alike(subject, branch.this)) if subject else self.truth(branch.this)
+                _compare("equal", *self.compared(subject, branch.this))
+                if subject
+                else self.truth(branch.this)
             )
             chosen = _choose(_holds(holds), result, chosen)
         return chosen
@@ -292,9 +305,11 @@ def fires(when: str, rows: pa.RecordBatch) -> np.ndarray:
     return next(each_fires([when], rows))
 
 
-def each_fires(whens: Iterable[str], rows: pa.RecordBatch) -> Iterator[np.ndarray]:
+def each_fires(
+    whens: Iterable[str], rows: pa.RecordBatch, words: Collection[str] = WORDS
+) -> Iterator[np.ndarray]:
     """What `fires` gives, for each of several conditions. Each feature is converted only once."""
-    reader = _Reader(rows)
+    reader = _Reader(rows, words)
     return (_holds(reader.truth(_tree(when))) for when in whens)
 
 

@@ -7,7 +7,7 @@ from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import customers
 from novapay_assets.reference.tables import LABELS
 from novapay_assets.reference.views import customers_at
-from novapay_assets.risk.policy import conditions, parse_policy
+from novapay_assets.risk.policy import conditions, policy_of
 from novapay_assets.risk.review.hindsight import hindsight
 from novapay_assets.risk.views import latest_labels
 
@@ -22,7 +22,7 @@ def _customer(then: Snapshot, score: Row) -> Row | None:
 
 def explain(now: Snapshot, score: Row) -> Row:
     """A stored score, with its signals, its customer, its label and its hindsight."""
-    policy = parse_policy(now.commit_log.batch(score["batch"]).policy)
+    policy = policy_of(now.commit_log.batch(score["batch"]))
     signals = [
         {
             "signal": name,

@@ -1,0 +1,55 @@
+"""The check that no payment is booked in two feeds."""
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from novapay_assets.books import twins
+from novapay_assets.books.checks.entries import has_news
+from novapay_assets.books.tables import SILVER
+from novapay_assets.books.views import not_accepted
+from novapay_assets.lake.findings import NAMED, CheckContext, Finding
+from novapay_assets.lake.frames import collect
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.words import counted
+
+
+def booked_twice(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
+    """The later booking of each such payment, unless someone has accepted it."""
+    if len(snapshot.feeds) < 2:
+        return None
+    new = snapshot.upto(SILVER, after)
+    days = [row["business_date"] for row in collect(new.select("business_date").distinct())]
+    if not days or not twins.share_an_id(new, snapshot.upto(SILVER), days):
+        return None
+    return not_accepted(snapshot, twins.booked_before(new, snapshot.upto(SILVER), days))
+
+
+def one_feed_each(context: CheckContext) -> Finding:
+    found = booked_twice(context.after("silver"), context.seen) if has_news(context) else None
+    files = (
+        collect(
+            found.groupBy("_file", "first_file")
+            .agg(
+                F.count("*").alias("payments"),
+                F.sum("net_eur").alias("net_eur"),
+                F.min("transaction_id").alias("example"),
+                F.max("position").alias("last"),
+            )
+            .orderBy(F.desc("last"))
+        )
+        if found
+        else []
+    )
+    count = sum(file["payments"] for file in files)
+    return Finding(
+        passed=not count,
+        summary=f"{counted(count, 'payment')} booked in two feeds",
+        offenders=[
+            f"{file['_file']} repeats {counted(file['payments'], 'payment')} of {file['first_file']}, "
+            f"for {file['net_eur']:,} EUR, such as {file['example']}"
+            for file in files[:NAMED]
+        ],
+        remedy="Both count in the books. Take one out with `novapay void`, or `novapay void --file`. "
+        "If they are different payments, run `novapay accept one_feed_each`.",
+        figures={"booked_twice": count},
+    )

@@ -1,0 +1,45 @@
+"""What the first reading of a file found."""
+
+from dataclasses import dataclass
+
+from novapay_assets.ingestion.growth import Growth
+from novapay_assets.ingestion.places import Place
+from novapay_assets.lake.storage import Entry
+
+
+@dataclass(frozen=True)
+class Decided:
+    """What a file's decisions name."""
+
+    # The files that they void, in order.
+    voids: tuple[str, ...] = ()
+    # The records that they name by record_id: each one's file_id, and its number in that file.
+    records: frozenset[tuple[str, int]] = frozenset()
+    # Each feed, or None, with a transaction_id that they name with no record_id.
+    transactions: frozenset[tuple[str | None, str]] = frozenset()
+    closes: bool = False
+
+
+@dataclass(frozen=True)
+class SurveyedFile:
+    entry: Entry
+    # A file that has grown stays in the feed where it began, wherever it is now.
+    place: Place
+    sha256: str | None = None
+    # The bytes that were hashed. Of a file that is being appended to, those of its whole lines.
+    size: int | None = None
+    refusal: str | None = None
+    records: int = 0
+    reading: str | None = None
+    field_names: tuple[str, ...] = ()
+    unplaced: tuple[str, ...] = ()
+    # That of its manifest or data file, if it has one: a change there earns a refused file another try.
+    partner_stamp: str = ""
+    # The hashes of the earlier contents that it begins with, longest first.
+    begins_with: tuple[str, ...] = ()
+    growth: Growth | None = None
+    decided: Decided = Decided()
+
+    @property
+    def new_records(self) -> int:
+        return self.records - (self.growth.records_before if self.growth else 0)

@@ -1,0 +1,88 @@
+from datetime import date
+from decimal import Decimal
+
+import pytest
+from pyspark.sql import functions as F
+
+from novapay_assets.errors import UsageError
+from novapay_assets.lake.frames import collect
+from novapay_assets.reference import fx, plausibility
+from novapay_assets_tests.commands import run
+from novapay_assets_tests.frames import bronze, quotes
+from novapay_assets_tests.site import payment, payments
+
+# Each currency has 3 euros a unit in effect on 1 April. These are its further quotes, by day.
+# True takes effect, False is doubted, and None changes nothing.
+STORIES = {
+    "DBL": [(2, "6", True), (3, "12.01", False)],
+    "HLF": [(2, "1.5", True), (3, "0.74", False)],
+    "BAD": [(2, "0.33", False), (3, "0.33", False), (4, "3.1", True)],
+    "OLD": [(31, "90", False), (32, "90", True)],
+    "SAM": [(1, "3", None), (2, "3.5", True), (2, "300", False)],
+    "FIX": [(2, "300", None), (2, "3.5", True)],
+    "OWN": [(1, "0.33", True)],
+}
+
+
+def test_a_quote_is_held_against_the_last_in_effect_of_the_30_days_before(spark):
+    first = date(2025, 4, 1).toordinal() - 1
+    told = [
+        (code, date.fromordinal(first + day), Decimal(rate), fate)
+        for code in STORIES
+        for day, rate, fate in STORIES[code]
+    ]
+    lines = [{"quotes": [{"currency": code, "rate_date": day, "rate": rate}]} for code, day, rate, _ in told]
+    stated = fx.quotes_in(bronze(spark, lines, batch=2)).withColumn("is_accepted", F.lit(False))
+    judged = collect(
+        plausibility.judge(stated, quotes(spark, *((code, "2025-04-01", "3") for code in STORIES)))
+    )
+    assert sorted(
+        (row["currency"], row["rate_date"], row["rate"], row["in_effect"]) for row in judged
+    ) == sorted(each for each in told if each[3] is not None)
+
+
+@pytest.mark.parametrize(
+    ("per_eur", "is_near"), [("6", True), ("1.5", True), ("6.000000000000000001", False)]
+)
+def test_the_limit_is_exact(per_eur, is_near):
+    assert plausibility._is_near({"per_eur": Decimal(per_eur)}, {"per_eur": Decimal(3)}) == is_near
+
+
+def test_a_devaluation_takes_effect_once_accepted_and_the_following_days_with_it(site):
+    rates = "currency,rate_date,per_eur\nARS,2025-03-12,400\nJPY,2025-03-12,160\nARS,2025-03-13,1000\n"
+    rates += "ARS,2025-03-14,1250\nJPY,2025-03-14,0.00625\n"
+    sales = payments(payment("pesos", 5000, "ARS"), payment("yen", 16000, "JPY"))
+    finding = site.book({"fx/a.csv": rates, "transactions/a.csv": sales}, checks=["plausible_rates"])[
+        "plausible_rates"
+    ]
+    assert [line[:17] for line in finding.offenders] == [
+        "ARS on 2025-03-14",
+        "JPY on 2025-03-14",
+        "ARS on 2025-03-13",
+    ]
+    assert (
+        "1000.00 per euro makes it worth 0.4 times what it was on 2025-03-12 (fx/a.csv, line 4"
+        in finding.offenders[2]
+    )
+    assert site.sql("select * from silver") == []
+
+    with pytest.raises(UsageError, match="does not report nothing-1"):
+        run(site, "accept", "plausible_rates", "nothing-1", "--reason", "devalued")
+    run(
+        site,
+        "accept",
+        "plausible_rates",
+        finding.offenders[2].rpartition(" ")[2][:-1],
+        "--reason",
+        "devalued",
+    )
+    assert site.book(checks=["plausible_rates"])["plausible_rates"].figures == {"doubted_quotes": 1}
+    # The history is sent again, with the yen the right way up.
+    assert site.book({"fx/b.csv": rates.replace("0.00625", "160")}, checks=["plausible_rates"])[
+        "plausible_rates"
+    ].passed
+    assert site.sql("select transaction_id, net_eur, batch from silver order by 1") == [
+        ("pesos", 4, 2),
+        ("yen", 100, 3),
+    ]
+    run(site, "verify")

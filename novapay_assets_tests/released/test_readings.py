@@ -1,0 +1,29 @@
+"""A home whose files the first release read otherwise, by `write_format_1_readings.sh`."""
+
+from novapay_assets_tests.commands import run
+from novapay_assets_tests.released.edited import released_home
+from novapay_assets_tests.site import payment, payments
+
+
+def test_its_batches_keep_their_results_and_its_bookings_are_not_made_again(tmp_path):
+    site = released_home(tmp_path / "home", "format-1-readings")
+    resent = payment('="007"', customer="c"), payment("007", "10.0", customer="c")
+    site.land(
+        {"transactions/b.csv": payments(*resent, payment("spaced", 20, merchant="Chez Paul", customer="c"))}
+    )
+    site.append("transactions/a.csv", f"c\n{payment('more', 100, customer='c')}\n")
+    site.run()
+
+    new = "select transaction_id, status from quarantine where entered_batch = 3 order by position"
+    assert site.sql(new) == [("007", "duplicate"), ("007", "duplicate"), ("spaced", "duplicate")]
+    entries = "select transaction_id, customer_id, net_eur from silver where batch = 3 order by position"
+    assert site.sql(entries) == [("cut", None, -8), ("cut", "c", 8), ("more", "c", 100)]
+    # Today's reader knows HKT, and today's policy takes High for high.
+    assert site.sql("select transaction_id from quarantine where status = 'open'") == [("zoned",)]
+    assert site.sql("select distinct batch, score from risk_scores where customer_id = 'c' order by 1") == [
+        (1, 0),
+        (2, 0),
+        (3, 10),
+    ]
+    run(site, "verify")
+    run(site, "replay")
