@@ -9,7 +9,7 @@ from functools import partial
 from pyspark.sql import functions as F
 
 from novapay_assets.errors import NovapayError
-from novapay_assets.ingestion import batching, parsing, precedence
+from novapay_assets.ingestion import batching, parsing, precedence, surveying
 from novapay_assets.ingestion.batch_config import BatchConfig
 from novapay_assets.ingestion.ledger import Ledger
 from novapay_assets.ingestion.surveyed import SurveyedFile
@@ -86,7 +86,7 @@ def _survey(
     still_at = min(max(entry.changed_at for entry in entries), time.time()) + STILL_SECONDS
     _, earlier = commit_log.lake.engine, ledger.earlier(unsettled)
     time.sleep(max(0, still_at - time.time()))
-    found = parsing.survey(commit_log.lake, landing, entries, config.settings, earlier)
+    found = surveying.survey(commit_log.lake, landing, entries, config.settings, earlier)
     _report_unsettled({entry.path for entry in entries} - {file.entry.path for file in found})
     return found
 
@@ -96,7 +96,7 @@ def _failing_alone(
 ) -> dict[str, SurveyedFile]:
     """The files whose records cannot be made, now refused, by path."""
     entries = [file.entry for file in files if file.records]
-    found = parsing.survey(commit_log.lake, landing, entries, config.settings, {}, in_full=True)
+    found = surveying.survey(commit_log.lake, landing, entries, config.settings, {}, in_full=True)
     return {file.entry.path: file for file in found if file.refusal}
 
 

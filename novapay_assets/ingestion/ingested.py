@@ -20,8 +20,8 @@ from novapay_assets.settings import Settings
 
 # Content that comes back after another snapshot is a change back, not a resend.
 SNAPSHOTS = [kind for kind, folder in FOLDERS.items() if folder.is_snapshot]
-# What is needed of a row of `files`.
-COLUMNS = (*voids.COLUMNS, "status", "new_fields", "voids", "reading")
+# What is needed of a row of `files`. Where a file has grown, so is `reading`.
+COLUMNS = (*voids.COLUMNS, "status", "new_fields", "voids")
 
 # A landing folder, and a hash.
 Content = tuple[str | None, str | None]

@@ -204,7 +204,8 @@ class Ledger:
 
     def _ingested(self, files: list[SurveyedFile]) -> Ingested:
         """As much of what has been ingested as bears on these files: a year can have a million."""
-        rows = self._committed(list(ingested.COLUMNS), ("status", "!=", "refused"))
+        columns = [*ingested.COLUMNS, *["reading"] * any(file.growth for file in files)]
+        rows = self._committed(columns, ("status", "!=", "refused"))
         if not any(file.decided.voids for file in files):
             hashes = pa.array([each for file in files for each in (file.sha256, *file.begins_with)], TEXT)
             file_ids = rows.filter(pc.field("sha256").isin(hashes))["file_id"].drop_null()

@@ -14,14 +14,14 @@ _RECORD_ID = re.compile("([0-9a-f]+)-([0-9]{1,12})")
 Search = Callable[[list[SurveyedFile], Set[str]], Mapping[str, Set[str]]]
 
 
-def decided_in(records: Iterable[pa.RecordBatch]) -> Decided:
-    """`records` are those of one file of decisions."""
+def decided_in(records: Iterable[pa.RecordBatch], done: int) -> Decided:
+    """`records` are those of one file of decisions. The first `done` of them were ingested before."""
     stated = sorted(
         (
             (row["ordinal"], row["decision"])
             for batch in records
             for row in batch.select(["ordinal", "problem", "decision"]).to_pylist()
-            if not row["problem"]
+            if row["ordinal"] >= done and not row["problem"]
         ),
         key=lambda each: each[0],
     )

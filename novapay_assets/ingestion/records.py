@@ -18,9 +18,7 @@ from novapay_assets.settings import Kind
 
 ACTIONS = ("write_off", "fix", "accept", "restate", "void", "close")
 _BAD_RATE = "a rate is not a number from 1e-9 to 1e9"
-_TOTAL = (
-    r"(?i)^(grand |sub-?)?(totals?|totaux|totale|totaal|sum|summe|gesamt)( g[ée]n[ée]ral)?\s*(:.*|\(.*\))?$"
-)
+_TOTAL = r"(?i)^(grand |sub-?)?(totals?|totaux|totale|totaal|sum|summe|gesamt)( \pL+)?\s*(:.*|\(.*\))?$"
 
 
 def _struct(kind: pa.DataType, columns: dict[str, pa.Array]) -> pa.StructArray:

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from novapay_assets.errors import NovapayError
+from novapay_assets.ingestion.places import Place
 from novapay_assets.ingestion.transaction_types import SIGNS
-from novapay_assets.settings import Control, Feed, FileSettings, Kind
+from novapay_assets.settings import Control, Feed, FileSettings, Kind, Settings
 
 SEND_INSTEAD = "Send CSV, JSON, Parquet or xlsx: plain, in gzip or in zip."
 
@@ -59,6 +60,11 @@ class Source:
     @property
     def trailer(self) -> str | None:
         return self.control.trailer if self.control else None
+
+
+def source_of(place: Place, settings: Settings, key: str | None) -> Source:
+    assert place.kind
+    return Source(place.kind, settings.for_files(place.kind, place.feed), settings.timezone, key)
 
 
 def card_key() -> str | None:

@@ -18,7 +18,7 @@ from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.marts.definitions import MARTS
 from novapay_assets.marts.views import derived_mart, published_mart
 from novapay_assets.pipeline.steps import TABLES
-from novapay_assets.reference.views import customers_at, merchants_at
+from novapay_assets.reference.views import customers_at, doubted_quotes_at, merchants_at
 from novapay_assets.settings import Home
 
 _WAYS_OUT = ("identifier", "reflect", "try_reflect", "java_method")
@@ -32,6 +32,7 @@ def _views(home: Home, snapshot: Snapshot, published: bool) -> dict[str, Callabl
         **{table.name: partial(snapshot.upto, table) for table in TABLES},
         "quarantine": partial(quarantine_at, snapshot),
         "customer_scd2": partial(customers_at, snapshot),
+        "doubted_quotes": partial(doubted_quotes_at, snapshot),
         "merchants": partial(merchants_at, snapshot),
         **{each.mart.name: partial(mart, snapshot, each) for each in MARTS},
     }
@@ -67,7 +68,7 @@ def _reads_own_name(cte: exp.CTE) -> bool:
 
 
 def run_query(home: Home, snapshot: Snapshot, query: str, *, published: bool = True) -> pa.Table:
-    """The marts are those published, or else as they follow from `known`."""
+    """The marts are those published, or else as they follow from the snapshot."""
     available = _views(home, snapshot, published)
     names = _tables_read_by(query)
     for name in sorted(names - set(available)):

@@ -120,7 +120,7 @@ def test_a_backfills_future_dated_record_keeps_no_old_scores_in_reach(site, monk
 
 
 def test_records_come_only_from_the_bytes_that_were_hashed(site, monkeypatch):
-    survey = bronze.parsing.survey
+    survey = bronze.surveying.survey
 
     def overwritten_after(*args):
         found = survey(*args)
@@ -128,7 +128,7 @@ def test_records_come_only_from_the_bytes_that_were_hashed(site, monkeypatch):
         return found
 
     with monkeypatch.context() as patch:
-        patch.setattr(bronze.parsing, "survey", overwritten_after)
+        patch.setattr(bronze.surveying, "survey", overwritten_after)
         site.book({"transactions/a.csv": A, "transactions/b.csv": B, "transactions/copy-of-a.csv": A})
     assert site.sql("select transaction_id, _file from silver order by 1") == [
         ("a", "transactions/copy-of-a.csv"),

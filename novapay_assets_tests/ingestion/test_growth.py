@@ -202,3 +202,13 @@ def test_a_decision_from_a_cut_line_stands_and_is_named(site):
     site.append("decisions/a.csv", "42\n")
     (named,) = site.book(checks=["decisions_applied"])["decisions_applied"].offenders
     assert named.startswith("decisions/a.csv, line 2: void TX-10: it was applied from a line that was cut")
+
+
+def test_a_file_of_decisions_that_grows_does_not_void_again_what_has_landed_since(site):
+    sale = {"transactions/a.csv": payments(payment("a"))}
+    site.book(sale)
+    site.book({"decisions/a.csv": "action,file,decided_by,reason\nvoid,a.csv,ana,test\n"})
+    site.book(sale)
+    site.append("decisions/a.csv", "void,b.csv,ana,test\n")
+    site.book({"transactions/copy/a.csv": sale["transactions/a.csv"]})
+    assert site.sql(BOOKS) == [("default", "a", 10)]

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import pytest
 
 from novapay_assets.errors import NovapayError
-from novapay_assets.ingestion import parsing
+from novapay_assets.ingestion import parsing, surveying
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.notifications.hooks import notifier_of
 from novapay_assets_tests.daemon import eventually
@@ -108,16 +108,17 @@ def test_a_file_that_is_being_appended_to_gives_its_whole_lines(site, monkeypatc
     )
     if moment == "survey":
         site.append("transactions/growing.csv", payment("more")[:6])
-    folder, read = site.path / "landing/transactions", getattr(parsing, moment)
+    module = surveying if moment == "survey" else parsing
+    folder, read = site.path / "landing/transactions", getattr(module, moment)
 
     def meddle(*args):
-        monkeypatch.setattr(parsing, moment, read)
+        monkeypatch.setattr(module, moment, read)
         (folder / "gone.csv").unlink()
         site.append("transactions/growing.csv", payment("more")[6 * (moment == "survey") :])
         site.append("transactions/b.json", '{"a"')
         return read(*args)
 
-    monkeypatch.setattr(parsing, moment, meddle)
+    monkeypatch.setattr(module, moment, meddle)
     site.book(assets=["bronze"])
     left = [line.partition(" is still changing, or was removed")[0] for line in caplog.messages]
     assert left == ["transactions/b.json"] * (moment == "survey") + ["transactions/gone.csv"]

@@ -17,11 +17,10 @@ def booked_twice(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
     """The later booking of each such payment, unless someone has accepted it."""
     if len(snapshot.feeds) < 2:
         return None
-    new = snapshot.upto(SILVER, after)
-    days = [row["business_date"] for row in collect(new.select("business_date").distinct())]
-    if not days or not twins.share_an_id(new, snapshot.upto(SILVER), days):
+    new, silver = snapshot.upto(SILVER, after), snapshot.upto(SILVER)
+    if not (days := twins.days_in_doubt(new, silver)):
         return None
-    return not_accepted(snapshot, twins.booked_before(new, snapshot.upto(SILVER), days))
+    return not_accepted(snapshot, twins.booked_before(twins.on_days(new, days), twins.on_days(silver, days)))
 
 
 def one_feed_each(context: CheckContext) -> Finding:
