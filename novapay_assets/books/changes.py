@@ -28,6 +28,7 @@ CAUSES = {
     "accept": "accept",
     "fix": "fix",
     "replacement": "replacement",
+    "reinstatement": "reinstatement",
     "restatement": "restatement",
     "void": "void",
 }

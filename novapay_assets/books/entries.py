@@ -77,6 +77,13 @@ def replaced(corrections: DataFrame) -> DataFrame:
     )
 
 
+def reinstatements(reversals: DataFrame) -> DataFrame:
+    """Books again what these reversals took out, under its old date and rate."""
+    negated = {name: -F.col(name) for name in ("amount", "amount_eur", "net_eur")}
+    again = {"entry": F.lit("correction"), "cause": F.lit("reinstatement"), "revision": F.col("revision") + 1}
+    return reversals.withColumns(negated | again).select(COLUMNS)
+
+
 def restatements(repriced: DataFrame) -> DataFrame:
     """The corrections of standing entries that were given a new quote."""
     return (

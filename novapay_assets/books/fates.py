@@ -22,9 +22,10 @@ def booked(silver: DataFrame) -> DataFrame:
 def undone(silver: DataFrame) -> DataFrame:
     """Posts the records that were voided or replaced. A restated one is booked again, so it is left out."""
     cause = F.col("cause")
-    reversals = silver.where((F.col("entry") == "reversal") & cause.isin("replacement", "void"))
+    is_back = cause == "reinstatement"
+    moves = silver.where(((F.col("entry") == "reversal") & cause.isin("replacement", "void")) | is_back)
     fate = F.when(cause == "void", "voided").otherwise("replaced")
-    return posted(reversals.withColumn("amount", -F.col("amount")), fate)
+    return posted(moves.withColumn("amount", -F.col("amount")), fate, F.when(is_back, -1).otherwise(1))
 
 
 def kept_out(events: DataFrame) -> DataFrame:

@@ -27,7 +27,8 @@ _CAUSE = (
     column(
         "cause",
         TEXT,
-        "file, rate, merchant, settings, fix, accept, write_off, replacement, restatement, void or freed.",
+        "file, rate, merchant, settings, fix, accept, write_off, replacement, reinstatement, "
+        "restatement, void or freed.",
     ),
     column("cause_id", TEXT, "The record_id of the decision or the resend that brought this about."),
 )
@@ -57,7 +58,9 @@ SILVER = Table(
         column("net_eur", EUROS, "The effect on the books: minus for a refund, zero when declined."),
         column("entry", TEXT, "booking, reversal or correction."),
         *_CAUSE,
-        column("revision", COUNT, "1, and one more for each restatement. A reversal has that of its entry."),
+        column(
+            "revision", COUNT, "1, and one more each time it is booked again. A reversal has its entry's."
+        ),
         EXTRA,
         column("fingerprint", COUNT, "A hash of the record's values, to tell a resend from a conflict."),
         FILE,

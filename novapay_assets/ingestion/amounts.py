@@ -51,7 +51,7 @@ _WRITTEN = re.compile(
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([., '])(?:[0-9]{3}\1)*[0-9]{3}|[1-9][0-9]?(,)(?:[0-9]{2},)+[0-9]{3}")
 # As banks mark a debit or a credit. IDR and SCR are currencies.
 _SIDE = re.compile(r"^(DR|CR)\.? ?(?=[^A-Z])|(?<=[^A-Z]) ?(DR|CR)\.?$")
-MARKED_DEBIT = r"(?i)^dr[^a-z]|[^a-z]dr\.?$"
+MARKED_DEBIT, MARKED_CREDIT = (rf"(?i:^{mark}[^a-z]|[^a-z]{mark}\.?$)" for mark in ("dr", "cr"))
 _TYPOGRAPHY = str.maketrans("−–’", "--'")
 
 

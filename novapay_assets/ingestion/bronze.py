@@ -88,7 +88,7 @@ def _survey(
     time.sleep(max(0, still_at - time.time()))
     found = surveying.survey(commit_log.lake, landing, entries, config.settings, earlier)
     _report_unsettled({entry.path for entry in entries} - {file.entry.path for file in found})
-    return found
+    return ledger.with_moves(found, unsettled.listed)
 
 
 def _failing_alone(

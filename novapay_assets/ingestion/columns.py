@@ -34,8 +34,11 @@ REQUIRED = {
 IDS, NUMBERS, TIMES = _read_as("id"), _read_as("amount", "rate"), _read_as("time", "date")
 # In `columns`, "Date + Time" makes one value of two fields, and "Credit - Debit" one amount.
 JOIN, LESS = " + ", " - "
-# What a field that gives each row's time zone is called.
-_ZONE_NAMES = "timezone tz utcoffset fuseauhoraire zeitzone zonahoraria fusoorario fusohorario tijdzone zone"
+# What a field that gives each row's time zone is called, unless it is somebody's own.
+_ZONE_NAME = (
+    r"timezone|^tz$|(tz|utc|gmt)offset|fuseauhoraire|zeitzone|zonahoraria|fusoh?orario|tijdzone|^zone$"
+)
+_SOMEBODY = "customer user payer shopper buyer client device browser ip billing shipping"
 # How the name of a column with a blank header starts.
 UNNAMED = "column #"
 # All the currency columns of a wide table of rates, which share one decimal mark.
@@ -163,10 +166,11 @@ def place(names: Iterable[str], source: Source) -> ColumnMapping:
 
 def zone_field(mapping: ColumnMapping, source: Source) -> str | None:
     """The field that gives each row's time zone. In a file of customers, such a field is an attribute."""
-    stated = source.settings.timezone_column
-    usual = _ZONE_NAMES.split() if source.kind == "transactions" else []
-    wanted = usual if stated is None else [key(stated)] * bool(stated)
-    return next((name for each in wanted for name in mapping.unplaced if key(name) == each), None)
+    if (stated := source.settings.timezone_column) is not None or source.kind != "transactions":
+        return next((name for name in mapping.unplaced if stated and key(name) == key(stated)), None)
+    own = (name for name in mapping.unplaced if not set(words(name)) & set(_SOMEBODY.split()))
+    fields = [name for name in own if re.search(_ZONE_NAME, key(name))]
+    return min(fields, key=lambda name: (key(name) == "zone", "offset" in key(name), len(name)), default=None)
 
 
 def found(mapping: ColumnMapping, source: Source) -> int:

@@ -91,7 +91,8 @@ class Content:
 
     def encoding(self, source: Source) -> str:
         """The stated or the detected one. All the text must be in it, but for a cut last character."""
-        stated = source.settings.encoding
+        # A byte-order mark says more than a setting for all of a feed's files.
+        stated = None if self.open().read(3) == codecs.BOM_UTF8 else source.settings.encoding
         encoding = stated or encodings.detect(self.blocks(), source)
         decoder, line = codecs.getincrementaldecoder(encoding)(), 1
         try:

@@ -3,13 +3,14 @@
 import hashlib
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import dropwhile, takewhile, zip_longest
 from typing import NamedTuple
 
 from novapay_assets.ingestion.content import Content
 from novapay_assets.ingestion.places import Place
-from novapay_assets.ingestion.reader import Reading
-from novapay_assets.ingestion.source import Source
+from novapay_assets.ingestion.reader import Reading, survey
+from novapay_assets.ingestion.source import Refusal, Source
 
 # A cut can spoil as many records as one of CSV can have lines.
 _MOST_SPOILED = 1000
@@ -52,16 +53,39 @@ def _lines(data: bytes, source: Source, reading: Reading) -> Iterator[tuple[int,
         ordinal += len(rows)
 
 
-def growth(data: bytes, earlier: Earlier, source: Source, stored_reading: str) -> Growth | None:
+def _conventions(data: bytes, source: Source) -> dict[tuple[str, str], str] | None:
+    with suppress(Refusal):
+        found = Reading.model_validate_json(survey(data, source).reading).conventions
+        return {("mark", name): each for name, each in found.decimal.items()} | {
+            ("order", name): each for name, each in found.date_order.items()
+        }
+    return None
+
+
+def _was_misled(start: bytes, whole: bytes, source: Source) -> bool:
+    """Whether the cut line alone settled the earlier ones, and wrongly: 1,2 may have been 1,234.50."""
+    if _conventions(start[: start.rfind(b"\n") + 1], source) is not None:
+        return False
+    then, now = _conventions(start, source) or {}, _conventions(whole, source) or {}
+    return any(now.get(name, each) != each for name, each in then.items())
+
+
+def growth(data: bytes, earlier: Earlier, source: Source, stored_reading: str) -> Growth:
     """Reads the file's beginning alone, and within the whole. A record that differs there was cut."""
     reading = Reading.model_validate_json(stored_reading)
-    tail = deque(_lines(data[: earlier.size], source, reading), _MOST_SPOILED)
+    from_the_start = Growth(earlier.sha256, 1, 0, True)
+    tail: deque[tuple[int, int, str | None]] = deque()
+    with suppress(Refusal):
+        tail = deque(_lines(data[: earlier.size], source, reading), _MOST_SPOILED)
     if not tail:
-        return None
+        # The beginning passed for another format, as the start of a JSON document can for JSON Lines.
+        return from_the_start
     first, last = tail[0][0], tail[-1][0]
     whole = dropwhile(lambda record: record[1] < tail[0][1], _lines(data, source, reading))
     for then, now in zip_longest(tail, takewhile(lambda record: record[0] <= last, whole)):
         if then != now:
+            if _was_misled(data[: earlier.size], data, source):
+                return from_the_start
             line = max(first, min(record[0] for record in (then, now) if record))
             return Growth(earlier.sha256, line, next(each[1] for each in tail if each[0] >= line), True)
     return Growth(earlier.sha256, last + 1, tail[-1][1] + 1, False)

@@ -1,7 +1,6 @@
 """What has been ingested, and so what each further file is: new, a duplicate, or more of an earlier one."""
 
 import hashlib
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -16,32 +15,20 @@ from novapay_assets.ingestion.tables import BRONZE
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.frames import Row
 from novapay_assets.lake.store import Filter
+from novapay_assets.lake.tables import FILES
 from novapay_assets.settings import Settings
 
 # Content that comes back after another snapshot is a change back, not a resend.
 SNAPSHOTS = [kind for kind, folder in FOLDERS.items() if folder.is_snapshot]
-# What is needed of a row of `files`. Where a file has grown, so is `reading`.
-COLUMNS = (*voids.COLUMNS, "status", "new_fields", "voids")
+# What is needed of a row of `files`.
+COLUMNS = (*voids.COLUMNS, "status", "new_fields", "voids", "records_before")
 
 # A landing folder, and a hash.
 Content = tuple[str | None, str | None]
-_SETTLED_OTHERWISE = (
-    "its new lines show that the earlier ones were read with the wrong decimal mark or order of day and "
-    "month. Void the file, and set decimal or date_format: it is then read again from its start."
-)
 
 
 def _content(row: Row) -> Content:
     return row["kind"], row["sha256"]
-
-
-def _contradicts(then: str, now: str) -> bool:
-    old, new = (json.loads(reading)["conventions"] for reading in (then, now))
-    return any(
-        new[what].get(name, found) != found
-        for what in ("decimal", "date_order")
-        for name, found in old[what].items()
-    )
 
 
 class Ingested:
@@ -116,9 +103,6 @@ class Ingested:
         """Whether `part` was an upload, caught halfway, of a file that the lake already had as `whole`."""
         if part["file_id"] == whole["file_id"] or part["kind"] in (*SNAPSHOTS, "decisions"):
             return False
-        # There the part may have replaced bookings, which only the rest of its lines can put back.
-        if part["kind"] == "transactions" and self._settings.feed(part["feed"]).on_conflict == "latest":
-            return False
         began = self._standing[part["file_id"]][0]
         if whole["feed"] != began["feed"]:
             return whole["batch"] <= began["batch"]
@@ -137,6 +121,10 @@ class Ingested:
         count = sum(each["last"] - each["first"] + 1 for each in ranges)
         return {"takes_back": ranges, "taken_back": count, "voids": voided}
 
+    def _is_read_alike(self, row: Row) -> bool:
+        then = self._commit_log.batch(row["batch"]).config
+        return then.feed(row["feed"]).for_reading() == self._settings.feed(row["feed"]).for_reading()
+
     def _grown_from(self, file: SurveyedFile) -> Row | None:
         """The earlier content that the file is read on from. None if it is read from its start."""
         if not file.growth or self.is_void((file.place.kind, file.sha256)):
@@ -146,33 +134,45 @@ class Ingested:
             return earlier
         # A void stands while its file grows, unless the settings have since been mended.
         if file.place.kind == "transactions" and (earlier := next(reversed(self._uses[content]), None)):
-            then = self._commit_log.batch(earlier["batch"]).config
-            if then.feed(earlier["feed"]).for_reading() == self._settings.feed(earlier["feed"]).for_reading():
-                return earlier
+            return earlier if self._is_read_alike(earlier) else None
         return None
 
     def _identity(self, file: SurveyedFile, earlier: Row | None) -> Row:
         """A file keeps its id as it grows, so that a decision on the file covers all of it."""
         if earlier and self._is_last_of_its_file(earlier):
-            numbered = sum(row["records"] for row in self._standing[earlier["file_id"]])
-            return {"file_id": earlier["file_id"], "numbered": numbered}
+            rows = self._standing[earlier["file_id"]]
+            numbered = max((row["records_before"] or 0) + row["records"] for row in rows)
+            return {"file_id": earlier["file_id"], "numbered": numbered, "part": len(rows) + 1}
         text = f"{file.place.kind}/{file.place.feed}/{file.sha256}/{self._times[file.place, file.sha256]}"
-        return {"file_id": hashlib.sha256(text.encode()).hexdigest()[:16], "numbered": 0}
+        return {"file_id": hashlib.sha256(text.encode()).hexdigest()[:16], "numbered": 0, "part": 1}
+
+    def _only_moved(self, file: SurveyedFile) -> Row | None:
+        """A void file or an old snapshot that was tidied away. It does not land again by that."""
+        uses = self._uses.get((file.place.kind, file.sha256), ())
+        if not (row := next((row for row in reversed(uses) if row["path"] == file.moved_from), None)):
+            return None
+        if file.place.kind != "transactions":
+            return row
+        feed, lake = file.place.feed or "", self._commit_log.lake
+        if feed == row["feed"]:
+            return row if self._is_read_alike(row) else None
+        in_use = lake.arrow(FILES, ["batch"], [("feed", "=", feed), ("records", ">", 0)]).num_rows
+        return None if in_use or feed in self._settings.feeds else row
 
     def _outcome(self, file: SurveyedFile) -> Row:
         original, earlier = self.original_of((file.place.kind, file.sha256)), self._grown_from(file)
         if original:
             reason = f"the same content as {names.masked(original['path'])}"
             return {"status": "duplicate", "reason": reason, **self._taken_back(file, original)}
+        if moved := self._only_moved(file):
+            return {"status": "duplicate", "reason": f"moved from {moved['path']}. Touch it to land it again"}
         if file.refusal:
             return {"status": "refused", "reason": cards.mask_text(file.refusal)}
-        if earlier and file.reading and _contradicts(earlier["reading"], file.reading):
-            return {"status": "refused", "reason": _SETTLED_OTHERWISE}
         taken_back = self._taken_back(file, earlier)
         return {
             "status": "ingested",
             "records": file.new_records if earlier else file.records,
-            "first_line": file.growth.first_line if earlier and file.growth else None,
+            "records_before": file.growth.records_before if earlier and file.growth else None,
             "reading": file.reading,
             "field_names": list(file.field_names),
             "new_fields": [name for name in file.unplaced if name not in self._fields[file.place]],
@@ -182,7 +182,7 @@ class Ingested:
         }
 
     def enter(self, file: SurveyedFile) -> Row:
-        """The file's row in the next batch. `numbered` counts the record ids that its file has used."""
+        """The file's row in the next batch, with its `part` of its file, and how far that is `numbered`."""
         row = {
             **file.place._asdict(),
             **{"path": file.entry.path, "sha256": file.sha256, "size": file.size, "stamp": file.entry.stamp},

@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections import defaultdict
 from collections.abc import Container, Iterable
+from dataclasses import replace
 from functools import cached_property
 from itertools import compress, starmap
 from typing import Any, NamedTuple
@@ -151,10 +152,10 @@ class Ledger:
 
     def earlier(self, files: Unsettled) -> dict[str | None, list[Earlier]]:
         """What each waiting file may have grown from, by its path. Those under None count for any path."""
-        columns = [*voids.COLUMNS, "status", "size", "stamp", "first_line", "voids"]
+        columns = [*voids.COLUMNS, "status", "size", "stamp", "records_before", "voids"]
         rows = self._committed(columns).sort_by([("batch", "descending")])
         waiting = {entry.path for entry in files.waiting}
-        has_records = (pc.field("records") > 0) | pc.field("first_line").is_valid()
+        has_records = (pc.field("records") > 0) | pc.field("records_before").is_valid()
         contents = rows.filter((pc.field("status") == "ingested") & has_records)
         own = rows.filter(pc.field("path").isin(pa.array(waiting, TEXT)) & (pc.field("status") != "refused"))
         # A duplicate's path has the content of its original.
@@ -164,9 +165,13 @@ class Ledger:
             if row["sha256"] and len(by_path[path]) < _OWN_TRIED:
                 by_path[path].setdefault(row["file_id"], row)
         void = set(pc.list_flatten(rows["voids"]).to_pylist())
-        for row in contents.slice(0, _RECENT_TRIED).to_pylist():
-            if (row["path"] in waiting or row["path"] not in files.listed) and row["file_id"] not in void:
-                by_path[None].setdefault(row["file_id"], row)
+        recent = list(
+            {row["file_id"]: row for row in contents.slice(0, _RECENT_TRIED).to_pylist()[::-1]}.values()
+        )
+        for row, last in zip(recent, _lasts(self._last_rows(row["path"] for row in recent)), strict=True):
+            is_still_there = row["path"] in files.listed and last and last.sha256 == row["sha256"]
+            if (row["path"] in waiting or not is_still_there) and row["file_id"] not in void:
+                by_path[None][row["file_id"]] = row
         return {
             path: [
                 Earlier(size, row["sha256"], Place(row["kind"], row["feed"]))
@@ -175,6 +180,22 @@ class Ledger:
             ]
             for path, last_rows in by_path.items()
         }
+
+    def with_moves(self, found: list[SurveyedFile], listed: Container[str]) -> list[SurveyedFile]:
+        """Marks the files that were moved. On a local disk, such a file keeps its size and its mtime."""
+        hashes = pa.array([file.sha256 for file in found], TEXT)
+        rows = self._newest_first.filter(pc.field("sha256").isin(hashes) & (pc.field("status") == "ingested"))
+        gone = {
+            (row["sha256"], row["stamp"].rpartition(":")[0]): row["path"]
+            for row in rows.to_pylist()
+            if ":" in row["stamp"] and row["path"] not in listed
+        }
+        return [
+            replace(file, moved_from=gone.get((file.sha256, file.entry.stamp.rpartition(":")[0])))
+            if gone
+            else file
+            for file in found
+        ]
 
     def without_touched(self, found: list[SurveyedFile]) -> list[SurveyedFile]:
         """Leaves out, for good, the files that still have the content that their path had."""
@@ -204,8 +225,7 @@ class Ledger:
 
     def _ingested(self, files: list[SurveyedFile]) -> Ingested:
         """As much of what has been ingested as bears on these files: a year can have a million."""
-        columns = [*ingested.COLUMNS, *["reading"] * any(file.growth for file in files)]
-        rows = self._committed(columns, ("status", "!=", "refused"))
+        rows = self._committed(list(ingested.COLUMNS), ("status", "!=", "refused"))
         if not any(file.decided.voids for file in files):
             hashes = pa.array([each for file in files for each in (file.sha256, *file.begins_with)], TEXT)
             file_ids = rows.filter(pc.field("sha256").isin(hashes))["file_id"].drop_null()

@@ -99,13 +99,18 @@ def _records(
     } | {"position": pa.array([file.first_position for file in files])}
     skipped = np.array([each.file.records - each.row["records"] for each in files])
     numbered = np.array([each.row["numbered"] for each in files])
+    parts = pa.array([str(each.row["part"]) for each in files])
     for which, rows in _read_again(landing, [each.file for each in files], settings, key):
         ordinals = rows["ordinal"].to_numpy() - skipped[which]
         if not (is_new := ordinals >= 0).all():
             which, rows, ordinals = which[is_new], rows.filter(is_new), ordinals[is_new]
         columns = {name: values.take(which) for name, values in of_file.items()}
         columns["position"] = pc.add(columns["position"], ordinals)
-        number = pa.array(numbered[which] + ordinals + 1).cast(pa.string())
+        # A record's number is its place in the whole file, wherever passes caught that. So a restore gives
+        # it the same. One that replaces a cut record has its part too, as in 7.2.
+        number = pc.add(rows["ordinal"], 1).cast(pa.string())
+        if (is_again := pc.less(rows["ordinal"], numbered[which])).true_count:
+            number = pc.if_else(is_again, pc.binary_join_element_wise(number, parts.take(which), "."), number)
         columns["record_id"] = pc.binary_join_element_wise(columns["record_id"], number, "-")
         columns |= {name: rows[name] for name in rows.column_names}
         yield pa.record_batch(

@@ -9,7 +9,7 @@ from novapay_assets.ingestion import voids
 from novapay_assets.ingestion.surveyed import Decided, SurveyedFile
 from novapay_assets.lake.frames import Row
 
-_RECORD_ID = re.compile("([0-9a-f]+)-([0-9]{1,12})")
+_RECORD_ID = re.compile(r"([0-9a-f]+)-([0-9]{1,12})(\.[0-9]+)?")
 # Gives, by path, which of some transaction ids each of some files has.
 Search = Callable[[list[SurveyedFile], Set[str]], Mapping[str, Set[str]]]
 
@@ -59,7 +59,9 @@ def follows(
         decided = decisions.decided
         # Nobody knows a record's or a file's id before it arrives, so the clock need not be asked.
         needed = dict.fromkeys(decided.voids, 1) | dict(sorted(decided.records))
-        paths = {path for path, row in rows.items() if needed.get(row["file_id"], 0) > row["numbered"]}
+        paths = {
+            path for path, row in rows.items() if needed.get(row["file_id"], 0) > (row["records_before"] or 0)
+        }
         arrived = decisions.entry.changed_at
         # In the same instant, a voided file is landing again, and a record is there before its decision.
         earlier = [rows[file.entry.path] for file in payments if file.entry.changed_at < arrived]

@@ -12,13 +12,14 @@ from novapay_assets.ingestion import tables
 from novapay_assets.ingestion.amounts import read_rates
 from novapay_assets.ingestion.columns import QUOTES, words
 from novapay_assets.ingestion.rows import as_map, matches, only, row_major, tidy
-from novapay_assets.ingestion.values import Values
+from novapay_assets.ingestion.values import Values, plainly_spaced, unwrapped
 from novapay_assets.lake.schema import AMOUNT, RATE, TEXT
 from novapay_assets.settings import Kind
 
 ACTIONS = ("write_off", "fix", "accept", "restate", "void", "close")
 _BAD_RATE = "a rate is not a number from 1e-9 to 1e9"
-_TOTAL = r"(?i)^(grand |sub-?)?(totals?|totaux|totale|totaal|sum|summe|gesamt)( \pL+)?\s*(:.*|\(.*\))?$"
+_SUMS = "totals?|totaux|totale|totaal|sum|summe|gesamt|gesamtsumme"
+_TOTAL = rf"(?i)^(grand |sub-?)?({_SUMS})( \pL+)?\s*(:.*|\(.*\))?$"
 
 
 def _struct(kind: pa.DataType, columns: dict[str, pa.Array]) -> pa.StructArray:
@@ -35,7 +36,7 @@ def _complain_of_totals(values: Values, ours: str) -> None:
     if (is_total := matches(values.id(ours), _TOTAL)).true_count:
         for name, cells in values.columns.items():
             if name not in values.mapping.of([ours]):
-                is_total = pc.and_not(is_total, matches(cells, r"^\D*\pL\D*$"))
+                is_total = pc.and_not(is_total, matches(_without_na(cells), r"^\D*\pL\D*$"))
         values.complain(is_total, "it is a row of totals")
 
 
@@ -63,8 +64,9 @@ def _payment(values: Values, required: bool) -> dict[str, pa.Array]:
     is_refund = pc.less(columns["amount"], pa.scalar(Decimal(0), AMOUNT)).fill_null(False)
     if not values.source.settings.negative_is_refund:
         # A payment that the file marks as a debit contradicts itself, and stays negative.
-        may_be_refund = pc.equal(columns["type"], "refund").fill_null(True)
-        is_refund = pc.and_(is_refund, pc.and_(values.goes_out, may_be_refund))
+        is_refund = pc.and_(is_refund, values.goes_out)
+        if "type" in values.mapping.fields:
+            is_refund = pc.and_(is_refund, pc.equal(columns["type"], "refund").fill_null(True))
     if is_refund.true_count:
         columns["type"] = pc.if_else(is_refund, "refund", columns["type"])
         columns["amount"] = pc.if_else(is_refund, pc.abs(columns["amount"]), columns["amount"])
@@ -99,12 +101,12 @@ def _customer(values: Values) -> pa.Array:
     columns["deleted"] = columns["deleted"].fill_null(False)
     settings = values.source.settings
     named = dict.fromkeys((*COLUMNS["customers"], *settings.columns, *settings.defaults))
-    attributes = {name: values.stated(name) for name in named if name not in columns}
+    attributes = {name: plainly_spaced(values.stated(name)) for name in named if name not in columns}
     attributes["country"] = pc.utf8_upper(attributes["country"])
     attributes["risk_level"] = pc.utf8_lower(attributes["risk_level"])
     for field in values.mapping.unplaced:
         name = "_".join(words(field)) or field
-        cells = values.translated(name, values.columns[field])
+        cells = plainly_spaced(values.translated(name, unwrapped(values.columns[field])))
         # A field that bears the name of a column which is mapped elsewhere is kept beside it.
         if name in columns or name in values.mapping.fields:
             name = f"their_{name}"
@@ -113,8 +115,8 @@ def _customer(values: Values) -> pa.Array:
     return _struct(tables.CUSTOMER, columns)
 
 
-def _quoted(texts: pa.Array) -> pa.Array:
-    """N/A is no quote."""
+def _without_na(texts: pa.Array) -> pa.Array:
+    """N/A is no value."""
     return only(texts, pc.invert(matches(texts, "^(?i:#?n/?a|-)$")))
 
 
@@ -126,7 +128,7 @@ def _rates(values: Values, texts: pa.Array, ours: str) -> pa.Array:
 
 def _wide_quotes(values: Values) -> pa.Array:
     dates, codes = values.date("rate_date"), values.mapping.quoted
-    rates = [_rates(values, _quoted(tidy(values.columns[code])), QUOTES) for code in codes]
+    rates = [_rates(values, _without_na(tidy(values.columns[code])), QUOTES) for code in codes]
     usable = values.problems.is_null()
     offsets, column, cell = row_major([pc.and_(each.is_valid(), usable) for each in rates], values.count)
     columns = {
@@ -144,7 +146,7 @@ def _quotes(values: Values) -> pa.Array:
     columns = {"currency": values.currency(required=True), "rate_date": values.date("rate_date")}
     values.complain(pc.invert(matches(columns["currency"], "^[A-Z]{3}$")), "currency is no ISO 4217 code")
     texts = {name: values.text(name) for name in ("rate", "per_eur")}
-    columns |= {name: _rates(values, _quoted(cells), name) for name, cells in texts.items()}
+    columns |= {name: _rates(values, _without_na(cells), name) for name, cells in texts.items()}
     rate, per_eur = columns["rate"].is_valid(), columns["per_eur"].is_valid()
     values.complain(pc.and_(rate, per_eur), "it has both rate and per_eur: give only the published one")
     values.complain(pc.and_(texts["rate"].is_null(), texts["per_eur"].is_null()), "it has no rate or per_eur")

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Callable, Collection, Mapping
 from decimal import Decimal
+from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from novapay_assets.ingestion.amounts import MARKED_CREDIT, MARKED_DEBIT
 from novapay_assets.ingestion.columns import key, words
 from novapay_assets.ingestion.rows import each_distinct, matches, only
 from novapay_assets.ingestion.source import Refusal
@@ -18,12 +20,16 @@ _IN = "credit credits credito haben gutschrift eingang abono abonos accredito bi
 _MARKS = dict.fromkeys(f"{_OUT} d dr db dbit s".split(), True) | dict.fromkeys(
     f"{_IN} c cr crdt h".split(), False
 )
+_NAMES_SIDE = r"(?i)sign|side|vorzeichen|sens\b|direction|\+ ?/ ?-|\b[cd]r?/[cd]r?\b"
 _POSITIVE, _NEGATIVE = r"^[^-−(]*[1-9][^-−]*$", r"[-−(].*[1-9]|[1-9].*[-−]"
 _TOO_LARGE = Decimal(10**14)
 
 
-def is_debit_mark(text: str) -> bool | None:
+def is_debit_mark(text: str, field: str) -> bool | None:
     """True for a mark such as DR, false for one such as CR, and None for any other text."""
+    if text in ("+", "-"):
+        # In any other field, a dash may as well stand for nothing.
+        return text == "-" if re.search(_NAMES_SIDE, field) else None
     return None if re.search(r"\d", text) else _MARKS.get(key(text))
 
 
@@ -35,8 +41,8 @@ def names_credits(name: str) -> bool:
     return bool(set(words(name)) & set(_IN.split())) and not names_debits(name)
 
 
-def _debit_marks(texts: pa.Array) -> pa.Array:
-    return each_distinct(only(texts, matches(texts, r"^\D+$")), is_debit_mark, FLAG)
+def _debit_marks(texts: pa.Array, field: str) -> pa.Array:
+    return each_distinct(only(texts, matches(texts, r"^\D+$")), partial(is_debit_mark, field=field), FLAG)
 
 
 class Combined(NamedTuple):
@@ -61,13 +67,19 @@ def combine(
     is_unread = is_marked_out = nowhere
 
     for name, texts in parts.items():
-        marks = _debit_marks(texts)
-        numbers = only(texts, pc.and_not(marks.is_null(), matches(texts, "^[-–—]$")))
+        marks = _debit_marks(texts, name)
+        numbers = only(texts, marks.is_null())
+        if subtracted or names_debits(name) or names_credits(name):
+            numbers = only(numbers, pc.invert(matches(texts, "^[-–—]$")))
         amounts, own_problems = read(numbers)
         is_marked_out = pc.or_(is_marked_out, marks.fill_null(False))
         is_unread = pc.or_(is_unread, pc.and_(numbers.is_valid(), amounts.is_null()))
         problems = pc.coalesce(problems, own_problems)
         if name in subtracted:
+            # DR only repeats what the column says, and CR contradicts it.
+            amounts = pc.if_else(
+                matches(texts, f"{MARKED_DEBIT}|{MARKED_CREDIT}"), pc.negate(amounts), amounts
+            )
             odd, what = pc.less(amounts, zero), f'"{name}" is signed already: join it with + in columns'
             taken = pc.coalesce(only(taken, pc.not_equal(taken, zero)), amounts, taken)
         else:
@@ -94,10 +106,10 @@ class UnsignedDebits:
     def add(self, parts: Mapping[str, pa.Array], untyped: pa.Array) -> None:
         """Only rows that state no type and no side count."""
         self._names = list(parts)
-        for texts in parts.values():
-            untyped = pc.and_(untyped, _debit_marks(texts).is_null())
         for name, texts in parts.items():
-            unmarked = texts.filter(pc.and_not(untyped, matches(texts, "(?i)[cd]r")))
+            untyped = pc.and_(untyped, _debit_marks(texts, name).is_null())
+        for name, texts in parts.items():
+            unmarked = texts.filter(pc.and_not(untyped, matches(texts, MARKED_DEBIT)))
             self._has_negatives |= bool(matches(unmarked, _NEGATIVE).true_count)
             if matches(unmarked, _POSITIVE).true_count:
                 self._positive.add(name)

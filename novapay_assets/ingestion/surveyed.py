@@ -38,6 +38,8 @@ class SurveyedFile:
     # The hashes of the earlier contents that it begins with, longest first.
     begins_with: tuple[str, ...] = ()
     growth: Growth | None = None
+    # The path that it had when it was ingested, if it is that very file and has left there.
+    moved_from: str | None = None
     decided: Decided = Decided()
 
     @property

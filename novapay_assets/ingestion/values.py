@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from functools import cache, partial
 from zoneinfo import ZoneInfo
 
@@ -23,7 +22,7 @@ from novapay_assets.lake.schema import FLAG, TEXT
 from novapay_assets.words import shortened
 
 # These patterns mean the same to Arrow and to the engines.
-WRAPPED = '^="([^"]*)"$'
+WRAPPED = '^="([^"]*)" *$'
 ODD_SPACE, NO_WIDTH = "[\xa0\u2000-\u200a\u202f\u205f]", "[\xad\u200b\u2060\ufeff]"
 _SHOWN_CHARS = 60
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "oui", "vrai", "ja", "wahr", "si"), True)
@@ -47,15 +46,14 @@ def _flag(text: str) -> bool | None:
     return _FLAGS.get(plain if plain[:1] in "-+." or plain[:1].isdigit() else key(plain))
 
 
-def _unwrapped(cells: pa.Array) -> pa.Array:
-    """Trimmed, and out of the formula in which exports keep a spreadsheet from changing a text."""
-    cells = tidy(cells)
+def unwrapped(cells: pa.Array) -> pa.Array:
+    """Out of the formula in which exports keep a spreadsheet from changing a text."""
     if not pc.starts_with(cells, '="').true_count:
         return cells
-    return tidy(pc.replace_substring_regex(cells, WRAPPED, r"\1"))
+    return pc.replace_substring_regex(cells, WRAPPED, r"\1")
 
 
-def _plainly_spaced(cells: pa.Array) -> pa.Array:
+def plainly_spaced(cells: pa.Array) -> pa.Array:
     if not pc.string_is_ascii(cells).false_count:
         return cells
     return pc.replace_substring_regex(pc.replace_substring_regex(cells, ODD_SPACE, " "), NO_WIDTH, "")
@@ -66,6 +64,10 @@ def _composed(cells: pa.Array) -> pa.Array:
     if not pc.string_is_ascii(cells).false_count:
         return cells
     return each_distinct(cells, lambda text: unicodedata.normalize("NFC", text), TEXT)
+
+
+def _loosely(text: str) -> str:
+    return " ".join(text.casefold().split())
 
 
 def _agreed(by_field: Mapping[str, str], names: Iterable[str]) -> str | None:
@@ -107,8 +109,8 @@ class Values:
 
     def stated(self, ours: str) -> pa.Array:
         """Translated and defaulted, but not trimmed: null only where the record does not have the column."""
-        cells = None
-        for more in self.mapping.cells(ours, self.columns).values():
+        cells, fields = None, {name: unwrapped(self.columns[name]) for name in self.mapping.of([ours])}
+        for more in self.mapping.cells(ours, fields).values():
             if cells is None:
                 cells = more
                 continue
@@ -124,28 +126,29 @@ class Values:
         exactly = self.source.settings.values.get(ours)
         if not exactly:
             return cells
-        loosely = {theirs.strip().casefold(): value for theirs, value in exactly.items()}
+        loosely = {_loosely(theirs): value for theirs, value in exactly.items()}
         return each_distinct(
-            _composed(cells), lambda text: exactly.get(text, loosely.get(text.strip().casefold(), text)), TEXT
+            _composed(cells), lambda text: exactly.get(text, loosely.get(_loosely(text), text)), TEXT
         )
 
     def _trimmed(self, ours: str, required: bool) -> pa.Array:
         cells = self.stated(ours)
         if cells.null_count < self.count:
-            cells = _composed(_unwrapped(cells))
+            cells = _composed(tidy(cells))
         if required:
             self.complain(cells.is_null(), f"it has no {ours}")
         return cells
 
     def text(self, ours: str, required: bool = False) -> pa.Array:
-        return _plainly_spaced(self._trimmed(ours, required))
+        return plainly_spaced(self._trimmed(ours, required))
 
     def parts(self, ours: str) -> dict[str, pa.Array]:
         """The text of each of the fields that are joined to give it; or else its one text."""
         if ours not in self.mapping.joined:
             return {ours: self.text(ours)}
         return {
-            name: _unwrapped(self.translated(ours, self.columns[name])) for name in self.mapping.of([ours])
+            name: tidy(self.translated(ours, unwrapped(self.columns[name])))
+            for name in self.mapping.of([ours])
         }
 
     def id(self, ours: str, required: bool = False) -> pa.Array:
@@ -213,26 +216,38 @@ class Values:
         times = clock.times(texts)
         in_names = (zones.in_name(name, clock.zone)[1] for name in self.mapping.of([ours]))
         in_name, field = next(filter(None, in_names), None), zone_field(self.mapping, self.source)
-        if not (in_name or field):
+        if not (in_name or field or settings.timezone_column):
             return times
-        clocked = matches(texts, HAS_CLOCK)
+
+        def in_zones(names: pa.Array, problem: str) -> pa.Array:
+            names = names if "%H" in (clock.date_format or "") else only(names, matches(texts, HAS_CLOCK))
+            zoned = pc.if_else(names.is_valid(), clock.times_in(texts, names), times)
+            if problem:
+                self.complain(pc.and_(times.is_valid(), zoned.is_null()), problem)
+            return zoned if problem else pc.coalesce(zoned, times)
+
         if in_name:
-            times = pc.if_else(clocked, replace(clock, zone=in_name).times(texts), times)
+            times = in_zones(
+                pa.repeat(in_name, self.count),
+                "its column names a zone of which there are several: set timezone",
+            )
+        if not field and settings.timezone_column:
+            return in_zones(pa.repeat("?", self.count), "the field that timezone_column names is missing")
         if not field:
             return times
-        names = only(_unwrapped(self.columns[field]), clocked)
-        zoned = pc.if_else(names.is_valid(), clock.times_in(texts, names), times)
         ignore = 'timezone_column = ""'
         # "Zone" may as well be a region of sales.
-        if key(field) == "zone" and not settings.timezone_column:
-            zoned = pc.coalesce(zoned, times)
-        unread = pc.and_(times.is_valid(), zoned.is_null())
-        self.complain(unread, f'"{field}" names no known zone, or several: set timezone, or {ignore}')
-        if settings.timezone and not settings.timezone_column:
+        is_doubtful = key(field) == "zone" and not settings.timezone_column
+        unread = (
+            "" if is_doubtful else f'"{field}" names no known zone, or several: set timezone, or {ignore}'
+        )
+        zoned = in_zones(tidy(unwrapped(self.columns[field])), unread)
+        if (in_name or settings.timezone) and not settings.timezone_column:
             # The field may be the payer's zone, and not that of the time.
             differs = pc.not_equal(zoned, times).fill_null(False)
+            other = "the zone in the column's name" if in_name else "the timezone setting"
             advice = f'set timezone_column = "{field}" to go by the field, or {ignore}'
-            self.complain(differs, f'"{field}" and the timezone setting disagree: {advice}')
+            self.complain(differs, f'"{field}" and {other} disagree: {advice}')
             zoned = only(zoned, pc.invert(differs))
         return zoned
 

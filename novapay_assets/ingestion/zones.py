@@ -51,6 +51,13 @@ _REGIONS = {
     "australian eastern": "Australia/Sydney",
     "australian central": "Australia/Adelaide",
     "australian western": "Australia/Perth",
+    "japan": "Asia/Tokyo",
+    "hong kong": "Asia/Hong_Kong",
+    "mumbai": "Asia/Kolkata",
+    "edinburgh": "Europe/London",
+    "bern": "Europe/Zurich",
+    "canberra": "Australia/Sydney",
+    "wellington": "Pacific/Auckland",
     "beijing": "Asia/Shanghai",
     "new delhi": "Asia/Kolkata",
     "brasilia": "America/Sao_Paulo",
@@ -60,8 +67,14 @@ _REGIONS = {
 # A column's name serves all year, so there "CET" is the region's clock, in summer too.
 _ALL_YEAR = {"est": "et", "edt": "et", "mst": "mt", "mdt": "mt", "pst": "pt", "pdt": "pt", "cdt": "ct"}
 _ALL_YEAR |= dict.fromkeys(("cet", "cest", "mez", "mesz"), "paris") | {"aest": "sydney", "aedt": "sydney"}
-_OFFSET = re.compile(r"(?:utc|gmt)? ?([-+])(0?\d|1[0-4])(?::?([0-5]\d))?")
-_IN_NAME = re.compile(r"[(\[](?:in )?([^()\[\]]+)[)\]]\s*$|(?:[ _.-]|(?<=[a-z])(?=[UG]))(?i:(utc|gmt))$")
+# A bare -300 may as well be minutes.
+_OFFSET = re.compile(r"(?:utc|gmt)? ?([-+])(0?\d|1[0-4])(?:(?::|(?<=\d\d))([0-5]\d))?")
+_AMBIGUOUS = ("cst", "ist", "bst", "ast", "gst")
+_IN_NAME = re.compile(
+    r"[(\[](?:in )?([^()\[\]]+)[)\]]"
+    r"|(?:^|[ _.-]|(?<=[a-z])(?=[UG]))(?i:((?:utc|gmt)(?:[-+]\d[\d:]*)?))(?![a-z])"
+    r"|[ _.-](?i:([pmce][sd]t|cest?|cet|jst|hkt|bst|ist))$"
+)
 
 
 @cache
@@ -81,7 +94,7 @@ def _region(words: str) -> str:
 
 @cache
 def _by_name() -> dict[str, str]:
-    """IANA's names, their cities, and the names of Windows and of Ruby on Rails."""
+    """IANA's names, their cities, and the names of Windows and most of Ruby on Rails'."""
     names = (files("tzdata") / "zones").read_text("utf-8").split()
     iana = {name.lower(): name for name in names if "/" in name}
     cities = {name.rpartition("/")[2].replace("_", " ").lower(): name for name in _countries()}
@@ -101,8 +114,8 @@ def abbreviated(name: str, wall: datetime, home: tzinfo) -> tzinfo | None:
 def named(text: str, home: tzinfo) -> tzinfo | None:
     """The zone that a text names, in any usual way. `home` settles an abbreviation that several share."""
     # Windows shows the winter's offset before each name.
-    words = re.sub(r"^\((utc|gmt)[^)]*\) (?=\w)", "", " ".join(text.lower().split()))
-    if offset := _OFFSET.fullmatch(words):
+    words = re.sub(r"^\((utc|gmt)[^)]*\) (?=\w)", "", " ".join(text.lower().replace("−", "-").split()))
+    if offset := _OFFSET.fullmatch(words.strip("()")):
         span = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
         return timezone(-span if offset[1] == "-" else span)
     for month in (1, 7):
@@ -112,10 +125,12 @@ def named(text: str, home: tzinfo) -> tzinfo | None:
     return ZoneInfo(name) if name else None
 
 
-def in_name(name: str, home: tzinfo) -> tuple[str, tzinfo | None]:
-    """A column's name without the zone that ends it, as in `Date (UTC)` or `created_utc`; and that zone."""
-    if found := _IN_NAME.search(name):
-        stated = (found[1] or found[2]).lower()
-        if zone := named(_ALL_YEAR.get(stated, stated), home):
-            return name[: found.start()], zone
+def in_name(name: str, home: tzinfo) -> tuple[str, str | None]:
+    """A column's name without its zone, as in `Date (UTC)` or `created_utc`; and that zone, for `named`."""
+    for found in _IN_NAME.finditer(name):
+        stated = next(filter(None, found.groups())).lower()
+        if stated in _AMBIGUOUS and named(stated, home):
+            stated = str(home)
+        if stated in _AMBIGUOUS or named(stated := _ALL_YEAR.get(stated, stated), home):
+            return name[: found.start()] + name[found.end() :], stated
     return name, None

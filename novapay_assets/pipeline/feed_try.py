@@ -15,7 +15,7 @@ from novapay_assets.books.silver.state import RoutingState
 from novapay_assets.books.views import open_records_at
 from novapay_assets.errors import UsageError
 from novapay_assets.folders import COLUMNS
-from novapay_assets.ingestion import cards, reader, suggestions
+from novapay_assets.ingestion import candidates, cards, reader, suggestions
 from novapay_assets.ingestion.columns import Unplaced, lacking, place, zone_field
 from novapay_assets.ingestion.limits import MAX_FILE_BYTES, oversized
 from novapay_assets.ingestion.places import place_of
@@ -148,13 +148,13 @@ def _references(records: pa.Table, kind: Kind) -> list[Row]:
 
 def _suggestion(data: bytes, names: list[str], source: Source, trial: Trial) -> str | None:
     """Reads the file under the proposed columns too, so that one try shows all that is to be settled."""
-    candidates = suggestions.candidates(names, source)
+    offered = candidates.find(names, source)
     settings: dict[str, Any] = {}
-    if sure := {ours: theirs[0] for ours, theirs in candidates.items() if len(theirs) == 1}:
+    if sure := {ours: each.fields[0] for ours, each in offered.items() if each.is_sure}:
         settings["columns"] = source.settings.columns | sure
-    questions = suggestions.choices(candidates, names, source)
+    questions = suggestions.choices(offered) + suggestions.currency_warnings(names, place(names, source))
     # Where a person has yet to choose, the likeliest field stands in.
-    columns = source.settings.columns | {ours: theirs[0] for ours, theirs in candidates.items()}
+    columns = source.settings.columns | {ours: each.fields[0] for ours, each in offered.items()}
     update = {"columns": columns} | ({"control": None} if source.control and source.control.manifest else {})
     source = replace(source, settings=source.settings.model_copy(update=update))
     missing = lacking(place(names, source), source) if names else []
@@ -164,7 +164,7 @@ def _suggestion(data: bytes, names: list[str], source: Source, trial: Trial) -> 
     try:
         found = reader.survey(data, source)
     except Refusal as refusal:
-        if not missing and str(refusal) != trial.refusal and candidates:
+        if not missing and str(refusal) != trial.refusal and offered:
             questions.append(f"Then: {refusal}")
     else:
         if source.kind == "transactions" and found.records:

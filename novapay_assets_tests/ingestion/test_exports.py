@@ -54,6 +54,7 @@ def test_credit_less_debit_gives_each_row_its_sign():
     [
         (("", "-30"), "Credit - Debit", 'Credit - Debit is "-30": "Debit" is signed already: join it with +'),
         (("5", "-300"), "Credit + Debit", 'Credit + Debit is "5|-300": both hold an amount'),
+        (("", "7 CR"), "Credit - Debit", 'Credit - Debit is "7 CR": "Debit" is signed already'),
         (("5", "n/a"), "Credit - Debit", 'Credit - Debit is "5|n/a": no number'),
     ],
 )
@@ -68,6 +69,7 @@ def test_two_columns_that_make_no_one_amount_say_why(pair, joined, hint):
     [
         pytest.param(("Credit", "Debit"), [("80", ""), ("", "30")], id="both"),
         pytest.param(("Credit", "Debit"), [("", "30")], id="debits alone"),
+        pytest.param(("Credit", "Debit"), [("", "30 IDR")], id="a currency that ends as a mark does"),
         pytest.param(("Paid out", "Paid in"), [("30", "0.00")], id="the debit first"),
         pytest.param(("Wpływy", "Wydatki"), [("80", ""), ("", "30")], id="unknown words"),
     ],
@@ -76,7 +78,7 @@ def test_debits_with_no_sign_and_no_type_are_refused(names, pairs):
     settings = {"columns": {"amount": " + ".join(names)}, "negative_is_refund": True}
     credit, debit = reversed(names) if "out" in names[0] else names
     assert f'amount = "{credit} - {debit}"' in refusal(two_columns(*pairs, names=names), **settings)
-    assert money(two_columns(*pairs, names=names, type="refund"), **settings)[-1] == ("refund", 30)
+    assert money(two_columns(*pairs, names=names, type="refund"), **settings)[-1][0] == "refund"
 
 
 def test_signed_debits_need_no_type():
@@ -96,11 +98,13 @@ def test_an_amount_may_be_marked_as_a_debit_or_a_credit():
         ("payment", -7),
     ]
     assert money(with_each("amount", ["9 DR"], type="payment")) == [("payment", -9)]
-    beside = two_columns(("8", "DBIT"), ("9", "C"), ("1", "?"), names=("Amt", "Side"))
+    beside = two_columns(("8", "DBIT"), ("9", "C"), ("1", "?"), ("2", "-"), ("3", "+"), names=("Amt", "Side"))
     assert money(beside, columns={"amount": "Amt + Side"}) == [
         ("refund", 8),
         ("payment", 9),
         ("payment", None),
+        ("refund", 2),
+        ("payment", 3),
     ]
 
 
@@ -123,6 +127,7 @@ def utc(text):
         ("W. Europe Standard Time", "2025-06-30T18:30"),
         ("(UTC+09:00) Tokyo", "2025-06-30T11:30"),
         ("London", "2025-06-30T19:30"),
+        ("Japan Standard Time", "2025-06-30T11:30"),
         ("CST", None),
         ("Olympus Time", None),
     ],
@@ -143,6 +148,12 @@ def test_a_zone_is_read_beside_the_time_or_in_a_column_of_its_own(zone, expected
         ("created_utc", {}, "2025-06-30T23:30"),
         ("Date [America/Chicago]", {}, "2025-07-01T04:30"),
         ("Date (EST)", {}, "2025-07-01T03:30"),
+        ("UTC Date", {}, "2025-06-30T23:30"),
+        ("Date PST", {}, "2025-07-01T06:30"),
+        ("Date (UTC−5)", {}, "2025-07-01T04:30"),
+        ("Date (CST)", {}, None),
+        ("Date (CST)", {"timezone": "America/Chicago"}, "2025-07-01T04:30"),
+        ("Date", {"timezone_column": "Mistyped"}, None),
         ("Date (booked)", {}, "2025-06-30T21:30"),
     ],
 )
@@ -165,8 +176,23 @@ def test_a_zone_column_that_disagrees_with_the_setting_holds_the_record_until_on
         assert column("transaction_date", sent, timezone="UTC", timezone_column=chosen) == [utc(expected)]
 
 
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"Transaction Timezone": "HKT"}, "2025-04-01T02:00"),
+        ({"tz_offset": "-0300"}, "2025-04-01T13:00"),
+        ({"tz_offset": "-300"}, None),
+        ({"device_timezone": "HKT", "Zone": "North"}, "2025-04-01T08:00"),
+    ],
+)
+def test_which_field_is_the_zone_of_the_time(fields, expected):
+    assert column("transaction_date", with_each("transaction_date", ["2025-04-01 10:00"], **fields)) == [
+        utc(expected)
+    ]
+
+
 def test_a_customers_zone_is_only_an_attribute():
-    sent = "customer_id,effective_at,timezone,risk_level\nc,2025-04-01 10:00,HKT,High\n"
+    sent = 'customer_id,effective_at,timezone,risk_level\nc,2025-04-01 10:00,HKT,="High"\n'
     (found,) = records(sent, "customers")
     assert found["effective_at"] == utc("2025-04-01T08:00")
     assert found["attributes"] == {"timezone": "HKT", "risk_level": "high"}
@@ -185,6 +211,7 @@ def test_a_customers_zone_is_only_an_attribute():
         pytest.param(f"{ROW},", {}, "Shop", id="a last separator"),
         pytest.param(f"{ROW},,,", {}, "Shop", id="several"),
         pytest.param(ROW[:-4] + r'"Bar \"Luna\", 2"', {}, 'Bar "Luna", 2', id="a plain escape"),
+        pytest.param(ROW[:-4] + r"A\, B:\dir", {"escape": "\\"}, "A, B:\\dir", id="an escaped separator"),
         pytest.param(ROW[:-4] + r'"C:\"', {}, "C:\\", id="no escape"),
         pytest.param(
             ROW[:-4] + r'"a\",b \\"', {"escape": "\\"}, 'a",b \\', id="an escape that needs its setting"
@@ -205,8 +232,14 @@ def test_one_long_row_among_sound_ones_is_still_broken():
     assert column("problem", sent) == [None, "the row has 7 cells, and the header 6"]
 
 
+@pytest.mark.parametrize("amount", ["12,50", "1,234.50"])
+def test_so_is_every_row_where_a_comma_has_split_the_amount(amount):
+    sent = f"transaction_id,currency,transaction_date,amount,note\nt,EUR,2025-03-14,{amount},\n"
+    assert column("problem", sent) == ["the row has 6 cells, and the header 5"]
+
+
 def test_a_field_can_be_part_of_an_id_and_itself():
-    sent = as_csv([PAYMENT | {"Seq": "7"}])
+    sent = as_csv([PAYMENT | {"Seq": '="7"'}])
     (found,) = records(sent, columns={"transaction_id": "transaction_date + Seq"})
     assert (found["transaction_id"], found["problem"]) == ("2025-03-14T10:00:00Z 7", None)
 

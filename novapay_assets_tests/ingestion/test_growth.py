@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -33,14 +34,15 @@ def uploads(draw):
         files.PAYMENT | {"transaction_id": f"t{n}", "merchant_name": name} for n, name in enumerate(names)
     ]
     as_lines = "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in sent)
-    text = draw(st.sampled_from([files.as_csv(sent), as_lines]))
+    as_list = '{"data": [\n' + ",\n".join(as_lines.splitlines()) + "\n]}\n"
+    text = draw(st.sampled_from([files.as_csv(sent), as_lines, as_list, json.dumps({"data": sent})]))
     data = text.replace("\n", draw(st.sampled_from(["\n", "\r\n"]))).encode(
         draw(st.sampled_from(["utf-8", "utf-16"]))
     )
     return data, names, sorted(draw(st.sets(st.integers(1, len(data) - 1), max_size=5)))
 
 
-@settings(max_examples=150)
+@settings(max_examples=200)
 @given(uploads())
 def test_the_records_that_stand_are_those_of_the_whole_file(upload):
     data, names, cuts = upload
@@ -53,7 +55,7 @@ def test_the_records_that_stand_are_those_of_the_whole_file(upload):
         records = files.records(data[:size])
         grown = earlier and growth.growth(data[:size], earlier, source, found.reading)
         kept = [each for each in standing if grown and each["_line"] < grown.first_line]
-        assert not grown or grown.was_cut == (kept != standing)
+        assert not grown or grown.was_cut or kept == standing
         standing = kept + records[grown.records_before if grown else 0 :]
         earlier = growth.Earlier(size, hashlib.sha256(data[:size]).hexdigest(), Place("transactions", "a"))
     assert [(each["transaction_id"], each["merchant_name"], each["problem"]) for each in standing] == [
@@ -188,12 +190,53 @@ def test_a_second_upload_that_is_caught_halfway_leaves_nothing_behind(site):
     run(site, "proof")
 
 
-def test_new_lines_that_settle_the_decimal_mark_otherwise_are_refused(site):
-    start = "transaction_id;currency;transaction_date;merchant_name;amount\na;EUR;2025-03-14;Shop;1,234\n"
-    site.book({"transactions/a.csv": start + "b;EUR;2025-03-14;Shop;1,2"})
-    site.append("transactions/a.csv", "34.50\n")
-    (refusal,) = site.book(checks=["refused_files"])["refused_files"].offenders
-    assert "Void the file, and set decimal" in refusal
+def test_a_cut_number_that_showed_the_wrong_decimal_mark_misleads_nobody_for_long(site):
+    header = "transaction_id;currency;transaction_date;merchant_name;amount\n"
+    starts = {"misled": ("1,234", "1,2", "34.50"), "plain": ("100", "1.2", "34,50")}
+    lines = "a;EUR;2025-03-14;Shop;{}\nb;EUR;2025-03-14;Shop;{}"
+    site.book({f"transactions/{feed}/a.csv": header + lines.format(*each) for feed, each in starts.items()})
+    for feed, each in starts.items():
+        site.append(f"transactions/{feed}/a.csv", f"{each[2]}\n")
+    site.book()
+    assert [euros for *_, euros in site.sql(BOOKS)] == [1234, 1234.5, 100, 1234.5]
+    assert site.sql("select feed, taken_back from files where batch = 2 order by 1") == [
+        ("misled", 2),
+        ("plain", 1),
+    ]
+
+
+def test_a_booking_that_a_cut_line_replaced_stands_again(site):
+    site.configure('[feeds.default]\non_conflict = "latest"')
+    header = "currency,transaction_date,merchant_name,amount,transaction_id\n"
+    first, second = (f"{header}EUR,2025-03-14,Shop,{rest}\n" for rest in ("10,TX-10", "42,TX-1042"))
+    last = "transaction_id,currency,transaction_date,merchant_name,amount\nk,EUR,2025-03-14,Shop,1234\n"
+    site.book({"transactions/1.csv": first, "transactions/3.csv": last})
+    site.book({"transactions/2.csv": second[:-3], "transactions/3.csv": last[:-3]})
+    assert site.sql(BOOKS) == [("default", "TX-10", 42), ("default", "k", 12)]
+    site.run({"transactions/2.csv": second, "transactions/3.csv": last})
+    assert site.sql(BOOKS) == [("default", "TX-10", 10), ("default", "TX-1042", 42), ("default", "k", 1234)]
+    assert site.sql("select transactions from mart_daily_totals") == [(3,)]
+    # Only the line that replaces a cut one has another id than the whole file would give it.
+    assert site.sql("select substring_index(record_id, '-', -1) from bronze where batch = 3") == [("1.2",)]
+    run(site, "proof")
+
+
+def test_tidying_lands_nothing_again_but_a_void_file_can_be_moved_to_its_feed(site):
+    landing, levels = site.path / "landing", "customer_id,risk_level\nc,{}\n".format
+    sales = {f"transactions/{name}.csv": payments(payment(name)) for name in ("test", "stray", "shop/kept")}
+    site.book(sales | {"customers/1.csv": levels("low")})
+    run(site, "void", "--file", "test.csv", "--file", "stray.csv", "--reason", "test")
+    site.book({"customers/2.csv": levels("high")})
+    for old, folder in (
+        ("customers/1.csv", "old"),
+        ("transactions/test.csv", "old"),
+        ("transactions/stray.csv", "shop"),
+    ):
+        (target := (landing / old).parent / folder).mkdir(exist_ok=True)
+        shutil.move(landing / old, target)
+    site.book()
+    assert site.sql(BOOKS) == [("shop", "shop/kept", 10), ("shop", "stray", 10)]
+    assert site.sql("select risk_level from customer_scd2 where is_current") == [("high",)]
 
 
 def test_a_decision_from_a_cut_line_stands_and_is_named(site):

@@ -142,6 +142,24 @@ def test_what_names_no_file_is_a_usage_error(site, file, says):
             id="another transaction's id",
         ),
         pytest.param(
+            "Their ID,Payment Reference,Date,Amount (EUR),Foreign Total,Foreign Currency,Card Type\n"
+            "a,rent,2025-03-14,5,800,JPY,debit\n",
+            [
+                '"Payment Reference" or transaction_id = "Their ID"',
+                '"Amount (EUR)" or',
+                'is that of "Foreign Total"',
+            ],
+            ["columns = { transaction_id", "Card Type"],
+            id="names that only suggest",
+        ),
+        pytest.param(
+            "transaction_id,Withdrawal Amount,Deposits,currency,Transaction Date,Transaction Time\n"
+            "a,5,,EUR,2025-03-14,10:00\n",
+            ['amount = "Deposits - Withdrawal Amount"', '"Transaction Date + Transaction Time"'],
+            [],
+            id="one side of an amount, and a time of day",
+        ),
+        pytest.param(
             "ID,Date started,Date completed,Debit,Credit,Currency\na,2025-03-14,2025-03-15,5,,EUR\n",
             ['"Date started" or transaction_date = "Date completed"', 'amount = "Credit - Debit"'],
             [],

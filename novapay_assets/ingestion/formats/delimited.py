@@ -95,7 +95,12 @@ def _record(lines: Lines, at: int, table: Table, dialect: Dialect, rows: Gathere
             cells = dialect.split("\n".join(longer))
             span = longer if cells else span
     if cells is None:
-        rows.add_broken(lines.number + at, span[0], "a quote is not closed, or text follows it")
+        advice = (
+            ': if \\" is a quote, set escape and land it again'
+            if '\\"' in span[0] and not dialect.escape
+            else ""
+        )
+        rows.add_broken(lines.number + at, span[0], f"a quote is not closed, or text follows it{advice}")
     else:
         table.add(rows, lines.number + at, "\n".join(span), cells)
     return len(span)
@@ -227,7 +232,9 @@ def _headless(lines: Lines, encoding: str, stated: str | None, source: Source) -
             row for row in rows if len(row) >= len(names) and not "".join(row[len(names) :]).strip(SPACES)
         ]
 
-    dialects = [Dialect(separator, source.settings.escape) for separator in stated or SEPARATORS]
+    # Of two that fit as well, the comma is likelier to be part of a text.
+    separators = stated or sorted(SEPARATORS, key=lambda each: each in ",:")
+    dialects = [Dialect(separator, source.settings.escape) for separator in separators]
     dialect = max(dialects, key=lambda each: len(fitting(each)))
     if not (rows := fitting(dialect)):
         raise Refusal(f"no line has the {len(names)} cells that the header setting names. Name each column.")
@@ -238,7 +245,7 @@ def _headless(lines: Lines, encoding: str, stated: str | None, source: Source) -
         header_line=0,
         first_line=lines.number + bool(stated),
         columns=names,
-        width=width_of(names, rows),
+        width=width_of(names, rows, source),
     )
 
 
@@ -255,7 +262,7 @@ def layout(content: Content, encoding: str, source: Source) -> Csv:
         # A title such as "Customer ID: all" is no header of a table that has no colons.
         if is_header(cells, source) and (dialect.separator != ":" or len(cells) > 2):
             below = (dialect.split(text) or () for text in lines.held[at + taken : at + HEAD_ROWS])
-            table = Table(names_of(cells), width_of(cells, below), source)
+            table = Table(names_of(cells), width_of(cells, below, source), source)
             table.check(line, (dialect.split(text) or () for text in lines.held[:at]))
             return Csv(
                 encoding=encoding,

@@ -2,19 +2,13 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from novapay_assets.ingestion import limits
 
 csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_RECORD_CHARS))
-
-
-def _doubled(text: str, escape: str) -> str:
-    """The text with each escaped quote doubled, as CSV has it."""
-    mark = re.escape(escape)
-    return re.sub(rf'{mark}(["{mark}])', lambda found: found[1].replace('"', '""'), text)
 
 
 class Dialect(NamedTuple):
@@ -26,27 +20,32 @@ class Dialect(NamedTuple):
         return self.escape is not None and self.escape in text
 
     def reader(self, lines: Iterable[str]) -> Any:
-        return csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
+        return csv.reader(
+            lines, delimiter=self.separator, escapechar=self.escape, skipinitialspace=True, strict=True
+        )
 
     def standard(self, text: str) -> str:
-        return _doubled(text, self.escape) if self.escape else text
+        """The text as `reader` needs it: an escaped quote is doubled, and an escape of nothing is itself."""
+        if not (escape := self.escape):
+            return text
+        meant = {'"': '""', escape: escape * 2, self.separator: escape + self.separator}
+        return re.sub(f"{re.escape(escape)}(.?)", lambda found: meant.get(found[1], escape + found[0]), text)
 
     def split(self, text: str) -> list[str] | None:
         """One record's cells, or None if its quotes are broken."""
-        text = self.standard(text)
-        if '"' not in text:
+        if '"' not in text and not self.has_escapes(text):
             return text.split(self.separator)
-        for reading in self._readings(text):
-            with suppress(csv.Error):
-                return next(self.reader([reading]))
-        return None
-
-    def _readings(self, text: str) -> Iterator[str]:
-        yield text
+        cells = self._read(self.standard(text))
         # The line is no CSV as it stands, so a backslash before a quote can only be an escape.
-        if not self.escape and '\\"' in text:
-            yield _doubled(text, "\\")
-        yield self._mended(text)
+        if cells is None and not self.escape and '\\"' in text:
+            escaped = self._replace(escape="\\")
+            cells = escaped._read(escaped.standard(text))
+        return cells or self._read(self._mended(self.standard(text)))
+
+    def _read(self, text: str) -> list[str] | None:
+        with suppress(csv.Error):
+            return next(self.reader([text]))
+        return None
 
     def _mended(self, text: str) -> str:
         """Blanks after a closing quote are padding. With more, as in `"Le Zinc" Bar`, the quotes are text."""

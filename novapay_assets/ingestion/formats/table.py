@@ -28,6 +28,7 @@ from novapay_assets.ingestion.values import currency_code
 # How far down a header is looked for.
 HEAD_ROWS = 100
 _DATE_LIKE = re.compile(r"\d[-/.]\d\d?[-/.]\d|\d{8}|\d[- ][A-Za-z]{3,9}[- ]\d|[A-Za-z]{3} \d\d?, \d")
+_SPLIT_NUMBER = re.compile(r"-?\d+,(\d\d?|\d{3}(\.\d+)?)")
 _DIGIT = re.compile("[0-9]")
 _NO_VALUE = ("", "null", "none", "nan", "nat", "n/a", "\\n", "-")
 
@@ -61,7 +62,8 @@ def is_header(cells: Sequence[str], source: Source) -> bool:
 
 def given_header(source: Source) -> tuple[str, ...]:
     """The names that the `header` setting gives to the columns of a file that has none."""
-    names = names_of(source.settings.header or ())
+    given = enumerate(source.settings.header or (), start=1)
+    names = names_of([name.strip() or f"{UNNAMED}{at}" for at, name in given])
     if not is_header(names, source):
         raise Unplaced(names, source)
     return names
@@ -84,9 +86,16 @@ def no_header(rows: Iterable[tuple[int, Sequence[str]]], source: Source) -> Refu
     return Unplaced(names_of(cells), source, line)
 
 
-def width_of(header: Sequence[str], below: Iterable[Sequence[str]]) -> int:
+def width_of(header: Sequence[str], below: Iterable[Sequence[str]], source: Source) -> int:
     """The number of cells in a record. The header may end with a separator, or the rows may, or both."""
-    named = len(names_of(header))
+    named = len(names := names_of(header))
+    numbers = list(map(names.index, place(names, source).of(NUMBERS)))
+
+    def has_split_number(row: Sequence[str]) -> bool:
+        """As 12,50 or 1,234.50 give with no quotes. The row is then a cell too long, whatever its end."""
+        return any(_SPLIT_NUMBER.fullmatch(",".join(row[at : at + 2])) for at in numbers)
+
+    below = (row for row in below if len(row) != len(header) + 1 or not has_split_number(row))
     widths = Counter(
         len(row)
         for row in below
