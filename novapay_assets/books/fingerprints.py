@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 
 from novapay_assets.ingestion import cards
 from novapay_assets.ingestion.tables import BRONZE, ID, TRANSACTION, TRANSACTION_VALUES
-from novapay_assets.ingestion.values import NO_WIDTH, ODD_SPACE, WRAPPED
+from novapay_assets.ingestion.texts import NO_WIDTH, ODD_SPACE, WRAPPED
 from novapay_assets.lake import released
 from novapay_assets.lake.batches import Batch
 from novapay_assets.lake.frames import collect

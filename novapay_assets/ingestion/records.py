@@ -12,7 +12,8 @@ from novapay_assets.ingestion import tables
 from novapay_assets.ingestion.amounts import read_rates
 from novapay_assets.ingestion.columns import QUOTES, words
 from novapay_assets.ingestion.rows import as_map, matches, only, row_major, tidy
-from novapay_assets.ingestion.values import Values, plainly_spaced, unwrapped
+from novapay_assets.ingestion.texts import plainly_spaced, unwrapped
+from novapay_assets.ingestion.values import Values
 from novapay_assets.lake.schema import AMOUNT, RATE, TEXT
 from novapay_assets.settings import Kind
 

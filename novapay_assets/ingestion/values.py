@@ -11,19 +11,18 @@ import pyarrow.compute as pc
 from iso4217 import Currency
 
 from novapay_assets.folders import Column
-from novapay_assets.ingestion import cards, sides, zones
+from novapay_assets.ingestion import cards, sides
 from novapay_assets.ingestion.amounts import MARKED_DEBIT, Marks, read_amounts, read_rates
-from novapay_assets.ingestion.columns import ROUNDED_ID, key, place, zone_field
+from novapay_assets.ingestion.columns import ROUNDED_ID, key, place
 from novapay_assets.ingestion.conventions import Conventions
 from novapay_assets.ingestion.rows import each_distinct, matches, only, tidy
 from novapay_assets.ingestion.source import Source
-from novapay_assets.ingestion.times import HAS_CLOCK, Clock
+from novapay_assets.ingestion.stated_zones import read_times
+from novapay_assets.ingestion.texts import composed, plainly_spaced, unwrapped
+from novapay_assets.ingestion.times import Clock
 from novapay_assets.lake.schema import FLAG, TEXT
 from novapay_assets.words import shortened
 
-# These patterns mean the same to Arrow and to the engines.
-WRAPPED = '^="([^"]*)" *$'
-ODD_SPACE, NO_WIDTH = "[\xa0\u2000-\u200a\u202f\u205f]", "[\xad\u200b\u2060\ufeff]"
 _SHOWN_CHARS = 60
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "oui", "vrai", "ja", "wahr", "si"), True)
 _FLAGS |= dict.fromkeys(("false", "f", "no", "n", "0", "non", "faux", "nein", "falsch"), False)
@@ -44,26 +43,6 @@ def currency_code(text: str) -> str:
 def _flag(text: str) -> bool | None:
     plain = text.removesuffix(".0")
     return _FLAGS.get(plain if plain[:1] in "-+." or plain[:1].isdigit() else key(plain))
-
-
-def unwrapped(cells: pa.Array) -> pa.Array:
-    """Out of the formula in which exports keep a spreadsheet from changing a text."""
-    if not pc.starts_with(cells, '="').true_count:
-        return cells
-    return pc.replace_substring_regex(cells, WRAPPED, r"\1")
-
-
-def plainly_spaced(cells: pa.Array) -> pa.Array:
-    if not pc.string_is_ascii(cells).false_count:
-        return cells
-    return pc.replace_substring_regex(pc.replace_substring_regex(cells, ODD_SPACE, " "), NO_WIDTH, "")
-
-
-def _composed(cells: pa.Array) -> pa.Array:
-    """An accent is one character, as most systems write it, and not two, as macOS may."""
-    if not pc.string_is_ascii(cells).false_count:
-        return cells
-    return each_distinct(cells, lambda text: unicodedata.normalize("NFC", text), TEXT)
 
 
 def _loosely(text: str) -> str:
@@ -128,13 +107,13 @@ class Values:
             return cells
         loosely = {_loosely(theirs): value for theirs, value in exactly.items()}
         return each_distinct(
-            _composed(cells), lambda text: exactly.get(text, loosely.get(_loosely(text), text)), TEXT
+            composed(cells), lambda text: exactly.get(text, loosely.get(_loosely(text), text)), TEXT
         )
 
     def _trimmed(self, ours: str, required: bool) -> pa.Array:
         cells = self.stated(ours)
         if cells.null_count < self.count:
-            cells = _composed(tidy(cells))
+            cells = composed(tidy(cells))
         if required:
             self.complain(cells.is_null(), f"it has no {ours}")
         return cells
@@ -210,49 +189,16 @@ class Values:
 
         return self._read(ours, required, explained, "a date that can be read: set date_format")
 
-    def _times(self, ours: str, texts: pa.Array) -> pa.Array:
-        """A time's zone is its own, else its row's, else that in its column's name, else the feed's."""
-        clock, settings = self._clock(ours), self.source.settings
-        times = clock.times(texts)
-        in_names = (zones.in_name(name, clock.zone)[1] for name in self.mapping.of([ours]))
-        in_name, field = next(filter(None, in_names), None), zone_field(self.mapping, self.source)
-        if not (in_name or field or settings.timezone_column):
-            return times
-
-        def in_zones(names: pa.Array, problem: str) -> pa.Array:
-            names = names if "%H" in (clock.date_format or "") else only(names, matches(texts, HAS_CLOCK))
-            zoned = pc.if_else(names.is_valid(), clock.times_in(texts, names), times)
-            if problem:
-                self.complain(pc.and_(times.is_valid(), zoned.is_null()), problem)
-            return zoned if problem else pc.coalesce(zoned, times)
-
-        if in_name:
-            times = in_zones(
-                pa.repeat(in_name, self.count),
-                "its column names a zone of which there are several: set timezone",
-            )
-        if not field and settings.timezone_column:
-            return in_zones(pa.repeat("?", self.count), "the field that timezone_column names is missing")
-        if not field:
-            return times
-        ignore = 'timezone_column = ""'
-        # "Zone" may as well be a region of sales.
-        is_doubtful = key(field) == "zone" and not settings.timezone_column
-        unread = (
-            "" if is_doubtful else f'"{field}" names no known zone, or several: set timezone, or {ignore}'
-        )
-        zoned = in_zones(tidy(unwrapped(self.columns[field])), unread)
-        if (in_name or settings.timezone) and not settings.timezone_column:
-            # The field may be the payer's zone, and not that of the time.
-            differs = pc.not_equal(zoned, times).fill_null(False)
-            other = "the zone in the column's name" if in_name else "the timezone setting"
-            advice = f'set timezone_column = "{field}" to go by the field, or {ignore}'
-            self.complain(differs, f'"{field}" and {other} disagree: {advice}')
-            zoned = only(zoned, pc.invert(differs))
-        return zoned
-
     def time(self, ours: str, required: bool = False) -> pa.Array:
-        return self._dated(ours, required, partial(self._times, ours))
+        read = partial(
+            read_times,
+            ours=ours,
+            clock=self._clock(ours),
+            columns=self.columns,
+            source=self.source,
+            complain=self.complain,
+        )
+        return self._dated(ours, required, read)
 
     def date(self, ours: str, required: bool = True) -> pa.Array:
         return self._dated(ours, required, self._clock(ours).dates)

@@ -23,6 +23,8 @@ from novapay_assets_tests.risk import feature_model
 from novapay_assets_tests.site import Site
 from novapay_assets_tests.unattended.contents import contents, differences
 
+# `novapay sql` shows these as they stand, and not all their rows.
+VIEWS = ("merchants", "doubted_quotes")
 # Each selection, with the open records that it means.
 SELECTIONS = {
     "--currency EURO": lambda record: record.values.currency == "EURO",
@@ -136,7 +138,7 @@ def test_the_scores_and_alerts_are_the_models(aged):
     assert [id for (id,) in aged.site.sql(query)] == alerts
 
 
-@pytest.mark.parametrize("table", [each.name for each in TABLES if each.name != "merchants"])
+@pytest.mark.parametrize("table", [each.name for each in TABLES if each.name not in VIEWS])
 def test_a_condition_on_any_column_selects_the_rows_that_have_that_value(aged, table):
     wheres, due = zip(*questions.conditions(aged.site, table), strict=True)
     assert dict(zip(wheres, questions.counts(aged.site, table, wheres), strict=True)) == dict(

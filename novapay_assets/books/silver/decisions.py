@@ -120,22 +120,19 @@ def _accepting_reported(state: RoutingState, targets: DataFrame, results: DataFr
         return results
     is_label, is_unusable = F.col("kind") == "labels", F.col("problem").isNotNull()
     booked = state.compute_once(state.silver.join(unheld, "record_id", "left_semi"))
-    reported = (
-        (
-            state.past.upto(BRONZE).where((F.col("kind") != "transactions") & (is_label | is_unusable)),
-            ACCEPTED_AS_REPORTED,
-        ),
-        (booked.where(F.col("type") == "refund"), ACCEPTED_AS_REPORTED),
-        (twins.booked_before(booked, state.silver), ACCEPTED_AS_REPORTED),
-        (doubted_quotes_at(state.past), "its quote takes effect"),
-    )
+    references = state.past.upto(BRONZE).where((F.col("kind") != "transactions") & (is_label | is_unusable))
+
+    def naming(records: DataFrame, outcome: str = ACCEPTED_AS_REPORTED) -> DataFrame:
+        named = unheld.join(records.select("record_id"), "record_id", "left_semi")
+        return state.compute_once(named.select("decision", F.lit(outcome).alias("said")))
+
     marks = union(
-        state.compute_once(
-            unheld.join(records.select("record_id"), "record_id", "left_semi").select(
-                "decision", F.lit(said).alias("said")
-            )
-        )
-        for records, said in reported
+        [
+            naming(references),
+            naming(booked.where(F.col("type") == "refund")),
+            naming(twins.booked_before(booked, state.silver)),
+            naming(doubted_quotes_at(state.past), "its quote takes effect"),
+        ]
     ).distinct()
     return (
         results.join(marks, "decision", "left")
