@@ -8,7 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from novapay_assets.errors import UsageError
-from novapay_assets.ingestion import parsing
+from novapay_assets.ingestion import parsing, surveying
+from novapay_assets.ingestion.tables import BRONZE
 from novapay_assets.lake import engines, upkeep
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.failures import explain
@@ -43,20 +44,22 @@ def test_a_record_is_held_then_released_and_published(cloud):
     assert not list((cloud.path).glob("lake/*"))
 
 
-@pytest.mark.parametrize("moment", ["survey", "records"])
-def test_an_object_overwritten_during_a_pass_is_left_whole_to_the_next(cloud, monkeypatch, moment):
-    read = getattr(parsing, moment)
+@pytest.mark.parametrize(("module", "moment"), [(surveying, "survey"), (parsing, "records")])
+def test_of_an_object_overwritten_during_a_pass_only_the_new_content_counts(
+    cloud, monkeypatch, module, moment
+):
+    read = getattr(module, moment)
 
     def overwrite_first(*arguments):
         cloud.land({"transactions/a.csv": payments(payment("x"), payment("y"))})
-        monkeypatch.setattr(parsing, moment, read)
+        monkeypatch.setattr(module, moment, read)
         return read(*arguments)
 
-    monkeypatch.setattr(parsing, moment, overwrite_first)
+    monkeypatch.setattr(module, moment, overwrite_first)
     cloud.book({"transactions/a.csv": payments(payment("a"))}, assets=["bronze"])
-    assert ingested(cloud) == []
     cloud.book(assets=["bronze"])
-    assert ingested(cloud) == [("transactions/a.csv", "ingested", 2, 1)]
+    stored = Lake.of(cloud.home).arrow(BRONZE, ["transaction"])["transaction"].to_pylist()
+    assert sorted(each["transaction_id"] for each in stored) == ["x", "y"]
 
 
 def test_a_denied_read_fails_the_pass_and_refuses_no_file(cloud, emulator):

@@ -137,6 +137,8 @@ def extended(tmp_path_factory):
             "terminals/all.csv": 'TID,installed_on,rent\n007,31/03/2025,"19,90"\n,01/04/2025,1\n',
         }
         call(carry_on, site, files)
+        # Today's code reads this home too, and knows no such folder.
+        site.configure(zone)
         call(carry_on, site, {"transactions/f.csv": with_fees(fee="0.26")})
         yield SimpleNamespace(
             site=site,
@@ -194,7 +196,7 @@ def test_a_new_type_is_booked_with_its_sign_from_the_batch_that_knows_it(extende
 def test_a_new_feature_is_null_in_old_scores(extended):
     scores = "select inputs.weekday, inputs.channel, inputs.type, score from risk_scores where "
     assert extended.sql(scores + "transaction_id = 'small'") == [(1, None, "payment", 45)]
-    assert {row[:3] for row in extended.sql(scores + "batch < 16")} == {(None, None, "payment")}
+    assert {row[:3] for row in extended.sql(scores + "batch < 14")} == {(None, None, "payment")}
     extended.call(run, extended.site, "replay")
     extended.call(run, extended.site, "explain", "sound-1")
     assert extended.differences == {}

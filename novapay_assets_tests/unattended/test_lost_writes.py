@@ -96,7 +96,7 @@ def test_a_data_file_that_was_filled_with_zeros_is_named(site, has_checkpoint):
     for file in site.path.glob("lake/silver/*.parquet"):
         file.write_bytes(bytes(file.stat().st_size))
     with pytest.raises(NovapayError, match=r"lake/silver is damaged: .* has lost its content"):
-        site.book({"transactions/again.csv": payments(payment("a"), payment("c"))})
+        site.book({"transactions/again.csv": payments(payment("c"), payment("a"))})
 
 
 @pytest.mark.parametrize("repair", [rebuild, verify])
