@@ -146,7 +146,9 @@ class Warehouse:
         if not whole and not (slices := staged.slices()):
             # An upkeep that died may have left a later version, with the same rows.
             return table.version()
-        rows = pa.RecordBatchReader.from_batches(mart.schema, staged.batches())
+        # Delta refuses to add rows whose columns are described otherwise, as a newer version may.
+        schema = mart.schema if whole else shapes.stored_schema(table)
+        rows = pa.RecordBatchReader.from_batches(schema, (batch.cast(schema) for batch in staged.batches()))
         where = None if whole else f"{mart.sliced_by} in ({sql_list(slices)})"
         write_deltalake(
             table, rows, mode="overwrite", predicate=where, schema_mode="overwrite" if whole else None

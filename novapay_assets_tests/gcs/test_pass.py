@@ -45,9 +45,7 @@ def test_a_record_is_held_then_released_and_published(cloud):
 
 
 @pytest.mark.parametrize(("module", "moment"), [(surveying, "survey"), (parsing, "records")])
-def test_of_an_object_overwritten_during_a_pass_only_the_new_content_counts(
-    cloud, monkeypatch, module, moment
-):
+def test_of_an_object_overwritten_in_a_pass_only_the_new_content_counts(cloud, monkeypatch, module, moment):
     read = getattr(module, moment)
 
     def overwrite_first(*arguments):
