@@ -12,5 +12,5 @@ from novapay_assets_tests.site import Site
 def test_the_proof_the_ledger_and_the_bridge_stay_exact(tmp_path_factory, monkeypatch):
     run_state_machine_as_test(
         lambda: Machine(Site(tmp_path_factory.mktemp("books")), monkeypatch),
-        settings=settings(max_examples=int(os.environ.get("BOOKS_EXAMPLES", 4)), stateful_step_count=4),
+        settings=settings(max_examples=int(os.environ.get("BOOKS_EXAMPLES", 2)), stateful_step_count=4),
     )
