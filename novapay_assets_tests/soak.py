@@ -165,14 +165,17 @@ class Soak:
         clean, lake = Site(self.site.path.with_name("clean")), Lake.of(self.site.home)
         clean.configure(settings(self.landing), POLICY)
         batch_of = dict(zip(*lake.arrow(FILES, ["path", "batch"]).to_pydict().values(), strict=True))
-        commit_log, waiting = CommitLog(lake), Ledger.waiting
+        commit_log, sort_out = CommitLog(lake), Ledger.sort_out
         for batch in map(commit_log.batch, range(1, commit_log.head + 1)):
 
             def landed_by_then(ledger, landing, number=batch.batch):
-                return [entry for entry in waiting(ledger, landing) if batch_of[entry.path] <= number]
+                files = sort_out(ledger, landing)
+                return files._replace(
+                    waiting=[each for each in files.waiting if batch_of[each.path] <= number]
+                )
 
             with (
-                patch.object(Ledger, "waiting", landed_by_then),
+                patch.object(Ledger, "sort_out", landed_by_then),
                 patch("novapay_assets.ingestion.batch_config.now", return_value=batch.started_at),
             ):
                 clean.book()
