@@ -51,11 +51,24 @@ _TRANSACTION = (
     Column("customer_id", "id", "Who paid."),
     Column("merchant_id", "id", "Who was paid."),
     _MERCHANT_NAME,
-    Column("type", "text", "payment or refund."),
+    Column("type", "text", "payment, refund, chargeback, fee, payout or other."),
     Column("status", "text", "approved or declined."),
     Column("country", "code", "Where the transaction took place."),
     Column("channel", "text", "How it was made, such as online."),
-    Column("original_transaction_id", "id", "The payment that a refund returns."),
+    Column("original_transaction_id", "id", "The payment that a refund or a chargeback is about."),
+    Column("direction", "text", "in to the provider's account, or out of it."),
+    Column("settled_amount", "amount", "The amount as the provider converted it, before its fee."),
+    Column("settled_currency", "currency", "The currency of the account that it moved."),
+    Column("provider_fee", "amount", "The fee on this row, in the settled currency. Positive is a cost."),
+    Column("payout_id", "id", "The payout that this row is, or is paid by."),
+    Column("merchant_reference", "id", "The merchant's own id for the payment."),
+    Column("dispute_reason", "text", "Why a chargeback was raised."),
+)
+# A report's own arithmetic. These are no values of a transaction: a resend may state others.
+_STATED = (
+    Column("stated_net", "amount", "The row's signed effect on the account, after its fee.", stored=False),
+    Column("stated_rate", "rate", "Units of the settled currency for one of the amount's.", stored=False),
+    Column("stated_balance", "amount", "The account's balance after this row.", stored=False),
 )
 
 # In the order in which a backlog is worked off: what transactions are judged against comes first.
@@ -122,8 +135,10 @@ FOLDERS = {
             *(column._replace(required=False) for column in _TRANSACTION),
         ),
     ),
-    "transactions": LandingFolder("transaction", "A transaction's values.", _TRANSACTION),
+    "transactions": LandingFolder("transaction", "A transaction's values.", (*_TRANSACTION, *_STATED)),
 }
 
 KINDS = tuple(FOLDERS)
 COLUMNS = {kind: tuple(column.name for column in folder.columns) for kind, folder in FOLDERS.items()}
+# What a fix can give, and what two records of one id are compared by.
+TRANSACTION_COLUMNS = tuple(column.name for column in _TRANSACTION)

@@ -1,6 +1,5 @@
 """A home, and the settings in its novapay.toml."""
 
-import codecs
 import difflib
 import os
 import re
@@ -12,11 +11,22 @@ from datetime import date
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
-from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from novapay_assets.errors import UsageError
+from novapay_assets.file_settings import (
+    Control,
+    Currency,
+    Feed,
+    FileSettings,
+    Override,
+    ProviderLayout,
+    Section,
+    Zone,
+    built_in_layouts,
+    resolved,
+)
 from novapay_assets.folders import COLUMNS, KINDS
 
 Engine = Literal["embedded", "spark", "databricks"]
@@ -26,22 +36,6 @@ def _folder(name: str) -> str:
     if name not in KINDS:
         raise ValueError(f"not one of {', '.join(KINDS)}")
     return name
-
-
-def _zone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise ValueError(f'"{name}" is no IANA time zone, such as "Europe/Paris"') from None
-    return name
-
-
-def _encoding(name: str) -> str:
-    try:
-        "a".encode(name)
-    except LookupError:
-        raise ValueError(f'"{name}" is no text encoding, such as "cp1250"') from None
-    return codecs.lookup(name).name
 
 
 def _location(place: str) -> str:
@@ -67,58 +61,7 @@ def _volume(path: str) -> str:
 
 # The name of a landing folder.
 Kind = Annotated[str, AfterValidator(_folder)]
-Zone = Annotated[str, AfterValidator(_zone)]
 Location = Annotated[str, AfterValidator(_location)]
-Currency = Annotated[str, Field(pattern="^[A-Za-z]{3}$"), AfterValidator(str.upper)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class FileSettings(Section):
-    """How the files of a feed or a folder are read."""
-
-    columns: dict[str, str] = {}
-    values: dict[str, dict[str, str]] = {}
-    defaults: dict[str, str] = {}
-    records: str | None = None
-    amount_unit: Literal["major", "minor"] = "major"
-    negative_is_refund: bool = False
-    date_format: str | None = None
-    timezone: Zone | None = None
-    decimal: Literal[".", ","] | None = None
-    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
-    escape: str | None = Field(default=None, pattern=r'^[^"\w\s]$')
-    header: list[str] | None = Field(default=None, min_length=1)
-    # Empty, it says that no field gives the zone, whatever its name.
-    timezone_column: str | None = None
-    ids_look_like_cards: bool = False
-
-
-class Control(Section):
-    """Where a provider states a file's count and total: in a trailer row, or in a manifest beside it."""
-
-    trailer: str | None = None
-    manifest: str | None = None
-    count: str | int | None = None
-    total: str | int | None = None
-
-    @model_validator(mode="after")
-    def _has_one_place(self) -> Self:
-        if bool(self.trailer) == bool(self.manifest):
-            raise ValueError('give either trailer, such as "TOTAL", or manifest, such as ".ctl"')
-        return self
-
-
-class Feed(FileSettings):
-    on_conflict: Literal["hold", "latest"] = "hold"
-    control: Control | None = None
-    expected_every_hours: float | None = Field(default=None, gt=0)
-
-    def for_reading(self) -> dict[str, Any]:
-        """Those that bear on a record's values."""
-        return self.model_dump(include=set(FileSettings.model_fields))
 
 
 class Fx(Section):
@@ -131,6 +74,10 @@ class Quarantine(Section):
     warn_after_hours: float = Field(default=24, ge=0)
     fail_after_hours: float = Field(default=72, ge=0)
     warn_above_records: int = Field(default=1000, ge=0)
+
+
+class Settlement(Section):
+    warn_after_days: int = Field(default=7, ge=0)
 
 
 class Spark(Section):
@@ -164,7 +111,9 @@ class Settings(Section):
     fx: Fx = Fx()
     feeds: dict[str, Feed] = {}
     folders: dict[Kind, FileSettings] = {}
+    layouts: dict[str, ProviderLayout] = {}
     quarantine: Quarantine = Quarantine()
+    settlement: Settlement = Settlement()
     engine: Engine = "embedded"
     landing: Location = "landing"
     lake: Annotated[Location, AfterValidator(_plain_url)] = "lake"
@@ -178,14 +127,44 @@ class Settings(Section):
         sections: list[tuple[str, str, FileSettings]] = [
             *((f"feeds.{name}", "transactions", feed) for name, feed in self.feeds.items()),
             *((f"folders.{kind}", kind, folder) for kind, folder in self.folders.items()),
+            *((f"layouts.{name}", "transactions", layout) for name, layout in self.layouts.items()),
         ]
         for place, kind, reading in sections:
-            for key in ("columns", "values", "defaults"):
-                for name in getattr(reading, key):
+            for key, names in reading.names_used().items():
+                for name in names:
                     # A customer may have any attribute.
                     if name not in COLUMNS[kind] and kind != "customers":
                         raise ValueError(f"{place}.{key}.{name}: not one of {', '.join(COLUMNS[kind])}")
         return self
+
+    @model_validator(mode="after")
+    def _layouts_can_be_told(self) -> Self:
+        for name, layout in self.own_layouts().items():
+            if len(set(layout.columns) - set(layout.optional)) < 2:
+                raise ValueError(f"layouts.{name}.columns: name two or more, by which its files are known")
+        return self
+
+    @model_validator(mode="after")
+    def _settles_a_shop(self) -> Self:
+        for provider, shop in self.shops.items():
+            if shop in self.shops:
+                raise ValueError(f"feeds.{provider}.settles: name a shop's feed, which settles none itself")
+        return self
+
+    @property
+    def shops(self) -> dict[str, str]:
+        """By a provider's feed, the feed whose sales it settles."""
+        return {name: feed.settles for name, feed in self.feeds.items() if feed.settles}
+
+    def own_layouts(self) -> dict[str, ProviderLayout]:
+        return resolved(self.layouts, built_in_layouts()) if self.layouts else {}
+
+    def reads_like(self, other: "Settings", feed: str) -> bool:
+        """Whether both give a record of the feed the same values."""
+        own, others = (
+            each.feed(feed).model_dump(include=set(FileSettings.model_fields)) for each in (self, other)
+        )
+        return own == others and (bool(own["columns"]) or self.layouts == other.layouts)
 
     def feed(self, name: str) -> Feed:
         """A feed's own settings, over those of `[folders.transactions]`."""
@@ -203,7 +182,7 @@ class Settings(Section):
             "feeds": {name: self.feed(name) for name in self.feeds},
             "folders": {kind: self.folders.get(kind, FileSettings()) for kind in KINDS},
         }
-        kept = {"timezone", "currencies", "fx", "feeds", "folders", "quarantine"}
+        kept = {"timezone", "currencies", "fx", "feeds", "folders", "layouts", "quarantine", "settlement"}
         return self.model_copy(update=spelled_out).model_dump_json(include=kept)
 
 
@@ -211,8 +190,10 @@ def _section_keys(path: tuple[Any, ...]) -> list[str]:
     """The keys allowed beside the one at `path`."""
     if len(path) == 1:
         return list(Settings.model_fields)
-    if path[0] in ("feeds", "folders"):
-        return list((Control if "control" in path[2:-1] else Feed).model_fields)
+    if path[0] in ("feeds", "folders", "layouts"):
+        if len(path) > 3:
+            return list((Control if path[2] == "control" else Override).model_fields)
+        return list((ProviderLayout if path[0] == "layouts" else Feed).model_fields)
     return list(type(getattr(Settings(), path[0])).model_fields)
 
 

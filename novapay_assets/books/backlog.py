@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books import rules
+from novapay_assets.books.defaults import Getter
 from novapay_assets.books.selection import Selection
 from novapay_assets.books.views import open_records_at, quarantine_at
 from novapay_assets.errors import UsageError
@@ -42,6 +43,13 @@ def cleared_by(codes: Sequence[str]) -> str:
     return "; and ".join(rules.CLEARED_BY.get(code, _ANY_CODE) for code in codes)
 
 
+def currencies_of(get: Getter) -> Column:
+    """Those that may be unknown, or lack a rate: a record's own, and its settled one."""
+    own, settled = get("currency"), get("settled_currency")
+    is_converted = (settled != own) & (settled != "EUR")
+    return F.when(is_converted, F.concat_ws(" or ", F.when(own != "EUR", own), settled)).otherwise(own)
+
+
 def held(snapshot: Snapshot, selection: Selection) -> DataFrame:
     """The open records' last events, with each value as a column."""
     rows = open_records_at(snapshot).select(
@@ -75,7 +83,7 @@ def groups(snapshot: Snapshot, selection: Selection) -> list[Row]:
     example = (
         F.when(F.col("problem").isNotNull(), F.col("problem"))
         .when(F.col("hint").isNotNull(), F.col("hint"))
-        .when(F.array_contains(codes, rules.R01) | F.array_contains(codes, rules.E02), F.col("currency"))
+        .when(F.array_contains(codes, rules.R01) | F.array_contains(codes, rules.E02), currencies_of(F.col))
         .when(F.array_contains(codes, rules.R04), F.col("merchant_id"))
         .otherwise(F.concat(F.lit("feed "), "feed"))
     )

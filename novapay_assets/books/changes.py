@@ -32,12 +32,15 @@ CAUSES = {
     "restatement": "restatement",
     "void": "void",
 }
+_QUOTE, _SETTLED_QUOTE = ("currency", "rate_date"), ("settled_currency", "settled_rate_date")
 SOURCE = ("cause", "batch", "source", "decided_by", "reason")
-_SUMS = ("transactions", "net_eur")
+SUMS = ("transactions", "net_eur", "fee_eur")
 
 
 def _sums() -> tuple[Column, ...]:
-    return F.sum(entries.sign()).alias("transactions"), F.sum("net_eur").alias("net_eur")
+    return F.sum(entries.transactions()).alias("transactions"), *(
+        F.sum(name).alias(name) for name in SUMS[1:]
+    )
 
 
 def _balance(name: str, snapshot: Snapshot, total: Selection) -> Row:
@@ -46,7 +49,7 @@ def _balance(name: str, snapshot: Snapshot, total: Selection) -> Row:
         "cause": name,
         "batch": snapshot.batch,
         "transactions": found["transactions"] or 0,
-        "net_eur": found["net_eur"] or Decimal("0.00"),
+        **{name: found[name] or Decimal("0.00") for name in SUMS[1:]},
     }
 
 
@@ -66,7 +69,7 @@ def _sources(then: Snapshot, snapshot: Snapshot, total: Selection) -> list[Row]:
             "batch",
             "cause_id",
             F.when(cause == "file", F.col("_file")).alias("own_file"),
-            *(F.when(cause == "rate", F.col(name)).alias(name) for name in ("currency", "rate_date")),
+            *(F.when(cause == "rate", F.col(name)).alias(name) for name in (*_QUOTE, *_SETTLED_QUOTE)),
             F.when(cause == "merchant", F.col("merchant_id")).alias("merchant_id"),
         )
         .agg(*_sums())
@@ -81,22 +84,27 @@ def _sources(then: Snapshot, snapshot: Snapshot, total: Selection) -> list[Row]:
     )
     decisions = new(DECISIONS, F.col("decision_id").alias("cause_id"), "decided_by", "reason")
     paths = snapshot.upto(FILES).groupBy("file_id").agg(F.min_by("path", "batch").alias("path"))
+    quotes = new(FX_RATES, *_QUOTE, "batch", "source")
     found = (
-        moves.join(
-            new(FX_RATES, "currency", "rate_date", "batch", "source"),
-            ["currency", "rate_date", "batch"],
-            "left",
-        )
+        moves.join(quotes, [*_QUOTE, "batch"], "left")
+        .join(quotes.toDF(*_SETTLED_QUOTE, "batch", "settled_source"), [*_SETTLED_QUOTE, "batch"], "left")
         .join(merchants, ["merchant_id", "batch"], "left")
         .join(decisions, "cause_id", "left")
         .withColumn("file_id", F.substring_index("cause_id", "-", 1))
         .join(paths, "file_id", "left")
         .withColumn(
             "source",
-            F.coalesce("own_file", "source", "listing", "path", F.when(cause != "freed", "novapay.toml")),
+            F.coalesce(
+                "own_file",
+                "source",
+                "settled_source",
+                "listing",
+                "path",
+                F.when(cause != "freed", "novapay.toml"),
+            ),
         )
     )
-    rows = collect(found.groupBy(*SOURCE).agg(*(F.sum(name).alias(name) for name in _SUMS)))
+    rows = collect(found.groupBy(*SOURCE).agg(*(F.sum(name).alias(name) for name in SUMS)))
     return sorted(rows, key=lambda row: (-abs(row["net_eur"]), row["batch"], row["source"] or ""))
 
 
@@ -117,7 +125,7 @@ def bridge(then: Snapshot, snapshot: Snapshot, total: Selection) -> list[Row]:
         name = CAUSES.get(cause, cause)
         rows: list[Row] = [row | {"cause": name} for row in sources if row["cause"] == cause]
         if rows:
-            sums = {measure: sum(row[measure] for row in rows) for measure in _SUMS}
+            sums = {measure: sum(row[measure] for row in rows) for measure in SUMS}
             causes.append({"cause": name, "batch": None, **sums, "sources": rows})
     opening, closing = _balance("opening", then, total), _balance("closing", snapshot, total)
     return [opening | {"sources": []}, *causes, closing | {"sources": []}]

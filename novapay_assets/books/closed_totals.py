@@ -21,5 +21,5 @@ def moves(stored: Snapshot, remade: Snapshot, period: str, closed_by: int) -> li
         was, due = (total(Snapshot(each.commit_log, batch).upto(SILVER), period) for each in (stored, remade))
         if was != due:
             when = "at its close" if batch == closed_by else "today"
-            found.append(f"its total {when} goes from {was:,} to {due:,} EUR")
+            found.append(f"its total {when} goes from {was:,} to {due:,} EUR before fees")
     return found

@@ -6,13 +6,13 @@ from pyspark.sql import functions as F
 from novapay_assets.books.fingerprints import digest
 from novapay_assets.ingestion.columns import ROUNDED_ID
 from novapay_assets.ingestion.tables import TRANSACTION_VALUES
+from novapay_assets.ingestion.transactions import USUAL
 
 PERIOD = r"^[12][0-9]{3}-(0[1-9]|1[0-2])$"
 # Each round costs queries, so a runaway file is cut short.
 MAX_ROUNDS = 20
 VOID_FILE = "void_file"
 _NAMED = ("record_id", "feed", "transaction_id")
-_USUAL = {"type": "payment", "status": "approved"}
 
 
 def stated(records: DataFrame) -> DataFrame:
@@ -138,6 +138,9 @@ def _problem_after_fix() -> Column:
     """What still makes the record unreadable."""
     # This problem leaves a value in place, which cannot be trusted until a fix gives it.
     doubted = F.regexp_extract("problem", "two fields give ([a-z_]+)", 1)
+    # These have defaults, which must not stand in for a value that could not be read.
+    unread = F.regexp_extract("problem", "^(direction|settled_amount|provider_fee) is not", 1)
+    doubted = F.concat(doubted, unread)
     cases = [
         F.when((doubted == field.name) & F.col(f"given.{field.name}").isNull(), F.col("problem"))
         for field in TRANSACTION_VALUES
@@ -149,7 +152,7 @@ def _problem_after_fix() -> Column:
     ]
     cases += [
         F.when(F.col(f"fixed.{name}").isNull(), f"it has no {name} that can be read")
-        for name in ("transaction_id", "transaction_date", *_USUAL)
+        for name in ("transaction_id", "transaction_date", *USUAL)
     ]
     return F.coalesce(*cases)
 
@@ -161,10 +164,16 @@ def fixed(records: DataFrame) -> DataFrame:
     values = []
     for field in TRANSACTION_VALUES:
         value = F.coalesce(f"given.{field.name}", f"transaction.{field.name}")
-        if field.name in _USUAL:
-            value = F.coalesce(value, F.when(had_no_fields, _USUAL[field.name]))
+        if field.name in USUAL:
+            value = F.coalesce(value, F.when(had_no_fields, USUAL[field.name]))
         values.append(value.alias(field.name))
-    both = records.withColumn("fixed", F.struct(*values, F.col("transaction.extra").alias("extra")))
+    # Whoever gives a record other money has looked at its arithmetic.
+    keeps_money = F.coalesce(
+        *(f"given.{name}" for name in ("amount", "settled_amount", "provider_fee"))
+    ).isNull()
+    kept = (F.col(f"transaction.{name}").alias(name) for name in ("extra", "stated_balance"))
+    difference = F.when(keeps_money, F.col("transaction.net_difference")).alias("net_difference")
+    both = records.withColumn("fixed", F.struct(*values, *kept, difference))
     is_mended = F.col("problem").isNotNull() & _problem_after_fix().isNull()
     same_date = F.col("fixed.transaction_date").eqNullSafe(F.col("transaction.transaction_date"))
     return both.where(is_mended | (digest("fixed") != digest("transaction"))).withColumns(

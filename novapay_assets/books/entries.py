@@ -1,18 +1,24 @@
 """Entries in the books. None ever changes: a reversal negates one, and a correction takes its place."""
 
+from collections.abc import Mapping
+
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from novapay_assets.books import pricing
 from novapay_assets.books.tables import SILVER
 from novapay_assets.ingestion.tables import TRANSACTION
-from novapay_assets.ingestion.transaction_types import SIGNS
-from novapay_assets.lake.frames import spark_type
-from novapay_assets.lake.schema import EUROS
-from novapay_assets.reference import money
+from novapay_assets.ingestion.transaction_types import TRADES
+from novapay_assets.lake.schema import AMOUNT, EUROS, TOTAL
 
 # The step stamps the batch.
 COLUMNS = [name for name in SILVER.names if name != "batch"]
-QUOTE = ("applied_rate", "per_eur", "rate_date")
+# What a reversal negates. A balance that a report states is no amount of the entry's.
+_MONEY = [
+    each.name
+    for each in SILVER.columns
+    if each.type in (AMOUNT, EUROS, TOTAL) and each.name != "stated_balance"
+]
 
 
 def sign() -> Column:
@@ -20,28 +26,28 @@ def sign() -> Column:
     return F.when(F.col("entry") == "reversal", -1).otherwise(1)
 
 
-def in_euros(priced: DataFrame) -> DataFrame:
-    """Adds `amount_eur` and `net_eur`. An undeclared type has no `net_eur`, so reconciliation stops at it."""
-    amount_eur, nothing = F.col("amount_eur"), F.lit(0).cast(spark_type(EUROS))
-    effects = {1: amount_eur, -1: -amount_eur, 0: nothing}
-    net_eur = F.when(F.col("status") == "declined", nothing)
-    for name, direction in SIGNS.items():
-        net_eur = net_eur.when(F.col("type") == name, effects[direction])
-    return money.with_amount_eur(priced).withColumn("net_eur", net_eur)
+def transactions() -> Column:
+    """What an entry adds to a count of payments and refunds, in which each sale is once."""
+    return F.when(F.col("type").isin(TRADES) & (F.col("counts_in") != "balance"), sign()).otherwise(0)
 
 
-def bookings(judged: DataFrame) -> DataFrame:
+def _negated(entries: DataFrame, **changes: Column) -> DataFrame:
+    return entries.withColumns({name: -F.col(name) for name in _MONEY} | changes).select(COLUMNS)
+
+
+def bookings(judged: DataFrame, shops: Mapping[str, str]) -> DataFrame:
     """Rows of `silver`, with `replaces`, for the records that were judged fit."""
     # The name is the listed merchant's, where there is one.
     stated = [F.col(f"transaction.{field.name}") for field in TRANSACTION if field.name != "merchant_name"]
     replaces = F.col("replaces").isNotNull()
-    priced = judged.where(F.col("fate") == "booked").select(
+    quoted = judged.where(F.col("fate") == "booked").select(
         *stated,
         "record_id",
         "feed",
         "merchant_name",
         "business_date",
-        *QUOTE,
+        *pricing.QUOTES,
+        *pricing.QUOTES.values(),
         "fingerprint",
         "_file",
         "_line",
@@ -52,7 +58,7 @@ def bookings(judged: DataFrame) -> DataFrame:
         F.coalesce("cause_id", F.when(replaces, F.col("record_id"))).alias("cause_id"),
         F.lit(1).cast("long").alias("revision"),
     )
-    return in_euros(priced)
+    return pricing.priced(quoted.withColumn("counts_in", pricing.counts_in(shops)))
 
 
 def standing(entries: DataFrame) -> DataFrame:
@@ -66,8 +72,7 @@ def reversals(entries: DataFrame, causes: DataFrame, cause: str) -> DataFrame:
     undone = (
         standing(entries).drop("cause_id").join(causes.select("position", "cause_id"), "position", "inner")
     )
-    negated = {name: -F.col(name) for name in ("amount", "amount_eur", "net_eur")}
-    return undone.withColumns(negated | {"entry": F.lit("reversal"), "cause": F.lit(cause)}).select(COLUMNS)
+    return _negated(undone, entry=F.lit("reversal"), cause=F.lit(cause))
 
 
 def replaced(corrections: DataFrame) -> DataFrame:
@@ -79,15 +84,15 @@ def replaced(corrections: DataFrame) -> DataFrame:
 
 def reinstatements(reversals: DataFrame) -> DataFrame:
     """Books again what these reversals took out, under its old date and rate."""
-    negated = {name: -F.col(name) for name in ("amount", "amount_eur", "net_eur")}
-    again = {"entry": F.lit("correction"), "cause": F.lit("reinstatement"), "revision": F.col("revision") + 1}
-    return reversals.withColumns(negated | again).select(COLUMNS)
+    return _negated(
+        reversals, entry=F.lit("correction"), cause=F.lit("reinstatement"), revision=F.col("revision") + 1
+    )
 
 
 def restatements(repriced: DataFrame) -> DataFrame:
     """The corrections of standing entries that were given a new quote."""
     return (
-        in_euros(repriced.drop("amount_eur", "net_eur"))
+        pricing.priced(repriced.drop("amount_eur"))
         .withColumns(
             {"entry": F.lit("correction"), "cause": F.lit("restatement"), "revision": F.col("revision") + 1}
         )

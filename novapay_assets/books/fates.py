@@ -15,6 +15,10 @@ def posted(rows: DataFrame, term: str | Column, records: int | Column = 1) -> Da
     return rows.withColumns({"term": F.lit(term), "records": F.lit(records)})
 
 
+def negated(rows: DataFrame) -> DataFrame:
+    return rows.withColumns({name: -F.col(name) for name in ("amount", "provider_fee")})
+
+
 def booked(silver: DataFrame) -> DataFrame:
     return posted(silver, "booked", entries.sign())
 
@@ -25,7 +29,7 @@ def undone(silver: DataFrame) -> DataFrame:
     is_back = cause == "reinstatement"
     moves = silver.where(((F.col("entry") == "reversal") & cause.isin("replacement", "void")) | is_back)
     fate = F.when(cause == "void", "voided").otherwise("replaced")
-    return posted(moves.withColumn("amount", -F.col("amount")), fate, F.when(is_back, -1).otherwise(1))
+    return posted(negated(moves), fate, F.when(is_back, -1).otherwise(1))
 
 
 def kept_out(events: DataFrame) -> DataFrame:

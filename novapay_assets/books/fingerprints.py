@@ -9,6 +9,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from novapay_assets.books import defaults
 from novapay_assets.ingestion import cards
 from novapay_assets.ingestion.tables import BRONZE, ID, TRANSACTION, TRANSACTION_VALUES
 from novapay_assets.ingestion.texts import NO_WIDTH, ODD_SPACE, WRAPPED
@@ -28,6 +29,9 @@ def _text(value: Column, field: pa.Field) -> Column:
 def digest(transaction: str, instead: Mapping[str, Column] | None = None) -> Column:
     """A hash of a transaction's values as parsed, so that a resend is told without reading the past's."""
     values = {name: F.col(f"{transaction}.{name}") for name in TRANSACTION.names} | dict(instead or {})
+    # A default that is spelled out, such as a fee of 0, is the same as none.
+    for name, usual in defaults.usual(values.__getitem__).items():
+        values[name] = F.when(~values[name].eqNullSafe(usual), values[name])
     texts = {field.name: _text(values[field.name], field) for field in TRANSACTION_VALUES}
     first = [F.coalesce(texts.pop(name), F.lit("")) for name in released.COLUMNS]
     # A later column counts only where it has a value, so that adding one changes no stored hash.
@@ -88,8 +92,7 @@ def resends_of_older(
     # Under other settings the same line is meant to give other values.
     same_settings = defaultdict(list)
     for row in found:
-        then, today = (each.config.feed(row["feed"]) for each in (batches[row["batch"]], batch))
-        if then.for_reading() == today.for_reading():
+        if batch.config.reads_like(batches[row["batch"]].config, row["feed"]):
             same_settings[row["feed"]].append(row["batch"])
 
     bronze = past.upto(BRONZE).where(F.col("batch").isin(list(batches)))

@@ -1,6 +1,7 @@
 """The proof: received ± fixes = booked + replaced + voided + open + written off + superseded + duplicate.
 
-Each term is read from the table that holds it, and none is worked out from the others.
+Each term is read from the table that holds it, and none is worked out from the others. It holds for the
+records, their amounts and their fees. A fee counts under its settled currency.
 """
 
 from collections import defaultdict
@@ -12,7 +13,7 @@ from zoneinfo import ZoneInfo
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books import fates, quarantine, reconciliation
+from novapay_assets.books import defaults, fates, quarantine, reconciliation
 from novapay_assets.books.days import ALL_DAYS, Days
 from novapay_assets.books.fates import FATES, posted
 from novapay_assets.books.quarantine import MEASURES, currency_account
@@ -24,9 +25,17 @@ from novapay_assets.lake.snapshot import Snapshot
 
 SOURCES = ("received", "fixes")
 TERMS = (*SOURCES, *FATES, "unexplained")
-COLUMNS = ("currency", *(f"{term}_{of}" for term in TERMS for of in MEASURES), "net_eur", "explained")
+COLUMNS = (
+    "currency",
+    *(f"{term}_{of}" for term in TERMS for of in MEASURES),
+    "net_eur",
+    "explained",
+    *(f"{term}_fees" for term in TERMS),
+    "fee_eur",
+)
 NO_CURRENCY, NO_AMOUNT = "(no currency)", "(no amount)"
-_STATED = ("record_id", "transaction.currency", "transaction.amount")
+_MONEY = ("currency", "amount", "type", "direction", "settled_amount", "settled_currency", "provider_fee")
+_STATED = ("record_id", *(f"transaction.{name}" for name in _MONEY))
 
 
 @dataclass(frozen=True)
@@ -55,7 +64,7 @@ def _held(snapshot: Snapshot, days: Days) -> DataFrame:
     in_period = _in_period(snapshot, days).alias("in_period")
     events = snapshot.upto(QUARANTINE_EVENTS).select(*columns, *_STATED, in_period)
     amended = events.join(events.where("amended").select("position"), "position", "left_semi")
-    first = amended.where(F.col("batch") == F.col("entered_batch")).withColumn("amount", -F.col("amount"))
+    first = fates.negated(amended.where(F.col("batch") == F.col("entered_batch")))
     postings = (
         fates.kept_out(events),
         posted(quarantine.last_events(amended), "fixes"),
@@ -66,17 +75,26 @@ def _held(snapshot: Snapshot, days: Days) -> DataFrame:
 
 def _sums(postings: DataFrame, **more: Column) -> list[Row]:
     """Totals by account and term. `check` is a sum of hashes: it shows one row lost and another doubled."""
-    digest = F.xxhash64("record_id", "currency", F.abs("amount")) % 2**31
-    measures = {name: F.col(name) for name in MEASURES} | {"check": digest * F.col("records")} | more
+    money = defaults.filled(F.col)
+    amounts = (F.abs(each) for each in (F.col("amount"), money["settled_amount"], money["provider_fee"]))
+    digest = (
+        F.xxhash64("record_id", "currency", money["direction"], money["settled_currency"], *amounts) % 2**31
+    )
+    measures = {name: F.col(name) for name in MEASURES} | {"fees": F.col("provider_fee")}
+    measures |= {"check": digest * F.col("records")} | more
     # Naming the account takes a regular expression, so the records are summed first.
-    by_currency = postings.groupBy("currency", F.col("amount").isNull().alias("is_blank"), "term").agg(
-        *(F.sum(value).alias(name) for name, value in measures.items())
+    by_currency = postings.groupBy(
+        "currency",
+        money["settled_currency"].alias("settled_in"),
+        F.col("amount").isNull().alias("is_blank"),
+        "term",
+    ).agg(*(F.sum(value).alias(name) for name, value in measures.items()))
+    own, settled = (
+        F.coalesce(currency_account(F.col(name)), F.lit(NO_CURRENCY)) for name in ("currency", "settled_in")
     )
-    account = F.when(F.col("is_blank"), NO_AMOUNT).otherwise(
-        F.coalesce(currency_account(F.col("currency")), F.lit(NO_CURRENCY))
-    )
+    account = F.when(F.col("is_blank"), NO_AMOUNT).otherwise(own)
     return collect(
-        by_currency.groupBy(account.alias("account"), "term").agg(
+        by_currency.groupBy(account.alias("account"), settled.alias("fee_account"), "term").agg(
             *(F.sum(name).alias(name) for name in measures)
         )
     )
@@ -89,7 +107,12 @@ def _rows(snapshot: Snapshot, days: Days) -> list[Row]:
     lines = (
         *_sums(posted(bronze.select(*_STATED), "received")),
         *_sums(_held(snapshot, days)),
-        *_sums(fates.booked(silver), net_eur=F.col("net_eur"), mispriced=(~is_priced_right()).cast("int")),
+        *_sums(
+            fates.booked(silver),
+            net_eur=F.col("net_eur"),
+            fee_eur=F.col("fee_eur"),
+            mispriced=(~is_priced_right()).cast("int"),
+        ),
         *_sums(fates.undone(silver)),
     )
     accounts: defaultdict[str, defaultdict[str, Decimal]] = defaultdict(lambda: defaultdict(Decimal))
@@ -100,8 +123,11 @@ def _rows(snapshot: Snapshot, days: Days) -> list[Row]:
             for of in MEASURES:
                 sums[f"{line['term']}_{of}"] += line[of] or 0
                 sums[f"unexplained_{of}"] += side * (line[of] or 0)
+            if fees := line["fees"]:
+                accounts[line["fee_account"]][f"{line['term']}_fees"] += fees
+                accounts[line["fee_account"]]["unexplained_fees"] += side * fees
             sums["check"] += side * line["check"]
-            for name in ("net_eur", "mispriced"):
+            for name in ("net_eur", "fee_eur", "mispriced"):
                 sums[name] += line.get(name) or 0
     in_order = sorted(accounts, key=lambda name: (name.startswith("("), name))
     return [_row(name, accounts[name]) for name in in_order]
@@ -112,9 +138,10 @@ def _row(currency: str, sums: defaultdict[str, Decimal]) -> Row:
     for term in TERMS:
         row[f"{term}_records"] = int(sums[f"{term}_records"])
         row[f"{term}_amount"] = None if currency == NO_AMOUNT else Decimal(f"{sums[f'{term}_amount']:.4f}")
-    off = ("unexplained_records", "unexplained_amount", "check", "mispriced")
+        row[f"{term}_fees"] = Decimal(f"{sums[f'{term}_fees']:.4f}")
+    off = ("unexplained_records", "unexplained_amount", "unexplained_fees", "check", "mispriced")
     return row | {
-        "net_eur": Decimal(f"{sums['net_eur']:.2f}"),
+        **{name: Decimal(f"{sums[name]:.2f}") for name in ("net_eur", "fee_eur")},
         "explained": not any(sums[name] for name in off),
     }
 
@@ -123,6 +150,8 @@ def _unexplained(row: Row) -> str:
     records, amount = row["unexplained_records"], row["unexplained_amount"] or 0
     if records or amount:
         return f"{row['currency']}: off by {records:,} in records, {amount:,} in amount"
+    if fees := row["unexplained_fees"]:
+        return f"{row['currency']}: off by {fees:,} in fees"
     return f"{row['currency']}: the totals agree, but not record by record"
 
 

@@ -4,8 +4,8 @@ A frame gains columns on its way:
 
 | after     | it also has |
 | --------- | ----------- |
-| `keyed`   | `transaction_id`, `currency`, `merchant_id` and `business_date` |
-| `examine` | the rate, `merchant_name`, `fingerprint`; `broken`, the codes that it breaks on its own; and |
+| `keyed`   | `transaction_id`, both currencies, `merchant_id` and `business_date` |
+| `examine` | the rates, `merchant_name`, `fingerprint`; `broken`, the codes that it breaks on its own; and |
 |           | `booked` and `booked_position`, the fingerprint and the record that stand for its id |
 | `judge`   | `fate`; `codes`, all that it breaks; and `replaces`, the booked record whose place it takes |
 """
@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books import resends, rules
+from novapay_assets.books import pricing, resends, rules
 from novapay_assets.books.entries import sign
 from novapay_assets.books.fingerprints import digest, entries_in_any_form
 from novapay_assets.ingestion.tables import ID
@@ -35,6 +35,7 @@ _RECORD = (
     "raw",
     "transaction",
 )
+_KEYS = ("transaction_id", "currency", "settled_currency", "merchant_id")
 _PAST = ("rules_violated", "open_rules", "entered_at", "entered_batch", "decided_by", "accepted")
 # What has happened to a held record so far in this batch. If it is `touched`, it gets an event.
 CANDIDATE = (*_RECORD, *_PAST, "cause", "cause_id", "amended", "touched")
@@ -71,10 +72,10 @@ def peers(held: DataFrame, records: DataFrame) -> DataFrame:
 
 
 def keyed(candidates: DataFrame, timezone: str) -> DataFrame:
-    """Adds what a record is looked up by: its id, its merchant's, its currency and its business date."""
+    """Adds what a record is looked up by: its id, its merchant's, its currencies and its business date."""
     return candidates.select(
         *CANDIDATE,
-        *(F.col(f"transaction.{name}").alias(name) for name in ("transaction_id", "currency", "merchant_id")),
+        *(F.col(f"transaction.{name}").alias(name) for name in _KEYS),
         fx.business_date(F.col("transaction.transaction_date"), timezone).alias("business_date"),
     )
 
@@ -116,7 +117,7 @@ def examine(
     `resent` has the positions of those that repeat their id's booking, whatever their values say.
     """
     names = merchants.select("merchant_id", F.col("merchant_name").alias("listed_name"))
-    found = look_up(look_up(fx.with_rate(records, rates), names, "merchant_id"), contested, ID)
+    found = look_up(look_up(pricing.with_quotes(records, rates), names, "merchant_id"), contested, ID)
     broken, fingerprint = F.col("broken"), digest("transaction")
     if resent:
         found = look_up(found, resent.withColumn("is_resent", F.lit(True)), "position")

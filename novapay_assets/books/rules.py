@@ -7,6 +7,7 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 
 from novapay_assets.errors import NovapayError
+from novapay_assets.ingestion.transaction_types import REVENUE
 
 
 class Rule(NamedTuple):
@@ -22,22 +23,22 @@ class Rule(NamedTuple):
 RULES = (
     Rule(
         "R01_UNKNOWN_CURRENCY",
-        lambda currencies: ~_has_currency_in(currencies),
+        lambda currencies: ~_has_currencies_in(currencies),
         "`quarantine fix --set currency=…`, or the feed's `values` setting",
     ),
     Rule(
         "R02_AMOUNT_MISSING",
-        lambda _: F.col("transaction.amount").isNull(),
+        lambda _: F.col("transaction.amount").isNull() | _lacks_settled_amount(),
         "`quarantine fix --set amount=…`, or a resend",
     ),
     Rule(
         "R03_AMOUNT_NEGATIVE",
-        lambda _: F.col("transaction.amount") < 0,
+        lambda _: F.least("transaction.amount", "transaction.settled_amount") < 0,
         "`quarantine fix` with amount and type, or the feed's `negative_is_refund` setting",
     ),
     Rule(
         "R04_UNKNOWN_MERCHANT",
-        lambda _: F.col("merchant_name").isNull(),
+        lambda _: F.col("merchant_name").isNull() & F.col("transaction.type").isin(REVENUE),
         "the merchant in landing/merchants, or `quarantine fix --set merchant_name=…`",
     ),
     Rule(
@@ -60,9 +61,17 @@ CLEARED_BY = {rule.code: rule.cleared_by for rule in RULES} | {
 }
 
 
-def _has_currency_in(currencies: Sequence[str]) -> Column:
+def _has_currencies_in(currencies: Sequence[str]) -> Column:
     # A null is in no list and outside none, so its outcome is stated.
-    return F.coalesce(F.col("transaction.currency").isin(*currencies), F.lit(False))
+    own, settled = (
+        F.col(f"transaction.{name}").isin(*currencies) for name in ("currency", "settled_currency")
+    )
+    return F.coalesce(own, F.lit(False)) & F.coalesce(settled, F.lit(True))
+
+
+def _lacks_settled_amount() -> Column:
+    is_converted = F.col("transaction.settled_currency") != F.col("transaction.currency")
+    return is_converted & F.col("transaction.settled_amount").isNull()
 
 
 def is_future() -> Column:
@@ -79,6 +88,7 @@ def broken_rules(currencies: Sequence[str], in_force: Sequence[str]) -> Column:
             "judged. Use a version that has that rule."
         )
     conditions = {rule.code: rule.is_broken(currencies) for rule in RULES if rule.code in in_force}
-    conditions[E02] = _has_currency_in(currencies) & F.col("applied_rate").isNull()
+    lacks_rate = F.col("applied_rate").isNull() | F.col("settled_rate").isNull()
+    conditions[E02] = _has_currencies_in(currencies) & lacks_rate
     broken = F.array_compact(F.array(*(F.when(holds, code) for code, holds in conditions.items())))
     return F.when(F.col("problem").isNotNull(), F.array(F.lit(E01))).otherwise(broken)

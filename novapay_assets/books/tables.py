@@ -1,6 +1,15 @@
 """The two fates of a transaction record, silver or quarantine, and the decisions that move it."""
 
-from novapay_assets.ingestion.tables import DECISION, EXTRA, HINT, PROBLEM, TRANSACTION, TRANSACTION_VALUES
+from novapay_assets.books.defaults import completed_entries
+from novapay_assets.ingestion.tables import (
+    DECISION,
+    EXTRA,
+    HINT,
+    PROBLEM,
+    STATED,
+    TRANSACTION,
+    TRANSACTION_VALUES,
+)
 from novapay_assets.lake.schema import (
     ARRIVED_AT,
     BATCH,
@@ -19,6 +28,7 @@ from novapay_assets.lake.schema import (
     TEXT,
     TEXTS,
     TIME,
+    TOTAL,
     Table,
     column,
 )
@@ -55,7 +65,18 @@ SILVER = Table(
         column("per_eur", RATE, "Units per euro, where the rate was quoted so."),
         column("rate_date", DATE, "The day of the quote; null for euros."),
         column("amount_eur", EUROS, "amount × rate, or amount ÷ per_eur, rounded once to the cent."),
-        column("net_eur", EUROS, "The effect on the books: minus for a refund, zero when declined."),
+        column("net_eur", EUROS, "Sales less refunds and chargebacks, before fees. Zero when declined."),
+        column("settled_rate", RATE, "applied_rate, for the settled currency."),
+        column("settled_rate_date", DATE, "rate_date, for the settled currency."),
+        column("fee_eur", EUROS, "The row's cost: its provider_fee, and a fee row's own amount."),
+        column("fx_difference_eur", EUROS, "What the provider's conversion gained on the day's rates."),
+        column("balance_change", TOTAL, "The effect on what the provider owes, in the settled currency."),
+        column(
+            "counts_in",
+            TEXT,
+            "both; or, where a provider settles a shop, sales for the shop's row and balance for its own.",
+        ),
+        *STATED,
         column("entry", TEXT, "booking, reversal or correction."),
         *_CAUSE,
         column(
@@ -68,6 +89,7 @@ SILVER = Table(
         POSITION,
         BATCH,
     ),
+    completed=completed_entries,
 )
 
 QUARANTINE_EVENTS = Table(

@@ -1,21 +1,23 @@
 """One transaction's story: its records, the rules that held them, the decisions, the entries, the score."""
 
-from collections.abc import Iterator
-from decimal import Decimal
+from collections.abc import Iterator, Mapping
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books.tables import DECISIONS, QUARANTINE_EVENTS, SILVER
 from novapay_assets.decimals import trimmed
 from novapay_assets.errors import UsageError
 from novapay_assets.ingestion.tables import BRONZE
+from novapay_assets.ingestion.transaction_types import TYPES
 from novapay_assets.lake.frames import Row, collect
 from novapay_assets.lake.schema import Table, batch_of
 from novapay_assets.lake.snapshot import Snapshot
 
-COLUMNS = ("batch", "at", "feed", "transaction_id", "record_id", "event", "detail", "net_eur")
+COLUMNS = ("batch", "at", "feed", "transaction_id", "record_id", "event", "detail", "net_eur", "fee_eur")
 MAX_RECORDS = 500
+_MOST_FOLLOWED = 4
+_NAMES = ("transaction_id", "original_transaction_id", "merchant_reference", "payout_id", "type")
 # Within a batch, the order in which things happen.
 _DECISION, _OLD_RECORD, _NEW_RECORD = range(3)
 
@@ -29,48 +31,90 @@ def _of_records(snapshot: Snapshot, table: Table, positions: set[int], *columns:
     return collect(found.select(*columns) if columns else found)
 
 
-def _sightings(snapshot: Snapshot, feed: str | None) -> DataFrame:
-    ids = ("transaction_id", "original_transaction_id")
-    booked = snapshot.upto(SILVER).select("position", "record_id", "feed", *ids)
+def _sightings(snapshot: Snapshot) -> DataFrame:
+    booked = snapshot.upto(SILVER).select("position", "record_id", "feed", *_NAMES)
     held = snapshot.upto(QUARANTINE_EVENTS).select(
-        "position", "record_id", "feed", *(f"transaction.{name}" for name in ids)
+        "position", "record_id", "feed", *(f"transaction.{name}" for name in _NAMES)
     )
-    both = booked.unionByName(held)
-    return both.where(F.col("feed") == feed) if feed else both
+    return booked.unionByName(held)
 
 
-def _find(snapshot: Snapshot, id: str, feed: str | None) -> tuple[set[int], set[int]]:
-    """The positions of the transaction's own records, and of its refunds and its original."""
-    sightings = _sightings(snapshot, feed)
+def _latest(sightings: DataFrame, where: Column) -> list[Row]:
+    return collect(sightings.where(where).distinct().orderBy(F.desc("position")).limit(MAX_RECORDS))
 
-    def named(id: str, *columns: str) -> list[Row]:
-        matches = F.lit(False)
-        for name in columns:
-            matches |= F.col(name) == id
-        return collect(sightings.where(matches).distinct().orderBy(F.desc("position")).limit(MAX_RECORDS))
 
-    found = named(id, "transaction_id", "original_transaction_id")
-    own = [row for row in found if row["transaction_id"] == id]
-    if not own and (own := named(id, "record_id")) and (id := own[0]["transaction_id"]):
-        found = [
-            row
-            for row in named(id, "transaction_id", "original_transaction_id")
-            if row["feed"] == own[0]["feed"]
-        ]
-        own += [row for row in found if row["transaction_id"] == id]
-    if not own:
-        raise UsageError(f'No transaction or record has the id "{id}"{f" in feed {feed}" if feed else ""}.')
-    for original in sorted({row["original_transaction_id"] for row in own} - {None})[:3]:
-        found += named(original, "transaction_id")
-    feeds, positions = {row["feed"] for row in own}, {row["position"] for row in own}
-    return positions, {row["position"] for row in found if row["feed"] in feeds} - positions
+def _own(sightings: DataFrame, id: str, feed: str | None) -> list[Row]:
+    """By a transaction's id, or else a record's; or else by what a provider calls a payment or a payout."""
+    sightings, kind = sightings.where(F.col("feed") == feed) if feed else sightings, F.col("type")
+    if own := _latest(sightings, F.col("transaction_id") == id):
+        return own
+    if own := _latest(sightings, F.col("record_id") == id):
+        is_same = (F.col("feed") == own[0]["feed"]) & (F.col("transaction_id") == own[0]["transaction_id"])
+        return own + _latest(sightings, is_same)
+    is_called = (F.col("original_transaction_id") == id) | (F.col("merchant_reference") == id)
+    if own := _latest(
+        sightings, ((kind == "payment") & is_called) | ((kind == "payout") & (F.col("payout_id") == id))
+    ):
+        return own
+    raise UsageError(f'No transaction or record has the id "{id}"{f" in feed {feed}" if feed else ""}.')
+
+
+def _ties(row: Row, shops: Mapping[str, str]) -> Iterator[tuple[Column, Column]]:
+    """Each way in which another record bears on this one: its condition, and what it is then called."""
+    feed, kind, id, named = (
+        F.col(name) for name in ("feed", "type", "transaction_id", "original_transaction_id")
+    )
+    its, is_near, original = (
+        F.concat(F.lit("its "), kind),
+        feed == row["feed"],
+        row["original_transaction_id"],
+    )
+    yield is_near & (named == row["transaction_id"]), its
+    yield is_near & (id == original), F.lit("its original")
+    # Some providers give one reference to a payment and to all that follows it.
+    is_payment = row["type"] == "payment"
+    yield (
+        is_near & (named == original) & ((kind == "payment") != is_payment),
+        its if is_payment else F.lit("its original"),
+    )
+    yield is_near & (kind == "payout") & (F.col("payout_id") == row["payout_id"]), its
+    for provider, shop in shops.items():
+        if row["feed"] == shop:
+            called = F.when(kind == row["type"], "settled as").otherwise(its)
+            yield (feed == provider) & (F.col("merchant_reference") == row["transaction_id"]), called
+        elif row["feed"] == provider:
+            yield (feed == shop) & (id == row["merchant_reference"]), F.lit("in the shop")
+
+
+def _find(snapshot: Snapshot, id: str, feed: str | None) -> tuple[set[int], dict[int, str]]:
+    """The positions of the transaction's own records; and of those that bear on it, each with its tie."""
+    sightings = _sightings(snapshot)
+    own = _own(sightings, id, feed)
+    kinds = {tuple(row[name] for name in ("feed", *_NAMES)): row for row in own}
+    ties = [tie for row in list(kinds.values())[:_MOST_FOLLOWED] for tie in _ties(row, snapshot.shops)]
+    called = sightings.withColumn("called", F.coalesce(*(F.when(*tie) for tie in ties)))
+    positions = {row["position"] for row in own}
+    related = _latest(called, F.col("called").isNotNull())
+    return positions, {row["position"]: row["called"] for row in related if row["position"] not in positions}
 
 
 def _entry(row: Row) -> str:
-    text = "{status} {type} of {} {currency} on {business_date}".format(trimmed(row["amount"]), **row)
+    kind = TYPES.get(row["type"])
+    way = "" if kind and kind.is_trade and kind.direction == row["direction"] else f" {row['direction']}"
+    text = "{status} {type}{} of {} {currency} on {business_date}".format(way, trimmed(row["amount"]), **row)
     if row["rate_date"]:
         quote = f"÷ {trimmed(row['per_eur'])}" if row["per_eur"] else f"× {trimmed(row['applied_rate'])}"
         text += f", {quote} (rate of {row['rate_date']}) = {row['amount_eur']} EUR"
+    account = row["settled_currency"]
+    if (account, row["settled_amount"]) != (row["currency"], row["amount"]):
+        text += f"; settled as {trimmed(row['settled_amount'])} {account}"
+        text += f", a difference of {row['fx_difference_eur']:+} EUR"
+    if row["provider_fee"]:
+        text += f"; fee {trimmed(row['provider_fee'])} {account}"
+    if row["balance_change"] and (row["provider_fee"] or account != row["currency"]):
+        text += f"; the balance moves by {trimmed(row['balance_change'])} {account}"
+    if row["counts_in"] == "balance":
+        text += "; the sale counts in the shop's feed"
     return text if row["cause"] == "file" else f"{text}; cause: {row['cause']}"
 
 
@@ -111,13 +155,14 @@ def trace(snapshot: Snapshot, scores: Table, id: str, feed: str | None = None) -
     ids = {row["position"]: row["transaction_id"] for row in (*records, *entries)}
     story: list[tuple[tuple[int, ...], Row]] = []
 
-    def tell(row: Row, event: str, detail: str, net_eur: Decimal | None = None) -> None:
+    def tell(row: Row, event: str, detail: str, is_entry: bool = False) -> None:
         is_new = batch_of(row["position"]) == row["batch"]
         turn = _DECISION if event == "decision" else _NEW_RECORD if is_new else _OLD_RECORD
         line = {name: row[name] for name in ("batch", "feed", "record_id")} | {
             "at": snapshot.commit_log.batch(row["batch"]).started_at,
             "transaction_id": row.get("transaction_id") or ids.get(row["position"]),
-            **{"event": event, "detail": detail, "net_eur": net_eur},
+            **{"event": event, "detail": detail},
+            **{name: row[name] if is_entry else None for name in ("net_eur", "fee_eur")},
         }
         story.append(((row["batch"], turn, row["position"], len(story)), line))
 
@@ -126,10 +171,9 @@ def trace(snapshot: Snapshot, scores: Table, id: str, feed: str | None = None) -
     for row, event, detail in _events(events):
         tell(row, event, detail)
     for row in sorted(entries, key=lambda row: (row["revision"], row["entry"] == "reversal")):
-        tell(row, row["entry"], _entry(row), row["net_eur"])
-    for row in _of_records(snapshot, SILVER, related):
-        event = "its refund" if row["original_transaction_id"] in ids.values() else "its original"
-        tell(row, event, f"{row['transaction_id']}: {row['entry']}, {_entry(row)}")
+        tell(row, row["entry"], _entry(row), is_entry=True)
+    for row in _of_records(snapshot, SILVER, set(related)):
+        tell(row, related[row["position"]], f"{row['transaction_id']}: {row['entry']}, {_entry(row)}")
     scored = ("batch", "position", "record_id", "feed", "score", "level", "reasons")
     for row in _of_records(snapshot, scores, own, *scored):
         tell(

@@ -3,27 +3,53 @@
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books import quarantine
-from novapay_assets.ingestion.transaction_types import SIGNS
+from novapay_assets.books import defaults, quarantine
+from novapay_assets.ingestion.transaction_types import REVENUE, TYPES
 from novapay_assets.lake.frames import look_up, null
-from novapay_assets.lake.schema import AMOUNT, FLAG, TEXT
+from novapay_assets.lake.schema import FLAG
 
 
-def _sightings(rows: DataFrame, place: Column, **columns: Column) -> DataFrame:
-    absent = {"amount": null(AMOUNT), "currency": null(TEXT), "flag": null(FLAG)}
-    named = (value.alias(name) for name, value in (absent | columns).items())
-    return rows.select("record_id", place.alias("place"), *named)
+def money_digest(get: defaults.Getter, negated: Column | None = None) -> Column:
+    """A hash of all of a record's money. Where it is `negated`, of the money that the record had."""
+    values = {name: get(name) for name in ("currency", "amount")} | defaults.filled(get)
+    if negated is not None:
+        for name in ("amount", "settled_amount", "provider_fee"):
+            values[name] = F.when(negated, -values[name]).otherwise(values[name])
+    return F.xxhash64(*values.values())
+
+
+def _sightings(rows: DataFrame, place: Column, money: Column, flag: Column | None = None) -> DataFrame:
+    flag = null(FLAG) if flag is None else flag
+    return rows.select("record_id", place.alias("place"), money.alias("money"), flag.alias("flag"))
+
+
+def _rounds_to(stored: Column, exact: Column) -> Column:
+    # The doubles' own error grows with the largest amount that went into `stored`.
+    noise = 1e-8 * (1 + F.abs(exact)) + 1e-14 * F.abs(F.col("amount_eur").cast("double"))
+    return F.abs(stored.cast("double") - exact) <= 0.005 + noise
 
 
 def is_priced_right() -> Column:
-    """Within rounding of amount × rate. Doubles suffice to see damage, and share no code with booking."""
-    amount_eur = F.col("amount_eur")
-    exact = F.col("amount").cast("double") * F.col("applied_rate").cast("double")
-    converted = F.abs(amount_eur.cast("double") - exact) <= 0.005 + 1e-8 * (1 + F.abs(exact))
-    # An undeclared type has no sign, and so no right price.
-    declared = F.coalesce(*(F.when(F.col("type") == name, sign) for name, sign in SIGNS.items()))
-    sign = declared * F.when(F.col("status") == "declined", 0).otherwise(1)
-    return F.coalesce(converted & (F.col("net_eur") == amount_eur * sign), F.lit(False))
+    """Whether its effects follow from its values. Doubles see damage, and share no code with booking."""
+
+    def times(amount: str, rate: str) -> Column:
+        return F.col(amount).cast("double") * F.col(rate).cast("double")
+
+    kind, counts, amount_eur = F.col("type"), F.col("counts_in"), F.col("amount_eur")
+    way = F.when(F.col("status") == "declined", 0).when(F.col("direction") == "in", 1).otherwise(-1)
+    in_net = F.when(kind.isin(REVENUE) & (counts != "balance"), way).otherwise(0)
+    in_balance = F.when(counts == "sales", 0).otherwise(1)
+    own_cost = F.when(kind == "fee", -way).otherwise(0) * amount_eur.cast("double")
+    gained = F.col("fx_difference_eur").cast("double") + way * in_balance * amount_eur.cast("double")
+    holds = (
+        kind.isin(*TYPES)
+        & _rounds_to(amount_eur, times("amount", "applied_rate"))
+        & (F.col("net_eur") == amount_eur * in_net)
+        & _rounds_to(F.col("fee_eur").cast("double") - own_cost, times("provider_fee", "settled_rate"))
+        & _rounds_to(gained, way * in_balance * times("settled_amount", "settled_rate"))
+        & (F.col("balance_change") == (F.col("settled_amount") * way - F.col("provider_fee")) * in_balance)
+    )
+    return F.coalesce(holds, F.lit(False))
 
 
 def faults(bronze: DataFrame, silver: DataFrame, events: DataFrame) -> DataFrame:
@@ -33,26 +59,20 @@ def faults(bronze: DataFrame, silver: DataFrame, events: DataFrame) -> DataFrame
     """
     amended = events.where("amended").select("position", F.lit(True).alias("was_amended")).distinct()
     held = look_up(quarantine.last_events(events), amended, "position")
-    stated = {name: F.col(f"transaction.{name}") for name in ("amount", "currency")}
-    is_reversal = F.col("entry") == "reversal"
+    stated, booked = (
+        money_digest(defaults.in_struct("transaction")),
+        money_digest(F.col, F.col("entry") == "reversal"),
+    )
     sightings = (
-        _sightings(bronze, F.lit("bronze"), **stated)
-        .unionByName(_sightings(held, F.col("status"), **stated, flag=F.col("was_amended")))
-        .unionByName(
-            _sightings(
-                silver,
-                F.col("entry"),
-                amount=F.when(is_reversal, -F.col("amount")).otherwise(F.col("amount")),
-                currency=F.col("currency"),
-                flag=is_priced_right(),
-            )
-        )
+        _sightings(bronze, F.lit("bronze"), stated)
+        .unionByName(_sightings(held, F.col("status"), stated, F.col("was_amended")))
+        .unionByName(_sightings(silver, F.col("entry"), booked, is_priced_right()))
     )
 
     place = F.col("place")
     in_bronze, in_silver = place == "bronze", place.isin("booking", "reversal", "correction")
     in_quarantine = ~in_bronze & ~in_silver
-    value = F.concat_ws(" ", F.col("currency"), F.col("amount").cast("string"))
+    value = F.col("money")
     records = sightings.groupBy("record_id").agg(
         F.count_if(in_bronze).alias("received"),
         F.count_if(place == "booking").alias("bookings"),
@@ -77,11 +97,14 @@ def faults(bronze: DataFrame, silver: DataFrame, events: DataFrame) -> DataFrame
         .when(fates > 1, "in both silver and quarantine")
         .when((F.col("bookings") > 1) | (standing > 1), "booked twice")
         .when(standing < 0, "reversed without a booking")
-        .when((F.col("least_booked") != due) | (F.col("most_booked") != due), "booked with another amount")
-        .when(F.col("as_held") != due, "held with another amount")
+        .when(
+            (F.col("least_booked") != due) | (F.col("most_booked") != due),
+            "booked with another amount, fee or direction",
+        )
+        .when(F.col("as_held") != due, "held with another amount, fee or direction")
         .when(
             F.col("mispriced") > 0,
-            "amount_eur or net_eur does not follow from its amount, rate and type",
+            "its euros or its balance_change do not follow from its amounts, rates and type",
         )
     )
     return records.select("record_id", fault.alias("fault")).where(F.col("fault").isNotNull())

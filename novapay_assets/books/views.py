@@ -56,7 +56,15 @@ def booked_at_cut_rates(snapshot: Snapshot, silver: DataFrame) -> DataFrame | No
         return None
     # Naming the days lets the engine skip the rest of the books. No rate is carried for a month.
     near = reduce(or_, (F.col("business_date").between(day, day + timedelta(31)) for day in days))
-    return entries.standing(wrong.join(silver.where(near).drop("cause_id"), key, "inner"))
+    candidates = silver.where(near).drop("cause_id")
+    settled = wrong.toDF("settled_currency", "settled_rate_date", "settled_rate", "cause_id")
+    by_own = wrong.join(candidates, key, "inner")
+    by_settled = settled.join(candidates.join(wrong, key, "left_anti"), settled.columns[:3], "inner")
+    # The currency and the day are those of the quote, whichever of the entry's it is.
+    named = by_settled.withColumns(
+        {"currency": F.col("settled_currency"), "rate_date": F.col("settled_rate_date")}
+    )
+    return entries.standing(by_own.unionByName(named))
 
 
 def closes_at(snapshot: Snapshot) -> dict[str, int]:

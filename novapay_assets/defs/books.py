@@ -26,6 +26,9 @@ silver = dg.AssetSpec(
         per_eur=["fx_rates.per_eur"],
         amount_eur=IN_EUROS,
         net_eur=IN_EUROS,
+        fee_eur=IN_EUROS,
+        fx_difference_eur=IN_EUROS,
+        balance_change=["bronze.transaction"],
     ),
 )
 quarantine = dg.AssetSpec(

@@ -12,7 +12,7 @@ import dagster as dg
 
 from novapay_assets.pipeline.steps import LAYOUT
 
-_SUBJECTS = ("ingestion", "reference", "books", "risk", "marts")
+_SUBJECTS = ("ingestion", "reference", "books", "settlement", "risk", "marts")
 
 
 @cache

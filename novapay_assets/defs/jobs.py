@@ -4,7 +4,7 @@ from typing import Any
 
 import dagster as dg
 
-from novapay_assets.defs import books, graph, ingestion, marts, risk
+from novapay_assets.defs import books, graph, ingestion, marts, risk, settlement
 from novapay_assets.defs.liveness import BOOK, CHAIN, PUBLISH, TAGS, TIMED_CHECKS
 
 _LAKE = dg.AssetSelection.assets(*graph.steps_by_asset())
@@ -18,6 +18,7 @@ _TIMED = dg.AssetSelection.checks(
     books.quarantine_age,
     books.quarantine_share,
     books.decisions_applied,
+    settlement.sales_settled,
     risk.policy_valid,
 )
 

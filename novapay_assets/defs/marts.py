@@ -27,6 +27,8 @@ _MONEY = {
     "mart_transactions.net_eur": ["silver.net_eur"],
     "mart_daily_totals.net_eur": ["silver.net_eur"],
     "mart_merchants.net_eur": ["silver.net_eur"],
+    "mart_daily_totals.fee_eur": ["silver.fee_eur"],
+    "mart_balances.closing": ["silver.balance_change", "silver.stated_balance"],
     "mart_alerts.amount_eur": ["risk_scores.amount_eur"],
 }
 _SPEC = dg.AssetSpec(

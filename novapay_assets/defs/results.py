@@ -10,7 +10,18 @@ from novapay_assets.lake.findings import Finding
 from novapay_assets.pipeline.tasks import Progress
 
 # These figures count what was added, so each also has a running total.
-_SUMMED = ("records", "new_rows", "entries", "held", "scored", "alerts", "reviews", "rows", "net_eur")
+_SUMMED = (
+    "records",
+    "new_rows",
+    "entries",
+    "held",
+    "scored",
+    "alerts",
+    "reviews",
+    "rows",
+    "net_eur",
+    "fee_eur",
+)
 
 
 def _table(rows: list[dict[str, str]]) -> dg.MetadataValue:

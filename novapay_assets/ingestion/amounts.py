@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from decimal import ROUND_HALF_UP, Context, Decimal
 from functools import cache
 from typing import NamedTuple
@@ -149,7 +150,9 @@ def _may_mean(sign: str) -> frozenset[str]:
     return frozenset(_SIGNS.get(sign, sign).split())
 
 
-def _amount(text: str, currency: str, marks: Marks, minor: bool) -> tuple[Decimal | None, str | None]:
+def _amount(
+    text: str, currency: str, marks: Marks, minor: Mapping[str, int] | None
+) -> tuple[Decimal | None, str | None]:
     written = parse(text)
     if written is None or (
         written.sign and currency in exponents() and currency not in _may_mean(written.sign)
@@ -159,13 +162,13 @@ def _amount(text: str, currency: str, marks: Marks, minor: bool) -> tuple[Decima
     if value is None:
         return None, "the amount's mark may be a decimal or a thousands mark: set decimal"
     if minor:
-        if currency not in exponents():
+        if currency not in minor:
             return None, None
-        value = value.scaleb(-exponents()[currency], EXACT)
+        value = value.scaleb(-minor[currency], EXACT)
     held = _held(value)
     if held is None:
         return None, "the amount has more than 14 digits, or more than 4 decimals"
-    if minor and held.scaleb(exponents()[currency]) % 1:
+    if minor and held.scaleb(minor[currency]) % 1:
         return None, "the amount has decimals, but amount_unit is minor"
     return held, None
 
@@ -174,12 +177,15 @@ _OUTCOME = pa.struct([("amount", AMOUNT), ("problem", TEXT)])
 
 
 def read_amounts(
-    texts: pa.Array, currencies: pa.Array, marks: Marks, minor: bool
+    texts: pa.Array, currencies: pa.Array, marks: Marks, minor: Mapping[str, int] | None = None
 ) -> tuple[pa.Array, pa.Array]:
-    """Amounts and problems. An amount that is no number, or bears another currency's sign, is just null."""
+    """Amounts and problems. An amount that is no number, or bears another currency's sign, is just null.
+
+    Where the texts count minor units, `minor` has each currency's exponent.
+    """
     if minor:
         plain = matches(texts, r"^-?[0-9]{1,14}$")
-        units = {code: Decimal(1).scaleb(-digits) for code, digits in exponents().items()}
+        units = {code: Decimal(1).scaleb(-digits) for code, digits in minor.items()}
         unit = each_distinct(currencies, units.get, pa.decimal128(5, 4))
         amounts = pc.multiply(only(texts, plain).cast(pa.decimal128(14, 0)), unit).cast(AMOUNT)
     else:

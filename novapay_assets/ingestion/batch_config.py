@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from novapay_assets import __version__
 from novapay_assets.folders import COLUMNS
 from novapay_assets.ingestion.currencies import exponents
-from novapay_assets.ingestion.transaction_types import SIGNS
+from novapay_assets.ingestion.transaction_types import TYPES
 from novapay_assets.lake.batches import Batch
 from novapay_assets.lake.catalog import FORMAT
 from novapay_assets.lake.clock import now
@@ -55,7 +55,7 @@ class BatchConfig:
             policy_version=self.policy_version,
             version=__version__,
             rules=self.rules,
-            types=list(SIGNS),
+            types=list(TYPES),
             columns=columns,
             features=self.features,
             reader_since=last.reader_since if last and has_same_reader else number,

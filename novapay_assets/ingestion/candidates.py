@@ -26,6 +26,7 @@ _CALLED = {
     "country": "country_code, pays",
     "original_transaction_id": "reference_txn_id, reference_transaction_id, referenced_transaction_id, "
     "original_id, parent_id, parent_transaction_id",
+    "provider_fee": "fee, fees, commission",
     "rate_date": "date, day, time_period",
     "is_fraud": "fraud, fraudulent, label",
     "effective_at": "valid_from, updated_at",

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC
 from functools import lru_cache
@@ -34,6 +34,10 @@ REQUIRED = {
 IDS, NUMBERS, TIMES = _read_as("id"), _read_as("amount", "rate"), _read_as("time", "date")
 # In `columns`, "Date + Time" makes one value of two fields, and "Credit - Debit" one amount.
 JOIN, LESS = " + ", " - "
+# "Gross | Brutto" takes the first that the file has.
+OR = " | "
+# A fee is the sum of its parts, and a report has only the parts that its account is charged.
+SUMMED = "provider_fee"
 # What a field that gives each row's time zone is called, unless it is somebody's own.
 _ZONE_NAME = (
     r"timezone|^tz$|(tz|utc|gmt)offset|fuseauhoraire|zeitzone|zonahoraria|fusoh?orario|tijdzone|^zone$"
@@ -69,8 +73,8 @@ class ColumnMapping:
 
     fields: dict[str, tuple[str, ...]]
     joined: frozenset[str]
-    # Joined fields that count against the others.
-    subtracted: frozenset[str]
+    # By our column, the joined fields that count against the others.
+    subtracted: dict[str, tuple[str, ...]]
     # The ECB's layout: a date, then a column of units per euro for each currency.
     quoted: tuple[str, ...]
     unplaced: tuple[str, ...]
@@ -83,7 +87,7 @@ class ColumnMapping:
         names = self.fields.get(ours, ())
         if ours not in self.joined:
             return names
-        rest = "".join((LESS if name in self.subtracted else JOIN) + name for name in names[1:])
+        rest = "".join((LESS if name in self.subtracted.get(ours, ()) else JOIN) + name for name in names[1:])
         return (names[0] + rest,)
 
     def cells(self, ours: str, columns: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
@@ -106,6 +110,11 @@ def _difference(theirs: str, find: Callable[[str], tuple[str, ...]]) -> tuple[st
     return None
 
 
+def field_named(theirs: str, names: Collection[str]) -> str | None:
+    """The field that a setting names, however the file spells it."""
+    return next((name for each in theirs.split(OR) for name in names if key(name) == key(each)), None)
+
+
 def _named_with_zone(
     names: Iterable[str], spellings: Iterable[str], taken: Container[str]
 ) -> tuple[str, ...]:
@@ -125,18 +134,22 @@ def _place(
         return (theirs,) if theirs in names else by_key.get(key(theirs), ())
 
     fields: dict[str, tuple[str, ...]] = {}
-    joined, subtracted = set(), set()
-    for ours, theirs in mapped:
-        if difference := _difference(theirs, find) if ours in NUMBERS and theirs not in names else None:
-            fields[ours] = difference
-            joined.add(ours)
-            subtracted.add(difference[1])
-        elif JOIN in theirs and theirs not in names:
-            if all(parts := [find(part) for part in theirs.split(JOIN)]):
-                fields[ours] = tuple(part[0] for part in parts)
+    joined: set[str] = set()
+    subtracted: dict[str, tuple[str, ...]] = {}
+    for ours, choices in mapped:
+        for theirs in [choices] if choices in names else choices.split(OR):
+            if ours in fields or ours in without:
+                break
+            if difference := _difference(theirs, find) if ours in NUMBERS and theirs not in names else None:
+                fields[ours], subtracted[ours] = difference, difference[1:]
                 joined.add(ours)
-        elif found := find(theirs):
-            fields[ours] = found
+            elif JOIN in theirs and theirs not in names:
+                parts = [find(part) for part in theirs.split(JOIN)]
+                if (any if ours == SUMMED else all)(parts):
+                    fields[ours] = tuple(part[0] for part in parts if part)
+                    joined.add(ours)
+            elif found := find(theirs):
+                fields[ours] = found
     # A field that is only a part of a joined value still gives the column of its own name.
     taken = {name for ours, found in fields.items() if ours not in joined for name in found}
     for column in FOLDERS[kind].columns:
@@ -157,7 +170,7 @@ def _place(
             fields, quoted = {"rate_date": dates}, codes
     placed = {name for found in fields.values() for name in found} | set(quoted)
     unplaced = tuple(name for name in names if name not in placed)
-    return ColumnMapping(fields, frozenset(joined), frozenset(subtracted), quoted, unplaced)
+    return ColumnMapping(fields, frozenset(joined), subtracted, quoted, unplaced)
 
 
 def place(names: Iterable[str], source: Source) -> ColumnMapping:
@@ -167,7 +180,7 @@ def place(names: Iterable[str], source: Source) -> ColumnMapping:
 def zone_field(mapping: ColumnMapping, source: Source) -> str | None:
     """The field that gives each row's time zone. In a file of customers, such a field is an attribute."""
     if (stated := source.settings.timezone_column) is not None or source.kind != "transactions":
-        return next((name for name in mapping.unplaced if stated and key(name) == key(stated)), None)
+        return field_named(stated, mapping.unplaced) if stated else None
     own = (name for name in mapping.unplaced if not set(words(name)) & set(_SOMEBODY.split()))
     fields = [name for name in own if re.search(_ZONE_NAME, key(name))]
     return min(fields, key=lambda name: (key(name) == "zone", "offset" in key(name), len(name)), default=None)
@@ -181,7 +194,7 @@ def found(mapping: ColumnMapping, source: Source) -> int:
 
 
 def lacking(mapping: ColumnMapping, source: Source) -> list[tuple[str, ...]]:
-    given = {*mapping.fields, *source.settings.defaults}
+    given = {*mapping.fields, *source.settings.defaults, *["transaction_id"] * bool(source.settings.id_from)}
     return [] if mapping.quoted else [each for each in REQUIRED[source.kind] if not given & set(each)]
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import NamedTuple
 
+from novapay_assets.file_settings import Control, FileSettings
 from novapay_assets.ingestion import amounts, cards
 from novapay_assets.ingestion.columns import key
 from novapay_assets.ingestion.content import Content
@@ -15,7 +16,6 @@ from novapay_assets.ingestion.limits import MAX_RECORD_CHARS
 from novapay_assets.ingestion.rows import SPACES, Trailer
 from novapay_assets.ingestion.source import Refusal, Source
 from novapay_assets.ingestion.values import Values
-from novapay_assets.settings import Control, FileSettings
 
 _AGAIN = "Have the file delivered again, or correct the feed's control setting."
 
@@ -42,7 +42,11 @@ def _sum(parts: Iterable[Values]) -> tuple[Decimal, amounts.Marks]:
     for values in parts:
         marks = values.marks("amount")
         for name, texts in values.parts("amount").items():
-            count = amounts.EXACT.subtract if name in values.mapping.subtracted else amounts.EXACT.add
+            count = (
+                amounts.EXACT.subtract
+                if name in values.mapping.subtracted.get("amount", ())
+                else amounts.EXACT.add
+            )
             for text in texts.drop_null().to_pylist():
                 value = marks.value(written) if (written := amounts.parse(text)) else None
                 if value is not None and value.adjusted() < 18:

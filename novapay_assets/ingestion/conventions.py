@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from novapay_assets.ingestion import amounts, cards, times
+from novapay_assets.ingestion import amounts, cards, times, zones
 from novapay_assets.ingestion.columns import NUMBERS, QUOTES, TIMES, place
 from novapay_assets.ingestion.rows import FEW_ROWS, SPACES, Rows, matches, matching, tidy
 from novapay_assets.ingestion.sides import UnsignedDebits
@@ -33,10 +33,13 @@ class Conventions(BaseModel, frozen=True):
     card_ids: list[str]
     # Fields that hold a security code, though their name alone does not say so.
     card_codes: list[str]
+    # The time zone that ends the file's name, if one does.
+    zone_in_file_name: str | None = None
 
     def describe(self) -> list[str]:
         marks = [f'decimal mark "{mark}"' for mark in sorted(set(self.decimal.values()))]
-        return [*marks, *sorted(set(self.date_order.values())), *["card data masked"] * self.has_cards]
+        zone = [f"times in {self.zone_in_file_name}, as its name says"] * bool(self.zone_in_file_name)
+        return [*marks, *sorted(set(self.date_order.values())), *zone, *["card data masked"] * self.has_cards]
 
 
 @dataclass
@@ -106,8 +109,9 @@ class Evidence:
     def add(self, rows: Rows) -> None:
         settings, mapping = self.source.settings, place(rows.columns, self.source)
         self._typed |= {QUOTES if name in mapping.quoted else name for name in rows.numbers}
-        if "amount" in mapping.joined and rows.numbers.intersection(mapping.of(["amount"])):
-            self._typed.update(mapping.origins("amount"))
+        for ours in mapping.joined.intersection(NUMBERS):
+            if rows.numbers.intersection(mapping.of([ours])):
+                self._typed.update(mapping.origins(ours))
         if settings.decimal is None:
             for ours in NUMBERS:
                 for name in mapping.of([ours]):
@@ -122,8 +126,8 @@ class Evidence:
                     self._add_dates(name, cells, rows)
         for name in mapping.of(["customer_id"]):
             self._add_customers(name, rows.columns[name])
-        is_sum = self.source.kind == "transactions" and "amount" in mapping.joined and not mapping.subtracted
-        if is_sum and "type" not in settings.defaults:
+        is_sum = "amount" in mapping.joined and "amount" not in mapping.subtracted
+        if is_sum and self.source.kind == "transactions" and "type" not in settings.defaults:
             untyped = pa.repeat(True, len(rows))
             for name in mapping.of(["type"]):
                 untyped = pc.and_(untyped, tidy(rows.columns[name]).is_null())
@@ -196,7 +200,7 @@ class Evidence:
             )
         return min(column.shown) if len(column.shown) == 1 else None
 
-    def settle(self, names: Collection[str], point_is_decimal: bool) -> Conventions:
+    def settle(self, names: Collection[str], point_is_decimal: bool, file_name: str) -> Conventions:
         """Or refuses the file, with all that is to be set."""
         refusals = []
         marks: dict[str, str | None] = {}
@@ -229,4 +233,5 @@ class Evidence:
             has_cards=bool(with_cards) or any(map(cards.secret_in, names)),
             card_ids=card_ids,
             card_codes=cards.codes_beside_numbers(names),
+            zone_in_file_name=zones.ending(file_name) if self.source.settings.timezone_in_file_name else None,
         )

@@ -47,7 +47,7 @@ def beginnings(data: bytes, candidates: Iterable[Earlier]) -> list[Earlier]:
 def _lines(data: bytes, source: Source, reading: Reading) -> Iterator[tuple[int, int, str | None]]:
     """Each record's line, ordinal and text."""
     ordinal = 0
-    for rows in reading.layout.scan(Content(data, reading.archive), source):
+    for rows in reading.layout.scan(Content(data, reading.archive), source.under(reading.provider_layout)):
         ordinals = range(ordinal, ordinal + len(rows))
         yield from zip(rows.lines.tolist(), ordinals, rows.raw.to_pylist(), strict=True)
         ordinal += len(rows)

@@ -122,8 +122,7 @@ class Ingested:
         return {"takes_back": ranges, "taken_back": count, "voids": voided}
 
     def _is_read_alike(self, row: Row) -> bool:
-        then = self._commit_log.batch(row["batch"]).config
-        return then.feed(row["feed"]).for_reading() == self._settings.feed(row["feed"]).for_reading()
+        return self._settings.reads_like(self._commit_log.batch(row["batch"]).config, row["feed"])
 
     def _grown_from(self, file: SurveyedFile) -> Row | None:
         """The earlier content that the file is read on from. None if it is read from its start."""

@@ -106,7 +106,7 @@ def mask_unread(rows: Rows, values: Values, parsed: pa.Array) -> Rows:
     for ours in (*NUMBERS, *TIMES):
         names = mapping.of([ours]) or (mapping.quoted if ours == "per_eur" else ())
         unread, hide = has_problem, _mask_date if ours in TIMES else cards.mask_text
-        if values.source.kind == "transactions" and names:
+        if values.source.kind == "transactions" and names and ours in parsed.type.names:
             # A held record is read again, so a value that was read stays, whatever else is wrong with it.
             is_null = parsed.field(ours).is_null()
             unread = is_null if len(mapping.origins(ours)) == 1 else pc.or_(is_null, has_problem)

@@ -12,10 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from novapay_assets.ingestion import control, formats, limits, masking
+from novapay_assets.ingestion import control, formats, limits, made_ids, masking
 from novapay_assets.ingestion.columns import UNNAMED, Unplaced, found, place
 from novapay_assets.ingestion.content import Archive, Content
 from novapay_assets.ingestion.conventions import Conventions, Evidence
+from novapay_assets.ingestion.recognition import recognised
 from novapay_assets.ingestion.records import BUILDERS
 from novapay_assets.ingestion.rows import BATCH_CELLS, BATCH_ROWS, Rows, as_map, concat, only
 from novapay_assets.ingestion.source import Refusal, Source, refusing_on_failure
@@ -30,6 +31,8 @@ class Reading(BaseModel, frozen=True):
 
     archive: Archive | None = None
     layout: formats.AnyLayout
+    # The name of the provider's layout that it was known to have.
+    provider_layout: str | None = None
     conventions: Conventions
     # The fields that some records lack.
     optional_fields: list[str]
@@ -37,7 +40,8 @@ class Reading(BaseModel, frozen=True):
     control: dict[str, int | str] | None = None
 
     def describe(self) -> str:
-        parts = [*self.layout.describe(), self.archive, *self.conventions.describe()]
+        known = self.provider_layout and f"the layout {self.provider_layout}"
+        parts = [known, *self.layout.describe(), self.archive, *self.conventions.describe()]
         return ", ".join(filter(None, [*parts, "control totals agree" if self.control else None]))
 
 
@@ -54,13 +58,20 @@ def schema(kind: Kind) -> pa.Schema:
     return pa.schema([("file", COUNT), ("ordinal", COUNT), LINE, RAW, FIELDS, PROBLEM, HINT, PARSED[kind]])
 
 
-def _survey(data: bytes, source: Source, manifest: bytes | None) -> Survey:
-    content = Content.of(data)
-    layout = formats.layout(content, source)
+def _survey(content: Content, source: Source, manifest: bytes | None, file_name: str) -> Survey:
+    try:
+        layout = formats.layout(content, source)
+    except Unplaced as refusal:
+        if known := recognised(refusal.names, source):
+            return _survey(content, known, manifest, file_name)
+        raise
     # Per field, the records that have it.
     names = Counter({name: 0 for name in layout.columns if not name.startswith(UNNAMED)})
     evidence, records, whole, trailers = Evidence(source), 0, 0, []
     for rows in layout.scan(content, source):
+        # JSON has no header, so its first records say which fields there are.
+        if not records and (known := recognised(layout.columns or rows.columns, source)):
+            return _survey(content, known, manifest, file_name)
         records += len(rows)
         whole += rows.faults.null_count
         trailers += rows.trailers
@@ -77,7 +88,7 @@ def _survey(data: bytes, source: Source, manifest: bytes | None) -> Survey:
         raise Refusal("it holds no JSON object that can be read. Have it delivered again.")
     if records and not found(mapping, source):
         raise Unplaced(list(names), source)
-    conventions, agreed = evidence.settle(names, layout.point_is_decimal), None
+    conventions, agreed = evidence.settle(names, layout.point_is_decimal, file_name), None
     if source.control:
         stated = control.stated(source.control, trailers, manifest, source)
         values = (
@@ -87,6 +98,7 @@ def _survey(data: bytes, source: Source, manifest: bytes | None) -> Survey:
     reading = Reading(
         archive=content.archive,
         layout=layout,
+        provider_layout=source.provider_layout,
         conventions=conventions,
         optional_fields=[name for name in names if names[name] < whole or name.startswith(UNNAMED)],
         control=agreed,
@@ -94,12 +106,12 @@ def _survey(data: bytes, source: Source, manifest: bytes | None) -> Survey:
     return Survey(records, reading.model_dump_json(exclude_none=True), list(names), list(mapping.unplaced))
 
 
-def survey(data: bytes, source: Source, manifest: bytes | None = None) -> Survey:
+def survey(data: bytes, source: Source, manifest: bytes | None = None, file_name: str = "") -> Survey:
     """Reads the whole file once, to settle all that typing it depends on."""
     if len(data) > limits.MAX_FILE_BYTES:
         raise limits.oversized()
     with refusing_on_failure():
-        return _survey(data, source, manifest)
+        return _survey(Content.of(data), source, manifest, file_name)
 
 
 def _records(sent: Rows, source: Source, reading: Reading) -> list[pa.Array]:
@@ -135,25 +147,29 @@ class _Alike:
     files: list[np.ndarray] = field(default_factory=list)
     ordinals: list[np.ndarray] = field(default_factory=list)
 
-    def batch(self) -> pa.RecordBatch:
-        order = np.concatenate(self.files), np.concatenate(self.ordinals)
-        records = _records(concat(self.parts), self.source, self.reading)
-        return pa.RecordBatch.from_arrays([*order, *records], schema=schema(self.source.kind))
+    def batch(self, made: Counter[tuple[int, str]]) -> pa.RecordBatch:
+        files, ordinals = pa.array(np.concatenate(self.files)), np.concatenate(self.ordinals)
+        *record, parsed = _records(concat(self.parts), self.source, self.reading)
+        if self.source.kind == "transactions" and self.source.settings.id_from:
+            parsed = made_ids.numbered(parsed, files, made)
+        return pa.RecordBatch.from_arrays([files, ordinals, *record, parsed], schema=schema(self.source.kind))
 
 
 def read(files: Iterable[tuple[bytes, Source, str]]) -> Iterator[pa.RecordBatch]:
     """The records of surveyed files of one kind. `file` and `ordinal` give their order; batches do not."""
     waiting: dict[object, _Alike] = {}
+    made: Counter[tuple[int, str]] = Counter()
     count = cells = 0
-    for index, (data, source, stored) in enumerate(files):
+    for index, (data, given, stored) in enumerate(files):
         reading, ordinal = Reading.model_validate_json(stored), 0
+        source = given.under(reading.provider_layout)
         typing = reading.layout, reading.conventions.model_dump_json()
         settings = source.settings.model_dump_json(), source.timezone, source.card_key
         for rows in reading.layout.scan(Content(data, reading.archive), source):
             if not len(rows):
                 continue
             if waiting and (count + len(rows) > BATCH_ROWS or cells > BATCH_CELLS):
-                yield from (alike.batch() for alike in waiting.values())
+                yield from (alike.batch(made) for alike in waiting.values())
                 waiting, count, cells = {}, 0, 0
             alike = waiting.setdefault((typing, settings, frozenset(rows.columns)), _Alike(source, reading))
             alike.parts.append(rows)
@@ -161,7 +177,7 @@ def read(files: Iterable[tuple[bytes, Source, str]]) -> Iterator[pa.RecordBatch]
             alike.ordinals.append(np.arange(ordinal, ordinal + len(rows)))
             ordinal, count = ordinal + len(rows), count + len(rows)
             cells += rows.weight
-    yield from (alike.batch() for alike in waiting.values())
+    yield from (alike.batch(made) for alike in waiting.values())
 
 
 def reread(fields: pa.MapArray, source: Source, reading: str) -> tuple[pa.Array, pa.Array, pa.Array]:
@@ -170,6 +186,7 @@ def reread(fields: pa.MapArray, source: Source, reading: str) -> tuple[pa.Array,
     names = fields.keys[first:last].unique().to_pylist()
     columns = {name: pc.map_lookup(fields, pa.scalar(name, TEXT), "first") for name in names}
     conventions = Reading.model_validate_json(reading).conventions
+    source = recognised(names, source) or source
     values = Values(masking.without_masked_ids(columns, source), len(fields), source, conventions)
     transactions = BUILDERS["transactions"](values)
     return values.problems, values.hints, transactions

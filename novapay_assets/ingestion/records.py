@@ -1,20 +1,19 @@
 """What a record of each landing folder is made of."""
 
 from collections.abc import Callable, Collection
-from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from novapay_assets.folders import COLUMNS, FOLDERS
-from novapay_assets.ingestion import tables
+from novapay_assets.ingestion import made_ids, tables, transactions
 from novapay_assets.ingestion.amounts import read_rates
 from novapay_assets.ingestion.columns import QUOTES, words
 from novapay_assets.ingestion.rows import as_map, matches, only, row_major, tidy
 from novapay_assets.ingestion.texts import plainly_spaced, unwrapped
 from novapay_assets.ingestion.values import Values
-from novapay_assets.lake.schema import AMOUNT, RATE, TEXT
+from novapay_assets.lake.schema import RATE, TEXT
 from novapay_assets.settings import Kind
 
 ACTIONS = ("write_off", "fix", "accept", "restate", "void", "close")
@@ -51,33 +50,13 @@ def _plain(values: Values) -> pa.Array:
     return _struct(tables.PARSED[kind].type, _declared(values, kind))
 
 
-def _payment(values: Values, required: bool) -> dict[str, pa.Array]:
-    currency = values.currency()
-    columns = {
-        "transaction_id": values.id("transaction_id", required),
-        "transaction_date": values.time("transaction_date", required),
-        "currency": currency,
-        "amount": values.amount(currency),
-        "type": values.choice("type", values.source.types),
-        "status": values.choice("status", ("approved", "declined")),
-    }
-    columns |= _declared(values, "transactions", but=columns)
-    is_refund = pc.less(columns["amount"], pa.scalar(Decimal(0), AMOUNT)).fill_null(False)
-    if not values.source.settings.negative_is_refund:
-        # A payment that the file marks as a debit contradicts itself, and stays negative.
-        is_refund = pc.and_(is_refund, values.goes_out)
-        if "type" in values.mapping.fields:
-            is_refund = pc.and_(is_refund, pc.equal(columns["type"], "refund").fill_null(True))
-    if is_refund.true_count:
-        columns["type"] = pc.if_else(is_refund, "refund", columns["type"])
-        columns["amount"] = pc.if_else(is_refund, pc.abs(columns["amount"]), columns["amount"])
-    return columns
-
-
 def _transaction(values: Values) -> pa.Array:
-    columns = _payment(values, required=True)
-    for name, usual in (("type", "payment"), ("status", "approved")):
-        columns[name] = pc.if_else(values.text(name).is_null(), columns[name].fill_null(usual), columns[name])
+    columns = transactions.read(values)
+    columns |= _declared(values, "transactions", but=columns)
+    columns["transaction_id"] = made_ids.filled(values, columns)
+    # An older batch reads its held records without the columns that came later.
+    for name in set(values.source.later_columns) & set(columns):
+        columns[name] = pa.nulls(values.count, columns[name].type)
     extra = {name: tidy(values.columns[name]) for name in values.mapping.unplaced}
     return _struct(tables.TRANSACTION, columns | {"extra": as_map(extra, values.count)})
 
@@ -86,8 +65,9 @@ def _decision(values: Values) -> pa.Array:
     columns = {
         "action": values.choice("action", ACTIONS, required=True),
         **_declared(values, "decisions", but=("action", *COLUMNS["transactions"])),
-        **_payment(values, required=False),
+        **transactions.given(values),
     }
+    columns |= _declared(values, "decisions", but=columns)
     unread = pc.and_(values.text("amount").is_valid(), columns["amount"].is_null())
     values.complain(unread, "amount is not a number in the record's currency", "amount")
     # A close names no record, so its amount is the total that was signed.

@@ -48,8 +48,8 @@ def _debit_marks(texts: pa.Array, field: str) -> pa.Array:
 class Combined(NamedTuple):
     amounts: pa.Array
     problems: pa.Array
-    # Where the file itself says that the money went out, so that a negative amount is no fault.
-    goes_out: pa.Array
+    # Where the file itself says which way the money went, so that a negative amount is no fault.
+    has_side: pa.Array
     # What to do, where the columns can each be read and do not make one amount.
     advice: pa.Array
 
@@ -58,13 +58,14 @@ def combine(
     parts: Mapping[str, pa.Array],
     subtracted: Collection[str],
     read: Callable[[pa.Array], tuple[pa.Array, pa.Array]],
+    add_up: bool = False,
 ) -> Combined:
-    """Of the columns that are joined by +, at most one may hold more than zero."""
+    """Of the columns that are joined by +, at most one may hold more than zero, unless they `add_up`."""
     count = len(next(iter(parts.values())))
     nowhere, zero = pa.repeat(False, count), pa.scalar(Decimal(0), AMOUNT)
     added = taken = pa.nulls(count, AMOUNT)
     problems = advice = pa.nulls(count, TEXT)
-    is_unread = is_marked_out = nowhere
+    is_unread = is_marked = is_marked_out = nowhere
 
     for name, texts in parts.items():
         marks = _debit_marks(texts, name)
@@ -72,6 +73,7 @@ def combine(
         if subtracted or names_debits(name) or names_credits(name):
             numbers = only(numbers, pc.invert(matches(texts, "^[-–—]$")))
         amounts, own_problems = read(numbers)
+        is_marked = pc.or_(is_marked, marks.is_valid())
         is_marked_out = pc.or_(is_marked_out, marks.fill_null(False))
         is_unread = pc.or_(is_unread, pc.and_(numbers.is_valid(), amounts.is_null()))
         problems = pc.coalesce(problems, own_problems)
@@ -81,7 +83,10 @@ def combine(
                 matches(texts, f"{MARKED_DEBIT}|{MARKED_CREDIT}"), pc.negate(amounts), amounts
             )
             odd, what = pc.less(amounts, zero), f'"{name}" is signed already: join it with + in columns'
-            taken = pc.coalesce(only(taken, pc.not_equal(taken, zero)), amounts, taken)
+            taken = amounts
+        elif add_up:
+            odd, what = nowhere, ""
+            added = pc.coalesce(pc.add(added, amounts).cast(AMOUNT, safe=False), added, amounts)
         else:
             odd = pc.and_(pc.not_equal(added, zero), pc.not_equal(amounts, zero))
             what = "both hold an amount: name one in columns, or join them with - to subtract"
@@ -92,7 +97,9 @@ def combine(
     is_sound = pc.and_not(pc.or_(added.is_valid(), taken.is_valid()), pc.or_(is_unread, advice.is_valid()))
     total = only(total, pc.and_(is_sound, pc.less(pc.abs(total), _TOO_LARGE))).cast(AMOUNT)
     total = pc.if_else(is_marked_out, pc.negate(pc.abs(total)), total)
-    return Combined(total, problems, pc.or_(is_marked_out, taken.is_valid()), advice)
+    # A negative credit says nothing of its side.
+    is_credit = pc.and_(pc.greater(total, zero).fill_null(False), bool(subtracted))
+    return Combined(total, problems, pc.or_(pc.or_(is_marked, is_credit), taken.is_valid()), advice)
 
 
 class UnsignedDebits:

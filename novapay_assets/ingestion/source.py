@@ -1,14 +1,15 @@
 """What a file is read with, and how it is refused."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from novapay_assets.errors import NovapayError
+from novapay_assets.file_settings import Control, Feed, FileSettings, ProviderLayout, built_in_layouts
 from novapay_assets.ingestion.places import Place
-from novapay_assets.ingestion.transaction_types import SIGNS
-from novapay_assets.settings import Control, Feed, FileSettings, Kind, Settings
+from novapay_assets.ingestion.transaction_types import TYPES
+from novapay_assets.settings import Kind, Settings
 
 SEND_INSTEAD = "Send CSV, JSON, Parquet or xlsx: plain, in gzip or in zip."
 
@@ -50,8 +51,19 @@ class Source:
     timezone: str
     card_key: str | None = field(repr=False)
     # An older batch reads its held records with the types that it had, and without the columns added since.
-    types: tuple[str, ...] = tuple(SIGNS)
+    types: tuple[str, ...] = tuple(TYPES)
     later_columns: tuple[str, ...] = ()
+    # Those of novapay.toml.
+    own_layouts: Mapping[str, ProviderLayout] = field(default_factory=dict)
+    # The one that `settings` has taken in.
+    provider_layout: str | None = None
+
+    def under(self, name: str | None) -> "Source":
+        """As it reads a file of this provider's layout."""
+        if name is None or not isinstance(self.settings, Feed):
+            return self
+        layout = self.own_layouts.get(name) or built_in_layouts()[name]
+        return replace(self, settings=self.settings.under(layout), provider_layout=name)
 
     @property
     def control(self) -> Control | None:
@@ -64,7 +76,8 @@ class Source:
 
 def source_of(place: Place, settings: Settings, key: str | None) -> Source:
     assert place.kind
-    return Source(place.kind, settings.for_files(place.kind, place.feed), settings.timezone, key)
+    own = settings.for_files(place.kind, place.feed)
+    return Source(place.kind, own, settings.timezone, key, own_layouts=settings.own_layouts())
 
 
 def card_key() -> str | None:

@@ -20,11 +20,13 @@ from novapay_assets.ingestion.columns import (
 from novapay_assets.ingestion.rows import matches
 from novapay_assets.ingestion.source import Source
 from novapay_assets.ingestion.times import HAS_CLOCK
+from novapay_assets.ingestion.transaction_types import TYPES
 
 _TYPE_WORDS = "type typ tipo kind direction art"
 _NO_SALE = re.compile(r"(?i)refund|chargeback|reversal|payout|withdrawal|rembours|r[üu]ckzahlung|reembolso")
 _MOST_TYPES = 30
 _MOST_SHOWN = 6
+_CHOICES = {"type": TYPES, "status": ("approved", "declined")}
 _MEANS = {
     "type": {
         "payment": "charge sale purchase capture captured settled paiement achat vente",
@@ -85,28 +87,46 @@ def _meaning_of(column: str, value: str) -> str | None:
     return next((ours for ours, theirs in _MEANS[column].items() if key(value) in theirs.split()), None)
 
 
+def _unread(records: pa.Table, ours: str, mapping: ColumnMapping) -> list[str]:
+    """The first values of a column that could not be read."""
+    fields, parsed = records["fields"].combine_chunks(), records["transaction"].combine_chunks()
+    texts = (
+        pc.map_lookup(fields, name, "first").filter(parsed.field(ours).is_null())
+        for name in mapping.of([ours])
+    )
+    return [
+        text.strip() for each in texts for text in each.drop_null().unique().to_pylist()[:20] if key(text)
+    ]
+
+
+def _held_until(ours: str, texts: Iterable[str]) -> list[str]:
+    shown = ", ".join(json.dumps(text[:40], ensure_ascii=False) for text in texts)
+    return [f"Held until values.{ours} makes them {' or '.join(_CHOICES[ours])}: {shown}"] if shown else []
+
+
+def unknown_words(records: pa.Table, names: list[str], source: Source) -> list[str]:
+    """The kinds of row that a provider's layout does not know. None is guessed at."""
+    return _held_until("type", _unread(records, "type", place(names, source)))
+
+
 def from_values(records: pa.Table, names: list[str], source: Source) -> tuple[dict[str, Any], list[str]]:
     """Settings that the transactions' own values suggest, and those that they leave open."""
     current, mapping = source.settings, place(names, source)
     settings: dict[str, Any] = {}
     questions = []
     fields, parsed = records["fields"].combine_chunks(), records["transaction"].combine_chunks()
-    for ours, choices in _MEANS.items():
-        for name in mapping.of([ours]):
-            texts = pc.map_lookup(fields, name, "first").filter(parsed.field(ours).is_null())
-            unknown = [text.strip() for text in texts.drop_null().unique().to_pylist()[:20] if key(text)]
-            if meant := {text: each for text in unknown if (each := _meaning_of(ours, text))}:
-                known = settings.get("values", current.values)
-                settings["values"] = known | {ours: known.get(ours, {}) | meant}
-            if rest := ", ".join(
-                json.dumps(text[:40], ensure_ascii=False) for text in unknown if text not in meant
-            ):
-                questions.append(f"Held until values.{ours} makes them {' or '.join(choices)}: {rest}")
+    for ours in _MEANS:
+        unknown = _unread(records, ours, mapping)
+        if meant := {text: each for text in unknown if (each := _meaning_of(ours, text))}:
+            known = settings.get("values", current.values)
+            settings["values"] = known | {ours: known.get(ours, {}) | meant}
+        questions += _held_until(ours, (text for text in unknown if text not in meant))
     amounts = parsed.field("amount").drop_null().to_pylist()
     if any(amount < 0 for amount in amounts):
-        questions.append(
-            "negative_is_refund = true   # if the negative amounts are refunds. Without it, R03 holds them"
-        )
+        questions += [
+            "negative_is_refund = true   # if the negative amounts are refunds. Without it, R03 holds them",
+            "signed = true   # or this, if every amount's sign says which way it went",
+        ]
     if (
         amounts
         and current.amount_unit == "major"

@@ -36,7 +36,7 @@ def _surveyed(
     in_full: bool,
 ) -> SurveyedFile:
     try:
-        found = reader.survey(data, source, manifest)
+        found = reader.survey(data, source, manifest, file.entry.path)
         with refusing_on_failure():
             grown = growth.growth(data, earlier, source, found.reading) if earlier and found.records else None
             parts = reader.read([(data, source, found.reading)])

@@ -35,7 +35,16 @@ def values_of(kind: str) -> tuple[pa.Field, ...]:
 # Two records of one id are the same delivery when these are equal.
 TRANSACTION_VALUES = values_of("transactions")
 EXTRA = column("extra", TEXT_MAP, "The record's other fields.")
-TRANSACTION = pa.struct([*TRANSACTION_VALUES, EXTRA])
+# What a report says of itself, for the checks.
+STATED = (
+    column("stated_balance", AMOUNT, "The account's balance after this row, where its report states one."),
+    column(
+        "net_difference",
+        AMOUNT,
+        "The row's stated net, less what its amount, rate and fee give. Null if they agree.",
+    ),
+)
+TRANSACTION = pa.struct([*TRANSACTION_VALUES, EXTRA, *STATED])
 _ATTRIBUTES = column(
     "attributes", TEXT_MAP, "The attributes that the record states. A null value clears one."
 )

@@ -3,27 +3,29 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, partial
+from functools import cache, partial, reduce
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from iso4217 import Currency
 
-from novapay_assets.folders import Column
+from novapay_assets.folders import COLUMNS, Column
 from novapay_assets.ingestion import cards, sides
-from novapay_assets.ingestion.amounts import MARKED_DEBIT, Marks, read_amounts, read_rates
-from novapay_assets.ingestion.columns import ROUNDED_ID, key, place
+from novapay_assets.ingestion.amounts import MARKED_CREDIT, MARKED_DEBIT, Marks, read_amounts, read_rates
+from novapay_assets.ingestion.columns import JOIN, ROUNDED_ID, SUMMED, field_named, key, place
 from novapay_assets.ingestion.conventions import Conventions
+from novapay_assets.ingestion.currencies import exponents
 from novapay_assets.ingestion.rows import each_distinct, matches, only, tidy
 from novapay_assets.ingestion.source import Source
 from novapay_assets.ingestion.stated_zones import read_times
 from novapay_assets.ingestion.texts import composed, plainly_spaced, unwrapped
 from novapay_assets.ingestion.times import Clock
-from novapay_assets.lake.schema import FLAG, TEXT
+from novapay_assets.lake.schema import AMOUNT, FLAG, TEXT
 from novapay_assets.words import shortened
 
 _SHOWN_CHARS = 60
+_PLAIN_MARKS = str.maketrans("’–—", "'--")
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "oui", "vrai", "ja", "wahr", "si"), True)
 _FLAGS |= dict.fromkeys(("false", "f", "no", "n", "0", "non", "faux", "nein", "falsch"), False)
 
@@ -46,11 +48,13 @@ def _flag(text: str) -> bool | None:
 
 
 def _loosely(text: str) -> str:
-    return " ".join(text.casefold().split())
+    return " ".join(text.casefold().translate(_PLAIN_MARKS).split())
 
 
 def _agreed(by_field: Mapping[str, str], names: Iterable[str]) -> str | None:
-    found = {by_field[name] for name in names if name in by_field}
+    # A held record is read again under other settings, which may join more to its date, or less.
+    firsts = {name.partition(JOIN)[0] for name in names}
+    found = {each for name, each in by_field.items() if name.partition(JOIN)[0] in firsts}
     return found.pop() if len(found) == 1 else None
 
 
@@ -63,8 +67,10 @@ class Values:
         self.columns, self.count, self.source, self.conventions = columns, count, source, conventions
         self.mapping = place(columns, source)
         self.problems = self.hints = pa.nulls(count, TEXT)
-        # Where the file itself says that an amount went out. `amount` sets it.
-        self.goes_out = pa.repeat(False, count)
+        # Where the file itself says which way an amount went, by a mark or a column. `amount` sets it.
+        self.has_side = pa.repeat(False, count)
+        # The rows that each override applies to, with the values that it gives them.
+        self._overrides: list[tuple[pa.Array, dict[str, str]]] = []
 
     def _safe(self, text: str) -> str:
         """In a file with cards, a cell that has slipped sideways may be a security code."""
@@ -86,8 +92,42 @@ class Values:
                 self._hint(pc.and_(where, self.problems.is_null()), about)
             self.problems = pc.coalesce(self.problems, only(pa.repeat(problem, self.count), where))
 
+    def named(self, name: str) -> pa.Array:
+        """The text of one of our columns, or else of one of the file's fields."""
+        if name in COLUMNS[self.source.kind]:
+            return self.text(name)
+        field = field_named(name, self.columns)
+        return plainly_spaced(tidy(unwrapped(self.columns[field]))) if field else pa.nulls(self.count, TEXT)
+
+    def override(self, known: Mapping[str, pa.Array]) -> None:
+        """Puts the overrides in force. Each looks at the row as it came; `known` has what no text says."""
+
+        def meets(name: str, texts: list[str]) -> pa.Array:
+            cells, wanted = known[name] if name in known else self.named(name), set(map(_loosely, texts))
+            return each_distinct(composed(cells.fill_null("")), lambda text: _loosely(text) in wanted, FLAG)
+
+        found = []
+        for each in self.source.settings.overrides:
+            met = [meets(*pair) for pair in each.when.items()]
+            met += [pc.invert(meets(*pair)) for pair in each.unless.items()]
+            found.append((reduce(pc.and_, met, pa.repeat(True, self.count)), each.set))
+        self._overrides = found
+
+    def _overridden(self, ours: str, cells: pa.Array) -> pa.Array:
+        for where, values in self._overrides:
+            if ours in values:
+                cells = pc.if_else(where, values[ours], cells)
+        return cells
+
+    def gives(self, ours: str) -> bool:
+        """Whether any record can have a value for the column."""
+        is_set = any(ours in values for _, values in self._overrides)
+        return is_set or ours in self.mapping.fields or ours in self.source.settings.defaults
+
     def stated(self, ours: str) -> pa.Array:
         """Translated and defaulted, but not trimmed: null only where the record does not have the column."""
+        if not self.gives(ours):
+            return pa.nulls(self.count, TEXT)
         cells, fields = None, {name: unwrapped(self.columns[name]) for name in self.mapping.of([ours])}
         for more in self.mapping.cells(ours, fields).values():
             if cells is None:
@@ -99,7 +139,7 @@ class Values:
         if cells is None:
             cells = pa.nulls(self.count, TEXT)
         cells, default = self.translated(ours, cells), self.source.settings.defaults.get(ours)
-        return cells if default is None else cells.fill_null(default)
+        return self._overridden(ours, cells if default is None else cells.fill_null(default))
 
     def translated(self, ours: str, cells: pa.Array) -> pa.Array:
         exactly = self.source.settings.values.get(ours)
@@ -125,10 +165,17 @@ class Values:
         """The text of each of the fields that are joined to give it; or else its one text."""
         if ours not in self.mapping.joined:
             return {ours: self.text(ours)}
-        return {
-            name: tidy(self.translated(ours, unwrapped(self.columns[name])))
-            for name in self.mapping.of([ours])
+        cells = {
+            name: self.translated(ours, unwrapped(self.columns[name])) for name in self.mapping.of([ours])
         }
+        for where, values in self._overrides:
+            if ours in values:
+                texts = (values[ours], *[""] * (len(cells) - 1))
+                cells = {
+                    name: pc.if_else(where, text, cells[name])
+                    for name, text in zip(cells, texts, strict=True)
+                }
+        return {name: tidy(each) for name, each in cells.items()}
 
     def id(self, ours: str, required: bool = False) -> pa.Array:
         cells = self._trimmed(ours, required)
@@ -152,8 +199,14 @@ class Values:
         self.complain(pc.and_(texts.is_valid(), values.is_null()), f"{ours} is not {expected}", ours)
         return values
 
-    def choice(self, ours: str, choices: tuple[str, ...], required: bool = False) -> pa.Array:
-        known = {key(choice): choice for choice in choices}
+    def choice(
+        self,
+        ours: str,
+        choices: tuple[str, ...],
+        required: bool = False,
+        also: Mapping[str, str] | None = None,
+    ) -> pa.Array:
+        known = {key(choice): choice for choice in choices} | dict(also or {})
         expected = f"{', '.join(choices[:-1])} or {choices[-1]}: translate it in values"
         return self._read(
             ours, required, lambda t: each_distinct(t, lambda x: known.get(key(x)), TEXT), expected
@@ -170,7 +223,7 @@ class Values:
     def _clock(self, ours: str) -> Clock:
         settings, conventions = self.source.settings, self.conventions
         return Clock(
-            ZoneInfo(settings.timezone or self.source.timezone),
+            ZoneInfo(conventions.zone_in_file_name or settings.timezone or self.source.timezone),
             settings.date_format or conventions.date_format_setting,
             _agreed(conventions.date_order, self.mapping.origins(ours)),
         )
@@ -209,17 +262,29 @@ class Values:
         typed = any(name in conventions.typed_numbers for name in names)
         return Marks(stated or _agreed(conventions.decimal, names), typed)
 
-    def amount(self, currencies: pa.Array) -> pa.Array:
-        minor = self.source.settings.amount_unit == "minor"
-        read = partial(read_amounts, currencies=currencies, marks=self.marks("amount"), minor=minor)
-        parts, advice = self.parts("amount"), pa.nulls(self.count, TEXT)
-        if "amount" in self.mapping.joined:
-            amounts, problems, self.goes_out, advice = sides.combine(parts, self.mapping.subtracted, read)
+    def _minor_units(self) -> Mapping[str, int] | None:
+        settings = self.source.settings
+        if settings.amount_unit == "major":
+            return None
+        usual = exponents() if settings.amount_unit == "minor" else dict.fromkeys(exponents(), 2)
+        return usual | settings.exponents
+
+    def _amounts(self, ours: str, parts: Mapping[str, pa.Array], currencies: pa.Array) -> sides.Combined:
+        read = partial(read_amounts, currencies=currencies, marks=self.marks(ours), minor=self._minor_units())
+        if ours in self.mapping.joined:
+            found = sides.combine(parts, self.mapping.subtracted.get(ours, ()), read, add_up=ours == SUMMED)
         else:
-            amounts, problems = read(parts["amount"])
-        if pc.less(amounts, 0).true_count:
-            for texts in parts.values():
-                self.goes_out = pc.or_(self.goes_out, matches(texts, MARKED_DEBIT))
+            found = sides.Combined(
+                *read(parts[ours]), pa.repeat(False, self.count), pa.nulls(self.count, TEXT)
+            )
+        is_inverted = ours in self.source.settings.inverted
+        return found._replace(amounts=pc.negate(found.amounts)) if is_inverted else found
+
+    def amount(self, currencies: pa.Array) -> pa.Array:
+        parts = self.parts("amount")
+        amounts, problems, self.has_side, advice = self._amounts("amount", parts, currencies)
+        for texts in parts.values():
+            self.has_side = pc.or_(self.has_side, matches(texts, f"{MARKED_DEBIT}|{MARKED_CREDIT}"))
         if amounts.null_count:
             self._hint(pc.and_(problems.is_valid(), self.problems.is_null()), "amount")
             usual = (
@@ -232,18 +297,24 @@ class Values:
 
     def euros(self, ours: str) -> pa.Array:
         def read(texts: pa.Array) -> pa.Array:
-            return read_amounts(texts, pa.repeat("EUR", self.count), self.marks(ours), minor=False)[0]
+            return read_amounts(texts, pa.repeat("EUR", self.count), self.marks(ours))[0]
 
         return self._read(ours, False, read, "a number of euros")
 
-    def money(self, ours: str, required: bool = False) -> pa.Array:
-        """In the record's currency. Unlike `amount`, one that cannot be read makes the record unusable."""
-        minor = self.source.settings.amount_unit == "minor"
+    def is_blank(self, ours: str) -> pa.Array:
+        return reduce(pc.and_, (texts.is_null() for texts in self.parts(ours).values()))
 
-        def read(texts: pa.Array) -> pa.Array:
-            return read_amounts(texts, self.currency(), self.marks(ours), minor)[0]
-
-        return self._read(ours, required, read, "a number in the record's currency")
+    def money(self, ours: str, required: bool = False, currencies: pa.Array | None = None) -> pa.Array:
+        """By default in the record's currency. Unlike `amount`, one that cannot be read is a problem."""
+        amounts, is_blank = pa.nulls(self.count, AMOUNT), self.is_blank(ours)
+        if required:
+            self.complain(is_blank, f"it has no {ours}")
+        if is_blank.false_count:
+            currencies = self.currency() if currencies is None else currencies
+            amounts = self._amounts(ours, self.parts(ours), currencies).amounts
+            is_unread = pc.and_not(amounts.is_null(), is_blank)
+            self.complain(is_unread, f"{ours} is not a number in the record's currency", ours)
+        return amounts
 
     def rate(self, ours: str, required: bool = False) -> pa.Array:
         expected = "a number from 1e-9 to 1e9"

@@ -93,10 +93,14 @@ def _region(words: str) -> str:
 
 
 @cache
+def _iana_names() -> list[str]:
+    return (files("tzdata") / "zones").read_text("utf-8").split()
+
+
+@cache
 def _by_name() -> dict[str, str]:
     """IANA's names, their cities, and the names of Windows and most of Ruby on Rails'."""
-    names = (files("tzdata") / "zones").read_text("utf-8").split()
-    iana = {name.lower(): name for name in names if "/" in name}
+    iana = {name.lower(): name for name in _iana_names() if "/" in name}
     cities = {name.rpartition("/")[2].replace("_", " ").lower(): name for name in _countries()}
     return iana | cities | {_region(name.lower()): zone for name, zone in win_tz.items()} | _REGIONS
 
@@ -134,3 +138,11 @@ def in_name(name: str, home: tzinfo) -> tuple[str, str | None]:
         if stated in _AMBIGUOUS or named(stated := _ALL_YEAR.get(stated, stated), home):
             return name[: found.start()] + name[found.end() :], stated
     return name, None
+
+
+def ending(file_name: str) -> str | None:
+    """The zone in a name such as `report_Asia-Hong_Kong (1).csv`, where a dash stands for the slash."""
+    name = file_name.rpartition("/")[2].lower()
+    places = (each for each in _iana_names() if "/" in each or each in ("UTC", "GMT"))
+    found = (each for each in places if f"_{each.lower().replace('/', '-')}" in name)
+    return max(found, key=len, default=None)

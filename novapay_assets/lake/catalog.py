@@ -26,12 +26,15 @@ class Contents:
     steps: dict[str, int]
     # The digest of the layout whose columns its tables were last given.
     columns: str = ""
+    # The same when it was made. While the two are equal, no stored row lacks a column.
+    first_columns: str | None = None
 
     def extended(self, layout: Layout, last_batch: int) -> "Contents":
         tables = [table for tables in layout.values() for table in tables]
         names = list(dict.fromkeys([*self.tables, *(table.name for table in tables)]))
         steps = {name: self.steps.get(name, last_batch) for name in layout}
-        return Contents(FORMAT, names, steps, shapes.digest(tables))
+        columns = shapes.digest(tables)
+        return Contents(FORMAT, names, steps, columns, self.first_columns if self.format else columns)
 
 
 def _format_1() -> Contents:

@@ -86,13 +86,15 @@ def look_up(rows: DataFrame, found: DataFrame, on: str | list[str]) -> DataFrame
     return found.join(rows, on, "right")
 
 
-def with_arrow_column(
-    frame: DataFrame, field: pa.Field, compute: Callable[[pa.RecordBatch], pa.Array]
+def with_arrow_columns(
+    frame: DataFrame, fields: list[pa.Field], compute: Callable[[pa.RecordBatch], list[pa.Array]]
 ) -> DataFrame:
-    """Adds a column that Arrow computes, on the executors."""
+    """Adds columns that Arrow computes, on the executors."""
 
     def add(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
-            yield batch.append_column(field.name, compute(batch).cast(field.type))
+            added = (values.cast(field.type) for field, values in zip(fields, compute(batch), strict=True))
+            names = [*batch.column_names, *(field.name for field in fields)]
+            yield pa.record_batch([*batch.columns, *added], names=names)
 
-    return frame.mapInArrow(add, StructType([*frame.schema, *spark_schema([field])]))
+    return frame.mapInArrow(add, StructType([*frame.schema, *spark_schema(fields)]))

@@ -1,8 +1,13 @@
 """How a table is declared: once, with its descriptions, for Delta, Dagster, BigQuery and the docs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
 TEXT = pa.string()
 TEXTS = pa.list_(TEXT)
@@ -42,6 +47,8 @@ class Table:
     columns: tuple[pa.Field, ...]
     # The landing folder whose records its rows repeat. A row counts only until its record is taken back.
     folder: str | None = field(default=None, kw_only=True)
+    # Gives the rows that were stored before a column existed their value in it, where that is not null.
+    completed: Callable[["DataFrame"], "DataFrame"] | None = field(default=None, kw_only=True)
 
     @property
     def schema(self) -> pa.Schema:
@@ -57,6 +64,8 @@ class Mart(Table):
     """A published table. A publication replaces whole slices: all rows with one value of `sliced_by`."""
 
     sliced_by: str
+    # Whether each publication replaces all its slices, as it must where rows can go.
+    is_whole: bool = False
 
 
 BATCH = column("batch", COUNT, "The batch that made this row known.")

@@ -91,6 +91,11 @@ class Snapshot:
         bringing = self._ingested.filter(pc.field("kind") == kind)["batch"].unique().to_pylist()
         return sorted({*bringing, *(each.batch for each in self.taken_back(kind))})
 
+    @property
+    def shops(self) -> dict[str, str]:
+        """By a provider's feed, the feed whose sales it settles."""
+        return self.commit_log.batch(self.batch).config.shops if self.batch else {}
+
     @cached_property
     def feeds(self) -> list[str]:
         return self._ingested.filter(pc.field("kind") == "transactions")["feed"].unique().to_pylist()

@@ -171,7 +171,9 @@ class Lake:
         # This names a missing table, which an engine would not.
         stored = self._stored_schema(table)
         rows = self.spark.read.format("delta").load(self.engine.path_to(self.location(table)))
-        return shapes.reshaped(rows, stored, table.schema)
+        rows = shapes.reshaped(rows, stored, table.schema)
+        has_older_rows = self.contents.columns != self.contents.first_columns or stored.names != table.names
+        return table.completed(rows) if table.completed and has_older_rows else rows
 
     def _stored_schema(self, table: Table) -> pa.Schema:
         return shapes.stored_schema(self._opened.get(table.name) or self.delta(table))

@@ -72,9 +72,11 @@ def read_back(lake: Lake, target: Target, after: int, remedy: str) -> Finding:
         rows = 0
         in_lake = in_parallel(collect, *(_totals(each, snapshot, after) for each in MARTS))
         for each, slices in zip(MARTS, in_lake, strict=True):
-            due = as_totals(row.values() for row in slices)
-            if due or not after:
-                faults += _differences(each.mart, due, target.totals(each.mart, list(due) if after else None))
+            due, is_whole = as_totals(row.values() for row in slices), each.mart.is_whole or not after
+            if due or is_whole:
+                faults += _differences(
+                    each.mart, due, target.totals(each.mart, None if is_whole else list(due))
+                )
                 rows += int(sum(figures[0] for figures in due.values()))
         whole_at = lake.cached_state(NAME).get("whole_at") if after else now().isoformat()
         lake.keep_state(NAME, state | {"whole_at": whole_at} if whole_at and not faults else {})

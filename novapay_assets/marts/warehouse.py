@@ -143,13 +143,13 @@ class Warehouse:
     def _write(self, staged: Staged, whole: bool) -> int:
         mart = staged.mart
         table = self._open(mart.name)
-        if not whole and not (slices := staged.slices()):
+        if not whole and not (slices := staged.slices()) and not (mart.is_whole and table.count()):
             # An upkeep that died may have left a later version, with the same rows.
             return table.version()
         # Delta refuses to add rows whose columns are described otherwise, as a newer version may.
         schema = mart.schema if whole else shapes.stored_schema(table)
         rows = pa.RecordBatchReader.from_batches(schema, (batch.cast(schema) for batch in staged.batches()))
-        where = None if whole else f"{mart.sliced_by} in ({sql_list(slices)})"
+        where = None if whole or mart.is_whole else f"{mart.sliced_by} in ({sql_list(slices)})"
         write_deltalake(
             table, rows, mode="overwrite", predicate=where, schema_mode="overwrite" if whole else None
         )

@@ -21,6 +21,7 @@ from novapay_assets.reference import checks as reference
 from novapay_assets.reference.tables import CUSTOMER_SCD2
 from novapay_assets.risk import checks as risk
 from novapay_assets.settings import Home
+from novapay_assets.settlement import checks as settlement
 
 EVENTS_STAY = timedelta(days=1)
 _EVENTS_KEPT = 50
@@ -133,6 +134,8 @@ CHECKS = {
         EventCheck(entries.closed_periods, "silver"),
         CauseCheck(entries.refunds_match, "silver"),
         CauseCheck(feeds.one_feed_each, "silver"),
+        CauseCheck(settlement.reports_add_up, "silver"),
+        Check(settlement.sales_settled),
         Check(risk.policy_valid),
         CauseCheck(risk.labels_unambiguous, "risk_scores"),
     )
@@ -142,6 +145,8 @@ ACCEPTABLE: dict[str, Callable[[Snapshot, int], DataFrame | None]] = {
     "usable_references": references.unusable_records,
     "refunds_match": entries.unmatched_refunds,
     "one_feed_each": feeds.booked_twice,
+    "reports_add_up": settlement.report_faults,
+    "sales_settled": settlement.overdue_sales,
     "plausible_rates": reference.doubted_records,
     "labels_unambiguous": risk.ambiguous_labels,
 }

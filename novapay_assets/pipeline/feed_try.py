@@ -18,8 +18,9 @@ from novapay_assets.folders import COLUMNS
 from novapay_assets.ingestion import candidates, cards, reader, suggestions
 from novapay_assets.ingestion.columns import Unplaced, lacking, place, zone_field
 from novapay_assets.ingestion.limits import MAX_FILE_BYTES, oversized
-from novapay_assets.ingestion.places import place_of
-from novapay_assets.ingestion.source import Refusal, Source, card_key, refusing_on_failure
+from novapay_assets.ingestion.places import Place, place_of
+from novapay_assets.ingestion.recognition import recognised
+from novapay_assets.ingestion.source import Refusal, Source, card_key, refusing_on_failure, source_of
 from novapay_assets.ingestion.tables import PARSED
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.frames import Row, collect
@@ -30,7 +31,16 @@ from novapay_assets.settings import Home, Kind
 
 # The first records, which are routed. The whole file is surveyed.
 TRIED_RECORDS = 10_000
-_SHOWN = ("transaction_id", "amount", "currency", "transaction_date", "type", "status")
+_SHOWN = (
+    "transaction_id",
+    "amount",
+    "currency",
+    "transaction_date",
+    "type",
+    "status",
+    "direction",
+    "provider_fee",
+)
 
 
 @dataclass
@@ -90,7 +100,7 @@ def _mapping(names: list[str], source: Source) -> dict[str, str]:
             mapping[ours] = ", ".join(origins)
         elif ours in defaults:
             mapping[ours] = f'the default, "{defaults[ours]}"'
-        elif ours in source.settings.columns:
+        elif ours in source.settings.columns and not source.provider_layout:
             mapping[ours] = f'nothing: the file has no "{source.settings.columns[ours]}"'
     if zone := zone_field(placement, source):
         mapping["(time zone)"] = zone
@@ -176,18 +186,22 @@ def _suggestion(data: bytes, names: list[str], source: Source, trial: Trial) -> 
     return suggestions.as_toml(section, settings, questions) if settings or questions else None
 
 
+def _without_columns(source: Source) -> Source:
+    return replace(source, settings=source.settings.model_copy(update={"columns": {}}))
+
+
 def try_file(home: Home, file: Path | str, feed: str | None = None, kind: Kind | None = None) -> Trial:
     """A file in landing is tried as its place there says, unless told otherwise."""
     where = place_of(_key_in_landing(home, str(file)))
     kind = kind or ("transactions" if feed else where.kind) or "transactions"
     trial = Trial(kind, (feed or where.feed or "default") if kind == "transactions" else None)
-    source = Source(kind, home.settings.for_files(kind, trial.feed), home.settings.timezone, card_key())
+    source = source_of(Place(kind, trial.feed), home.settings, card_key())
     try:
         data = _content(str(file))
         if data is None:
             raise UsageError(f"{file} does not exist.")
         suffix = source.control.manifest if source.control else None
-        found = reader.survey(data, source, _content(f"{file}{suffix}") if suffix else None)
+        found = reader.survey(data, source, _content(f"{file}{suffix}") if suffix else None, str(file))
         records = _first_records(data, source, found)
     except Refusal as refusal:
         trial.refusal = cards.mask_text(str(refusal))
@@ -195,10 +209,20 @@ def try_file(home: Home, file: Path | str, feed: str | None = None, kind: Kind |
             trial.suggestion = _suggestion(data, refusal.names, source, trial)
         return trial
     trial.records = found.records
-    trial.read_as = reader.Reading.model_validate_json(found.reading).describe()
-    trial.mapping = _mapping(found.field_names, source)
+    reading = reader.Reading.model_validate_json(found.reading)
+    trial.read_as = reading.describe()
+    trial.mapping = _mapping(found.field_names, source.under(reading.provider_layout))
     trial.unplaced = [name for name in found.unplaced if name not in trial.mapping.values()]
     if found.records:
         trial.rows = _routed(home, records, trial.feed) if trial.feed else _references(records, kind)
+    if reading.provider_layout:
+        # Any `columns` would take the layout's place, so only words that it lacks are asked about.
+        unknown = suggestions.unknown_words(records, found.field_names, source.under(reading.provider_layout))
+        trial.suggestion = suggestions.as_toml(("feeds", trial.feed or ""), {}, unknown) if unknown else None
+        return trial
+    if source.settings.columns and (known := recognised(found.field_names, _without_columns(source))):
+        trial.read_as += (
+            f". Without `columns`, the layout {known.provider_layout} would read it, with its fees"
+        )
     trial.suggestion = _suggestion(data, found.field_names, source, trial)
     return trial

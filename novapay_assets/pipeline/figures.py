@@ -132,9 +132,10 @@ def of_step(step: str, added: Added) -> dict[str, Figures]:
 def of_publication(added: Added) -> Figures:
     """The rows of `mart_transactions`, and what they add up to."""
     if added.upto == added.after:
-        return {"rows": 0, "net_eur": "0.00"}
-    (sums,) = added.select(SILVER, "count(*) as entries, sum(net_eur) as net_eur")
-    figures: Figures = {"rows": sums["entries"], "net_eur": f"{sums['net_eur'] or 0:.2f}"}
+        return {"rows": 0, "net_eur": "0.00", "fee_eur": "0.00"}
+    (sums,) = added.select(SILVER, "count(*) as entries, sum(net_eur) as net_eur, sum(fee_eur) as fee_eur")
+    figures: Figures = {"rows": sums["entries"]}
+    figures |= {name: f"{sums[name] or 0:.2f}" for name in ("net_eur", "fee_eur")}
     ended = added.finished(added.upto)
     if {"risk_scores", "bigquery_marts"} <= set(ended):
         figures["score_to_publication_s"] = round(

@@ -71,9 +71,9 @@ def last_known_rates(records: DataFrame, quotes: DataFrame) -> DataFrame:
     return _newest(days.join(quotes, ["currency", "rate_date"], "inner"))
 
 
-def with_rate(records: DataFrame, rates: DataFrame) -> DataFrame:
-    """Adds `applied_rate`, `per_eur` and `rate_date`; null where there is no rate. Euros need none."""
-    rate = F.when(F.col("currency") == "EUR", F.lit(1).cast(spark_type(RATE))).otherwise(
-        F.col("applied_rate")
-    )
-    return look_up(records, rates, _NEED).withColumn("applied_rate", rate)
+def with_rate(
+    records: DataFrame, rates: DataFrame, currency: str = "currency", rate: str = "applied_rate"
+) -> DataFrame:
+    """Adds the columns of `rates`; null where there is no rate. Euros need none."""
+    value = F.when(F.col(currency) == "EUR", F.lit(1).cast(spark_type(RATE))).otherwise(F.col(rate))
+    return look_up(records, rates, [currency, "business_date"]).withColumn(rate, value)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
-from novapay_assets.lake.frames import with_arrow_column
+from novapay_assets.lake.frames import with_arrow_columns
 from novapay_assets.lake.schema import EUROS, RATE, TOTAL
 
 
@@ -23,6 +23,8 @@ def _rounded(values: pa.Array, kind: pa.DataType) -> pa.Array:
 
 def euros(amount: pa.Array, rate: pa.Array, per_eur: pa.Array) -> pa.Array:
     """By the quote as published: `per_eur` where there is one, else `rate`. Half a cent goes away from 0."""
+    if amount.null_count == len(amount):
+        return pa.nulls(len(amount), EUROS)
     by_rate = pc.if_else(per_eur.is_null(), rate, None)
     # Most amounts are in euros already, and need no wide arithmetic.
     is_par = pc.equal(by_rate, pa.scalar(1, RATE))
@@ -31,21 +33,25 @@ def euros(amount: pa.Array, rate: pa.Array, per_eur: pa.Array) -> pa.Array:
     return pc.coalesce(same, _rounded(pc.divide(_wide(amount), _wide(per_eur)), EUROS), multiplied)
 
 
-def with_amount_eur(priced: DataFrame) -> DataFrame:
-    """Adds `amount_eur`, from `amount`, `applied_rate` and `per_eur`."""
-    return with_arrow_column(
+def with_euros(priced: DataFrame, **conversions: tuple[str, str, str]) -> DataFrame:
+    """Adds each of these columns, given the names of its amount, its rate and its `per_eur`."""
+    return with_arrow_columns(
         priced,
-        pa.field("amount_eur", EUROS),
-        lambda rows: euros(rows["amount"], rows["applied_rate"], rows["per_eur"]),
+        [pa.field(name, EUROS) for name in conversions],
+        lambda rows: [euros(*(rows[name] for name in names)) for names in conversions.values()],
     )
+
+
+def with_amount_eur(priced: DataFrame) -> DataFrame:
+    return with_euros(priced, amount_eur=("amount", "applied_rate", "per_eur"))
 
 
 def with_inverse(quotes: DataFrame) -> DataFrame:
     """Adds `inverse`: 1 ÷ `per_eur`. It is for reading; no amount is computed from it."""
     # A quotient has as many decimals as its dividend, and some more.
     one = pa.scalar(1, pa.decimal256(RATE.scale + 1, RATE.scale))
-    return with_arrow_column(
+    return with_arrow_columns(
         quotes,
-        pa.field("inverse", RATE),
-        lambda rows: _rounded(pc.divide(one, _wide(rows["per_eur"])), RATE),
+        [pa.field("inverse", RATE)],
+        lambda rows: [_rounded(pc.divide(one, _wide(rows["per_eur"])), RATE)],
     )

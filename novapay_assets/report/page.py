@@ -48,7 +48,7 @@ def _books(home: Home, snapshot: Snapshot) -> Section:
         "rows": [
             {"currency": row["currency"], "records": row["received_records"]}
             | {term: row[f"{term}_amount"] or Decimal(0) for term in terms}
-            | {"net_EUR": row["net_eur"]}
+            | {"net_EUR_before_fees": row["net_eur"]}
             for row in largest
         ],
     }
@@ -64,17 +64,18 @@ def _by_day(days: list[Row], *series: tuple[str, str, str]) -> list[str]:
 
 
 def _volume(snapshot: Snapshot) -> Section:
-    count = F.sum(entries.sign())
+    count = F.sum(entries.transactions())
     totals = (
         snapshot.upto(SILVER)
         .groupBy("business_date")
-        .agg(count.alias("count"), F.sum("net_eur").alias("eur"))
+        .agg(count.alias("count"), F.sum("net_eur").alias("eur"), F.sum("fee_eur").alias("fees"))
     )
     days = collect(totals.orderBy("business_date"))
     return {
         "net_eur": sum((day["eur"] for day in days), Decimal(0)),
+        "fee_eur": sum((day["fees"] for day in days), Decimal(0)),
         "charts": _by_day(
-            days, ("count", "Transactions", charts.BLUE), ("eur", "Net, in euros", charts.BLUE)
+            days, ("count", "Transactions", charts.BLUE), ("eur", "Net before fees, in euros", charts.BLUE)
         ),
     }
 

@@ -206,6 +206,9 @@ def batch_scores(snapshot: Snapshot) -> list[DataFrame]:
     records = scoring.to_score(
         records_of(snapshot, "transactions"), events, _moving_entries(snapshot), snapshot.batch
     )
+    # The shop's own row of a sale is the one that is scored.
+    if providers := list(snapshot.shops):
+        records = records.where(~F.col("feed").isin(providers))
     return scores(snapshot, records, snapshot.before, policy_of(snapshot.commit_log.batch(snapshot.batch)))
 
 

@@ -9,6 +9,7 @@ from pyspark.sql.types import StructType
 
 from novapay_assets.books import rules
 from novapay_assets.ingestion.tables import ID
+from novapay_assets.ingestion.transaction_types import TRADES
 from novapay_assets.lake.frames import spark_schema, spark_type
 from novapay_assets.lake.schema import POSITIONS_PER_BATCH
 from novapay_assets.reference import fx, money
@@ -19,11 +20,17 @@ from novapay_assets.risk.tables import OUTCOME
 _RECORD = ("batch", "position", "record_id", "feed", "arrived_at", "transaction")
 
 
+def _is_trade() -> Column:
+    """An unreadable type may hide a payment. In a report, which states directions, it is another kind."""
+    kind = F.col("transaction.type")
+    return F.coalesce(kind.isin(TRADES), F.col("transaction.direction").isNull())
+
+
 def _is_scorable() -> Column:
     dated = (
         F.col("transaction.transaction_id").isNotNull() & F.col("transaction.transaction_date").isNotNull()
     )
-    return dated & (F.col("transaction.amount") >= 0)
+    return dated & (F.col("transaction.amount") >= 0) & _is_trade()
 
 
 def _voids(events: DataFrame, entries: DataFrame) -> DataFrame:
@@ -38,7 +45,8 @@ def _voids(events: DataFrame, entries: DataFrame) -> DataFrame:
 def _amended(moved: DataFrame, earlier: DataFrame) -> DataFrame:
     """Those that were fixed, or that new settings read as another payment than the one that was scored."""
     names = ("transaction_id", "amount", "currency", "transaction_date", "customer_id")
-    payment = F.concat_ws("\x1f", *(F.col(f"transaction.{name}").cast("string") for name in names))
+    values = (*(F.col(f"transaction.{name}") for name in names), _is_trade())
+    payment = F.concat_ws("\x1f", *(value.cast("string") for value in values))
     before = earlier.groupBy("position").agg(F.max_by(payment, "batch").alias("as_before"))
     is_due = ~F.col("cause").eqNullSafe("settings") | ~payment.eqNullSafe(F.col("as_before"))
     return moved.where("amended").join(before, "position", "left").where(is_due)

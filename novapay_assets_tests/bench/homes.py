@@ -13,15 +13,15 @@ from unittest.mock import patch
 
 import pyarrow as pa
 
-from novapay_assets.folders import COLUMNS
 from novapay_assets.ingestion import batching, bronze
 from novapay_assets.lake.clock import now
+from novapay_assets.lake.released import COLUMNS
 from novapay_assets.pipeline.work import find_work
 from novapay_assets.simulator import Live, simulate, traffic
 from novapay_assets_tests.bench.measure import measure
 from novapay_assets_tests.site import NOVAPAY, Site
 
-HEADER = ",".join(COLUMNS["transactions"]) + "\n"
+HEADER = ",".join(COLUMNS) + "\n"
 
 
 def run(site, **env):
@@ -50,7 +50,7 @@ def _lines(file):
     if file.suffix == ".csv":
         return file.read_text().splitlines(keepends=True)[1:]
     text = io.StringIO()
-    writer = csv.DictWriter(text, COLUMNS["transactions"], extrasaction="ignore", lineterminator="\n")
+    writer = csv.DictWriter(text, COLUMNS, extrasaction="ignore", lineterminator="\n")
     for line in file.read_text().splitlines():
         with suppress(ValueError):
             writer.writerow(json.loads(line, parse_float=str))

@@ -103,7 +103,7 @@ def test_resends_are_judged_as_one_would_by_hand(spark, delivered):
 @given(st.lists(records, min_size=60, max_size=80))
 def test_every_record_has_one_fate(spark, delivered):
     judged = judge(spark, delivered)
-    booked = collect(entries.bookings(judged))
+    booked = collect(entries.bookings(judged, {}))
     held = collect(quarantine.events(judged, ARRIVAL))
     assert sorted(row["position"] for row in booked + held) == list(range(len(delivered)))
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from novapay_assets.file_settings import Feed
 from novapay_assets.ingestion.reader import read, schema, survey
 from novapay_assets.ingestion.source import Refusal, Source
-from novapay_assets.settings import Feed
 
 HEADER = "transaction_id,amount,currency,transaction_date,merchant_name"
 ROW = "t1,5.00,EUR,2025-03-14T10:00:00Z,Shop"

@@ -5,9 +5,9 @@ from decimal import Decimal
 
 import pytest
 
+from novapay_assets.file_settings import Feed
 from novapay_assets.ingestion.reader import Reading, survey
 from novapay_assets.ingestion.source import Source
-from novapay_assets.settings import Feed
 from novapay_assets_tests.ingestion.files import (
     HEADER,
     PAYMENT,
@@ -97,7 +97,9 @@ def test_an_amount_may_be_marked_as_a_debit_or_a_credit():
         ("payment", None),
         ("payment", -7),
     ]
-    assert money(with_each("amount", ["9 DR"], type="payment")) == [("payment", -9)]
+    # The file's word stands over the type's usual direction.
+    [undone] = records(with_each("amount", ["9 DR"], type="payment"))
+    assert (undone["type"], undone["direction"], undone["amount"]) == ("payment", "out", 9)
     beside = two_columns(("8", "DBIT"), ("9", "C"), ("1", "?"), ("2", "-"), ("3", "+"), names=("Amt", "Side"))
     assert money(beside, columns={"amount": "Amt + Side"}) == [
         ("refund", 8),

@@ -29,7 +29,7 @@ CAPPED = """
 import pathlib, resource, sys
 from novapay_assets.ingestion.reader import read, survey
 from novapay_assets.ingestion.source import Refusal, Source
-from novapay_assets.settings import Feed
+from novapay_assets.file_settings import Feed
 resource.setrlimit(resource.RLIMIT_DATA, (700 * 2**20,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (120, 120))
 source = Source("transactions", Feed(), "UTC", None)

@@ -51,7 +51,7 @@ def test_texts_are_made_comparable(name, texts, meant):
         *(
             ("customer_id", "1.23457E+15"),
             ("transaction_date", ""),
-            ("type", "payout"),
+            ("type", "gift"),
             ("status", "pending"),
         ),
     ],

@@ -10,7 +10,7 @@ from novapay_assets.pipeline.feed_try import try_file
 from novapay_assets_tests.site import payment, payments
 
 EXPORT = "Ref;Gross;Ccy;Created (UTC);Store;Kind\na;12,50;EUR;14/03/2025 23:30;Shop;sale\n"
-EXPORT += "b;-3;EUR;14/03/2025 10:00;Shop;fee\n"
+EXPORT += "b;-3;EUR;14/03/2025 10:00;Shop;gift\n"
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_the_suggested_settings_read_the_file(site, command):
     assert 'no column "transaction_id"' in refused.stderr
     suggestion = refused.stdout.split("novapay.toml:")[1]
     assert "# negative_is_refund = true" in suggestion
-    assert '"fee"' in suggestion
+    assert '"gift"' in suggestion
 
     site.configure(suggestion)
     shown = command(EXPORT, "--feed", "new shop")

@@ -57,7 +57,7 @@ def closed_periods(context: CheckContext) -> Finding:
         months = collect(
             snapshot.upto(SILVER, after=context.seen)
             .groupBy(F.substring(F.col("business_date").cast("string"), 1, 7).alias("period"), "batch")
-            .agg(F.count("*").alias("entries"), F.sum("net_eur").alias("net_eur"))
+            .agg(F.count("*").alias("entries"), *(F.sum(name).alias(name) for name in ("net_eur", "fee_eur")))
             .where(F.col("period").isin(*closes))
             .orderBy("period", "batch")
         )
@@ -67,7 +67,8 @@ def closed_periods(context: CheckContext) -> Finding:
         passed=not late,
         summary=f"{counted(count, 'new entry', 'new entries')} in closed periods",
         offenders=[
-            f"{month['period']}: {month['entries']:,} in batch {month['batch']}, for {month['net_eur']:,} EUR"
+            f"{month['period']}: {month['entries']:,} in batch {month['batch']}, "
+            f"for {month['net_eur']:,} EUR before fees, and {month['fee_eur']:,} of fees"
             for month in late[:NAMED]
         ],
         remedy="They are booked. `novapay changes --since PERIOD` says where they came from.",

@@ -45,7 +45,7 @@ def one_feed_each(context: CheckContext) -> Finding:
         summary=f"{counted(count, 'payment')} booked in two feeds",
         offenders=[
             f"{file['_file']} repeats {counted(file['payments'], 'payment')} of {file['first_file']}, "
-            f"for {file['net_eur']:,} EUR, such as {file['example']}"
+            f"for {file['net_eur']:,} EUR before fees, such as {file['example']}"
             for file in files[:NAMED]
         ],
         remedy="Both count in the books. Take one out with `novapay void`, or `novapay void --file`. "

@@ -5,6 +5,8 @@ from datetime import timedelta
 from pyspark.sql import functions as F
 
 from novapay_assets.books import rules
+from novapay_assets.books.backlog import currencies_of
+from novapay_assets.books.defaults import in_struct
 from novapay_assets.books.tables import QUARANTINE_EVENTS, SILVER
 from novapay_assets.books.views import booked_at_cut_rates, open_records_at
 from novapay_assets.lake.clock import now
@@ -89,7 +91,7 @@ def missing_rates(context: CheckContext) -> Finding:
     )
     day = fx.business_date(F.col("transaction.transaction_date"), snapshot.timezone)
     gaps = collect(
-        waiting.groupBy("transaction.currency")
+        waiting.groupBy(currencies_of(in_struct("transaction")).alias("currency"))
         .agg(F.count("*").alias("records"), F.min(day).alias("first"), F.max(day).alias("last"))
         .orderBy(F.desc("records"), "currency")
     )

@@ -40,7 +40,9 @@ def fixes(snapshot: Snapshot, selection: Selection, values: Mapping[str, str]) -
 
 
 def restatements(snapshot: Snapshot, selection: Selection) -> list[Row]:
-    foreign = _standing(snapshot, selection).where(F.col("currency") != "EUR")
+    foreign = _standing(snapshot, selection).where(
+        (F.col("currency") != "EUR") | (F.col("settled_currency") != "EUR")
+    )
     return _each("restate", chosen(foreign, selection.ids, "booking in a foreign currency"))
 
 

@@ -14,13 +14,14 @@ from novapay_assets.books.silver.state import RoutingState
 from novapay_assets.books.tables import SILVER
 from novapay_assets.books.views import open_records_at
 from novapay_assets.errors import UsageError
+from novapay_assets.file_settings import FileSettings
 from novapay_assets.ingestion import reader, submissions
 from novapay_assets.ingestion.source import Refusal, Source, card_key
 from novapay_assets.lake.catalog import FORMAT
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.frames import Row, collect, union
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.settings import FileSettings, Home
+from novapay_assets.settings import Home
 
 COLUMNS = ("action", "record_id", "feed", "transaction_id", "file", "period", "applied", "outcome")
 
@@ -31,7 +32,7 @@ class Plan:
     lines: list[Row]
     # Every decision, with COLUMNS.
     outcomes: list[Row]
-    # What the books would gain: `currency`, `entry`, `entries`, `amount` and `net_eur`.
+    # What the books would gain: `currency`, `entry`, `entries`, `amount`, `net_eur` and `fee_eur`.
     entries: list[Row]
 
 
@@ -46,8 +47,9 @@ def mistake(problem: str | None, decision: Row, currencies: Sequence[str]) -> st
     """A value that is plainly mistyped: a pass would take it, and only hold the record again."""
     if problem:
         return problem
-    if decision["currency"] and decision["currency"] not in currencies:
-        return f'"{decision["currency"]}" is no known currency'
+    for currency in (decision["currency"], decision["settled_currency"]):
+        if currency and currency not in currencies:
+            return f'"{currency}" is no known currency'
     if decision["action"] != "close" and (decision["amount"] or Decimal(0)) < 0:
         return "an amount cannot be negative: a refund is a positive amount with type=refund"
     return None
@@ -92,7 +94,7 @@ def rehearse(home: Home, snapshot: Snapshot, lines: Sequence[Row], decided_by: s
         decided = decisions.carry_out(state, lake.frame(records), state.finish if frees_ids else lambda: None)
         outcomes = collect(decided.orderBy("position").select(*COLUMNS))
         moved = union([lake.empty(SILVER).drop("batch"), *state.entries]).groupBy("currency", "entry")
-        sums = (F.sum(name).alias(name) for name in ("amount", "net_eur"))
+        sums = (F.sum(name).alias(name) for name in ("amount", "net_eur", "fee_eur"))
         entries = collect(
             moved.agg(F.count("*").alias("entries"), *sums).orderBy("currency", F.desc("entry"))
         )

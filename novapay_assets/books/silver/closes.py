@@ -11,7 +11,7 @@ from novapay_assets.lake.frames import Row, collect, one
 
 
 def total(silver: DataFrame, period: str) -> Decimal:
-    """The period's net, in euros."""
+    """The period's net, in euros and before fees."""
     first = F.lit(f"{period}-01").cast("date")
     entries = silver.where(F.col("business_date").between(first, F.last_day(first)))
     return one(entries.agg(F.sum("net_eur").alias("total")))["total"] or Decimal("0.00")
@@ -25,8 +25,11 @@ def _outcome(state: RoutingState, close: Row, closed: dict[str, int]) -> tuple[b
     # Sail cannot add up a union whose parts describe a column differently.
     if (found := sum(total(part, close["period"]) for part in state.silver_parts)) != signed:
         stated = f"{signed:,}".removesuffix("00")
-        return False, f"its total is {found:,} EUR, not the {stated} that was signed. Close it again"
-    return True, f"closed at {found:,} EUR"
+        return (
+            False,
+            f"its total is {found:,} EUR before fees, not the {stated} that was signed. Close it again",
+        )
+    return True, f"closed at {found:,} EUR before fees"
 
 
 def judged(state: RoutingState, due: DataFrame) -> list[Row]:

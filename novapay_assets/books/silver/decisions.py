@@ -1,6 +1,7 @@
 """Carries out a batch's decisions in record order, as many at a time as do not bear on each other."""
 
 from collections.abc import Callable
+from itertools import chain
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
@@ -122,6 +123,12 @@ def _accepting_reported(state: RoutingState, targets: DataFrame, results: DataFr
     booked = state.compute_once(state.silver.join(unheld, "record_id", "left_semi"))
     references = state.past.upto(BRONZE).where((F.col("kind") != "transactions") & (is_label | is_unusable))
 
+    may_be_reported = (
+        (F.col("type") == "refund")
+        | F.coalesce("stated_balance", "net_difference").isNotNull()
+        | F.col("feed").isin(*chain(*state.batch.config.shops.items()), "")
+    )
+
     def naming(records: DataFrame, outcome: str = ACCEPTED_AS_REPORTED) -> DataFrame:
         named = unheld.join(records.select("record_id"), "record_id", "left_semi")
         return state.compute_once(named.select("decision", F.lit(outcome).alias("said")))
@@ -129,7 +136,7 @@ def _accepting_reported(state: RoutingState, targets: DataFrame, results: DataFr
     marks = union(
         [
             naming(references),
-            naming(booked.where(F.col("type") == "refund")),
+            naming(booked.where(may_be_reported)),
             naming(twins.booked_before(booked, state.silver)),
             naming(doubted_quotes_at(state.past), "its quote takes effect"),
         ]

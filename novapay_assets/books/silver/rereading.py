@@ -1,18 +1,20 @@
 """A feed's open records are read again when its settings change, or the declared types or columns do."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from novapay_assets import __version__
 from novapay_assets.books.fingerprints import digest
 from novapay_assets.books.tables import QUARANTINE_EVENTS
 from novapay_assets.folders import COLUMNS
-from novapay_assets.ingestion import reader
-from novapay_assets.ingestion.source import Source
+from novapay_assets.ingestion import made_ids, reader
+from novapay_assets.ingestion.places import Place
+from novapay_assets.ingestion.source import source_of
 from novapay_assets.ingestion.tables import BRONZE, TRANSACTION
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.damage import UNREADABLE
@@ -48,6 +50,26 @@ def _as_read_then(snapshot: Snapshot, values: DataFrame) -> DataFrame:
     return events.where(~is_fixed).drop("cause").withColumnsRenamed(renamed).unionByName(fixed)
 
 
+def _with_repeats_numbered(both: DataFrame) -> DataFrame:
+    """As the reader does with the made ids of a whole file. A record that had its number keeps it."""
+    new, old = F.col("new_transaction.transaction_id"), F.col("transaction.transaction_id")
+    file_id = F.substring_index("record_id", "-", 1)
+    number = F.row_number().over(Window.partitionBy(file_id, new).orderBy("position"))
+    is_made = new.rlike(made_ids.MADE)
+    id = (
+        F.when(is_made & old.startswith(new), old)
+        .when(is_made & (F.col("number") > 1), F.concat_ws("-", new, F.col("number").cast("string")))
+        .otherwise(new)
+    )
+    values = (
+        id if name == "transaction_id" else F.col(f"new_transaction.{name}") for name in TRANSACTION.names
+    )
+    struct = F.struct(*(value.alias(name) for name, value in zip(TRANSACTION.names, values, strict=True)))
+    return both.withColumn("number", number).withColumn(
+        "new_transaction", F.when(F.col("new_transaction").isNotNull(), struct)
+    )
+
+
 def reread_under_new_settings(snapshot: Snapshot, held: DataFrame) -> DataFrame:
     """The held candidates, with new values and `amended` where the batch's settings read them otherwise."""
     if snapshot.batch == 1:
@@ -55,12 +77,10 @@ def reread_under_new_settings(snapshot: Snapshot, held: DataFrame) -> DataFrame:
     this, before = map(snapshot.commit_log.batch, (snapshot.batch, snapshot.batch - 1))
     new, old = this.config, before.config
     knows_more = (this.types, this.columns) != (before.types, before.columns)
-    if (new.feeds, new.folders) == (old.feeds, old.folders) and not knows_more:
+    if (new.feeds, new.folders, new.layouts) == (old.feeds, old.folders, old.layouts) and not knows_more:
         return held
     feeds = set(snapshot.lake.arrow(FILES, ["feed"])["feed"].drop_null().to_pylist())
-    changed = [
-        feed for feed in feeds if knows_more or new.feed(feed).for_reading() != old.feed(feed).for_reading()
-    ]
+    changed = [feed for feed in feeds if knows_more or not new.reads_like(old, feed)]
     if not changed:
         return held
 
@@ -75,7 +95,8 @@ def reread_under_new_settings(snapshot: Snapshot, held: DataFrame) -> DataFrame:
                 rows = batch.filter(
                     (pc.field("feed") == group["feed"]) & (pc.field("reading") == group["reading"])
                 )
-                source = Source("transactions", new.feed(group["feed"]), new.timezone, None, types, later)
+                source = source_of(Place("transactions", group["feed"]), new, None)
+                source = replace(source, types=types, later_columns=later)
                 values = reader.reread(rows["fields"], source, group["reading"])
                 yield pa.record_batch([rows["position"], *values], schema=_REREAD)
 
@@ -92,7 +113,7 @@ def reread_under_new_settings(snapshot: Snapshot, held: DataFrame) -> DataFrame:
     )
     if this.version != __version__:
         values = _as_read_then(snapshot, values)
-    both = held.join(values, "position", "left")
+    both = _with_repeats_numbered(held.join(values, "position", "left"))
     differs = F.col("new_transaction").isNotNull() & ~(
         F.col("problem").eqNullSafe(F.col("new_problem"))
         & digest("transaction").eqNullSafe(digest("new_transaction"))

@@ -3,12 +3,11 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books import entries, fingerprints, quarantine, routing
+from novapay_assets.books import entries, fingerprints, pricing, quarantine, routing
 from novapay_assets.books.tables import QUARANTINE_EVENTS, SILVER
 from novapay_assets.lake.batches import Batch
 from novapay_assets.lake.frames import in_background, one, union
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.reference import fx
 from novapay_assets.reference.tables import FX_RATES
 from novapay_assets.reference.views import merchants_at
 
@@ -47,7 +46,7 @@ class RoutingState:
     def examine(self, candidates: DataFrame) -> DataFrame:
         batch = self.batch
         records = routing.keyed(candidates, batch.config.timezone)
-        rates = fx.booking_rates(records, self.snapshot.upto(FX_RATES), batch.config.fx)
+        rates = pricing.rates_for(records, self.snapshot.upto(FX_RATES), batch.config.fx)
         is_upgraded = batch.format > 1 and batch.reader_since > 1
         # Once these are computed, the engine knows that they are small, and holds them in its joins.
         with in_background(lambda: self.compute_once(rates)) as staged:
@@ -64,7 +63,7 @@ class RoutingState:
     def finish(self, new: DataFrame | None = None) -> None:
         """Judges the new records together with the open ones."""
         plain, doubtful = routing.split(self.examine(new.unionByName(self.held) if new else self.held))
-        with in_background(lambda: entries.bookings(plain)) as booked:
+        with in_background(lambda: entries.bookings(plain, self.batch.config.shops)) as booked:
             judged = self.judge(doubtful)
         self.entries.append(booked.result().select(entries.COLUMNS))
         self.book(judged, last=True)
@@ -75,7 +74,7 @@ class RoutingState:
 
     def book(self, judged: DataFrame, *, replacing: bool = False, last: bool = False) -> None:
         """Enters the records that were judged fit. The batch's `last` entries are read only once."""
-        booked = entries.bookings(judged)
+        booked = entries.bookings(judged, self.batch.config.shops)
         replacing = replacing or bool(self._restating)
         if replacing or not last:
             booked = self.compute_once(booked)

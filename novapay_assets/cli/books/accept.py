@@ -16,8 +16,9 @@ from novapay_assets.errors import UsageError
 def accept(check: str, record_ids: tuple[str, ...], **how: Any) -> None:
     """Accept what a check now reports: the records that you name, or else all.
 
-    CHECK is refunds_match, one_feed_each, usable_references or labels_unambiguous, for which no amount
-    moves; or plausible_rates, whose quotes then take effect. It turns green with the next pass.
+    CHECK is refunds_match, one_feed_each, reports_add_up, sales_settled, usable_references or
+    labels_unambiguous, for which no amount moves; or plausible_rates, whose quotes then take effect.
+    It turns green with the next pass.
 
     \b
     novapay accept refunds_match --reason "the sales are from before the lake began"
@@ -31,7 +32,7 @@ def accept(check: str, record_ids: tuple[str, ...], **how: Any) -> None:
             f"Give one of {', '.join(ACCEPTABLE)}. For a held record: `novapay quarantine accept`."
         )
     reported = ACCEPTABLE[check](snapshot, 0)
-    records = collect(reported.select("record_id").orderBy("record_id")) if reported else []
+    records = collect(reported.select("record_id").distinct().orderBy("record_id")) if reported else []
     if unknown := set(record_ids) - {record["record_id"] for record in records}:
         raise UsageError(f"Nothing was written, since {check} does not report {min(unknown)}.")
     records = [record for record in records if not record_ids or record["record_id"] in record_ids]

@@ -1,5 +1,6 @@
 """`novapay changes`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 from typing import TYPE_CHECKING, Any
@@ -16,12 +17,11 @@ if TYPE_CHECKING:
 _SOURCES_SHOWN = 5
 
 
-def _bridge_lines(row: dict[str, Any], limit: int | None) -> list[dict[str, Any]]:
+def _bridge_lines(row: dict[str, Any], sums: Sequence[str], limit: int | None) -> list[dict[str, Any]]:
     def line(cause: str, source: str, values: dict[str, Any]) -> dict[str, Any]:
         return {
             "cause": cause,
-            "transactions": values["transactions"],
-            "net_eur": values["net_eur"],
+            **{name: values[name] for name in sums},
             "from": source,
         }
 
@@ -30,8 +30,8 @@ def _bridge_lines(row: dict[str, Any], limit: int | None) -> list[dict[str, Any]
         decided = f', by {each["decided_by"]}: "{each["reason"]}"' if each["decided_by"] else ""
         lines.append(line("", f"batch {each['batch']}, {each['source'] or 'a freed id'}{decided}", each))
     if rest := row["sources"][limit:] if limit else []:
-        sums = {name: sum(each[name] for each in rest) for name in ("transactions", "net_eur")}
-        lines.append(line("", f"{len(rest):,} more: see --detail", sums))
+        totals = {name: sum(each[name] for each in rest) for name in sums}
+        lines.append(line("", f"{len(rest):,} more: see --detail", totals))
     # One source would only repeat its cause's figures.
     return [lines[1] | {"cause": row["cause"]}] if len(lines) == 2 else lines
 
@@ -63,7 +63,7 @@ def changes(
     novapay changes --since 12 --date 2026-03-13    one day, since batch 12
     """
     home, snapshot = open_lake(until)
-    from novapay_assets.books.changes import SOURCE, bridge
+    from novapay_assets.books.changes import SOURCE, SUMS, bridge
     from novapay_assets.books.days import is_period
     from novapay_assets.books.moments import snapshot_at
 
@@ -74,10 +74,13 @@ def changes(
     say_if_simulated(home, style)
     if style == "table":
         total = (str(day or period or "all dates"), selection.feed, selection.currency)
-        say(f"The total of {', '.join(filter(None, total))}\n")
-        print_rows([line for row in rows for line in _bridge_lines(row, None if detail else _SOURCES_SHOWN)])
+        say(f"The total of {', '.join(filter(None, total))}. `net_eur` is before fees.\n")
+        sums = [name for name in SUMS if name != "fee_eur" or any(row[name] for row in rows)]
+        print_rows(
+            [line for row in rows for line in _bridge_lines(row, sums, None if detail else _SOURCES_SHOWN)]
+        )
     elif detail:
         flat = [dict.fromkeys(SOURCE) | each for row in rows for each in row["sources"] or [row]]
-        print_rows(flat, style, (*SOURCE, "transactions", "net_eur"))
+        print_rows(flat, style, (*SOURCE, *SUMS))
     else:
-        print_rows(rows, style, ("cause", "batch", "transactions", "net_eur"))
+        print_rows(rows, style, ("cause", "batch", *SUMS))

@@ -9,20 +9,24 @@ from novapay_assets.cli.books.selecting import days_named
 from novapay_assets.cli.options import as_of_option, format_option, home_option, open_lake
 from novapay_assets.cli.output import cell, print_rows, say, say_if_simulated, tell
 
+_EUROS = ("net_eur", "fee_eur")
 
-def _proof_lines(row: dict[str, Any], terms: tuple[str, ...]) -> list[dict[str, Any]]:
+
+def _proof_lines(row: dict[str, Any], terms: tuple[str, ...], with_fees: bool) -> list[dict[str, Any]]:
     signs = {"received": " ", "fixes": "±", "booked": "=", "unexplained": "!"}
-    return [
+    lines = [
         {
             "currency": row["currency"] if term == "received" else "",
             "term": f"{signs.get(term, '+')} {term.replace('_', ' ')}",
             "records": row[f"{term}_records"],
             "amount": row[f"{term}_amount"],
-            "net_eur": row["net_eur"] if term == "booked" and row["booked_records"] else None,
+            "fees": row[f"{term}_fees"],
+            **{name: row[name] if term == "booked" and row["booked_records"] else None for name in _EUROS},
         }
         for term in terms
-        if term in ("received", "booked") or row[f"{term}_records"] or row[f"{term}_amount"]
+        if term in ("received", "booked") or any(row[f"{term}_{of}"] for of in ("records", "amount", "fees"))
     ]
+    return [{name: value for name, value in line.items() if with_fees or "fee" not in name} for line in lines]
 
 
 @click.command()
@@ -45,7 +49,10 @@ def proof(period: str | None, as_of: str | None, style: str) -> None:
     say_if_simulated(home, style)
     if style == "table":
         say(f"{period or 'All dates'}, as known at batch {snapshot.batch}\n")
-        print_rows([line for row in found.rows for line in _proof_lines(row, TERMS)])
+        with_fees = any(row["fee_eur"] or row[f"{term}_fees"] for row in found.rows for term in TERMS)
+        print_rows([line for row in found.rows for line in _proof_lines(row, TERMS, with_fees)])
+        fees = " `fees` are those on the rows, in their settled currency; `fee_eur` has fee rows too."
+        say(f"\n`amount` adds up rows of every type. `net_eur` is before fees.{fees * with_fees}")
     else:
         print_rows(found.rows, style, COLUMNS)
     if found.faults:

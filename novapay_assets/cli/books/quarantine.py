@@ -116,13 +116,13 @@ def _decide_on_held(action: str, selection: "Selection", everything: bool, **how
 
 
 def _new_values(settings: tuple[str, ...]) -> dict[str, str]:
-    from novapay_assets.folders import COLUMNS
+    from novapay_assets.folders import TRANSACTION_COLUMNS
 
     values = {}
     for setting in settings:
         name, _, value = (part.strip() for part in setting.partition("="))
-        if name not in COLUMNS["transactions"] or not value or name in values:
-            columns = ", ".join(COLUMNS["transactions"])
+        if name not in TRANSACTION_COLUMNS or not value or name in values:
+            columns = ", ".join(TRANSACTION_COLUMNS)
             raise UsageError(
                 f"--set {setting}: give COLUMN=VALUE, once for a column. The columns are {columns}."
             )

@@ -26,8 +26,9 @@ def _print_story(story: list[dict[str, Any]]) -> None:
     for line in story:
         if line["batch"] != batch:
             say(f"\nBatch {(batch := line['batch'])}, {line['at']:%Y-%m-%d %H:%M:%S} UTC")
-        say(f"  {number.get(line['record_id'], ''):<4}{line['event']:<14}{cell(line['detail'])[:_WIDEST]}")
-    say(f"\nIn the books: {sum(line['net_eur'] or 0 for line in story):,.2f} EUR")
+        say(f"  {number.get(line['record_id'], ''):<4}{line['event']:<15}{cell(line['detail'])[:_WIDEST]}")
+    net, fees = (sum(line[name] or 0 for line in story) for name in ("net_eur", "fee_eur"))
+    say(f"\nIn the books: {net:,.2f} EUR before fees" + (f", and {fees:,.2f} EUR of fees" if fees else ""))
 
 
 @click.command()
@@ -39,7 +40,7 @@ def _print_story(story: list[dict[str, Any]]) -> None:
 def trace(id: str, feed: str | None, as_of: str | None, style: str) -> None:
     """Tell one transaction's story. It has the file and line, rules, decisions, rate, entries and score.
 
-    ID is a transaction's or a record's.
+    ID is a transaction's or a record's, or a provider's reference of a payment or a payout.
     """
     home, snapshot = open_lake(as_of)
     from novapay_assets.books.trace import COLUMNS, trace

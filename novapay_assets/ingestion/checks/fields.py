@@ -77,8 +77,11 @@ def vanished_fields(context: CheckContext) -> Finding:
         earlier = files.filter(pc.field("batch") <= context.seen).num_rows
         source = Source("transactions", context.home.settings.feed(feed), "UTC", None)
         meanings = cache(partial(_meanings, source=source))
-        steady: list[dict[str, str]] = []
+        # A feed may receive several of a provider's layouts, each with its own fields.
+        by_layout: defaultdict[str | None, list[dict[str, str]]] = defaultdict(list)
         for file in files.slice(max(earlier - USUAL_FILES, 0)).to_pylist():
+            reading = json.loads(file["reading"])
+            steady = by_layout[reading.get("provider_layout")]
             has = meanings(tuple(file["field_names"]))
             spelled = set(map(key, file["field_names"]))
             if steady and file["batch"] > context.seen:
@@ -89,8 +92,8 @@ def vanished_fields(context: CheckContext) -> Finding:
                     and key(name) not in spelled
                     and all(meaning in each for each in steady)
                 ]
-            optional = json.loads(file["reading"]).get("optional_fields", ())
-            steady = [
+            optional = reading.get("optional_fields", ())
+            steady[:] = [
                 *steady[1 - USUAL_FILES :],
                 {m: name for m, name in has.items() if name not in optional},
             ]

@@ -106,6 +106,10 @@ def _record(lines: Lines, at: int, table: Table, dialect: Dialect, rows: Gathere
     return len(span)
 
 
+def _literal(text: str) -> str:
+    return "".join(rf"\x{{{ord(c):x}}}" for c in text)
+
+
 def _well_formed(texts: pa.Array, table: Table, dialect: Dialect) -> np.ndarray:
     """Marks the lines that are, by themselves, one record of the right width."""
     s = rf"\x{ord(dialect.separator):02x}"
@@ -115,8 +119,9 @@ def _well_formed(texts: pa.Array, table: Table, dialect: Dialect) -> np.ndarray:
         texts, f"^{cell}(?:{s}{cell}){{{named - 1}}}" + f'{s}(?:""| *)' * (table.width - named) + "$"
     )
     clean = pc.and_(clean, matches(texts, "[0-9]"))
-    for text in filter(None, (table.marker, table.trailer, dialect.escape)):
-        clean = pc.and_not(clean, matches(texts, "".join(rf"\x{{{ord(c):x}}}" for c in text)))
+    odd = [_literal(text) for text in (table.marker, dialect.escape) if text]
+    odd += [rf"^[^\pL\pN]*{_literal(first)}" for first in table.framing]
+    clean = pc.and_not(clean, matches(texts, "|".join(odd)))
     return clean.to_numpy(zero_copy_only=False, writable=True)
 
 

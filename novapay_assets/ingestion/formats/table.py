@@ -115,6 +115,8 @@ class Table:
         self.names, self.width, self.source = names, width, source
         self.mapping = place(names, source)
         self.trailer = source.trailer
+        # The first cells of the rows that are no records.
+        self.framing = [*source.settings.skip_rows, *filter(None, [self.trailer])]
         self.unnamed = [name for name in names if name.startswith(UNNAMED)]
         # Only a row that has this text, or has no digit, can be a repeated header.
         self.marker = next(iter(self.mapping.fields.values()))[0]
@@ -178,12 +180,14 @@ class Table:
     def all_plain(self, lines: list[str]) -> bool:
         """Whether none of these lines can be blank, a header or a trailer."""
         text = "\n".join(lines)
-        other = self.marker in text or (self.trailer is not None and self.trailer in text)
+        other = self.marker in text or any(first in text for first in self.framing)
         return not other and all(map(_DIGIT.search, lines))
 
     def add(self, rows: Gatherer, line: int, raw: str, cells: Sequence[str]) -> None:
         text = "".join(cells)
         if not text.strip(SPACES) or self._repeats_header(line, cells, text):
+            return
+        if cells[0].strip(SPACES) in self.source.settings.skip_rows:
             return
         if self.trailer is not None and cells[0].strip(SPACES) == self.trailer:
             rows.trailers.append(Trailer(line, list(self.names), list(cells)))

@@ -39,7 +39,7 @@ WATERMARK = Table(
         column("sent_at", TIME, "When it began."),
     ),
 )
-# At six loads each, a day then has at most 51,840 of the project's 100,000.
+# At eight loads each, a day then has at most 69,120 of the project's 100,000.
 SPACING_SECONDS = 10.0
 # What a killed run leaves behind goes by itself.
 _STAGING_LIFE = timedelta(hours=6)
@@ -104,10 +104,10 @@ class Dataset:
         script.move_watermark(self._table(WATERMARK), self._watermark["publication"], moved)
         with ExitStack() as cleanup:
             for staged in marts:
-                table = self._table(staged.mart)
+                table, is_whole = self._table(staged.mart), staged.mart.is_whole or not after
                 if slices := staged.slices():
-                    script.replace(table, slices if after else None, staged, self._load(staged, cleanup))
-                elif not after:
+                    script.replace(table, None if is_whole else slices, staged, self._load(staged, cleanup))
+                elif is_whole:
                     script.clear(table)
             self._commit(script, moved)
         self._watermark = moved

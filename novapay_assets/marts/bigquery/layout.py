@@ -40,7 +40,7 @@ def shape_of(fields: list[bigquery.SchemaField]) -> list[tuple]:
 
 def _partitioning(mart: Mart) -> bigquery.TimePartitioning | None:
     times = [field.name for kind in (DATE, TIME) for field in mart.columns if field.type == kind]
-    if not times:
+    if not times or mart.is_whole:
         return None
     # By month, as one job may touch 4,000 partitions: a backfill with stray dates could pass that in days.
     # Clustering narrows a month down to the day.

@@ -1,12 +1,14 @@
 """The marts. Each is a function of the lake at a batch: published in parts, or asked as of then."""
 
-from novapay_assets.marts.definitions import alerts, books, latency, quarantine
+from novapay_assets.marts.definitions import alerts, books, latency, quarantine, settlement
 
 # Latency comes last, so that it times the others.
 MARTS = (
     books.TRANSACTIONS,
     books.DAILY_TOTALS,
     books.MERCHANTS,
+    settlement.BALANCES,
+    settlement.UNSETTLED_SALES,
     alerts.ALERTS,
     quarantine.BACKLOG,
     latency.LATENCY,

@@ -3,7 +3,7 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books.entries import sign
+from novapay_assets.books.entries import transactions
 from novapay_assets.books.tables import SILVER
 from novapay_assets.lake.schema import BUSINESS_DATE, COUNT, EUROS, FEED, Mart, column
 from novapay_assets.lake.snapshot import Snapshot
@@ -11,10 +11,12 @@ from novapay_assets.marts.definitions.definition import Definition, on_days_of
 
 _INTERNAL = ("extra", "fingerprint", "revision", "position", "_file", "_line")
 _TOTALS = (
-    column("transactions", COUNT, "Bookings that stand, declined ones too: a reversal counts as minus one."),
+    column("transactions", COUNT, "Payments and refunds that stand, declined ones too, and each sale once."),
     column("declined", COUNT, "Those that were declined."),
     column("refunds", COUNT, "Those that are refunds."),
-    column("net_eur", EUROS, "The effect on the books."),
+    column("net_eur", EUROS, "Sales less refunds and chargebacks, before fees."),
+    column("fee_eur", EUROS, "Providers' fees. Positive is a cost."),
+    column("fx_difference_eur", EUROS, "What providers' conversions gained on the day's rates."),
 )
 
 
@@ -22,12 +24,12 @@ def _totals(snapshot: Snapshot, after: int, *key: str) -> DataFrame:
     entries = snapshot.upto(SILVER)
     if after:
         entries = on_days_of(entries, snapshot.upto(SILVER, after))
-    counts = sign()
+    counts = transactions()
     return entries.groupBy("business_date", *key).agg(
         F.sum(counts).alias("transactions"),
         F.sum(F.when(F.col("status") == "declined", counts).otherwise(0)).alias("declined"),
         F.sum(F.when(F.col("type") == "refund", counts).otherwise(0)).alias("refunds"),
-        F.sum("net_eur").alias("net_eur"),
+        *(F.sum(name).alias(name) for name in ("net_eur", "fee_eur", "fx_difference_eur")),
     )
 
 

@@ -1,0 +1,46 @@
+"""Small results that are carried from one batch to a later one, so that the past is not read again.
+
+Each follows from the facts up to its batch. Losing one costs time, and changes no answer.
+"""
+
+import json
+from contextlib import suppress
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from novapay_assets import __version__
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.lake.storage import OWN
+
+
+class Carried(NamedTuple):
+    name: str
+    schema: pa.Schema
+    # All else that the result depends on.
+    given: str = ""
+
+    @property
+    def _key(self) -> str:
+        return f"{OWN}/notes/{self.name}.parquet"
+
+    def _origin(self, snapshot: Snapshot, batch: int) -> str:
+        """A restored lake may have another batch of the same number, with another start."""
+        started_at = snapshot.commit_log.batch(batch).started_at.isoformat()
+        return json.dumps([__version__, self.schema.names, snapshot.lake.identity, started_at, self.given])
+
+    def recall(self, snapshot: Snapshot) -> tuple[pa.Table, int]:
+        """The last result that the snapshot can build on, and its batch. That of batch 0 is empty."""
+        with suppress(OSError, pa.ArrowException):
+            rows = pq.ParquetFile(pa.BufferReader(snapshot.lake.folder.read(self._key))).read()
+            batch, origin = (rows.schema.metadata[name].decode() for name in (b"batch", b"origin"))
+            if int(batch) <= snapshot.batch and origin == self._origin(snapshot, int(batch)):
+                return rows.cast(self.schema), int(batch)
+        return self.schema.empty_table(), 0
+
+    def keep(self, snapshot: Snapshot, rows: pa.Table) -> None:
+        notes = {"batch": str(snapshot.batch), "origin": self._origin(snapshot, snapshot.batch)}
+        packed = pa.BufferOutputStream()
+        pq.write_table(rows.cast(self.schema).replace_schema_metadata(notes), packed)
+        snapshot.lake.folder.write(self._key, packed.getvalue().to_pybytes())
