@@ -22,6 +22,7 @@ from novapay_assets.books.moments import snapshot_at
 from novapay_assets.lake.spark import session
 from novapay_assets.pipeline.query import run_query
 from novapay_assets.settings import Settings
+from novapay_assets.simulator import simulate
 from novapay_assets_tests.daemon import eventually, free_port, kill_tree
 from novapay_assets_tests.gcs import emulator
 from novapay_assets_tests.site import NOVAPAY, Site
@@ -52,7 +53,7 @@ class Rig:
     def __init__(self, folder, storage):
         self.folder, self.storage = folder, storage
         self.embedded = Site(folder / "embedded")
-        self.novapay(self.embedded, "simulate", "--days", "4", "--per-day", "1000")
+        simulate(self.embedded.home, days=4, per_day=1000, providers=False)
         self.novapay(self.embedded, "run")
         self.expected = results(self.embedded)
         self.environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | {

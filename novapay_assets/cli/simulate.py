@@ -38,6 +38,10 @@ def simulate(days: int, per_day: int, seed: int, end: date | None, live: bool) -
     Two feeds of payments and refunds come with their rates, merchants, customers and labels.
     About 0.5% of records are faulty, and some of those heal. The same options give the same files.
 
+    A small shop comes on top, as feed `webshop`. Feed `adyen` settles its sales a day later, with fees,
+    chargebacks and payouts, and novapay.toml gets the setting that says so. Feed `paypal` is an account
+    with a running balance. --live writes none of these three.
+
     The rates are invented too, so a home that holds any other data is refused.
     """
     from novapay_assets import simulator

@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from novapay_assets.errors import UsageError
 from novapay_assets.settings import Home
-from novapay_assets.simulator import reference
+from novapay_assets.simulator import adyen, reference, shop
 from novapay_assets.simulator.day import CSV_FEED, JSON_FEED, LONGEST_LABEL_DELAY_DAYS, Day, make_day
+from novapay_assets.simulator.providers import put_providers
 from novapay_assets.simulator.sandbox import Sandbox
 from novapay_assets.simulator.text import as_csv, as_file, json_lines
 from novapay_assets.simulator.world import World
@@ -36,13 +37,19 @@ def simulate(
     per_day: int = 70_000,
     seed: int = 0,
     end: date | None = None,
+    providers: bool = True,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Summary:
-    """Writes `days` days up to `end` (yesterday) into landing. `per_day` is the mean over a week."""
+    """Writes `days` days up to `end` (yesterday) into landing. `per_day` is the mean over a week.
+
+    The shop's feed and the providers' reports come on top of that, unless `providers` is false.
+    """
     world = World(seed, per_day, home.settings.timezone)
     first, last = _period(days, end, datetime.now(world.zone).date())
     sandbox = Sandbox(home, world)
     summary, earlier = Summary(first, last), sandbox.days()
+    if providers:
+        sandbox.set_settles(adyen.FEED, shop.FEED)
     sandbox.put_opening(first)
 
     # Labels cross days. Days that an earlier call wrote may owe some to these days, or be owed some.
@@ -60,6 +67,9 @@ def simulate(
             summary.labels += sum(map(len, due))
         if wanted:
             records = _put_day(sandbox, day, made)
+            if providers:
+                records += put_providers(sandbox, day)
+            sandbox.finish(day)
             summary.transactions += records
             summary.faults += made.faults + 1
             summary.frauds += made.frauds
@@ -89,5 +99,4 @@ def _put_day(sandbox: Sandbox, day: date, made: Day) -> int:
     middle = len(lines) // 2
     lines.insert(middle, lines[middle].partition('"transaction_date"')[0])
     sandbox.put(f"transactions/{JSON_FEED}", day, ".jsonl", as_file(lines))
-    sandbox.finish(day)
     return len(made.terminals) + len(lines)

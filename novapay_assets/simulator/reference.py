@@ -15,16 +15,21 @@ _DAYS_OF_DRIFT = 250
 _DAYS_BETWEEN_CHANGES = 120
 
 
+def per_eur(currency: str, day: date) -> float:
+    # A random walk that forgets its old steps, and so stays plausible in any year.
+    rng = np.random.default_rng(list(USUAL_PER_EUR).index(currency))
+    steps = rng.normal(0, 0.003, (day - date(1990, 1, 1)).days)
+    return float(USUAL_PER_EUR[currency] * np.exp(steps[-_DAYS_OF_DRIFT:].sum()))
+
+
 def quotes(day: date, calendar: np.busdaycalendar) -> pa.Table:
     """The quotes that arrive on a day. Every world has the same, so that worlds can share a home."""
     rows = []
-    for index, (currency, usual) in enumerate(USUAL_PER_EUR.items()):
+    for currency in USUAL_PER_EUR:
         rate_date = day - timedelta(currency == LATE_CURRENCY)
         if np.is_busday(rate_date, busdaycal=calendar):
-            # A random walk that forgets its old steps, and so stays plausible in any year.
-            steps = np.random.default_rng(index).normal(0, 0.003, (rate_date - date(1990, 1, 1)).days)
-            per_eur = usual * np.exp(steps[-_DAYS_OF_DRIFT:].sum())
-            rows.append({"currency": currency, "rate_date": str(rate_date), "per_eur": f"{per_eur:#.5g}"})
+            quote = per_eur(currency, rate_date)
+            rows.append({"currency": currency, "rate_date": str(rate_date), "per_eur": f"{quote:#.5g}"})
     return pa.Table.from_pylist(rows)
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from datetime import date, timedelta
 from pathlib import Path
@@ -14,7 +15,7 @@ from deltalake import DeltaTable
 from novapay_assets.errors import NovapayError, UsageError
 from novapay_assets.lake.tables import FILES
 from novapay_assets.reference.calendar import open_days
-from novapay_assets.settings import Home
+from novapay_assets.settings import Home, parse_settings
 from novapay_assets.simulator import reference
 from novapay_assets.simulator.text import as_csv
 from novapay_assets.simulator.world import World
@@ -55,6 +56,27 @@ class Sandbox:
     def finish(self, day: date) -> None:
         self._mark(day)
 
+    def set_settles(self, provider: str, shop: str) -> None:
+        """Adds the setting without which the shop's sales would count twice. The rest of the file is kept."""
+        file = (self.home.path / "novapay.toml").resolve()
+        text = file.read_bytes().decode()
+        if _shops(text).get(provider) == shop:
+            return
+        header, line = f"[feeds.{provider}]", f'settles = "{shop}"'
+        changed, found = re.subn(rf"(?m)^[ \t]*{re.escape(header)}.*\n", rf"\g<0>{line}\n", text + "\n")
+        if found:
+            changed = changed.removesuffix("\n")
+        else:
+            changed += (
+                f"# Added by `novapay simulate`: this feed reports the shop's sales.\n{header}\n{line}\n"
+            )
+        if _shops(changed).get(provider) != shop:
+            raise UsageError(
+                f"{file}: the simulated feed {provider} needs {line}, which could not be added. "
+                "Nothing was simulated. Put it in that feed's settings, and run this again."
+            )
+        _write(file, changed.encode())
+
     def put(self, folder: str, day: date, ending: str, content: bytes) -> Path:
         owner = "rates" if folder == "fx" else self.world.tag
         path = Path(self.home.landing, folder, f"simulated-{owner}-{day}{ending}")
@@ -82,6 +104,13 @@ class Sandbox:
         self.put_table("merchants", day, pa.Table.from_pylist([late]), "-new")
 
 
+def _shops(settings: str) -> dict[str, str]:
+    try:
+        return parse_settings(settings.removeprefix("\ufeff")).shops
+    except UsageError:
+        return {}
+
+
 def _write(path: Path, content: bytes) -> bool:
     """Makes a file appear whole. One that is already so is left alone, and wakes no sensor."""
     partial = path.with_name(f"{path.name}.{os.getpid()}.tmp")
@@ -91,6 +120,8 @@ def _write(path: Path, content: bytes) -> bool:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             partial.write_bytes(content)
+            if path.exists():
+                shutil.copymode(path, partial)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

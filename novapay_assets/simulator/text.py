@@ -1,5 +1,7 @@
-"""Columns of text, and the lines of a file. No invented value holds a comma or a quote to escape."""
+"""Columns of text, and the lines of a file. Most values hold no comma or quote to escape."""
 
+import csv
+import io
 from collections.abc import Sequence
 
 import numpy as np
@@ -27,6 +29,15 @@ def times(seconds: np.ndarray) -> pa.Array:
 def as_csv(table: pa.Table) -> bytes:
     lines = pc.binary_join_element_wise(*table.columns, ",", null_handling="replace")
     return as_file([",".join(table.column_names), *lines.to_pylist()])
+
+
+def as_quoted_csv(table: pa.Table) -> bytes:
+    """Slower than `as_csv`, but a value may hold a comma."""
+    text = io.StringIO()
+    writer = csv.DictWriter(text, table.column_names, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(table.to_pylist())
+    return text.getvalue().encode()
 
 
 def json_lines(table: pa.Table) -> list[str]:

@@ -34,7 +34,7 @@ _FAVOURITES = 6
 _DAYS_OF_A_TRIP = 5
 
 
-def _payments(count: int, **fields: object) -> np.ndarray:
+def new_payments(count: int, **fields: object) -> np.ndarray:
     payments = np.zeros(count, _PAYMENT)
     for name, values in {"refund_of": -1, **fields}.items():
         payments[name] = values
@@ -53,7 +53,7 @@ def ordinary(world: World, rng: np.random.Generator, day: date, seconds: np.ndar
     merchant = world.merchant_in(country, np.where(rng.random(count) < 0.8, favourite, rng.random(count)))
     foreign_shop = rng.choice(np.flatnonzero(world.online), count)
     merchant = np.where(rng.random(count) < 0.02, foreign_shop, merchant)
-    return _payments(
+    return new_payments(
         count,
         second=seconds,
         customer=who,
@@ -74,7 +74,7 @@ def _compromised(world: World, day: date) -> np.ndarray:
 def card_testing(world: World, rng: np.random.Generator, start: int, seconds: int) -> np.ndarray:
     """Small payments to see whether a stolen card works, then a large one."""
     count = int(rng.integers(7, 12))
-    tries = _payments(
+    tries = new_payments(
         count,
         second=start + np.sort(rng.choice(seconds, count, replace=False)),
         customer=rng.integers(world.customers),
@@ -92,7 +92,7 @@ def takeover(world: World, rng: np.random.Generator, victim: int, start: int, se
     """Large payments abroad, by someone who has just put their own device on the victim's record."""
     count = int(rng.integers(2, 5))
     foreign = world.merchant_country != world.home_country[victim]
-    return _payments(
+    return new_payments(
         count,
         second=start + np.sort(rng.choice(seconds, count, replace=False)),
         customer=victim,
@@ -113,7 +113,7 @@ def _frauds(world: World, rng: np.random.Generator, day: date) -> np.ndarray:
     return np.concatenate(cases)
 
 
-def _refunds(rng: np.random.Generator, payments: np.ndarray, count: int, end: int) -> np.ndarray:
+def refunds_of(rng: np.random.Generator, payments: np.ndarray, count: int, end: int) -> np.ndarray:
     # Of the same day's payments, so that the original is there whichever days are simulated.
     refundable = (payments["story"] == HONEST) & ~payments["declined"] & (payments["second"] < end - 600)
     originals = rng.permutation(np.flatnonzero(refundable))[:count]
@@ -136,7 +136,7 @@ def whole_day(world: World, day: date) -> np.ndarray:
     hours = rng.choice(24, count, p=_BY_HOUR / _BY_HOUR.sum()) + rng.random(count)
     seconds = start + (hours / 24 * (end - start)).astype(np.int64)
     payments = in_order(ordinary(world, rng, day, seconds), frauds)
-    return np.concatenate([payments, _refunds(rng, payments, refunds, end)])
+    return np.concatenate([payments, refunds_of(rng, payments, refunds, end)])
 
 
 def in_order(*parts: np.ndarray) -> np.ndarray:

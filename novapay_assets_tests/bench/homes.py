@@ -43,7 +43,7 @@ def random_ids():
 
 
 def add_traffic(site, days, ends_days_ago=1):
-    simulate(site.home, days=days, end=now().date() - timedelta(ends_days_ago), progress=lambda _: None)
+    simulate(site.home, days=days, end=now().date() - timedelta(ends_days_ago), providers=False)
 
 
 def _lines(file):

@@ -176,7 +176,7 @@ def test_the_oldest_date_and_the_largest_amount_are_scored(site):
 
 
 def test_the_default_policy_alerts_on_each_simulated_attack_and_little_else(site):
-    simulator.simulate(site.home, days=9, per_day=400, seed=3, end=date(2025, 3, 14), progress=lambda _: None)
+    simulator.simulate(site.home, days=9, per_day=400, seed=3, end=date(2025, 3, 14), providers=False)
     site.book()
     # The labels of the second day are all in by the ninth.
     stories = site.sql(

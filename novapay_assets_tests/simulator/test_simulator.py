@@ -7,6 +7,7 @@ import sys
 from collections import Counter, defaultdict
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from statistics import median
 from zoneinfo import ZoneInfo
@@ -18,18 +19,23 @@ from deltalake import write_deltalake
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from novapay_assets import folders, simulator
 from novapay_assets.cli.simulate import simulate as command
 from novapay_assets.errors import UsageError
-from novapay_assets.folders import COLUMNS
+from novapay_assets.lake import released
 from novapay_assets.settings import Home
-from novapay_assets.simulator import Live, simulate
+from novapay_assets.simulator import Live
 
 PARIS = ZoneInfo("Europe/Paris")
 # The twelve days up to it hold Easter 2024, on which the clocks went forward too.
 END = date(2024, 4, 5)
 CODES = {"R01", "R02", "R03", "R04", "R05", "E01", "E02", "E03", "E04"}
 QUOTED = {"EUR", "USD", "GBP", "CHF", "PLN", "SEK", "JPY", "NOK"}
+# These feeds have none of the columns for fees and payouts.
+COLUMNS = folders.COLUMNS | {"transactions": released.COLUMNS}
 when = datetime.fromisoformat
+# The providers' reports have other columns, and tests of their own.
+simulate = partial(simulator.simulate, providers=False)
 
 
 def read(path):
