@@ -3,6 +3,10 @@ BIN := .venv/bin
 # Without bytecode, every command starts two seconds later.
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 
+BALANCES := select feed, currency, sum(payments) payments, sum(refunds) refunds, sum(chargebacks) chargebacks, \
+	sum(fees) fees, sum(payouts) payouts, max_by(closing, business_date) closing \
+	from mart_balances where feed in ('adyen', 'paypal') group by feed, currency order by feed, currency
+
 export PATH := $(PATH):$(CURDIR)/.tools/java/bin:$(CURDIR)/.tools/go/bin
 
 .PHONY: demo system test lint bench soak cluster reference constraints
@@ -12,6 +16,9 @@ demo: .venv/installed
 	$(BIN)/novapay run --home novapay-home 2>novapay-home/run.log || { cat novapay-home/run.log; exit 1; }
 	@echo
 	@$(BIN)/novapay status --home novapay-home
+	@echo
+	@echo "What the providers took in and paid out, and their last closing balance"
+	@$(BIN)/novapay sql --home novapay-home "$(BALANCES)"
 	@echo
 	@$(BIN)/novapay report --home novapay-home
 	@echo
