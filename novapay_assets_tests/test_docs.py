@@ -77,6 +77,24 @@ def test_the_first_run_prints_what_its_page_shows(tmp_path, monkeypatch):
                 assert all(" ".join(part.split()) in printed for part in line.split("…")), printed
 
 
+def test_the_providers_page_prints_what_it_shows(site, monkeypatch):
+    monkeypatch.setenv("NOVAPAY_HOME", str(site.path))
+    page = CHECKOUT / "docs/providers.md"
+    site.configure("\n".join(blocks(page, "toml")))
+    names = re.findall(r"`landing/(transactions/\S+)`", page.read_text("utf-8"))
+    site.run(dict(zip(names, blocks(page, "csv"), strict=True)))
+    for block in blocks(page, "console"):
+        _, query, *shown = block.splitlines()
+        assert " ".join(" ".join(shown).split()) in follow(query[2:])
+
+
+@pytest.mark.parametrize("page", ["feeds.md", "providers.md"])
+def test_the_settings_that_a_page_shows_are_valid(page):
+    shown = blocks(CHECKOUT / "docs" / page, "toml")
+    assert shown
+    assert settings.Settings() not in map(settings.parse_settings, shown)
+
+
 def test_the_definitions_merge_into_another_project_with_an_asset_after_silver(site, monkeypatch):
     monkeypatch.setenv("NOVAPAY_HOME", str(site.path))
     site.land({"transactions/a.csv": payments(payment("a", "100"), payment("b", "50"))})

@@ -15,7 +15,7 @@ from novapay_assets.ingestion.tables import BRONZE, ID, TRANSACTION, TRANSACTION
 from novapay_assets.ingestion.texts import NO_WIDTH, ODD_SPACE, WRAPPED
 from novapay_assets.lake import released
 from novapay_assets.lake.batches import Batch
-from novapay_assets.lake.frames import collect
+from novapay_assets.lake.frames import collect, null
 from novapay_assets.lake.schema import POSITIONS_PER_BATCH, TEXT, TIME
 from novapay_assets.lake.snapshot import Snapshot
 
@@ -27,7 +27,7 @@ def _text(value: Column, field: pa.Field) -> Column:
 
 
 def digest(transaction: str, instead: Mapping[str, Column] | None = None) -> Column:
-    """A hash of a transaction's values as parsed, so that a resend is told without reading the past's."""
+    """A hash of a transaction's values as parsed."""
     values = {name: F.col(f"{transaction}.{name}") for name in TRANSACTION.names} | dict(instead or {})
     # A default that is spelled out, such as a fee of 0, is the same as none.
     for name, usual in defaults.usual(values.__getitem__).items():
@@ -37,6 +37,11 @@ def digest(transaction: str, instead: Mapping[str, Column] | None = None) -> Col
     # A later column counts only where it has a value, so that adding one changes no stored hash.
     later = [F.concat(F.lit(f"{name}="), texts[name]) for name in sorted(texts)]
     return F.xxhash64(F.concat_ws("\x1f", *first, *later))
+
+
+def fingerprint(transaction: str, instead: Mapping[str, Column] | None = None) -> Column:
+    """Tells a resend without reading the past's values. A row is the same once its payout is known."""
+    return digest(transaction, {**(instead or {}), "payout_id": null(TEXT)})
 
 
 def _as_read_today(old: Column) -> Column:
@@ -106,9 +111,9 @@ def resends_of_older(
         "booked_position",
         "inner",
     )
-    has_same_values = digest("transaction", _as_read_then(list(batches.values()))) == F.col("booked")
+    has_same_values = fingerprint("transaction", _as_read_then(list(batches.values()))) == F.col("booked")
     # A booking that was fixed no longer has the values of its line.
-    is_same_line = (F.col("raw") == F.col("old_raw")) & (digest("old") == F.col("booked"))
+    is_same_line = (F.col("raw") == F.col("old_raw")) & (fingerprint("old") == F.col("booked"))
     repeats = booked.join(records, ID, "inner").where(
         has_same_values | (is_same_line & _is_among(same_settings))
     )

@@ -17,7 +17,7 @@ from pyspark.sql import functions as F
 
 from novapay_assets.books import pricing, resends, rules
 from novapay_assets.books.entries import sign
-from novapay_assets.books.fingerprints import digest, entries_in_any_form
+from novapay_assets.books.fingerprints import entries_in_any_form, fingerprint
 from novapay_assets.ingestion.tables import ID
 from novapay_assets.lake.frames import look_up, null
 from novapay_assets.lake.schema import COUNT, TEXT, TEXTS, TIME
@@ -118,13 +118,13 @@ def examine(
     """
     names = merchants.select("merchant_id", F.col("merchant_name").alias("listed_name"))
     found = look_up(look_up(pricing.with_quotes(records, rates), names, "merchant_id"), contested, ID)
-    broken, fingerprint = F.col("broken"), digest("transaction")
+    broken, own = F.col("broken"), fingerprint("transaction")
     if resent:
         found = look_up(found, resent.withColumn("is_resent", F.lit(True)), "position")
-        fingerprint = F.when(F.col("is_resent"), F.col("booked")).otherwise(fingerprint)
+        own = F.when(F.col("is_resent"), F.col("booked")).otherwise(own)
     return (
         found.withColumn("merchant_name", F.coalesce("listed_name", "transaction.merchant_name"))
-        .withColumn("fingerprint", F.when(F.col("problem").isNull(), fingerprint))
+        .withColumn("fingerprint", F.when(F.col("problem").isNull(), own))
         .withColumn("broken", rules.broken_rules(currencies, in_force))
         .withColumn("broken", F.when(F.col("accepted"), F.array_remove(broken, rules.R05)).otherwise(broken))
         .drop("listed_name", "is_resent")

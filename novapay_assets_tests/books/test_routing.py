@@ -1,28 +1,12 @@
+from decimal import Decimal
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from novapay_assets.books import entries, quarantine, routing, rules
-from novapay_assets.books.tables import SILVER
+from novapay_assets.books import entries, quarantine
 from novapay_assets.lake.frames import collect
-from novapay_assets.reference import fx
-from novapay_assets.reference.tables import MERCHANTS
-from novapay_assets.settings import Fx
-from novapay_assets_tests.frames import ARRIVAL, bronze, frame, quotes, record
-
-
-def judge(spark, records, restating=()):
-    keyed = routing.keyed(routing.new_candidates(bronze(spark, records)), "Europe/Paris")
-    examined = routing.examine(
-        keyed,
-        frame(spark, MERCHANTS, [{"merchant_id": "m1", "merchant_name": "Listed"}]),
-        fx.booking_rates(keyed, quotes(spark, ("USD", "2025-03-14", "0.8")), Fx()),
-        routing.contested(keyed, frame(spark, SILVER, [])),
-        ["EUR", "USD", "GBP"],
-        rules.CODES,
-    )
-    plain, doubtful = routing.split(spark.createDataFrame(examined.toArrow(), examined.schema))
-    judged = routing.judge(doubtful, restating)
-    return judged.unionByName(plain.withColumn("codes", plain["broken"]).select(judged.columns))
+from novapay_assets_tests.books.judging import judge
+from novapay_assets_tests.frames import ARRIVAL, record
 
 
 def fates(spark, records):
@@ -43,6 +27,12 @@ RULES = {
     "a moment more": ({"when": "2025-07-01T12:05:00.000001"}, "open R05"),
     "with a rate": ({"currency": "USD"}, "booked"),
     "without one": ({"currency": "GBP"}, "open E02"),
+    "a fee needs no merchant": ({"type": "fee", "merchant_name": None}, "booked"),
+    "a chargeback does": ({"type": "chargeback", "merchant_name": None}, "open R04"),
+    "settled in no currency": ({"settled_currency": "XXX", "settled_amount": Decimal(1)}, "open R01"),
+    "converted into nothing": ({"settled_currency": "USD"}, "open R02"),
+    "settled below zero": ({"settled_amount": Decimal(-1)}, "open R03"),
+    "settled without a rate": ({"settled_currency": "GBP", "settled_amount": Decimal(1)}, "open E02"),
     "all in order": (
         {"currency": "GBP", "amount": "-1", "merchant_name": None, "when": "2099-01-01"},
         "open R03 R04 R05 E02",
@@ -54,6 +44,16 @@ RULES = {
 def test_each_rule(spark):
     found = fates(spark, [record(name, **values) for name, (values, _) in RULES.items()])
     assert dict(zip(RULES, found, strict=True)) == {name: fate for name, (_, fate) in RULES.items()}
+
+
+def test_a_resend_with_another_fee_is_a_conflict_and_one_that_names_its_payout_is_none(spark):
+    resends = (
+        {"provider_fee": Decimal(0), "direction": "in"},
+        {"payout_id": "p"},
+        {"provider_fee": Decimal(1)},
+    )
+    found = fates(spark, [record(), *(record(**values) for values in resends)])
+    assert found == ["booked", "duplicate E04", "duplicate E04", "open E03"]
 
 
 def by_hand(records):

@@ -1,4 +1,4 @@
-"""The real client against local-bigquery. A publication of all six marts costs it ten seconds, so the
+"""The real client against local-bigquery. A publication of all the marts costs it ten seconds, so the
 failures are shown on two small ones."""
 
 import json
@@ -29,7 +29,7 @@ from novapay_assets.marts.warehouse import Warehouse
 from novapay_assets.settings import BigQuery, parse_settings
 from novapay_assets_tests.cloud.passes import FIRST, SECOND, publish, run
 from novapay_assets_tests.cloud.servers import Front, Request, answer, local_bigquery
-from novapay_assets_tests.site import NOVAPAY
+from novapay_assets_tests.site import HEADER, NOVAPAY, payment
 
 PROJECT = "novapay-test"
 
@@ -53,11 +53,15 @@ def reader(server):
     return calls.emulator_client(PROJECT, "EU", f"http://127.0.0.1:{server.behind}")
 
 
-def configure(site, front, name, location="EU"):
+def configure(site, front, name, location="EU", more=""):
     site.configure(
         f'[bigquery]\nproject = "{PROJECT}"\ndataset = "{name}"\nlocation = "{location}"\n'
-        f'endpoint = "{front.url}"'
+        f'endpoint = "{front.url}"\n{more}'
     )
+
+
+def sold(feed, id, fee):
+    return {f"transactions/{feed}/{id}.csv": f"{HEADER},provider_fee\n{payment(id)},{fee}\n"}
 
 
 def rows(reader, table):
@@ -94,12 +98,12 @@ def kill_at_commit(site, front, reader):
     reader.get_job(job["jobReference"]["jobId"]).result()
 
 
-def test_the_six_marts_equal_the_local_warehouses_after_a_kill_and_damage_is_found(site, front, reader):
-    configure(site, front, "books")
-    site.book(FIRST)
+def test_the_marts_equal_the_local_warehouses_after_a_kill_and_damage_is_found(site, front, reader):
+    configure(site, front, "books", more='[feeds.acquirer]\nsettles = "shop"')
+    site.book(FIRST | sold("shop", "order", "") | sold("acquirer", "stray", "0.35"))
     assert publish(site)["slices_differing"] == 0
 
-    site.land(SECOND)
+    site.land(SECOND | sold("shop", "stray", ""))
     front.reset()
     kill_at_commit(site, front, reader)
     assert CommitLog(Lake.of(site.home)).cursor("bigquery_marts") == 1
@@ -107,7 +111,7 @@ def test_the_six_marts_equal_the_local_warehouses_after_a_kill_and_damage_is_fou
     assert CommitLog(Lake.of(site.home)).cursor("bigquery_marts") == 2
     (sent,) = (each.body for each in front.seen if is_load(each) and b"staged_mart_transactions" in each.body)
     sent = pq.read_table(pa.BufferReader(sent[sent.index(b"PAR1") : sent.rindex(b"PAR1") + 4]))
-    assert sorted(sent["transaction_id"].to_pylist()) == ["c", "late"]
+    assert sorted(sent["transaction_id"].to_pylist()) == ["c", "late", "stray"]
     assert not any("Authorization" in request.headers for request in front.seen)
     assert not site.home.warehouse.exists()
 
@@ -123,6 +127,9 @@ def test_the_six_marts_equal_the_local_warehouses_after_a_kill_and_damage_is_fou
     booked = {row.transaction_id: row for row in reader.list_rows("books.mart_transactions")}
     assert (booked["c"].applied_rate, booked["c"].amount_eur) == (Decimal("0." + "3" * 18), Decimal("2.67"))
     assert (booked["b"].amount, booked["b"].merchant_name) == (Decimal("99999999999999.9999"), "L'Été `x`")
+    assert [row.transaction_id for row in reader.list_rows("books.mart_unsettled")] == ["order"]
+    owed = {row.feed: (row.fees, row.closing) for row in reader.list_rows("books.mart_balances")}
+    assert owed["acquirer"] == (Decimal("-0.35"), Decimal("9.65"))
     lasting = {table.table_id for table in reader.list_tables("books") if not table.expires}
     assert lasting == {*(each.mart.name for each in MARTS), "novapay_watermark"}
     stored = reader.get_table("books.mart_transactions")
@@ -134,7 +141,7 @@ def test_the_six_marts_equal_the_local_warehouses_after_a_kill_and_damage_is_fou
     finding = outcome.findings["marts_match_lake"]
     assert (outcome.exit_code, finding.offenders) == (
         1,
-        ["mart_transactions, batch 1: rows is 1, and 2 in the lake"],
+        ["mart_transactions, batch 1: rows is 3, and 4 in the lake"],
     )
     assert "Drop books.novapay_watermark" in finding.remedy
     assert not any(is_load(request) or is_commit(request) for request in front.seen)

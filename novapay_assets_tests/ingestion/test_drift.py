@@ -31,6 +31,18 @@ def test_a_field_that_comes_or_goes_is_told_once(site):
     assert failures(site, {"transactions/acme/4.csv": payments(payment("d"))}) == {}
 
 
+def test_a_providers_own_fields_are_no_news_nor_is_a_second_layout_a_loss(site):
+    def report(name, more=""):
+        header = "balance_transaction_id,currency,gross,fee,net,reporting_category,description"
+        return {f"transactions/stripe/{name}.csv": f"{header},{more}\n{name},eur,1,0,1,fee,,2025-03-14,x\n"}
+
+    assert failures(site, report("a", "created,card") | report("b", "effective_at,payout_id")) == {}
+    assert failures(site, report("c", "created,wallet")) == {
+        "new_fields": ["feed stripe: wallet (from transactions/stripe/c.csv)"],
+        "vanished_fields": ["feed stripe: card is missing from transactions/stripe/c.csv"],
+    }
+
+
 def test_a_key_that_only_some_records_had_is_not_missed(site):
     def lines(*records):
         usual = {"amount": 1, "currency": "EUR", "transaction_date": "2025-03-14", "merchant_name": "Shop"}

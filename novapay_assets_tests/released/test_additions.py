@@ -24,11 +24,13 @@ RULE = before(
     ")\nCODES = ",
     """    Rule("R06_OVER_LIMIT", lambda _: F.col("transaction.amount") > 9, "a smaller amount"),\n""",
 )
-TYPE = before("ingestion/transaction_types.py", '    "refund": -1,', '    "chargeback": -1,\n')
-DEFAULT = ("settings.py", '"previous_day"] = "same_day"', '"previous_day"] = "previous_day"')
-COLUMN = before(
-    "folders.py", '    Column("channel", ', '    Column("provider_fee", "amount", "What it cost."),\n'
+TYPE = before(
+    "ingestion/transaction_types.py",
+    '    "fee": ',
+    '    "rebate": TransactionType("out", "refunds", is_revenue=True),\n',
 )
+DEFAULT = ("settings.py", '"previous_day"] = "same_day"', '"previous_day"] = "previous_day"')
+COLUMN = before("folders.py", '    Column("channel", ', '    Column("vat", "amount", "The tax in it."),\n')
 FEATURE = before(
     "risk/own_features.py",
     '    Feature("channel", ',
@@ -95,13 +97,13 @@ MART = (
 ALL = (RULE, TYPE, COLUMN, FEATURE, *FOLDER, *MART)
 
 
-def chargeback(id, amount):
-    return f"{HEADER},type\n{payment(id, amount, at=APRIL)},chargeback\n"
+def rebate(id, amount):
+    return f"{HEADER},type\n{payment(id, amount, at=APRIL)},rebate\n"
 
 
-def with_fees(**fees):
-    lines = (f"{payment(id, '1', at=APRIL)},{fee}" for id, fee in fees.items())
-    return "\n".join([f"{HEADER},provider_fee", *lines, ""])
+def with_vat(**taxes):
+    lines = (f"{payment(id, '1', at=APRIL)},{tax}" for id, tax in taxes.items())
+    return "\n".join([f"{HEADER},vat", *lines, ""])
 
 
 @pytest.fixture(scope="module")
@@ -110,10 +112,8 @@ def extended(tmp_path_factory):
     site = released_home(tmp_path_factory.mktemp("home"))
     # A fault of that release spoiled some scores, so `verify` passes only after the changelog's rebuild.
     run(site, "rebuild")
-    # Today's code cannot read that type, and keeps the fee among the fields that have no meaning.
-    carry_on(
-        site, {"transactions/a.csv": chargeback("early", "3"), "transactions/b.csv": with_fees(old="0.30")}
-    )
+    # Today's code cannot read that type, and keeps the tax among the fields that have no meaning.
+    carry_on(site, {"transactions/a.csv": rebate("early", "3"), "transactions/b.csv": with_vat(old="0.30")})
     # New settings read the held record again, in a batch that must go on finding it unreadable.
     site.configure(zone := '[feeds.default]\ntimezone = "UTC"\n')
     carry_on(site)
@@ -132,14 +132,14 @@ def extended(tmp_path_factory):
         )
         files = {
             "transactions/c.csv": new,
-            "transactions/d.csv": chargeback("later", "4"),
-            "transactions/e.csv": with_fees(old="0.3", fee="0.25"),
+            "transactions/d.csv": rebate("later", "4"),
+            "transactions/e.csv": with_vat(old="0.3", taxed="0.25"),
             "terminals/all.csv": 'TID,installed_on,rent\n007,31/03/2025,"19,90"\n,01/04/2025,1\n',
         }
         call(carry_on, site, files)
         # Today's code reads this home too, and knows no such folder.
         site.configure(zone)
-        call(carry_on, site, {"transactions/f.csv": with_fees(fee="0.26")})
+        call(carry_on, site, {"transactions/f.csv": with_vat(taxed="0.26")})
         yield SimpleNamespace(
             site=site,
             call=call,
@@ -162,7 +162,7 @@ def test_a_sixth_rule_holds_new_records_and_no_old_one(extended):
     assert extended.differences == {}
     call(run, site, "rebuild")
     # Every old payment in euros is over the limit. They came to 116 euros at the close, and 100 came late.
-    # April adds 9, two payments of 1, and chargebacks of 3 and 4.
+    # April adds 9, two payments of 1, and rebates of 3 and 4.
     assert (call(site.sql, TOTAL, "2025-03"), extended.sql(TOTAL)) == ([(116,)], [(220,)])
     # This version has no advice for that code.
     assert "R06_OVER_LIMIT" in run(site, "quarantine", "list")
@@ -185,7 +185,7 @@ def test_a_new_folder_fills_its_table_from_the_next_batch_on(extended):
 
 
 def test_a_new_type_is_booked_with_its_sign_from_the_batch_that_knows_it(extended):
-    booked = "select transaction_id, net_eur, batch from silver where type = 'chargeback' order by 1"
+    booked = "select transaction_id, net_eur, batch from silver where type = 'rebate' order by 1"
     assert extended.sql(booked) == [("early", -3, 16), ("later", -4, 16)]
     assert fates(extended, "early") == [("early", "released", "E01_UNREADABLE_RECORD")]
     assert extended.differences == {}
@@ -210,32 +210,32 @@ def test_a_new_mart_is_filled_from_the_start(extended):
 
 
 def test_a_new_column_leaves_a_resend_a_duplicate(extended):
-    assert fates(extended, "old", "fee", "sound-1", "sound-2") == [
+    assert fates(extended, "old", "taxed", "sound-1", "sound-2") == [
         ("sound-1", "duplicate", "E04_EXACT_DUPLICATE"),
         ("sound-2", "open", "E03_CONFLICTING_DUPLICATE"),
         ("old", "duplicate", "E04_EXACT_DUPLICATE"),
-        ("fee", "open", "E03_CONFLICTING_DUPLICATE"),
+        ("taxed", "open", "E03_CONFLICTING_DUPLICATE"),
     ]
-    fees = "select transaction_id, provider_fee from mart_transactions where provider_fee is not null"
-    assert extended.sql(fees) == [("fee", Decimal("0.25"))]
+    taxes = "select transaction_id, vat from mart_transactions where vat is not null"
+    assert extended.sql(taxes) == [("taxed", Decimal("0.25"))]
     assert extended.differences == {}
 
 
 def test_with_all_of_them_the_home_is_read_as_it_is_and_its_first_pass_adds_the_columns(tmp_path):
     site = released_home(tmp_path / "home")
     lacking = (
-        "select count(provider_fee) from silver union all select count(provider_fee) from mart_transactions "
+        "select count(vat) from silver union all select count(vat) from mart_transactions "
         "union all select count(inputs.weekday) from risk_scores union all select count(rules) from batches "
-        "union all select count(terminal) + count(transaction.provider_fee) from bronze"
+        "union all select count(terminal) + count(transaction.vat) from bronze"
     )
     with edited(tmp_path, *ALL) as call:
         assert call(site.sql, lacking) == [(0,)] * 5
         call(run, site, "proof")
         assert call(rows, site, "quarantine", "list") != []
-        assert "provider_fee" not in DeltaTable(site.path / "lake/silver").schema().to_json()
+        assert '"vat"' not in DeltaTable(site.path / "lake/silver").schema().to_json()
         call(carry_on, site, {"transactions/new.csv": payments(payment("new", "1", at=APRIL))})
         assert call(site.sql, TOTAL) == [(217,)]
-    for table, added in (("bronze", "terminal_id"), ("silver", "provider_fee"), ("risk_scores", "weekday")):
+    for table, added in (("bronze", "terminal_id"), ("silver", '"vat"'), ("risk_scores", "weekday")):
         delta = DeltaTable(site.path / "lake" / table)
         assert added in delta.schema().to_json()
         assert (delta.protocol().min_reader_version, delta.protocol().min_writer_version) == (1, 2)

@@ -1,6 +1,7 @@
 """The decisions that a person asks for, as lines that are not yet signed or tried."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from zoneinfo import ZoneInfo
 
 from pyspark.sql import DataFrame
@@ -40,9 +41,13 @@ def fixes(snapshot: Snapshot, selection: Selection, values: Mapping[str, str]) -
 
 
 def restatements(snapshot: Snapshot, selection: Selection) -> list[Row]:
-    foreign = _standing(snapshot, selection).where(
-        (F.col("currency") != "EUR") | (F.col("settled_currency") != "EUR")
+    own, settled = F.col("currency"), F.col("settled_currency")
+    foreign = _standing(snapshot, replace(selection, currency=None)).where(
+        (own != "EUR") | (settled != "EUR")
     )
+    if code := selection.currency and selection.currency.upper():
+        # A corrected rate bears on the fees that were settled in its currency too.
+        foreign = foreign.where((own == code) | (settled == code))
     return _each("restate", chosen(foreign, selection.ids, "booking in a foreign currency"))
 
 

@@ -18,12 +18,24 @@ from novapay_assets.words import counted, shortened
 USUAL_FILES = 5
 
 
+def _is_first_of_its_layout(context: CheckContext, file: Row) -> bool:
+    """A provider's report has many fields that mean nothing here. Only those that it gains are news."""
+    if not (layout := json.loads(file["reading"]).get("provider_layout")):
+        return False
+    its_feeds = [("feed", "=", file["feed"]), ("status", "=", "ingested")]
+    files = context.commit_log.lake.arrow(FILES, ["batch", "path", "reading"], its_feeds).to_pylist()
+    alike = (each for each in files if json.loads(each["reading"]).get("provider_layout") == layout)
+    return min((each["batch"], each["path"]) for each in alike) == (file["batch"], file["path"])
+
+
 def new_fields(context: CheckContext) -> Finding:
     unseen = of_batches(context.seen, context.commit_log.cursor("bronze"))
-    files = context.commit_log.lake.arrow(FILES, ["path", "kind", "feed", "new_fields"], unseen)
+    files = context.commit_log.lake.arrow(
+        FILES, ["batch", "path", "kind", "feed", "new_fields", "reading"], unseen
+    )
     news: dict[str, list[Row]] = defaultdict(list)
     for file in files.sort_by("path").to_pylist():
-        if file["new_fields"]:
+        if file["new_fields"] and not _is_first_of_its_layout(context, file):
             news[f"feed {file['feed']}" if file["feed"] else file["kind"]].append(file)
     names = {
         origin: [shortened(name) for file in news[origin] for name in file["new_fields"]] for origin in news
