@@ -15,7 +15,7 @@ from novapay_assets.ingestion.tables import BRONZE, ID, TRANSACTION, TRANSACTION
 from novapay_assets.ingestion.texts import NO_WIDTH, ODD_SPACE, WRAPPED
 from novapay_assets.lake import released
 from novapay_assets.lake.batches import Batch
-from novapay_assets.lake.frames import collect, null
+from novapay_assets.lake.frames import collect
 from novapay_assets.lake.schema import POSITIONS_PER_BATCH, TEXT, TIME
 from novapay_assets.lake.snapshot import Snapshot
 
@@ -39,9 +39,17 @@ def digest(transaction: str, instead: Mapping[str, Column] | None = None) -> Col
     return F.xxhash64(F.concat_ws("\x1f", *first, *later))
 
 
-def fingerprint(transaction: str, instead: Mapping[str, Column] | None = None) -> Column:
-    """Tells a resend without reading the past's values. A row is the same once its payout is known."""
-    return digest(transaction, {**(instead or {}), "payout_id": null(TEXT)})
+def fingerprint(transaction: str) -> Column:
+    """Tells a resend without reading the past's values.
+
+    A provider's reports give one row with different references, and a payout with different dates. So rows
+    of a layout are the same if they move the same money in the same minute.
+    """
+    get = defaults.in_struct(transaction)
+    minute = F.when(get("type") != "payout", F.floor(F.unix_seconds(get("transaction_date")) / 60))
+    money = (*map(get, ("type", "status", "amount", "currency")), *defaults.filled(get).values())
+    by_money = F.xxhash64(*money, minute, get("transaction_id"))
+    return F.when(get("layout").isNull(), digest(transaction)).otherwise(by_money)
 
 
 def _as_read_today(old: Column) -> Column:
@@ -111,7 +119,7 @@ def resends_of_older(
         "booked_position",
         "inner",
     )
-    has_same_values = fingerprint("transaction", _as_read_then(list(batches.values()))) == F.col("booked")
+    has_same_values = digest("transaction", _as_read_then(list(batches.values()))) == F.col("booked")
     # A booking that was fixed no longer has the values of its line.
     is_same_line = (F.col("raw") == F.col("old_raw")) & (fingerprint("old") == F.col("booked"))
     repeats = booked.join(records, ID, "inner").where(

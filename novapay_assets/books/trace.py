@@ -18,6 +18,8 @@ COLUMNS = ("batch", "at", "feed", "transaction_id", "record_id", "event", "detai
 MAX_RECORDS = 500
 _MOST_FOLLOWED = 4
 _NAMES = ("transaction_id", "original_transaction_id", "merchant_reference", "payout_id", "type")
+# What comes of a payment, and so counts in what it earned.
+_FOLLOWING = ("settled as", "its refund", "its chargeback", "its fee")
 # Within a batch, the order in which things happen.
 _DECISION, _OLD_RECORD, _NEW_RECORD = range(3)
 
@@ -173,7 +175,8 @@ def trace(snapshot: Snapshot, scores: Table, id: str, feed: str | None = None) -
     for row in sorted(entries, key=lambda row: (row["revision"], row["entry"] == "reversal")):
         tell(row, row["entry"], _entry(row), is_entry=True)
     for row in _of_records(snapshot, SILVER, set(related)):
-        tell(row, related[row["position"]], f"{row['transaction_id']}: {row['entry']}, {_entry(row)}")
+        detail = f"{row['transaction_id']}: {row['entry']}, {_entry(row)}"
+        tell(row, tie := related[row["position"]], detail, is_entry=tie in _FOLLOWING)
     scored = ("batch", "position", "record_id", "feed", "score", "level", "reasons")
     for row in _of_records(snapshot, scores, own, *scored):
         tell(

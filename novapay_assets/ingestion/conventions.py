@@ -3,13 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from itertools import product
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from novapay_assets.ingestion import amounts, cards, times, zones
-from novapay_assets.ingestion.columns import NUMBERS, QUOTES, TIMES, place
+from novapay_assets.ingestion.columns import NUMBERS, QUOTES, TIMES, ColumnMapping, place
+from novapay_assets.ingestion.currencies import exponents
 from novapay_assets.ingestion.rows import FEW_ROWS, SPACES, Rows, matches, matching, tidy
 from novapay_assets.ingestion.sides import UnsignedDebits
 from novapay_assets.ingestion.source import Refusal, Source
@@ -99,6 +101,9 @@ class Evidence:
         self._numbers: dict[str, _Column] = {}
         self._dates: dict[str, _Column] = {}
         self._typed: set[str] = set()
+        # A provider's report writes all its money in one way. These fields hold it, and show these marks.
+        self._money: set[str] = set()
+        self._money_marks: set[str] = set()
         self._debits = UnsignedDebits()
         # Per field that gives customer_id: how many of its first ids are card numbers, and how many not.
         self._customer_ids: defaultdict[str, Counter[bool]] = defaultdict(Counter)
@@ -118,6 +123,10 @@ class Evidence:
                     # Joined fields share one mark.
                     origin = mapping.origins(ours)[0] if ours in mapping.joined else name
                     self._add_numbers(origin, rows.columns[name], rows)
+                    if self.source.provider_layout and ours != "stated_rate":
+                        self._money.add(origin)
+            if self.source.provider_layout:
+                self._add_whole_amounts(mapping, rows)
             for name in mapping.quoted:
                 self._add_numbers(QUOTES, rows.columns[name], rows)
         if settings.date_format is None:
@@ -141,6 +150,15 @@ class Evidence:
                 written = amounts.parse(text.strip(SPACES))
                 if written and written.doubtful and written.mark:
                     column.doubt(written.mark, text, cells, rows)
+
+    def _add_whole_amounts(self, mapping: ColumnMapping, rows: Rows) -> None:
+        """Yen have no decimals, so the mark in 12,000 of them is a thousands mark."""
+        whole = pa.array([code for code, exponent in exponents().items() if exponent == 0])
+        for currency, amount in product(mapping.of(["currency"]), mapping.of(["amount"])):
+            cells = rows.columns[amount].filter(pc.is_in(rows.columns[currency], whole))
+            for text in () if amount in rows.numbers else matching(cells, amounts.MAYBE_DOUBTFUL):
+                if (written := amounts.parse(text.strip(SPACES))) and written.doubtful:
+                    self._money_marks.add("," if written.mark == "." else ".")
 
     def _add_dates(self, name: str, cells: pa.Array, rows: Rows) -> None:
         column = self._dates.setdefault(name, _Column())
@@ -176,6 +194,8 @@ class Evidence:
 
     def _mark(self, name: str, column: _Column, point_is_decimal: bool) -> str | None:
         shown, doubts = set(column.shown), dict(column.doubts)
+        if not shown and name in self._money:
+            shown = self._money_marks.union(*(self._numbers[other].shown for other in self._money))
         if "." in doubts and (name in self._typed or (point_is_decimal and shown != {","})):
             self._typed.add(name)
             shown.add(".")

@@ -58,6 +58,7 @@ def _transaction(values: Values) -> pa.Array:
     for name in set(values.source.later_columns) & set(columns):
         columns[name] = pa.nulls(values.count, columns[name].type)
     extra = {name: tidy(values.columns[name]) for name in values.mapping.unplaced}
+    columns["layout"] = pa.repeat(pa.scalar(values.source.provider_layout, pa.string()), values.count)
     return _struct(tables.TRANSACTION, columns | {"extra": as_map(extra, values.count)})
 
 

@@ -44,7 +44,8 @@ STATED = (
         "The row's stated net, less what its amount, rate and fee give. Null if they agree.",
     ),
 )
-TRANSACTION = pa.struct([*TRANSACTION_VALUES, EXTRA, *STATED])
+_LAYOUT = column("layout", TEXT, "The provider's layout that read it, if one did.")
+TRANSACTION = pa.struct([*TRANSACTION_VALUES, EXTRA, *STATED, _LAYOUT])
 _ATTRIBUTES = column(
     "attributes", TEXT_MAP, "The attributes that the record states. A null value clears one."
 )

@@ -19,7 +19,7 @@ from novapay_assets.ingestion import candidates, cards, reader, suggestions
 from novapay_assets.ingestion.columns import Unplaced, lacking, place, zone_field
 from novapay_assets.ingestion.limits import MAX_FILE_BYTES, oversized
 from novapay_assets.ingestion.places import Place, place_of
-from novapay_assets.ingestion.recognition import recognised
+from novapay_assets.ingestion.recognition import near_miss, recognised
 from novapay_assets.ingestion.source import Refusal, Source, card_key, refusing_on_failure, source_of
 from novapay_assets.ingestion.tables import PARSED
 from novapay_assets.lake.clock import now
@@ -162,7 +162,8 @@ def _suggestion(data: bytes, names: list[str], source: Source, trial: Trial) -> 
     settings: dict[str, Any] = {}
     if sure := {ours: each.fields[0] for ours, each in offered.items() if each.is_sure}:
         settings["columns"] = source.settings.columns | sure
-    questions = suggestions.choices(offered) + suggestions.currency_warnings(names, place(names, source))
+    questions = [nearly] if trial.refusal and (nearly := near_miss(names, source)) else []
+    questions += suggestions.choices(offered) + suggestions.currency_warnings(names, place(names, source))
     # Where a person has yet to choose, the likeliest field stands in.
     columns = source.settings.columns | {ours: each.fields[0] for ours, each in offered.items()}
     update = {"columns": columns} | ({"control": None} if source.control and source.control.manifest else {})

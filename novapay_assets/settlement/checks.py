@@ -118,9 +118,20 @@ def overdue_sales(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
     return not_accepted(snapshot, unsettled_at(snapshot).where(~(may_wait & is_young)))
 
 
+def _absent_shops(snapshot: Snapshot) -> list[str]:
+    return [
+        f'feed {provider} settles "{shop}"'
+        for provider, shop in snapshot.shops.items()
+        if provider in snapshot.feeds and shop not in snapshot.feeds
+    ]
+
+
 def sales_settled(context: CheckContext) -> Finding:
     days, found = context.home.settings.settlement.warn_after_days, overdue_sales(context.after("silver"))
     first, count = first_and_count(found, "business_date", "record_id") if found else ([], 0)
+    if absent := _absent_shops(context.after("silver")):
+        summary = "a provider's sales count nowhere, since its shop has no records"
+        return Finding(False, summary, offenders=absent, remedy="Land the shop's files, or mend `settles`.")
     return Finding(
         passed=not count,
         summary=f"{counted(count, 'sale')} at odds with the provider, or on one side for over {days} days",

@@ -45,11 +45,13 @@ def close(site):
 )
 def test_what_lands_after_the_close_and_before_the_next_pass_is_late(site, late):
     site.run(sale("a", "100") | sale("held", "900", "2025-03-14", "USD"))
-    assert "closed at 100.00 EUR" in close(site)
+    assert "closed at 100.00 EUR before fees" in close(site)
     land_in_turn(site, late)
     findings = site.run()
     assert (site.sql(MARCH, "2025-03"), site.sql(MARCH)) == ([(100,)], [(1000,)])
-    assert findings["closed_periods"].offenders == ["2025-03: 1 in batch 3, for 900.00 EUR"]
+    assert findings["closed_periods"].offenders == [
+        "2025-03: 1 in batch 3, for 900.00 EUR before fees, and 0.00 of fees"
+    ]
 
 
 def test_a_file_that_was_waiting_and_moves_the_total_stops_the_close(site):
@@ -58,7 +60,7 @@ def test_a_file_that_was_waiting_and_moves_the_total_stops_the_close(site):
     close(site)
     findings = site.run()
     assert (
-        "its total is 1,000.00 EUR, not the 100.00 that was signed"
+        "its total is 1,000.00 EUR before fees, not the 100.00 that was signed"
         in findings["decisions_applied"].offenders[0]
     )
     assert "closed at 1,000.00 EUR" in close(site)
@@ -72,7 +74,7 @@ def test_a_waiting_file_of_another_month_does_not(site):
     land_in_turn(site, sale("april", "900", "2025-04-01"))
     close(site)
     site.run()
-    assert site.sql(OUTCOMES) == [(True, "closed at 100.00 EUR")]
+    assert site.sql(OUTCOMES) == [(True, "closed at 100.00 EUR before fees")]
 
 
 def test_in_a_backlog_a_close_follows_all_that_arrived_before_it(site, monkeypatch):
@@ -80,7 +82,7 @@ def test_in_a_backlog_a_close_follows_all_that_arrived_before_it(site, monkeypat
     signed = {"decisions/a.csv": "Action;Period;Total;Decided by;Reason\nclose;2025-03;1.100,50;ana;signed\n"}
     land_in_turn(site, sale("x", "100.50") | sale("y", "1000"), signed, sale("late", "7"))
     site.run()
-    assert site.sql(OUTCOMES) == [(True, "closed at 1,100.50 EUR")]
+    assert site.sql(OUTCOMES) == [(True, "closed at 1,100.50 EUR before fees")]
     assert site.sql("select transaction_id from silver order by 1", "2025-03") == [("x",), ("y",)]
 
 

@@ -37,7 +37,7 @@ def first_with(**values):
         pytest.param(
             "silver", first_with(amount=Decimal(11)), ["booked with another amount"], id="another amount"
         ),
-        pytest.param("silver", first_with(net_eur=Decimal("10.01")), ["does not follow"], id="one cent"),
+        pytest.param("silver", first_with(net_eur=Decimal("10.01")), ["do not follow"], id="one cent"),
         pytest.param(
             "silver",
             lambda rows: [*rows, rows[0] | {"record_id": "forged", "position": None}],

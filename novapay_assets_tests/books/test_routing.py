@@ -46,14 +46,22 @@ def test_each_rule(spark):
     assert dict(zip(RULES, found, strict=True)) == {name: fate for name, (_, fate) in RULES.items()}
 
 
-def test_a_resend_with_another_fee_is_a_conflict_and_one_that_names_its_payout_is_none(spark):
+def test_a_providers_reports_agree_on_a_row_if_they_agree_on_its_money(spark):
+    others = ({"payout_id": "p", "country": "FR", "when": "2025-03-14T10:00:37"}, {"when": "2025-03-15"})
+    rows = [record(layout="any", **values) for values in ({}, *others, {"provider_fee": Decimal(1)})]
+    payouts = [record("p", type="payout", layout="any", when=day) for day in ("2025-03-14", "2025-03-17")]
+    assert fates(spark, rows) == ["booked", "duplicate E04", "open E03", "open E03"]
+    assert fates(spark, payouts) == ["booked", "duplicate E04"]
+
+
+def test_a_resend_with_another_fee_is_a_conflict_and_one_that_spells_out_a_default_is_none(spark):
     resends = (
         {"provider_fee": Decimal(0), "direction": "in"},
         {"payout_id": "p"},
         {"provider_fee": Decimal(1)},
     )
     found = fates(spark, [record(), *(record(**values) for values in resends)])
-    assert found == ["booked", "duplicate E04", "duplicate E04", "open E03"]
+    assert found == ["booked", "duplicate E04", "open E03", "open E03"]
 
 
 def by_hand(records):

@@ -130,7 +130,7 @@ def test_the_status_does_not_count_a_voided_record_as_booked(site):
 
 
 def test_a_month_end(site, tmp_path):
-    assert rows("close 2025-03 --reason month-end", "outcome") == [("closed at -2.00 EUR",)]
+    assert rows("close 2025-03 --reason month-end", "outcome") == [("closed at -2.00 EUR before fees",)]
     site.book()
 
     assert invoke("quarantine export --out held.csv").exit_code == 0
@@ -152,7 +152,7 @@ def test_a_month_end(site, tmp_path):
         "transactions/late.csv": payments(payment("late", "20"), payment("april", at="2025-04-01")),
     }
     assert site.book(late, checks=BOOKS_CHECKS)["closed_periods"].offenders == [
-        "2025-03: 3 in batch 3, for 39.50 EUR"
+        "2025-03: 3 in batch 3, for 39.50 EUR before fees, and 0.00 of fees"
     ]
 
     (decided,) = (f"decisions/{path.name}" for path in (site.path / "landing/decisions").glob("*write_off*"))

@@ -131,7 +131,7 @@ def test_stripes_reports():
         "po_1,2025-03-17 00:00:00,eur,50.00,0.50,50.50,payout,t7,paid",
         "po_1,2025-03-19 00:00:00,eur,-50.00,0,-50.00,payout_reversal,t8,failed",
     )
-    assert layout(payouts) == "stripe_payouts"
+    assert layout(payouts) == layout(payouts.replace("payout_status", "created")) == "stripe_payouts"
     assert money(payouts) == ["payout out 50.00 EUR less 0.50", "payout in 50.00 EUR"]
 
 
@@ -172,6 +172,8 @@ def test_paypal_tells_sales_from_purchases_and_money_from_notices():
         f"{DAY},Website Payment,Denied,EUR,55.00,-1.00,54.00,F,87.30",
         f"{DAY},Chargeback,Completed,EUR,-40.00,0,-40.00,G,47.30",
         f"{DAY},General Withdrawal,Pending,EUR,-47.30,0,-47.30,H,0.00",
+        f"{DAY},Payment Reversal,Completed,EUR,8.00,0,8.00,I,8.00",
+        f"{DAY},Payment Reversal,Completed,EUR,-8.00,0,-8.00,J,0.00",
     )
     assert money(lines(PAYPAL, *rows)) == [
         "payment in 100.00 EUR less 3.00",
@@ -182,6 +184,8 @@ def test_paypal_tells_sales_from_purchases_and_money_from_notices():
         "payment in 55.00 EUR declined",
         "chargeback out 40.00 EUR",
         "payout out 47.30 EUR",
+        "other in 8.00 EUR",
+        "chargeback out 8.00 EUR",
     ]
 
 
@@ -210,6 +214,12 @@ def test_paypal_in_other_languages(report):
         "2025-03-14 10:00",
         Decimal("1197.5"),
     )
+
+
+@pytest.mark.parametrize("mark", ",.")
+def test_a_mark_in_yen_is_a_thousands_mark(mark):
+    row = f'{DAY},Website Payment,Completed,JPY,"12{mark}000",-472,"11{mark}528",A,"11{mark}528"'
+    assert money(lines(PAYPAL, row)) == ["payment in 12000.00 JPY less 472.00"]
 
 
 def test_paypals_settlement_file_counts_even_yen_in_hundredths():

@@ -65,9 +65,7 @@ def _with_repeats_numbered(both: DataFrame) -> DataFrame:
         id if name == "transaction_id" else F.col(f"new_transaction.{name}") for name in TRANSACTION.names
     )
     struct = F.struct(*(value.alias(name) for name, value in zip(TRANSACTION.names, values, strict=True)))
-    return both.withColumn("number", number).withColumn(
-        "new_transaction", F.when(F.col("new_transaction").isNotNull(), struct)
-    )
+    return both.withColumn("number", number).withColumn("new_transaction", struct)
 
 
 def reread_under_new_settings(snapshot: Snapshot, held: DataFrame) -> DataFrame:
@@ -113,8 +111,8 @@ def reread_under_new_settings(snapshot: Snapshot, held: DataFrame) -> DataFrame:
     )
     if this.version != __version__:
         values = _as_read_then(snapshot, values)
-    both = _with_repeats_numbered(held.join(values, "position", "left"))
-    differs = F.col("new_transaction").isNotNull() & ~(
+    both = _with_repeats_numbered(held.join(values.withColumn("is_reread", F.lit(True)), "position", "left"))
+    differs = F.col("is_reread").isNotNull() & ~(
         F.col("problem").eqNullSafe(F.col("new_problem"))
         & digest("transaction").eqNullSafe(digest("new_transaction"))
     )

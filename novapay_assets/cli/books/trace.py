@@ -17,6 +17,11 @@ from novapay_assets.cli.output import cell, print_rows, say, say_if_simulated
 _WIDEST = 240
 
 
+def _total(lines: list[dict[str, Any]]) -> str:
+    net, fees = (sum(line[name] or 0 for line in lines) for name in ("net_eur", "fee_eur"))
+    return f"{net:,.2f} EUR before fees" + (f", and {fees:,.2f} EUR of fees" if fees else "")
+
+
 def _print_story(story: list[dict[str, Any]]) -> None:
     received = [line for line in story if line["event"] == "received"]
     number = {line["record_id"]: f"#{count}" for count, line in enumerate(received, 1)}
@@ -27,8 +32,10 @@ def _print_story(story: list[dict[str, Any]]) -> None:
         if line["batch"] != batch:
             say(f"\nBatch {(batch := line['batch'])}, {line['at']:%Y-%m-%d %H:%M:%S} UTC")
         say(f"  {number.get(line['record_id'], ''):<4}{line['event']:<15}{cell(line['detail'])[:_WIDEST]}")
-    net, fees = (sum(line[name] or 0 for line in story) for name in ("net_eur", "fee_eur"))
-    say(f"\nIn the books: {net:,.2f} EUR before fees" + (f", and {fees:,.2f} EUR of fees" if fees else ""))
+    own = [line for line in story if line["record_id"] in number]
+    say(f"\nIn the books: {_total(own)}")
+    if _total(story) != _total(own):
+        say(f"With its settlement, refunds and disputes: {_total(story)}")
 
 
 @click.command()

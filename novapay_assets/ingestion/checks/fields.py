@@ -48,7 +48,8 @@ def new_fields(context: CheckContext) -> Finding:
         offenders=[
             f"{origin}: {', '.join(names[origin])} (from {news[origin][0]['path']})" for origin in news
         ],
-        remedy="They are kept in bronze's `fields` and silver's `extra`. Map one with the feed's `columns`.",
+        remedy="They are kept in bronze's `fields` and silver's `extra`. "
+        "Map one with the `columns` of its feed, or of its layout.",
         figures={"new_fields": count},
     )
 
