@@ -37,6 +37,8 @@ def _bigquery(home: Home) -> object:
 
 def run_once(home: Home) -> Outcome:
     resources = {"novapay": HomeResource(path=str(home.path)), "novapay_bigquery": _bigquery(home)}
+    # No step hands a value on, and Dagster's default manager is slow to import.
+    resources["io_manager"] = dg.mem_io_manager
     result = (
         dg.Definitions(assets=graph.definitions(), jobs=[jobs.chain], resources=resources)
         .resolve_job_def(jobs.chain.name)

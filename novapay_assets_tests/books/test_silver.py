@@ -85,6 +85,13 @@ def test_changed_settings_read_open_records_again(site):
     ]
 
 
+def test_a_setting_of_another_feed_leaves_held_records_alone(site):
+    site.book({"transactions/a.csv": payments(payment("a", "-1"), payment("b", "-1"), payment("c", "x"))})
+    site.configure("[feeds.acme]\nnegative_is_refund = true")
+    site.book({"transactions/acme/a.csv": payments(payment("d"))})
+    assert site.sql("select batch, count(*) from quarantine_events group by 1") == [(1, 3)]
+
+
 def test_a_record_that_a_setting_only_releases_is_not_scored_again(site):
     site.book({"transactions/a.csv": payments(payment("t")).replace("merchant_name", "enseigne_du_lieu")})
     site.configure('[feeds.default]\ncolumns = { merchant_name = "enseigne_du_lieu" }')

@@ -54,7 +54,7 @@ def stored(site):
         pytest.param(
             "silver",
             by_id(lambda a, b, c: [a | {"net_eur": Decimal("10.01")}, b, c]),
-            "does not follow from its amount",
+            "do not follow from its amounts",
             id="one cent",
         ),
         pytest.param(
@@ -123,8 +123,12 @@ def close(site, total=""):
 @pytest.mark.parametrize(
     ("signed", "told"),
     [
-        pytest.param("", "at its close goes from 30.00 to 0.00 EUR\\. Nothing", id="closed at any total"),
-        pytest.param("30.00", "to 0.00 EUR; its close no longer applies", id="closed at a signed total"),
+        pytest.param(
+            "", "at its close goes from 30.00 to 0.00 EUR before fees\\. Nothing", id="closed at any total"
+        ),
+        pytest.param(
+            "30.00", "to 0.00 EUR before fees; its close no longer applies", id="closed at a signed total"
+        ),
     ],
 )
 def test_a_rebuild_moves_a_closed_total_only_when_told_to_by_name(site, monkeypatch, signed, told):

@@ -83,6 +83,7 @@ def test_a_file_whose_name_it_stored_in_the_clear_is_not_read_again(site, monkey
     assert find_work(site.home).reason == ""
 
 
-def test_with_nothing_new_it_needs_no_batch(site):
+def test_with_nothing_new_it_needs_one_batch_to_read_its_held_records_again(site):
     site.book()
-    assert site.sql("select max(batch) from batches") == [(13,)]
+    site.book()
+    assert site.sql("select max(batch) from batches") == [(14,)]

@@ -17,9 +17,8 @@ def test_its_batches_keep_their_results_and_its_bookings_are_not_made_again(tmp_
     new = "select transaction_id, status from quarantine where entered_batch = 3 order by position"
     assert site.sql(new) == [("007", "duplicate"), ("007", "duplicate"), ("spaced", "duplicate")]
     entries = "select transaction_id, customer_id, net_eur from silver where batch = 3 order by position"
-    assert site.sql(entries) == [("cut", None, -8), ("cut", "c", 8), ("more", "c", 100)]
     # Today's reader knows HKT, and today's policy takes High for high.
-    assert site.sql("select transaction_id from quarantine where status = 'open'") == [("zoned",)]
+    assert site.sql(entries) == [("zoned", "c", 40), ("cut", None, -8), ("cut", "c", 8), ("more", "c", 100)]
     assert site.sql("select distinct batch, score from risk_scores where customer_id = 'c' order by 1") == [
         (1, 0),
         (2, 0),

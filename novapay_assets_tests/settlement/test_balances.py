@@ -71,9 +71,7 @@ def test_a_missing_report_shows_until_it_lands_and_the_days_after_it_follow(with
         ("payment",),
         ("refund",),
     ]
-    story = rows(site, "trace", "sale")
-    assert {"its refund", "its chargeback"} <= {line["event"] for line in story}
-    assert "fee 3.00 EUR" in next(line["detail"] for line in story if line["event"] == "booking")
+    assert "refunds and disputes: 0.00 EUR before fees, and 3.00 EUR of fees" in run(site, "trace", "sale")
 
 
 def test_a_gap_can_be_accepted_and_a_row_that_does_not_add_up_is_then_named(site):

@@ -81,6 +81,12 @@ def file(feed, *sales):
     return {f"transactions/{feed}/{sales[0][0]}.csv": "\n".join([header, *lines, ""])}
 
 
+def test_a_shop_that_has_no_records_is_named(site):
+    site.configure(SETTLES.replace("shop", "shoq"))
+    found = site.book(file("acquirer", ("a", 0)), checks=["sales_settled"])["sales_settled"]
+    assert found.offenders == ['feed acquirer settles "shoq"']
+
+
 def test_a_sale_counts_once_and_is_named_while_it_waits(site):
     def overdue(files=None):
         found = site.book(files, checks=["sales_settled"])["sales_settled"]
