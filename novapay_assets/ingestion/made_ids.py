@@ -1,6 +1,8 @@
 """Ids for rows that have no dependable one. A report that is sent again gives them the same."""
 
 import hashlib
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 
@@ -16,7 +18,9 @@ MADE = "^row-[0-9a-f]{20}$"
 
 
 def _hashed(text: str) -> str:
-    return f"row-{hashlib.sha256(text.casefold().encode()).hexdigest()[:20]}"
+    # Saving a report again may change its accents' form, and write batch 3 as 3.0.
+    plain = re.sub(r"\.0+\b", "", unicodedata.normalize("NFC", text).casefold())
+    return f"row-{hashlib.sha256(plain.encode()).hexdigest()[:20]}"
 
 
 def filled(values: Values, columns: Mapping[str, pa.Array]) -> pa.Array:

@@ -105,8 +105,8 @@ def test_a_report_that_comes_again_has_the_same_ids_however_it_is_sorted_or_save
 
 
 def test_the_same_fee_in_another_batch_is_another_fee():
-    assert len(set(column("transaction_id", lines(ADYEN, BATCH[4], BATCH[4][:-1] + "8")))) == 2
-    assert "-2" not in column("transaction_id", lines(ADYEN, BATCH[4], BATCH[4][:-1] + "8"))[1][-2:]
+    ids = [column("transaction_id", lines(ADYEN, BATCH[4][:-1] + batch)) for batch in ("7", "7.0", "8")]
+    assert ids[0] == ids[1] != ids[2]
 
 
 def test_stripes_reports():
