@@ -200,7 +200,7 @@ class Evidence:
             self._typed.add(name)
             shown.add(".")
             del doubts["."]
-        elif "." in doubts and point_is_decimal:
+        elif "." in doubts and point_is_decimal and name not in self._money:
             # The format says that a lone point is decimal, and the column that a comma is.
             shown.add(".")
         if doubts and len(shown) != 1:

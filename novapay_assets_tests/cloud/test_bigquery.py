@@ -157,7 +157,10 @@ def test_a_mart_is_typed_exactly_described_partitioned_and_clustered(mart):
     assert {kinds[name] for name in ("applied_rate", "per_eur") if name in kinds} <= {"BIGNUMERIC"}
     assert table.description
     assert all(0 < len(field.description) <= 1024 for field in table.schema)
-    assert kinds[table.time_partitioning.field] in ("DATE", "TIMESTAMP")
+    if mart.is_whole:
+        assert table.time_partitioning is None
+    else:
+        assert kinds[table.time_partitioning.field] in ("DATE", "TIMESTAMP")
     assert 0 < len(table.clustering_fields) <= 4
     assert "FLOAT" not in {kinds[name] for name in table.clustering_fields}
 
