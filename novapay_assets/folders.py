@@ -63,6 +63,7 @@ _TRANSACTION = (
     Column("payout_id", "id", "The payout that this row is, or is paid by."),
     Column("merchant_reference", "id", "The merchant's own id for the payment."),
     Column("dispute_reason", "text", "Why a chargeback was raised."),
+    Column("bank_reference", "id", "Of a payout: what the bank's line will carry, if not its id."),
 )
 # A report's own arithmetic. These are no values of a transaction: a resend may state others.
 _STATED = (
@@ -119,19 +120,36 @@ FOLDERS = {
             Column("reason", "text", "Why."),
         ),
     ),
+    "bank": LandingFolder(
+        "bank_line",
+        "A bank line's values.",
+        (
+            Column(
+                "account", "id", "The account, in capitals and without spaces.", required=True, also=("iban",)
+            ),
+            Column("booking_date", "date", "The day on which the bank booked it.", required=True),
+            Column(
+                "amount", "amount", "A credit is plus, and a debit minus.", required=True, also=("montant",)
+            ),
+            _CURRENCY,
+            Column("text", "text", "What the bank says of it.", also=("description", "libelle")),
+        ),
+    ),
     "decisions": LandingFolder(
         "decision",
         "A decision's values.",
         (
-            Column("action", "text", "write_off, fix, accept, restate, void or close.", required=True),
+            Column("action", "text", "write_off, fix, accept, restate, void, match or close.", required=True),
             Column("decided_by", "text", "Who decided.", required=True),
             Column("decided_at", "text", "When. It makes the bytes of each file its own.", stored=False),
             Column("reason", "text", "Why.", required=True),
-            Column("record_id", "id", "The record decided on."),
+            Column("record_id", "id", "The record decided on. In a match, the bank line."),
             Column("feed", "text", "The feed of transaction_id."),
             Column("file", "text", "The file to void."),
             Column("period", "text", "The month to close, such as 2026-03."),
             Column("total", "amount", "The total in euros at which it is closed.", stored=False),
+            Column("fees", "amount", "The fees in euros at which it is closed.", stored=False),
+            Column("signed", "text", "What a close showed, as JSON: the figures, and what was still open."),
             *(column._replace(required=False) for column in _TRANSACTION),
         ),
     ),

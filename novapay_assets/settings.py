@@ -12,7 +12,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
 from novapay_assets.errors import UsageError
 from novapay_assets.file_settings import (
@@ -30,12 +30,25 @@ from novapay_assets.file_settings import (
 from novapay_assets.folders import COLUMNS, KINDS
 
 Engine = Literal["embedded", "spark", "databricks"]
+ACCOUNTS = (
+    *("sales", "refunds", "chargebacks", "fees", "other", "fx_difference"),
+    *("unsettled", "provider", "in_transit", "bank"),
+)
 
 
 def _folder(name: str) -> str:
     if name not in KINDS:
         raise ValueError(f"not one of {', '.join(KINDS)}")
     return name
+
+
+def _chart(accounts: Any) -> Any:
+    """A number may be written without quotes."""
+    if not isinstance(accounts, dict):
+        return accounts
+    if unknown := [name for name in accounts if name not in ACCOUNTS]:
+        raise ValueError(f'"{unknown[0]}" is not one of {", ".join(ACCOUNTS)}')
+    return {name: str(each) if type(each) is int else each for name, each in accounts.items()}
 
 
 def _location(place: str) -> str:
@@ -114,6 +127,7 @@ class Settings(Section):
     layouts: dict[str, ProviderLayout] = {}
     quarantine: Quarantine = Quarantine()
     settlement: Settlement = Settlement()
+    accounts: Annotated[dict[str, Annotated[str, Field(min_length=1)]], BeforeValidator(_chart)] = {}
     engine: Engine = "embedded"
     landing: Location = "landing"
     lake: Annotated[Location, AfterValidator(_plain_url)] = "lake"
@@ -182,7 +196,8 @@ class Settings(Section):
             "feeds": {name: self.feed(name) for name in self.feeds},
             "folders": {kind: self.folders.get(kind, FileSettings()) for kind in KINDS},
         }
-        kept = {"timezone", "currencies", "fx", "feeds", "folders", "layouts", "quarantine", "settlement"}
+        kept = {"timezone", "currencies", "fx", "feeds", "folders", "layouts", "quarantine"}
+        kept |= {"settlement", "accounts"}
         return self.model_copy(update=spelled_out).model_dump_json(include=kept)
 
 

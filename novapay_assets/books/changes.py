@@ -9,6 +9,7 @@ from pyspark.sql import functions as F
 from novapay_assets.books import entries
 from novapay_assets.books.selection import Selection
 from novapay_assets.books.tables import DECISIONS, SILVER
+from novapay_assets.books.views import closes_at
 from novapay_assets.errors import UsageError
 from novapay_assets.ingestion.tables import BRONZE
 from novapay_assets.lake.frames import Row, collect, one
@@ -53,15 +54,21 @@ def _balance(name: str, snapshot: Snapshot, total: Selection) -> Row:
     }
 
 
+def _is_late(then: Snapshot, snapshot: Snapshot) -> Column:
+    """Since a close, an entry of a closed month is late. Since another batch, one of a day that was over."""
+    closes, day = closes_at(snapshot), F.col("business_date")
+    if then.batch in closes.values():
+        month = F.substring(day.cast("string"), 1, 7)
+        return F.coalesce(*(F.when(month == each, F.col("batch") > by) for each, by in closes.items()))
+    if not then.batch:
+        return F.lit(False)
+    return day < then.commit_log.batch(then.batch).started_at.astimezone(ZoneInfo(then.timezone)).date()
+
+
 def _sources(then: Snapshot, snapshot: Snapshot, total: Selection) -> list[Row]:
     """The movements by cause, and by the file that brought the record, rate, merchant, resend or decision."""
     cause = F.col("cause")
-    if then.batch:
-        # A file is late if it brings an entry for a day that was already over.
-        today = then.commit_log.batch(then.batch).started_at.astimezone(ZoneInfo(then.timezone)).date()
-        named = F.when((cause == "file") & (F.col("business_date") < today), "late").otherwise(cause)
-    else:
-        named = cause
+    named = F.when((cause == "file") & _is_late(then, snapshot), "late").otherwise(cause)
     moves = (
         total.of(snapshot, snapshot.upto(SILVER, then.batch))
         .groupBy(

@@ -25,6 +25,8 @@ def stated(records: DataFrame) -> DataFrame:
         "problem",
         "batch",
         *(f"decision.{name}" for name in ("action", "decided_by", "reason", "file", "period", *_NAMED)),
+        "decision.payout_id",
+        "decision.signed",
         F.struct(*(f"decision.{field.name}" for field in TRANSACTION_VALUES)).alias("given"),
     )
     action, names_record = F.col("action"), F.coalesce("record_id", "transaction_id").isNotNull()
@@ -36,11 +38,20 @@ def stated(records: DataFrame) -> DataFrame:
         .when(
             is_close & ~F.coalesce("period", F.lit("")).rlike(PERIOD), "period is no month, such as 2026-03"
         )
+        .when(
+            (action == "match") & (F.col("payout_id").isNull() | F.col("record_id").isNull()),
+            "a match needs a payout_id, and the record_id of a bank line",
+        )
         .when(~is_close & ~voids_file & ~names_record, "it has no record_id or transaction_id")
     )
     deed = F.when(voids_file, VOID_FILE).otherwise(action)
     return flat.withColumns(
-        {"refusal": refusal, "deed": deed, "total": F.when(is_close, F.col("given.amount"))}
+        {
+            "refusal": refusal,
+            "deed": deed,
+            "total": F.col("given.amount"),
+            "fees": F.col("given.provider_fee"),
+        }
     )
 
 

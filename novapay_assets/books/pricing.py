@@ -47,7 +47,7 @@ def counts_in(shops: Mapping[str, str]) -> Column:
     )
 
 
-def _moved(amount: Column) -> Column:
+def moved(amount: Column) -> Column:
     """Plus when it comes in. A declined row moves none of it."""
     return (
         F.when(F.col("status") == "declined", 0).when(F.col("direction") == "in", amount).otherwise(-amount)
@@ -63,15 +63,15 @@ def priced(quoted: DataFrame) -> DataFrame:
         settled_eur=("settled_amount", *settled),
         provider_fee_eur=("provider_fee", *settled),
     ).withColumns(defaults.filled(F.col))
-    kind, counts, moved_eur = F.col("type"), F.col("counts_in"), _moved(F.col("amount_eur"))
+    kind, counts, moved_eur = F.col("type"), F.col("counts_in"), moved(F.col("amount_eur"))
     is_revenue = kind.isin(REVENUE) & (counts != "balance")
-    gain = _moved(F.coalesce("settled_eur", "amount_eur")) - moved_eur
+    gain = moved(F.coalesce("settled_eur", "amount_eur")) - moved_eur
     effects = {
         "net_eur": F.when(is_revenue, moved_eur).when(kind.isin(*TYPES), 0),
         "fee_eur": F.coalesce("provider_fee_eur", F.lit(0)) - F.when(kind == "fee", moved_eur).otherwise(0),
         "fx_difference_eur": F.when(counts == "sales", 0).otherwise(gain),
         "balance_change": F.when(counts == "sales", 0).otherwise(
-            _moved(F.col("settled_amount")) - F.col("provider_fee")
+            moved(F.col("settled_amount")) - F.col("provider_fee")
         ),
     }
     return converted.withColumns(

@@ -6,7 +6,7 @@ records, their amounts and their fees. A fee counts under its settled currency.
 
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import datetime, time
+from datetime import date, datetime, time
 from decimal import Decimal, localcontext
 from zoneinfo import ZoneInfo
 
@@ -19,8 +19,9 @@ from novapay_assets.books.fates import FATES, posted
 from novapay_assets.books.quarantine import MEASURES, currency_account
 from novapay_assets.books.tables import QUARANTINE_EVENTS, SILVER
 from novapay_assets.books.unaccounted import is_priced_right
+from novapay_assets.books.views import open_records_at
 from novapay_assets.ingestion.tables import BRONZE
-from novapay_assets.lake.frames import Row, collect, union
+from novapay_assets.lake.frames import Row, collect, look_up, union
 from novapay_assets.lake.snapshot import Snapshot
 
 SOURCES = ("received", "fixes")
@@ -45,24 +46,44 @@ class Proof:
     faults: list[str]
     # The batch up to which the published marts were held against the books; None if they were not.
     marts_at: int | None = None
+    # The held records among them whose date cannot be read.
+    undated: int = 0
 
 
-def _in_period(snapshot: Snapshot, days: Days) -> Column:
-    """Whether a record's own date is in the period. One with no date counts at its arrival."""
-    if days == ALL_DAYS:
-        return F.lit(True)
+def _is_in(snapshot: Snapshot, days: Days, at: Column) -> Column:
     # Two moments are quicker than each record's date in the business time zone.
-    zone, at = ZoneInfo(snapshot.timezone), F.coalesce("transaction.transaction_date", "arrived_at")
-    return at.between(
-        datetime.combine(days.first, time.min, zone), datetime.combine(days.last, time.max, zone)
-    )
+    zone, within = ZoneInfo(snapshot.timezone), F.lit(True)
+    if days.first > date.min:
+        within &= at >= datetime.combine(days.first, time.min, zone)
+    return within & (at <= datetime.combine(days.last, time.max, zone)) if days.last < date.max else within
 
 
-def _held(snapshot: Snapshot, days: Days) -> DataFrame:
+def may_be_in(snapshot: Snapshot, days: Days) -> Column:
+    """Whether a record is dated in these days; or has no date that can be read, and came after they began."""
+    at = F.col("transaction.transaction_date")
+    came_after = _is_in(snapshot, Days(first=days.first), F.col("arrived_at"))
+    return F.when(at.isNull(), came_after).otherwise(_is_in(snapshot, days, at))
+
+
+def _undated(snapshot: Snapshot, days: Days) -> DataFrame:
+    """The held records that may belong to the period. They are in its proof until someone has dated them."""
+    is_undated = F.col("transaction.transaction_date").isNull()
+    return open_records_at(snapshot).where(is_undated & may_be_in(snapshot, days)).select("position")
+
+
+def _with_period(snapshot: Snapshot, records: DataFrame, days: Days, undated: DataFrame | None) -> DataFrame:
+    """Adds `in_period`. Any other record with no date counts at its arrival."""
+    at = F.col("transaction.transaction_date")
+    in_period = _is_in(snapshot, days, F.coalesce(at, "arrived_at"))
+    if undated:
+        records = look_up(records, undated.withColumn("is_undated", F.lit(True)), "position")
+        in_period |= at.isNull() & F.col("is_undated").isNotNull()
+    return records.withColumn("in_period", in_period)
+
+
+def _held(events: DataFrame) -> DataFrame:
     """The fates outside the books, and the fixes: a record's last values, less its first."""
-    columns = ("position", "batch", "entered_batch", "status", "amended")
-    in_period = _in_period(snapshot, days).alias("in_period")
-    events = snapshot.upto(QUARANTINE_EVENTS).select(*columns, *_STATED, in_period)
+    events = events.select("position", "batch", "entered_batch", "status", "amended", "in_period", *_STATED)
     amended = events.join(events.where("amended").select("position"), "position", "left_semi")
     first = fates.negated(amended.where(F.col("batch") == F.col("entered_batch")))
     postings = (
@@ -100,13 +121,14 @@ def _sums(postings: DataFrame, **more: Column) -> list[Row]:
     )
 
 
-def _rows(snapshot: Snapshot, days: Days) -> list[Row]:
+def _rows(snapshot: Snapshot, days: Days, undated: DataFrame | None) -> list[Row]:
     """A row per currency, with COLUMNS. Records whose amount cannot be read are in a row of their own."""
-    bronze = snapshot.upto(BRONZE).where((F.col("kind") == "transactions") & _in_period(snapshot, days))
+    received = snapshot.upto(BRONZE).where(F.col("kind") == "transactions")
+    bronze = _with_period(snapshot, received, days, undated).where("in_period")
     silver = snapshot.upto(SILVER).where(days.include())
     lines = (
         *_sums(posted(bronze.select(*_STATED), "received")),
-        *_sums(_held(snapshot, days)),
+        *_sums(_held(_with_period(snapshot, snapshot.upto(QUARANTINE_EVENTS), days, undated))),
         *_sums(
             fates.booked(silver),
             net_eur=F.col("net_eur"),
@@ -157,10 +179,12 @@ def _unexplained(row: Row) -> str:
 
 def prove_books(snapshot: Snapshot, days: Days = ALL_DAYS) -> Proof:
     """From the files to the books."""
-    rows = _rows(snapshot, days)
+    undated = _undated(snapshot, days)
+    count = 0 if days == ALL_DAYS else undated.count()
+    rows = _rows(snapshot, days, undated if count else None)
     if faults := [_unexplained(row) for row in rows if not row["explained"]]:
         found = reconciliation.all_faults(snapshot)
     else:
         found = reconciliation.Faults()
         found.add(reconciliation.file_faults(snapshot))
-    return Proof(rows, faults + found.examples)
+    return Proof(rows, faults + found.examples, undated=count)

@@ -61,6 +61,11 @@ def _own(sightings: DataFrame, id: str, feed: str | None) -> list[Row]:
     raise UsageError(f'No transaction or record has the id "{id}"{f" in feed {feed}" if feed else ""}.')
 
 
+def _is_payout_of(row: Row) -> Column:
+    is_named = F.coalesce("payout_id", "transaction_id") == row["payout_id"]
+    return (F.col("feed") == row["feed"]) & (F.col("type") == "payout") & is_named
+
+
 def _ties(row: Row, shops: Mapping[str, str]) -> Iterator[tuple[Column, Column]]:
     """Each way in which another record bears on this one: its condition, and what it is then called."""
     feed, kind, id, named = (
@@ -79,7 +84,7 @@ def _ties(row: Row, shops: Mapping[str, str]) -> Iterator[tuple[Column, Column]]
         is_near & (named == original) & ((kind == "payment") != is_payment),
         its if is_payment else F.lit("its original"),
     )
-    yield is_near & (kind == "payout") & (F.col("payout_id") == row["payout_id"]), its
+    yield _is_payout_of(row), its
     for provider, shop in shops.items():
         if row["feed"] == shop:
             called = F.when(kind == row["type"], "settled as").otherwise(its)
@@ -97,6 +102,11 @@ def _find(snapshot: Snapshot, id: str, feed: str | None) -> tuple[set[int], dict
     called = sightings.withColumn("called", F.coalesce(*(F.when(*tie) for tie in ties)))
     positions = {row["position"] for row in own}
     related = _latest(called, F.col("called").isNotNull())
+    # A shop's sale is paid out with the provider's row of it.
+    for row in [row for row in related if row["called"] == "settled as" and row["payout_id"]][
+        :_MOST_FOLLOWED
+    ]:
+        related += _latest(sightings.withColumn("called", F.lit("its payout")), _is_payout_of(row))
     return positions, {row["position"]: row["called"] for row in related if row["position"] not in positions}
 
 

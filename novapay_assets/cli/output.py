@@ -84,7 +84,7 @@ def _plain(value: Any) -> Any:
     return str(value)
 
 
-def _json(value: Any) -> str:
+def as_json(value: Any) -> str:
     return json.dumps(_plain(value), ensure_ascii=False)
 
 
@@ -93,7 +93,7 @@ def _csv_cell(value: Any) -> str:
         is_formula = _FORMULA.match(value) and not _NUMBER.fullmatch(value)
         return ("'" if is_formula else "") + escape(value.replace("\r\n", "\n"))
     plain = _plain(value)
-    return "" if plain is None else plain if isinstance(plain, str) else escape(_json(plain))
+    return "" if plain is None else plain if isinstance(plain, str) else escape(as_json(plain))
 
 
 def write_csv(rows: Rows, columns: Sequence[str], file: TextIO) -> None:
@@ -115,7 +115,7 @@ def cell(value: Any) -> str:
         case str():
             return escape(value).replace("\n", "\\n").replace("\t", " ")
     plain = _plain(value)
-    return plain if isinstance(plain, str) else escape(_json(plain))
+    return plain if isinstance(plain, str) else escape(as_json(plain))
 
 
 def _print_table(rows: Rows, columns: Sequence[str], indent: str) -> None:
@@ -141,7 +141,7 @@ def print_rows(rows: Rows, style: str = "table", columns: Sequence[str] = (), in
         sys.stdout.write("[")
         for index, row in enumerate(rows):
             sys.stdout.write(
-                f"{',' if index else ''}\n{escape(_json({name: row[name] for name in columns}))}"
+                f"{',' if index else ''}\n{escape(as_json({name: row[name] for name in columns}))}"
             )
         sys.stdout.write("\n]\n")
     elif columns:

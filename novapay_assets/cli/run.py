@@ -26,6 +26,7 @@ _NEWS = {
     "scored": ("scored", "scored"),
     "alerts": ("alert", "alerts"),
     "reviews": ("review", "reviews"),
+    "payouts": ("new or changed", "new or changed"),
 }
 
 

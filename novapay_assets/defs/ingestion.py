@@ -65,7 +65,7 @@ def feed_silence(context: dg.AssetCheckExecutionContext, novapay: HomeResource) 
     return evaluate(context, novapay)
 
 
-@dg.asset_check(asset=bronze, additional_deps=["risk_scores"], op_tags=AFTER_CHECKS)
+@dg.asset_check(asset=bronze, additional_deps=["risk_scores", "payouts"], op_tags=AFTER_CHECKS)
 def upkeep(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
     """The lake's small files are merged and its unused ones deleted, a share after each pass."""
     return evaluate(context, novapay)

@@ -4,7 +4,7 @@ from typing import Any
 
 import dagster as dg
 
-from novapay_assets.defs import books, graph, ingestion, marts, risk, settlement
+from novapay_assets.defs import bank, books, graph, ingestion, marts, risk, settlement
 from novapay_assets.defs.liveness import BOOK, CHAIN, PUBLISH, TAGS, TIMED_CHECKS
 
 _LAKE = dg.AssetSelection.assets(*graph.steps_by_asset())
@@ -19,6 +19,7 @@ _TIMED = dg.AssetSelection.checks(
     books.quarantine_share,
     books.decisions_applied,
     settlement.sales_settled,
+    bank.payouts_arrive,
     risk.policy_valid,
 )
 

@@ -38,7 +38,7 @@ def _run(context: Context, novapay: HomeResource, name: str) -> Progress | Findi
         result = run_in_job(context, runner.home, name, (_task(context, each) for each in names))
         return result or runner.run(_task(context, name))
     # Our jobs hold the lock from bronze to the scores. Another run may have long steps of its own in between.
-    steps = list(graph.plan())
+    steps = [step for step in graph.plan() if step not in graph.after_scores()]
     is_whole_pass = is_ours(context.run) and selected >= set(steps)
     return runner.run(_task(context, name), keep_lock=is_whole_pass and name in steps[:-1])
 

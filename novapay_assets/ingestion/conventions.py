@@ -136,7 +136,7 @@ class Evidence:
         for name in mapping.of(["customer_id"]):
             self._add_customers(name, rows.columns[name])
         is_sum = "amount" in mapping.joined and "amount" not in mapping.subtracted
-        if is_sum and self.source.kind == "transactions" and "type" not in settings.defaults:
+        if is_sum and self.source.kind in ("transactions", "bank") and "type" not in settings.defaults:
             untyped = pa.repeat(True, len(rows))
             for name in mapping.of(["type"]):
                 untyped = pc.and_(untyped, tidy(rows.columns[name]).is_null())

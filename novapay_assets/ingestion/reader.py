@@ -16,6 +16,7 @@ from novapay_assets.ingestion import control, formats, limits, made_ids, masking
 from novapay_assets.ingestion.columns import UNNAMED, Unplaced, found, place
 from novapay_assets.ingestion.content import Archive, Content
 from novapay_assets.ingestion.conventions import Conventions, Evidence
+from novapay_assets.ingestion.formats.statements import Statements
 from novapay_assets.ingestion.recognition import recognised
 from novapay_assets.ingestion.records import BUILDERS
 from novapay_assets.ingestion.rows import BATCH_CELLS, BATCH_ROWS, Rows, as_map, concat, only
@@ -65,6 +66,8 @@ def _survey(content: Content, source: Source, manifest: bytes | None, file_name:
         if known := recognised(refusal.names, source):
             return _survey(content, known, manifest, file_name)
         raise
+    if isinstance(layout, Statements):
+        source = source.under(layout.format)
     # Per field, the records that have it.
     names = Counter({name: 0 for name in layout.columns if not name.startswith(UNNAMED)})
     evidence, records, whole, trailers = Evidence(source), 0, 0, []

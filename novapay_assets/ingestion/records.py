@@ -16,7 +16,7 @@ from novapay_assets.ingestion.values import Values
 from novapay_assets.lake.schema import RATE, TEXT
 from novapay_assets.settings import Kind
 
-ACTIONS = ("write_off", "fix", "accept", "restate", "void", "close")
+ACTIONS = ("write_off", "fix", "accept", "restate", "void", "match", "close")
 _BAD_RATE = "a rate is not a number from 1e-9 to 1e9"
 _SUMS = "totals?|totaux|totale|totaal|sum|summe|gesamt|gesamtsumme"
 _TOTAL = rf"(?i)^(grand |sub-?)?({_SUMS})( \pL+)?\s*(:.*|\(.*\))?$"
@@ -71,10 +71,22 @@ def _decision(values: Values) -> pa.Array:
     columns |= _declared(values, "decisions", but=columns)
     unread = pc.and_(values.text("amount").is_valid(), columns["amount"].is_null())
     values.complain(unread, "amount is not a number in the record's currency", "amount")
-    # A close names no record, so its amount is the total that was signed.
+    # A close names no record, so its amount and its fee are the totals that were signed.
     is_close = pc.equal(columns["action"], "close").fill_null(False)
     columns["amount"] = pc.if_else(is_close, values.euros("total"), columns["amount"])
+    columns["provider_fee"] = pc.if_else(is_close, values.euros("fees"), columns["provider_fee"])
     return _struct(tables.DECISION, columns)
+
+
+def _bank_line(values: Values) -> pa.Array:
+    _complain_of_totals(values, "account")
+    columns, layout = _declared(values, "bank"), values.source.provider_layout
+    values.complain(pc.invert(matches(columns["currency"], "^[A-Z]{3}$")), "currency is no ISO 4217 code")
+    # An IBAN is often written in groups of four.
+    columns["account"] = pc.utf8_upper(pc.replace_substring_regex(columns["account"], r"\s", ""))
+    columns["format"] = pa.repeat(layout or "table", values.count)
+    columns["statement"] = values.columns["statement"] if layout else pa.repeat("0", values.count)
+    return _struct(tables.BANK_LINE, columns)
 
 
 def _customer(values: Values) -> pa.Array:
@@ -146,5 +158,6 @@ BUILDERS: dict[Kind, Callable[[Values], pa.Array]] = {
     "fx": _quotes,
     "merchants": _merchant,
     "customers": _customer,
+    "bank": _bank_line,
     "decisions": _decision,
 }

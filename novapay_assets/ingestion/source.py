@@ -59,7 +59,11 @@ class Source:
     provider_layout: str | None = None
 
     def under(self, name: str | None) -> "Source":
-        """As it reads a file of this provider's layout."""
+        """As it reads a file of this provider's layout, or of this bank's format."""
+        if name and self.kind == "bank":
+            # A statement's own format settles all that the settings say of a table.
+            accounts = {"account": self.settings.values.get("account", {})}
+            return replace(self, settings=FileSettings(values=accounts), provider_layout=name)
         if name is None or not isinstance(self.settings, Feed):
             return self
         layout = self.own_layouts.get(name) or built_in_layouts()[name]

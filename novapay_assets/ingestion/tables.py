@@ -52,9 +52,16 @@ _ATTRIBUTES = column(
 CUSTOMER = pa.struct([*values_of("customers"), _ATTRIBUTES])
 QUOTE = pa.struct(values_of("fx"))
 DECISION = pa.struct(values_of("decisions"))
+BANK_LINE = pa.struct(
+    [
+        *values_of("bank"),
+        column("format", TEXT, "camt.053, MT940 or table."),
+        column("statement", TEXT, "Which of its file's statements it is in."),
+    ]
+)
 
 # These hold more than their folder's columns.
-_RECORDS = {"transactions": TRANSACTION, "fx": pa.list_(QUOTE), "customers": CUSTOMER}
+_RECORDS = {"transactions": TRANSACTION, "fx": pa.list_(QUOTE), "customers": CUSTOMER, "bank": BANK_LINE}
 # Which column holds a record's values, by its landing folder. Transactions, the most read, come first.
 PARSED = {
     kind: column(folder.stored_as, _RECORDS.get(kind, pa.struct(values_of(kind))), folder.description)

@@ -1,5 +1,6 @@
 """The proof's last step: the published marts against the books."""
 
+from dataclasses import replace
 from decimal import Decimal
 
 from pyspark.sql import Column, DataFrame
@@ -75,4 +76,4 @@ def prove(home: Home, snapshot: Snapshot, days: Days = ALL_DAYS) -> Proof:
         return proof
     published = Snapshot(snapshot.commit_log, warehouse.cursor())
     faults = _mart_faults(warehouse, published, days) + _balance_faults(warehouse, published, days)
-    return Proof(proof.rows, proof.faults + faults, published.batch)
+    return replace(proof, faults=proof.faults + faults, marts_at=published.batch)

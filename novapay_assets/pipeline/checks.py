@@ -22,6 +22,7 @@ from novapay_assets.reference.tables import CUSTOMER_SCD2
 from novapay_assets.risk import checks as risk
 from novapay_assets.settings import Home
 from novapay_assets.settlement import checks as settlement
+from novapay_assets.settlement import payout_checks
 
 EVENTS_STAY = timedelta(days=1)
 _EVENTS_KEPT = 50
@@ -136,6 +137,9 @@ CHECKS = {
         CauseCheck(feeds.one_feed_each, "silver"),
         CauseCheck(settlement.reports_add_up, "silver"),
         Check(settlement.sales_settled),
+        CauseCheck(payout_checks.statements_follow, "silver"),
+        CauseCheck(payout_checks.payouts_add_up, "payouts"),
+        Check(payout_checks.payouts_arrive),
         Check(risk.policy_valid),
         CauseCheck(risk.labels_unambiguous, "risk_scores"),
     )
@@ -147,6 +151,9 @@ ACCEPTABLE: dict[str, Callable[[Snapshot, int], DataFrame | None]] = {
     "one_feed_each": feeds.booked_twice,
     "reports_add_up": settlement.report_faults,
     "sales_settled": settlement.overdue_sales,
+    "statements_follow": payout_checks.statement_gaps,
+    "payouts_add_up": payout_checks.unexplained_payouts,
+    "payouts_arrive": payout_checks.overdue_payouts,
     "plausible_rates": reference.doubted_records,
     "labels_unambiguous": risk.ambiguous_labels,
 }

@@ -218,8 +218,9 @@ def try_file(home: Home, file: Path | str, feed: str | None = None, kind: Kind |
         trial.rows = _routed(home, records, trial.feed) if trial.feed else _references(records, kind)
     if reading.provider_layout:
         # Any `columns` would take the layout's place, so only words that it lacks are asked about.
-        unknown = suggestions.unknown_words(records, found.field_names, source.under(reading.provider_layout))
-        trial.suggestion = suggestions.as_toml(("feeds", trial.feed or ""), {}, unknown) if unknown else None
+        laid_out = source.under(reading.provider_layout)
+        if trial.feed and (unknown := suggestions.unknown_words(records, found.field_names, laid_out)):
+            trial.suggestion = suggestions.as_toml(("feeds", trial.feed), {}, unknown)
         return trial
     if source.settings.columns and (known := recognised(found.field_names, _without_columns(source))):
         trial.read_as += (

@@ -17,6 +17,7 @@ from novapay_assets.lake.schema import Table
 from novapay_assets.lake.tables import COMMITS, FILES
 from novapay_assets.pipeline.steps import LAYOUT
 from novapay_assets.risk.tables import RISK_SCORES
+from novapay_assets.settlement.tables import PAYOUT_EVENTS, PAYOUTS
 from novapay_assets.words import shortened
 
 # Only what JSON can hold, so that a job on Databricks reports the same.
@@ -111,10 +112,21 @@ def _risk_scores(added: Added) -> dict[str, Figures]:
     return {"risk_scores": {**counts, **_latency(added), "latest_alerts": flagged}}
 
 
+def _payouts(added: Added) -> dict[str, Figures]:
+    now = Added(added.commit_log, 0, added.upto).counts(
+        PAYOUTS, in_transit="status = 'in_transit'", ambiguous="status = 'ambiguous'"
+    )
+    shown = "feed, payout_id, business_date, amount, currency, status"
+    changed = added.counts(PAYOUT_EVENTS, payouts="sign > 0")
+    preview = added.preview(PAYOUTS, shown) if changed["payouts"] else []
+    return {"payouts": {**changed, **now, "preview": preview}}
+
+
 _OWN: dict[str, Callable[[Added], dict[str, Figures]]] = {
     "bronze": _bronze,
     "silver": _books,
     "risk_scores": _risk_scores,
+    "payouts": _payouts,
 }
 
 

@@ -20,6 +20,7 @@ from novapay_assets.marts.views import derived_mart, published_mart
 from novapay_assets.pipeline.steps import TABLES
 from novapay_assets.reference.views import customers_at, doubted_quotes_at, merchants_at
 from novapay_assets.settings import Home
+from novapay_assets.settlement.payouts import payouts_at
 
 _WAYS_OUT = ("identifier", "reflect", "try_reflect", "java_method")
 # The functions that may stand in a FROM: they make rows of their arguments alone.
@@ -34,6 +35,7 @@ def _views(home: Home, snapshot: Snapshot, published: bool) -> dict[str, Callabl
         "customer_scd2": partial(customers_at, snapshot),
         "doubted_quotes": partial(doubted_quotes_at, snapshot),
         "merchants": partial(merchants_at, snapshot),
+        "payouts": partial(payouts_at, snapshot),
         **{each.mart.name: partial(mart, snapshot, each) for each in MARTS},
     }
 

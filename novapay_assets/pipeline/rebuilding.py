@@ -109,7 +109,7 @@ def _closed_moves(stored: Snapshot, remade: Snapshot) -> dict[str, list[str]]:
     for period, batch in sorted(closed.items()):
         holds = still_closed.get(period) == batch
         try:
-            moves = closed_totals.moves(stored, remade, period, batch)
+            moves = closed_totals.moves(stored, remade, period, closed)
             # Damaged books have no total to keep. The one that was signed is then being put back.
             is_signed = holds and closed_totals.is_signed(Snapshot(remade.commit_log, batch), period)
             if moves and is_signed and reconciliation.all_faults(stored).count:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
+from novapay_assets.bank import lines
 from novapay_assets.books import reconciliation, silver
 from novapay_assets.ingestion import bronze
 from novapay_assets.lake.batches import CommitLog
@@ -10,12 +11,14 @@ from novapay_assets.reference import steps as reference
 from novapay_assets.risk import risk_scores
 from novapay_assets.risk.config import read_config
 from novapay_assets.settings import Home
+from novapay_assets.settlement import payouts
 
 # Each step's name, with those of the steps that it follows. They come before it.
 Plan = Mapping[str, Collection[str]]
 
 # Bronze makes the batches. These take them one at a time.
-STEPS = {step.name: step for step in (*reference.STEPS, silver.STEP, reconciliation.STEP, risk_scores.STEP)}
+_TO_SCORES = (*reference.STEPS, silver.STEP, reconciliation.STEP, risk_scores.STEP)
+STEPS = {step.name: step for step in (*_TO_SCORES, lines.STEP, payouts.STEP)}
 LAYOUT = {bronze.NAME: bronze.TABLES} | {name: step.tables for name, step in STEPS.items()}
 TABLES = tuple(table for tables in LAYOUT.values() for table in tables)
 

@@ -24,9 +24,10 @@ from novapay_assets.pipeline.rebuilding import DERIVED, REMADE, derive
 from novapay_assets.pipeline.steps import LAYOUT, Plan
 from novapay_assets.reference.tables import CUSTOMER_SCD2
 from novapay_assets.settings import Home
+from novapay_assets.settlement.tables import PAYOUTS
 
 _STEP_OF = {table.name: step for step, tables in LAYOUT.items() for table in tables}
-_VIEWS = (QUARANTINE, CUSTOMER_SCD2)
+_VIEWS = (QUARANTINE, CUSTOMER_SCD2, PAYOUTS)
 # When steps ran, and what follows from that.
 _STAMPS = (
     "scored_at",
@@ -49,6 +50,7 @@ _KEYS = (
     ("business_date", "feed", "currency"),
     ("business_date", "merchant_id"),
     ("business_date", "currency"),
+    ("date", "feed", "account"),
     ("path", "batch"),
     ("position",),
 )

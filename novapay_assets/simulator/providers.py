@@ -1,19 +1,12 @@
-"""Which of the shop's and the providers' files a day brings, and what the providers pay out on it."""
+"""Which of the shop's, the providers' and the bank's files a day brings."""
 
-from datetime import date, timedelta
+from datetime import date
 
 import pyarrow as pa
 
-from novapay_assets.simulator import adyen, paypal, shop
-from novapay_assets.simulator.reports import Payout
+from novapay_assets.simulator import adyen, bank, paypal, shop
 from novapay_assets.simulator.sandbox import Sandbox
 from novapay_assets.simulator.text import as_quoted_csv
-from novapay_assets.simulator.world import World
-
-
-def payouts(world: World, day: date) -> list[Payout]:
-    """Those made on a day. Adyen's is for the day before, so a home lacks it unless it has that day."""
-    return [adyen.batch(world, day - timedelta(1)).payout, paypal.activity(world, day).payout]
 
 
 def put_providers(sandbox: Sandbox, day: date) -> int:
@@ -33,4 +26,5 @@ def put_providers(sandbox: Sandbox, day: date) -> int:
     if latest != day:
         batch = adyen.batch(world, min(latest, day))
         records += put(adyen.FEED, batch.payout.day, batch.rows)
+    sandbox.put("bank", day, ".xml", bank.statement(world, day, sandbox.days() | {day}))
     return records

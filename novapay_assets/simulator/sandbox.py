@@ -20,7 +20,7 @@ from novapay_assets.simulator import reference
 from novapay_assets.simulator.text import as_csv
 from novapay_assets.simulator.world import World
 
-_OWN_NAME = re.compile(r"simulated-[a-z]+-\d{4}-\d\d-\d\d(-\w+)?\.(csv|jsonl)(\.\d+\.tmp)?")
+_OWN_NAME = re.compile(r"simulated-[a-z]+-\d{4}-\d\d-\d\d(-\w+)?\.(csv|jsonl|xml)(\.\d+\.tmp)?")
 # What people add while they try the product.
 _OPEN_FOLDERS = ("decisions", "labels")
 _FOLDER_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep")

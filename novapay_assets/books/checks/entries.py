@@ -71,7 +71,8 @@ def closed_periods(context: CheckContext) -> Finding:
             f"for {month['net_eur']:,} EUR before fees, and {month['fee_eur']:,} of fees"
             for month in late[:NAMED]
         ],
-        remedy="They are booked. `novapay changes --since PERIOD` says where they came from.",
+        remedy="They are booked, and posted in the first open month. "
+        "`novapay changes --since PERIOD` says where they came from.",
         figures={"late_entries": count},
     )
 

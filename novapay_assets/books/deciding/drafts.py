@@ -7,12 +7,11 @@ from zoneinfo import ZoneInfo
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books import backlog, entries
+from novapay_assets.books import backlog, entries, periods
 from novapay_assets.books.days import Days
 from novapay_assets.books.selection import Selection, assert_feed, chosen
-from novapay_assets.books.silver import closes
 from novapay_assets.books.tables import SILVER
-from novapay_assets.books.views import unvoided_files_at
+from novapay_assets.books.views import closes_at, unvoided_files_at
 from novapay_assets.errors import UsageError
 from novapay_assets.ingestion import voids
 from novapay_assets.lake.clock import now
@@ -66,7 +65,7 @@ def voids_of_files(snapshot: Snapshot, names: Sequence[str], feed: str | None) -
     return [{"action": "void", "file": id} for id in dict.fromkeys(ids)]
 
 
-def close(home: Home, snapshot: Snapshot, period: str, *, early: bool) -> list[Row]:
+def close(home: Home, snapshot: Snapshot, period: str, *, early: bool) -> Row:
     days, today = Days.of(period), now().astimezone(ZoneInfo(home.settings.timezone)).date()
     if today < days.first:
         raise UsageError(f"{period} has not begun.")
@@ -74,5 +73,7 @@ def close(home: Home, snapshot: Snapshot, period: str, *, early: bool) -> list[R
         raise UsageError(
             f"{period} runs until {days.last}, and a month closes only once. To close it now, add --early."
         )
-    total = closes.total(snapshot.upto(SILVER), period)
-    return [{"action": "close", "period": period, "total": f"{total:.2f}"}]
+    if period in (closes := closes_at(snapshot)):
+        raise UsageError(f"Nothing was written, since it was closed by batch {closes[period]}.")
+    total, fees = (periods.total(snapshot.upto(SILVER), period, closes, of) for of in ("net_eur", "fee_eur"))
+    return {"action": "close", "period": period, "total": f"{total:.2f}", "fees": f"{fees:.2f}"}

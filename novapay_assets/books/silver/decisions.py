@@ -8,7 +8,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books import decisions, entries, routing, rules, twins
-from novapay_assets.books.silver import closes, restating
+from novapay_assets.books.silver import closes, matches, restating
 from novapay_assets.books.silver.state import RoutingState
 from novapay_assets.books.views import ACCEPTED_AS_REPORTED, unvoided_files_at
 from novapay_assets.ingestion import voids
@@ -119,12 +119,14 @@ def _accepting_reported(state: RoutingState, targets: DataFrame, results: DataFr
     unheld = targets.where(F.col("position").isNull()).select("decision", "record_id")
     if unheld.isEmpty():
         return results
-    is_label, is_unusable = F.col("kind") == "labels", F.col("problem").isNotNull()
+    may_be_named, is_unusable = F.col("kind").isin("labels", "bank"), F.col("problem").isNotNull()
     booked = state.compute_once(state.silver.join(unheld, "record_id", "left_semi"))
-    references = state.past.upto(BRONZE).where((F.col("kind") != "transactions") & (is_label | is_unusable))
+    references = state.past.upto(BRONZE).where(
+        (F.col("kind") != "transactions") & (may_be_named | is_unusable)
+    )
 
     may_be_reported = (
-        (F.col("type") == "refund")
+        F.col("type").isin("refund", "payout")
         | F.coalesce("stated_balance", "net_difference").isNotNull()
         | F.col("feed").isin(*chain(*state.batch.config.shops.items()), "")
     )
@@ -201,7 +203,7 @@ def _void_files(state: RoutingState, due: DataFrame, files: list[voids.File]) ->
 def carry_out(state: RoutingState, records: DataFrame, rest_of_batch: Callable[[], None]) -> DataFrame:
     """Moves the held records and entries as these bronze records say. Gives the rows of `decisions`.
 
-    The rest of the batch comes after the decisions on records, and before any close.
+    The rest of the batch comes after the decisions on records, and before any match or close.
     """
     stated = decisions.stated(records)
     ids = union(
@@ -220,7 +222,7 @@ def carry_out(state: RoutingState, records: DataFrame, rest_of_batch: Callable[[
     usable = scheduled.where(F.col("refusal").isNull())
     results = [_results(scheduled.where(F.col("refusal").isNotNull()), null(TEXT))]
     turns = collect(usable.select("phase", "round", "deed").distinct())
-    on_records = [turn for turn in turns if turn["deed"] != "close"]
+    on_records = [turn for turn in turns if turn["deed"] in deeds]
     for turn in sorted(
         on_records, key=lambda turn: (turn["phase"], turn["round"], list(deeds).index(turn["deed"]))
     ):
@@ -229,9 +231,10 @@ def carry_out(state: RoutingState, records: DataFrame, rest_of_batch: Callable[[
             due = due.where(F.col(name) == value)
         results.append(deeds[turn["deed"]](state, due))
     rest_of_batch()
-    if on_records != turns:
-        judged = closes.judged(state, usable.where(F.col("deed") == "close"))
-        results.append(state.snapshot.lake.frame(pa.Table.from_pylist(judged, _RESULT)))
+    for deed, judge in (("match", matches.judged), ("close", closes.judged)):
+        if any(turn["deed"] == deed for turn in turns):
+            judged = judge(state, usable.where(F.col("deed") == deed))
+            results.append(state.snapshot.lake.frame(pa.Table.from_pylist(judged, _RESULT)))
     return (
         scheduled.drop(*_NAMED)
         .join(union(results), "decision", "inner")

@@ -6,7 +6,30 @@ import click
 
 from novapay_assets.cli.books.deciding import decide, deciding
 from novapay_assets.cli.options import open_lake
-from novapay_assets.cli.output import tell
+from novapay_assets.cli.output import as_json, cell, print_section, say, tell
+from novapay_assets.words import counted
+
+
+def _print_signed(signed: dict[str, Any]) -> None:
+    say(f"{signed['period']}, as known at batch {signed['batch']}")
+    feeds = signed["feeds"]
+    if len(feeds) > 1:
+        sums = {name: sum(row[name] for row in feeds) for name in feeds[0] if name != "feed"}
+        feeds = [*feeds, {"feed": "(all)", **sums}]
+    print_section("Posted, in euros. `net` is before fees; `late` is its part from closed months.", feeds)
+    print_section("Owed by providers at the month's end", signed["owed"])
+    print_section("In transit to the bank at the month's end", signed["in_transit"])
+    print_section("Still open: held records, dated up to the month's end or undated", signed["held"])
+    if signed["waiting_files"]:
+        say(f"\nStill open: {counted(signed['waiting_files'], 'waiting file')}")
+        say("\n".join(f"  {cell(path)}" for path in signed["first_waiting"]))
+    if signed["failed_checks"]:
+        say("\nStill open: failed checks")
+    for each in signed["failed_checks"]:
+        say("\n      ".join([f"  {each['check']}: {each['summary']}", *map(cell, each["offenders"])]))
+    if not (signed["held"] or signed["waiting_files"] or signed["failed_checks"]):
+        say("\nNothing is open: no record is held, no file waits, and every check passes.")
+    say()
 
 
 @click.command()
@@ -14,19 +37,22 @@ from novapay_assets.cli.output import tell
 @click.option("--early", is_flag=True, help="Close a month before its last day.")
 @deciding
 def close(period: str, early: bool, **how: Any) -> None:
-    """Fix a month's figures, for good. `--as-of PERIOD` then always gives them.
+    """Fix a month's figures and its journal, for good. `--as-of PERIOD` then always gives them.
 
-    It shows the total that you sign. What lands after the command is booked as late, and reported. If files
-    that were already waiting move that total, the close does not apply.
+    It shows what you sign, and the decision keeps that. What lands after the command is posted in the next
+    open month. If files that were already waiting move the total or the fees, the close does not apply.
 
     \b
     novapay close 2026-03 --reason "month-end"
     """
     home, snapshot = open_lake()
     from novapay_assets.books.deciding import drafts
-    from novapay_assets.pipeline.work import waiting_files
+    from novapay_assets.pipeline.closing import to_be_signed
 
-    waiting = waiting_files(home, snapshot.commit_log)
-    decide(home, snapshot, drafts.close(home, snapshot, period, early=early), **how)
-    if waiting or snapshot.batch < snapshot.commit_log.cursor("bronze"):
+    line = drafts.close(home, snapshot, period, early=early)
+    signed = to_be_signed(home, snapshot, period)
+    if how["style"] == "table":
+        _print_signed(signed)
+    decide(home, snapshot, [line | {"signed": as_json(signed)}], **how)
+    if signed["waiting_files"] or snapshot.batch < snapshot.commit_log.cursor("bronze"):
         tell("Earlier files are not booked yet. If they move this total, the close does not apply.")

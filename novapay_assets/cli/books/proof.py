@@ -7,7 +7,8 @@ import click
 
 from novapay_assets.cli.books.selecting import days_named
 from novapay_assets.cli.options import as_of_option, format_option, home_option, open_lake
-from novapay_assets.cli.output import cell, print_rows, say, say_if_simulated, tell
+from novapay_assets.cli.output import cell, print_rows, remark, say, say_if_simulated, tell
+from novapay_assets.words import counted
 
 _EUROS = ("net_eur", "fee_eur")
 
@@ -39,7 +40,8 @@ def proof(period: str | None, as_of: str | None, style: str) -> None:
 
     received ± fixes = booked + replaced + voided + open + written off + superseded + duplicate
 
-    With a PERIOD, such as 2026-03, only the records dated in it. Exits 1 if anything is unexplained.
+    With a PERIOD, such as 2026-03, only the records that are dated in it, or may be.
+    Exits 1 if anything is unexplained.
     """
     home, snapshot = open_lake(as_of)
     from novapay_assets.books.proof import COLUMNS, TERMS
@@ -55,6 +57,9 @@ def proof(period: str | None, as_of: str | None, style: str) -> None:
         say(f"\n`amount` adds up rows of every type. `net_eur` is before fees.{fees * with_fees}")
     else:
         print_rows(found.rows, style, COLUMNS)
+    if found.undated:
+        undated = counted(found.undated, "held record")
+        remark(f"\nThis counts {undated} with no date that can be read, which may belong to {period}.", style)
     if found.faults:
         tell("\n".join(["", "The proof fails.", *(f"  {cell(fault)}" for fault in found.faults)]))
         tell("`novapay verify` names the rows that differ, and `novapay rebuild` makes them again.")

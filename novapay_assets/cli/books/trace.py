@@ -45,15 +45,16 @@ def _print_story(story: list[dict[str, Any]]) -> None:
 @format_option
 @home_option
 def trace(id: str, feed: str | None, as_of: str | None, style: str) -> None:
-    """Tell one transaction's story. It has the file and line, rules, decisions, rate, entries and score.
+    """Tell one transaction's story. It runs from its file and line to its payout and the bank.
 
     ID is a transaction's or a record's, or a provider's reference of a payment or a payout.
     """
     home, snapshot = open_lake(as_of)
     from novapay_assets.books.trace import COLUMNS, trace
     from novapay_assets.risk.tables import RISK_SCORES
+    from novapay_assets.settlement.story import to_the_bank
 
-    story = trace(snapshot, RISK_SCORES, id, feed)
+    story = to_the_bank(snapshot, trace(snapshot, RISK_SCORES, id, feed))
     say_if_simulated(home, style)
     if style == "table":
         _print_story(story)

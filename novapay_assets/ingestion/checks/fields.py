@@ -22,6 +22,8 @@ def _is_first_of_its_layout(context: CheckContext, file: Row) -> bool:
     """A provider's report has many fields that mean nothing here. Only those that it gains are news."""
     if not (layout := json.loads(file["reading"]).get("provider_layout")):
         return False
+    if file["kind"] == "bank":
+        return True
     its_feeds = [("feed", "=", file["feed"]), ("status", "=", "ingested")]
     files = context.commit_log.lake.arrow(FILES, ["batch", "path", "reading"], its_feeds).to_pylist()
     alike = (each for each in files if json.loads(each["reading"]).get("provider_layout") == layout)

@@ -5,13 +5,20 @@ from typing import Annotated
 from pydantic import Field
 
 from novapay_assets.ingestion.content import Content
-from novapay_assets.ingestion.formats import delimited, ecb_xml, json_layout, parquet, xlsx
+from novapay_assets.ingestion.formats import camt, delimited, ecb_xml, json_layout, parquet, swift, xlsx
 from novapay_assets.ingestion.formats.json_document import JsonDocument
 from novapay_assets.ingestion.formats.json_lines import JsonLines
 from novapay_assets.ingestion.source import SEND_INSTEAD, Refusal, Source
 
 AnyLayout = Annotated[
-    delimited.Csv | JsonLines | JsonDocument | xlsx.Workbook | parquet.Parquet | ecb_xml.EcbXml,
+    delimited.Csv
+    | JsonLines
+    | JsonDocument
+    | xlsx.Workbook
+    | parquet.Parquet
+    | ecb_xml.EcbXml
+    | camt.Camt
+    | swift.Mt940,
     Field(discriminator="format"),
 ]
 _UNREAD = {
@@ -38,8 +45,12 @@ def layout(content: Content, source: Source) -> AnyLayout:
             raise Refusal(f"it is {what}. {SEND_INSTEAD}")
     encoding = content.encoding(source)
     head = content.head(encoding)
+    if head.lstrip().startswith("<") and (source.kind == "bank" or camt.MARK in head):
+        return camt.layout(content, encoding, source)
     if head.lstrip().startswith(("<?xml", "<gesmes:")):
-        return ecb_xml.layout(content, source)
+        return ecb_xml.layout(content, encoding, source)
+    if swift.is_mt940(head):
+        return swift.layout(content, encoding, source)
     if json_layout.is_json(head, source):
         return json_layout.layout(content, encoding, source)
     return delimited.layout(content, encoding, source)

@@ -1,6 +1,6 @@
 """The marts. Each is a function of the lake at a batch: published in parts, or asked as of then."""
 
-from novapay_assets.marts.definitions import alerts, books, latency, quarantine, settlement
+from novapay_assets.marts.definitions import alerts, books, journal, latency, quarantine, settlement
 
 # Latency comes last, so that it times the others.
 MARTS = (
@@ -9,6 +9,7 @@ MARTS = (
     books.MERCHANTS,
     settlement.BALANCES,
     settlement.UNSETTLED_SALES,
+    journal.LINES,
     alerts.ALERTS,
     quarantine.BACKLOG,
     latency.LATENCY,

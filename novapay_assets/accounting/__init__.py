@@ -1,0 +1,1 @@
+"""The journal that follows from the books, and what a controller signs at a close."""

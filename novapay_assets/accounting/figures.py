@@ -1,0 +1,53 @@
+"""A period's figures, as a controller signs them."""
+
+from collections import defaultdict
+from decimal import Decimal
+
+import pyarrow.compute as pc
+from pyspark.sql import functions as F
+
+from novapay_assets.accounting import journal
+from novapay_assets.books.days import Days
+from novapay_assets.lake.frames import Row, collect
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.settlement.balances import accounts_at
+from novapay_assets.settlement.payouts import payouts_at
+
+_REVENUE = ("sales", "refunds", "chargebacks")
+
+
+def by_feed(snapshot: Snapshot, days: Days) -> list[Row]:
+    """In euros, as posted. Income is plus. `late` is the part of `net` that is dated in a closed month."""
+    shown = (*_REVENUE, "net", "fees", "late")
+    posted = journal.within(journal.posted_at(snapshot), days).filter(pc.field("account").isin(shown))
+    feeds: defaultdict[str, Row] = defaultdict(lambda: dict.fromkeys(shown, Decimal("0.00")))
+    for row in posted.group_by(["feed", "account", "is_late"]).aggregate([("eur", "sum")]).to_pylist():
+        totals = ("net", *["late"] * row["is_late"]) if row["account"] in _REVENUE else ()
+        for name in (row["account"], *totals):
+            feeds[row["feed"]][name] -= row["eur_sum"]
+    return [{"feed": feed, **feeds[feed]} for feed in sorted(feeds)]
+
+
+def owed(snapshot: Snapshot, days: Days) -> list[Row]:
+    """What each provider owes when the period ends, in each of its currencies."""
+    lasts = (
+        [day for day in account if day["business_date"] <= days.last][-1:]
+        for account in accounts_at(snapshot)
+    )
+    return [
+        {"feed": day["feed"], "currency": day["currency"], "owed": day["closing"]}
+        for last in lasts
+        for day in last
+    ]
+
+
+def in_transit(snapshot: Snapshot, days: Days) -> list[Row]:
+    """The payouts that had been sent when the period ended, and that the bank had not booked."""
+    has_not_arrived = F.coalesce(F.col("bank_date") > days.last, F.col("status") != "returned")
+    sent = payouts_at(snapshot).where((F.col("business_date") <= days.last) & has_not_arrived)
+    sums = sent.groupBy("feed", "currency").agg(
+        F.count("*").alias("payouts"),
+        *(F.sum(name).alias(name) for name in ("amount", "amount_eur")),
+        F.min("business_date").alias("oldest"),
+    )
+    return collect(sums.orderBy("feed", "currency"))

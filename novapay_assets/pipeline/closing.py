@@ -1,0 +1,49 @@
+"""What is signed at a close: the period's figures, and all that is still open."""
+
+from typing import Any
+
+from pyspark.sql import functions as F
+
+from novapay_assets.accounting import figures
+from novapay_assets.books.days import Days
+from novapay_assets.books.proof import may_be_in
+from novapay_assets.books.views import open_records_at
+from novapay_assets.lake.findings import NAMED
+from novapay_assets.lake.frames import Row, collect
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.pipeline.checks import CHECKS
+from novapay_assets.pipeline.work import waiting_files
+from novapay_assets.settings import Home
+
+
+def _held(snapshot: Snapshot, days: Days) -> list[Row]:
+    """Those dated up to the period's end, which would be posted in it; and those that may be."""
+    held = open_records_at(snapshot).where(may_be_in(snapshot, Days(last=days.last)))
+    sums = held.groupBy("feed", F.col("transaction.currency").alias("currency")).agg(
+        F.count("*").alias("records"),
+        F.count_if(F.col("transaction.transaction_date").isNull()).alias("undated"),
+        F.sum(F.abs("transaction.amount")).alias("amount"),
+    )
+    return collect(sums.orderBy("feed", "currency"))
+
+
+def to_be_signed(home: Home, snapshot: Snapshot, period: str) -> dict[str, Any]:
+    """Refused files and silent feeds are among the failed checks."""
+    days, commit_log = Days.of(period), snapshot.commit_log
+    findings = {name: check.find(home, commit_log, remember=False) for name, check in CHECKS.items()}
+    waiting = sorted(file.path for file in waiting_files(home, commit_log))
+    return {
+        "period": period,
+        "batch": snapshot.batch,
+        "feeds": figures.by_feed(snapshot, days),
+        "owed": figures.owed(snapshot, days),
+        "in_transit": figures.in_transit(snapshot, days),
+        "held": _held(snapshot, days),
+        "waiting_files": len(waiting),
+        "first_waiting": waiting[:NAMED],
+        "failed_checks": [
+            {"check": name, "summary": each.summary, "offenders": [*each.offenders, *each.earlier][:NAMED]}
+            for name, each in findings.items()
+            if not each.passed
+        ],
+    }
