@@ -20,6 +20,8 @@ demo: .venv/installed
 	@echo "What the providers took in and paid out, and their last closing balance"
 	@$(BIN)/novapay sql --home novapay-home "$(BALANCES)"
 	@echo
+	@$(BIN)/novapay payouts --home novapay-home
+	@echo
 	@$(BIN)/novapay report --home novapay-home
 	@echo
 	@echo "Next, after: source .venv/bin/activate"

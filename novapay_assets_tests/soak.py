@@ -53,7 +53,7 @@ def _cpu_seconds(process):
 
 class Soak:
     def __init__(self, folder, seed):
-        self.random, self.traffic = random.Random(seed), Traffic(seed, size=200)
+        self.random, self.traffic = random.Random(seed), Traffic(seed, size=200, with_bank=True)
         self.site, self.landing = Site(folder / "killed"), folder / "landing"
         self.site.configure(settings(self.landing), POLICY)
         self.kills = Counter()
@@ -207,9 +207,12 @@ def main():
     print(f"{len(rows)} of {found.total():,} rows in {batches} batches differ from a clean run's.")
     euros = sum(euros for _, euros in expected.values())
     print(f"{len(days)} of {len(expected)} daily totals, {euros:,} EUR in all, differ from Python's Decimal.")
+    arrived = dict(soak.site.sql("select payout_id, bank_date from payouts")).items()
+    payouts = sorted(arrived ^ soak.traffic.arrivals.items(), key=str)
+    print(f"{len(payouts)} of {len(arrived)} payouts differ from the statements.")
     print(f"{time.monotonic() - started:.0f} s, and {sum(os.times()[:4]):.0f} s of CPU.")
-    if rows or days:
-        sys.exit("\n".join(map(str, [*rows[:10], *days[:10]])))
+    if rows or days or payouts:
+        sys.exit("\n".join(map(str, [*rows[:10], *days[:10], *payouts[:10]])))
     shutil.rmtree(folder)
 
 

@@ -33,6 +33,14 @@ def follow(command):
     return " ".join(done.output.split())
 
 
+def run_as_shown(console):
+    for line in console.splitlines():
+        if line.startswith("$ "):
+            printed = follow(line[2:])
+        else:
+            assert all(" ".join(part.split()) in printed for part in line.split("…")), printed
+
+
 def test_the_reference_is_current():
     assert reference_page.PAGE.read_text("utf-8") == reference_page.render(), "Run `make reference`."
 
@@ -69,12 +77,21 @@ def test_the_first_run_prints_what_its_page_shows(tmp_path, monkeypatch):
         if language in saved_as:
             with saved_as[language].open("a", encoding="utf-8") as file:
                 file.write(block)
-            continue
-        for line in block.splitlines():
-            if line.startswith("$ "):
-                printed = follow(line[2:])
-            else:
-                assert all(" ".join(part.split()) in printed for part in line.split("…")), printed
+        else:
+            run_as_shown(block)
+
+
+def test_the_month_end_prints_what_its_page_shows(site, monkeypatch):
+    monkeypatch.chdir(site.path)
+    monkeypatch.setenv("NOVAPAY_HOME", ".")
+    parts = re.split(r"(?ms)^```(\w+)\n(.*?)^```", (CHECKOUT / "docs/month-end.md").read_text("utf-8"))
+    for prose, language, block in zip(parts[::3], parts[1::3], parts[2::3], strict=False):
+        if language == "console":
+            run_as_shown(block)
+        else:
+            file = Path(re.findall(r"`(landing/\S+|novapay.toml)`", prose)[-1])
+            file.parent.mkdir(exist_ok=True)
+            file.write_text(block, "utf-8")
 
 
 def test_the_providers_page_prints_what_it_shows(site, monkeypatch):
@@ -88,7 +105,7 @@ def test_the_providers_page_prints_what_it_shows(site, monkeypatch):
         assert " ".join(" ".join(shown).split()) in follow(query[2:])
 
 
-@pytest.mark.parametrize("page", ["feeds.md", "providers.md"])
+@pytest.mark.parametrize("page", ["feeds.md", "providers.md", "bank-and-journal.md"])
 def test_the_settings_that_a_page_shows_are_valid(page):
     shown = blocks(CHECKOUT / "docs" / page, "toml")
     assert shown

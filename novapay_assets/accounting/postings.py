@@ -80,7 +80,7 @@ def of_arrivals(events: DataFrame, kept: Sequence[str]) -> DataFrame:
     """Of `payout_events`. A foreign line is worth what its payout was, share for share."""
     way, sent, currency = F.col("sign"), F.col("amount_eur"), F.col("bank_currency")
     is_same = currency == F.col("currency")
-    share = F.try_divide(F.col("bank_amount").cast("double"), F.col("amount").cast("double"))
+    share = F.col("bank_amount").cast("double") / F.nullif(F.col("amount").cast("double"), F.lit(0.0))
     got = (
         F.when(currency == "EUR", F.round("bank_amount", 2).cast(spark_type(EUROS)))
         .when(~is_same | (F.col("bank_amount") == F.col("amount")), sent)

@@ -22,7 +22,8 @@ _MONEY = ("account", "booking_date", "amount", "currency")
 
 def _flat(records: DataFrame) -> DataFrame:
     usable = records.where((F.col("kind") == "bank") & F.col("problem").isNull())
-    return usable.select("bank_line.*", "record_id", "_file", "_line", "position", "batch")
+    # Sail cannot plan the windows below with a column that it knows to be constant, as `batch` can be.
+    return usable.select("bank_line.*", "record_id", "_file", "_line", "position")
 
 
 def each_once(records: DataFrame) -> DataFrame:
@@ -38,7 +39,7 @@ def each_once(records: DataFrame) -> DataFrame:
     by_format = first_of(worded.withColumn("nth", in_statement), [*same, "nth"], F.col("position"))
     in_format = F.row_number().over(Window.partitionBy(*_MONEY, "format").orderBy("position"))
     firsts = first_of(by_format.withColumn("turn", in_format), [*_MONEY, "turn"], F.col("position"))
-    return firsts.select(BANK_LINES.names)
+    return firsts.select([name for name in BANK_LINES.names if name != "batch"])
 
 
 def lines_in_bronze(snapshot: Snapshot, after: int = 0) -> DataFrame:

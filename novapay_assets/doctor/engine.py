@@ -23,6 +23,7 @@ EXECUTOR_PACKAGES = {
     **{name: name for name in ("deltalake", "filelock", "iso4217", "numpy", "pandas", "pyarrow", "pydantic")},
     "chardetng_py": "chardetng-py",
     "dateutil": "python-dateutil",
+    "mt940": "mt-940",
     "python_calamine": "python-calamine",
     "sqlglot": "sqlglot",
     "tzdata": "tzdata",

@@ -90,7 +90,7 @@ def _payout(row: Row) -> str:
 def payouts_add_up(context: CheckContext) -> Finding:
     snapshot = context.after("payouts")
     # Doubles will do for an estimate.
-    share = F.try_divide(F.abs("unexplained").cast("double"), F.col("amount").cast("double"))
+    share = F.abs("unexplained").cast("double") / F.nullif(F.col("amount").cast("double"), F.lit(0.0))
     first, count, euros = _at_stake(unexplained_payouts(snapshot), share * F.col("amount_eur").cast("double"))
     return Finding(
         passed=not count,

@@ -92,5 +92,8 @@ class History(Machine):
         """In one batch of three, and so not in the last: decisions cost seconds, and far more on Spark."""
         return super().decide(rng) if self.books.batch % 3 == 0 else {}
 
+    def has_bank(self):
+        return self.books.batch % 4 == 2
+
     def decidable(self):
         return [record for record in self.books.records if record.feed != "cards"]

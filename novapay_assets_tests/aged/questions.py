@@ -21,6 +21,8 @@ COMMANDS = [
     "quarantine write-off --currency EURO --reason test --dry-run",
     "proof",
     "changes --since 3 --detail",
+    "journal 2025-05",
+    "payouts",
     "trace acme7",
     "explain card100",
     "replay --from 2025-05-14 --to 2025-05-14",

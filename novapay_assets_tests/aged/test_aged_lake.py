@@ -76,6 +76,7 @@ def test_the_proof_the_ledger_and_the_bridge_are_the_models(aged):
     aged.the_proof_is_the_models()
     aged.the_ledger_runs_from_day_to_day_and_ends_at_what_is_open()
     assert aged.books.closes
+    aged.the_payouts_and_the_journal_are_the_models()
     aged.a_close_stays_fixed_and_is_bridged_to_the_cent()
 
 

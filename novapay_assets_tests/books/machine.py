@@ -1,9 +1,9 @@
-"""Deliveries, late rates, decisions and closes in any order, against a model."""
+"""Deliveries, late rates, statements, decisions and closes in any order, against a model."""
 
 import json
 import random
 from collections import Counter
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 from hypothesis import strategies as st
@@ -14,6 +14,7 @@ from hypothesis.stateful import (
     rule,
 )
 
+from novapay_assets.accounting import journal
 from novapay_assets.books.changes import bridge
 from novapay_assets.books.days import Days
 from novapay_assets.books.fates import FATES, count_fates
@@ -22,8 +23,9 @@ from novapay_assets.books.proof import SOURCES
 from novapay_assets.books.selection import Selection
 from novapay_assets.marts.proof import prove
 from novapay_assets.marts.quarantine_ledger import EXITS
+from novapay_assets_tests.books.bank_model import Transfer
 from novapay_assets_tests.books.model import FUTURE, Books, Record, Values
-from novapay_assets_tests.site import payment, payments
+from novapay_assets_tests.site import HEADER, payment, payments
 
 DAYS = ("2025-03-14", "2025-04-15")
 AMOUNTS = [Decimal(text) for text in ("10.01", "10.01", "7.35", "-3")]
@@ -40,6 +42,8 @@ class Machine(RuleBasedStateMachine):
     def __init__(self, site, monkeypatch):
         super().__init__()
         self.site, self.books, self.ids, self.voided = site, Books(), {}, set()
+        # Each closed period's journal, as it was first seen.
+        self.signed = {}
         site.configure('[feeds.live]\non_conflict = "latest"')
         # Some days have two batches, and some have none.
         start, hours = datetime.now(UTC) + timedelta(hours=1), (0, 0, 24, 24, 96, *range(120, 999, 12))
@@ -100,6 +104,46 @@ class Machine(RuleBasedStateMachine):
             lines.append(payment(id, values.amount, values.currency, values.day))
         return {path: payments(*lines)}
 
+    def pay_out(self, rng):
+        """Payouts of few amounts, and a statement that repeats the last lines of the one before."""
+        books, lines = self.books, [f"{HEADER},type"]
+        path, statement = f"transactions/psp/{books.batch}.csv", f"bank/{books.batch}.csv"
+
+        def money():
+            return Decimal(rng.choice((10, 20, 30, 40))), rng.choice(("EUR", "EUR", "USD"))
+
+        for line in range(2, 6):
+            values, id = Values(*money(), rng.choice(DAYS)), f"po{books.batch}x{line}"
+            books.records.append(Record((path, line), "psp", id, values, values, is_payout=True))
+            lines.append(f"{payment(id, values.amount, values.currency, values.day)},payout")
+        stated, paid = books.lines[-2:], [record for record in books.records if record.is_payout]
+        for payout in rng.sample(paid, 4):
+            name, values = (statement, len(stated) + 2), payout.values
+            day = date.fromisoformat(values.day) + timedelta(rng.choice((-1, 0, 3, 7, 8, 20)))
+            text = f"n{len(books.lines)} {payout.id if rng.random() < 0.4 else 'transfer'}"
+            amount = values.amount - rng.choice((0, 0, 0, 1))
+            books.lines.append(Transfer(name, day, amount, values.currency, text))
+            stated.append(books.lines[-1])
+        table = (f"FR,{each.day},{each.amount},{each.currency},{each.text}" for each in stated)
+        return {
+            path: "\n".join([*lines, ""]),
+            statement: "\n".join(["account,booking_date,amount,currency,text", *table, ""]),
+        }
+
+    def match(self, rng):
+        """It is judged when its batch ends, so the model takes it last."""
+        books, found = self.books, self.books.payouts()
+        landed = [line for line in books.lines if line.id in self.ids]
+        if not (landed and found):
+            return {}
+        line = rng.choice([line for line in landed if line not in found.values()] * 3 + landed)
+        self.applied.insert(0, books.match(id := rng.choice(sorted(found)), line))
+        decision = f"action,payout_id,record_id,decided_by,reason\nmatch,{id},{self.ids[line.id]},ana,why\n"
+        return {f"decisions/0-match-{books.batch}.csv": decision}
+
+    def has_bank(self):
+        return True
+
     @rule(seed=st.integers())
     def a_pass(self, seed):
         self.book(self.next_files(seed))
@@ -117,9 +161,11 @@ class Machine(RuleBasedStateMachine):
             if not files or not self.ids or rng.random() < 0.6:
                 files |= self.deliver(rng, feed)
         files |= self.further_files(rng)
+        files |= self.pay_out(rng) if self.has_bank() else {}
         books.judge_all()
+        files |= self.match(rng) if self.has_bank() else {}
         # A close ends its batch, so the decisions land last.
-        return dict(sorted(files.items(), key=lambda file: file[0].startswith("decisions")))
+        return dict(sorted(files.items(), key=lambda file: (file[0].startswith("decisions"), file[0])))
 
     def book(self, files):
         self.site.book(files)
@@ -174,6 +220,31 @@ class Machine(RuleBasedStateMachine):
             for record in self.books.having("open"):
                 due[record.values.currency] += measure(record)
             assert nonzero(balance) == nonzero(due)
+
+    @precondition(lambda self: self.books.batch)
+    @invariant()
+    def the_payouts_and_the_journal_are_the_models(self):
+        books, site, payouts = self.books, self.site, self.books.payouts()
+        assert site.sql("select count(*) from bank_lines") == [(len(books.lines),)]
+        found = site.sql("select payout_id, coalesce(bank_record_id, status) from payouts")
+        assert dict(found) == {id: self.ids.get(getattr(to, "id", None), to) for id, to in payouts.items()}
+
+        lines = site.sql("select period, account, debit_eur - credit_eur, date, feed from mart_journal")
+        sales, due, accounts, days = Counter(), Counter(), Counter(), Counter()
+        for period, account, euros, *day in lines:
+            sales[period] -= euros if account == "sales" else 0
+            accounts[account] += euros
+            days[tuple(day)] += euros
+        for batch, day, _, euros in books.entries:
+            due[books.posted_in(day, batch)] += euros
+        assert (nonzero(sales), nonzero(days)) == (nonzero(due), {})
+        sent = [record for record in books.having("booked") if record.is_payout]
+        assert accounts["in_transit"] == sum(each.euros for each in sent if isinstance(payouts[each.id], str))
+
+        posted = journal.posted_at(snapshot_at(site.home))
+        for period in books.closes:
+            now = journal.journal(journal.within(posted, Days.of(period)), {})
+            assert self.signed.setdefault(period, now) == now
 
     @precondition(lambda self: self.books.closes)
     @invariant()

@@ -1,7 +1,11 @@
 """The books, one record and one decision at a time. It shares no code with the package."""
 
 from dataclasses import dataclass, replace
+from datetime import date
 from decimal import ROUND_HALF_UP, Decimal
+
+from novapay_assets_tests.books import bank_model
+from novapay_assets_tests.books.bank_model import Transfer
 
 FUTURE = "2099-01-05"
 
@@ -26,10 +30,15 @@ class Record:
     # What its booking would be put down to: its file, a decision of this batch, or a release.
     cause: str = "file"
     rate: Decimal | None = None
+    is_payout: bool = False
 
     @property
     def euros(self):
         return (self.values.amount * self.rate).quantize(Decimal("0.01"), ROUND_HALF_UP)
+
+    @property
+    def net(self):
+        return 0 if self.is_payout else self.euros
 
 
 class Books:
@@ -38,6 +47,8 @@ class Books:
         self.batch = 0
         # (batch, day, cause, euros)
         self.entries = []
+        # The bank's lines, and each `match` decision that applied.
+        self.lines, self.matches = [], []
 
     def having(self, fate, like=None):
         return [
@@ -56,11 +67,11 @@ class Books:
 
     def _book(self, record, cause):
         record.fate, record.rate = "booked", self._rate(record)
-        self.entries.append((self.batch, record.values.day, cause, record.euros))
+        self.entries.append((self.batch, record.values.day, cause, record.net))
 
     def _reverse(self, record, cause, fate):
         record.fate = fate
-        self.entries.append((self.batch, record.values.day, cause, -record.euros))
+        self.entries.append((self.batch, record.values.day, cause, -record.net))
 
     def judge(self, like):
         waiting = []
@@ -139,6 +150,26 @@ class Books:
             if record.name[0] == path and not self.void(record) and record.fate == "open":
                 self.write_off(record)
         return True
+
+    def payouts(self):
+        paid = (record for record in self.having("booked") if record.is_payout)
+        stated = [
+            Transfer(r.id, date.fromisoformat(r.values.day), r.values.amount, r.values.currency) for r in paid
+        ]
+        return bank_model.match(stated, self.lines, self.matches)
+
+    def match(self, id, line):
+        found = self.payouts()
+        if isinstance(found.get(id), str) and line.amount > 0 and line not in found.values():
+            self.matches.append((id, line.id))
+            return True
+        return False
+
+    def posted_in(self, day, batch):
+        year, month = map(int, day.split("-")[:2])
+        while self.closes.get(period := f"{year}-{month:02}", batch) < batch:
+            year, month = year + month // 12, month % 12 + 1
+        return period
 
     def close(self, period):
         if period not in self.closes:

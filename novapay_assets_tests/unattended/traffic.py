@@ -5,7 +5,7 @@ from collections import Counter
 from datetime import date, timedelta
 from decimal import ROUND_HALF_UP, Decimal
 
-from novapay_assets_tests.site import payment, payments
+from novapay_assets_tests.site import HEADER, payment, payments
 
 POLICY = '[signals.large]\nwhen = "amount_eur >= 400"\npoints = 80'
 
@@ -13,9 +13,12 @@ POLICY = '[signals.large]\nwhen = "amount_eur >= 400"\npoints = 80'
 class Traffic:
     """A wave a week. Each brings the rate that the last one's dollars wait for, and resends some of it."""
 
-    def __init__(self, seed, size):
+    def __init__(self, seed, size, with_bank=False):
         self._random, self._size = random.Random(seed), size
         self._waves, self._last, self._dollars = 0, [], []
+        self._with_bank = with_bank
+        # By payout, the day on which it has reached the bank.
+        self.arrivals = {}
         # By business date and currency.
         self._count, self._euros = Counter(), Counter()
 
@@ -45,7 +48,20 @@ class Traffic:
         if number:
             decision = f"write_off,Ada,refused by the bank,{number - 1}-negative"
             files[f"decisions/{number:04}.csv"] = f"action,decided_by,reason,transaction_id\n{decision}\n"
-        return files
+        return files | (self._bank(day, number) if self._with_bank else {})
+
+    def _bank(self, day, number):
+        """A payout, and a statement in which the last one arrives. It repeats a line of the one before."""
+        self.arrivals[f"po{number}"] = None
+        lines = ["account,booking_date,amount,currency"]
+        for back in range(min(number, 2), 0, -1):
+            self.arrivals[f"po{number - back}"] = booked = day - timedelta(weeks=back) + timedelta(2)
+            lines.append(f"FR,{booked},{100 + number - back},EUR")
+        payout = payment(f"po{number}", 100 + number, at=day)
+        return {
+            f"transactions/payouts-{number:04}.csv": f"{HEADER},type\n{payout},payout\n",
+            f"bank/{number:04}.csv": "\n".join([*lines, f"FR,{day},-1,EUR", ""]),
+        }
 
     def _rate(self, day, number):
         per_eur = Decimal(self._random.randrange(10_000, 13_000)) / 10_000

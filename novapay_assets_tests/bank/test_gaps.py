@@ -1,0 +1,30 @@
+from datetime import date
+
+import pytest
+
+from novapay_assets.bank.gaps import gaps
+from novapay_assets.ingestion.formats.statements import Statement
+
+
+def statement(first, last, opening, closing, account="A"):
+    days = {"first_day": date(2025, 3, first), "last_day": date(2025, 3, last)}
+    return Statement(account=account, currency="EUR", opening=opening, closing=closing, series=0, **days)
+
+
+# Each statement's first and last day and its balances; and the first days of those that follow a gap.
+CASES = {
+    "in turn": ([(1, 1, 0, 5), (2, 2, 5, 9), (5, 5, 9, 9)], []),
+    "each opening on the day that the last closed": ([(1, 2, 0, 5), (2, 3, 5, 9)], []),
+    "one is missing": ([(1, 1, 0, 5), (3, 3, 9, 4), (4, 4, 4, 6)], [3]),
+    "before one with no entry": ([(1, 1, 0, 5), (3, 3, 9, 9)], [3]),
+    "though an older one closed on that balance": ([(1, 1, 0, 5), (2, 2, 5, 7), (4, 4, 5, 6)], [4]),
+    "pages of one day": ([(1, 1, 0, 5), (2, 2, 8, 3), (2, 2, 5, 8)], []),
+    "days within a month": ([(1, 30, 0, 50), (7, 7, 3, 4), (30, 30, 45, 50), (31, 31, 50, 1)], []),
+    "another account": ([(1, 1, 0, 5), (3, 3, 9, 4, "B")], []),
+}
+
+
+@pytest.mark.parametrize(("stated", "days"), CASES.values(), ids=CASES)
+def test_a_gap_is_where_balances_do_not_link_up(stated, days):
+    for in_order in (stated, stated[::-1]):
+        assert [gap.after.first_day.day for gap in gaps([statement(*each) for each in in_order])] == days

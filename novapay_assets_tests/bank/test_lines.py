@@ -1,0 +1,33 @@
+from datetime import date
+from decimal import Decimal
+
+import pyarrow as pa
+
+from novapay_assets.bank.lines import each_once
+from novapay_assets.lake.frames import collect
+
+# Each record's file, statement, format and text; and whether it is a new line. All have one day and amount.
+RECORDS = [
+    ("a", "0", "table", "charges", True),
+    ("a", "0", "table", "charges", True),
+    ("b", "0", "table", "CHARGES", False),
+    ("b", "0", "table", "char ges", False),
+    ("b", "0", "table", "charges", True),
+    ("c", "0", "table", None, True),
+    ("d", "0", "table", None, False),
+    # Another format words those four otherwise, and has a fifth. Its file has the statement twice.
+    *(("e", "0", "MT940", f"fee {n}", n == 5) for n in range(1, 6)),
+    ("e", "1", "MT940", "fee 1", False),
+]
+
+
+def test_statements_that_overlap_add_no_line_twice(spark):
+    same = {"account": "A", "booking_date": date(2025, 3, 14), "amount": Decimal(-3), "currency": "EUR"}
+    rows = [
+        same
+        | {"statement": statement, "format": format, "text": text, "record_id": f"{file}-{n}"}
+        | {"_file": file, "_line": n, "position": n, "batch": 1}
+        for n, (file, statement, format, text, _) in enumerate(RECORDS)
+    ]
+    found = collect(each_once(spark.createDataFrame(pa.Table.from_pylist(rows))))
+    assert sorted(row["position"] for row in found) == [n for n, each in enumerate(RECORDS) if each[-1]]
