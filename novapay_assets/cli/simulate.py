@@ -40,7 +40,8 @@ def simulate(days: int, per_day: int, seed: int, end: date | None, live: bool) -
 
     A small shop comes on top, as feed `webshop`. Feed `adyen` settles its sales a day later, with fees,
     chargebacks and payouts, and novapay.toml gets the setting that says so. Feed `paypal` is an account
-    with a running balance. --live writes none of these three.
+    with a running balance. The bank's statements have their payouts, of which one is late and one short.
+    --live writes none of these.
 
     The rates are invented too, so a home that holds any other data is refused.
     """

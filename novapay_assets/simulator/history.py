@@ -42,7 +42,7 @@ def simulate(
 ) -> Summary:
     """Writes `days` days up to `end` (yesterday) into landing. `per_day` is the mean over a week.
 
-    The shop's feed and the providers' reports come on top of that, unless `providers` is false.
+    The shop's, the providers' and the bank's files come on top of that, unless `providers` is false.
     """
     world = World(seed, per_day, home.settings.timezone)
     first, last = _period(days, end, datetime.now(world.zone).date())

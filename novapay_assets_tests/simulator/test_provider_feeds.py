@@ -14,8 +14,7 @@ import pytest
 from novapay_assets.errors import UsageError
 from novapay_assets.settings import Home
 from novapay_assets.simulator import simulate
-from novapay_assets.simulator.providers import payouts
-from novapay_assets.simulator.world import World
+from novapay_assets_tests.ingestion.files import records
 
 # The clocks went forward on 31 March.
 END = date(2024, 4, 4)
@@ -96,14 +95,21 @@ def test_any_three_days_have_a_chargeback_and_some_are_won(week):
     assert amount == {row["transaction_id"]: Decimal(row["amount"]) for row in rows(week, "webshop")}[payment]
 
 
-def test_a_days_payouts_are_those_of_its_files(week):
-    day = END - timedelta(1)
-    adyen, paypal = (reports(week, feed)[-2][-1] for feed in ("adyen", "paypal"))
-    assert (adyen["Creation Date"][:10], paypal["Date"]) == (str(day), str(day))
-    assert payouts(World(0, 100, "Europe/Paris"), day) == [
-        ("adyen", day, -net(adyen), "EUR", adyen["Modification Reference"].split()[0]),
-        ("paypal", day, -Decimal(paypal["Net"]), "EUR", paypal["Transaction ID"]),
-    ]
+def test_each_payout_reaches_the_bank_the_next_day_but_one_is_late_and_one_short(home):
+    simulate(home, days=12, per_day=1, end=END)
+    sent = {row["Transaction ID"]: (row["Date"], -Decimal(row["Net"])) for row in rows(home, "paypal")} | {
+        row["Modification Reference"].split()[0]: (row["Creation Date"][:10], -net(row))
+        for row in rows(home, "adyen")
+    }
+    found = Counter()
+    for path in Path(home.landing, "bank").iterdir():
+        for line in records(path.read_bytes(), "bank"):
+            if payout := sent.get(line["text"].split()[1]):
+                found[
+                    (line["booking_date"] - date.fromisoformat(payout[0])).days, payout[1] - line["amount"]
+                ] += 1
+    # The last day's two are on their way.
+    assert found == {(1, 0): 19, (9, 0): 1, (1, 12): 1}
 
 
 @pytest.mark.parametrize(
@@ -136,7 +142,7 @@ def test_leaving_the_providers_out_changes_no_other_file(home, week):
     settings = (home.path / "novapay.toml").read_bytes()
     simulate(home, days=7, per_day=100, end=END, providers=False)
     assert contents(home) == {
-        path: data for path, data in contents(week).items() if path.parent.name not in FEEDS
+        path: data for path, data in contents(week).items() if path.parent.name not in (*FEEDS, "bank")
     }
     assert (home.path / "novapay.toml").read_bytes() == settings
 
@@ -183,7 +189,7 @@ def test_a_real_homes_settings_are_not_touched(site):
 def test_a_pass_books_each_sale_once_and_closes_where_the_files_do(site):
     # These days end yesterday, since sales that have waited for a week raise a warning.
     simulate(site.home, days=3, per_day=1)
-    findings = site.book(checks=["reports_add_up", "sales_settled"])
+    findings = site.book(checks=["reports_add_up", "sales_settled", "statements_follow", "payouts_add_up"])
     assert [finding.offenders for finding in findings.values() if not finding.passed] == []
     shop, adyen, paypal = (rows(site.home, feed) for feed in FEEDS)
 
@@ -199,6 +205,9 @@ def test_a_pass_books_each_sale_once_and_closes_where_the_files_do(site):
     ]
     assert ask("select transaction_id, cause from mart_unsettled") == [
         (waiting, "not_settled") for waiting in sorted(unsettled(site.home))
+    ]
+    assert ask("select matched_by, count(*) from payouts where status = 'arrived' group by 1") == [
+        ("reference", 1)
     ]
     closings = {("paypal", row["Date"]): Decimal(row["Balance"]) for row in paypal}
     for day in {row["Creation Date"][:10] for row in adyen}:
