@@ -8,6 +8,8 @@ from pyspark.sql import functions as F
 
 from novapay_assets.accounting import journal
 from novapay_assets.books.days import Days
+from novapay_assets.books.payouts import is_payout
+from novapay_assets.books.tables import SILVER
 from novapay_assets.lake.frames import Row, collect
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.settlement.balances import accounts_at
@@ -42,12 +44,13 @@ def owed(snapshot: Snapshot, days: Days) -> list[Row]:
 
 
 def in_transit(snapshot: Snapshot, days: Days) -> list[Row]:
-    """The payouts that had been sent when the period ended, and that the bank had not booked."""
-    has_not_arrived = F.coalesce(F.col("bank_date") > days.last, F.col("status") != "returned")
-    sent = payouts_at(snapshot).where((F.col("business_date") <= days.last) & has_not_arrived)
-    sums = sent.groupBy("feed", "currency").agg(
-        F.count("*").alias("payouts"),
-        *(F.sum(name).alias(name) for name in ("amount", "amount_eur")),
-        F.min("business_date").alias("oldest"),
+    """What had been sent when the period ended, and had neither reached the bank nor come back."""
+    money, is_open = ("amount", "amount_eur"), F.coalesce(F.col("bank_date") > days.last, F.lit(True))
+    sent = payouts_at(snapshot).where(is_open).select("feed", "currency", "business_date", *money)
+    returns = snapshot.upto(SILVER).where(is_payout() & (F.col("direction") == "in"))
+    back = returns.select(
+        "feed", "currency", "business_date", *((-F.col(name)).alias(name) for name in money)
     )
-    return collect(sums.orderBy("feed", "currency"))
+    moved = sent.unionByName(back).where(F.col("business_date") <= days.last)
+    sums = moved.groupBy("feed", "currency").agg(*(F.sum(name).alias(name) for name in money))
+    return collect(sums.where(F.col("amount") != 0).orderBy("feed", "currency"))

@@ -1,12 +1,14 @@
 """Bronze to `bank_lines`. Statements that overlap add no line twice."""
 
+import pyarrow as pa
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
+from novapay_assets.bank.statements import series, statements_at
 from novapay_assets.ingestion.stored import statements
 from novapay_assets.ingestion.tables import BRONZE, values_of
 from novapay_assets.lake.batches import Batch, CommitLog, Step
-from novapay_assets.lake.frames import one
+from novapay_assets.lake.frames import look_up, one
 from novapay_assets.lake.schema import BATCH, FILE, LINE, POSITION, RECORD_ID, Table
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.versions import first_of
@@ -34,8 +36,7 @@ def each_once(records: DataFrame) -> DataFrame:
     """
     worded = records.withColumn("words", F.regexp_replace(F.upper(F.coalesce("text", F.lit(""))), r"\s", ""))
     same = (*_MONEY, "format", "words")
-    statement = (F.substring_index("record_id", "-", 1), "statement")
-    in_statement = F.row_number().over(Window.partitionBy(*same, *statement).orderBy("position"))
+    in_statement = F.row_number().over(Window.partitionBy(*same, "statement").orderBy("position"))
     by_format = first_of(worded.withColumn("nth", in_statement), [*same, "nth"], F.col("position"))
     in_format = F.row_number().over(Window.partitionBy(*_MONEY, "format").orderBy("position"))
     firsts = first_of(by_format.withColumn("turn", in_format), [*_MONEY, "turn"], F.col("position"))
@@ -45,7 +46,13 @@ def each_once(records: DataFrame) -> DataFrame:
 def lines_in_bronze(snapshot: Snapshot, after: int = 0) -> DataFrame:
     """What `bank_lines` follows from. A decision is judged before that table has its batch."""
     records = snapshot.upto(BRONZE, after).where(F.col("batch").isin(*snapshot.batches_with("bank"), 0))
-    return each_once(_flat(snapshot.uncut(records, "bank")))
+    place = F.concat_ws("/", F.substring_index("record_id", "-", 1), "statement")
+    flat = _flat(snapshot.uncut(records, "bank")).withColumn("statement", place)
+    if pages := series(statements_at(snapshot)):
+        numbers = {"statement": [f"{id}/{at}" for id, at in pages], "series": list(map(str, pages.values()))}
+        flat = look_up(flat, snapshot.lake.frame(pa.table(numbers)), "statement")
+        flat = flat.withColumn("statement", F.coalesce("series", "statement"))
+    return each_once(flat)
 
 
 def _add(commit_log: CommitLog, batch: Batch) -> None:

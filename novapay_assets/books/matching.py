@@ -12,6 +12,7 @@ from novapay_assets.lake.frames import Row
 
 WINDOW = timedelta(7)
 _WORD = re.compile(r"[^\W_]+")
+_DATE = re.compile(r"(?<!\S)\d{1,4}([-./])\d\d?\1\d{2,4}(?![^\s,.;])")
 _money, _day, _booked = (
     itemgetter("currency", "amount"),
     itemgetter("business_date"),
@@ -50,7 +51,8 @@ class References:
         self._longest = max(map(len, self._named), default=0)
 
     def carried_by(self, line: Row) -> list[Row]:
-        words = _WORD.findall((line["text"] or "").upper())
+        # A short number such as 12 is no reference where it is part of a date.
+        words = _WORD.findall(_DATE.sub(" ", (line["text"] or "").upper()))
         found: dict[Key, Row] = {}
         for start in range(len(words)):
             joined = ""

@@ -67,4 +67,4 @@ def near(
         ]
     wanted = lake.compute_once(union(parts).distinct())
     shown = credits.select("record_id", "booking_date", "text", *MONEY)
-    return collect(payouts.join(wanted, MONEY, "left_semi")), collect(shown.join(wanted, MONEY, "left_semi"))
+    return collect(wanted.join(payouts, MONEY, "inner")), collect(wanted.join(shown, MONEY, "inner"))

@@ -38,7 +38,10 @@ def find(files: Iterable[File], name: str) -> File:
         for rows in parts.values()
     ]
     if not found:
-        raise NoSuchFile("no transactions file of that name is in the books, or it is void already")
+        raise NoSuchFile(
+            "no transactions file of that name is in the books, or it is void already. "
+            "No other file can be voided"
+        )
     if len(found) > 1:
         choices = ", ".join(
             f"{file['file_id']} ({file['path']}, {file['records']:,} records)" for file in found[-5:]

@@ -6,7 +6,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.bank import gaps
+from novapay_assets.bank.statements import Gap, gaps, statements_at
 from novapay_assets.books import matching
 from novapay_assets.books.views import not_accepted
 from novapay_assets.decimals import trimmed
@@ -20,7 +20,7 @@ from novapay_assets.settlement.tables import PAYOUT_EVENTS
 from novapay_assets.words import counted
 
 
-def _gap(gap: gaps.Gap) -> str:
+def _gap(gap: Gap) -> str:
     before, after = gap
     return (
         f"{after.account}: {before.closing:,} {after.currency} on {before.last_day}, then {after.opening:,} "
@@ -30,8 +30,8 @@ def _gap(gap: gaps.Gap) -> str:
 
 def statement_gaps(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
     """Unless accepted. A gap goes by the first record of the file that follows it."""
-    stated = gaps.statements_at(snapshot)
-    found = [{"record_id": stated[gap.after], "gap": _gap(gap)} for gap in gaps.gaps(list(stated))]
+    stated = statements_at(snapshot)
+    found = [{"record_id": f"{stated[gap.after][0]}-1", "gap": _gap(gap)} for gap in gaps(stated)]
     return not_accepted(snapshot, snapshot.lake.frame(pa.Table.from_pylist(found))) if found else None
 
 

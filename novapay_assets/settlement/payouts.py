@@ -1,6 +1,7 @@
 """The step that follows each payout: whether its rows explain it, and whether it has reached the bank."""
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
@@ -12,41 +13,54 @@ from novapay_assets.lake.batches import Batch, CommitLog, Step
 from novapay_assets.lake.frames import Row, conform, look_up, union
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.lake.store import Filter
+from novapay_assets.lake.store import Filter, sql_list
 from novapay_assets.reference.versions import first_of
 from novapay_assets.settlement.tables import FACTS, PAYOUT_EVENTS, PAYOUTS
 
-_NAMING = ["feed", "payout_id", "settled_currency"]
+_PAYOUT = ["feed", "payout_id"]
+_NAMING = [*_PAYOUT, "settled_currency"]
 _STATE = [name for name in PAYOUTS.names if name != "batch"]
 
 
 def payouts_at(snapshot: Snapshot) -> DataFrame:
-    last = first_of(snapshot.upto(PAYOUT_EVENTS), KEY, F.desc("batch"), F.desc("sign"))
-    return last.where(F.col("sign") > 0).select(PAYOUTS.names)
+    """The states that have begun and not ended."""
+    events, state = snapshot.upto(PAYOUT_EVENTS), [*KEY, "since"]
+    ended = events.where(F.col("sign") < 0).select(state)
+    return events.where(F.col("sign") > 0).join(ended, state, "left_anti").select(PAYOUTS.names)
 
 
-def _named_later(snapshot: Snapshot) -> DataFrame:
-    """Entries with the payout that a later report gave them. That report's row was a resend."""
+def _resends(snapshot: Snapshot) -> DataFrame:
+    """A later report may name the payout of a row that is booked already."""
     resends = snapshot.upto(QUARANTINE_EVENTS).where(F.col("status") == "duplicate")
-    said = resends.select("feed", "transaction.transaction_id", "transaction.payout_id", "position")
-    latest = first_of(said.where(F.col("payout_id").isNotNull()), KEY, F.desc("position"))
-    return latest.select(*KEY, F.col("payout_id").alias("later_id"))
+    said = resends.select("feed", "transaction.transaction_id", "transaction.payout_id", "position", "batch")
+    return said.where(F.col("payout_id").isNotNull())
 
 
-def _paid_rows(snapshot: Snapshot) -> DataFrame:
-    """The entries that name a payout, and are none themselves."""
+def _named_in_batch(snapshot: Snapshot, resends: DataFrame) -> DataFrame:
+    """The `feed` and `payout_id` of each payout that a row of the batch names, or named before."""
+    own_id = F.when(payouts.is_payout(), F.col("transaction_id"))
+    silver = snapshot.upto(SILVER).withColumn("payout_id", F.coalesce("payout_id", own_id))
+    naming = union(each.select(*KEY, "payout_id", "batch") for each in (silver, resends))
+    new = snapshot.lake.compute_once(naming.where(F.col("batch") == snapshot.batch).select(KEY).distinct())
+    return new.join(naming.where(F.col("payout_id").isNotNull()), KEY, "inner").select(_PAYOUT).distinct()
+
+
+def _paid_rows(snapshot: Snapshot, resends: DataFrame) -> DataFrame:
+    """The entries that are no payout themselves, each with the last payout that was named for it."""
     rows = snapshot.upto(SILVER).where(~payouts.is_payout())
-    later = snapshot.lake.compute_once(_named_later(snapshot))
-    if not later.isEmpty():
+    if not resends.isEmpty():
+        later = first_of(resends, KEY, F.desc("position")).select(*KEY, F.col("payout_id").alias("later_id"))
         rows = look_up(rows, later, KEY).withColumn("payout_id", F.coalesce("later_id", "payout_id"))
     return rows.where(F.col("payout_id").isNotNull()).select(
         *_NAMING, "balance_change", entries.sign().alias("rows")
     )
 
 
-def _facts(snapshot: Snapshot) -> DataFrame:
-    """Each payout as the books have it, with what its rows leave `unexplained`."""
-    own = snapshot.lake.compute_once(payouts.with_returns(snapshot.upto(SILVER)))
+def _facts(snapshot: Snapshot, named: DataFrame, resends: DataFrame) -> DataFrame:
+    """The named payouts as the books have them, with what their rows leave `unexplained`."""
+    silver = snapshot.upto(SILVER).withColumn("payout_id", F.coalesce("payout_id", "transaction_id"))
+    its = named.join(silver.where(payouts.is_payout()), _PAYOUT, "inner").select(*payouts.ENTRY)
+    own = snapshot.lake.compute_once(payouts.with_returns(snapshot.lake.compute_once(its)))
     goes_out = F.col("direction") == "out"
     # An earlier payout that came back is one of the rows of the next.
     came_back = own.where(~goes_out & ~F.col("is_returned")).select(
@@ -57,7 +71,7 @@ def _facts(snapshot: Snapshot) -> DataFrame:
     totals = (
         union(
             each.select(*_NAMING, F.col("balance_change").cast("decimal(28,4)").alias("change"), "rows")
-            for each in (_paid_rows(snapshot), came_back)
+            for each in (named.join(_paid_rows(snapshot, resends), _PAYOUT, "inner"), came_back)
         )
         .groupBy(*_NAMING)
         .agg(F.sum("change").alias("explained"), F.sum("rows").alias("rows"))
@@ -88,9 +102,9 @@ def _can_move_payouts(snapshot: Snapshot, batch: Batch) -> bool:
     )
 
 
-def _not_among(rows: DataFrame, others: DataFrame, columns: list[str]) -> DataFrame:
+def _not_among(rows: DataFrame, others: DataFrame) -> DataFrame:
     """A null equals a null here."""
-    text = F.to_json(F.struct(*columns))
+    text = F.to_json(F.struct(*_STATE))
     return (
         rows.withColumn("same", text)
         .join(others.select(text.alias("same")), "same", "left_anti")
@@ -112,23 +126,28 @@ def _follow(commit_log: CommitLog, batch: Batch) -> None:
     lake, snapshot = commit_log.lake, Snapshot(commit_log, batch.batch)
     if not _can_move_payouts(snapshot, batch):
         return
-    due, known = lake.compute_once(_facts(snapshot)), lake.compute_once(payouts_at(snapshot.before))
+    once = lake.compute_once
+    resends, known = once(_resends(snapshot)), payouts_at(snapshot.before)
+    named = once(_named_in_batch(snapshot, resends))
+    due, was = once(_facts(snapshot, named, resends)), once(named.join(known, _PAYOUT, "inner"))
     # Only payouts of an amount that the batch touches are matched again.
-    touched = [_not_among(*sides, FACTS.names) for sides in ((due, known), (known, due))]
-    touched += filter(None, [snapshot.in_batch(BANK_LINES), snapshot.cut_rows(BANK_LINES, batch.batch - 1)])
-    amounts = lake.compute_once(union(each.select(MONEY) for each in touched).distinct())
+    touched = [due, was, snapshot.in_batch(BANK_LINES), snapshot.cut_rows(BANK_LINES, batch.batch - 1)]
+    amounts = union(each.select(MONEY) for each in touched if each)
+    standing = due.unionByName(conform(known.join(named, _PAYOUT, "left_anti"), FACTS))
     decided = payouts.decided_at(snapshot)
-    paid, credits = payouts.near(snapshot, due, snapshot.upto(BANK_LINES), amounts, decided)
+    paid, credits = payouts.near(snapshot, standing, snapshot.upto(BANK_LINES), amounts, decided)
     outcomes = matching.match(paid, credits, decided)
-    states = (_state(payout, outcomes[matching.key_of(payout)]) for payout in paid)
-    new = lake.compute_once(lake.frame(pa.Table.from_pylist(list(states), PAYOUTS.schema)))
+    states = [_state(payout, outcomes[matching.key_of(payout)]) for payout in paid]
+    new = once(lake.frame(pa.Table.from_pylist(states, PAYOUTS.schema)))
 
-    changed = lake.compute_once(_not_among(new, known, _STATE))
-    ended = known.join(changed, KEY, "left_semi").unionByName(known.join(due, KEY, "left_anti"))
-    events = changed.withColumn("sign", F.lit(1)).unionByName(ended.withColumn("sign", F.lit(-1)))
-    lake.put(PAYOUT_EVENTS, batch.batch, events)
-    if _has_rows(snapshot, PAYOUT_EVENTS):
-        lake.replace(PAYOUTS, payouts_at(snapshot))
+    old = once(union(each.select(KEY) for each in (new, was)).distinct().join(known, KEY, "inner"))
+    begun = _not_among(new, old).withColumns({"sign": F.lit(1), "since": F.lit(batch.batch)})
+    ended = _not_among(old, new).withColumns({"sign": F.lit(-1), "since": F.col("batch")})
+    lake.put(PAYOUT_EVENTS, batch.batch, begun.unionByName(ended))
+    moved = lake.arrow(PAYOUT_EVENTS, ["business_date"], [("batch", "=", batch.batch)])
+    if first := pc.min(moved["business_date"]).as_py():
+        rows = payouts_at(snapshot).where(F.col("business_date") >= first)
+        lake.replace(PAYOUTS, rows, f"business_date >= {sql_list([first])}")
 
 
 STEP = Step("payouts", (PAYOUTS, PAYOUT_EVENTS), _follow)

@@ -51,5 +51,9 @@ PAYOUTS = Table(
 PAYOUT_EVENTS = Table(
     "payout_events",
     "Each state of each payout. A change ends the old state, and begins the new.",
-    (*PAYOUTS.columns, column("sign", COUNT, "1 where the state begins, and -1 where it ends.")),
+    (
+        *PAYOUTS.columns,
+        column("sign", COUNT, "1 where the state begins, and -1 where it ends."),
+        column("since", COUNT, "The batch in which it began."),
+    ),
 )

@@ -25,8 +25,8 @@ def test_statements_that_overlap_add_no_line_twice(spark):
     same = {"account": "A", "booking_date": date(2025, 3, 14), "amount": Decimal(-3), "currency": "EUR"}
     rows = [
         same
-        | {"statement": statement, "format": format, "text": text, "record_id": f"{file}-{n}"}
-        | {"_file": file, "_line": n, "position": n, "batch": 1}
+        | {"statement": f"{file}/{statement}", "format": format, "text": text, "record_id": f"{file}-{n}"}
+        | {"_file": file, "_line": n, "position": n}
         for n, (file, statement, format, text, _) in enumerate(RECORDS)
     ]
     found = collect(each_once(spark.createDataFrame(pa.Table.from_pylist(rows))))

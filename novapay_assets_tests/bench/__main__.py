@@ -14,7 +14,7 @@ import dagster as dg
 from novapay_assets.defs.definitions import build_definitions
 from novapay_assets.defs.sensors import new_files
 from novapay_assets.pipeline.work import find_work
-from novapay_assets_tests.bench import homes, plain
+from novapay_assets_tests.bench import homes, payouts, plain
 from novapay_assets_tests.bench.latency import file_to_score
 from novapay_assets_tests.bench.measure import measure, median
 from novapay_assets_tests.bench.stages import by_stage
@@ -161,13 +161,24 @@ class Bench:
         self.show_last_run(site, cost)
         self.latency(site, "on the year's lake")
 
+    def payouts(self):
+        site = self.site("payouts")
+        for what, first, days in (("a year of payouts and statements", 0, 365), ("the next day's", 365, 1)):
+            before = find_work(site.home).head
+            site.land(payouts.files(first, days))
+            time.sleep(1)
+            show(what, cost := homes.run(site))
+            show_stages(by_stage(site, before), cost)
+        show("their statuses", dict(site.sql("select status, count(*) from payouts group by 1")))
+        show("novapay payouts", measure([NOVAPAY, "payouts", "--home", site.path]))
+
     def age(self):
         site = Site(self.kept / "aged")
         homes.age(site, self.batches)
         self.latency(site, f"after {self.batches:,} batches")
 
 
-NAMES = ("day", "shapes", "commands", "tick", "latency", "backfill", "year", "age")
+NAMES = ("day", "shapes", "commands", "tick", "latency", "backfill", "year", "age", "payouts")
 
 
 @click.command()

@@ -7,7 +7,7 @@ select c.step, unix_micros(b.started_at) / 1e6 as started, unix_micros(c.finishe
 from commits c join batches b on b.batch = c.batch
 where c.batch > {after} and c.step != 'bigquery_marts' order by finished
 """
-STAGES = ("bronze", "reference data", "silver", "reconciliation", "risk_scores")
+STAGES = ("bronze", "reference data", "silver", "reconciliation", "risk_scores", "bank_lines", "payouts")
 
 
 def by_stage(site, after):

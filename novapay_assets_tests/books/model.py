@@ -160,7 +160,19 @@ class Books:
 
     def match(self, id, line):
         found = self.payouts()
-        if isinstance(found.get(id), str) and line.amount > 0 and line not in found.values():
+        if id not in found or found[id] == line or line.amount <= 0:
+            return False
+
+        def gives_way(other):
+            by_amount = (
+                other not in found[other].text.split() and (other, found[other].id) not in self.matches
+            )
+            return by_amount and id in line.text.split()
+
+        rivals = [
+            other for other, to in found.items() if to == line or (other == id and not isinstance(to, str))
+        ]
+        if all(map(gives_way, rivals)):
             self.matches.append((id, line.id))
             return True
         return False

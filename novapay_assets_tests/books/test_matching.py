@@ -51,6 +51,7 @@ def test_in_any_order_it_finds_what_trying_every_pair_finds(paid, received, data
         ({"payout_id": "po_1Nq7"}, "STRIPE PO-1NQ7", True),
         ({"payout_id": "po_1Nq7"}, "EREF+po_1N q7 SVWZ", True),
         ({"payout_id": "po_1Nq7"}, "po_1Nq77", False),
+        ({"payout_id": "12"}, "PAYOUT OF 12.03.2025", False),
         ({"payout_id": "A"}, "bank transfer", False),
         ({"bank_reference": "TX4471XT batch 3, Shop"}, "ADYEN NV TX4471XT", True),
         ({"bank_reference": "Batch 12"}, "batch 13", False),

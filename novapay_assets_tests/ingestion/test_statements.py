@@ -56,6 +56,8 @@ FORMS = {
         balance("ITBD", "93.5") + balance("CLBD", "90.5") + entry(3, "DBIT"),
     ),
     "MT940": MT940,
+    "MT940 with other marks": MT940.replace("{4:\n", "{4:").replace("?", "~"),
+    "with amounts as XML allows them": camt(DAY.replace('"EUR">3<', '"EUR">+003.<')),
     "MT940 from Windows": MT940.replace("\n", "\r\n").encode("cp1252"),
     "a table": "IBAN;Booking date;Montant;Devise;Libellé\nfr76 0001;14/03/2025;98,50;EUR;Stripe po_1 é\n"
     "FR760001;14/03/2025;-3;EUR;\n",
@@ -87,12 +89,10 @@ def test_a_tables_settings_read_it_and_leave_the_other_formats_alone():
     assert [lines(each, **settings) for each in (table, camt(DAY), MT940)] == [LINES] * 3
 
 
-def test_pages_are_one_statement_and_a_copy_is_another():
-    pages = (
-        balance("OPBD", 0) + balance("CLBD", 1) + entry(1),
-        balance("OPBD", 1) + balance("CLBD", 2) + entry(1),
-    )
-    assert [each["statement"] for each in records(camt(*pages, pages[1]), "bank")] == ["0", "0", "2"]
+@pytest.mark.parametrize("minute", [20, 25])
+def test_a_time_that_is_broken_over_two_lines_is_no_tag(minute):
+    (first, _) = lines(MT940.replace("1 é\n", f"1 at 12\n:{minute}:37\n"))
+    assert first == (*LINES[0][:4], f"Stripe po_1 at 12 :{minute}:37")
 
 
 def test_a_card_number_in_a_text_is_masked():

@@ -1,6 +1,7 @@
 """Payouts as providers report them, and the bank's statements beside them."""
 
 from novapay_assets_tests.ingestion.statements import balance, camt, entry
+from novapay_assets_tests.site import HEADER, payment
 
 STRIPE = "balance_transaction_id,created_utc,currency,gross,fee,net,reporting_category"
 PAYOUTS = "payout_id,effective_at_utc,currency,gross,fee,net,reporting_category,balance_transaction_id"
@@ -27,11 +28,32 @@ def test_a_later_report_names_the_rows_of_a_payout_and_one_that_failed_is_not_aw
     stand = "select payout_id, status, unexplained from payouts order by 1"
     assert site.sql(stand) == [("po_1", "returned", None), ("po_2", "arrived", None)]
 
-    missing = camt(balance("OPBD", 98) + balance("CLBD", 90) + entry(8, "DBIT")).replace("03-14", "03-17")
+    # Its two pages have an equal line each.
+    pages = (balance("OPBD", held) + balance("CLBD", held - 4) + entry(4, "DBIT") for held in (94, 98))
+    missing = camt(*pages).replace("03-14", "03-17")
     files = {
         "transactions/stripe/paid.csv": f"{STRIPE},automatic_payout_id\n{sale},po_2\n",
         "bank/17.xml": missing,
     }
     assert site.book(files, checks=["statements_follow"])["statements_follow"].passed
     assert site.sql(stand) == [("po_1", "returned", None), ("po_2", "arrived", 0)]
+    assert site.sql("select count(*), sum(amount) from bank_lines") == [(3, 90)]
     assert site.sql(stand, as_of=1)[1] == ("po_2", "arrived", None)
+
+
+def test_a_line_that_names_its_payout_overrules_a_match_by_amount_and_no_other_does(site):
+    bank = "account,booking_date,amount,currency,text\n" + "".join(
+        f"FR,2025-03-15,{amount},EUR,{text}\n"
+        for amount, text in ((10, "invoice 77"), (9, "other"), (8, "PAYOUT po"))
+    )
+    site.book({"transactions/a.csv": f"{HEADER},type\n{payment('po')},payout\n", "bank/a.csv": bank})
+    ids = [id for (id,) in site.sql("select record_id from bank_lines order by position")]
+    decisions = "".join(f"match,po,{id},ana,why\n" for id in (*ids[1:], "none"))
+    site.book({"decisions/a.csv": f"action,payout_id,record_id,decided_by,reason\n{decisions}"})
+    assert site.sql("select outcome from decisions order by position") == [
+        ("that payout has arrived already",),
+        ("matched to 8.00 EUR on 2025-03-15",),
+        ("its record_id is no credit in bank_lines",),
+    ]
+    posted = "select account, sum(debit_eur - credit_eur) from mart_journal group by 1 order by 1"
+    assert site.sql(posted, as_of=2) == [("bank", 8), ("in_transit", 0), ("other", 2), ("provider", -10)]

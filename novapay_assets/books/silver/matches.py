@@ -9,20 +9,30 @@ from novapay_assets.books.silver.state import RoutingState
 from novapay_assets.lake.frames import Row, collect, union
 
 
-def _refusal(
-    named: list[Row], line: Row | None, outcomes: dict[matching.Key, matching.Outcome]
-) -> str | None:
+def _gives_way(outcome: matching.Outcome, payout: Row, line: Row) -> bool:
+    """A match by amount alone may be wrong. A person can undo it with a line that names the payout."""
+    return outcome.matched_by == "amount" and bool(matching.References([payout]).carried_by(line))
+
+
+def _chosen(named: list[Row], line: Row | None, outcomes: dict[matching.Key, matching.Outcome]) -> Row | str:
+    """The payout that the line is tied to, or else why there is none."""
     if not named:
         return "it names no payout that stands"
     if len(feeds := {payout["feed"] for payout in named}) > 1:
         return f"{len(feeds)} feeds have that payout: give feed"
     if not line:
         return "its record_id is no credit in bank_lines"
-    if all((status := outcomes[matching.key_of(each)].status) not in matching.OPEN for each in named):
-        return f"that payout has {'come back' if status == 'returned' else 'arrived'} already"
-    if any(each.line and each.line["record_id"] == line["record_id"] for each in outcomes.values()):
+    its = [(payout, outcomes[matching.key_of(payout)]) for payout in named]
+    free = [
+        p for p, now in its if now.status in matching.OPEN or (now.line != line and _gives_way(now, p, line))
+    ]
+    if not free:
+        return f"that payout has {'come back' if its[0][1] == matching.RETURNED else 'arrived'} already"
+    # A batch may be paid in several parts, under one id.
+    payout = min(free, key=lambda each: (abs(each["amount"] - line["amount"]), each["position"]))
+    if any(each.line == line and not _gives_way(each, payout, line) for each in outcomes.values()):
         return "that line is another payout's already"
-    return None
+    return payout
 
 
 def judged(state: RoutingState, due: DataFrame) -> list[Row]:
@@ -42,15 +52,10 @@ def judged(state: RoutingState, due: DataFrame) -> list[Row]:
     results = []
     for each in asked:
         named = [p for p in paid if p["payout_id"] == each["payout_id"] and each["feed"] in (None, p["feed"])]
-        if refusal := _refusal(named, line := by_id.get(each["record_id"]), outcomes):
-            results.append(each | {"applied": False, "outcome": refusal})
+        payout = _chosen(named, line := by_id.get(each["record_id"]), outcomes)
+        if isinstance(payout, str) or not line:
+            results.append(each | {"applied": False, "outcome": payout})
             continue
-        assert line
-        # A batch may be paid in several parts, under one id.
-        payout = min(
-            (p for p in named if outcomes[matching.key_of(p)].status in matching.OPEN),
-            key=lambda p: (abs(p["amount"] - line["amount"]), p["position"]),
-        )
         # The others stay as they were before the batch's decisions, so a list that a person read holds good.
         outcomes[matching.key_of(payout)] = matching.Outcome("arrived", line, "decision")
         outcome = f"matched to {line['amount']:,.2f} {line['currency']} on {line['booking_date']}"

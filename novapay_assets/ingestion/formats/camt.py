@@ -21,7 +21,9 @@ from novapay_assets.ingestion.source import Refusal, Source
 
 MARK = "BkToCstmrStmt"
 _SIGNS = {"CRDT": 1, "DBIT": -1}
-_WORDS = {"Ustrd", "Ref", "EndToEndId", "AddtlRmtInf", "AddtlTxInf", "AddtlNtryInf"}
+_DECIMAL = r"\+?(?=.*[0-9])[0-9]{0,24}(\.[0-9]{0,24})?"
+_REFERENCES = {"Ref", "Nb", "EndToEndId", "PmtInfId", "InstrId", "TxId"}
+_WORDS = {"Ustrd", "AddtlRmtInf", "AddtlTxInf", "AddtlNtryInf", *_REFERENCES}
 _VALUES = {"Amt", "CdtDbtInd", "Sts", "BookgDt", "ValDt", "Dt", "Tp"}
 
 # An entry's or a balance's values, each by the name of the child that has it.
@@ -38,9 +40,7 @@ def _day(values: Values, *names: str) -> date | None:
 
 def _money(values: Values, line: int) -> tuple[Decimal, str]:
     amount, side = values.get("Amt"), values.get("CdtDbtInd")
-    if not (
-        amount and side and side.text in _SIGNS and re.fullmatch(r"[0-9]{0,14}\.?[0-9]{1,5}", amount.text)
-    ):
+    if not (amount and side and side.text in _SIGNS and re.fullmatch(_DECIMAL, amount.text)):
         raise Refusal(f"line {line}: there is no Amt or CdtDbtInd that can be read. Download it again.")
     return Decimal(amount.text) * _SIGNS[side.text], amount.attributes.get("Ccy", "")[:3].upper()
 

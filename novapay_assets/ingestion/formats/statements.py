@@ -51,11 +51,9 @@ class Statement(BaseModel, frozen=True):
     last_day: date
     opening: Decimal
     closing: Decimal
-    # Statements of one file that follow each other, as the pages of a long one do, share this number.
-    series: int
 
 
-def _statement(end: End, moved: Decimal, currencies: set[str], series: int) -> Statement:
+def _statement(end: End, moved: Decimal, currencies: set[str]) -> Statement:
     where, opening, closing = f"line {end.line}: the statement", end.opening, end.closing
     if not (end.account and opening and closing and closing.day):
         lacks = "account" if not end.account else "opening balance" if not opening else "closing balance"
@@ -76,7 +74,6 @@ def _statement(end: End, moved: Decimal, currencies: set[str], series: int) -> S
         last_day=closing.day,
         opening=opening.amount,
         closing=closing.amount,
-        series=series,
     )
 
 
@@ -85,7 +82,6 @@ def balanced(parts: Iterable[Entry | End], source: Source) -> tuple[Statement, .
     if source.kind != "bank":
         raise Refusal("it is a bank's statement. Move it to landing/bank.")
     found: list[Statement] = []
-    last: dict[tuple[str, str], Statement] = {}
     moved, currencies = Decimal(0), set()
     for part in parts:
         if isinstance(part, Entry):
@@ -94,14 +90,7 @@ def balanced(parts: Iterable[Entry | End], source: Source) -> tuple[Statement, .
             continue
         if len(found) == MAX_STATEMENTS:
             raise Refusal(f"it has more than the limit of {MAX_STATEMENTS:,} statements. Split it.")
-        new = _statement(part, moved, currencies, len(found))
-        before = last.get((new.account, new.currency))
-        if before and before.closing == new.opening:
-            following = new.model_copy(update={"series": before.series})
-            # One that ends where it began links up with its own copy.
-            new = new if following == before else following
-        last[new.account, new.currency] = new
-        found.append(new)
+        found.append(_statement(part, moved, currencies))
         moved, currencies = Decimal(0), set()
     if not found:
         raise Refusal("it holds no statement. Ask the bank for camt.053 or MT940.")
@@ -134,7 +123,7 @@ class Statements(Layout, frozen=True):
                 f"{part.amount:f}",
                 its.currency,
                 text,
-                its.series,
+                ended,
             )
             rows.add(part.line, "", dict(zip(FIELDS, map(str, cells), strict=True)))
             if rows.full:

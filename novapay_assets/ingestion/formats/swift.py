@@ -16,13 +16,15 @@ from novapay_assets.ingestion.source import Refusal, Source
 
 # The library holds a statement whole, in some thirty times its size.
 _MOST_CHARS = 64 * limits.MIB
+# A time in a text may be broken so that its line begins as a tag does. A true :20: has its account after it.
+_START = re.compile(r"(?m)(?:^|(?<=\x01)|(?<=\{4:))(?=:20:.*\n(?:(?!:6|:20:).*\n){0,3}?:25P?:)")
 
 # It logs the text that it cannot read, which may hold a card number.
 logging.getLogger("mt940").setLevel(logging.CRITICAL)
 
 
 def is_mt940(head: str) -> bool:
-    return all(re.search(f"(?m)^:{tag}:", head) for tag in ("20", "25"))
+    return _START.search(head) is not None
 
 
 def _as_date(day: date) -> date:
@@ -38,14 +40,17 @@ def _balance(stated: dict[str, Any], side: str) -> Balance | None:
 
 def _text(entry: dict[str, Any]) -> str:
     details = entry.get("transaction_details") or ""
-    if re.match(r"\d{3}\?", details):
-        # German banks number the parts of a text, and break its lines anywhere.
-        details = re.sub(r"\?\d\d", " ", details[3:].replace("\n", ""))
-    parts = (details, entry.get("customer_reference"), entry.get("extra_details"))
+    if numbered := re.match(r"(?:\d{3})?([?~^<>])\d\d", details):
+        # Some banks number the parts of a text, and break its lines anywhere.
+        details = re.sub(rf"\{numbered[1]}\d\d", " ", details[numbered.start(1) :].replace("\n", ""))
+    others = ("non_swift_text", "customer_reference", "bank_reference", "extra_details")
+    parts = (details, *map(entry.get, others))
     return " ".join(part for part in parts if part and part != "NONREF")
 
 
 def _statement(text: str, line: int) -> Iterator[Entry | End]:
+    head, opening, rest = text.partition("\n:60")
+    text = head + opening + re.sub(r"(?m)^(?=:2[05]:)", " ", rest)
     # What follows the closing balance is about the statement. The library would give it to the last entry.
     closings = list(re.finditer(r"(?m)^:62[FM]?:.*", text))
     try:
@@ -69,7 +74,7 @@ def _statement(text: str, line: int) -> Iterator[Entry | End]:
 def _parts(content: Content, encoding: str) -> Iterator[Entry | End]:
     if len(text := content.text(encoding).read(_MOST_CHARS + 1)) > _MOST_CHARS:
         raise Refusal(f"it is MT940 above the limit of {_MOST_CHARS // limits.MIB} MiB. Split it.")
-    above, *statements = re.split(r"(?m)^(?=:20:)", text)
+    above, *statements = _START.split(text)
     line = above.count("\n") + 1
     for statement in statements:
         yield from _statement(statement, line)

@@ -2,13 +2,13 @@ from datetime import date
 
 import pytest
 
-from novapay_assets.bank.gaps import gaps
+from novapay_assets.bank.statements import gaps, series
 from novapay_assets.ingestion.formats.statements import Statement
 
 
 def statement(first, last, opening, closing, account="A"):
     days = {"first_day": date(2025, 3, first), "last_day": date(2025, 3, last)}
-    return Statement(account=account, currency="EUR", opening=opening, closing=closing, series=0, **days)
+    return Statement(account=account, currency="EUR", opening=opening, closing=closing, **days)
 
 
 # Each statement's first and last day and its balances; and the first days of those that follow a gap.
@@ -19,6 +19,9 @@ CASES = {
     "before one with no entry": ([(1, 1, 0, 5), (3, 3, 9, 9)], [3]),
     "though an older one closed on that balance": ([(1, 1, 0, 5), (2, 2, 5, 7), (4, 4, 5, 6)], [4]),
     "pages of one day": ([(1, 1, 0, 5), (2, 2, 8, 3), (2, 2, 5, 8)], []),
+    "a page is missing": ([(1, 2, 0, 5), (2, 2, 900, 3)], [2]),
+    "on the account's first day": ([(2, 2, 0, 5), (2, 2, 900, 3)], [2]),
+    "a day that is downloaded twice": ([(1, 1, 0, 5), (1, 1, 0, 7), (2, 2, 7, 9)], []),
     "days within a month": ([(1, 30, 0, 50), (7, 7, 3, 4), (30, 30, 45, 50), (31, 31, 50, 1)], []),
     "another account": ([(1, 1, 0, 5), (3, 3, 9, 4, "B")], []),
 }
@@ -28,3 +31,14 @@ CASES = {
 def test_a_gap_is_where_balances_do_not_link_up(stated, days):
     for in_order in (stated, stated[::-1]):
         assert [gap.after.first_day.day for gap in gaps([statement(*each) for each in in_order])] == days
+
+
+def test_pages_are_one_series_and_a_statement_that_covers_them_is_none_of_it():
+    stated = {
+        "last": (2, 2, 100, 150),
+        "whole": (2, 2, 0, 150),
+        "first": (1, 2, 0, 50),
+        "middle": (2, 2, 50, 100),
+    }
+    found = series({statement(*each): name for name, each in stated.items()})
+    assert found == dict.fromkeys(("first", "middle", "last"), 0)
