@@ -35,9 +35,10 @@ OPEN = (IN_TRANSIT.status, AMBIGUOUS.status)
 
 def _references(payout: Row) -> set[str]:
     """Banks change the case of a reference, and drop or add marks in it. They may keep only its start."""
-    texts = [payout["payout_id"], payout["transaction_id"], stated := payout["bank_reference"] or ""]
-    texts += re.findall(r"^(?=\S*\d)\S{6,}", stated)
-    return {"".join(_WORD.findall(text.upper())) for text in texts} - {""}
+    texts = {payout["payout_id"], payout["transaction_id"]}
+    if stated := payout["bank_reference"]:
+        texts |= {stated, *re.findall(r"^(?=\S*\d)\S{6,}", stated)}
+    return {"".join(_WORD.findall(text.upper())) for text in texts}
 
 
 class References:
@@ -59,7 +60,8 @@ class References:
             for at in range(start, len(words)):
                 if len(joined := joined + words[at]) > self._longest:
                     break
-                found |= {key_of(payout): payout for payout in self._named.get(joined, ())}
+                for payout in self._named.get(joined, ()):
+                    found[key_of(payout)] = payout
         return list(found.values())
 
 
@@ -123,6 +125,7 @@ def match(payouts: list[Row], credits: list[Row], decided: Iterable[tuple[Key, s
         for row in rows:
             alike[_money(row)][side].append(row)
     for paid, received in filter(all, alike.values()):
-        named = _by_reference(paid, received)
-        found |= named | _by_elimination(*_without(paid, received, named))
+        found |= (named := _by_reference(paid, received))
+        if len(named) < len(paid):
+            found |= _by_elimination(*_without(paid, received, named))
     return {key: found.get(key, IN_TRANSIT) for key in standing}

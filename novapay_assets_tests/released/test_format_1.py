@@ -49,9 +49,7 @@ def test_the_changelog_finds_and_mends_what_the_dropped_filters_did(site):
     finds, exports = (
         shlex.split(each)[2] for each in re.findall(r'novapay sql "[^"]+"', CHANGELOG.read_text())
     )
-    run(site, "rebuild")
-    run(site, "verify")
-    run(site, "replay")
+    # `test_additions.py` takes this home through the step before these, the rebuild.
     found = rows(site, "sql", finds)
     assert [(row["currency"], row["records"]) for row in found] == [("EUR", 7), ("XYZ", 9)]
 

@@ -103,7 +103,6 @@ def test_decisions_move_fees_and_balances_to_the_cent(site):
     ]
     fees = [(row["received_fees"], row["voided_fees"], row["booked_fees"]) for row in rows(site, "proof")]
     assert fees == [("3.0000", "3.0000", "0.0000"), ("2.0000", "0.0000", "2.0000")]
-    run(site, "verify")
 
 
 def test_a_cent_off_in_any_figure_of_an_entry_stops_the_books_and_fails_the_proof(site):

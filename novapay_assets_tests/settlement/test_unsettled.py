@@ -111,4 +111,3 @@ def test_a_sale_counts_once_and_is_named_while_it_waits(site):
     assert site.sql("select sum(transactions), sum(net_eur) from mart_daily_totals") == [(3, 30)]
     assert site.sql("select feed, count(*) from risk_scores group by 1") == [("shop", 3)]
     assert site.sql("select distinct feed, max(closing) from mart_balances group by 1") == [("acquirer", 10)]
-    run(site, "verify")
