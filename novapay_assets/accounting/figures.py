@@ -16,6 +16,7 @@ from novapay_assets.settlement.balances import accounts_at
 from novapay_assets.settlement.payouts import payouts_at
 
 _REVENUE = ("sales", "refunds", "chargebacks")
+_SENT = ("amount", "amount_eur")
 
 
 def by_feed(snapshot: Snapshot, days: Days) -> list[Row]:
@@ -45,12 +46,16 @@ def owed(snapshot: Snapshot, days: Days) -> list[Row]:
 
 def in_transit(snapshot: Snapshot, days: Days) -> list[Row]:
     """What had been sent when the period ended, and had neither reached the bank nor come back."""
-    money, is_open = ("amount", "amount_eur"), F.coalesce(F.col("bank_date") > days.last, F.lit(True))
-    sent = payouts_at(snapshot).where(is_open).select("feed", "currency", "business_date", *money)
-    returns = snapshot.upto(SILVER).where(is_payout() & (F.col("direction") == "in"))
-    back = returns.select(
-        "feed", "currency", "business_date", *((-F.col(name)).alias(name) for name in money)
-    )
-    moved = sent.unionByName(back).where(F.col("business_date") <= days.last)
-    sums = moved.groupBy("feed", "currency").agg(*(F.sum(name).alias(name) for name in money))
-    return collect(sums.where(F.col("amount") != 0).orderBy("feed", "currency"))
+    is_open = F.coalesce(F.col("bank_date") > days.last, F.lit(True))
+    came_back = snapshot.upto(SILVER).where(is_payout() & (F.col("direction") == "in"))
+    accounts: defaultdict[tuple[str, str], Row] = defaultdict(lambda: dict.fromkeys(_SENT, Decimal(0)))
+    for sign, rows in ((1, payouts_at(snapshot).where(is_open)), (-1, came_back)):
+        by_then = rows.where(F.col("business_date") <= days.last).groupBy("feed", "currency")
+        for row in collect(by_then.agg(*(F.sum(name).alias(name) for name in _SENT))):
+            for name in _SENT:
+                accounts[row["feed"], row["currency"]][name] += sign * row[name]
+    return [
+        {"feed": feed, "currency": currency, **sums}
+        for (feed, currency), sums in sorted(accounts.items())
+        if sums["amount"]
+    ]

@@ -65,6 +65,6 @@ def near(
             payouts.join(named, KEY, "left_semi").select(MONEY),
             credits.join(named, "record_id", "left_semi").select(MONEY),
         ]
-    wanted = lake.compute_once(union(parts).distinct())
+    wanted = lake.compute_once(union(parts)).distinct()
     shown = credits.select("record_id", "booking_date", "text", *MONEY)
     return collect(wanted.join(payouts, MONEY, "inner")), collect(wanted.join(shown, MONEY, "inner"))

@@ -78,6 +78,7 @@ def in_background(run: Callable[[], Got]) -> Iterator[Future[Got]]:
 
 
 def union(frames: Iterable[DataFrame]) -> DataFrame:
+    """Sail cannot group by a column that only some parts describe. Compute such a union once, first."""
     return reduce(lambda first, second: first.unionByName(second), frames)
 
 

@@ -10,8 +10,8 @@ from novapay_assets.books import entries, matching, payouts
 from novapay_assets.books.payouts import KEY, MONEY
 from novapay_assets.books.tables import QUARANTINE_EVENTS, SILVER
 from novapay_assets.lake.batches import Batch, CommitLog, Step
-from novapay_assets.lake.frames import Row, conform, look_up, union
-from novapay_assets.lake.schema import Table
+from novapay_assets.lake.frames import Row, conform, look_up, spark_type, union
+from novapay_assets.lake.schema import TOTAL, Table
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.store import Filter, sql_list
 from novapay_assets.reference.versions import first_of
@@ -41,8 +41,11 @@ def _named_in_batch(snapshot: Snapshot, resends: DataFrame) -> DataFrame:
     own_id = F.when(payouts.is_payout(), F.col("transaction_id"))
     silver = snapshot.upto(SILVER).withColumn("payout_id", F.coalesce("payout_id", own_id))
     naming = union(each.select(*KEY, "payout_id", "batch") for each in (silver, resends))
-    new = snapshot.lake.compute_once(naming.where(F.col("batch") == snapshot.batch).select(KEY).distinct())
-    return new.join(naming.where(F.col("payout_id").isNotNull()), KEY, "inner").select(_PAYOUT).distinct()
+    once = snapshot.lake.compute_once
+    new = once(naming.where(F.col("batch") == snapshot.batch).select(KEY)).distinct()
+    return once(
+        new.join(naming.where(F.col("payout_id").isNotNull()), KEY, "inner").select(_PAYOUT)
+    ).distinct()
 
 
 def _paid_rows(snapshot: Snapshot, resends: DataFrame) -> DataFrame:
@@ -68,14 +71,12 @@ def _facts(snapshot: Snapshot, named: DataFrame, resends: DataFrame) -> DataFram
         (F.col("settled_amount") - F.col("provider_fee")).alias("balance_change"),
         F.lit(1).alias("rows"),
     )
-    totals = (
-        union(
-            each.select(*_NAMING, F.col("balance_change").cast("decimal(28,4)").alias("change"), "rows")
-            for each in (named.join(_paid_rows(snapshot, resends), _PAYOUT, "inner"), came_back)
-        )
-        .groupBy(*_NAMING)
-        .agg(F.sum("change").alias("explained"), F.sum("rows").alias("rows"))
+    change = F.col("balance_change").cast(spark_type(TOTAL)).alias("change")
+    paid = named.join(_paid_rows(snapshot, resends), _PAYOUT, "inner")
+    rows = snapshot.lake.compute_once(
+        union(each.select(*_NAMING, change, "rows") for each in (paid, came_back))
     )
+    totals = rows.groupBy(*_NAMING).agg(F.sum("change").alias("explained"), F.sum("rows").alias("rows"))
     # Where a batch is paid in several parts, the first has what is unexplained of them all.
     parts = Window.partitionBy(*_NAMING)
     is_first = F.row_number().over(parts.orderBy("transaction_date", "transaction_id")) == 1
@@ -140,7 +141,7 @@ def _follow(commit_log: CommitLog, batch: Batch) -> None:
     states = [_state(payout, outcomes[matching.key_of(payout)]) for payout in paid]
     new = once(lake.frame(pa.Table.from_pylist(states, PAYOUTS.schema)))
 
-    old = once(union(each.select(KEY) for each in (new, was)).distinct().join(known, KEY, "inner"))
+    old = once(once(new.select(KEY).union(was.select(KEY))).distinct().join(known, KEY, "inner"))
     begun = _not_among(new, old).withColumns({"sign": F.lit(1), "since": F.lit(batch.batch)})
     ended = _not_among(old, new).withColumns({"sign": F.lit(-1), "since": F.col("batch")})
     lake.put(PAYOUT_EVENTS, batch.batch, begun.unionByName(ended))

@@ -26,5 +26,7 @@ def put_providers(sandbox: Sandbox, day: date) -> int:
     if latest != day:
         batch = adyen.batch(world, min(latest, day))
         records += put(adyen.FEED, batch.payout.day, batch.rows)
-    sandbox.put("bank", day, ".xml", bank.statement(world, day, sandbox.days() | {day}))
+    # A bank does not issue a day again, though a home that gains earlier days has more payouts for it.
+    if day not in (known := sandbox.days()):
+        sandbox.put("bank", day, ".xml", bank.statement(world, day, known | {day}))
     return records

@@ -178,9 +178,9 @@ class Machine(RuleBasedStateMachine):
     @invariant()
     def the_same_decisions_apply(self):
         found = self.site.sql(
-            f"select applied from decisions where batch = {self.books.batch} order by position"
+            f"select applied, outcome from decisions where batch = {self.books.batch} order by position"
         )
-        assert [applied for (applied,) in found] == self.applied
+        assert [row for row, applies in zip(found, self.applied, strict=True) if row[0] != applies] == []
 
     @precondition(lambda self: self.books.batch)
     @invariant()

@@ -119,6 +119,9 @@ class Books:
         return False
 
     def accept(self, record):
+        # It silences the checks on a payout that was booked, and moves nothing.
+        if record.is_payout and record.rate is not None:
+            return True
         if record.fate != "open" or not (record.conflicts or self._is_early(record)):
             return False
         (booked,) = self.having("booked", record) or [None]

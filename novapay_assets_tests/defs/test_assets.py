@@ -159,7 +159,9 @@ def test_the_audit_and_upkeep_turn_red_on_a_damaged_lake(site, monkeypatch):
 def test_a_job_holds_the_lock_from_bronze_to_the_scores_and_not_after_its_end(site, monkeypatch, selection):
     taken, writing = [], Lake.writing
     monkeypatch.setattr(
-        Lake, "writing", lambda lake, layout: taken.append(CommitLog(lake).head) or writing(lake, layout)
+        Lake,
+        "writing",
+        lambda lake, layout: taken.append(CommitLog(lake).cursor("risk_scores")) or writing(lake, layout),
     )
     site.land({"transactions/a.csv": payments(payment("a"))})
     job = build_definitions(site.path).resolve_job_def("book")
