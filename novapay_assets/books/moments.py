@@ -37,7 +37,7 @@ def _whole_by(commit_log: CommitLog, time: str, timezone: str) -> int:
             f'"{time}" is no batch, time or period. Give one such as 12, 2026-03-31T18:00 or 2026-03.'
         ) from None
     at = at.replace(tzinfo=at.tzinfo or ZoneInfo(timezone))
-    # Scoring is the last of the lake's steps, and follows all the others.
+    # A batch counts as known from when it was scored.
     scored = [("step", "=", "risk_scores"), ("batch", "<=", commit_log.head)]
     commits = commit_log.lake.arrow(COMMITS, ["batch", "finished_at"], scored).to_pylist()
     return max((commit["batch"] for commit in commits if commit["finished_at"] <= at), default=0)

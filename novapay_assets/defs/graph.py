@@ -10,7 +10,7 @@ from importlib import import_module
 
 import dagster as dg
 
-from novapay_assets.pipeline.steps import LAYOUT
+from novapay_assets.pipeline.steps import AFTER_SCORES, LAYOUT
 
 _SUBJECTS = ("ingestion", "reference", "books", "settlement", "risk", "bank", "marts")
 
@@ -54,15 +54,8 @@ def plan() -> dict[str, list[str]]:
         upstream |= {gate for gate, step in gates.items() if step in upstream}
         needs.setdefault(step_of[_name(spec.key)], set()).update(upstream)
     ordered = {step: sorted(needs[step]) for step in sorted(needs)}
-    in_turn = sorted(TopologicalSorter(ordered).static_order(), key=lambda step: step in after_scores())
+    in_turn = sorted(TopologicalSorter(ordered).static_order(), key=lambda step: step in AFTER_SCORES)
     return {step: ordered[step] for step in in_turn}
-
-
-@cache
-def after_scores() -> set[str]:
-    """The steps that no score waits for."""
-    late = (each for each in definitions() if each.keys and each.op.tags.get("dagster/priority"))
-    return {_name(key) for each in late for key in each.keys} & LAYOUT.keys()
 
 
 def in_order(names: Container[str | None]) -> list[str]:

@@ -9,7 +9,10 @@ import pyarrow as pa
 from pydantic import PrivateAttr
 
 from novapay_assets.errors import NovapayError
+from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.failures import explain
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.lake.store import Lake
 from novapay_assets.pipeline.tasks import Runner
 from novapay_assets.settings import Home
 
@@ -32,12 +35,12 @@ class HomeResource(dg.ConfigurableResource):
         return self._runner
 
     def sql(self, query: str) -> pa.Table:
-        """What `novapay sql` answers, for assets of your own."""
-        from novapay_assets.books.moments import snapshot_at
+        """What `novapay sql` answers, for assets of your own. It sees a batch as soon as that is scored."""
         from novapay_assets.pipeline.query import run_query
 
         home = self.open()
-        return run_query(home, snapshot_at(home), query)
+        commit_log = CommitLog(Lake.for_reading(home))
+        return run_query(home, Snapshot(commit_log, commit_log.cursor("risk_scores")), query)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from novapay_assets.defs import graph, notifications, results
 from novapay_assets.defs.liveness import Context, at_work, is_ours
 from novapay_assets.defs.resources import HomeResource, plain_failures
 from novapay_assets.lake.findings import Finding
+from novapay_assets.pipeline.steps import AFTER_SCORES
 from novapay_assets.pipeline.tasks import Progress, Task
 
 # Dagster's host answers this check, wherever the pass runs.
@@ -38,7 +39,7 @@ def _run(context: Context, novapay: HomeResource, name: str) -> Progress | Findi
         result = run_in_job(context, runner.home, name, (_task(context, each) for each in names))
         return result or runner.run(_task(context, name))
     # Our jobs hold the lock from bronze to the scores. Another run may have long steps of its own in between.
-    steps = [step for step in graph.plan() if step not in graph.after_scores()]
+    steps = [step for step in graph.plan() if step not in AFTER_SCORES]
     is_whole_pass = is_ours(context.run) and selected >= set(steps)
     return runner.run(_task(context, name), keep_lock=is_whole_pass and name in steps[:-1])
 

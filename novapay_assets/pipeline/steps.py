@@ -18,7 +18,9 @@ Plan = Mapping[str, Collection[str]]
 
 # Bronze makes the batches. These take them one at a time.
 _TO_SCORES = (*reference.STEPS, silver.STEP, reconciliation.STEP, risk_scores.STEP)
-STEPS = {step.name: step for step in (*_TO_SCORES, lines.STEP, payouts.STEP)}
+# No score waits for these.
+AFTER_SCORES = {step.name: step for step in (lines.STEP, payouts.STEP)}
+STEPS = {step.name: step for step in _TO_SCORES} | AFTER_SCORES
 LAYOUT = {bronze.NAME: bronze.TABLES} | {name: step.tables for name, step in STEPS.items()}
 TABLES = tuple(table for tables in LAYOUT.values() for table in tables)
 

@@ -118,11 +118,12 @@ class Runner:
         return self._advance(commit_log, task)
 
     def run_all(self, tasks: Iterable[Task]) -> Iterator[tuple[Task, Progress | Finding]]:
-        """Once the lake has failed reconciliation, only the tasks that read go on."""
+        """Once the lake has failed reconciliation, only checks and the steps that do not follow it go on."""
         is_sound = True
         with self._lock:
             for task in tasks:
-                if is_sound or not task.writes:
+                is_independent = task.name in steps.STEPS and RECONCILIATION not in task.needs
+                if is_sound or not task.writes or is_independent:
                     result = self.run(task, keep_lock=True)
                     if task.name == RECONCILIATION and isinstance(result, Finding):
                         is_sound = result.passed
