@@ -15,7 +15,7 @@ from novapay_assets.books.tables import SILVER
 from novapay_assets.books.views import closes_at
 from novapay_assets.ingestion.rows import each_distinct
 from novapay_assets.lake.carried import Carried
-from novapay_assets.lake.frames import union
+from novapay_assets.lake.frames import aggregated, union
 from novapay_assets.lake.schema import COUNT, DATE, EUROS, FEED, FLAG, TEXT, TOTAL, Table, column
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.settlement.tables import PAYOUT_EVENTS
@@ -57,11 +57,6 @@ def _sources(snapshot: Snapshot, after: int, closes: periods.Closes) -> tuple[Da
     return entries, snapshot.upto(PAYOUT_EVENTS, after).withColumns(when)
 
 
-def _summed(rows: pa.Table, key: list[str], *totals: tuple[str, str]) -> pa.Table:
-    found = rows.group_by(key).aggregate(list(totals))
-    return found.select([*key, *map("_".join, totals)]).rename_columns([*key, *(name for name, _ in totals)])
-
-
 def _sums_at(snapshot: Snapshot, closes: periods.Closes, keep: bool) -> pa.Table:
     sums, after = _SUMS.recall(snapshot)
     if after < snapshot.batch:
@@ -71,7 +66,7 @@ def _sums_at(snapshot: Snapshot, closes: periods.Closes, keep: bool) -> pa.Table
         parts = [postings.of_entries(alike, kept), *([postings.of_arrivals(events, kept)] if events else [])]
         new = (part.select(_SUMS.schema.names).toArrow().cast(_SUMS.schema) for part in parts)
         both = pa.concat_tables([sums, *new])
-        sums = _summed(both, list(_KEY), ("eur", "sum"), ("held", "sum")).cast(_SUMS.schema)
+        sums = aggregated(both, list(_KEY), ("eur", "sum"), ("held", "sum")).cast(_SUMS.schema)
         if keep:
             _SUMS.keep(snapshot, sums)
     return sums
@@ -127,7 +122,9 @@ def journal(posted: pa.Table, chart: Mapping[str, str]) -> pa.Table:
     for name, number in chart.items():
         names.setdefault(number, []).append(name)
     charted = posted.drop_columns("account").append_column("account", _charted(posted["account"], chart))
-    lines = _summed(charted, _LINE, ("eur", "sum"), ("is_late", "any")).filter(pc.field("eur") != Decimal(0))
+    lines = aggregated(charted, _LINE, ("eur", "sum"), ("is_late", "any")).filter(
+        pc.field("eur") != Decimal(0)
+    )
     lines = lines.sort_by([(name, "ascending") for name in _LINE])
     name = _charted(lines["account"], {number: " and ".join(its) for number, its in names.items()})
     late = pc.if_else(lines["is_late"], ", with late entries", "")

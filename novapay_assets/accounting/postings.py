@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books.entries import sign
 from novapay_assets.books.pricing import moved
 from novapay_assets.ingestion.transaction_types import TYPES
 from novapay_assets.lake.frames import spark_type
@@ -15,7 +14,7 @@ from novapay_assets.lake.schema import EUROS, TOTAL
 _ACCOUNTS = {"payments": "sales", "payouts": "in_transit"}
 # An entry's postings are linear in these, so entries that are alike can be added up first.
 ALIKE = ("feed", "type", "counts_in", "currency", "settled_currency")
-MEASURES = ("moved", "moved_eur", "fee_eur", "fx_difference_eur", "balance_change", "entries")
+MEASURES = ("moved", "moved_eur", "fee_eur", "fx_difference_eur", "balance_change")
 
 
 def _leg(
@@ -38,9 +37,7 @@ def _legs(rows: DataFrame, kept: Sequence[str], *legs: Column) -> DataFrame:
 
 
 def measured(silver: DataFrame) -> DataFrame:
-    return silver.withColumns(
-        {"moved": moved(F.col("amount")), "moved_eur": moved(F.col("amount_eur")), "entries": sign()}
-    )
+    return silver.withColumns({"moved": moved(F.col("amount")), "moved_eur": moved(F.col("amount_eur"))})
 
 
 def of_entries(entries: DataFrame, kept: Sequence[str]) -> DataFrame:

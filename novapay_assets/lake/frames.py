@@ -99,3 +99,9 @@ def with_arrow_columns(
             yield pa.record_batch([*batch.columns, *added], names=names)
 
     return frame.mapInArrow(add, StructType([*frame.schema, *spark_schema(fields)]))
+
+
+def aggregated(rows: pa.Table, key: list[str], *totals: tuple[str, str]) -> pa.Table:
+    """A row for each `key`. Each total is a column and an Arrow function, and keeps its column's name."""
+    found = rows.group_by(key).aggregate(list(totals))
+    return found.select([*key, *map("_".join, totals)]).rename_columns([*key, *(name for name, _ in totals)])

@@ -8,6 +8,7 @@ from novapay_assets.books.entries import sign
 from novapay_assets.books.tables import SILVER
 from novapay_assets.ingestion.transaction_types import TYPES
 from novapay_assets.lake.carried import Carried
+from novapay_assets.lake.frames import aggregated
 from novapay_assets.lake.schema import COUNT, DATE, TEXT, TOTAL
 from novapay_assets.lake.snapshot import Snapshot
 
@@ -56,8 +57,7 @@ def moves_at(snapshot: Snapshot, *, keep: bool = False) -> pa.Table:
     if after < snapshot.batch:
         new = by_day(snapshot.upto(SILVER, after)).toArrow().cast(_MOVES.schema)
         totals = [*((name, "sum") for name in (*LINES, *_COUNTS)), ("last_batch", "max")]
-        both = pa.concat_tables([moves, new]).group_by(DAY).aggregate(totals)
-        moves = both.select([*DAY, *map("_".join, totals)]).rename_columns(_MOVES.schema.names)
+        moves = aggregated(pa.concat_tables([moves, new]), list(DAY), *totals)
         moves = moves.cast(_MOVES.schema).sort_by([(name, "ascending") for name in DAY])
         if keep:
             _MOVES.keep(snapshot, moves)

@@ -39,7 +39,7 @@ WATERMARK = Table(
         column("sent_at", TIME, "When it began."),
     ),
 )
-# At eight loads each, a day then has at most 69,120 of the project's 100,000.
+# At nine loads each, a day then has at most 77,760 of the project's 100,000.
 SPACING_SECONDS = 10.0
 # What a killed run leaves behind goes by itself.
 _STAGING_LIFE = timedelta(hours=6)
