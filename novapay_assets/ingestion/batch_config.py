@@ -36,18 +36,18 @@ class BatchConfig:
 
     def differ_from(self, last: Batch) -> bool:
         """A new feature alone earns no batch, since it moves no record."""
-        due = self.next_batch(last, [], 0)
-        return (due.policy_version, due.rules) != (last.policy_version, last.rules) or not due.reads_like(
-            last
-        )
+        due = self.next_batch(last, 0)
+        judges_alike = (due.policy_version, due.rules) == (last.policy_version, last.rules)
+        return not (judges_alike and due.reads_like(last))
 
-    def next_batch(self, last: Batch | None, kinds: list[str], records: int) -> Batch:
+    def next_batch(self, last: Batch | None, records: int) -> Batch:
+        """Its `kinds` are known only once its files are entered."""
         number, columns = last.batch + 1 if last else 1, list(COLUMNS["transactions"])
         has_same_reader = last and (last.version, last.columns) == (__version__, columns)
         return Batch(
             batch=number,
             started_at=_start_after(last),
-            kinds=kinds,
+            kinds=[],
             records=records,
             settings=self.settings.stored(),
             currencies=sorted(self.settings.currencies or exponents()),

@@ -125,7 +125,7 @@ def _write_batch(
     lake = commit_log.lake
     files = sorted(files, key=lambda file: file.entry.path)
     rows = ledger.enter_all(files)
-    batch = config.next_batch(commit_log.last, [], sum(row["records"] for row in rows))
+    batch = config.next_batch(commit_log.last, sum(row["records"] for row in rows))
     if batch.records >= 100_000:
         log.info("bronze: batch %d, %s records", batch.batch, f"{batch.records:,}")
 

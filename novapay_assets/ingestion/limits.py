@@ -14,6 +14,8 @@ MAX_NAME_CHARS = 500
 MAX_NESTING = 32
 # A sheet is held whole in memory, empty cells too.
 MAX_SHEET_CELLS = 20_000_000
+# Scoring holds the lists in memory, and sends them to the executors inside a query.
+MAX_LIST_ENTRIES = 1_000_000
 
 
 def oversized() -> Refusal:
@@ -40,6 +42,13 @@ def too_long_name(name: str) -> Refusal:
 
 def too_many() -> Refusal:
     return Refusal(f"it has more than the limit of {MAX_LINES:,} lines. Split it.")
+
+
+def too_many_entries() -> Refusal:
+    return Refusal(
+        f"it has more than the limit of {MAX_LIST_ENTRIES:,} list entries. "
+        "Give a fact about that many customers as an attribute, in landing/customers."
+    )
 
 
 def too_deep(line: int) -> Refusal:

@@ -38,6 +38,7 @@ _SAIL = {
     "RUST_LOG": "off",
     # A worker can idle for days between files.
     "SAIL_SPARK__SESSION_TIMEOUT_SECS": str(10 * 365 * 86_400),
+    # Each core has a file of its own to write already.
     "SAIL_PARQUET__ALLOW_SINGLE_FILE_PARALLELISM": "false",
     # Four times the default. Each batch of rows that passes through Python has a fixed cost.
     "SAIL_EXECUTION__BATCH_SIZE": "32768",

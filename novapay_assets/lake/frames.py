@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, Window, WindowSpec
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import DataType, StructField, StructType
@@ -51,6 +51,11 @@ def id_hash(name: str = "transaction_id") -> Column:
 def is_among(name: str, values: Collection[Any]) -> Column:
     """There must be some values. Naming their range too lets the engine skip files."""
     return F.col(name).between(min(values), max(values)) & F.col(name).isin(sorted(values))
+
+
+def shared_window(key: Column | str, *order: Column | str) -> WindowSpec:
+    """Keys share partitions, since Sail pays for each. So `order` must keep a key's rows together."""
+    return Window.partitionBy(F.pmod(F.xxhash64(key), F.lit(256))).orderBy(*order)
 
 
 def open_parquet(data: bytes, **options: Any) -> pq.ParquetFile:

@@ -75,14 +75,14 @@ class Snapshot:
             return rows
         # A row that has no hash may have any id.
         unknown = self.lake.frame(pa.table({"sought": [_NO_HASH]}))
-        sought = self.lake.compute_once(ids.select(id_hash().alias("sought")).union(unknown))
+        sought = self.lake.compute_once(ids.select(id_hash().alias("sought")).union(unknown).distinct())
         stored = self.lake.as_stored(table).where(F.col("batch") <= self.batch)
         hashes = [stored.select("batch", F.coalesce(ID_HASH.name, F.lit(_NO_HASH)).alias("sought"))]
         hashes += [
             stored.where(F.col(name).isNotNull()).select("batch", id_hash(name).alias("sought"))
             for name in also_in
         ]
-        found = (sought.distinct().join(each, "sought").select("batch").distinct() for each in hashes)
+        found = (sought.join(each, "sought").select("batch").distinct() for each in hashes)
         batches = {row["batch"] for each in found for row in collect(each)}
         return rows.where(is_among("batch", batches or [0]))
 

@@ -146,7 +146,10 @@ class Lake:
             return self.empty(table)
         # This names a missing table, which an engine would not.
         stored = self._stored_schema(table)
-        rows = shapes.reshaped(self.as_stored(table, after), stored, table.schema)
+        rows = self.as_stored(table, after)
+        if ID_HASH.name in stored.names:
+            rows, stored = rows.drop(ID_HASH.name), stored.remove(stored.get_field_index(ID_HASH.name))
+        rows = shapes.reshaped(rows, stored, table.schema)
         is_widened = self.contents.columns != self.contents.first_columns
         has_older_rows = is_widened or not set(table.names) <= set(stored.names)
         return table.completed(rows) if table.completed and has_older_rows else rows

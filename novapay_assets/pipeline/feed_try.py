@@ -115,7 +115,7 @@ def _routed(home: Home, records: pa.Table, feed: str) -> list[Row]:
     for name, value in constants.items():
         as_bronze = as_bronze.append_column(name, pa.repeat(value, count))
     with snapshot_at(home).with_scratch() as snapshot:
-        batch = read_config(home, snapshot.commit_log.last).next_batch(snapshot.commit_log.last, [], count)
+        batch = read_config(home, snapshot.commit_log.last).next_batch(snapshot.commit_log.last, count)
         as_bronze = as_bronze.append_column("position", pc.add(records["ordinal"], batch.first_position))
         state = RoutingState(batch, snapshot, snapshot, routing.held_candidates(open_records_at(snapshot)))
         judged = state.judge(

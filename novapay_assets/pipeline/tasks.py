@@ -86,6 +86,8 @@ class Runner:
         try:
             if not self.lake.is_writing:
                 self._lock.enter_context(self.lake.writing(steps.LAYOUT))
+                # First, so that the logs that are opened next need not be asked again.
+                self.lake.catch_up()
                 # Upkeep would take the files of a lost version for unused ones.
                 self.lake.assert_whole()
                 self._commit_log = CommitLog(self.lake)

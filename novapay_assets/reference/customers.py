@@ -4,8 +4,10 @@ from collections.abc import Callable
 from functools import reduce
 from operator import and_
 
-from pyspark.sql import Column, DataFrame, Window, WindowSpec
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
+
+from novapay_assets.lake.frames import shared_window
 
 NAMED = ("country", "segment", "risk_level", "kyc_status")
 # Times are microseconds here, so that "from the start" is an ordinary, smallest value.
@@ -15,14 +17,9 @@ _STATE = ""
 _ATTRIBUTE = ["customer_id", "name"]
 
 
-def _shared(*order: Column | str) -> WindowSpec:
-    """Sail pays for each partition of a window, so customers share them."""
-    return Window.partitionBy(F.pmod(F.xxhash64("customer_id"), F.lit(256))).orderBy(*order)
-
-
 def _neighbour(shift: Callable[[str], Column], name: str, key: list[str], order: str) -> Column:
     """`F.lag` or `F.lead` within a key."""
-    shared = _shared(*key, order)
+    shared = shared_window("customer_id", *key, order)
     same_key = reduce(and_, (shift(part).over(shared) == F.col(part) for part in key))
     return F.when(same_key, shift(name).over(shared))
 
@@ -55,10 +52,14 @@ def _in_each_version(changed: DataFrame) -> DataFrame:
 
     Versions are numbered, since a join on time would compare each of a customer's values with each version.
     """
-    numbered = changed.withColumn("version", F.dense_rank().over(_shared("customer_id", "since")))
+    numbered = changed.withColumn(
+        "version", F.dense_rank().over(shared_window("customer_id", "customer_id", "since"))
+    )
     # Counted from the end, a customer's last version has the lowest number so far that is its own.
     is_last = _neighbour(F.lead, "version", ["customer_id"], "since").isNull()
-    later = _shared(F.desc("customer_id"), F.desc("since")).rangeBetween(Window.unboundedPreceding, 0)
+    later = shared_window("customer_id", F.desc("customer_id"), F.desc("since")).rangeBetween(
+        Window.unboundedPreceding, 0
+    )
     ends = numbered.withColumn("last", F.when(is_last, F.col("version"))).withColumns(
         {"last": F.min("last").over(later), "next": _neighbour(F.lead, "version", _ATTRIBUTE, "since")}
     )

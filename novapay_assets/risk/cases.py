@@ -5,6 +5,8 @@ from datetime import timedelta
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
+from novapay_assets.lake.frames import shared_window
+
 GAP = timedelta(hours=3)
 
 
@@ -17,10 +19,7 @@ def with_case(flagged: DataFrame) -> DataFrame:
     """Adds `case_id`. A transaction without a customer is a case of its own."""
     whose = F.coalesce("customer_id", "record_id")
     seen = flagged.withColumn("for_day", F.explode(days_reached()))
-    # Sail pays for each partition of a window, so customers share them.
-    in_time = Window.partitionBy(F.pmod(F.xxhash64(whose), F.lit(64))).orderBy(
-        whose, "for_day", "as_at", "position", "batch"
-    )
+    in_time = shared_window(whose, whose, "for_day", "as_at", "position", "batch")
     is_same = (F.lag(whose).over(in_time) == whose) & (F.lag("for_day").over(in_time) == F.col("for_day"))
     since_last = F.unix_micros("as_at") - F.lag(F.unix_micros("as_at")).over(in_time)
     opens = F.coalesce(~is_same | (since_last > GAP // timedelta(microseconds=1)), F.lit(True))

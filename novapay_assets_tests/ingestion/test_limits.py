@@ -22,6 +22,7 @@ from novapay_assets_tests.ingestion.files import (
     records,
     refusal,
 )
+from novapay_assets_tests.site import payment, payments
 
 MIB = 2**20
 RECORD = json.dumps(PAYMENT)
@@ -125,6 +126,15 @@ def test_an_extreme_file_is_settled_within_the_caps(outcomes, name):
 def test_a_file_past_the_size_limit_is_refused(monkeypatch):
     monkeypatch.setattr(limits, "MAX_FILE_BYTES", 10)
     assert "larger than the limit" in refusal(HEADER)
+
+
+def test_a_list_past_its_limit_is_refused_and_holds_up_no_score(site):
+    entries = "".join(f"blocked,{number}x\n" for number in range(limits.MAX_LIST_ENTRIES + 1))
+    site.land({"lists/all.csv": "list,value\n" + entries, "transactions/a.csv": payments(payment("a"))})
+    site.book()
+    ((reason,),) = site.sql("select reason from files where status = 'refused'")
+    assert "more than the limit of 1,000,000 list entries" in reason
+    assert site.sql("select transaction_id from risk_scores") == [("a",)]
 
 
 def test_a_file_at_the_limits_is_read():
