@@ -161,6 +161,11 @@ FOLDERS = {
             Column("record_id", "id", "The record decided on. In a match, the bank line."),
             Column("feed", "text", "The feed of transaction_id."),
             Column("file", "text", "The file to void."),
+            Column(
+                "check_name",
+                "text",
+                "The check that an accept clears. Without it, all that report the record.",
+            ),
             Column("period", "text", "The month to close, such as 2026-03."),
             Column("total", "amount", "The total in euros at which it is closed.", stored=False),
             Column("fees", "amount", "The fees in euros at which it is closed.", stored=False),
@@ -175,3 +180,5 @@ KINDS = tuple(FOLDERS)
 COLUMNS = {kind: tuple(column.name for column in folder.columns) for kind, folder in FOLDERS.items()}
 # What a fix can give, and what two records of one id are compared by.
 TRANSACTION_COLUMNS = tuple(column.name for column in _TRANSACTION)
+# The attributes that have columns of their own in `customer_scd2`.
+CUSTOMER_ATTRIBUTES = tuple(column for column in FOLDERS["customers"].columns if not column.stored)

@@ -8,10 +8,9 @@ from novapay_assets.bank.statements import series, statements_at
 from novapay_assets.ingestion.stored import statements
 from novapay_assets.ingestion.tables import BRONZE, values_of
 from novapay_assets.lake.batches import Batch, CommitLog, Step
-from novapay_assets.lake.frames import look_up, one
+from novapay_assets.lake.frames import file_id_of, first_of, look_up, one
 from novapay_assets.lake.schema import BATCH, FILE, LINE, POSITION, RECORD_ID, Table
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.reference.versions import first_of
 
 BANK_LINES = Table(
     "bank_lines",
@@ -46,7 +45,7 @@ def each_once(records: DataFrame) -> DataFrame:
 def lines_in_bronze(snapshot: Snapshot, after: int = 0) -> DataFrame:
     """What `bank_lines` follows from. A decision is judged before that table has its batch."""
     records = snapshot.upto(BRONZE, after).where(F.col("batch").isin(*snapshot.batches_with("bank"), 0))
-    place = F.concat_ws("/", F.substring_index("record_id", "-", 1), "statement")
+    place = F.concat_ws("/", file_id_of("record_id"), "statement")
     flat = _flat(snapshot.uncut(records, "bank")).withColumn("statement", place)
     if pages := series(statements_at(snapshot)):
         numbers = {"statement": [f"{id}/{at}" for id, at in pages], "series": list(map(str, pages.values()))}

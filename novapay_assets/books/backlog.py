@@ -10,10 +10,10 @@ from novapay_assets.books.defaults import Getter
 from novapay_assets.books.selection import Selection
 from novapay_assets.books.views import open_records_at, quarantine_at
 from novapay_assets.errors import UsageError
-from novapay_assets.lake.frames import Row, collect, spark_type
+from novapay_assets.lake.frames import Row, collect, first_of, spark_type
 from novapay_assets.lake.schema import RATE
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.reference import money, versions
+from novapay_assets.reference import money
 from novapay_assets.reference.tables import FX_RATES
 
 # For a code that another version of NOVAPAY gave.
@@ -78,7 +78,7 @@ def records(snapshot: Snapshot, selection: Selection) -> list[Row]:
 
 def groups(snapshot: Snapshot, selection: Selection) -> list[Row]:
     """A row per cause, oldest first. The money at stake is an estimate, at each currency's newest rate."""
-    newest = versions.first_of(snapshot.upto(FX_RATES), ["currency"], F.desc("rate_date"), F.desc("position"))
+    newest = first_of(snapshot.upto(FX_RATES), ["currency"], F.desc("rate_date"), F.desc("position"))
     codes = F.col("open_rules")
     example = (
         F.when(F.col("problem").isNotNull(), F.col("problem"))

@@ -1,18 +1,18 @@
 """Why a total moved: from what was known at one batch to what is known at another, by cause."""
 
 from decimal import Decimal
-from zoneinfo import ZoneInfo
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books import entries
+from novapay_assets.books.periods import business_month
 from novapay_assets.books.selection import Selection
 from novapay_assets.books.tables import DECISIONS, SILVER
 from novapay_assets.books.views import closes_at
 from novapay_assets.errors import UsageError
 from novapay_assets.ingestion.tables import BRONZE
-from novapay_assets.lake.frames import Row, collect, one
+from novapay_assets.lake.frames import Row, collect, file_id_of, one
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.tables import FILES
@@ -58,11 +58,11 @@ def _is_late(then: Snapshot, snapshot: Snapshot) -> Column:
     """Since a close, an entry of a closed month is late. Since another batch, one of a day that was over."""
     closes, day = closes_at(snapshot), F.col("business_date")
     if then.batch in closes.values():
-        month = F.substring(day.cast("string"), 1, 7)
+        month = business_month()
         return F.coalesce(*(F.when(month == each, F.col("batch") > by) for each, by in closes.items()))
     if not then.batch:
         return F.lit(False)
-    return day < then.commit_log.batch(then.batch).started_at.astimezone(ZoneInfo(then.timezone)).date()
+    return day < then.day_of(then.commit_log.batch(then.batch).started_at)
 
 
 def _sources(then: Snapshot, snapshot: Snapshot, total: Selection) -> list[Row]:
@@ -97,7 +97,7 @@ def _sources(then: Snapshot, snapshot: Snapshot, total: Selection) -> list[Row]:
         .join(quotes.toDF(*_SETTLED_QUOTE, "batch", "settled_source"), [*_SETTLED_QUOTE, "batch"], "left")
         .join(merchants, ["merchant_id", "batch"], "left")
         .join(decisions, "cause_id", "left")
-        .withColumn("file_id", F.substring_index("cause_id", "-", 1))
+        .withColumn("file_id", file_id_of("cause_id"))
         .join(paths, "file_id", "left")
         .withColumn(
             "source",

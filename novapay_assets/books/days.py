@@ -9,7 +9,7 @@ from typing import Self
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from novapay_assets.books.decisions import PERIOD
+from novapay_assets.books.periods import PERIOD
 from novapay_assets.errors import UsageError
 
 

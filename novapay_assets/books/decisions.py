@@ -4,15 +4,16 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from novapay_assets.books.fingerprints import digest
+from novapay_assets.books.periods import PERIOD
 from novapay_assets.ingestion.columns import ROUNDED_ID
-from novapay_assets.ingestion.tables import TRANSACTION_VALUES
+from novapay_assets.ingestion.tables import TRANSACTION, TRANSACTION_VALUES
 from novapay_assets.ingestion.transactions import USUAL
+from novapay_assets.ingestion.values import HAVE_DEFAULTS
 
-PERIOD = r"^[12][0-9]{3}-(0[1-9]|1[0-2])$"
 # Each round costs queries, so a runaway file is cut short.
 MAX_ROUNDS = 20
 VOID_FILE = "void_file"
-_NAMED = ("record_id", "feed", "transaction_id")
+NAMED_BY = ("record_id", "feed", "transaction_id")
 
 
 def stated(records: DataFrame) -> DataFrame:
@@ -24,9 +25,8 @@ def stated(records: DataFrame) -> DataFrame:
         "_line",
         "problem",
         "batch",
-        *(f"decision.{name}" for name in ("action", "decided_by", "reason", "file", "period", *_NAMED)),
-        "decision.payout_id",
-        "decision.signed",
+        *(f"decision.{name}" for name in ("action", "decided_by", "reason", "file", "period", *NAMED_BY)),
+        *(f"decision.{name}" for name in ("payout_id", "check_name", "signed")),
         F.struct(*(f"decision.{field.name}" for field in TRANSACTION_VALUES)).alias("given"),
     )
     action, names_record = F.col("action"), F.coalesce("record_id", "transaction_id").isNotNull()
@@ -100,8 +100,8 @@ def scheduled(decisions: DataFrame, ids: DataFrame) -> DataFrame:
 
 def aimed(decisions: DataFrame, eligible: DataFrame, what: str) -> DataFrame:
     """Adds the `position` of the one eligible record that each decision names, or a `refusal`."""
-    records = eligible.select("position", *(F.col(name).alias(f"its_{name}") for name in _NAMED))
-    named, by_record = decisions.select("decision", "deed", *_NAMED), F.col("record_id").isNotNull()
+    records = eligible.select("position", *(F.col(name).alias(f"its_{name}") for name in NAMED_BY))
+    named, by_record = decisions.select("decision", "deed", *NAMED_BY), F.col("record_id").isNotNull()
 
     def agrees(name: str) -> Column:
         return F.col(name).isNull() | (F.col(name) == F.col(f"its_{name}"))
@@ -127,11 +127,11 @@ def aimed(decisions: DataFrame, eligible: DataFrame, what: str) -> DataFrame:
         count > 1,
         F.concat(F.lit("it could apply to "), count.cast("string"), F.lit(" records: give record_id")),
     )
-    its = {name: F.when(count == 1, F.col(f"its_{name}")).otherwise(F.col(name)) for name in _NAMED}
+    its = {name: F.when(count == 1, F.col(f"its_{name}")).otherwise(F.col(name)) for name in NAMED_BY}
     return (
         decisions.join(found, "decision", "left")
         .withColumns(its | {"refusal": refusal, "position": F.when(count == 1, F.col("position"))})
-        .select("decision", "decision_id", "decided_by", "given", *_NAMED, "position", "refusal")
+        .select("decision", "decision_id", "decided_by", "given", *NAMED_BY, "position", "refusal")
     )
 
 
@@ -147,14 +147,12 @@ def decided(held: DataFrame, targets: DataFrame, cause: str) -> DataFrame:
 
 def _problem_after_fix() -> Column:
     """What still makes the record unreadable."""
-    # This problem leaves a value in place, which cannot be trusted until a fix gives it.
-    doubted = F.regexp_extract("problem", "two fields give ([a-z_]+)", 1)
-    # These have defaults, which must not stand in for a value that could not be read.
-    unread = F.regexp_extract("problem", "^(direction|settled_amount|provider_fee) is not", 1)
-    doubted = F.concat(doubted, unread)
+    # Each of these leaves a value or a default in place, which cannot be trusted until a fix gives it.
+    doubts = [(field.name, f"two fields give {field.name},") for field in TRANSACTION_VALUES]
+    doubts += [(name, f"{name} is not") for name in HAVE_DEFAULTS]
     cases = [
-        F.when((doubted == field.name) & F.col(f"given.{field.name}").isNull(), F.col("problem"))
-        for field in TRANSACTION_VALUES
+        F.when(F.col("problem").contains(doubt) & F.col(f"given.{name}").isNull(), F.col("problem"))
+        for name, doubt in doubts
     ]
     cases += [
         F.when(F.col(f"fixed.{field.name}").rlike(ROUNDED_ID), f"a spreadsheet has rounded {field.name}")
@@ -172,20 +170,14 @@ def fixed(records: DataFrame) -> DataFrame:
     """Rows of `decided`, with the given values in place; only those that this changes."""
     # A line that could not be split stated no type or status, where another stated an unreadable one.
     had_no_fields = F.col("transaction.extra").isNull()
-    values = []
-    for field in TRANSACTION_VALUES:
-        value = F.coalesce(f"given.{field.name}", f"transaction.{field.name}")
-        if field.name in USUAL:
-            value = F.coalesce(value, F.when(had_no_fields, USUAL[field.name]))
-        values.append(value.alias(field.name))
+    values = {name: F.col(f"transaction.{name}") for name in TRANSACTION.names}
+    for name in (field.name for field in TRANSACTION_VALUES):
+        usual = [F.when(had_no_fields, USUAL[name])] if name in USUAL else []
+        values[name] = F.coalesce(f"given.{name}", values[name], *usual)
     # Whoever gives a record other money has looked at its arithmetic.
-    keeps_money = F.coalesce(
-        *(f"given.{name}" for name in ("amount", "settled_amount", "provider_fee"))
-    ).isNull()
-    kept = (F.col(f"transaction.{name}").alias(name) for name in ("extra", "stated_balance"))
-    difference = F.when(keeps_money, F.col("transaction.net_difference")).alias("net_difference")
-    last = (F.col(f"transaction.{name}").alias(name) for name in ("layout", "keyed_extra"))
-    both = records.withColumn("fixed", F.struct(*values, *kept, difference, *last))
+    given_money = F.coalesce(*(f"given.{name}" for name in ("amount", "settled_amount", "provider_fee")))
+    values["net_difference"] = F.when(given_money.isNull(), values["net_difference"])
+    both = records.withColumn("fixed", F.struct(*(value.alias(name) for name, value in values.items())))
     is_mended = F.col("problem").isNotNull() & _problem_after_fix().isNull()
     same_date = F.col("fixed.transaction_date").eqNullSafe(F.col("transaction.transaction_date"))
     return both.where(is_mended | (digest("fixed") != digest("transaction"))).withColumns(

@@ -9,12 +9,17 @@ from pyspark.sql import functions as F
 
 from novapay_assets.lake.frames import collect
 
+PERIOD = r"^[12][0-9]{3}-(0[1-9]|1[0-2])$"
 # Each closed period, with the batch that closed it.
 Closes = Mapping[str, int]
 
 
 def period_of(day: date) -> str:
     return day.isoformat()[:7]
+
+
+def business_month() -> Column:
+    return F.substring(F.col("business_date").cast("string"), 1, 7)
 
 
 def next_month(day: date) -> date:

@@ -15,6 +15,7 @@ def _by_original(entries: DataFrame) -> DataFrame:
     by_id = approved.withColumns(
         {"original": F.when(is_payment, F.col("transaction_id")).otherwise(named), "is_alias": F.lit(False)}
     )
+    # `concat` drops the column's description, without which Sail could not group the union.
     by_reference = approved.where(is_payment & (named != F.col("transaction_id"))).withColumns(
         {"original": F.concat(named), "is_alias": F.lit(True)}
     )

@@ -3,23 +3,23 @@
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-_ID = ["feed", "transaction_id"]
+from novapay_assets.ingestion.tables import ID
 
 
 def in_turn(examined: DataFrame) -> DataFrame:
     """`position`, `resend_fate` and `replaces`, for the records that share their id with another."""
     records = examined.select(
-        *_ID, "position", "fingerprint", "booked", "booked_position", (F.size("broken") == 0).alias("sound")
+        *ID, "position", "fingerprint", "booked", "booked_position", (F.size("broken") == 0).alias("sound")
     )
-    shared = records.groupBy(*_ID).agg(((F.count("*") > 1) | (F.count("booked") > 0)).alias("shared"))
-    contested = records.join(shared.where("shared"), _ID, "left_semi")
+    shared = records.groupBy(*ID).agg(((F.count("*") > 1) | (F.count("booked") > 0)).alias("shared"))
+    contested = records.join(shared.where("shared"), ID, "left_semi")
 
     position, fingerprint, fit = F.col("position"), F.col("fingerprint"), F.col("fit")
-    in_order = Window.partitionBy(*_ID).orderBy("position")
+    in_order = Window.partitionBy(*ID).orderBy("position")
     earlier = in_order.rowsBetween(Window.unboundedPreceding, -1)
     whole = in_order.rowsBetween(Window.unboundedPreceding, Window.unboundedFollowing)
     # Twins are equal records that are held between the same two sound ones.
-    twins = Window.partitionBy(*_ID, "fingerprint", "fit", "fit_before").orderBy("position")
+    twins = Window.partitionBy(*ID, "fingerprint", "fit", "fit_before").orderBy("position")
     # A record that was held must not undo one that came after it.
     is_stale = F.coalesce(position < F.col("booked_position"), F.lit(False))
     ranked = contested.withColumn("fit", F.col("sound") & ~is_stale).withColumns(

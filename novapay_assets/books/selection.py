@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from novapay_assets.books.days import ALL_DAYS, Days
 from novapay_assets.errors import UsageError
 from novapay_assets.ingestion import voids
-from novapay_assets.lake.frames import Row, collect
+from novapay_assets.lake.frames import Row, collect, file_id_of
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.tables import FILES
 
@@ -53,7 +53,7 @@ class Selection:
         """Selects by every field but `rule`."""
         assert_feed(snapshot, self.feed)
         if self.file:
-            rows = rows.where(F.substring_index("record_id", "-", 1).isin(_file_ids(snapshot, self.file)))
+            rows = rows.where(file_id_of("record_id").isin(_file_ids(snapshot, self.file)))
         if self.ids:
             rows = rows.where(F.col("record_id").isin(*self.ids) | F.col("transaction_id").isin(*self.ids))
         if self.feed:

@@ -141,7 +141,7 @@ DECISIONS = Table(
         POSITION,
         column("decision_id", TEXT, "Its own record_id in bronze, and the cause_id of what it moved."),
         *map(DECISION.field, ("action", "decided_by", "reason", "record_id", "feed", "transaction_id")),
-        *map(DECISION.field, ("file", "period", "payout_id", "signed")),
+        *map(DECISION.field, ("file", "period", "payout_id", "check_name", "signed")),
         column("file_id", TEXT, "The file that it voided."),
         column("applied", FLAG, "False if it changed nothing."),
         column("outcome", TEXT, "What it did, or why it did not apply."),

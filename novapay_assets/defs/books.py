@@ -56,7 +56,7 @@ def reconciliation(context: dg.AssetCheckExecutionContext, novapay: HomeResource
 
 @dg.asset_check(asset=silver.key, additional_deps=["risk_scores", "payouts"], op_tags=AFTER_SCORES)
 def daily_audit(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """So has every older record. The whole lake is read once a day, after the scores."""
+    """Each older record still has exactly one fate. The whole lake is read once a day, after the scores."""
     return evaluate(context, novapay)
 
 

@@ -10,7 +10,7 @@ from importlib import import_module
 
 import dagster as dg
 
-from novapay_assets.pipeline.steps import AFTER_SCORES, LAYOUT
+from novapay_assets.pipeline.steps import LATE_STEPS, LAYOUT
 
 _SUBJECTS = ("ingestion", "reference", "books", "settlement", "risk", "bank", "marts")
 
@@ -54,7 +54,7 @@ def plan() -> dict[str, list[str]]:
         upstream |= {gate for gate, step in gates.items() if step in upstream}
         needs.setdefault(step_of[_name(spec.key)], set()).update(upstream)
     ordered = {step: sorted(needs[step]) for step in sorted(needs)}
-    in_turn = sorted(TopologicalSorter(ordered).static_order(), key=lambda step: step in AFTER_SCORES)
+    in_turn = sorted(TopologicalSorter(ordered).static_order(), key=lambda step: step in LATE_STEPS)
     return {step: ordered[step] for step in in_turn}
 
 

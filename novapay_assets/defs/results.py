@@ -101,7 +101,7 @@ def checked(finding: Finding) -> dict[str, Any]:
 
 
 def finding_of(check: dg.AssetCheckEvaluation) -> Finding:
-    """For `novapay run`, which reads its run's events."""
+    """The reverse of `checked`, for those that read Dagster's events."""
     figures: dict[str, Any] = {name: entry.value for name, entry in check.metadata.items()}
 
     def lines(name: str) -> list[str]:

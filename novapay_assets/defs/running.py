@@ -9,7 +9,7 @@ from novapay_assets.defs import graph, notifications, results
 from novapay_assets.defs.liveness import Context, at_work, is_ours
 from novapay_assets.defs.resources import HomeResource, plain_failures
 from novapay_assets.lake.findings import Finding
-from novapay_assets.pipeline.steps import AFTER_SCORES
+from novapay_assets.pipeline.steps import LATE_STEPS
 from novapay_assets.pipeline.tasks import UPKEEP, Progress, Task
 from novapay_assets.settings import Home
 
@@ -48,7 +48,7 @@ def _is_lock_kept(home: Home, after: str) -> bool:
     """From bronze to the scores. A lease is kept to the end, since it can be written only once a second."""
     if "://" in home.lake:
         return after != UPKEEP
-    return after in [step for step in graph.plan() if step not in AFTER_SCORES][:-1]
+    return after in [step for step in graph.plan() if step not in LATE_STEPS][:-1]
 
 
 @contextmanager

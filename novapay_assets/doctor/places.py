@@ -9,7 +9,6 @@ from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.storage import open_folder
 from novapay_assets.lake.store import Lake
-from novapay_assets.pipeline.steps import TABLES
 from novapay_assets.risk.config import read_config
 from novapay_assets.settings import Home
 from novapay_assets.words import counted
@@ -62,9 +61,8 @@ def _tables(home: Home) -> Finding:
     lake = Lake.of(home)
     if not lake.exists:
         return Finding(True, "none yet: the first pass makes them")
-    for table in TABLES:
-        lake.delta(table)
-    return Finding(True, f"all {len(TABLES)} open, at batch {CommitLog(lake).head}")
+    lake.assert_whole()
+    return Finding(True, f"all {len(lake.tables)} open, at batch {CommitLog(lake).head}")
 
 
 def _policy(home: Home, has_lake: bool) -> Finding:

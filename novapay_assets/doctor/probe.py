@@ -12,9 +12,9 @@ def failed(summary: str, remedy: str = "") -> Finding:
     return Finding(False, summary, "error", remedy=remedy)
 
 
-def tried(look: Callable[[], Finding], remedy: str = "") -> Finding:
+def tried(look: Callable[[], Finding]) -> Finding:
     """One broken target must not hide the others."""
     try:
         return look()
     except Exception as error:
-        return failed(explain(error), remedy)
+        return failed(explain(error))

@@ -85,6 +85,8 @@ def _survey(content: Content, source: Source, manifest: bytes | None, file_name:
             raise limits.too_long_name(longest)
         if records > limits.MAX_LINES:
             raise limits.too_many()
+        if source.kind == "lists" and records > limits.MAX_LIST_ENTRIES:
+            raise limits.too_many_entries()
         evidence.add(rows)
     mapping = place(names, source)
     if records and not names:

@@ -37,8 +37,6 @@ def _surveyed(
 ) -> SurveyedFile:
     try:
         found = reader.survey(data, source, manifest, file.entry.path)
-        if source.kind == "lists" and found.records > limits.MAX_LIST_ENTRIES:
-            raise limits.too_many_entries()
         with refusing_on_failure():
             grown = growth.growth(data, earlier, source, found.reading) if earlier and found.records else None
             parts = reader.read([(data, source, found.reading)])

@@ -1,21 +1,19 @@
 """Our columns, read from a file's text: mapped, translated, defaulted and typed."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, partial, reduce
+from functools import partial, reduce
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from iso4217 import Currency
 
 from novapay_assets.folders import COLUMNS, Column
 from novapay_assets.ingestion import cards, sides
 from novapay_assets.ingestion.amounts import MARKED_CREDIT, MARKED_DEBIT, Marks, read_amounts, read_rates
 from novapay_assets.ingestion.columns import JOIN, ROUNDED_ID, SUMMED, field_named, key, place
 from novapay_assets.ingestion.conventions import Conventions
-from novapay_assets.ingestion.currencies import exponents
+from novapay_assets.ingestion.currencies import currency_code, exponents
 from novapay_assets.ingestion.rows import each_distinct, matches, only, tidy
 from novapay_assets.ingestion.source import Source
 from novapay_assets.ingestion.stated_zones import read_times
@@ -24,22 +22,12 @@ from novapay_assets.ingestion.times import Clock
 from novapay_assets.lake.schema import AMOUNT, FLAG, TEXT
 from novapay_assets.words import shortened
 
+# Their defaults must not stand in for a value that could not be read.
+HAVE_DEFAULTS = ("direction", "settled_amount", "provider_fee")
 _SHOWN_CHARS = 60
 _PLAIN_MARKS = str.maketrans("’–—", "'--")
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "oui", "vrai", "ja", "wahr", "si"), True)
 _FLAGS |= dict.fromkeys(("false", "f", "no", "n", "0", "non", "faux", "nein", "falsch"), False)
-
-
-@cache
-def _numeric_codes() -> dict[int, str]:
-    withdrawn = {191: "HRK", 694: "SLL", 931: "CUC", 932: "ZWL", 975: "BGN"}
-    return withdrawn | {each.number: each.code for each in Currency if each.number}
-
-
-def currency_code(text: str) -> str:
-    code = "".join(unicodedata.normalize("NFKC", text).upper().split())
-    digits = code.removesuffix(".0")
-    return _numeric_codes().get(int(digits), code) if digits.isdecimal() and len(digits) <= 3 else code
 
 
 def read_flag(text: str) -> bool | None:
@@ -88,11 +76,18 @@ class Values:
             said = pc.binary_join_element_wise(f'{field[0]} is "', values, '"', advice, "")
             self.hints = pc.coalesce(self.hints, said)
 
-    def complain(self, where: pa.Array, problem: str, about: str | None = None) -> None:
-        if where.true_count:
-            if about:
-                self._hint(pc.and_(where, self.problems.is_null()), about)
-            self.problems = pc.coalesce(self.problems, only(pa.repeat(problem, self.count), where))
+    def complain(self, where: pa.Array, problem: str, about: str | None = None, lasts: bool = False) -> None:
+        """A record keeps its first problem, and each that `lasts` until a fix gives the value."""
+        if not where.true_count:
+            return
+        if about:
+            self._hint(pc.and_(where, self.problems.is_null()), about)
+        said = only(pa.repeat(problem, self.count), where)
+        if lasts or about in HAVE_DEFAULTS:
+            both = pc.binary_join_element_wise(self.problems, said, "; ")
+            is_new = pc.invert(pc.match_substring(self.problems, problem)).fill_null(False)
+            self.problems = pc.coalesce(only(both, is_new), self.problems)
+        self.problems = pc.coalesce(self.problems, said)
 
     def named(self, name: str) -> pa.Array:
         """The text of one of our columns, or else of one of the file's fields."""
@@ -136,7 +131,7 @@ class Values:
                 cells = more
                 continue
             differ = pc.not_equal(tidy(cells), tidy(more))
-            self.complain(differ, f"two fields give {ours}, and differ: choose one in columns")
+            self.complain(differ, f"two fields give {ours}, and differ: choose one in columns", lasts=True)
             cells = pc.coalesce(tidy(cells), tidy(more), cells, more)
         if cells is None:
             cells = pa.nulls(self.count, TEXT)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
+from pyarrow import feather
 
 from novapay_assets import __version__
 from novapay_assets.lake.snapshot import Snapshot
@@ -23,7 +23,7 @@ class Carried(NamedTuple):
 
     @property
     def _key(self) -> str:
-        return f"{OWN}/notes/{self.name}.parquet"
+        return f"{OWN}/notes/{self.name}.arrow"
 
     def _origin(self, snapshot: Snapshot, batch: int) -> str:
         """A restored lake may have another batch of the same number, with another start."""
@@ -33,7 +33,7 @@ class Carried(NamedTuple):
     def recall(self, snapshot: Snapshot) -> tuple[pa.Table, int]:
         """The last result that the snapshot can build on, and its batch. That of batch 0 is empty."""
         with suppress(OSError, pa.ArrowException):
-            rows = pq.ParquetFile(pa.BufferReader(snapshot.lake.folder.read(self._key))).read()
+            rows = pa.ipc.open_file(snapshot.lake.folder.read(self._key)).read_all()
             batch, origin = (rows.schema.metadata[name].decode() for name in (b"batch", b"origin"))
             if int(batch) <= snapshot.batch and origin == self._origin(snapshot, int(batch)):
                 return rows.cast(self.schema), int(batch)
@@ -42,5 +42,6 @@ class Carried(NamedTuple):
     def keep(self, snapshot: Snapshot, rows: pa.Table) -> None:
         notes = {"batch": str(snapshot.batch), "origin": self._origin(snapshot, snapshot.batch)}
         packed = pa.BufferOutputStream()
-        pq.write_table(rows.cast(self.schema).replace_schema_metadata(notes), packed)
+        # Parquet takes several times as long, and each pass writes these.
+        feather.write_feather(rows.cast(self.schema).replace_schema_metadata(notes), packed, "lz4")
         snapshot.lake.folder.write(self._key, packed.getvalue().to_pybytes())

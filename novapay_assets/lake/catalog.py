@@ -39,7 +39,8 @@ class Contents:
 
 def _format_1() -> Contents:
     """Its file holds only the number."""
-    both = ["bronze", "fx_rates", "merchants", "customer_scd2", "labels", "silver", "risk_scores"]
+    # Each of these steps has a table of its name.
+    steps = ["bronze", "fx_rates", "merchants", "customer_scd2", "labels", "silver", "risk_scores"]
     others = [
         "batches",
         "commits",
@@ -49,7 +50,7 @@ def _format_1() -> Contents:
         "quarantine",
         "decisions",
     ]
-    return Contents(1, [*both, *others], dict.fromkeys([*both, "reconciliation"], 0))
+    return Contents(1, [*steps, *others], dict.fromkeys([*steps, "reconciliation"], 0))
 
 
 def read(folder: Folder) -> Contents:

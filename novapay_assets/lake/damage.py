@@ -5,13 +5,12 @@ import os
 from pathlib import Path
 from urllib.parse import unquote
 
-import pyarrow as pa
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 from pyspark.errors import PySparkException
 
 from novapay_assets.errors import NovapayError
-from novapay_assets.lake import durability
+from novapay_assets.lake import data_files, durability
 from novapay_assets.lake.storage import Folder, LocalFolder
 
 # What a table that is damaged past reading raises.
@@ -54,10 +53,8 @@ def open_table(folder: Folder, name: str, remedy: str) -> DeltaTable:
 
 def assert_whole(folder: Folder, name: str, remedy: str) -> None:
     """Raises if the table's log cannot be read, or a file that it names is gone or torn."""
-    files = pa.table(open_table(folder, name, remedy).get_add_actions())
-    sizes = {
-        unquote(file["path"]): file["size_bytes"] for file in files.select(["path", "size_bytes"]).to_pylist()
-    }
+    files = data_files.files_of(open_table(folder, name, remedy))
+    sizes = {unquote(file["path"]): file["size_bytes"] for file in files}
     for path, fault in _file_faults(folder, name, sizes).items():
         if fault:
             raise _damaged(folder, name, f"{path} {fault}", remedy)

@@ -160,7 +160,7 @@ def sync(folder: Folder, names: Iterable[str], *, anew: bool = False) -> None:
 
 
 def sync_commits(folder: Folder) -> None:
-    """Three processes write `commits`, so each syncs the last three versions. None notes them as synced."""
+    """The writer, the publisher and the notifier all write `commits`, so each syncs the last 3 versions."""
     if isinstance(folder, LocalFolder):
         log = _Log(folder, COMMITS.name)
         log.sync(log.newest - 2)

@@ -1,6 +1,6 @@
 """Between DataFrames and Arrow, in the same way on every engine."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import reduce
@@ -51,6 +51,17 @@ def id_hash(name: str = "transaction_id") -> Column:
 def is_among(name: str, values: Collection[Any]) -> Column:
     """There must be some values. Naming their range too lets the engine skip files."""
     return F.col(name).between(min(values), max(values)) & F.col(name).isin(sorted(values))
+
+
+def first_of(rows: DataFrame, key: Sequence[str], *order: Column) -> DataFrame:
+    """One row per key: the first in this order."""
+    rank = F.row_number().over(Window.partitionBy(*key).orderBy(*order))
+    return rows.withColumn("rank", rank).where(F.col("rank") == 1).drop("rank")
+
+
+def file_id_of(record_id: str) -> Column:
+    """A record's id is that of its file, a dash, and its number there."""
+    return F.substring_index(record_id, "-", 1)
 
 
 def shared_window(key: Column | str, *order: Column | str) -> WindowSpec:

@@ -1,5 +1,6 @@
 """The logs of a lake's Delta tables: making, opening and adding to them."""
 
+import time
 from collections.abc import Callable
 
 import pyarrow as pa
@@ -18,8 +19,10 @@ SOURCES = ("batches", "commits", "files", "bronze")
 SIGNATURE = "novapay"
 SIGNED = CommitProperties(custom_metadata={"userMetadata": SIGNATURE})
 # Such a commit fails if the table has moved on since it was last opened.
-_IF_UNCHANGED = CommitProperties(SIGNED.custom_metadata, max_commit_retries=0)
+IF_UNCHANGED = CommitProperties(SIGNED.custom_metadata, max_commit_retries=0)
 _TRIES = 50
+# Upkeep deletes a merged file after an hour, so a long command must learn of the merge before then.
+_FRESH_SECONDS = 300
 
 
 def create_table(url: str, table: Table) -> None:
@@ -55,24 +58,27 @@ class Logs:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
         self.opened: dict[str, DeltaTable] = {}
-        # Those that are not asked for news again. None while each is asked every time.
-        self._current: set[str] | None = None
+        # When each was last known to be up to date. None until `ask_once_more`: every `open` then asks.
+        self._current: dict[str, float] | None = None
 
     def ask_once_more(self) -> None:
         """Each log is asked for news when it is next needed, and after that only once it was added to."""
-        self._current = set()
+        self._current = {}
 
     def expect_news(self, name: str) -> None:
         if self._current:
-            self._current.discard(name)
+            self._current.pop(name, None)
 
     def open(self, name: str) -> DeltaTable:
+        asked_at = (self._current or {}).get(name)
         if name not in self.opened:
             self.opened[name] = self._open_anew(name)
-        elif name not in (self._current or ()):
+        elif asked_at is None or time.monotonic() - asked_at > _FRESH_SECONDS:
             self.opened[name].update_incremental()
+        else:
+            return self.opened[name]
         if self._current is not None:
-            self._current.add(name)
+            self._current[name] = time.monotonic()
         return self.opened[name]
 
     def _open_anew(self, name: str) -> DeltaTable:
@@ -100,7 +106,7 @@ class Logs:
             confirm()
             try:
                 delta.create_write_transaction(
-                    actions, "append", delta.schema(), commit_properties=_IF_UNCHANGED
+                    actions, "append", delta.schema(), commit_properties=IF_UNCHANGED
                 )
                 return
             except CommitFailedError:

@@ -1,52 +1,52 @@
-"""A scratch lake that reads some of its tables from the real one, and never writes to that."""
+"""Scratch space for an engine's results. It stands in for a cache, which serverless Databricks lacks."""
 
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import chain
+import uuid
+from dataclasses import dataclass, replace
 
-import pyarrow.compute as pc
-from deltalake import DeltaTable
+from pyspark.sql import DataFrame
 
-from novapay_assets.lake.catalog import Layout
-from novapay_assets.lake.logs import create_table
-from novapay_assets.lake.schema import Table
-from novapay_assets.lake.store import Lake
-from novapay_assets.lake.tables import BATCHES
-from novapay_assets.settings import Settings
+from novapay_assets.lake.engines import Engine
+from novapay_assets.lake.frames import in_background
+from novapay_assets.lake.storage import Folder
+
+# Sail reads these, and Spark passes over them. A file that is read once, and whole, then costs half.
+_PASSING = {"dictionary_enabled": "false", "statistics_enabled": "none"}
+LASTING = {"statistics_enabled": "chunk", "skip_arrow_metadata": "true", "max_row_group_size": "131072"}
 
 
-class ScratchLake(Lake):
-    def __init__(self, base: Lake, url: str, settings: Settings, own: Layout) -> None:
-        super().__init__(url, settings)
-        self.base, self._own = base, {table.name for tables in own.values() for table in tables}
-        last = pc.max(base.arrow(BATCHES, ["batch"])["batch"]).as_py() if own else None
-        self.contents = base.contents.extended(own, last or 0) if own else base.contents
-        for table in chain(*own.values()):
-            create_table(self.location(table), table)
+@dataclass(frozen=True)
+class Scratch:
+    engine: Engine
+    folder: Folder
+    key: str
+
+    def new(self) -> "Scratch":
+        return replace(self, key=f"{self.key}/{uuid.uuid4().hex}")
 
     @property
-    def remakes(self) -> Lake | None:
-        return self.base if self._own else None
+    def path(self) -> str:
+        """Under which the engine finds it."""
+        top, _, rest = self.key.partition("/")
+        return f"{self.engine.path_to(f'{self.folder.url}/{top}')}/{rest}/"
 
-    def location(self, table: Table) -> str:
-        return super().location(table) if table.name in self._own else self.base.location(table)
+    def files(self) -> list[str]:
+        """The keys of its Parquet files."""
+        return [entry.key for entry in self.folder.list(self.key) if entry.key.endswith(".parquet")]
 
-    def _open(self, name: str) -> DeltaTable:
-        return super()._open(name) if name in self._own else self.base._open(name)
+    def clear(self) -> None:
+        self.folder.remove(self.key)
 
-    def _mirrored(self, table: Table, after: int) -> str | None:
-        return None if table.name in self._own else self.base._mirrored(table, after)
+    def export(
+        self, frame: DataFrame, options: dict[str, str] = _PASSING, by: str | None = None
+    ) -> "Scratch":
+        """Writes a frame to a new subfolder. With `by`, that has a folder for each value of the column."""
+        place = self.new()
+        frame.write.options(**options).parquet(place.path, partitionBy=by, compression="snappy")
+        return place
 
-    def assert_writer(self) -> None:
-        """Nobody else knows of this lake, so it needs no lock."""
-
-    def sync(self) -> None:
-        """This lake ends with its process, so nothing need reach the disk."""
-
-
-@contextmanager
-def temporary(base: Lake, own: Layout | None = None) -> Iterator[ScratchLake]:
-    """Gives a scratch lake in the system's temporary folder, on the embedded engine."""
-    with tempfile.TemporaryDirectory(prefix="novapay-") as folder:
-        yield ScratchLake(base, folder, Settings(), own or {})
+    def compute_once(self, frame: DataFrame) -> DataFrame:
+        # Asking for the schema plans the query a second time.
+        with in_background(lambda: frame.schema) as schema:
+            place = self.export(frame)
+        # Parquet has forgotten which values cannot be null, and Sail would hold that against the schema.
+        return self.engine.spark.read.schema(schema.result().toNullable()).parquet(place.path)

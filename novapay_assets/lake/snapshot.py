@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, datetime, timedelta
 from functools import cached_property
+from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.lake import scratch, shapes
+from novapay_assets.lake import scratch_lake, shapes
 from novapay_assets.lake.batches import CommitLog, TakenBack
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.frames import collect, id_hash, is_among
@@ -47,7 +48,7 @@ class Snapshot:
     @contextmanager
     def with_scratch(self) -> Iterator["Snapshot"]:
         """The same, with scratch space outside the lake: a reader holds no lock, and may not write there."""
-        with scratch.temporary(self.lake) as lake:
+        with scratch_lake.temporary(self.lake) as lake:
             yield Snapshot(CommitLog(lake), self.batch)
 
     @property
@@ -57,6 +58,10 @@ class Snapshot:
     @property
     def timezone(self) -> str:
         return self.commit_log.batch(self.batch).config.timezone if self.batch else "UTC"
+
+    def day_of(self, moment: datetime) -> date:
+        """In the business time zone."""
+        return moment.astimezone(ZoneInfo(self.timezone)).date()
 
     def upto(self, table: Table, after: int = 0) -> DataFrame:
         """The table's rows up to this batch, or only those of batches after `after`."""

@@ -1,4 +1,7 @@
-"""Small JSON files beside a folder's tables. They only save work or time: losing one changes no answer."""
+"""Small JSON files beside a folder's tables. They save work or time, and losing one changes no row.
+
+Without `audit`, a lake that had failed its audit is trusted until the next pass audits it again.
+"""
 
 import json
 from typing import Any

@@ -21,7 +21,7 @@ from novapay_assets.lake.frames import Row, conform, id_hash, spark_schema
 from novapay_assets.lake.logs import SIGNATURE, Logs, create_table, remedy, widen
 from novapay_assets.lake.replacing import Among, Replaced, taking_out
 from novapay_assets.lake.schema import ID_HASH, Table
-from novapay_assets.lake.staging import LASTING, Scratch
+from novapay_assets.lake.scratch import LASTING, Scratch
 from novapay_assets.lake.storage import OWN, Folder, LocalFolder, open_folder, taken_over
 from novapay_assets.lake.tables import COMMITS
 from novapay_assets.settings import Home, Settings
@@ -31,11 +31,6 @@ Filter = tuple[str, str, Any]
 # Written anew by each rebuild.
 GENERATION = f"{OWN}/generation"
 _WRITER = "writer"
-
-
-def sql_list(values: Sequence[Any]) -> str:
-    """Numbers or dates, as the list of an IN. Never a provider's text."""
-    return ", ".join(str(value) if isinstance(value, int) else f"'{value:%Y-%m-%d}'" for value in values)
 
 
 def of_batches(after: int, upto: int) -> list[Filter]:
@@ -113,7 +108,7 @@ class Lake:
     def location(self, table: Table) -> str:
         return f"{self.url}/{table.name}"
 
-    # Reading. These see all that is stored, committed or not: `Snapshot` gives a table as of a batch.
+    # Reading. These see rows that are not committed too: `Snapshot` gives a table as of a batch.
 
     def delta(self, table: Table) -> DeltaTable:
         """The table's log, which is no older than the last `catch_up`."""
@@ -167,7 +162,7 @@ class Lake:
         return mirror.of(self.folder, table, self.delta(table), after) if "://" in self.url else None
 
     def _stored_schema(self, table: Table) -> pa.Schema:
-        return shapes.stored_schema(self._logs.opened.get(table.name) or self.delta(table))
+        return shapes.stored_schema(self.delta(table))
 
     def empty(self, table: Table) -> DataFrame:
         return self.frame(table.schema.empty_table())
@@ -275,7 +270,7 @@ class Lake:
         return self._assert_held is not None
 
     def assert_writer(self) -> None:
-        """Each Delta commit asks whether the lock is still held, so this need not."""
+        """Each commit of rows asks whether the lock is still held, so this need not."""
         assert self.is_writing, "a write outside Lake.writing(LAYOUT)"
 
     def sync(self) -> None:
@@ -284,7 +279,8 @@ class Lake:
 
     def add_commits(self, rows: list[Row]) -> None:
         if rows:
-            self.append_rows(COMMITS, rows)
+            added = self._file_of(COMMITS, rows)
+            self._commit(COMMITS.name, lambda _: added)
             durability.sync_commits(self.folder)
 
     def recreate(self, table: Table) -> None:
@@ -326,10 +322,6 @@ class Lake:
             table.name, lambda delta: [*added, *taking_out(self.folder, table, delta, replaced)] or None
         )
 
-    def append_rows(self, table: Table, rows: list[Row]) -> None:
-        added = self._file_of(table, rows)
-        self._commit(table.name, lambda _: added or None)
-
     def _file_of(self, table: Table, rows: list[Row]) -> list[Action]:
         if not rows:
             return []
@@ -354,6 +346,9 @@ class Lake:
 
     def written_by_others(self, table: Table, since_version: int) -> bool:
         """Whether a version after the given one is not ours, or can no longer be shown to be."""
+        if self.delta(table).version() < since_version:
+            # A pass may have ended since this process opened the log.
+            self._logs.expect_news(table.name)
         delta = self.delta(table)
         newer = delta.version() - since_version
         if newer <= 0:

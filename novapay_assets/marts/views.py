@@ -23,7 +23,7 @@ def published_mart(home: Home, snapshot: Snapshot, definition: Definition) -> Da
 
 
 def comparable_warehouse(home: Home, snapshot: Snapshot) -> Warehouse | None:
-    """The local marts, if there are any and they are not ahead of `known`."""
+    """The local marts, if there are any and they are not ahead of the snapshot."""
     warehouse = Warehouse(home.warehouse, snapshot.lake)
     return (
         None if home.settings.bigquery.project or not 0 < warehouse.cursor() <= snapshot.batch else warehouse

@@ -20,11 +20,16 @@ from novapay_assets.lake.frames import in_parallel
 from novapay_assets.lake.logs import create_table
 from novapay_assets.lake.schema import Mart, Table
 from novapay_assets.lake.storage import LocalFolder
-from novapay_assets.lake.store import Lake, sql_list
+from novapay_assets.lake.store import Lake
 from novapay_assets.lake.upkeep import UpkeepRule, maintain
 from novapay_assets.marts.target import Staged, Totals, as_totals, summed
 
 _CURSOR = "cursor.json"
+
+
+def _sql_list(values: Sequence[Any]) -> str:
+    """Numbers or dates, as the list of an IN. Never a provider's text."""
+    return ", ".join(str(value) if isinstance(value, int) else f"'{value:%Y-%m-%d}'" for value in values)
 
 
 class Warehouse:
@@ -97,7 +102,7 @@ class Warehouse:
 
     def totals(self, mart: Mart, slices: Sequence[Any] | None) -> Totals:
         sums = "".join(f', sum("{name}")' for name in summed(mart))
-        where = "true" if slices is None else f"{mart.sliced_by} in ({sql_list(slices)})"
+        where = "true" if slices is None else f"{mart.sliced_by} in ({_sql_list(slices)})"
         query = f"select {mart.sliced_by}, count(*){sums} from mart where {where} group by 1"
         with self._naming_damage():
             # The newest version, which is the one that other Delta readers see.
@@ -150,7 +155,7 @@ class Warehouse:
         # Delta refuses to add rows whose columns are described otherwise, as a newer version may.
         schema = mart.schema if whole else shapes.stored_schema(table)
         rows = pa.RecordBatchReader.from_batches(schema, (batch.cast(schema) for batch in staged.batches()))
-        where = None if whole or mart.is_whole else f"{mart.sliced_by} in ({sql_list(slices)})"
+        where = None if whole or mart.is_whole else f"{mart.sliced_by} in ({_sql_list(slices)})"
         write_deltalake(
             table, rows, mode="overwrite", predicate=where, schema_mode="overwrite" if whole else None
         )

@@ -151,7 +151,8 @@ CHECKS = {
     )
 }
 # For the checks whose cause may be past mending, the records that each reports. `accept` clears one.
-ACCEPTABLE: dict[str, Callable[[Snapshot, int], DataFrame | None]] = {
+# `books/silver/decisions.py` says to which kinds of record such a decision applies.
+ACCEPTABLE: dict[str, Callable[[Snapshot], DataFrame | None]] = {
     "usable_references": references.unusable_records,
     "refunds_match": entries.unmatched_refunds,
     "one_feed_each": feeds.booked_twice,

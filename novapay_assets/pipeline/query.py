@@ -17,7 +17,7 @@ from novapay_assets.errors import UsageError
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.marts.definitions import MARTS
 from novapay_assets.marts.views import derived_mart, published_mart
-from novapay_assets.pipeline.steps import AFTER_SCORES, TABLES
+from novapay_assets.pipeline.steps import LATE_STEPS, TABLES
 from novapay_assets.reference.views import customers_at, doubted_quotes_at, merchants_at
 from novapay_assets.settings import Home
 from novapay_assets.settlement.payouts import payouts_at
@@ -33,7 +33,7 @@ def _views(home: Home, snapshot: Snapshot, published: bool) -> dict[str, Callabl
     whole = Snapshot(snapshot.commit_log, min(snapshot.batch, snapshot.commit_log.head))
     return {
         **{table.name: partial(snapshot.upto, table) for table in TABLES},
-        **{table.name: partial(whole.upto, table) for step in AFTER_SCORES.values() for table in step.tables},
+        **{table.name: partial(whole.upto, table) for step in LATE_STEPS.values() for table in step.tables},
         "quarantine": partial(quarantine_at, snapshot),
         "customer_scd2": partial(customers_at, snapshot),
         "doubted_quotes": partial(doubted_quotes_at, snapshot),

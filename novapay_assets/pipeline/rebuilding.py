@@ -16,7 +16,7 @@ from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.damage import UNREADABLE
 from novapay_assets.lake.logs import SOURCES, create_table
 from novapay_assets.lake.schema import Table
-from novapay_assets.lake.scratch import ScratchLake
+from novapay_assets.lake.scratch_lake import ScratchLake
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.storage import OWN
 from novapay_assets.lake.store import Lake

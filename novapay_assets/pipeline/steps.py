@@ -19,8 +19,8 @@ Plan = Mapping[str, Collection[str]]
 # Bronze makes the batches. These take them one at a time.
 _TO_SCORES = (*reference.STEPS, silver.STEP, reconciliation.STEP, risk_scores.STEP)
 # No score waits for these.
-AFTER_SCORES = {step.name: step for step in (lines.STEP, payouts.STEP)}
-STEPS = {step.name: step for step in _TO_SCORES} | AFTER_SCORES
+LATE_STEPS = {step.name: step for step in (lines.STEP, payouts.STEP)}
+STEPS = {step.name: step for step in _TO_SCORES} | LATE_STEPS
 LAYOUT = {bronze.NAME: bronze.TABLES} | {name: step.tables for name, step in STEPS.items()}
 TABLES = tuple(table for tables in LAYOUT.values() for table in tables)
 

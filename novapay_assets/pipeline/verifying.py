@@ -14,7 +14,7 @@ from novapay_assets.lake.damage import UNREADABLE
 from novapay_assets.lake.findings import NAMED
 from novapay_assets.lake.frames import Row, collect, conform
 from novapay_assets.lake.schema import Mart, Table
-from novapay_assets.lake.scratch import temporary
+from novapay_assets.lake.scratch_lake import temporary
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts.definitions import MARTS

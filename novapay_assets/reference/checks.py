@@ -23,7 +23,7 @@ def _doubt(quote: Row) -> str:
     )
 
 
-def doubted_records(snapshot: Snapshot, after: int = 0) -> DataFrame:
+def doubted_records(snapshot: Snapshot) -> DataFrame:
     return doubted_quotes_at(snapshot).select("record_id").distinct()
 
 

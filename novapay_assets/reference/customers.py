@@ -7,9 +7,10 @@ from operator import and_
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
+from novapay_assets.folders import CUSTOMER_ATTRIBUTES
 from novapay_assets.lake.frames import shared_window
 
-NAMED = ("country", "segment", "risk_level", "kyc_status")
+NAMED = tuple(column.name for column in CUSTOMER_ATTRIBUTES)
 # Times are microseconds here, so that "from the start" is an ordinary, smallest value.
 _START = -(2**62)
 # Whether the customer exists is tracked as one more attribute. No column can have this name.

@@ -7,9 +7,9 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.lake.frames import look_up, spark_type
+from novapay_assets.lake.frames import first_of, look_up, spark_type
 from novapay_assets.lake.schema import RATE
-from novapay_assets.reference import money, versions
+from novapay_assets.reference import money
 from novapay_assets.reference.calendar import open_days
 from novapay_assets.settings import Fx
 
@@ -53,7 +53,7 @@ def _needs(records: DataFrame) -> DataFrame:
 
 
 def _newest(candidates: DataFrame) -> DataFrame:
-    chosen = versions.first_of(candidates, _NEED, F.desc("rate_date"), F.desc("position"))
+    chosen = first_of(candidates, _NEED, F.desc("rate_date"), F.desc("position"))
     return chosen.select(*_NEED, "rate_date", F.col("rate").alias("applied_rate"), "per_eur")
 
 

@@ -1,5 +1,6 @@
 """What transactions are judged and scored against."""
 
+from novapay_assets.folders import CUSTOMER_ATTRIBUTES
 from novapay_assets.ingestion.tables import CUSTOMER, QUOTE, values_of
 from novapay_assets.lake.schema import (
     ARRIVED_AT,
@@ -79,10 +80,7 @@ CUSTOMER_SCD2 = Table(
     "Each customer's history, as intervals with no overlap.",
     (
         CUSTOMER.field("customer_id"),
-        column("country", TEXT, "The customer's country."),
-        column("segment", TEXT, "The customer's commercial segment."),
-        column("risk_level", TEXT, "The customer's risk level."),
-        column("kyc_status", TEXT, "The state of the identity check."),
+        *(column(each.name, TEXT, each.description) for each in CUSTOMER_ATTRIBUTES),
         column("attributes", TEXT_MAP, "Any other attribute."),
         column("valid_from", TIME, "When this version took effect; null if it holds from the start."),
         column("valid_to", TIME, "When it ended, exclusive; null while current."),

@@ -2,14 +2,10 @@
 
 from collections.abc import Sequence
 
-from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-
-def first_of(rows: DataFrame, key: Sequence[str], *order: Column) -> DataFrame:
-    """One row per key: the first in this order."""
-    rank = F.row_number().over(Window.partitionBy(*key).orderBy(*order))
-    return rows.withColumn("rank", rank).where(F.col("rank") == 1).drop("rank")
+from novapay_assets.lake.frames import first_of
 
 
 def latest(facts: DataFrame, key: Sequence[str]) -> DataFrame:

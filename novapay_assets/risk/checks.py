@@ -43,7 +43,7 @@ def ambiguous_labels(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
     unclear = labels.ambiguous(unnamed, snapshot.upto(RISK_SCORES)).join(named, "transaction_id", "left")
     places = snapshot.upto(BRONZE, after).select("batch", "position", "record_id", "_file", "_line")
     unmended = unclear.where(F.coalesce("named", F.lit(0)) < F.col("position"))
-    return not_accepted(snapshot, unmended.join(places, "position", "inner"))
+    return not_accepted(snapshot, "labels_unambiguous", unmended.join(places, "position", "inner"))
 
 
 def labels_unambiguous(context: CheckContext) -> Finding:
@@ -74,7 +74,9 @@ def unmatched_labels(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
     asked = union(undescribed(each, ["batch", "position", *ID]) for each in sources)
     unmatched = labels.unmatched(asked, snapshot.with_ids(RISK_SCORES, asked))
     return (
-        None if unmatched.isEmpty() else not_accepted(snapshot, unmatched.join(places, "position", "inner"))
+        None
+        if unmatched.isEmpty()
+        else not_accepted(snapshot, "labels_match", unmatched.join(places, "position", "inner"))
     )
 
 

@@ -21,28 +21,31 @@ def flagged_scores(snapshot: Snapshot, after: int = 0) -> DataFrame:
 
 def touched_days(snapshot: Snapshot, after: int) -> list[date]:
     """Those on which the later batches flagged a transaction, or changed the case or the verdict of one."""
-    # An alert can start a case that goes on past midnight.
-    days = flagged_scores(snapshot, after).select(F.explode(cases.days_reached()).alias("business_date"))
+    lake, since, days = snapshot.lake, of_batches(after, snapshot.batch), []
     labelled_in = snapshot.batches_with("labels")
-    if labelled_in and len(snapshot.feeds) > 1:
+
+    def of_alerts(named: DataFrame, key: str | list[str]) -> DataFrame:
+        return flagged_scores(snapshot).join(named, key, "left_semi").select("business_date")
+
+    if lake.arrow(RISK_SCORES, ["batch"], [*since, ("level", "!=", "low")]):
+        # An alert can start a case that goes on past midnight.
+        days.append(
+            flagged_scores(snapshot, after).select(F.explode(cases.days_reached()).alias("business_date"))
+        )
+    if labelled_in and len(snapshot.feeds) > 1 and lake.arrow(LABELS, ["feed"])["feed"].null_count:
         # Another feed's use of an id can take a label that names no feed away from an alert.
         unnamed = snapshot.upto(LABELS).where(F.col("feed").isNull()).select("transaction_id")
-        if not unnamed.isEmpty():
-            used = unnamed.join(snapshot.upto(RISK_SCORES, after), "transaction_id", "left_semi")
-            days = days.union(
-                flagged_scores(snapshot).join(used, "transaction_id", "left_semi").select("business_date")
-            )
+        used = unnamed.join(snapshot.upto(RISK_SCORES, after), "transaction_id", "left_semi")
+        days.append(of_alerts(used, "transaction_id"))
     if max(labelled_in, default=0) > after:
         judged = snapshot.upto(LABELS, after).select("transaction_id")
         if cut := snapshot.cut_rows(LABELS, after):
             judged = judged.union(cut.select("transaction_id"))
-        days = days.union(
-            flagged_scores(snapshot).join(judged, "transaction_id", "left_semi").select("business_date")
-        )
-    if snapshot.lake.arrow(CHARGEBACKS, ["batch"], of_batches(after, snapshot.batch)):
+        days.append(of_alerts(judged, "transaction_id"))
+    if lake.arrow(CHARGEBACKS, ["batch"], since):
         moved = snapshot.upto(CHARGEBACKS).join(snapshot.upto(CHARGEBACKS, after), "position", "left_semi")
-        days = days.union(flagged_scores(snapshot).join(moved, ID, "left_semi").select("business_date"))
-    return [row["business_date"] for row in collect(days.distinct())]
+        days.append(of_alerts(moved, ID))
+    return sorted({row["business_date"] for each in days for row in collect(each.distinct())})
 
 
 def near_days(scores: DataFrame, days: Sequence[date] | None) -> DataFrame:

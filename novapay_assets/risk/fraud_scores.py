@@ -37,5 +37,6 @@ def batch_rows(snapshot: Snapshot) -> list[DataFrame]:
 def of_frauds(snapshot: Snapshot, past: Snapshot) -> DataFrame:
     """Scores of `past`, among which are all that have a fraud label."""
     if past.batch == snapshot.batch:
+        # Hindsight sees this batch's own scores too, which `fraud_scores` does not have yet.
         return stored.with_fields(snapshot, past.upto(RISK_SCORES))
     return snapshot.upto(FRAUD_SCORES).withColumn("batch", F.col("scored_in"))

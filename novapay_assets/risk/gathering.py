@@ -7,18 +7,15 @@ from itertools import pairwise
 from math import ceil
 from operator import or_
 
-import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books.tables import QUARANTINE_EVENTS
 from novapay_assets.ingestion.tables import ID
-from novapay_assets.lake import released
 from novapay_assets.lake.data_files import File, files_of
 from novapay_assets.lake.frames import Row, collect, in_background, in_parallel, look_up, null, union
 from novapay_assets.lake.schema import COUNT
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.lake.tables import BATCHES
 from novapay_assets.reference.tables import CUSTOMER_SCD2
 from novapay_assets.reference.views import customers_at
 from novapay_assets.risk import features, fraud_scores, history, labels, scoring, stored
@@ -76,25 +73,6 @@ def fields_in(rows: DataFrame) -> set[str]:
     }
 
 
-def may_have_updates(snapshot: Snapshot) -> bool:
-    """Only a decision, a cut line, a feed that restates or another way of reading can bring one about."""
-    if snapshot.batches_with("decisions") or snapshot.taken_back("transactions"):
-        return True
-    batch = snapshot.commit_log.batch(snapshot.batch)
-    stored = snapshot.lake.arrow(
-        BATCHES, ["batch", "settings", "types", "columns"], [("batch", "<=", batch.batch)]
-    )
-    # Types and columns are only ever added, so the first batch shows whether any was.
-    first = stored.filter(pc.field("batch") == 1).to_pylist()[0]
-    return (
-        any(feed.on_conflict == "latest" for feed in batch.config.feeds.values())
-        or any((first[name] or released.BATCH[name]) != getattr(batch, name) for name in ("types", "columns"))
-        or any(
-            released.settings_from(text) != batch.config for text in stored["settings"].unique().to_pylist()
-        )
-    )
-
-
 def _versions(snapshot: Snapshot, asked: DataFrame) -> DataFrame | None:
     """What the batch needs of `customer_scd2` as known; None if there are no customers."""
     if not snapshot.batches_with("customers"):
@@ -117,7 +95,8 @@ class Gathering:
     """
 
     def __init__(self, snapshot: Snapshot, past: Snapshot, new: DataFrame, days: list[Row]) -> None:
-        self._snapshot, self._past, self._days = snapshot, past, days
+        self._snapshot, self._past = snapshot, past
+        self._span = min(day["first"] for day in days), max(day["last"] for day in days)
         self._dates = [day["business_date"] for day in days]
         self._stage, self._scored = snapshot.lake.compute_once, past.upto(RISK_SCORES)
         records, engine = sum(day["records"] for day in days), snapshot.lake.engine
@@ -130,7 +109,7 @@ class Gathering:
 
     @cached_property
     def _replacements(self) -> tuple[DataFrame, DataFrame] | None:
-        if not (self._has_updates or may_have_updates(self._snapshot)):
+        if not (self._has_updates or stored.may_have_updates(self._snapshot)):
             return None
         updates = history.updates(self._scored).unionByName(history.updates(self.new))
         return updates, history.renamings(self._snapshot.upto(QUARANTINE_EVENTS))
@@ -146,7 +125,7 @@ class Gathering:
         """Those that a transaction of these days can see, with their feeds; None if there are none."""
         if not has_labels(self._snapshot):
             return None
-        first, last = min(day["first"] for day in self._days), max(day["last"] for day in self._days)
+        first, last = self._span
         reach = max([_MONTH, *(each.window for each in policy.features.values())])
         since, month = (F.lit(first) - F.lit(back) for back in (reach, _MONTH))
         uses = union(rows.select(*ID, "as_at") for rows in (self._scored, self.new))
@@ -184,7 +163,7 @@ class Gathering:
         labelled = (
             stage(features.labelled(features.with_habits(new, habits), month, known)) if known else None
         )
-        volumes = features.merchant_volumes(new, near, labelled) if labelled else None
+        volumes = features.merchant_volumes(new, near, labelled, self._span) if labelled else None
 
         def built_in(rows: DataFrame) -> DataFrame:
             found = features.with_frauds(record.with_record(rows, versions), rows, labelled, buckets)

@@ -8,9 +8,8 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from novapay_assets.ingestion.tables import ID
-from novapay_assets.lake.frames import look_up, null, undescribed, union
+from novapay_assets.lake.frames import first_of, look_up, null, undescribed, union
 from novapay_assets.lake.schema import POSITIONS_PER_BATCH, TIME
-from novapay_assets.reference.versions import first_of
 
 
 def _turn() -> Column:

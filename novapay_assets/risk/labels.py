@@ -4,8 +4,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.ingestion.tables import ID
-from novapay_assets.lake.frames import look_up
-from novapay_assets.reference.versions import first_of
+from novapay_assets.lake.frames import first_of, look_up
 
 
 def _owners(labels: DataFrame, scored: DataFrame) -> DataFrame:

@@ -12,16 +12,15 @@ from novapay_assets.books.tables import DECISIONS, QUARANTINE_EVENTS, SILVER
 from novapay_assets.ingestion.tables import BRONZE, ID
 from novapay_assets.lake.carried import Carried
 from novapay_assets.lake.frames import aggregated, look_up
-from novapay_assets.lake.schema import TEXT
+from novapay_assets.lake.schema import EUROS, TEXT
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.store import Filter, of_batches
 from novapay_assets.reference import fx, money
-from novapay_assets.reference.tables import FX_RATES, LABELS, MERCHANTS
+from novapay_assets.reference.tables import FX_RATES, MERCHANTS
 from novapay_assets.reference.views import merchants_at
 from novapay_assets.risk import stored
 from novapay_assets.risk.flagged import flagged_scores, near_days, touched_days, with_cases_on
-from novapay_assets.risk.gathering import may_have_updates
-from novapay_assets.risk.tables import CHARGEBACKS, FEATURES, FOR_THE_QUEUE, RISK_SCORES
+from novapay_assets.risk.tables import FEATURES, FOR_THE_QUEUE, RISK_SCORES
 from novapay_assets.risk.views import about, has_labels, latest_labels
 
 _KEPT = ("position", "batch", *ID, "customer_id", "merchant", "as_at", "status", "level", "score", "reasons")
@@ -80,20 +79,21 @@ def _with_amounts(snapshot: Snapshot, rows: pa.Table) -> pa.Table:
 
 def _repriced(snapshot: Snapshot, rows: pa.Table) -> pa.Table:
     """One that was scored with no rate takes the rate that has come since, of its own day too."""
-    is_unpriced = pc.field("amount_eur").is_null()
-    day = F.col("business_date")
-    asking = snapshot.lake.frame(rows.filter(is_unpriced).drop_columns("amount_eur"))
-    asking = asking.withColumn("business_date", F.date_add(day, 1))
+    is_unpriced = rows["amount_eur"].is_null().combine_chunks()
+    if not (is_unpriced.true_count and snapshot.batches_with("fx")):
+        return rows
+    unpriced = rows.select(["amount", "currency", "business_date"]).filter(is_unpriced)
+    asking = snapshot.lake.frame(unpriced.append_column("place", pa.array(np.arange(len(unpriced)))))
+    asking = asking.withColumn("business_date", F.date_add("business_date", 1))
     priced = money.with_amount_eur(fx.with_rate(asking, fx.last_known_rates(asking, snapshot.upto(FX_RATES))))
-    priced = priced.withColumn("business_date", F.date_sub(day, 1))
-    return pa.concat_tables(
-        [rows.filter(~is_unpriced), priced.select(rows.column_names).toArrow().cast(rows.schema)]
-    )
+    found = priced.select("place", "amount_eur").toArrow().sort_by("place")["amount_eur"].cast(EUROS)
+    euros = pc.replace_with_mask(rows["amount_eur"].combine_chunks(), is_unpriced, found.combine_chunks())
+    return rows.set_column(rows.column_names.index("amount_eur"), rows.field("amount_eur"), euros)
 
 
 def _find(snapshot: Snapshot, days: list[date] | None) -> pa.Table:
     rows = flagged(snapshot, days)
-    if may_have_updates(snapshot):
+    if stored.may_have_updates(snapshot):
         rows = stored.standing(snapshot, rows)
     if gone := voided(snapshot):
         rows = rows.join(gone, "position", "left_anti")
@@ -101,12 +101,7 @@ def _find(snapshot: Snapshot, days: list[date] | None) -> pa.Table:
         alerts = near_days(flagged_scores(snapshot), days)
         rows = rows.join(latest_labels(snapshot, about(alerts)).select(*ID), ID, "left_anti")
     found = with_merchant_names(snapshot, rows).select(_OPEN.schema.names).toArrow().cast(_OPEN.schema)
-    found = _with_amounts(snapshot, _each_once(found))
-    return (
-        _repriced(snapshot, found)
-        if found["amount_eur"].null_count and snapshot.batches_with("fx")
-        else found
-    )
+    return _with_amounts(snapshot, _each_once(found))
 
 
 def _each_once(rows: pa.Table) -> pa.Table:
@@ -121,36 +116,30 @@ def _changed_days(snapshot: Snapshot, known: pa.Table, after: int) -> list[date]
     if after == snapshot.batch:
         return []
     lake, since = snapshot.lake, of_batches(after, snapshot.batch)
-    is_flagged: Filter = ("level", "!=", "low")
-    new = lake.arrow(RISK_SCORES, ["role"], [*since, is_flagged])["role"].unique().to_pylist()
     if not after:
-        return None if new else []
+        return None if lake.arrow(RISK_SCORES, ["batch"], [*since, ("level", "!=", "low")]) else []
     folders = snapshot.commit_log.kinds(after, snapshot.batch)
     if (
         ("decisions" in folders and lake.arrow(DECISIONS, ["batch"], [*since, ("action", "in", _MOVING)]))
         or any(snapshot.taken_back(kind, after) for kind in ("transactions", "merchants"))
-        or "repeat" in new
         or lake.arrow(RISK_SCORES, ["batch"], [*since, ("role", "=", "update")])
+        # New settings can give a held record another id.
+        or lake.arrow(QUARANTINE_EVENTS, ["batch"], [*since, ("amended", "=", True)])
     ):
         return None
-    has_news = (
-        new
-        or "labels" in folders
-        or lake.arrow(CHARGEBACKS, ["batch"], since)
-        # Another feed's use of an id takes a label that names no feed away.
-        or (len(snapshot.feeds) > 1 and lake.arrow(LABELS, ["feed"])["feed"].null_count)
-    )
-    days = touched_days(snapshot, after) if has_news else []
-    if "fx" in folders:
-        days += _days_of(known, pc.field("amount_eur").is_null())
+    days = touched_days(snapshot, after)
     if "merchants" in folders:
         renamed = lake.arrow(MERCHANTS, ["merchant_id"], since)["merchant_id"].combine_chunks()
-        days += _days_of(known, pc.field("merchant_id").isin(renamed))
+        days += known.filter(pc.field("merchant_id").isin(renamed))["business_date"].unique().to_pylist()
     return days
 
 
-def _days_of(rows: pa.Table, holds: pc.Expression) -> list[date]:
-    return rows.filter(holds)["business_date"].unique().to_pylist()
+def _with_days(known: pa.Table, days: list[date], found: pa.Table) -> pa.Table:
+    """Puts what was found in the place of those days. A resend may be dated on another than its twin."""
+    is_other_day = ~pc.field("business_date").isin(days)
+    is_twin = pc.field("transaction_id").isin(found["transaction_id"].combine_chunks())
+    contested = _each_once(pa.concat_tables([known.filter(is_other_day & is_twin), found]))
+    return pa.concat_tables([known.filter(is_other_day & ~is_twin), contested])
 
 
 def open_alerts(snapshot: Snapshot, *, remember: bool = False) -> pa.Table:
@@ -158,15 +147,9 @@ def open_alerts(snapshot: Snapshot, *, remember: bool = False) -> pa.Table:
     rows, batch = _OPEN.recall(snapshot)
     if (days := _changed_days(snapshot, rows, batch)) != []:
         found = _find(snapshot, days)
-        if days:
-            kept = rows.filter(~pc.field("business_date").isin(days))
-            # A resend that is dated another day has lost to the version that is kept.
-            twins = kept.filter(pc.field("transaction_id").isin(found["transaction_id"].combine_chunks()))
-            lost = found.select([*ID, "position"]).join(twins.select(ID), ID, join_type="left semi")[
-                "position"
-            ]
-            found = pa.concat_tables([kept, found.filter(~pc.field("position").isin(lost.combine_chunks()))])
-        rows = found.sort_by([("as_at", "ascending"), ("position", "ascending")])
+        rows = _with_days(rows, days, found) if days else found
+        rows = rows.sort_by([("as_at", "ascending"), ("position", "ascending")])
     if remember and batch < snapshot.batch:
         _OPEN.keep(snapshot, rows)
-    return rows
+    # Rates are not carried, since one may be corrected.
+    return _repriced(snapshot, rows)

@@ -79,7 +79,7 @@ def scores(
     )
     stamps = {"policy_version": F.lit(policy.version), "inputs": F.struct(*inputs)}
     if not keeps_fields(batch):
-        stamps |= {name: F.when(F.col("position").isNull(), F.col(name)) for name in _CAME_WITH_FIELDS}
+        stamps |= {name: null(RISK_SCORES.schema.field(name).type) for name in _CAME_WITH_FIELDS}
     parts = _stored_apart(gathering.new, days)
     return [scoring.score(featured(rows), policy, lists).withColumns(stamps) for rows in parts]
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Collection
 
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books.tables import QUARANTINE_EVENTS
 from novapay_assets.ingestion.tables import BRONZE
+from novapay_assets.lake import released
 from novapay_assets.lake.batches import Batch
 from novapay_assets.lake.frames import look_up, one
 from novapay_assets.lake.snapshot import Snapshot
@@ -19,14 +21,14 @@ from novapay_assets.risk.tables import BESIDE_INPUTS, FEATURES, FIELDS, RISK_SCO
 
 def keeps_fields(batch: Batch) -> bool:
     """Whether its scores have `extra`, and the other columns that came with it."""
-    return "extra" in batch.features
+    return batch.format > 1
 
 
 def _last_without_fields(snapshot: Snapshot) -> int:
     if keeps_fields(snapshot.commit_log.batch(1)):
         return 0
-    batches = snapshot.lake.arrow(BATCHES, ["batch", "features"], [("batch", "<=", snapshot.batch)])
-    return max(row["batch"] for row in batches.to_pylist() if "extra" not in (row["features"] or ()))
+    batches = snapshot.lake.arrow(BATCHES, ["batch", "format"], [("batch", "<=", snapshot.batch)])
+    return max(row["batch"] for row in batches.to_pylist() if row["format"] is None)
 
 
 def with_fields(snapshot: Snapshot, scores: DataFrame) -> DataFrame:
@@ -51,6 +53,25 @@ def with_fields(snapshot: Snapshot, scores: DataFrame) -> DataFrame:
     bare = look_up(old.drop(*(each.name for each in FIELDS)), scoring.with_plain_names(extra), "position")
     mended = versions.join(bare, holds, "right").select(scores.columns)
     return scores.where(F.col("batch") > last).unionByName(mended)
+
+
+def may_have_updates(snapshot: Snapshot) -> bool:
+    """Only a decision, a cut line, a feed that restates or another way of reading can bring one about."""
+    if snapshot.batches_with("decisions") or snapshot.taken_back("transactions"):
+        return True
+    batch = snapshot.commit_log.batch(snapshot.batch)
+    batches = snapshot.lake.arrow(
+        BATCHES, ["batch", "settings", "types", "columns"], [("batch", "<=", batch.batch)]
+    )
+    # Types and columns are only ever added, so the first batch shows whether any was.
+    first = batches.filter(pc.field("batch") == 1).to_pylist()[0]
+    return (
+        any(feed.on_conflict == "latest" for feed in batch.config.feeds.values())
+        or any((first[name] or released.BATCH[name]) != getattr(batch, name) for name in ("types", "columns"))
+        or any(
+            released.settings_from(text) != batch.config for text in batches["settings"].unique().to_pylist()
+        )
+    )
 
 
 def standing(snapshot: Snapshot, scores: DataFrame) -> DataFrame:

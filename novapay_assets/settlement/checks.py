@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from datetime import timedelta
 from decimal import Decimal
-from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -19,6 +18,7 @@ from novapay_assets.lake.findings import CheckContext, Finding, first_and_count
 from novapay_assets.lake.frames import Row, union
 from novapay_assets.lake.schema import COUNT, TEXT
 from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.settings import Settings
 from novapay_assets.settlement.balances import accounts_at, day_of
 from novapay_assets.settlement.stated import Day, StatedDay, stated_days
 from novapay_assets.settlement.unsettled import unsettled_at
@@ -80,7 +80,7 @@ def report_faults(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
             faults.append(snapshot.lake.frame(pa.Table.from_pylist(gaps, _FAULT)))
     if any(day["miscounted"] and day["last_batch"] > after for days in accounts for day in days):
         faults.append(_miscounted(snapshot.upto(SILVER, after)))
-    return not_accepted(snapshot, union(faults)) if faults else None
+    return not_accepted(snapshot, "reports_add_up", union(faults)) if faults else None
 
 
 def reports_add_up(context: CheckContext) -> Finding:
@@ -105,17 +105,18 @@ def _sale(row: Row) -> str:
 
 
 def _patience(snapshot: Snapshot) -> int:
-    return snapshot.commit_log.batch(snapshot.batch).config.settlement.warn_after_days
+    settings = snapshot.commit_log.batch(snapshot.batch).config if snapshot.batch else Settings()
+    return settings.settlement.warn_after_days
 
 
-def overdue_sales(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
+def overdue_sales(snapshot: Snapshot) -> DataFrame | None:
     """Those that have been on one side only for too long, and those that no waiting can mend."""
     if not snapshot.shops:
         return None
-    today = now().astimezone(ZoneInfo(snapshot.timezone)).date()
+    today = snapshot.day_of(now())
     may_wait = F.col("cause").isin("not_settled", "not_in_shop")
     is_young = F.col("business_date") >= today - timedelta(_patience(snapshot))
-    return not_accepted(snapshot, unsettled_at(snapshot).where(~(may_wait & is_young)))
+    return not_accepted(snapshot, "sales_settled", unsettled_at(snapshot).where(~(may_wait & is_young)))
 
 
 def _absent_shops(snapshot: Snapshot) -> list[str]:
@@ -127,9 +128,10 @@ def _absent_shops(snapshot: Snapshot) -> list[str]:
 
 
 def sales_settled(context: CheckContext) -> Finding:
-    days, found = context.home.settings.settlement.warn_after_days, overdue_sales(context.after("silver"))
+    snapshot = context.after("silver")
+    days, found = _patience(snapshot), overdue_sales(snapshot)
     first, count = first_and_count(found, "business_date", "record_id") if found else ([], 0)
-    if absent := _absent_shops(context.after("silver")):
+    if absent := _absent_shops(snapshot):
         summary = "a provider's sales count nowhere, since its shop has no records"
         return Finding(False, summary, offenders=absent, remedy="Land the shop's files, or mend `settles`.")
     return Finding(

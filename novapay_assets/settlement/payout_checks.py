@@ -1,7 +1,5 @@
 """Checks on the way from a provider to the bank. None of them holds anything back."""
 
-from zoneinfo import ZoneInfo
-
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -28,11 +26,15 @@ def _gap(gap: Gap) -> str:
     )
 
 
-def statement_gaps(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
+def statement_gaps(snapshot: Snapshot) -> DataFrame | None:
     """Unless accepted. A gap goes by the first record of the file that follows it."""
     stated = statements_at(snapshot)
     found = [{"record_id": f"{stated[gap.after][0]}-1", "gap": _gap(gap)} for gap in gaps(stated)]
-    return not_accepted(snapshot, snapshot.lake.frame(pa.Table.from_pylist(found))) if found else None
+    return (
+        not_accepted(snapshot, "statements_follow", snapshot.lake.frame(pa.Table.from_pylist(found)))
+        if found
+        else None
+    )
 
 
 def statements_follow(context: CheckContext) -> Finding:
@@ -50,25 +52,27 @@ def statements_follow(context: CheckContext) -> Finding:
     )
 
 
-def _payouts(snapshot: Snapshot, where: Column) -> DataFrame | None:
+def _payouts(snapshot: Snapshot, check: str, where: Column) -> DataFrame | None:
     if not snapshot.lake.arrow(PAYOUT_EVENTS, ["batch"], [("batch", "<=", snapshot.batch)]):
         return None
-    return not_accepted(snapshot, payouts_at(snapshot).where(where))
+    return not_accepted(snapshot, check, payouts_at(snapshot).where(where))
 
 
-def unexplained_payouts(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
+def unexplained_payouts(snapshot: Snapshot) -> DataFrame | None:
     """A payout's own fee, as an instant one has, explains that much."""
     unexplained = F.col("unexplained")
-    return _payouts(snapshot, (unexplained != 0) & (unexplained != -F.col("provider_fee")))
+    return _payouts(snapshot, "payouts_add_up", (unexplained != 0) & (unexplained != -F.col("provider_fee")))
 
 
-def overdue_payouts(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
+def overdue_payouts(snapshot: Snapshot) -> DataFrame | None:
     """None in a home that has never had a statement: it does not follow its payouts to the bank."""
     if not snapshot.lake.arrow(FILES, ["batch"], [("kind", "=", "bank"), ("status", "=", "ingested")]):
         return None
-    today = now().astimezone(ZoneInfo(snapshot.timezone)).date()
+    today = snapshot.day_of(now())
     return _payouts(
-        snapshot, F.col("status").isin(*matching.OPEN) & (F.col("business_date") < today - matching.WINDOW)
+        snapshot,
+        "payouts_arrive",
+        F.col("status").isin(*matching.OPEN) & (F.col("business_date") < today - matching.WINDOW),
     )
 
 

@@ -10,12 +10,11 @@ from novapay_assets.books import entries, matching, payouts
 from novapay_assets.books.payouts import KEY, MONEY
 from novapay_assets.books.tables import QUARANTINE_EVENTS, SILVER
 from novapay_assets.lake.batches import Batch, CommitLog, Step
-from novapay_assets.lake.frames import Row, conform, look_up, spark_type, union
+from novapay_assets.lake.frames import Row, conform, first_of, look_up, spark_type, union
 from novapay_assets.lake.replacing import Since
 from novapay_assets.lake.schema import TOTAL, Table
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.store import Filter
-from novapay_assets.reference.versions import first_of
 from novapay_assets.settlement.tables import FACTS, PAYOUT_EVENTS, PAYOUTS
 
 _PAYOUT = ["feed", "payout_id"]

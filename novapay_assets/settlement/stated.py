@@ -48,7 +48,8 @@ def _loose_ends(entries: DataFrame) -> DataFrame:
             F.sum("side").alias("loose"),
             F.min(F.when(~is_after, time)).alias("first_left"),
             F.max(F.when(is_after, time)).alias("last_reached"),
-            F.min("record_id").alias("record_id"),
+            F.min("position").alias("position"),
+            F.min_by("record_id", "position").alias("record_id"),
         )
     )
     day = Window.partitionBy(*DAY)
@@ -56,7 +57,8 @@ def _loose_ends(entries: DataFrame) -> DataFrame:
     is_last = F.col("last_reached") == F.max("last_reached").over(day)
     is_round = F.max("loose").over(day) == 0
     is_kept = (F.col("loose") != 0) | (is_round & (is_first | is_last))
-    marks = {"is_kept": is_kept, "is_first": is_first, "record_id": F.min("record_id").over(day)}
+    first_record = F.first("record_id").over(day.orderBy("position"))
+    marks = {"is_kept": is_kept, "is_first": is_first, "record_id": first_record}
     return balances.withColumns(marks).where("is_kept")
 
 

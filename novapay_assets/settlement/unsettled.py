@@ -142,6 +142,7 @@ def unsettled(
     if among:
         # Sail holds the left side in memory. A semi-join would have all the books there.
         payments = among.distinct().join(payments, "reference", "inner")
+    # `concat` drops the column's description, without which Sail could not group the union.
     tied = _standing(payments).withColumn("tie", F.concat("reference")), _tie_of_refunds(_standing(refunds))
     return _disagreeing(tied[0], first_reports).unionByName(_disagreeing(tied[1], first_reports))
 

@@ -52,7 +52,7 @@ def batch(world: World, day: date) -> Report:
     ]
     heading = {"Company Account": "Webshop", "Merchant Account": account, "Batch Number": number}
     table = as_table(_COLUMNS, [heading | row for row in rows])
-    return Report(table, Payout(FEED, paid_on, amount, "EUR", transfer))
+    return Report(table, Payout(FEED, paid_on, amount, transfer))
 
 
 def _row(kind: str, second: float, modification: str, net: Decimal) -> Row:

@@ -63,4 +63,4 @@ def activity(world: World, day: date) -> Report:
     add("Payment Refund", end - 3600, -gross, no_fee, order)
     amount = balance - _KEPT
     withdrawal = add("General Withdrawal", end - 600, -amount, no_fee, {})
-    return Report(as_table(_COLUMNS, rows), Payout(FEED, day, amount, "EUR", withdrawal))
+    return Report(as_table(_COLUMNS, rows), Payout(FEED, day, amount, withdrawal))

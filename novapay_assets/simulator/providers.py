@@ -10,7 +10,7 @@ from novapay_assets.simulator.text import as_quoted_csv
 
 
 def put_providers(sandbox: Sandbox, day: date) -> int:
-    """Lands a day's files, and counts their records. Only a home's latest day waits for its batch."""
+    """Lands a day's files, and counts their records. Adyen reports a day only on the next."""
     world = sandbox.world
 
     def put(feed: str, dated: date, rows: pa.Table) -> int:

@@ -17,7 +17,6 @@ class Payout(NamedTuple):
     feed: str
     day: date
     amount: Decimal
-    currency: str
     reference: str
 
 

@@ -194,3 +194,16 @@ def test_a_voided_file_lands_again_in_the_batch_of_its_void(site):
 
     site.book(file | {"transactions/acme/b.csv": payments(payment("b", "300"))})
     assert site.sql("select transaction_id, net_eur from silver where batch = 3") == [("b", 3)]
+
+
+@pytest.mark.parametrize(
+    ("column", "right"), [("provider_fee", "1.50"), ("direction", "in"), ("settled_amount", "9")]
+)
+def test_a_fix_of_one_unreadable_value_lets_no_default_stand_in_for_another(site, column, right):
+    header = f"transaction_id,amount,currency,transaction_date,merchant_name,{column}"
+    site.book({"transactions/a.csv": f"{header}\na,10,EUR,soon,Shop,unknown\n"})
+    decision = "action,decided_by,reason,transaction_id,{}\nfix,ana,asked,a,{}\n"
+    site.book({"decisions/date.csv": decision.format("transaction_date", DAY)})
+    assert site.sql("select status from quarantine") == [("open",)]
+    site.book({"decisions/rest.csv": decision.format(column, right)})
+    assert site.sql(f"select {column} = '{right}' from silver") == [(True,)]

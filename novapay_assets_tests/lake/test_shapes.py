@@ -56,5 +56,6 @@ def test_old_and_new_rows_keep_their_values_when_their_files_are_merged(lake):
         expected = [*OLDER, row | {"batch": 3}, row | {"batch": 4}]
         assert_reads(lake, expected)
         # Code that knows fewer columns loses none.
-        assert compact(lake.delta(OLD), lake.folder, OLD, "batch")
+        compact(lake.delta(OLD), lake.folder, OLD, "batch")
+        assert len(lake.delta(OLD).file_uris()) == 1
     assert_reads(lake, expected)

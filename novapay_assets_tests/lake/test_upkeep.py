@@ -134,7 +134,7 @@ def test_unused_files_outlive_their_readers_and_then_go(lake, monkeypatch):
 
 def test_the_publisher_can_commit_while_commits_is_compacted(lake):
     def commit(through, step, batch):
-        through.append_rows(COMMITS, [{"step": step, "batch": batch}])
+        through.add_commits([{"step": step, "batch": batch}])
 
     def publish():
         publisher = Lake(lake.url, lake._settings)
@@ -157,7 +157,8 @@ def test_a_time_past_2262_that_spark_stored_as_int96_is_merged_unchanged(lake):
         lake.put(LABELS, batch, [{"position": batch, "labelled_at": far}])
     for file in lake.delta(LABELS).file_uris():
         pq.write_table(pq.read_table(file), file, use_deprecated_int96_timestamps=True, store_schema=False)
-    assert compaction.compact(lake.delta(LABELS), lake.folder, LABELS, "batch")
+    compaction.compact(lake.delta(LABELS), lake.folder, LABELS, "batch")
+    assert len(lake.delta(LABELS).file_uris()) == 1
     assert lake.arrow(LABELS)["labelled_at"].to_pylist() == [far] * 4
 
 
@@ -169,3 +170,20 @@ def test_a_table_whose_upkeep_fails_holds_up_no_other(lake, caplog):
     maintain(lake.folder, 6, [UpkeepRule(MERCHANTS, "batch"), UpkeepRule(LABELS, "batch")], lake.delta)
     assert [len(lake.delta(table).file_uris()) for table in (MERCHANTS, LABELS)] == [6, 1]
     assert "The upkeep of merchants was put off" in caplog.text
+
+
+def test_a_merge_by_a_writer_that_froze_doubles_no_row(lake):
+    for batch in range(1, 5):
+        label(lake, batch)
+    frozen = DeltaTable(lake.location(LABELS))
+    for delta in (lake.delta(LABELS), frozen):
+        compaction.compact(delta, lake.folder, LABELS, "batch")
+    assert (frozen.count(), len(frozen.file_uris())) == (4, 1)
+
+
+def test_a_reader_does_not_take_a_later_pass_for_another_writer(lake):
+    reader = Lake(lake.url, lake._settings)
+    reader.catch_up()
+    reader.assert_whole()
+    label(lake, 1)
+    assert not reader.written_by_others(LABELS, lake.delta(LABELS).version())

@@ -66,7 +66,7 @@ def test_a_check_stays_red_until_its_cause_is_mended(site, check, breaks, mends)
 def test_a_cause_that_cannot_be_mended_can_be_accepted(site, check, breaks):
     assert not passes(site, check, breaks)
     entries = site.sql("select * from silver order by position")
-    assert "accept: no check reports it any more" in run(site, "accept", check, "--reason", "too old")
+    assert "accept: it is no longer reported" in run(site, "accept", check, "--reason", "too old")
     findings = site.book(checks=[check, "decisions_applied"])
     assert [finding.passed for finding in findings.values()] == [True, True]
     assert site.sql("select * from silver order by position") == entries

@@ -1,6 +1,7 @@
 """explain, replay and verdict, on one small lake with late data and a change of policy."""
 
 import shutil
+from decimal import Decimal
 from itertools import groupby
 from operator import itemgetter
 
@@ -11,7 +12,7 @@ from novapay_assets.books.moments import snapshot_at
 from novapay_assets.errors import UsageError
 from novapay_assets.risk import queue
 from novapay_assets_tests.commands import rows, run, stamps
-from novapay_assets_tests.site import Site, payment, payments
+from novapay_assets_tests.site import HEADER, Site, payment, payments
 
 POLICY = """
 review = 40
@@ -151,6 +152,14 @@ def test_a_late_alert_and_a_verdict_reach_the_cases_already_published(site):
         run(site, "verdict", "old", "fraud", "--case")
 
 
+def carried_queue(site):
+    snapshot = snapshot_at(site.home, None)
+    carried = queue.open_alerts(snapshot).to_pylist()
+    (site.path / "lake/_novapay/notes/open-alerts.arrow").unlink()
+    assert queue.open_alerts(snapshot, remember=True).to_pylist() == carried
+    return carried
+
+
 def test_the_queue_that_is_carried_from_batch_to_batch_equals_one_made_afresh(tmp_path):
     site = Site(tmp_path / "home")
     site.configure('timezone = "UTC"', 'signals.any = { when = "amount >= 100", points = 70 }')
@@ -171,11 +180,37 @@ def test_the_queue_that_is_carried_from_batch_to_batch_equals_one_made_afresh(tm
         ({"fx/a.csv": "currency,rate_date,per_eur\nJPY,2025-03-05,100\n"}, [["yen"], ["c"], ["b"]]),
     ):
         site.book(files)
-        snapshot = snapshot_at(site.home, None)
-        carried = queue.open_alerts(snapshot).to_pylist()
+        carried = carried_queue(site)
         assert [
             [row["transaction_id"] for row in case] for _, case in groupby(carried, itemgetter("case_id"))
         ] == cases
-        (site.path / "lake/_novapay/notes/open-alerts.parquet").unlink()
-        assert queue.open_alerts(snapshot, remember=True).to_pylist() == carried
     assert carried[0]["amount_eur"] == 1
+    site.book({"fx/b.csv": "currency,rate_date,per_eur\nJPY,2025-03-05,125\n"})
+    assert carried_queue(site)[0]["amount_eur"] == Decimal("0.80")
+
+
+def test_the_carried_queue_follows_a_held_resend_and_an_id_that_is_read_anew(tmp_path):
+    site = Site(tmp_path / "home")
+    latest = '[feeds.default]\non_conflict = "latest"\n'
+    site.configure(latest, 'signals.any = { when = "amount >= 100", points = 70 }')
+    for amount, day, merchant in ((100, 10, "Shop"), (500, 20, "")):
+        resend = payment("a", amount, at=f"2025-03-{day}", merchant=merchant)
+        site.book({f"transactions/{day}.csv": payments(resend)})
+        assert [row["amount_eur"] for row in carried_queue(site)] == [amount]
+
+    held = f"{HEADER},ref\n{payment('y', 200)},y\n{payment('x', 200, merchant='')},y\n"
+    site.book({"transactions/other/a.csv": held})
+    assert {row["transaction_id"] for row in carried_queue(site)} == {"a", "x", "y"}
+    site.configure(latest + '[feeds.other]\ncolumns = { transaction_id = "ref" }')
+    site.book()
+    assert {row["transaction_id"] for row in carried_queue(site)} == {"a", "y"}
+
+
+def test_a_voided_alert_does_not_keep_its_case_open(tmp_path):
+    site = Site(tmp_path / "home")
+    site.configure(policy='signals.any = { when = "amount >= 100", points = 70 }')
+    site.book({"transactions/a.csv": payments(paid("a", "14T10:00"), paid("b", "14T10:05"))})
+    assert "stays open" in run(site, "verdict", "a", "fraud")
+    run(site, "void", "b", "--reason", "test traffic")
+    site.book()
+    assert "stays open" not in run(site, "verdict", "a", "fraud")

@@ -1,5 +1,6 @@
 """Payouts as providers report them, and the bank's statements beside them."""
 
+from novapay_assets_tests.commands import run
 from novapay_assets_tests.ingestion.statements import balance, camt, entry
 from novapay_assets_tests.site import HEADER, payment
 
@@ -57,3 +58,16 @@ def test_a_line_that_names_its_payout_overrules_a_match_by_amount_and_no_other_d
     ]
     posted = "select account, sum(debit_eur - credit_eur) from mart_journal group by 1 order by 1"
     assert site.sql(posted, as_of=2) == [("bank", 8), ("in_transit", 0), ("other", 2), ("provider", -10)]
+
+
+def test_accepting_what_one_check_reports_leaves_the_other_watching(site):
+    header = "transaction_id,type,amount,currency,transaction_date,merchant_name,payout_id\n"
+    report = header + "a,payment,100,EUR,2025-03-03,Shop,P\nP,payout,90,EUR,2025-03-04,,P\n"
+    bank = "account,booking_date,amount,currency\nFR,2025-03-05,1,EUR\n"
+    site.book({"transactions/a.csv": report, "bank/a.csv": bank})
+    run(site, "accept", "payouts_add_up", "--reason", "a reserve")
+    found = site.book(checks=["payouts_add_up", "payouts_arrive"])
+    assert {name: each.passed for name, each in found.items()} == {
+        "payouts_add_up": True,
+        "payouts_arrive": False,
+    }

@@ -4,6 +4,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books import entries, refunds
+from novapay_assets.books.periods import business_month
 from novapay_assets.books.silver import can_move_records
 from novapay_assets.books.tables import DECISIONS, SILVER
 from novapay_assets.books.views import closes_at, not_accepted
@@ -56,7 +57,7 @@ def closed_periods(context: CheckContext) -> Finding:
     if has_news(context) and (closes := closes_at(snapshot := context.after("silver"))):
         months = collect(
             snapshot.upto(SILVER, after=context.seen)
-            .groupBy(F.substring(F.col("business_date").cast("string"), 1, 7).alias("period"), "batch")
+            .groupBy(business_month().alias("period"), "batch")
             .agg(F.count("*").alias("entries"), *(F.sum(name).alias(name) for name in ("net_eur", "fee_eur")))
             .where(F.col("period").isin(*closes))
             .orderBy("period", "batch")
@@ -100,7 +101,9 @@ def unmatched_refunds(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
         near.where(refunds_near & (F.col("type") == "refund") & (F.col("status") == "approved"))
     )
     named = each.select("record_id", "batch", "feed", F.col("original_transaction_id").alias("original"))
-    return not_accepted(snapshot, refunds.faults(near, originals).join(named, ["feed", "original"], "inner"))
+    return not_accepted(
+        snapshot, "refunds_match", refunds.faults(near, originals).join(named, ["feed", "original"], "inner")
+    )
 
 
 def refunds_match(context: CheckContext) -> Finding:

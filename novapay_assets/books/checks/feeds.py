@@ -20,7 +20,9 @@ def booked_twice(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
     new, silver = snapshot.upto(SILVER, after), snapshot.upto(SILVER)
     if not (days := twins.days_in_doubt(new, silver)):
         return None
-    return not_accepted(snapshot, twins.booked_before(twins.on_days(new, days), twins.on_days(silver, days)))
+    return not_accepted(
+        snapshot, "one_feed_each", twins.booked_before(twins.on_days(new, days), twins.on_days(silver, days))
+    )
 
 
 def one_feed_each(context: CheckContext) -> Finding:

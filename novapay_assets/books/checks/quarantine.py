@@ -7,8 +7,9 @@ from pyspark.sql import functions as F
 from novapay_assets.books import rules
 from novapay_assets.books.backlog import currencies_of
 from novapay_assets.books.defaults import in_struct
+from novapay_assets.books.silver.cuts import booked_at_cut_rates
 from novapay_assets.books.tables import QUARANTINE_EVENTS, SILVER
-from novapay_assets.books.views import booked_at_cut_rates, open_records_at
+from novapay_assets.books.views import open_records_at
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.findings import NAMED, CheckContext, Finding
 from novapay_assets.lake.frames import Row, collect
@@ -104,9 +105,10 @@ def missing_rates(context: CheckContext) -> Finding:
         f"{each['currency']}, {each['rate_date']}: {counted(each['count'], 'booking')} at a cut rate"
         for each in wrong
     ]
+    at_cut_rate = f", and {counted(sum(each['count'] for each in wrong), 'booking')} at a cut one"
     return Finding(
         passed=not (gaps or wrong),
-        summary=f"{counted(records, 'record')} held for want of a rate",
+        summary=f"{counted(records, 'record')} held for want of a rate" + at_cut_rate * bool(wrong),
         offenders=[*miscounted, *map(_gap, gaps)][:NAMED],
         remedy="Put those days' rates in landing/fx.",
         figures={"records_waiting": records},

@@ -7,7 +7,7 @@ from novapay_assets.books.views import not_accepted
 from novapay_assets.folders import KINDS
 from novapay_assets.ingestion.tables import BRONZE
 from novapay_assets.lake.findings import CheckContext, Finding, first_and_count
-from novapay_assets.lake.frames import Row
+from novapay_assets.lake.frames import Row, file_id_of
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.words import counted
 
@@ -45,7 +45,7 @@ def unusable_records(snapshot: Snapshot, after: int = 0) -> DataFrame:
         .groupBy("kind", "subject")
         .agg(F.max("position").alias("sound"))
     )
-    file_id = F.substring_index("record_id", "-", 1)
+    file_id = file_id_of("record_id")
     versions = records.groupBy("_file").agg(F.max_by(file_id, "position").alias("last_version"))
     found = (
         stated.where(F.col("problem").isNotNull())
@@ -55,7 +55,7 @@ def unusable_records(snapshot: Snapshot, after: int = 0) -> DataFrame:
     is_mended = F.coalesce(F.col("sound") > F.col("position"), F.lit(False))
     # A provider may send other records under the same name each day, so this is only the last resort.
     is_replaced = F.col("subject").isNull() & (F.col("last_version") != file_id)
-    return not_accepted(snapshot, found.where(~is_mended & ~is_replaced)).select(*_SHOWN)
+    return not_accepted(snapshot, "usable_references", found.where(~is_mended & ~is_replaced)).select(*_SHOWN)
 
 
 def usable_references(context: CheckContext) -> Finding:

@@ -1,15 +1,19 @@
 """Undoes what a line did, once the rest of its upload has shown that it was cut."""
 
+from datetime import timedelta
+from functools import reduce
+from operator import or_
+
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books import entries
 from novapay_assets.books.silver import restating
 from novapay_assets.books.silver.state import RoutingState
-from novapay_assets.books.views import booked_at_cut_rates
 from novapay_assets.ingestion.tables import ID
-from novapay_assets.lake.snapshot import taking_file
-from novapay_assets.reference.versions import first_of
+from novapay_assets.lake.frames import collect, first_of
+from novapay_assets.lake.snapshot import Snapshot, taking_file
+from novapay_assets.reference.tables import FX_RATES
 
 
 def _replaced_by(silver: DataFrame, standing: DataFrame, cut_file: Column) -> DataFrame:
@@ -33,6 +37,32 @@ def _void(state: RoutingState, cut_file: Column) -> None:
         state.entries.append(back)
     closed = {"fate": F.lit("superseded"), "codes": F.col("open_rules"), "cause": F.lit("void")}
     state.settle(state.held.where(cut_file.isNotNull()).withColumns(closed | {"cause_id": cut_file}))
+
+
+def booked_at_cut_rates(snapshot: Snapshot, silver: DataFrame) -> DataFrame | None:
+    """The standing entries that a quote converted which was taken back, with its file as `cause_id`."""
+    if not (quotes := snapshot.cut_rows(FX_RATES)):
+        return None
+    cut = snapshot.taken_back("fx")
+    quotes = quotes.select(
+        "currency", "rate_date", F.col("rate").alias("applied_rate"), taking_file(cut).alias("cause_id")
+    )
+    in_effect = snapshot.upto(FX_RATES).select("currency", "rate_date", F.col("rate").alias("applied_rate"))
+    key = ["currency", "rate_date", "applied_rate"]
+    wrong = quotes.join(in_effect, key, "left_anti").groupBy(*key).agg(F.min("cause_id").alias("cause_id"))
+    if not (days := [row["rate_date"] for row in collect(wrong.select("rate_date").distinct())]):
+        return None
+    # Naming the days lets the engine skip the rest of the books. No rate is carried for a month.
+    near = reduce(or_, (F.col("business_date").between(day, day + timedelta(31)) for day in days))
+    candidates = silver.where(near).drop("cause_id")
+    settled = wrong.toDF("settled_currency", "settled_rate_date", "settled_rate", "cause_id")
+    by_own = wrong.join(candidates, key, "inner")
+    by_settled = settled.join(candidates.join(wrong, key, "left_anti"), settled.columns[:3], "inner")
+    # The currency and the day are those of the quote, whichever of the entry's it is.
+    named = by_settled.withColumns(
+        {"currency": F.col("settled_currency"), "rate_date": F.col("settled_rate_date")}
+    )
+    return entries.standing(by_own.unionByName(named))
 
 
 def _convert_again(state: RoutingState) -> None:

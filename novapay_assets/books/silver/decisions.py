@@ -13,13 +13,16 @@ from novapay_assets.books.silver.state import RoutingState
 from novapay_assets.books.views import ACCEPTED_AS_REPORTED, unvoided_files_at
 from novapay_assets.ingestion import voids
 from novapay_assets.ingestion.tables import BRONZE
-from novapay_assets.lake.frames import collect, null, union
+from novapay_assets.lake.frames import collect, file_id_of, null, union
 from novapay_assets.lake.schema import COUNT, FLAG, POSITIONS_PER_BATCH, TEXT
 from novapay_assets.reference.views import doubted_quotes_at
 
-_NAMED = ("record_id", "feed", "transaction_id")
 _RESULT = pa.schema(
-    [("decision", COUNT), *((name, TEXT) for name in (*_NAMED, "file_id", "outcome")), ("applied", FLAG)]
+    [
+        ("decision", COUNT),
+        *((name, TEXT) for name in (*decisions.NAMED_BY, "file_id", "outcome")),
+        ("applied", FLAG),
+    ]
 )
 
 
@@ -27,7 +30,7 @@ def _results(targets: DataFrame, outcome: Column) -> DataFrame:
     refusal = F.col("refusal")
     return targets.select(
         "decision",
-        *_NAMED,
+        *decisions.NAMED_BY,
         null(TEXT).alias("file_id"),
         F.coalesce(refusal, outcome).alias("outcome"),
         refusal.isNull().alias("applied"),
@@ -46,7 +49,7 @@ def _at_held(
 
 
 def _at_booked(state: RoutingState, due: DataFrame) -> DataFrame:
-    records = entries.standing(state.silver.select("position", "revision", "entry", *_NAMED))
+    records = entries.standing(state.silver.select("position", "revision", "entry", *decisions.NAMED_BY))
     return state.compute_once(decisions.aimed(due, records, "booking that stands"))
 
 
@@ -187,7 +190,7 @@ def _void_files(state: RoutingState, due: DataFrame, files: list[voids.File]) ->
 
         def of_files(rows: DataFrame) -> DataFrame:
             near = F.col("position").between(first * POSITIONS_PER_BATCH, (last + 1) * POSITIONS_PER_BATCH)
-            file_id = F.substring_index("record_id", "-", 1).alias("file_id")
+            file_id = file_id_of("record_id").alias("file_id")
             records = (
                 rows.where(near).select("position", file_id).join(F.broadcast(marks), "file_id", "inner")
             )
@@ -236,7 +239,7 @@ def carry_out(state: RoutingState, records: DataFrame, rest_of_batch: Callable[[
             judged = judge(state, usable.where(F.col("deed") == deed))
             results.append(state.snapshot.lake.frame(pa.Table.from_pylist(judged, _RESULT)))
     return (
-        scheduled.drop(*_NAMED)
+        scheduled.drop(*decisions.NAMED_BY)
         .join(union(results), "decision", "inner")
         .withColumns({"position": F.col("decision"), "applied_at": F.lit(state.batch.started_at)})
     )

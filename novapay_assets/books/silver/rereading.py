@@ -18,7 +18,7 @@ from novapay_assets.ingestion.source import source_of
 from novapay_assets.ingestion.tables import BRONZE, TRANSACTION
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.damage import UNREADABLE
-from novapay_assets.lake.frames import spark_schema
+from novapay_assets.lake.frames import file_id_of, spark_schema
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.tables import FILES
 
@@ -53,7 +53,7 @@ def _as_read_then(snapshot: Snapshot, values: DataFrame) -> DataFrame:
 def _with_repeats_numbered(both: DataFrame) -> DataFrame:
     """As the reader does with the made ids of a whole file. A record that had its number keeps it."""
     new, old = F.col("new_transaction.transaction_id"), F.col("transaction.transaction_id")
-    file_id = F.substring_index("record_id", "-", 1)
+    file_id = file_id_of("record_id")
     number = F.row_number().over(Window.partitionBy(file_id, new).orderBy("position"))
     is_made = new.rlike(made_ids.MADE)
     id = (
@@ -77,8 +77,7 @@ def reread_under_new_settings(snapshot: Snapshot, held: DataFrame) -> DataFrame:
     knows_more = (this.types, this.columns) != (before.types, before.columns)
     if (new.feeds, new.folders, new.layouts) == (old.feeds, old.folders, old.layouts) and not knows_more:
         return held
-    feeds = set(snapshot.lake.arrow(FILES, ["feed"])["feed"].drop_null().to_pylist())
-    changed = [feed for feed in feeds if knows_more or not new.reads_like(old, feed)]
+    changed = [feed for feed in snapshot.feeds if knows_more or not new.reads_like(old, feed)]
     if not changed:
         return held
 

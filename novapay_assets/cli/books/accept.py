@@ -16,9 +16,8 @@ from novapay_assets.errors import UsageError
 def accept(check: str, record_ids: tuple[str, ...], **how: Any) -> None:
     """Accept what a check now reports: the records that you name, or else all.
 
-    CHECK is refunds_match, one_feed_each, reports_add_up, sales_settled, statements_follow, payouts_add_up,
-    payouts_arrive, usable_references, labels_unambiguous or labels_match, for which no amount moves; or
-    plausible_rates, whose quotes then take effect. It turns green with the next pass.
+    CHECK is one whose advice names this command. It turns green with the next pass, and other checks go on
+    reporting the record. No amount moves, but the quotes that plausible_rates doubted take effect.
 
     \b
     novapay accept refunds_match --reason "the sales are from before the lake began"
@@ -31,11 +30,11 @@ def accept(check: str, record_ids: tuple[str, ...], **how: Any) -> None:
         raise UsageError(
             f"Give one of {', '.join(ACCEPTABLE)}. For a held record: `novapay quarantine accept`."
         )
-    reported = ACCEPTABLE[check](snapshot, 0)
+    reported = ACCEPTABLE[check](snapshot)
     records = collect(reported.select("record_id").distinct().orderBy("record_id")) if reported else []
     if unknown := set(record_ids) - {record["record_id"] for record in records}:
         raise UsageError(f"Nothing was written, since {check} does not report {min(unknown)}.")
     records = [record for record in records if not record_ids or record["record_id"] in record_ids]
     if not records:
         raise UsageError(f"Nothing was written, since {check} reports nothing.")
-    decide(home, snapshot, [{"action": "accept", **record} for record in records], **how)
+    decide(home, snapshot, [{"action": "accept", "check_name": check, **record} for record in records], **how)

@@ -16,6 +16,7 @@ from dagster._grpc.impl import core_execute_run
 from dagster._utils.hosted_user_process import recon_job_from_origin
 from dagster._utils.interrupts import capture_interrupts
 
+from novapay_assets.defs.liveness import PUBLISH
 from novapay_assets.tuning import tune_process
 
 # After a backfill, the memory goes back to the system. Small files on a year's lake stay well below it.
@@ -42,7 +43,7 @@ def _keep_history_open(instance: DagsterInstance, kept: ExitStack) -> None:
 
 
 def main(job: str) -> None:
-    if job == "publish":
+    if job == PUBLISH:
         # On few cores, the marts give way to the next file's scores.
         with suppress(PermissionError):
             os.setpriority(os.PRIO_PROCESS, 0, _BACKGROUND)

@@ -14,7 +14,7 @@ from novapay_assets.lake.store import of_batches
 from novapay_assets.lake.tables import FILES
 from novapay_assets.words import counted, shortened
 
-# What is usual for a feed: the fields of its last files, and the quarantine share of its last batches.
+# A field is usual if this many of a feed's last files had it.
 USUAL_FILES = 5
 
 

@@ -19,11 +19,10 @@ from novapay_assets.ingestion.columns import (
     lacking,
     place,
 )
-from novapay_assets.ingestion.currencies import exponents
+from novapay_assets.ingestion.currencies import currency_code, exponents
 from novapay_assets.ingestion.rows import SPACES, Gatherer, Trailer
 from novapay_assets.ingestion.source import Refusal, Source
 from novapay_assets.ingestion.times import Clock
-from novapay_assets.ingestion.values import currency_code
 
 # How far down a header is looked for.
 HEAD_ROWS = 100

@@ -6,13 +6,15 @@ rewritten a handful of times in its life, and never once its file is large.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from deltalake import DeltaTable
+from deltalake.exceptions import CommitFailedError
 
 from novapay_assets.lake import data_files, durability, shapes
 from novapay_assets.lake.data_files import Action, File
-from novapay_assets.lake.logs import SIGNED
+from novapay_assets.lake.logs import IF_UNCHANGED
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.storage import Folder
 
@@ -45,7 +47,7 @@ def merges(files: Sequence[File]) -> Iterator[Sequence[File]]:
         stack.append(run[count:])
 
 
-def compact(delta: DeltaTable, folder: Folder, table: Table, by: str, below: Any = None) -> bool:
+def compact(delta: DeltaTable, folder: Folder, table: Table, by: str, below: Any = None) -> None:
     """Merges files that are neighbours in the column `by`, in one commit that changes no row.
 
     Files that reach `below` are left alone: they are about to be read, or replaced.
@@ -68,7 +70,8 @@ def compact(delta: DeltaTable, folder: Folder, table: Table, by: str, below: Any
         actions.append(data_files.write(folder, table, schema, rows, is_merge=True))
         actions += [data_files.removal(file, is_merge=True) for file in run]
     if actions:
-        delta.create_write_transaction(actions, "append", delta.schema(), commit_properties=SIGNED)
+        # If the table has moved on, another writer may have merged the same files. A later turn tries again.
+        with suppress(CommitFailedError):
+            delta.create_write_transaction(actions, "append", delta.schema(), commit_properties=IF_UNCHANGED)
         delta.update_incremental()
         durability.sync(folder, [table.name])
-    return bool(actions)

@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import unquote
 
-import pyarrow as pa
 from deltalake import DeltaTable
 from deltalake.fs import DeltaStorageHandler
 
-from novapay_assets.lake import durability
+from novapay_assets.lake import data_files, durability
 from novapay_assets.lake.storage import Folder
 
 # Each opening of a table lists its log, so the log is bounded by count, where Delta would bound it by age.
@@ -69,7 +68,7 @@ def vacuum(delta: DeltaTable, folder: Folder, name: str, doomed: Iterable[str]) 
     """
     stored = [entry.key.removeprefix(f"{name}/") for entry in folder.list(name)]
     delta.update_incremental()
-    used = set(map(unquote, pa.table(delta.get_add_actions())["path"].to_pylist()))
+    used = {unquote(file["path"]) for file in data_files.files_of(delta)}
     # Spark keeps a checksum beside each local file.
     used |= {f".{path}.crc" for path in used}
     unused = {path for path in stored if path not in used and _is_spent(path)}

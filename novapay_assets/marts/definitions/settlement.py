@@ -1,7 +1,5 @@
 """The marts on providers' money. Both are small, and their rows can go, so they are published whole."""
 
-from zoneinfo import ZoneInfo
-
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -47,7 +45,7 @@ def _unsettled(snapshot: Snapshot, after: int) -> DataFrame:
     if not snapshot.shops:
         return snapshot.lake.empty(_UNSETTLED)
     started_at = snapshot.commit_log.batch(snapshot.batch).started_at
-    age = F.datediff(F.lit(started_at.astimezone(ZoneInfo(snapshot.timezone)).date()), "business_date")
+    age = F.datediff(F.lit(snapshot.day_of(started_at)), "business_date")
     return unsettled_at(snapshot, keep=bool(after)).withColumn("age_days", age)
 
 

@@ -4,6 +4,7 @@ The engine gathers the facts that concern a batch, and deals them into buckets b
 works out each bucket, on the executors, several times faster than the engines' window functions.
 """
 
+from datetime import datetime
 from decimal import Decimal
 
 import pyarrow as pa
@@ -103,19 +104,26 @@ def _without_labels(key: str, feature: pa.Field) -> Column:
 
 
 def _minute() -> Column:
-    return F.floor(F.unix_seconds("as_at") / 60).alias("minute")
+    return F.floor(F.unix_seconds("as_at") / 60)
 
 
-def merchant_volumes(new: DataFrame, scored: DataFrame, labelled: DataFrame) -> DataFrame:
+def merchant_volumes(
+    new: DataFrame, scored: DataFrame, labelled: DataFrame, span: tuple[datetime, datetime]
+) -> DataFrame:
     """By minute, for each merchant with a fraud: its transactions in the month before.
 
     A shop's month is millions of rows, so the engine counts them. Each counts by its first version.
+    `span` is the first and the last moment of the new ones.
     """
+    first, last = (int(moment.timestamp() // 60) for moment in span)
+    # The minutes that are in the month of every new transaction can be counted as one.
+    is_in_all = _minute().between(last - MONTH // _MINUTE, first - 1)
+    minute = F.when(is_in_all, F.lit(first - 1).cast("long")).otherwise(_minute()).alias("minute")
     hit = labelled.where("is_fraud").join(new.select("merchant").distinct(), "merchant", "left_semi")
 
     def by_minute(rows: DataFrame, name: str) -> DataFrame:
         theirs = hit.select("merchant").distinct().join(rows, "merchant", "inner")
-        return theirs.groupBy("merchant", _minute()).agg(F.count_if(F.col("role") == "first").alias(name))
+        return theirs.groupBy("merchant", minute).agg(F.count_if(F.col("role") == "first").alias(name))
 
     both = by_minute(new, "new").join(by_minute(scored, "old"), ["merchant", "minute"], "full")
     month = Window.partitionBy("merchant").orderBy("minute").rangeBetween(-MONTH // _MINUTE, -1)

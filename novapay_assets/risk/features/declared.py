@@ -16,7 +16,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import StructType
 
 from novapay_assets.lake.frames import spark_schema, union
 from novapay_assets.lake.schema import COUNT, FLAG, TEXT, TIME
@@ -204,19 +203,3 @@ def grouped(features: Mapping[str, Declared], lists: Lists) -> list[Together]:
         for part in parts
         if part
     ]
-
-
-def with_keys(rows: DataFrame, keys: Sequence[str]) -> DataFrame:
-    """Each row once for each of these expressions that has a value in it: as `by`, and its `key`."""
-
-    def apply(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            reader = Reader(batch)
-            for by in keys:
-                key = reader.key(syntax.tree(by))
-                keyed = batch.append_column("by", pa.repeat(by, len(batch))).append_column("key", key)
-                yield keyed.filter(key.is_valid())
-
-    return rows.mapInArrow(
-        apply, StructType([*rows.schema, *spark_schema(pa.schema({"by": TEXT, "key": TEXT}))])
-    )

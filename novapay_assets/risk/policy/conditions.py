@@ -2,7 +2,7 @@
 
 Conditions are worked out here, and never handed to an engine. Engines differ on casts, overflow and division,
 and would run whatever else SQL can say. Here numbers are exact fractions, so a condition can only fail by
-its types, and `check` finds that before any row is scored.
+its types, and `trial` finds that before any row is scored.
 """
 
 import difflib

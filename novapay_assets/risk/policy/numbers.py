@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from novapay_assets.risk import exact
 
-_AS_TEXT = re.compile(r"[+-]?(?=\.?\d)\d{0,18}(\.\d{0,30})?(e[+-]?[0-2]?\d)?", re.IGNORECASE | re.ASCII)
+# What `cast(... as decimal)` reads. Both Python and Arrow take this pattern.
+AS_TEXT = r"^[+-]?([0-9]{1,18}(\.[0-9]{0,30})?|\.[0-9]{1,30})([eE][+-]?[0-2]?[0-9])?$"
 
 
 class Number(NamedTuple):
@@ -32,7 +33,7 @@ def read(texts: pa.Array) -> Number:
     """A text that is no number gives null."""
     coded = pc.utf8_trim_whitespace(texts).fill_null("").dictionary_encode()
     ratios = [
-        Fraction(text).as_integer_ratio() if _AS_TEXT.fullmatch(text) else (0, 0)
+        Fraction(text).as_integer_ratio() if re.fullmatch(AS_TEXT, text) else (0, 0)
         for text in coded.dictionary.to_pylist()
     ]
     parts = exact.narrowed(np.array(ratios, object).reshape(-1, 2))

@@ -14,8 +14,8 @@ from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import customers
 from novapay_assets.reference.views import customers_at
 from novapay_assets.risk import queue, stakes, stored
-from novapay_assets.risk.features.declared import with_keys
-from novapay_assets.risk.policy import policy_of, syntax
+from novapay_assets.risk.policy import policy_of
+from novapay_assets.risk.review.keys import with_keys
 from novapay_assets.risk.review.lookup import UnknownId, one_transaction
 from novapay_assets.risk.tables import RISK_SCORES
 from novapay_assets.risk.views import with_verdicts
@@ -97,18 +97,16 @@ def _sharing(snapshot: Snapshot, alerts: list[Row]) -> list[Row]:
     features = policy_of(snapshot.commit_log.batch(snapshot.batch)).features.values()
     if not (keys := sorted({each.by for each in features} - {"customer_id"})):
         return []
-    read = {name for by in keys for name in syntax.columns(syntax.tree(by))}
-    columns = sorted({*ID, "position", "batch", "as_at", "customer_id", *read})
-    scores = stored.readable(snapshot, snapshot.upto(RISK_SCORES).where(_near(alerts)), columns).select(
-        columns
-    )
+    scores = snapshot.upto(RISK_SCORES).where(_near(alerts))
     is_own = F.col("position").isin([each["position"] for each in alerts])
-    own = snapshot.lake.compute_once(with_keys(scores.where(is_own), keys).select("by", "key").distinct())
+    own = snapshot.lake.compute_once(
+        with_keys(snapshot, scores.where(is_own), keys).select("by", "key").distinct()
+    )
     if own.isEmpty():
         return []
     # Payers with no id are counted together.
     others = scores.where(~is_own & F.coalesce(F.col("customer_id") != alerts[0]["customer_id"], F.lit(True)))
-    shared = snapshot.lake.compute_once(own.join(with_keys(others, keys), ["by", "key"], "inner"))
+    shared = snapshot.lake.compute_once(own.join(with_keys(snapshot, others, keys), ["by", "key"], "inner"))
     once = with_verdicts(snapshot, shared.select("by", "key", "customer_id", *ID).distinct())
     sharers = once.groupBy("by", "key", "customer_id").agg(
         F.count("*").alias("transactions"), F.count_if(F.col("verdict") == "fraud").alias("frauds")

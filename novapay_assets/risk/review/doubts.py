@@ -18,13 +18,13 @@ from novapay_assets.settings import Home
 _FOLDERS = dict(zip(syntax.MAPS, ("transactions", "customers"), strict=True))
 
 
-def _fields_seen(kind: str) -> set[str]:
-    """Empty where there is no home, or no such file yet."""
+def _fields_seen(kind: str) -> set[str] | None:
+    """None where there is no home, or no such file yet."""
     with suppress(NovapayError):
         ingested: list[Filter] = [("kind", "=", kind), ("status", "=", "ingested")]
         names = Lake.for_reading(Home.open()).arrow(FILES, ["new_fields"], ingested)["new_fields"]
-        return set(map(plain_name, pc.list_flatten(names).to_pylist())) | {""} if len(names) else set()
-    return set()
+        return set(map(plain_name, pc.list_flatten(names).to_pylist())) if len(names) else None
+    return None
 
 
 def doubts(policy: Policy) -> Iterator[str]:
@@ -36,8 +36,8 @@ def doubts(policy: Policy) -> Iterator[str]:
     read = {field for tree in policy.trees for field in map(syntax.field_of, syntax.terms(tree)) if field}
     seen = {source: _fields_seen(_FOLDERS[source]) for source in {source for source, _ in read}}
     for source, name in sorted(read):
-        if seen[source] and name not in seen[source]:
-            close = difflib.get_close_matches(name, seen[source], n=1)
+        if (brought := seen[source]) is not None and name not in brought:
+            close = difflib.get_close_matches(name, brought, n=1)
             hint = f" Did you mean '{close[0]}'?" if close else ""
             yield f"No file of this home has brought {source}['{name}'].{hint}"
         if cards.secret_in(name) == "number" and not card_key():

@@ -13,11 +13,10 @@ from novapay_assets.lake.frames import Row, collect, null, one
 from novapay_assets.lake.schema import COUNT, FLAG, batch_of
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.tables import CUSTOMER_CHANGES, FX_RATES
-from novapay_assets.risk import stored
-from novapay_assets.risk.features.declared import with_keys
 from novapay_assets.risk.policy import Policy, syntax
 from novapay_assets.risk.policy.declared import Declared
 from novapay_assets.risk.policy.lists import Lists
+from novapay_assets.risk.review.keys import with_keys
 from novapay_assets.risk.risk_scores import scores
 from novapay_assets.risk.spans import MONTH
 from novapay_assets.risk.tables import (
@@ -133,15 +132,13 @@ class _LateFacts:
 
     def under_key(self, feature: Declared) -> DataFrame:
         """The late transactions, or for frauds the late labels, that share a declared feature's key."""
-        score, columns = (
-            self.score,
-            {*ID, "position", "batch", "as_at", *syntax.columns(syntax.tree(feature.by))},
-        )
-        counted = self.now.upto(RISK_SCORES).where(F.col("as_at") <= self.moment)
+        score = self.score
+        is_own = (F.col("position") == score["position"]) & (F.col("batch") == score["batch"])
+        counts = is_own | (F.col("role") != "repeat")
+        counted = self.now.upto(RISK_SCORES).where(counts & (F.col("as_at") <= self.moment))
         if feature.function != "frauds":
             counted = counted.where(F.col("as_at") >= self.moment - F.lit(feature.window))
-        keyed = with_keys(stored.readable(self.now, counted, columns).select(*columns), [feature.by])
-        is_own = (F.col("position") == score["position"]) & (F.col("batch") == score["batch"])
+        keyed = with_keys(self.now, counted, [feature.by])
         theirs = keyed.where(is_own).select("key").join(keyed.where(~is_own), "key", "inner")
         if feature.function == "frauds":
             return self._as_facts(self._labels(score["batch"]).join(theirs.select(*ID), ID, "left_semi"))

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -13,9 +14,9 @@ from novapay_assets.ingestion.tables import ID
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.frames import Row, collect
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.risk import queue, stored
-from novapay_assets.risk.features.declared import with_keys
+from novapay_assets.risk import queue
 from novapay_assets.risk.policy import conditions, syntax
+from novapay_assets.risk.review.keys import with_keys
 from novapay_assets.risk.review.lookup import one_transaction
 from novapay_assets.risk.tables import RISK_SCORES
 from novapay_assets.risk.views import with_verdicts
@@ -28,7 +29,7 @@ class Scope(NamedTuple):
     judged: list[Row]
     # Known frauds. Only a verdict that names one alone overturns it.
     kept: list[Row]
-    # The rest of the case, which has no verdict yet.
+    # The rest of the case, which is neither judged nor voided.
     still_open: list[Row]
 
 
@@ -47,10 +48,9 @@ def _same_key(snapshot: Snapshot, score: Row, by: str) -> DataFrame:
         conditions.trial().key(syntax.tree(by))
     except syntax.InvalidCondition as fault:
         raise UsageError(f"--same: {fault}.") from None
-    columns = sorted({*ID, "position", "batch", "as_at", *syntax.columns(syntax.tree(by))})
     is_own = (F.col("position") == score["position"]) & (F.col("batch") == score["batch"])
     flagged = snapshot.upto(RISK_SCORES).where(is_own | (F.col("level") != "low"))
-    keyed = with_keys(stored.readable(snapshot, flagged, columns).select(columns), [by])
+    keyed = with_keys(snapshot, flagged, [by])
     if not (own := collect(keyed.where(is_own))):
         raise UsageError(f'"{score["transaction_id"]}" has no {by}, so nothing shares it.')
     still_open = snapshot.lake.frame(queue.open_alerts(snapshot).select(["position"]))
@@ -83,10 +83,12 @@ def scope(
     named, is_several = set(map(name, chosen)), bool(whole_case or since or same)
     kept = [row for row in rows if name(row) in named and is_several and row["verdict"] == "fraud"]
     spared = set(map(name, kept))
+    waiting = queue.open_alerts(snapshot).filter(pc.field("transaction_id").isin([id for _, id in names]))
+    is_open = set(map(name, waiting.to_pylist()))
     return Scope(
         [row for row in rows if name(row) in named and name(row) not in spared],
         kept,
-        [row for row in rows if name(row) not in named and not row["verdict"]],
+        [row for row in rows if name(row) in is_open and name(row) not in named],
     )
 
 

@@ -6,6 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from novapay_assets.ingestion.columns import words
+from novapay_assets.risk.policy.numbers import AS_TEXT
+
 _PROTECTED = re.compile(
     r"gender|ethnic|religio|birth|nationalit|citizen|marital|pregnan|disabilit|sexual|politic"
     r"|\b(sex|race|racial|dob|yob|born|faith|caste|male|female|married|disabled|salutation|title)\b"
@@ -17,15 +20,13 @@ _PROTECTED = re.compile(
 _NO_QUANTITY = re.compile(
     r"\b(id|bin|iin|mcc|code|zip|zipcode|postcode|phone|last ?4|lat|latitude|lon|lng|long|longitude)$"
 )
-# What `cast(... as decimal)` reads in a condition.
-_NUMBER = r"^[+-]?(\d{1,18}(\.\d{0,30})?|\.\d{1,30})([eE][+-]?[0-2]?\d)?$"
 _DATE = r"^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})"
 _CUSTOMERS_OF_A_CATEGORY = 5
 _MOST_CATEGORIES = 300
 
 
 def _words(key: str) -> str:
-    return " ".join(re.findall("[a-z0-9]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", key).lower()))
+    return " ".join(words(key))
 
 
 def _share(column: pa.Array, pattern: str) -> float:
@@ -48,7 +49,7 @@ def is_protected(key: str) -> bool:
 def numbers(texts: pa.Array) -> np.ndarray:
     """NaN where a text is no number."""
     texts = pc.utf8_trim_whitespace(texts)
-    readable = pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, None)
+    readable = pc.if_else(pc.match_substring_regex(texts, AS_TEXT), texts, None)
     return readable.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
