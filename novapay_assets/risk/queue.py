@@ -21,7 +21,7 @@ from novapay_assets.reference.views import merchants_at
 from novapay_assets.risk import stored
 from novapay_assets.risk.flagged import flagged_scores, near_days, touched_days, with_cases_on
 from novapay_assets.risk.tables import FEATURES, FOR_THE_QUEUE, RISK_SCORES
-from novapay_assets.risk.views import about, has_labels, latest_labels
+from novapay_assets.risk.views import about, has_labels, known_labels
 
 _KEPT = ("position", "batch", *ID, "customer_id", "merchant", "as_at", "status", "level", "score", "reasons")
 _PLACE = ("business_date", "merchant_id")
@@ -99,7 +99,8 @@ def _find(snapshot: Snapshot, days: list[date] | None) -> pa.Table:
         rows = rows.join(gone, "position", "left_anti")
     if has_labels(snapshot):
         alerts = near_days(flagged_scores(snapshot), days)
-        rows = rows.join(latest_labels(snapshot, about(alerts)).select(*ID), ID, "left_anti")
+        judged = known_labels(snapshot, about(alerts)).where(F.col("withdrawn_at").isNull())
+        rows = rows.join(judged.select(*ID).distinct(), ID, "left_anti")
     found = with_merchant_names(snapshot, rows).select(_OPEN.schema.names).toArrow().cast(_OPEN.schema)
     return _with_amounts(snapshot, _each_once(found))
 

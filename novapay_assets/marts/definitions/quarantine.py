@@ -1,7 +1,6 @@
 """The quarantine as a mart: its daily ledger."""
 
 from datetime import timedelta
-from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -39,11 +38,11 @@ _MART = Mart(
 
 
 def _rows(snapshot: Snapshot, after: int) -> DataFrame:
-    lake, zone = snapshot.lake, ZoneInfo(snapshot.timezone)
+    lake = snapshot.lake
     if not snapshot.batch:
         return lake.empty(_MART)
     starts = snapshot.commit_log.start_times(snapshot.batch)
-    day_of = {batch: start.astimezone(zone).date() for batch, start in starts.items()}
+    day_of = {batch: snapshot.day_of(start) for batch, start in starts.items()}
     first, last = day_of[1], day_of[snapshot.batch]
     days = pa.table({"business_date": [first + timedelta(n) for n in range((last - first).days + 1)]})
     dated = lake.frame(pa.table({"batch": list(day_of), "business_date": list(day_of.values())}))
