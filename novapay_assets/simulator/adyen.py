@@ -72,17 +72,17 @@ def _settled(sale: Sale, day: date) -> tuple[Row, Decimal]:
 
 
 def _disputes(world: World, day: date) -> Iterator[tuple[Row, Decimal]]:
-    """Real disputes take weeks. These take days, so that any two batches in a row have a chargeback."""
-    noon = sum(world.bounds(day)) / 2
+    """Real disputes take weeks. These take hours, so that a home has the payment of each chargeback."""
+    late_evening = world.bounds(day)[1] - 1800
     if day.toordinal() % 2 == 0:
-        yield _event("Chargeback", _disputed_on(world, day), day, noon)
-    # Every other dispute is won, after three days.
-    if day.toordinal() % 4 == 3:
-        yield _event("ChargebackReversed", _disputed_on(world, day - timedelta(3)), day, noon)
+        yield _event("Chargeback", _disputed_on(world, day), day, late_evening)
+    # Every other dispute is won, the next day.
+    if day.toordinal() % 4 == 1:
+        yield _event("ChargebackReversed", _disputed_on(world, day - timedelta(1)), day, late_evening)
 
 
 def _disputed_on(world: World, day: date) -> Sale:
-    sales: list[Sale] = shop.sales(world, day - timedelta(1)).to_pylist()
+    sales: list[Sale] = shop.sales(world, day).to_pylist()
     refunded = {sale["original_transaction_id"] for sale in sales}
     return next(sale for sale in sales if sale["transaction_id"] not in refunded)
 

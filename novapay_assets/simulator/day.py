@@ -14,8 +14,6 @@ from novapay_assets.simulator.world import World
 CSV_FEED, JSON_FEED = "terminals", "webshops"
 LONGEST_LABEL_DELAY_DAYS = 7
 _LABELLED_SHARE_OF_HONEST = 0.02
-# The JSON feed tries out fields, in turn, so that any three days bring one that is new.
-_TRIALS = (None, ("wallet", ["none", "phone", "watch"]), ("authentication", ["frictionless", "challenge"]))
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,8 @@ def make_day(world: World, day: date) -> Day:
 
     # Faults spare frauds, refunds and refunded payments, so that what names them finds them booked.
     refund = payments["refund_of"] >= 0
-    spared = fraud | refund
+    # A sum of yen under a wrong currency would look like a fortune.
+    spared = fraud | refund | np.asarray(pc.equal(records["currency"], "JPY"))
     spared[payments["refund_of"][refund]] = True
     sent, spoiled = faults.spoil(world, day, records, payments["second"], np.flatnonzero(~spared))
 
@@ -43,12 +42,8 @@ def make_day(world: World, day: date) -> Day:
     labelled[spoiled] = False
 
     online = pc.equal(sent["channel"], "online")
-    webshops = sent.filter(online)
-    if trial := _TRIALS[day.toordinal() % len(_TRIALS)]:
-        name, values = trial
-        webshops = webshops.append_column(name, words(values, rng.integers(len(values), size=len(webshops))))
     labels = _labels(world, rng, day, payments[labelled], records.filter(labelled))
-    return Day(sent.filter(pc.invert(online)), webshops, labels, len(spoiled), int(fraud.sum()))
+    return Day(sent.filter(pc.invert(online)), sent.filter(online), labels, len(spoiled), int(fraud.sum()))
 
 
 def _labels(

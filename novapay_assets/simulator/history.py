@@ -14,7 +14,7 @@ from novapay_assets.simulator.day import CSV_FEED, JSON_FEED, LONGEST_LABEL_DELA
 from novapay_assets.simulator.providers import put_providers
 from novapay_assets.simulator.sandbox import Sandbox
 from novapay_assets.simulator.text import as_csv, as_file, json_lines
-from novapay_assets.simulator.world import World
+from novapay_assets.simulator.world import USUAL_PER_DAY, World
 
 _EARLIEST = date(2000, 1, 1)
 
@@ -34,7 +34,7 @@ def simulate(
     home: Home,
     *,
     days: int,
-    per_day: int = 70_000,
+    per_day: int = USUAL_PER_DAY,
     seed: int = 0,
     end: date | None = None,
     providers: bool = True,

@@ -14,7 +14,7 @@ from novapay_assets.simulator import reference, traffic
 from novapay_assets.simulator.day import CSV_FEED
 from novapay_assets.simulator.sandbox import Sandbox
 from novapay_assets.simulator.text import as_csv
-from novapay_assets.simulator.world import World
+from novapay_assets.simulator.world import USUAL_PER_DAY, World
 
 SECONDS_BETWEEN_FILES = 5
 _FILES_BETWEEN_FRAUDS = 12
@@ -24,7 +24,7 @@ _SECONDS_OF_A_FRAUD = 30
 class Live:
     """Carries on the world that `simulate` makes from the same `per_day` and `seed`."""
 
-    def __init__(self, home: Home, *, per_day: int = 70_000, seed: int = 0) -> None:
+    def __init__(self, home: Home, *, per_day: int = USUAL_PER_DAY, seed: int = 0) -> None:
         self._world = World(seed, per_day, home.settings.timezone)
         self._sandbox = Sandbox(home, self._world)
         self._day: date | None = None

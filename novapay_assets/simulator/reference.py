@@ -47,7 +47,7 @@ def merchants(world: World) -> pa.Table:
 def new_merchant(world: World, day: date) -> dict[str, str]:
     """A merchant that takes payments on this day, and is announced on the next."""
     return {
-        "merchant_id": f"mer_{world.tag}_new{day:%Y%m%d}",
+        "merchant_id": f"mer_{world.id_prefix}new{day:%Y%m%d}",
         "merchant_name": shop_name(world.rng("new merchant", day.toordinal()), CATEGORIES[0]),
         "category": CATEGORIES[0].name,
         "country": COUNTRIES[0].code,

@@ -149,7 +149,7 @@ def as_records(world: World, payments: np.ndarray, series: str) -> pa.Table:
     merchant, refund_of = payments["merchant"].copy(), payments["refund_of"].copy()
     country = world.merchant_country[merchant]
     # The letters keep an id's digits from running together into something like a card number.
-    ids = joined(f"tx_{world.tag}_{series}n", digits(np.arange(len(payments)), 5))
+    ids = joined(f"tx_{world.id_prefix}{series}n", digits(np.arange(len(payments)), 5))
     return pa.table(
         {
             "transaction_id": ids,

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from novapay_assets.errors import UsageError
 
-MAX_PER_DAY = 2_000_000
+USUAL_PER_DAY, MAX_PER_DAY = 70_000, 2_000_000
 
 
 class Country(NamedTuple):
@@ -68,11 +68,15 @@ class World:
         self._key = int.from_bytes(digest[:8])
         # In every id and file name, so that two worlds can share a home. Consonants spell no word.
         self.tag = "".join("bcdfghjklmnpqrstvwxz"[byte % 20] for byte in digest[8:15])
+        self.id_prefix = f"{self.tag}_"
+        if (seed, per_day) == (0, USUAL_PER_DAY):
+            # People read the demo's ids, so they are the short ones.
+            self.tag, self.id_prefix = "demo", ""
         rng = self.rng("world")
         shares = np.array([country.share for country in COUNTRIES])
 
         self.customers = max(300, per_day * 2 // 3)
-        self.customer_ids = pa.array([f"cus_{self.tag}_{index}" for index in range(self.customers)])
+        self.customer_ids = pa.array([f"cus_{self.id_prefix}{index}" for index in range(self.customers)])
         self.home_country = rng.choice(len(COUNTRIES), self.customers, p=shares)
         self.usual_eur = rng.lognormal(np.log(26), 0.5, self.customers)
         activity = rng.gamma(4, size=self.customers)
@@ -83,7 +87,7 @@ class World:
         self.first_merchant = self.merchants_in.cumsum() - self.merchants_in
         self.merchant_country = np.repeat(np.arange(len(COUNTRIES)), self.merchants_in)
         merchants = len(self.merchant_country)
-        self.merchant_ids = pa.array([f"mer_{self.tag}_{index}" for index in range(merchants)])
+        self.merchant_ids = pa.array([f"mer_{self.id_prefix}{index}" for index in range(merchants)])
         self.category = rng.choice(len(CATEGORIES), merchants, p=[each.share for each in CATEGORIES])
         self.merchant_names = pa.array([shop_name(rng, CATEGORIES[index]) for index in self.category])
         self.price = np.array([each.price for each in CATEGORIES])[self.category]

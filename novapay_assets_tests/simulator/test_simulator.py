@@ -125,11 +125,6 @@ def test_each_feed_has_a_file_a_day_and_every_file_its_columns(easter):
             assert set(COLUMNS[kind]) - {"rate", "decided_by"} <= set(read(path)[0]), path
 
 
-def test_a_field_appears_after_the_first_day(easter):
-    first, *later = (set(read(path)[0]) for path in files(easter, "transactions/webshops")[:3])
-    assert set.union(*later) - first
-
-
 @settings(max_examples=12, derandomize=True, deadline=None, database=None)
 @given(seed=st.integers(0, 2**70), per_day=st.integers(1, 300), end=st.dates(date(2000, 1, 1), END))
 def test_any_small_day_has_every_fault_and_stays_within_its_date(tmp_path_factory, seed, per_day, end):

@@ -18,14 +18,18 @@ from novapay_assets.words import counted, shortened
 USUAL_FILES = 5
 
 
-def _is_first_of_its_layout(context: CheckContext, file: Row) -> bool:
-    """A provider's report has many fields that mean nothing here. Only those that it gains are news."""
-    if not (layout := json.loads(file["reading"]).get("provider_layout")):
-        return False
-    if file["kind"] == "bank":
+def _is_expected(context: CheckContext, file: Row) -> bool:
+    """Customers have any attributes, and a provider's report has many fields. Only those gained are news."""
+    layout = json.loads(file["reading"]).get("provider_layout")
+    if layout and file["kind"] == "bank":
         return True
-    its_feeds = [("feed", "=", file["feed"]), ("status", "=", "ingested")]
-    files = context.commit_log.lake.arrow(FILES, ["batch", "path", "reading"], its_feeds).to_pylist()
+    if not layout and file["kind"] != "customers":
+        return False
+    its_own = [
+        ("feed", "=", file["feed"]) if layout else ("kind", "=", "customers"),
+        ("status", "=", "ingested"),
+    ]
+    files = context.commit_log.lake.arrow(FILES, ["batch", "path", "reading"], its_own).to_pylist()
     alike = (each for each in files if json.loads(each["reading"]).get("provider_layout") == layout)
     return min((each["batch"], each["path"]) for each in alike) == (file["batch"], file["path"])
 
@@ -37,7 +41,7 @@ def new_fields(context: CheckContext) -> Finding:
     )
     news: dict[str, list[Row]] = defaultdict(list)
     for file in files.sort_by("path").to_pylist():
-        if file["new_fields"] and not _is_first_of_its_layout(context, file):
+        if file["new_fields"] and not _is_expected(context, file):
             news[f"feed {file['feed']}" if file["feed"] else file["kind"]].append(file)
     names = {
         origin: [shortened(name) for file in news[origin] for name in file["new_fields"]] for origin in news
