@@ -3,31 +3,13 @@ BIN := .venv/bin
 # Without bytecode, every command starts two seconds later.
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 
-BALANCES := select feed, currency, sum(payments) payments, sum(refunds) refunds, sum(chargebacks) chargebacks, \
-	sum(fees) fees, sum(payouts) payouts, max_by(closing, business_date) closing \
-	from mart_balances where feed in ('adyen', 'paypal') group by feed, currency order by feed, currency
-
 export PATH := $(PATH):$(CURDIR)/.tools/java/bin:$(CURDIR)/.tools/go/bin
 
 .PHONY: demo system test lint bench soak cluster reference constraints
 
 demo: .venv/installed
-	$(BIN)/novapay simulate --home novapay-home --days 3
-	$(BIN)/novapay run --home novapay-home 2>novapay-home/run.log || { cat novapay-home/run.log; exit 1; }
-	@echo
-	@$(BIN)/novapay status --home novapay-home
-	@echo
-	@echo "What the providers took in and paid out, and their last closing balance"
-	@$(BIN)/novapay sql --home novapay-home "$(BALANCES)"
-	@echo
-	@$(BIN)/novapay payouts --home novapay-home
-	@echo
-	@$(BIN)/novapay report --home novapay-home
-	@echo
-	@echo "Next, after: source .venv/bin/activate"
-	@echo "  dagster dev                  the lineage and its checks, at http://127.0.0.1:3000"
-	@echo "  novapay simulate --live      beside it: a file every few seconds, scored as it lands"
-	@echo '  novapay sql "select * from mart_daily_totals order by business_date"'
+	@$(BIN)/novapay demo --home novapay-home
+	@echo "Each of these commands works after: source .venv/bin/activate"
 
 system:
 	@.ci/install-system

@@ -6,8 +6,10 @@ import click
 
 from novapay_assets.cli.main import novapay
 from novapay_assets.defs import describe, graph
+from novapay_assets.lake.schema import description_of
 from novapay_assets.marts.definitions import MARTS
 from novapay_assets.pipeline.steps import TABLES
+from novapay_assets.risk.tables import FEATURES
 from novapay_assets.settings import template
 
 PAGE = Path(__file__).parents[1] / "docs/reference.md"
@@ -60,7 +62,7 @@ def render():
     parts = [
         "# Reference",
         "[Commands](#commands) · [Settings](#settings) · [Checks](#checks) · "
-        "[Tables](#tables) · [Marts](#marts)",
+        "[Features](#features) · [Tables](#tables) · [Marts](#marts)",
         "This page is made from the code by `make reference`.",
         "## Commands",
         "Each takes `--home DIR`. Results go to stdout, and all else to stderr. Exit 0: done; records in\n"
@@ -72,6 +74,9 @@ def render():
         _table(["environment variable", ""], [[f"`{name}`", text] for name, text in ENVIRONMENT.items()]),
         "## Checks",
         _table(["check", "asset", "passes when"], checks),
+        "## Features",
+        "[A policy](risk.md) can use these.",
+        _table(["feature", "meaning"], [[f"`{each.name}`", description_of(each)] for each in FEATURES]),
         "## Tables",
         *map(_stored, TABLES),
         "## Marts",

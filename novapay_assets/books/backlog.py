@@ -6,7 +6,9 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books import rules
+from novapay_assets.books.days import ALL_DAYS, Days
 from novapay_assets.books.defaults import Getter
+from novapay_assets.books.proof import may_be_in
 from novapay_assets.books.selection import Selection
 from novapay_assets.books.views import open_records_at, quarantine_at
 from novapay_assets.errors import UsageError
@@ -50,21 +52,25 @@ def currencies_of(get: Getter) -> Column:
     return F.when(is_converted, F.concat_ws(" or ", F.when(own != "EUR", own), settled)).otherwise(own)
 
 
-def held(snapshot: Snapshot, selection: Selection) -> DataFrame:
-    """The open records' last events, with each value as a column."""
-    rows = open_records_at(snapshot).select(
-        "position",
-        "record_id",
-        "feed",
-        "open_rules",
-        "entered_at",
-        "problem",
-        "hint",
-        "_file",
-        "_line",
-        "raw",
-        "entered_batch",
-        "transaction.*",
+def held(snapshot: Snapshot, selection: Selection, days: Days = ALL_DAYS) -> DataFrame:
+    """The last events of the open records that may be of these days, with each value as a column."""
+    rows = (
+        open_records_at(snapshot)
+        .where(may_be_in(snapshot, days))
+        .select(
+            "position",
+            "record_id",
+            "feed",
+            "open_rules",
+            "entered_at",
+            "problem",
+            "hint",
+            "_file",
+            "_line",
+            "raw",
+            "entered_batch",
+            "transaction.*",
+        )
     )
     if selection.rule:
         rows = rows.where(F.array_contains("open_rules", _code(selection.rule)))
@@ -76,7 +82,7 @@ def records(snapshot: Snapshot, selection: Selection) -> list[Row]:
     return collect(held(snapshot, selection).orderBy("position").select(*RECORD_COLUMNS))
 
 
-def groups(snapshot: Snapshot, selection: Selection) -> list[Row]:
+def groups(snapshot: Snapshot, selection: Selection, days: Days = ALL_DAYS) -> list[Row]:
     """A row per cause, oldest first. The money at stake is an estimate, at each currency's newest rate."""
     newest = first_of(snapshot.upto(FX_RATES), ["currency"], F.desc("rate_date"), F.desc("position"))
     codes = F.col("open_rules")
@@ -88,7 +94,7 @@ def groups(snapshot: Snapshot, selection: Selection) -> list[Row]:
         .otherwise(F.concat(F.lit("feed "), "feed"))
     )
     priced = (
-        held(snapshot, selection)
+        held(snapshot, selection, days)
         .join(newest.select("currency", "rate", "per_eur"), "currency", "left")
         .select(
             F.array_join(codes, " + ").alias("cause"),

@@ -44,3 +44,13 @@ def count_fates(snapshot: Snapshot) -> dict[str, int]:
     # This equals the sum of `booked`, and reads only the files that have a reversal.
     standing = silver.count() - 2 * silver.where(F.col("entry") == "reversal").count()
     return dict.fromkeys(FATES, 0) | {"booked": standing} | {row["term"]: row["records"] for row in sums}
+
+
+def equation(received: int, fates: dict[str, int]) -> str:
+    """The proof's counts in one line. It shows ≠ if they do not add up."""
+    terms = (
+        f"{count:,} {'held' if fate == 'open' else fate.replace('_', ' ')}"
+        for fate, count in fates.items()
+        if count or fate in ("booked", "open")
+    )
+    return f"{received:,} received {'=' if received == sum(fates.values()) else '≠'} {' + '.join(terms)}"

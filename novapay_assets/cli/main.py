@@ -11,6 +11,7 @@ import click
 from novapay_assets import __version__
 from novapay_assets.cli import (
     books,
+    demo,
     deploy,
     dev,
     doctor,
@@ -34,13 +35,14 @@ from novapay_assets.tuning import tune_process
 def novapay() -> None:
     """A payments and fraud lakehouse: files in; books, scores and marts out.
 
-    Start with `novapay init`, put files in the home's landing folder, then `novapay run`.
+    Try `novapay demo`. For your own data: `novapay init`, files in its landing folder, then `novapay run`.
 
     Exit codes: 0 done, 1 a file was refused or a step failed, 2 wrong usage or settings.
     """
 
 
 for _command in (
+    demo.demo,
     init.init,
     simulate.simulate,
     feed.feed,

@@ -16,15 +16,6 @@ _WIDTH = 100
 _CASES_SHOWN = 5
 
 
-def _equation(received: int, fates: dict[str, int]) -> str:
-    terms = (
-        f"{count:,} {'held' if fate == 'open' else fate.replace('_', ' ')}"
-        for fate, count in fates.items()
-        if count or fate in ("booked", "open")
-    )
-    return f"{received:,} received {'=' if received == sum(fates.values()) else '≠'} {' + '.join(terms)}"
-
-
 def _print_checks(findings: dict[str, "Finding"]) -> None:
     # The backlog's summary is worth a line even when all is well.
     quiet = [name for name, finding in findings.items() if finding.passed and name != "quarantine_age"]
@@ -40,6 +31,8 @@ def _print_checks(findings: dict[str, "Finding"]) -> None:
 def status() -> None:
     """Show the books, the backlog, checks, open cases and latency."""
     home, snapshot = open_lake()
+    from novapay_assets.books.fates import equation
+    from novapay_assets.report.recent import latency_by_stage
     from novapay_assets.report.status import read_status
 
     found = read_status(home, snapshot)
@@ -47,8 +40,8 @@ def status() -> None:
     say(f"The lake is at batch {found.work.head}, and the marts at batch {found.work.published}.")
     if found.work.reason:
         say(f"A pass is due: {found.work.reason}.")
-    say(f"\n{_equation(found.received, found.fates)}")
+    say(f"\n{equation(found.received, found.fates)}")
     _print_checks(found.findings)
     say()
     print_queue(found.open_alerts, _CASES_SHOWN)
-    print_section("Latency of recent files", found.latency)
+    print_section("Latency of recent files", latency_by_stage(found.recent_files))

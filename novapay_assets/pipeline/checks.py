@@ -114,7 +114,7 @@ class EventCheck(_Remembering):
         memory = {"seen": batch, "events": [[at.isoformat(), event] for at, event in events]}
         if not events:
             return finding, memory
-        summary = finding.summary if finding.offenders else "nothing new"
+        summary = finding.summary if finding.offenders else f"{len(earlier)} from an earlier pass"
         return replace(
             finding,
             passed=False,

@@ -1,1 +1,1 @@
-"""One self-contained HTML page on the books, the backlog, the alerts and the latency."""
+"""Where a home stands: `novapay status`, and the report, which is one HTML page."""

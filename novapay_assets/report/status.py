@@ -25,7 +25,7 @@ class Status:
     findings: dict[str, Finding]
     # A row for each transaction of an open case.
     open_alerts: pa.Table
-    latency: list[Row]
+    recent_files: list[Row]
 
 
 def _reconciled(snapshot: Snapshot, received: int, accounted: int) -> Finding:
@@ -55,5 +55,5 @@ def read_status(home: Home, snapshot: Snapshot) -> Status:
         findings={"reconciliation": _reconciled(snapshot, received, sum(fates.values()))}
         | {name: check.find(home, commit_log, remember=False) for name, check in CHECKS.items()},
         open_alerts=queue.open_alerts(snapshot),
-        latency=recent.latency_by_stage(recent.recent_files(home, snapshot)),
+        recent_files=recent.recent_files(home, snapshot),
     )

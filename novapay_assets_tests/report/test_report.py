@@ -1,11 +1,38 @@
+"""The report, as a browser shows it to a controller, a fraud analyst and an operator."""
+
 import pytest
 
-from novapay_assets.books.moments import snapshot_at
-from novapay_assets.report.page import render
+from novapay_assets.errors import UsageError
 from novapay_assets_tests.browser import browsing
+from novapay_assets_tests.commands import run
 from novapay_assets_tests.site import payment, payments
 
 HOSTILE = "<img src=x onerror=alert(1)>"
+FLAGS = """
+signals.flagged = { when = "merchant <> 'Shop'", points = 40 }
+signals.casino = { when = "merchant = 'Casino'", points = 30 }
+"""
+REPORT = """transaction_id,type,amount,currency,transaction_date,merchant_name,provider_fee
+early,payment,30,EUR,2025-02-27,Shop,
+a,payment,1000,EUR,2025-03-03,Shop,20
+b,refund,100,EUR,2025-03-04,Shop,
+c,chargeback,50,EUR,2025-03-05,Shop,15
+P1,payout,600,EUR,2025-03-10,,
+P2,payout,200,EUR,2025-03-31,,
+held,payment,-70,EUR,2025-03-06,Shop,
+april,payment,9,EUR,2025-04-02,Shop,
+"""
+BANK = "account,booking_date,amount,currency\nFR,2025-03-11,600,EUR\nFR,2025-04-01,200,EUR\n"
+# The elements that end past the screen's edge, and the smallest text.
+MEASURE = """() => {
+    document.querySelectorAll("details").forEach(each => each.open = true);
+    const all = [...document.querySelectorAll("body *")];
+    return [
+        document.documentElement.scrollWidth,
+        all.filter(each => each.getBoundingClientRect().right > innerWidth).map(each => each.outerHTML),
+        Math.min(...all.map(each => parseFloat(getComputedStyle(each).fontSize))),
+    ];
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -14,41 +41,149 @@ def page():
         yield page
 
 
-def show(page, site):
+def show(page, site, *options):
+    """Each section's text. The page must fit a phone, a tablet and a laptop, and run nothing."""
     file = site.path / "report.html"
-    file.write_text(render(site.home, snapshot_at(site.home)), "utf-8")
-    page.goto(file.as_uri())
+    run(site, "report", "--out", file, *options)
+    for width in (390, 800, 1280):
+        page.set_viewport_size({"width": width, "height": 900})
+        page.goto(file.as_uri())
+        page_width, outside, smallest = page.evaluate(MEASURE)
+        assert (page_width, outside[:1]) == (width, [])
+        assert smallest >= 11
+    page.reload()
     assert not page.strayed
-    return page.inner_text("body")
-
-
-def test_an_empty_lake_says_what_to_do(page, site):
-    assert "No transactions yet" in show(page, site)
-
-
-def test_the_page_has_the_books_the_backlog_the_alerts_and_the_latency(page, site):
-    site.configure(policy="[signals.large]\nwhen = 'amount_eur > 1000'\npoints = 70")
-    lines = [
-        payment("a", "12.50"),
-        payment(HOSTILE, "2000"),
-        payment("held", "-1"),
-        payment("odd", currency="</svg>"),
-    ]
-    site.run({"transactions/a.csv": payments(*lines)})
-    text = show(page, site)
-    for expected in (
-        "€2,012.50",
-        "2 booked",
-        "2 open",
-        "R03_AMOUNT_NEGATIVE",
-        "large",
-        "arrival to score",
-        HOSTILE,
-    ):
-        assert expected in text
-    assert page.locator("figure > svg").count() == 7
     assert page.locator("img, script").count() == 0
-    assert page.pdf().startswith(b"%PDF")
+    return {
+        name: " ".join(page.inner_text(name).split()) for name in ("header", "#wrong", "#money", "#cases")
+    }
+
+
+def bridge(page):
+    return dict(row.strip().split("\t") for row in page.locator(".bridge tr").all_inner_texts())
+
+
+def test_a_home_with_no_books_says_what_stands_in_their_way(page, site):
+    assert "No transactions yet" in show(page, site)["#wrong"]
+
+    site.land({"transactions/a.csv": "no,such\nfields,here\n"})
+    waiting = show(page, site)["#wrong"]
+    assert "1 file waiting in landing" in waiting
+    assert "transactions/a.csv, since" in waiting
+
+    site.run()
+    refused = show(page, site)["#wrong"]
+    assert refused.startswith("Is anything wrong? Yes: 1 thing to look at")
+    assert "Failed: 1 refused file" in refused
+    assert "No transactions yet" not in waiting + refused
+
+
+def test_the_proof_says_that_it_holds_and_shows_when_it_does_not(page, site):
+    site.run({"transactions/a.csv": payments(payment("a"), payment("b"), payment("held", "-4"))})
+    sound = show(page, site)["#wrong"]
+    assert sound.startswith("Is anything wrong? No.")
+    assert "1 record held in quarantine, worth about €4.00" in sound
+    assert "The proof holds 3 received = 2 booked + 1 held." in sound
+
+    site.configure("[quarantine]\nwarn_after_hours = 0.00001\nfail_after_hours = 0.0001")
+    assert "Failed: 1 record held, the oldest for" in show(page, site)["#wrong"]
 
     site.damage("silver", lambda rows: rows[1:])
-    assert "The proof does not hold" in show(page, site)
+    damaged = show(page, site)
+    assert "The proof does not hold 3 received ≠ 1 booked + 1 held." in damaged["#wrong"]
+    assert "Do not rely on these figures" in damaged["#money"]
+
+
+def test_a_month_follows_its_money_to_the_bank_and_stays_as_it_was_closed(page, site):
+    site.run({"transactions/acme/a.csv": REPORT, "bank/a.csv": BANK})
+    march = {
+        "Sales": "€1,000.00",
+        "Refunds": "−€100.00",
+        "Chargebacks": "−€50.00",
+        "Net sales": "€850.00",
+        "Fees": "−€35.00",
+        "Still on its way from earlier months": "€30.00",
+        "To account for": "€845.00",
+        "Owed by providers": "€45.00",
+        "In transit to the bank": "€200.00",
+        "Reached the bank": "€600.00",
+    }
+    assert "All dates, from 2025-02-27 to 2025-04-02" in show(page, site)["header"]
+    assert (bridge(page)["Owed by providers"], bridge(page)["Reached the bank"]) == ("€54.00", "€800.00")
+    assert "not closed" in show(page, site, "--period", "2025-03")["header"]
+    assert bridge(page) == march
+
+    run(site, "close", "2025-03", "--reason", "month-end", "--by", "ana")
+    site.run()
+    filed = show(page, site, "--period", "2025-03")
+    assert "by ana: month-end" in filed["header"]
+    assert "worth about €70.00" in filed["#wrong"]
+    assert page.pdf().startswith(b"%PDF")
+
+    run(site, "quarantine", "fix", "held", "--set", "amount=70", "--reason", "a typing error")
+    site.run({"transactions/refused.csv": "no,such\nfields,here\n"})
+    later = show(page, site, "--period", "2025-03")
+    assert "posted in a later one: 1 entry, for €70.00" in later["header"]
+    assert [later[name] for name in ("#wrong", "#cases")] == [filed[name] for name in ("#wrong", "#cases")]
+    assert (later["#money"], bridge(page)) == (filed["#money"], march)
+
+    show(page, site, "--period", "2025-04")
+    assert bridge(page)["Sales"] == "€79.00"
+    assert "Nothing is booked in this month" in show(page, site, "--period", "2024-01")["#money"]
+    with pytest.raises(UsageError, match="no period"):
+        run(site, "report", "--period", "March")
+
+
+def test_the_open_cases_come_by_money_at_stake_and_open_on_their_timelines(page, site):
+    def paid(id, amount, at, merchant, customer):
+        return payment(id, amount, at=f"2025-03-{at}Z", merchant=merchant, customer=customer)
+
+    site.configure(policy=FLAGS)
+    large = [
+        paid("usual", 12, "13T09:00", "Shop", "vera"),
+        paid("large-1", 50_000, "14T10:00", "Casino", "vera"),
+        paid("large-2", 20_000, "14T10:30", "Jeweller", "vera"),
+        paid("judged", 90_000, "14T10:00", "Casino", "jo"),
+        paid("voided", 80_000, "14T10:00", "Casino", "val"),
+    ]
+    small = [paid(f"small-{n}", 1, "15T10:00", "Kiosk", f"c{n}") for n in range(22)]
+    site.run({"transactions/a.csv": payments(*large, *small)})
+    run(site, "verdict", "judged", "good")
+    run(site, "void", "voided", "--reason", "test traffic")
+    site.run({"transactions/b.csv": payments(paid("large-2", 25_000, "14T10:30", "Jeweller", "vera"))})
+
+    cases = show(page, site)["#cases"]
+    assert "First vera, with €75,000.00 at stake. In all, 23 open cases, with €75,022.00" in cases
+    assert "1 at the alert level, and 22 to review" in cases
+    assert "The other 3 cases, with €3.00" in cases
+    first, second = page.locator(".case").all()[:2]
+    assert "2 transactions at Casino, Jeweller" in first.inner_text()
+    assert first.locator("td[data-name=amount]").all_inner_texts() == [
+        "12.00 EUR",
+        "50,000.00 EUR",
+        "25,000.00 EUR",
+    ]
+    assert "small-0" not in second.inner_text()
+    second.locator("summary").click()
+    assert "small-0" in second.inner_text()
+
+
+def test_extreme_amounts_dates_and_texts_stay_on_the_page_as_text(page, site):
+    site.configure(policy=FLAGS)
+    largest, long = "99999999999999.99", "W" * 300
+    lines = [
+        payment(HOSTILE, largest, merchant=HOSTILE, customer=long),
+        payment(long, largest, merchant=long),
+        payment("odd", f"-{largest}", currency="</table>", merchant="Casino"),
+        payment("ahead", at="2062-03-14"),
+    ]
+    site.run(
+        {f"transactions/{'f' * 80}/a.csv": payments(*lines), f"transactions/{HOSTILE}.csv": "a,b\n1,2\n"}
+    )
+    run(site, "quarantine", "accept", "ahead", "--reason", "it is right")
+    site.run()
+    text = show(page, site)
+    assert HOSTILE in text["#wrong"]
+    assert HOSTILE in text["#cases"]
+    assert "2025-03-14 2 199,999,999,999,999.98 2062-03-14 1 10.00" in text["#money"]
+    assert "1 at the alert level" not in text["#cases"]

@@ -10,11 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from novapay_assets.lake.frames import collect, spark_schema
-from novapay_assets.lake.schema import description_of
 from novapay_assets.risk import scoring
 from novapay_assets.risk.policy import InvalidPolicy, checked_policy, conditions, parse_policy, syntax
 from novapay_assets.risk.policy.lists import Lists
-from novapay_assets.risk.tables import FEATURES, READABLE
+from novapay_assets.risk.tables import READABLE
 from novapay_assets.settings import template
 
 SCHEMA = READABLE
@@ -255,10 +254,8 @@ def test_the_version_follows_the_meaning_and_not_the_comments():
     assert parse_policy(text.replace("alert = 70", "alert = 71")).version != parse_policy(text).version
 
 
-def test_the_manual_has_every_feature_and_a_valid_example():
+def test_the_manual_has_a_valid_example():
     manual = (Path(__file__).parents[2] / "docs" / "risk.md").read_text("utf-8")
-    for feature in FEATURES:
-        assert f"| `{feature.name}` | {description_of(feature)} |" in manual
     assert len(parse_policy(manual.split("```toml")[1].split("```")[0]).signals) == 2
 
 

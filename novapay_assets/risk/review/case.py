@@ -1,28 +1,24 @@
 """One case: its alerts, its customer's timeline, and the customers who share a key with it."""
 
-from datetime import timedelta
 from decimal import Decimal
 
 import pyarrow.compute as pc
-from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import Window
 from pyspark.sql import functions as F
 
 from novapay_assets.errors import UsageError
 from novapay_assets.ingestion.tables import ID
-from novapay_assets.lake.frames import Row, collect, look_up
+from novapay_assets.lake.frames import Row, collect
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.reference import customers
-from novapay_assets.reference.views import customers_at
-from novapay_assets.risk import queue, stakes, stored
+from novapay_assets.risk import queue, stakes
 from novapay_assets.risk.policy import policy_of
 from novapay_assets.risk.review.keys import with_keys
 from novapay_assets.risk.review.lookup import UnknownId, one_transaction
+from novapay_assets.risk.review.timeline import SHOWN, described, near, timelines
 from novapay_assets.risk.tables import RISK_SCORES
 from novapay_assets.risk.views import with_verdicts
 
-_AROUND = timedelta(30)
-_BEFORE, _AFTER, _SHARERS = 20, 10, 10
-_SHOWN = (*ID, "as_at", "amount", "currency", "amount_eur", "merchant", "status", "score", "level", "reasons")
+_SHARERS = 10
 _JUDGED = ("verdict", "verdict_by", "verdict_reason")
 
 
@@ -47,57 +43,12 @@ def _case_id(snapshot: Snapshot, id: str, feed: str | None) -> str:
     raise UsageError(lacking)
 
 
-def _described(snapshot: Snapshot, scores: DataFrame) -> DataFrame:
-    rows = with_verdicts(snapshot, queue.with_merchant_names(snapshot, scores))
-    if gone := queue.voided(snapshot):
-        rows = look_up(rows, gone.distinct().withColumn("voided", F.lit("voided")), "position")
-        rows = rows.withColumn("status", F.coalesce("voided", "status"))
-    return rows
-
-
-def _changes(snapshot: Snapshot, named: DataFrame) -> list[Row]:
-    """Each change to the customer's record."""
-    versions = collect(customers_at(snapshot, named).orderBy(F.asc_nulls_first("valid_from")))
-    stated = [{name: row[name] for name in customers.NAMED} | row["attributes"] for row in versions]
-    return [
-        {"at": version["valid_from"], "changed": sorted({name for name, _ in before.items() ^ after.items()})}
-        for version, before, after in zip(versions[1:], stated, stated[1:], strict=False)
-    ]
-
-
-def timeline(snapshot: Snapshot, alerts: list[Row]) -> list[Row]:
-    """The customer's nearest transactions, in a month either side, and the changes to their record."""
-    first, last, customer = alerts[0]["as_at"], alerts[-1]["as_at"], alerts[0]["customer_id"]
-    if customer is None:
-        return []
-    theirs = snapshot.upto(RISK_SCORES).where(_near(alerts) & (F.col("customer_id") == customer))
-    standing = stored.standing(snapshot, theirs.where(F.col("role") != "repeat"))
-    rows = collect(_described(snapshot, standing).orderBy("as_at", *ID).select(*_SHOWN, "verdict"))
-    before, after = sum(row["as_at"] < first for row in rows), sum(row["as_at"] <= last for row in rows)
-    events = [
-        {"at": row.pop("as_at"), "event": "transaction"} | row
-        for row in rows[max(before - _BEFORE, 0) : after + _AFTER]
-    ]
-    named = snapshot.lake.spark.range(1).select(F.lit(customer).alias("customer_id"))
-    changes = [
-        {"at": each["at"], "event": f"record changed: {', '.join(each['changed'])}"}
-        for each in _changes(snapshot, named)
-        if first - each["at"] <= _AROUND and each["at"] - last <= _AROUND
-    ]
-    return sorted([*changes[-_BEFORE:], *events], key=lambda event: event["at"])
-
-
-def _near(alerts: list[Row]) -> Column:
-    first, last = (F.lit(alerts[end]["business_date"]) for end in (0, -1))
-    return F.col("business_date").between(F.date_sub(first, _AROUND.days), F.date_add(last, _AROUND.days))
-
-
 def _sharing(snapshot: Snapshot, alerts: list[Row]) -> list[Row]:
     """For each key that the policy in force groups by: the other customers with the case's values of it."""
     features = policy_of(snapshot.commit_log.batch(snapshot.batch)).features.values()
     if not (keys := sorted({each.by for each in features} - {"customer_id"})):
         return []
-    scores = snapshot.upto(RISK_SCORES).where(_near(alerts))
+    scores = snapshot.upto(RISK_SCORES).where(near(alerts))
     is_own = F.col("position").isin([each["position"] for each in alerts])
     own = snapshot.lake.compute_once(
         with_keys(snapshot, scores.where(is_own), keys).select("by", "key").distinct()
@@ -122,17 +73,14 @@ def read_case(now: Snapshot, id: str, feed: str | None) -> Row:
     with now.with_scratch() as snapshot:
         case_id = _case_id(snapshot, id, feed)
         scores = snapshot.lake.compute_once(queue.flagged(snapshot).where(F.col("case_id") == case_id))
-        described = _described(snapshot, scores).orderBy("as_at", "position", "batch").toArrow()
-        alerts, still_open = (
-            described.to_pylist(),
-            queue.open_alerts(now).filter(pc.field("case_id") == case_id),
-        )
+        rows = described(snapshot, scores).orderBy("as_at", "position", "batch").toArrow()
+        alerts, still_open = rows.to_pylist(), queue.open_alerts(now).filter(pc.field("case_id") == case_id)
         (money,) = stakes.cases(still_open) or [{"at_stake_eur": Decimal("0.00"), "no_rate": []}]
-        return stakes.cases(described)[0] | {
+        return stakes.cases(rows)[0] | {
             "at_stake_eur": money["at_stake_eur"],
             "no_rate": money["no_rate"],
             "open_transactions": len(still_open),
-            "alerts": [{name: each[name] for name in (*_SHOWN, *_JUDGED)} for each in alerts],
-            "timeline": timeline(snapshot, alerts),
+            "alerts": [{name: each[name] for name in (*SHOWN, *_JUDGED)} for each in alerts],
+            "timeline": timelines(snapshot, [alerts])[0],
             "sharing": _sharing(snapshot, alerts),
         }
