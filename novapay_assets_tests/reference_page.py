@@ -6,10 +6,9 @@ import click
 
 from novapay_assets.cli.main import novapay
 from novapay_assets.defs import describe, graph
-from novapay_assets.lake.schema import description_of
 from novapay_assets.marts.definitions import MARTS
 from novapay_assets.pipeline.steps import TABLES
-from novapay_assets.risk.tables import FEATURES
+from novapay_assets.risk.policy.glossary import glossary
 from novapay_assets.settings import template
 
 PAGE = Path(__file__).parents[1] / "docs/reference.md"
@@ -76,7 +75,7 @@ def render():
         _table(["check", "asset", "passes when"], checks),
         "## Features",
         "[A policy](risk.md) can use these.",
-        _table(["feature", "meaning"], [[f"`{each.name}`", description_of(each)] for each in FEATURES]),
+        _table(["feature", "meaning"], [[f"`{each['feature']}`", each["meaning"]] for each in glossary()]),
         "## Tables",
         *map(_stored, TABLES),
         "## Marts",

@@ -2,7 +2,6 @@
 
 from datetime import date
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -48,16 +47,9 @@ def check(file: Path) -> None:
 @home_option
 def features(style: str) -> None:
     """List the features that a condition can use."""
-    from novapay_assets.lake.schema import FLAG, TEXT, TEXT_MAP, description_of
-    from novapay_assets.risk.fields import IDENTITIES
-    from novapay_assets.risk.policy.syntax import SHORTHANDS
-    from novapay_assets.risk.tables import READABLE
+    from novapay_assets.risk.policy.glossary import glossary
 
-    kinds: dict[Any, str] = {TEXT: "text", FLAG: "true or false", TEXT_MAP: "text, by ['name']"}
-    rows = [(each.name, kinds.get(each.type, "number"), description_of(each)) for each in READABLE]
-    rows += [(name, "text", each.description) for name, each in IDENTITIES.items()]
-    rows += [(name, kinds[FLAG], meaning) for name, (_, meaning) in SHORTHANDS.items()]
-    print_rows((dict(zip(("feature", "type", "meaning"), row, strict=True)) for row in rows), style)
+    print_rows(glossary(), style)
 
 
 @policy.command()
