@@ -37,6 +37,15 @@ def not_accepted(snapshot: Snapshot, check: str, records: DataFrame) -> DataFram
     return records.join(accepts.select("record_id"), "record_id", "left_anti")
 
 
+def voided_among(events: DataFrame, entries: DataFrame) -> tuple[DataFrame, DataFrame]:
+    """The events that voided a held record, and the entries that voided a booked one."""
+    is_void = F.col("cause") == "void"
+    return (
+        events.where(is_void & ~F.col("status").isin("open", "released")),
+        entries.where(is_void & (F.col("entry") == "reversal")),
+    )
+
+
 def closes_at(snapshot: Snapshot) -> dict[str, int]:
     """Each closed period, with the batch that closed it."""
     return {row["period"]: row["batch"] for row in _applied(snapshot, "close", "period")}

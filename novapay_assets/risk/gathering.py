@@ -101,9 +101,9 @@ class Gathering:
         self._stage, self._scored = snapshot.lake.compute_once, past.upto(RISK_SCORES)
         records, engine = sum(day["records"] for day in days), snapshot.lake.engine
         self._buckets = bucket_count(records, most_in_reach(past, self._dates), engine.parallelism)
-        if any(day["unreadable"] for day in days):
-            earlier = past.with_ids(RISK_SCORES, new.where("unreadable"))
-            new = self._stage(scoring.with_unreadable_repeats(new, earlier))
+        if any(day["may_repeat"] for day in days):
+            earlier = past.with_ids(RISK_SCORES, new.where("may_repeat"))
+            new = self._stage(scoring.with_repeats(new, earlier))
         self._has_updates = any(day["updates"] for day in days)
         self.new = history.with_replacement(new) if self._has_updates else history.unreplaced(new)
 

@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books.tables import DECISIONS, QUARANTINE_EVENTS, SILVER
+from novapay_assets.books.views import voided_among
 from novapay_assets.ingestion.tables import BRONZE, ID
 from novapay_assets.lake.carried import Carried
 from novapay_assets.lake.frames import aggregated, look_up
@@ -50,9 +51,7 @@ def voided(snapshot: Snapshot) -> DataFrame | None:
     """The `position` of each record that was voided. None if there can be none."""
     if not (snapshot.batches_with("decisions") or snapshot.taken_back("transactions")):
         return None
-    is_void = F.col("cause") == "void"
-    booked = snapshot.upto(SILVER).where(is_void & (F.col("entry") == "reversal"))
-    held = snapshot.upto(QUARANTINE_EVENTS).where(is_void & ~F.col("status").isin("open", "released"))
+    held, booked = voided_among(snapshot.upto(QUARANTINE_EVENTS), snapshot.upto(SILVER))
     return booked.select("position").join(held.select("position"), "position", "full")
 
 

@@ -37,10 +37,13 @@ def _stored_apart(rows: DataFrame, days: list[Row]) -> list[DataFrame]:
     return [rows.where(~is_later), rows.where(is_later)]
 
 
-def _moving_entries(snapshot: Snapshot) -> DataFrame | None:
-    """The part of silver that can hold a void, or this batch's replacements."""
+def _restating_feeds(snapshot: Snapshot) -> list[str]:
     config = snapshot.commit_log.batch(snapshot.batch).config
-    restates = any(config.feed(name).on_conflict == "latest" for name in snapshot.feeds)
+    return [name for name in snapshot.feeds if config.feed(name).on_conflict == "latest"]
+
+
+def _moving_entries(snapshot: Snapshot, restates: bool) -> DataFrame | None:
+    """The part of silver that can hold a void, or this batch's replacements."""
     batches = snapshot.batches_with("decisions") + [snapshot.batch] * restates
     batches += [each.batch for each in snapshot.taken_back("transactions")]
     if not batches:
@@ -61,7 +64,7 @@ def scores(
     days = collect(
         new.groupBy("business_date").agg(
             F.count("*").alias("records"),
-            F.count_if("unreadable").alias("unreadable"),
+            F.count_if("may_repeat").alias("may_repeat"),
             F.count_if(F.col("role") == "update").alias("updates"),
             F.min("as_at").alias("first"),
             F.max("as_at").alias("last"),
@@ -96,9 +99,10 @@ def batch_scores(snapshot: Snapshot) -> list[DataFrame]:
     """The batch's rows of `risk_scores`, in parts, but for their stamp."""
     if not _can_bring_scores(snapshot.commit_log, snapshot.batch):
         return []
-    events = snapshot.upto(QUARANTINE_EVENTS)
+    events, restating = snapshot.upto(QUARANTINE_EVENTS), _restating_feeds(snapshot)
+    entries = _moving_entries(snapshot, bool(restating))
     records = scoring.to_score(
-        records_of(snapshot, "transactions"), events, _moving_entries(snapshot), snapshot.batch
+        records_of(snapshot, "transactions"), events, entries, snapshot.batch, restating
     )
     # The shop's own row of a sale is the one that is scored.
     if providers := list(snapshot.shops):

@@ -1,9 +1,12 @@
 """Which records are scored, and their scores."""
 
+from collections.abc import Sequence
+
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books import rules
+from novapay_assets.books.views import voided_among
 from novapay_assets.ingestion.tables import ID
 from novapay_assets.ingestion.transaction_types import TRADES
 from novapay_assets.lake.frames import spark_type, with_arrow_columns
@@ -33,10 +36,8 @@ def _is_scorable() -> Column:
 
 def _voids(events: DataFrame, entries: DataFrame) -> DataFrame:
     """For each id that was freed, the first position after its last void."""
-    is_void = F.col("cause") == "void"
-    held = events.where(is_void & ~F.col("status").isin("open", "released"))
-    voided = entries.where(is_void & (F.col("entry") == "reversal")).select(*ID, "batch")
-    both = voided.unionByName(held.select("feed", "transaction.transaction_id", "batch"))
+    held, booked = voided_among(events, entries)
+    both = booked.select(*ID, "batch").unionByName(held.select("feed", "transaction.transaction_id", "batch"))
     return both.groupBy(*ID).agg((F.max("batch") * POSITIONS_PER_BATCH).alias("freed_at"))
 
 
@@ -50,17 +51,24 @@ def _amended(moved: DataFrame, earlier: DataFrame) -> DataFrame:
     return moved.where("amended").join(before, "position", "left").where(is_due)
 
 
-def to_score(records: DataFrame, events: DataFrame, entries: DataFrame | None, batch: int) -> DataFrame:
+def to_score(
+    records: DataFrame, events: DataFrame, entries: DataFrame | None, batch: int, restating: Sequence[str]
+) -> DataFrame:
     """A batch's bronze records, held or not, and those that it amended; each with its `role` in history.
 
     `entries` has silver's voids and this batch's replacements; None if there can be none.
+    `restating` are the feeds whose resends replace a booking.
     """
     moved = events.where(F.col("batch") == batch)
+    # E01 stands alone, and those feeds have no E03. So no code tells whether these repeat a booked id.
+    may_repeat = F.col("problem").isNotNull()
+    if restating:
+        may_repeat |= F.col("feed").isin(*restating) & (F.col("status") == "open")
     fates = moved.select(
         "position",
         F.col("status").alias("fate"),
         F.array_contains("open_rules", rules.E03).alias("conflicts"),
-        F.when(F.col("problem").isNotNull(), True).alias("unreadable"),
+        may_repeat.alias("may_repeat"),
     )
     is_fix = F.col("position") < batch * POSITIONS_PER_BATCH
     scored = (
@@ -90,12 +98,12 @@ def to_score(records: DataFrame, events: DataFrame, entries: DataFrame | None, b
         .when(is_fix | was_freed, "update")
         .otherwise("first")
     )
-    return scored.join(first_held, ID, "left").select(*_RECORD, "unreadable", role.alias("role"))
+    return scored.join(first_held, ID, "left").select(*_RECORD, "may_repeat", role.alias("role"))
 
 
-def with_unreadable_repeats(new: DataFrame, stored: DataFrame) -> DataFrame:
-    """E01 stands alone, so no code tells that such a record repeats a booked id. Earlier scores do."""
-    suspects = new.where("unreadable").select(*ID, F.col("position").alias("suspect"))
+def with_repeats(new: DataFrame, stored: DataFrame) -> DataFrame:
+    """Of the records that `may_repeat` an id, earlier scores tell which do."""
+    suspects = new.where("may_repeat").select(*ID, F.col("position").alias("suspect"))
     firsts = (
         stored.select(*ID, "position")
         .unionByName(new.select(*ID, "position"))
@@ -103,7 +111,7 @@ def with_unreadable_repeats(new: DataFrame, stored: DataFrame) -> DataFrame:
         .groupBy(*ID)
         .agg(F.min("position").alias("first_scored"))
     )
-    is_repeat = F.col("unreadable") & (F.col("role") == "first") & (F.col("first_scored") < F.col("position"))
+    is_repeat = F.col("may_repeat") & (F.col("role") == "first") & (F.col("first_scored") < F.col("position"))
     role = F.when(is_repeat, "repeat").otherwise(F.col("role"))
     return new.join(firsts, ID, "left").withColumn("role", role).drop("first_scored")
 
@@ -129,7 +137,7 @@ def priced(records: DataFrame, quotes: DataFrame, timezone: str) -> DataFrame:
         "record_id",
         "feed",
         "role",
-        "unreadable",
+        "may_repeat",
         *(f"transaction.{name}" for name in stated),
         *(each.value(values, local).cast(spark_type(each.type)).alias(each.name) for each in OWN_FEATURES),
         F.coalesce("transaction.keyed_extra", "transaction.extra").alias("extra"),

@@ -137,6 +137,14 @@ def test_scores_do_not_depend_on_how_data_in_order_is_cut(tmp_path):
         assert [{name: inputs[name] for name in expected[0]} for inputs in found] == expected
 
 
+def test_a_held_resend_counts_once_in_a_feed_that_restates(site):
+    site.configure('[feeds.default]\non_conflict = "latest"')
+    site.book({"transactions/a.csv": payments(paid("t1", "09:00"))})
+    held = [paid("t1", "09:00", "30", merchant=""), paid("t2", "09:20", "40", merchant="")]
+    site.book({"transactions/b.csv": payments(*held, paid("t3", "10:00"))})
+    assert habits(site)["t3"] == (2, Decimal("25.00"))
+
+
 def test_a_stray_old_record_is_scored_on_its_own_past(site):
     def on(id, day):
         return payment(id, at=f"{day}T23:30:00Z", customer="c1")

@@ -53,7 +53,7 @@ def _scored_again(now: Snapshot, score: Row, policy: Policy, lists: Lists) -> Ro
         "arrived_at",
         "transaction",
         F.lit("repeat").alias("role"),
-        null(FLAG).alias("unreadable"),
+        null(FLAG).alias("may_repeat"),
     )
     with now.with_scratch() as snapshot:
         (scored,) = scores(snapshot, record, snapshot, policy, lists)
