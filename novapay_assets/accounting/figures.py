@@ -4,6 +4,7 @@ from collections import defaultdict
 from decimal import Decimal
 
 import pyarrow.compute as pc
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.accounting import journal
@@ -31,6 +32,16 @@ def by_feed(snapshot: Snapshot, days: Days) -> list[Row]:
     return [{"feed": feed, **feeds[feed]} for feed in sorted(feeds)]
 
 
+def with_total(feeds: list[Row]) -> list[Row]:
+    """The rows of `by_feed` and, if there are several, their sum."""
+    if len(feeds) < 2:
+        return feeds
+    return [
+        *feeds,
+        {name: "(all)" if name == "feed" else sum(row[name] for row in feeds) for name in feeds[0]},
+    ]
+
+
 def owed(snapshot: Snapshot, days: Days) -> list[Row]:
     """What each provider owes when the period ends, in each of its currencies."""
     lasts = (
@@ -44,12 +55,15 @@ def owed(snapshot: Snapshot, days: Days) -> list[Row]:
     ]
 
 
+def came_back(snapshot: Snapshot) -> DataFrame:
+    return snapshot.upto(SILVER).where(is_payout() & (F.col("direction") == "in"))
+
+
 def in_transit(snapshot: Snapshot, days: Days) -> list[Row]:
     """What had been sent when the period ended, and had neither reached the bank nor come back."""
     is_open = F.coalesce(F.col("bank_date") > days.last, F.lit(True))
-    came_back = snapshot.upto(SILVER).where(is_payout() & (F.col("direction") == "in"))
     accounts: defaultdict[tuple[str, str], Row] = defaultdict(lambda: dict.fromkeys(_SENT, Decimal(0)))
-    for sign, rows in ((1, payouts_at(snapshot).where(is_open)), (-1, came_back)):
+    for sign, rows in ((1, payouts_at(snapshot).where(is_open)), (-1, came_back(snapshot))):
         by_then = rows.where(F.col("business_date") <= days.last).groupBy("feed", "currency")
         for row in collect(by_then.agg(*(F.sum(name).alias(name) for name in _SENT))):
             for name in _SENT:

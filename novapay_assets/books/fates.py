@@ -46,11 +46,13 @@ def count_fates(snapshot: Snapshot) -> dict[str, int]:
     return dict.fromkeys(FATES, 0) | {"booked": standing} | {row["term"]: row["records"] for row in sums}
 
 
-def equation(received: int, fates: dict[str, int]) -> str:
+def equation(received: int, fates: dict[str, int], fixes: int = 0) -> str:
     """The proof's counts in one line. It shows ≠ if they do not add up."""
     terms = (
         f"{count:,} {'held' if fate == 'open' else fate.replace('_', ' ')}"
         for fate, count in fates.items()
         if count or fate in ("booked", "open")
     )
-    return f"{received:,} received {'=' if received == sum(fates.values()) else '≠'} {' + '.join(terms)}"
+    moved = f" {'−' if fixes < 0 else '+'} {abs(fixes):,} moved by fixes" if fixes else ""
+    sign = "=" if received + fixes == sum(fates.values()) else "≠"
+    return f"{received:,} received{moved} {sign} {' + '.join(terms)}"

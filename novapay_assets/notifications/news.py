@@ -37,9 +37,7 @@ def alert_digest(commit_log: CommitLog, after: int, upto: int) -> Message | None
     if not (new := everything.filter((pc.field("batch") > after) & (pc.field("level") == "alert"))):
         return None
     theirs = everything.filter(pc.is_in(everything["case_id"], new["case_id"]))
-    stake = f"{stakes.at_stake(theirs)} EUR at stake"
-    if unpriced := theirs["amount_eur"].null_count:
-        stake += f", and {unpriced:,} with no rate yet"
+    stake = f"{stakes.at_stake(theirs)} EUR at stake{stakes.without_rate(theirs)}"
     lines = [
         *map(_case_line, stakes.cases(theirs, NAMED)),
         *_rest(stakes.count(theirs)),

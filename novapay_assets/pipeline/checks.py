@@ -111,10 +111,11 @@ class EventCheck(_Remembering):
             if not is_due(datetime.fromisoformat(at), EVENTS_STAY)
         ]
         events = [*((now(), event) for event in finding.offenders), *earlier][:_EVENTS_KEPT]
-        memory = {"seen": batch, "events": [[at.isoformat(), event] for at, event in events]}
+        last = finding.summary if finding.offenders else memory.get("last")
+        memory = {"seen": batch, "last": last, "events": [[at.isoformat(), event] for at, event in events]}
         if not events:
             return finding, memory
-        summary = finding.summary if finding.offenders else f"{len(earlier)} from an earlier pass"
+        summary = last if finding.offenders else f"in an earlier pass, {last}"
         return replace(
             finding,
             passed=False,

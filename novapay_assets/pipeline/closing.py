@@ -42,7 +42,12 @@ def to_be_signed(home: Home, snapshot: Snapshot, period: str) -> dict[str, Any]:
         "waiting_files": len(waiting),
         "first_waiting": waiting[:NAMED],
         "failed_checks": [
-            {"check": name, "summary": each.summary, "offenders": [*each.offenders, *each.earlier][:NAMED]}
+            {
+                "check": name,
+                "summary": each.summary,
+                "severity": each.severity,
+                "offenders": [*each.offenders, *each.earlier][:NAMED],
+            }
             for name, each in findings.items()
             if not each.passed
         ],

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
+from heapq import nlargest
+from itertools import groupby
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,8 +15,8 @@ from novapay_assets.risk import stakes
 from novapay_assets.risk.review.timeline import timelines
 
 _SHOWN = 20
-# Of a timeline: the events before the case's first alert, and all that are shown.
-_LEADING_UP, _EVENTS = 6, 30
+# Of a timeline: its first events, how many of those come before the case, and its later alerts.
+_FIRST, _LEADING_UP, _WORST = 24, 6, 5
 
 
 @dataclass(frozen=True)
@@ -22,22 +24,37 @@ class Cases:
     count: int
     at_alert: int
     at_stake_eur: Decimal
-    # Those with the most at stake, each with its `events` and how many `more` it has.
+    without_rate: str
+    # Those with the most at stake, each with its `events`.
     first: list[Row]
 
 
-def _id(row: Row) -> tuple[str | None, str | None]:
-    return row.get("feed"), row.get("transaction_id")
+def _events(alerts: list[Row], timeline: list[Row]) -> list[Row]:
+    """The customer's timeline, in which the case's alerts are open. It has no resend that is held."""
+    around = {each["position"]: each for each in timeline if "position" in each}
+    ids = {(each["feed"], each["transaction_id"]) for each in around.values()}
+    for each in alerts:
+        is_resend = each["position"] not in around and (each["feed"], each["transaction_id"]) in ids
+        marks = {"at": each["as_at"], "is_open": True, "is_resend": is_resend}
+        around[each["position"]] = around.get(each["position"], {}) | each | marks
+    changes = (each for each in timeline if "position" not in each)
+    return sorted([*changes, *around.values()], key=lambda each: each["at"])
 
 
-def _with_events(case: Row, alerts: list[Row], timeline: list[Row]) -> Row:
-    """Of a transaction that was sent twice, it shows the version that is at stake."""
-    own = set(map(_id, alerts))
-    events = [each | {"at": each["as_at"], "is_open": True} for each in alerts]
-    events = sorted([*events, *(each for each in timeline if _id(each) not in own)], key=lambda e: e["at"])
-    opens = next(place for place, each in enumerate(events) if each.get("is_open"))
-    events = events[max(opens - _LEADING_UP, 0) :]
-    return case | {"events": events[:_EVENTS], "more": max(len(events) - _EVENTS, 0)}
+def _cut(events: list[Row]) -> list[Row]:
+    """How the case began, and its largest and worst alerts. A row stands for each run that is left out."""
+    opened = [place for place, each in enumerate(events) if each.get("is_open")]
+    start = max(opened[0] - _LEADING_UP, 0)
+    kept = {
+        *range(start, start + _FIRST),
+        *nlargest(_WORST, opened, lambda place: events[place]["amount_eur"] or events[place]["amount"] or 0),
+        *nlargest(_WORST, opened, lambda place: events[place]["score"]),
+    }
+    shown = []
+    for is_kept, places in groupby(range(start, len(events)), kept.__contains__):
+        run = [events[place] for place in places]
+        shown += run if is_kept else [{"at": run[0]["at"], "left_out": len(run)}]
+    return shown
 
 
 def read_cases(snapshot: Snapshot, open_alerts: pa.Table, days: Days) -> Cases:
@@ -47,9 +64,11 @@ def read_cases(snapshot: Snapshot, open_alerts: pa.Table, days: Days) -> Cases:
     alerts = open_alerts.filter(pc.is_in(open_alerts["case_id"], touching))
     first = stakes.cases(alerts, _SHOWN)
     of_each = [alerts.filter(pc.field("case_id") == case["case_id"]).to_pylist() for case in first]
+    events = map(_events, of_each, timelines(snapshot, of_each))
     return Cases(
         count=stakes.count(alerts),
         at_alert=stakes.count(stakes.at_level(alerts, "alert")),
         at_stake_eur=stakes.at_stake(alerts),
-        first=list(map(_with_events, first, of_each, timelines(snapshot, of_each))),
+        without_rate=stakes.without_rate(alerts),
+        first=[case | {"events": _cut(each)} for case, each in zip(first, events, strict=True)],
     )

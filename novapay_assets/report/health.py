@@ -3,8 +3,9 @@
 import json
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 from novapay_assets.books import backlog
 from novapay_assets.books.days import Days
@@ -39,21 +40,20 @@ class Health:
 
     @property
     def equation(self) -> str:
-        return equation(self.records("received") + self.records("fixes"), {f: self.records(f) for f in FATES})
+        return equation(self.records("received"), {f: self.records(f) for f in FATES}, self.records("fixes"))
 
-    @property
-    def held_eur(self) -> Decimal:
-        return Decimal(sum(row["at_stake_eur"] or 0 for row in self.held))
+    def held_sum(self, name: str) -> Decimal | int:
+        return sum(row[name] or 0 for row in self.held)
 
 
-def _due(work: DueWork) -> Problems:
+def _due(work: DueWork, zone: ZoneInfo) -> Problems:
     due = {}
     if waiting := sorted(work.files.waiting, key=lambda file: file.received_at):
         named = [
-            f"{file.path}, since {datetime.fromtimestamp(file.received_at, UTC):%Y-%m-%d %H:%M} UTC"
+            f"{file.path}, since {datetime.fromtimestamp(file.received_at, zone):%Y-%m-%d %H:%M}"
             for file in waiting[:NAMED]
         ]
-        summary = f"{counted(len(waiting), 'file')} waiting in landing, and in none of these figures"
+        summary = f"{counted(len(waiting), 'file')} waiting in landing for the next pass"
         due["waiting files"] = Finding(False, summary, offenders=named, remedy=_RUN)
     elif work.reason:
         due["pass"] = Finding(False, f"a pass is due: {work.reason}", remedy=_RUN)
@@ -66,8 +66,9 @@ def _due(work: DueWork) -> Problems:
     return due
 
 
-def problems_now(status: Status) -> Problems:
-    return {name: each for name, each in status.findings.items() if not each.passed} | _due(status.work)
+def problems_now(status: Status, timezone: str) -> Problems:
+    failed = {name: each for name, each in status.findings.items() if not each.passed}
+    return failed | _due(status.work, ZoneInfo(timezone))
 
 
 def problems_at_close(close: Row) -> Problems | None:
@@ -75,9 +76,11 @@ def problems_at_close(close: Row) -> Problems | None:
     with suppress(TypeError, ValueError, KeyError):
         signed = json.loads(close["signed"])
         found = {
-            each["check"]: Finding(False, each["summary"], offenders=each["offenders"])
+            each["check"]: Finding(False, each["summary"], each["severity"], each["offenders"])
             for each in signed["failed_checks"]
         }
+        if count := sum(each["records"] for each in signed["held"]):
+            found["held records"] = Finding(False, f"{counted(count, 'record')} held, and not in the books")
         if count := signed["waiting_files"]:
             summary = f"{counted(count, 'file')} waiting in landing when it was signed"
             found["waiting files"] = Finding(False, summary, offenders=signed["first_waiting"])

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -17,13 +18,14 @@ from novapay_assets.books.tables import SILVER
 from novapay_assets.lake.frames import Row, aggregated, collect
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.settlement.candidates import open_payouts
+from novapay_assets.settlement.payouts import payouts_at
 
 _NOTHING = Decimal("0.00")
 # The journal's accounts: what was earned, and where it waits on its way to the bank.
 _NET = {"sales": "Sales", "refunds": "Refunds", "chargebacks": "Chargebacks"}
 _COSTS = {"fees": "Fees", "fx_difference": "Exchange differences", "other": "Other"}
 _ON_THE_WAY = {
-    "unsettled": "Sold, and not yet in a provider's report",
+    "unsettled": "In a shop's sales, less those in its provider's reports",
     "provider": "Owed by providers",
     "in_transit": "In transit to the bank",
 }
@@ -51,7 +53,9 @@ class Money:
     without_payouts: list[str]
     owed: list[Row]
     in_transit: list[Row]
-    open_payouts: list[Row]
+    # Those that had not reached the bank when the period ended, oldest first.
+    payouts: list[Row]
+    has_returns: bool
     # The business dates that have entries, in order.
     days: list[Row]
 
@@ -99,6 +103,12 @@ def _without_payouts(posted: pa.Table) -> list[str]:
     return sorted({row["feed"] for row in sums if row["account"] == "provider" and row["eur"]} - paying)
 
 
+def _payouts(snapshot: Snapshot, days: Days) -> list[Row]:
+    arrived_since = collect(payouts_at(snapshot).where(F.col("bank_date") > days.last))
+    sent = (row for row in (*open_payouts(snapshot), *arrived_since) if row["business_date"] <= days.last)
+    return sorted(sent, key=itemgetter("business_date", "feed", "transaction_id"))
+
+
 def _days(snapshot: Snapshot, days: Days) -> list[Row]:
     by_day = snapshot.upto(SILVER).where(days.include()).groupBy(F.col("business_date").alias("when"))
     sums = by_day.agg(F.sum(entries.transactions()).alias("transactions"), F.sum("net_eur").alias("net_eur"))
@@ -113,11 +123,12 @@ def read_money(snapshot: Snapshot, days: Days) -> Money:
         lines=_lines(moved, places),
         net=_NOTHING - sum(moved[name] for name in _NET),
         places=places,
-        feeds=figures.by_feed(snapshot, days),
+        feeds=figures.with_total(figures.by_feed(snapshot, days)),
         without_payouts=_without_payouts(so_far),
         owed=figures.owed(snapshot, days),
         in_transit=figures.in_transit(snapshot, days),
-        open_payouts=[row for row in open_payouts(snapshot) if row["business_date"] <= days.last],
+        payouts=_payouts(snapshot, days),
+        has_returns=not figures.came_back(snapshot).isEmpty(),
         days=_days(snapshot, days),
     )
 
@@ -125,4 +136,5 @@ def read_money(snapshot: Snapshot, days: Days) -> Money:
 def booked_since(now: Snapshot, closed: Snapshot, days: Days) -> Row:
     """The entries that are dated in a closed month, and came after its close."""
     late = now.upto(SILVER, closed.batch).where(days.include())
-    return collect(late.agg(F.count("*").alias("entries"), F.sum("net_eur").alias("net_eur")))[0]
+    sums = (F.sum(name).alias(name) for name in ("net_eur", "fee_eur"))
+    return collect(late.agg(F.count("*").alias("entries"), *sums))[0]

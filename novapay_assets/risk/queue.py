@@ -43,7 +43,7 @@ _OPEN = Carried(
 
 def flagged(snapshot: Snapshot, days: list[date] | None = None) -> DataFrame:
     """Each score at level alert or review, with its `case_id`: of these days, or else of all."""
-    plain = ("record_id", *_PLACE, *_MONEY)
+    plain = ("record_id", "transaction_date", *_PLACE, *_MONEY)
     return with_cases_on(flagged_scores(snapshot).select(*_KEPT, *plain), days)
 
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from novapay_assets.lake.frames import Row, aggregated
 from novapay_assets.lake.schema import EUROS
-from novapay_assets.words import shortened
+from novapay_assets.words import counted, shortened
 
 COLUMNS = (
     *("case_id", "customer_id", "level", "at_stake_eur", "no_rate", "transactions", "score"),
@@ -27,6 +27,12 @@ def _exposed(alerts: pa.Table) -> pa.ChunkedArray:
 
 def at_stake(alerts: pa.Table) -> Decimal:
     return pc.sum(alerts["amount_eur"].filter(_exposed(alerts))).as_py() or _NOTHING
+
+
+def without_rate(alerts: pa.Table) -> str:
+    """Words to follow `at_stake`, if it leaves out an amount."""
+    left_out = alerts["amount_eur"].filter(_exposed(alerts)).null_count
+    return f", and {counted(left_out, 'amount')} with no rate" if left_out else ""
 
 
 def count(alerts: pa.Table) -> int:

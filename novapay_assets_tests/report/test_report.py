@@ -117,13 +117,18 @@ def test_a_month_follows_its_money_to_the_bank_and_stays_as_it_was_closed(page, 
     site.run()
     filed = show(page, site, "--period", "2025-03")
     assert "by ana: month-end" in filed["header"]
-    assert "worth about €70.00" in filed["#wrong"]
+    assert "closed at 850.00 EUR before fees" in filed["header"]
+    assert (
+        "1 thing stood open at the close. 1 record held in quarantine, worth about €70.00" in filed["#wrong"]
+    )
+    assert "arrived on 2025-04-01 200.00 EUR" in filed["#money"]
     assert page.pdf().startswith(b"%PDF")
 
     run(site, "quarantine", "fix", "held", "--set", "amount=70", "--reason", "a typing error")
-    site.run({"transactions/refused.csv": "no,such\nfields,here\n"})
+    late_fee = REPORT.splitlines()[0] + "\nlate,fee,5,EUR,2025-03-09,,\n"
+    site.run({"transactions/refused.csv": "no,such\nfields,here\n", "transactions/acme/b.csv": late_fee})
     later = show(page, site, "--period", "2025-03")
-    assert "posted in a later one: 1 entry, for €70.00" in later["header"]
+    assert "posted in a later one: 2 entries, for €70.00 before fees, and €5.00 of fees" in later["header"]
     assert [later[name] for name in ("#wrong", "#cases")] == [filed[name] for name in ("#wrong", "#cases")]
     assert (later["#money"], bridge(page)) == (filed["#money"], march)
 
@@ -161,11 +166,55 @@ def test_the_open_cases_come_by_money_at_stake_and_open_on_their_timelines(page,
     assert first.locator("td[data-name=amount]").all_inner_texts() == [
         "12.00 EUR",
         "50,000.00 EUR",
+        "20,000.00 EUR",
         "25,000.00 EUR",
     ]
+    assert "resent with other values" in first.locator("tr").last.inner_text()
     assert "small-0" not in second.inner_text()
     second.locator("summary").click()
     assert "small-0" in second.inner_text()
+
+
+def test_a_long_case_shows_its_largest_payment_and_names_a_refund(page, site):
+    site.configure(policy=FLAGS)
+    head = "transaction_id,type,amount,currency,transaction_date,merchant_name,customer_id\n"
+    probes = "".join(f"p{n},payment,1,EUR,2025-03-14T10:{n:02}:00Z,Kiosk,c\n" for n in range(60))
+    after = (
+        "big,payment,75000,EUR,2025-03-14T11:00:00Z,Kiosk,c\nr,refund,9,EUR,2025-03-14T11:01:00Z,Kiosk,c\n"
+    )
+    site.run({"transactions/a.csv": head + probes + after})
+    cases = show(page, site)["#cases"]
+    assert "36 rows not shown 2025-03-14 12:00 big Kiosk flagged 75,000.00 EUR" in cases
+    assert "r Kiosk refund, flagged 9.00 EUR" in cases
+
+
+def test_a_closed_month_calls_nothing_sound_that_failed_or_is_not_known(page, site):
+    site.configure(policy=FLAGS)
+    lines = [
+        payment("a"),
+        payment("odd", 50_000, "EURO", merchant="Casino"),
+        payment("february", 5, "EURO", at="2025-02-14"),
+        payment("moved", 5, "EURO"),
+    ]
+    site.run({"transactions/a.csv": payments(*lines), "transactions/refused.csv": "no,such\nfields,here\n"})
+    run(site, "quarantine", "fix", "moved", "--set", "transaction_date=2025-04-01", "--reason", "misdated")
+    site.run({"decisions/own.csv": "action,period,decided_by,reason\nclose,2025-01,ana,by hand\n"})
+    run(site, "close", "2025-03", "--reason", "month-end")
+    site.run()
+
+    show(page, site, "--period", "2025-01")
+    assert "Not recorded" in page.inner_text("nav")
+    march = show(page, site, "--period", "2025-03")
+    assert "Failed: 1 refused file" in march["#wrong"]
+    assert "2 records held in quarantine, of unknown worth." in march["#wrong"]
+    assert "3 received − 1 moved by fixes = 1 booked + 1 held" in march["#wrong"]
+    assert "€0.00 at stake, and 1 amount with no rate" in page.inner_text("nav")
+
+    site.damage("silver", lambda rows: rows[1:])
+    damaged = show(page, site, "--period", "2025-03")
+    assert "closed at 10.00 EUR before fees" in damaged["header"]
+    assert "may differ from what was signed" in damaged["header"]
+    assert "stood open" not in damaged["#wrong"]
 
 
 def test_extreme_amounts_dates_and_texts_stay_on_the_page_as_text(page, site):

@@ -73,7 +73,8 @@ def test_cases_come_by_money_with_each_payment_once_and_leave_when_voided(site):
         ("di", "60000.00", []),
         ("cy", "0.00", ["50,000.00 USD"]),
     ]
-    assert "23 open cases, with 135,020.00 EUR at stake. The 5 with the most" in run(site, "status")
+    status = run(site, "status")
+    assert "23 open cases, with 135,020.00 EUR at stake, and 1 amount with no rate. The 5 with" in status
     digest = news.alert_digest(CommitLog(Lake.of(site.home)), 0, 1)
     assert (
         digest.body.splitlines()[0] == "- a1, a2 +1: 75,000.00 EUR, at Shop, customer ana, score 70: marked"

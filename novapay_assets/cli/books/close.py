@@ -11,11 +11,10 @@ from novapay_assets.words import counted
 
 
 def _print_signed(signed: dict[str, Any]) -> None:
+    from novapay_assets.accounting.figures import with_total
+
     say(f"{signed['period']}, as known at batch {signed['batch']}")
-    feeds = signed["feeds"]
-    if len(feeds) > 1:
-        sums = {name: sum(row[name] for row in feeds) for name in feeds[0] if name != "feed"}
-        feeds = [*feeds, {"feed": "(all)", **sums}]
+    feeds = with_total(signed["feeds"])
     print_section("Posted, in euros. `net` is before fees; `late` is its part from closed months.", feeds)
     print_section("Owed by providers at the month's end", signed["owed"])
     print_section("In transit to the bank at the month's end", signed["in_transit"])

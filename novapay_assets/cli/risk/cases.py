@@ -31,7 +31,8 @@ def print_queue(alerts: "pa.Table", most: int) -> None:
         say("No case is open.")
         return
     which = f"The {most:,} with the most:" if count > most else "The most first:"
-    say(f"{counted(count, 'open case')}, with {stakes.at_stake(alerts):,} EUR at stake. {which}")
+    stake = f"{stakes.at_stake(alerts):,} EUR at stake{stakes.without_rate(alerts)}"
+    say(f"{counted(count, 'open case')}, with {stake}. {which}")
     print_rows(map(stakes.in_brief, stakes.cases(alerts, most)), indent="  ")
 
 
@@ -67,7 +68,7 @@ def _transaction(row: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "transaction": row.get("transaction_id") or f"({row['event']})",
         "amount": None if amount is None else f"{trimmed(amount)} {currency or ''}",
-        **{name: row.get(name) for name in ("merchant", "status", "score", "verdict")},
+        **{name: row.get(name) for name in ("merchant", "type", "status", "score", "verdict")},
     }
 
 

@@ -18,7 +18,10 @@ from novapay_assets.risk import queue, stored
 from novapay_assets.risk.tables import RISK_SCORES
 from novapay_assets.risk.views import with_verdicts
 
-SHOWN = (*ID, "as_at", "amount", "currency", "amount_eur", "merchant", "status", "score", "level", "reasons")
+SHOWN = (
+    *(*ID, "position", "as_at", "transaction_date", "type", "amount", "currency", "amount_eur", "merchant"),
+    *("status", "score", "level", "reasons"),
+)
 _AROUND = timedelta(30)
 _BEFORE, _AFTER = 20, 10
 
