@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.accounting import conversions, postings
+from novapay_assets.accounting.handovers import handed_over
 from novapay_assets.books import periods
 from novapay_assets.books.days import Days
 from novapay_assets.books.tables import SILVER
@@ -46,24 +47,35 @@ _LINE = ["date", "feed", "account"]
 DETAIL = (*_LINE, "debit_eur", "credit_eur", "business_date", "transaction_id", "record_id", "source")
 
 
-def _sources(snapshot: Snapshot, after: int, closes: periods.Closes) -> tuple[DataFrame, DataFrame | None]:
-    """The entries and the payouts' events, each with the columns of `_WHEN`."""
+def _sources(
+    snapshot: Snapshot, after: int, closes: periods.Closes
+) -> tuple[DataFrame, DataFrame | None, DataFrame | None]:
+    """The entries, those that are handed over, and the payouts' events, each with the columns of `_WHEN`."""
     last_close = periods.last_close(closes)
     entries = postings.measured(snapshot.upto(SILVER, after)).withColumn("last_close", last_close)
+    if handed := handed_over(snapshot, after):
+        handed = postings.measured(handed).withColumn("last_close", last_close)
     arrived = [("batch", ">", after), ("status", "=", "arrived")]
     if not snapshot.lake.arrow(PAYOUT_EVENTS, ["batch"], arrived):
-        return entries, None
+        return entries, handed, None
     when = {"last_close": last_close, "business_date": F.col("bank_date")}
-    return entries, snapshot.upto(PAYOUT_EVENTS, after).withColumns(when)
+    return entries, handed, snapshot.upto(PAYOUT_EVENTS, after).withColumns(when)
+
+
+def _alike(entries: DataFrame) -> DataFrame:
+    return entries.groupBy(*_WHEN, *postings.ALIKE).agg(*(F.sum(n).alias(n) for n in postings.MEASURES))
 
 
 def _sums_at(snapshot: Snapshot, closes: periods.Closes, keep: bool) -> pa.Table:
     sums, after = _SUMS.recall(snapshot)
     if after < snapshot.batch:
-        entries, events = _sources(snapshot, after, closes)
-        alike = entries.groupBy(*_WHEN, *postings.ALIKE).agg(*(F.sum(n).alias(n) for n in postings.MEASURES))
+        entries, handed, events = _sources(snapshot, after, closes)
         kept = (*_WHEN, "feed")
-        parts = [postings.of_entries(alike, kept), *([postings.of_arrivals(events, kept)] if events else [])]
+        parts = [postings.of_entries(_alike(entries), kept)]
+        if handed:
+            parts.append(postings.of_handovers(_alike(handed), kept))
+        if events:
+            parts.append(postings.of_arrivals(events, kept))
         new = (part.select(_SUMS.schema.names).toArrow().cast(_SUMS.schema) for part in parts)
         both = pa.concat_tables([sums, *new])
         sums = aggregated(both, list(_KEY), ("eur", "sum"), ("held", "sum")).cast(_SUMS.schema)
@@ -137,11 +149,14 @@ def detail(snapshot: Snapshot, days: Days, chart: Mapping[str, str], feed: str |
     closes, lake = closes_at(snapshot), snapshot.lake
     sums = _sums_at(snapshot, closes, keep=False)
     dates = _dates(sums, closes)
-    wanted, (entries, events) = within(dates, days), _sources(snapshot, 0, closes)
+    wanted, (entries, handed, events) = within(dates, days), _sources(snapshot, 0, closes)
     span = pc.min_max(wanted["business_date"]).as_py()
     kept = (*_WHEN, "feed", "transaction_id", "record_id", "source")
     entry = F.concat("entry", F.lit(": "), "_file", F.lit(", line "), F.col("_line").cast("string"))
     parts = [postings.of_entries(entries.withColumn("source", entry), kept)]
+    if handed:
+        moved = F.concat(F.lit("now a shop's "), entry)
+        parts.append(postings.of_handovers(handed.withColumn("source", moved), kept))
     if events:
         what = F.when(F.col("sign") > 0, "arrival").otherwise("arrival undone")
         arrival = F.concat(what, F.lit(": bank line "), "bank_record_id")

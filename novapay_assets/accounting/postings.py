@@ -40,10 +40,15 @@ def measured(silver: DataFrame) -> DataFrame:
     return silver.withColumns({"moved": moved(F.col("amount")), "moved_eur": moved(F.col("amount_eur"))})
 
 
+def _own_fee() -> Column:
+    """The fee on a row. A fee row's amount is not one."""
+    return F.col("fee_eur") + F.when(F.col("type") == "fee", F.col("moved_eur")).otherwise(0)
+
+
 def of_entries(entries: DataFrame, kept: Sequence[str]) -> DataFrame:
     """`entries` has ALIKE and MEASURES. Gives `kept`, and each leg's columns."""
     kind, counts, euros = F.col("type"), F.col("counts_in"), F.col("moved_eur")
-    fee = F.col("fee_eur") + F.when(kind == "fee", euros).otherwise(0)
+    fee = _own_fee()
     gain, is_shops, is_settlement = F.col("fx_difference_eur"), counts == "sales", counts == "balance"
     lines = {name: _ACCOUNTS.get(each.balance_line, each.balance_line) for name, each in TYPES.items()}
     own = F.coalesce(*(F.when(kind == name, account) for name, account in lines.items()))
@@ -70,6 +75,23 @@ def of_entries(entries: DataFrame, kept: Sequence[str]) -> DataFrame:
             F.when(is_shops, owed).otherwise(0),
             ("currency", F.when(is_shops, F.col("moved")).otherwise(0)),
         ),
+    )
+
+
+def of_handovers(entries: DataFrame, kept: Sequence[str]) -> DataFrame:
+    """Leaves entries that counted in the balance too as if they had been a shop's from the start."""
+    sold, gain = F.col("moved_eur") - _own_fee(), F.col("fx_difference_eur")
+    return _legs(
+        entries,
+        kept,
+        _leg(
+            "provider",
+            -sold - gain,
+            ("settled_currency", -F.col("balance_change")),
+            F.col("type") == "payout",
+        ),
+        _leg("fx_difference", gain),
+        _leg("unsettled", sold, ("currency", F.col("moved"))),
     )
 
 

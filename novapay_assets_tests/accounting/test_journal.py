@@ -151,3 +151,42 @@ def test_what_comes_after_a_close_is_posted_in_the_next_month(site):
     }
     assert (causes["late file"], causes["new file"]) == ("80.00", "3.00")
     run(site, "verify")
+
+
+@pytest.mark.parametrize("is_closed", [False, True])
+def test_a_shops_sales_from_before_settles_are_not_owed_twice(tmp_path, is_closed):
+    site, setting = Site(tmp_path), '[feeds.acquirer]\nsettles = "shop"\n'
+    sales = report(
+        "o1,payment,100,USD,2025-03-03", "o2,payment,50,EUR,2025-03-03", "o3,payment,7,EUR,2025-03-03"
+    )
+    site.run({"fx/a.csv": MARCH["fx/a.csv"], "transactions/shop/a.csv": sales})
+    if is_closed:
+        run(site, "close", "2025-03", "--reason", "month-end")
+        site.run()
+    march = rows(site, "journal", "2025-03")
+
+    def posted(*options):
+        return [line for month in ("2025-03", "2025-04") for line in rows(site, "journal", month, *options)]
+
+    site.configure(setting)
+    settled = report("p1,payment,100,USD,2025-03-04,2,A,o1,79,EUR", "p2,payment,50,EUR,2025-03-04,1,A,o2")
+    site.run({"transactions/acquirer/a.csv": settled})
+    owed = {"sales": -147, "fees": 3, "fx_difference": 11, "provider": 126}
+    assert sums(posted(), "account") == sums(posted("--entries"), "account") == owed | {"unsettled": 7}
+
+    run(site, "void", "o3", "--reason", "test traffic")
+    site.run()
+    after_void = posted()
+    assert sums(after_void, "account") == owed | {"sales": -140}
+    assert (rows(site, "journal", "2025-03") == march) == is_closed
+
+    site.configure("")
+    site.run({"transactions/shop/b.csv": report("o4,payment,9,EUR,2025-04-02")})
+    site.configure(setting)
+    assert sums(posted(), "account") == owed | {"sales": -149, "provider": 135}
+    site.run()
+    assert (
+        sums(posted(), "account")
+        == sums(posted("--entries"), "account")
+        == owed | {"sales": -149, "unsettled": 9}
+    )

@@ -210,3 +210,12 @@ def test_a_fit_uses_a_field_and_a_declared_feature_and_gives_each_alert_a_reason
     assert 0 < fitted.review <= fitted.alert
     assert "from 2025-01-01 to 2025-01-20: 2," in out.read_text()
     assert float(rows(site, "backtest", out)[1]["recall"]) > 0.98
+
+
+def test_backtest_leaves_out_what_was_voided(tmp_path):
+    site = Site(tmp_path)
+    site.configure(policy=policy("amount_eur >= 900"))
+    site.book({"transactions/a.csv": payments(payment("real", 900), payment("trial", 900))})
+    run(site, "void", "trial", "--reason", "test traffic")
+    site.book()
+    assert rows(site, "backtest", site.home.policy_file)[0]["alerts"] == 1

@@ -22,7 +22,7 @@ def _label(row: Mapping[str, Any]) -> str:
 @feed_option
 @click.option("--case", "whole_case", is_flag=True, help="Judge each alert and review of its case.")
 @click.option(
-    "--since", metavar="TIME", help="Judge the customer's payments from then on too, flagged or not."
+    "--since", metavar="TIME", help="Judge the customer's earlier payments too, back to TIME, flagged or not."
 )
 @click.option("--same", metavar="KEY", help="Judge each open alert with its KEY too, such as device.")
 @click.option("--reason", metavar="TEXT", help="Why. It shows in mart_alerts.")

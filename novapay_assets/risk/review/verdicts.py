@@ -60,7 +60,7 @@ def _same_key(snapshot: Snapshot, score: Row, by: str) -> DataFrame:
 def scope(
     snapshot: Snapshot, id: str, feed: str | None, whole_case: bool, since: datetime | None, same: str | None
 ) -> Scope:
-    """`since` adds the customer's payments from then on, flagged or not; `same` the open alerts of a key."""
+    """`since` adds the customer's earlier payments, flagged or not; `same` the open alerts of a key."""
     scores = one_transaction(snapshot, id, feed)
     alerts, records = queue.flagged(snapshot), [score["record_id"] for score in scores]
     cases = alerts.where(F.col("record_id").isin(records)).select("case_id")

@@ -14,7 +14,7 @@ from novapay_assets.errors import NovapayError
 from novapay_assets.ingestion.tables import ID
 from novapay_assets.lake.frames import Row, collect, look_up, one
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.risk import stored
+from novapay_assets.risk import queue, stored
 from novapay_assets.risk.features.buckets import PLACE
 from novapay_assets.risk.tables import FEATURES, READABLE, RISK_SCORES
 from novapay_assets.risk.tuning.tally import JUDGED_SHARE
@@ -148,6 +148,8 @@ def _coverage(snapshot: Snapshot, scores: DataFrame, judged: DataFrame, labellin
 def read_truth(snapshot: Snapshot, days: Days, labelling: Labelling) -> Truth:
     stage = snapshot.lake.compute_once
     standing = stored.standing(snapshot, snapshot.upto(RISK_SCORES).where(F.col("role") != "repeat"))
+    if gone := queue.voided(snapshot):
+        standing = standing.join(gone, "position", "left_anti")
     chosen = standing.where(days.include())
     if not (first_batch := snapshot.batch and one(chosen.agg(F.min("batch").alias("first")))["first"]):
         raise NovapayError(f"There is no score {days}. `novapay run` scores what has landed.")
