@@ -25,7 +25,7 @@ _NOTHING = Decimal("0.00")
 _NET = {"sales": "Sales", "refunds": "Refunds", "chargebacks": "Chargebacks"}
 _COSTS = {"fees": "Fees", "fx_difference": "Exchange differences", "other": "Other"}
 _ON_THE_WAY = {
-    "unsettled": "In a shop's sales, less those in its provider's reports",
+    "unsettled": "Sold, less what providers have reported",
     "provider": "Owed by providers",
     "in_transit": "In transit to the bank",
 }
