@@ -1,14 +1,17 @@
-"""A feed's entries from before `settles` made it a shop.
+"""A feed's entries from the times when it was no shop.
 
-They were posted as owed by that feed. Its provider's reports now settle them, so they move to `unsettled`.
+They were posted as owed by that feed. While `settles` makes it a shop, its provider's reports settle them. So
+they move to `unsettled` when the setting is made, and back if it is taken away.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from novapay_assets.accounting import postings
 from novapay_assets.books.tables import SILVER
 from novapay_assets.lake import released
 from novapay_assets.lake.snapshot import Snapshot
@@ -25,7 +28,7 @@ class _Span(NamedTuple):
 
 
 def _spans(snapshot: Snapshot) -> list[_Span]:
-    """In order. Those from the lake's first batch are left out, since nothing was booked before them."""
+    """Those from the lake's first batch are left out, since nothing was booked before them."""
     batches = snapshot.lake.arrow(BATCHES, ["batch", "settings"], of_batches(0, snapshot.batch))
     runs = pc.run_end_encode(batches.sort_by("batch")["settings"].combine_chunks())
     lasts: dict[tuple[str, int], int] = {}
@@ -38,18 +41,25 @@ def _spans(snapshot: Snapshot) -> list[_Span]:
     return [_Span(feed, first, last) for (feed, first), last in lasts.items() if first > 1]
 
 
+def _moves(span: _Span) -> Iterator[Column]:
+    """An entry's way there and back. Each has no batch if the span does not concern the entry."""
+    is_its = (F.col("feed") == span.feed) & (F.col("batch") <= span.last)
+    for sign, batch in ((1, F.greatest("batch", F.lit(span.first))), (-1, F.lit(span.last + 1))):
+        yield F.struct(F.when(is_its, batch).cast("long").alias("batch"), F.lit(sign).alias("sign"))
+
+
 def handed_over(snapshot: Snapshot, after: int) -> DataFrame | None:
-    """The entries that move after a batch, each with the `batch` in which it does."""
-    spans = _spans(snapshot)
-    if not any(span.last > after for span in spans):
+    """An entry for each move after a batch, with that move's `batch`. On the way back it is negated."""
+    if not (spans := [span for span in _spans(snapshot) if span.last >= after]):
         return None
-    has_begun = any(span.first > after for span in spans)
-    entries = snapshot.upto(SILVER, 0 if has_begun else after).where(F.col("counts_in") == "both")
-    feed, batch = F.col("feed"), F.col("batch")
-    moves_in = F.coalesce(
-        *(
-            F.when((feed == span.feed) & (batch <= span.last), F.greatest(batch, F.lit(span.first)))
-            for span in spans
-        )
+    moves_the_past = any(span.first > after or span.last < snapshot.batch for span in spans)
+    entries = snapshot.upto(SILVER, 0 if moves_the_past else after).where(F.col("counts_in") == "both")
+    moves = F.explode(F.array(*(move for span in spans for move in _moves(span))))
+    moved = postings.measured(entries).withColumn("move", moves)
+    signed = {
+        name: F.when(F.col("move.sign") > 0, F.col(name)).otherwise(-F.col(name))
+        for name in postings.MEASURES
+    }
+    return moved.withColumns(signed | {"batch": F.col("move.batch")}).where(
+        F.col("batch").between(after + 1, snapshot.batch)
     )
-    return entries.withColumn("batch", moves_in).where(batch > after)

@@ -54,7 +54,7 @@ def _sources(
     last_close = periods.last_close(closes)
     entries = postings.measured(snapshot.upto(SILVER, after)).withColumn("last_close", last_close)
     if handed := handed_over(snapshot, after):
-        handed = postings.measured(handed).withColumn("last_close", last_close)
+        handed = handed.withColumn("last_close", last_close)
     arrived = [("batch", ">", after), ("status", "=", "arrived")]
     if not snapshot.lake.arrow(PAYOUT_EVENTS, ["batch"], arrived):
         return entries, handed, None
@@ -155,7 +155,7 @@ def detail(snapshot: Snapshot, days: Days, chart: Mapping[str, str], feed: str |
     entry = F.concat("entry", F.lit(": "), "_file", F.lit(", line "), F.col("_line").cast("string"))
     parts = [postings.of_entries(entries.withColumn("source", entry), kept)]
     if handed:
-        moved = F.concat(F.lit("now a shop's "), entry)
+        moved = F.concat(F.lit("moved by settles, "), entry)
         parts.append(postings.of_handovers(handed.withColumn("source", moved), kept))
     if events:
         what = F.when(F.col("sign") > 0, "arrival").otherwise("arrival undone")

@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import pytest
 
+from novapay_assets.errors import UsageError
 from novapay_assets_tests.commands import rows, run
 from novapay_assets_tests.site import Site
 
@@ -181,12 +182,12 @@ def test_a_shops_sales_from_before_settles_are_not_owed_twice(tmp_path, is_close
     assert (rows(site, "journal", "2025-03") == march) == is_closed
 
     site.configure("")
+    with pytest.raises(UsageError, match="`settles` has changed"):
+        run(site, "close", "2025-04", "--reason", "month-end")
     site.run({"transactions/shop/b.csv": report("o4,payment,9,EUR,2025-04-02")})
+    apart = owed | {"sales": -149, "provider": 126 + 149, "unsettled": -(80 + 50), "fx_difference": 1}
+    assert sums(posted(), "account") == sums(posted("--entries"), "account") == apart
     site.configure(setting)
-    assert sums(posted(), "account") == owed | {"sales": -149, "provider": 135}
     site.run()
-    assert (
-        sums(posted(), "account")
-        == sums(posted("--entries"), "account")
-        == owed | {"sales": -149, "unsettled": 9}
-    )
+    together = owed | {"sales": -149, "unsettled": 9}
+    assert sums(posted(), "account") == sums(posted("--entries"), "account") == together
