@@ -170,6 +170,11 @@ class Settings(Section):
         """By a provider's feed, the feed whose sales it settles."""
         return {name: feed.settles for name, feed in self.feeds.items() if feed.settles}
 
+    @property
+    def restating(self) -> list[str]:
+        """The feeds whose resends replace a booking."""
+        return [name for name, feed in self.feeds.items() if feed.on_conflict == "latest"]
+
     def own_layouts(self) -> dict[str, ProviderLayout]:
         return resolved(self.layouts, built_in_layouts()) if self.layouts else {}
 

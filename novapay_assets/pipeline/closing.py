@@ -8,7 +8,6 @@ from novapay_assets.accounting import figures
 from novapay_assets.books.days import Days
 from novapay_assets.books.proof import may_be_in
 from novapay_assets.books.views import open_records_at
-from novapay_assets.errors import UsageError
 from novapay_assets.lake.findings import NAMED
 from novapay_assets.lake.frames import Row, collect
 from novapay_assets.lake.snapshot import Snapshot
@@ -30,10 +29,6 @@ def _held(snapshot: Snapshot, days: Days) -> list[Row]:
 
 def to_be_signed(home: Home, snapshot: Snapshot, period: str) -> dict[str, Any]:
     """Refused files and silent feeds are among the failed checks."""
-    if snapshot.batch and home.settings.shops != snapshot.shops:
-        raise UsageError(
-            "`settles` has changed, which moves what is owed. Run `novapay run`, and close then."
-        )
     days, commit_log = Days.of(period), snapshot.commit_log
     findings = {name: check.find(home, commit_log, remember=False) for name, check in CHECKS.items()}
     waiting = sorted(file.path for file in waiting_files(home, commit_log))

@@ -47,11 +47,8 @@ def read_contents(home: Home, now: Snapshot, period: str | None = None) -> Conte
         proof, alerts, files = prove_books(snapshot, days), queue.open_alerts(snapshot), []
     else:
         snapshot, status, proof = now, read_status(home, now), prove(home, now, days)
-        problems, alerts, files = (
-            problems_now(status, home.settings.timezone),
-            status.open_alerts,
-            status.recent_files,
-        )
+        problems = problems_now(status, home.settings.timezone)
+        alerts, files = status.open_alerts, status.recent_files
     return Contents(
         period=period,
         days=days,

@@ -15,7 +15,7 @@ from novapay_assets.books import entries
 from novapay_assets.books.days import Days
 from novapay_assets.books.periods import period_of
 from novapay_assets.books.tables import SILVER
-from novapay_assets.lake.frames import Row, aggregated, collect
+from novapay_assets.lake.frames import Row, aggregated, collect, one
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.settlement.candidates import open_payouts
 from novapay_assets.settlement.payouts import payouts_at
@@ -104,9 +104,10 @@ def _without_payouts(posted: pa.Table) -> list[str]:
 
 
 def _payouts(snapshot: Snapshot, days: Days) -> list[Row]:
-    arrived_since = collect(payouts_at(snapshot).where(F.col("bank_date") > days.last))
-    sent = (row for row in (*open_payouts(snapshot), *arrived_since) if row["business_date"] <= days.last)
-    return sorted(sent, key=itemgetter("business_date", "feed", "transaction_id"))
+    still_open = [row for row in open_payouts(snapshot) if row["business_date"] <= days.last]
+    was_on_its_way = (F.col("business_date") <= days.last) & (F.col("bank_date") > days.last)
+    arrived_since = collect(payouts_at(snapshot).where(was_on_its_way))
+    return sorted([*still_open, *arrived_since], key=itemgetter("business_date", "feed", "transaction_id"))
 
 
 def _days(snapshot: Snapshot, days: Days) -> list[Row]:
@@ -119,6 +120,7 @@ def read_money(snapshot: Snapshot, days: Days) -> Money:
     so_far = journal.within(journal.posted_at(snapshot), Days(last=days.last))
     moved, places = _by_account(journal.within(so_far, days)), _by_account(so_far)
     places["bank"] = moved["bank"]
+    payouts = _payouts(snapshot, days)
     return Money(
         lines=_lines(moved, places),
         net=_NOTHING - sum(moved[name] for name in _NET),
@@ -127,8 +129,8 @@ def read_money(snapshot: Snapshot, days: Days) -> Money:
         without_payouts=_without_payouts(so_far),
         owed=figures.owed(snapshot, days),
         in_transit=figures.in_transit(snapshot, days),
-        payouts=_payouts(snapshot, days),
-        has_returns=not figures.came_back(snapshot).isEmpty(),
+        payouts=payouts,
+        has_returns=bool(payouts) and not figures.came_back(snapshot).isEmpty(),
         days=_days(snapshot, days),
     )
 
@@ -137,4 +139,4 @@ def booked_since(now: Snapshot, closed: Snapshot, days: Days) -> Row:
     """The entries that are dated in a closed month, and came after its close."""
     late = now.upto(SILVER, closed.batch).where(days.include())
     sums = (F.sum(name).alias(name) for name in ("net_eur", "fee_eur"))
-    return collect(late.agg(F.count("*").alias("entries"), *sums))[0]
+    return one(late.agg(F.count("*").alias("entries"), *sums))

@@ -37,11 +37,6 @@ def _stored_apart(rows: DataFrame, days: list[Row]) -> list[DataFrame]:
     return [rows.where(~is_later), rows.where(is_later)]
 
 
-def _restating_feeds(snapshot: Snapshot) -> list[str]:
-    config = snapshot.commit_log.batch(snapshot.batch).config
-    return [name for name in snapshot.feeds if config.feed(name).on_conflict == "latest"]
-
-
 def _moving_entries(snapshot: Snapshot, restates: bool) -> DataFrame | None:
     """The part of silver that can hold a void, or this batch's replacements."""
     batches = snapshot.batches_with("decisions") + [snapshot.batch] * restates
@@ -99,15 +94,16 @@ def batch_scores(snapshot: Snapshot) -> list[DataFrame]:
     """The batch's rows of `risk_scores`, in parts, but for their stamp."""
     if not _can_bring_scores(snapshot.commit_log, snapshot.batch):
         return []
-    events, restating = snapshot.upto(QUARANTINE_EVENTS), _restating_feeds(snapshot)
-    entries = _moving_entries(snapshot, bool(restating))
+    batch = snapshot.commit_log.batch(snapshot.batch)
+    restating = batch.config.restating
+    events, entries = snapshot.upto(QUARANTINE_EVENTS), _moving_entries(snapshot, bool(restating))
     records = scoring.to_score(
         records_of(snapshot, "transactions"), events, entries, snapshot.batch, restating
     )
     # The shop's own row of a sale is the one that is scored.
     if providers := list(snapshot.shops):
         records = records.where(~F.col("feed").isin(providers))
-    policy = policy_of(snapshot.commit_log.batch(snapshot.batch))
+    policy = policy_of(batch)
     return scores(snapshot, records, snapshot.before, policy, lists_at(snapshot, policy))
 
 

@@ -66,7 +66,7 @@ def may_have_updates(snapshot: Snapshot) -> bool:
     # Types and columns are only ever added, so the first batch shows whether any was.
     first = batches.filter(pc.field("batch") == 1).to_pylist()[0]
     return (
-        any(feed.on_conflict == "latest" for feed in batch.config.feeds.values())
+        bool(batch.config.restating)
         or any((first[name] or released.BATCH[name]) != getattr(batch, name) for name in ("types", "columns"))
         or any(
             released.settings_from(text) != batch.config for text in batches["settings"].unique().to_pylist()

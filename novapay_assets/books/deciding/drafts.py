@@ -75,5 +75,9 @@ def close(home: Home, snapshot: Snapshot, period: str, *, early: bool) -> Row:
         )
     if period in (closes := closes_at(snapshot)):
         raise UsageError(f"Nothing was written, since it was closed by batch {closes[period]}.")
+    if snapshot.batch and home.settings.shops != snapshot.shops:
+        raise UsageError(
+            "`settles` has changed, which moves what is owed. Run `novapay run`, and close then."
+        )
     total, fees = (periods.total(snapshot.upto(SILVER), period, closes, of) for of in ("net_eur", "fee_eur"))
     return {"action": "close", "period": period, "total": f"{total:.2f}", "fees": f"{fees:.2f}"}

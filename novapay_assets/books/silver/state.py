@@ -25,9 +25,7 @@ class RoutingState:
         self.entries: list[DataFrame] = []
         self.events: list[DataFrame] = []
         self._stored = past.upto(SILVER).select(entries.COLUMNS)
-        self._restating = [
-            name for name, feed in self.batch.config.feeds.items() if feed.on_conflict == "latest"
-        ]
+        self._restating = self.batch.config.restating
 
     @property
     def silver_parts(self) -> list[DataFrame]:
