@@ -1,3 +1,3 @@
 """NOVAPAY: a payments and fraud lakehouse."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -84,6 +84,10 @@ class FileSettings(Section):
     timezone_column: str | None = None
     timezone_in_file_name: bool = False
     ids_look_like_cards: bool = False
+    # Fields that mean nothing here, whatever their names or their values suggest.
+    ignore: list[str] = []
+    # The first cells of rows whose second cell counts records. The first of these that a file has is checked.
+    count_rows: list[Annotated[str, Field(min_length=1)]] = []
 
     def names_used(self) -> dict[str, list[str]]:
         """By key, the columns of ours that it names."""
@@ -96,8 +100,8 @@ class FileSettings(Section):
         own = self.model_dump(include=keys, exclude_defaults=True)
         added = {key: merged[key] | own.get(key, {}) for key in ("columns", "defaults", "exponents")}
         values = {ours: merged["values"].get(ours, {}) | each for ours, each in own.get("values", {}).items()}
-        overrides = merged["overrides"] + own.get("overrides", [])
-        return merged | own | added | {"values": merged["values"] | values, "overrides": overrides}
+        longer = {key: merged[key] + own.get(key, []) for key in ("overrides", "ignore")}
+        return merged | own | added | longer | {"values": merged["values"] | values}
 
 
 class Control(Section):
@@ -133,7 +137,8 @@ class Feed(FileSettings):
     on_conflict: Literal["hold", "latest"] = "hold"
     control: Control | None = None
     expected_every_hours: float | None = Field(default=None, gt=0)
-    settles: str | None = Field(default=None, min_length=1)
+    # Empty, it says that the feed's sales are no other feed's, whatever their references.
+    settles: str | None = None
 
     def under(self, layout: ProviderLayout) -> "Feed":
         return Feed(**self.over(layout, set(Feed.model_fields) - _LAYOUTS_OWN))

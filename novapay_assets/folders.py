@@ -29,7 +29,9 @@ class LandingFolder(NamedTuple):
     stored_as: str
     description: str
     columns: tuple[Column, ...]
-    # Each file states the whole, so content that comes back after another file is a change back.
+    # Its files state current values, so content that comes back after another file is a change back.
+    states_values: bool = False
+    # Each file states the whole. So one that adds lines to an outdated file is read from its start.
     is_snapshot: bool = False
 
 
@@ -53,7 +55,7 @@ _TRANSACTION = (
     Column("merchant_id", "id", "Who was paid."),
     _MERCHANT_NAME,
     Column("type", "text", "payment, refund, chargeback, fee, payout or other."),
-    Column("status", "text", "approved or declined."),
+    Column("status", "text", "approved or declined; or pending, where a layout or `values` says so."),
     Column("country", "code", "Where the transaction took place."),
     Column("channel", "text", "How it was made, such as online."),
     Column("original_transaction_id", "id", "The payment that a refund or a chargeback is about."),
@@ -84,6 +86,7 @@ FOLDERS = {
             Column("rate", "rate", "Euros per unit, if quoted so.", required=True),
             Column("per_eur", "rate", "Units per euro, if quoted so.", instead_of="rate"),
         ),
+        states_values=True,
     ),
     "merchants": LandingFolder(
         "merchant",
@@ -94,6 +97,7 @@ FOLDERS = {
             Column("category", "text", "Its line of business."),
             Column("country", "code", "Its country."),
         ),
+        states_values=True,
         is_snapshot=True,
     ),
     "customers": LandingFolder(
@@ -108,6 +112,7 @@ FOLDERS = {
             Column("risk_level", "text", "The customer's risk level.", stored=False),
             Column("kyc_status", "text", "The state of the identity check.", stored=False),
         ),
+        states_values=True,
         is_snapshot=True,
     ),
     "labels": LandingFolder(
@@ -121,6 +126,7 @@ FOLDERS = {
             Column("reason", "text", "Why."),
             Column("decided_by", "text", "The analyst, if it is a verdict on what the queue showed."),
         ),
+        states_values=True,
     ),
     "lists": LandingFolder(
         "list_entry",
@@ -134,6 +140,7 @@ FOLDERS = {
             Column("decided_by", "text", "Who decided."),
             _DECIDED_AT,
         ),
+        states_values=True,
     ),
     "bank": LandingFolder(
         "bank_line",
@@ -148,6 +155,10 @@ FOLDERS = {
             ),
             _CURRENCY,
             Column("text", "text", "What the bank says of it.", also=("description", "libelle")),
+            Column("direction", "text", "in for a credit, and out for a debit.", stored=False),
+            Column(
+                "status", "text", "booked, pending or cancelled. Only a booked line counts.", stored=False
+            ),
         ),
     ),
     "decisions": LandingFolder(

@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 import stat
+import time
 import tomllib
 from contextlib import suppress
 from dataclasses import dataclass
@@ -34,6 +35,8 @@ ACCOUNTS = (
     *("sales", "refunds", "chargebacks", "fees", "other", "fx_difference"),
     *("unsettled", "provider", "in_transit", "bank"),
 )
+# The folders of a home that hold data.
+_PARTS = ("landing", "lake", "warehouse", "outbox", "dagster")
 
 
 def _folder(name: str) -> str:
@@ -154,7 +157,10 @@ class Settings(Section):
     @model_validator(mode="after")
     def _layouts_can_be_told(self) -> Self:
         for name, layout in self.own_layouts().items():
-            if len(set(layout.columns) - set(layout.optional)) < 2:
+            if (
+                sum(bool(theirs) and ours not in layout.optional for ours, theirs in layout.columns.items())
+                < 2
+            ):
                 raise ValueError(f"layouts.{name}.columns: name two or more, by which its files are known")
         return self
 
@@ -239,15 +245,18 @@ def template(name: str) -> str:
     return (files("novapay_assets") / "templates" / name).read_text("utf-8")
 
 
+def _close_to_others(folder: Path) -> None:
+    """One that someone else has prepared keeps what it gives its group."""
+    with suppress(PermissionError, FileNotFoundError):
+        folder.chmod(stat.S_IMODE(folder.stat().st_mode) & ~stat.S_IRWXO)
+
+
 def _make_private(home: Path) -> None:
     """A new home is for its owner alone. In a folder that has other uses, only the parts with data are."""
     is_in_use = home.is_dir() and any(home.iterdir())
-    parts = [home / name for name in ("landing", "lake", "warehouse", "outbox", "dagster")]
-    for folder in parts if is_in_use else [home]:
+    for folder in (home / name for name in _PARTS) if is_in_use else [home]:
         folder.mkdir(0o700, parents=True, exist_ok=True)
-        # One that someone else has prepared keeps what it gives its group.
-        with suppress(PermissionError):
-            folder.chmod(stat.S_IMODE(folder.stat().st_mode) & ~stat.S_IRWXO)
+        _close_to_others(folder)
 
 
 @dataclass(frozen=True)
@@ -299,6 +308,13 @@ class Home:
     def _place(self, location: str) -> str:
         return location if "://" in location else str((self.path / Path(location).expanduser()).resolve())
 
+    def close_to_others(self) -> None:
+        """Does for an existing home what is done for a new one: see `_make_private`."""
+        own = {*_PARTS, "novapay.toml", "policy.toml", self.simulation_file.name}
+        has_other_uses = any(each.name not in own for each in self.path.iterdir())
+        for folder in (self.path / name for name in _PARTS) if has_other_uses else [self.path]:
+            _close_to_others(folder)
+
     @property
     def landing(self) -> str:
         return self._place(self.settings.landing)
@@ -310,6 +326,12 @@ class Home:
     @property
     def warehouse(self) -> Path:
         return self.path / "warehouse"
+
+    @property
+    def settings_saved_at(self) -> float:
+        with suppress(FileNotFoundError):
+            return (self.path / "novapay.toml").stat().st_mtime
+        return time.time()
 
     @property
     def policy_file(self) -> Path:

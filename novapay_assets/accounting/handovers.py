@@ -13,10 +13,10 @@ from pyspark.sql import functions as F
 
 from novapay_assets.accounting import postings
 from novapay_assets.books.tables import SILVER
-from novapay_assets.lake import released
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.store import of_batches
 from novapay_assets.lake.tables import BATCHES
+from novapay_assets.settings import Settings
 
 
 class _Span(NamedTuple):
@@ -35,7 +35,9 @@ def _spans(snapshot: Snapshot) -> list[_Span]:
     since: dict[str, int] = {}
     first = 1
     for settings, last in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
-        since = {shop: since.get(shop, first) for shop in released.settings_from(settings).shops.values()}
+        since = {
+            shop: since.get(shop, first) for shop in Settings.model_validate_json(settings).shops.values()
+        }
         lasts |= dict.fromkeys(since.items(), last)
         first = last + 1
     return [_Span(feed, first, last) for (feed, first), last in lasts.items() if first > 1]

@@ -22,7 +22,8 @@ _MONEY = ("account", "booking_date", "amount", "currency")
 
 
 def _flat(records: DataFrame) -> DataFrame:
-    usable = records.where((F.col("kind") == "bank") & F.col("problem").isNull())
+    is_booked = F.coalesce("bank_line.status", F.lit("booked")) == "booked"
+    usable = records.where((F.col("kind") == "bank") & F.col("problem").isNull() & is_booked)
     # Sail cannot plan the windows below with a column that it knows to be constant, as `batch` can be.
     return usable.select("bank_line.*", "record_id", "_file", "_line", "position")
 

@@ -31,6 +31,7 @@ CAUSES = {
     "replacement": "replacement",
     "reinstatement": "reinstatement",
     "restatement": "restatement",
+    "settles": "counted in the shop",
     "void": "void",
 }
 _QUOTE, _SETTLED_QUOTE = ("currency", "rate_date"), ("settled_currency", "settled_rate_date")

@@ -9,7 +9,8 @@ from novapay_assets.books import pricing
 from novapay_assets.books.tables import SILVER
 from novapay_assets.ingestion.tables import TRANSACTION
 from novapay_assets.ingestion.transaction_types import TRADES
-from novapay_assets.lake.schema import AMOUNT, EUROS, TOTAL
+from novapay_assets.lake.frames import null, spark_type
+from novapay_assets.lake.schema import AMOUNT, EUROS, TEXT, TOTAL
 
 # The step stamps the batch.
 COLUMNS = [name for name in SILVER.names if name != "batch"]
@@ -87,6 +88,20 @@ def reinstatements(reversals: DataFrame) -> DataFrame:
     return _negated(
         reversals, entry=F.lit("correction"), cause=F.lit("reinstatement"), revision=F.col("revision") + 1
     )
+
+
+def as_settlements(standing: DataFrame) -> DataFrame:
+    """The corrections of a provider's sales that count in its shop's feed from now on."""
+    return standing.withColumns(
+        {
+            "counts_in": F.lit("balance"),
+            "net_eur": F.lit(0).cast(spark_type(EUROS)),
+            "entry": F.lit("correction"),
+            "cause": F.lit("settles"),
+            "cause_id": null(TEXT),
+            "revision": F.col("revision") + 1,
+        }
+    ).select(COLUMNS)
 
 
 def restatements(repriced: DataFrame) -> DataFrame:

@@ -1,4 +1,4 @@
-"""Tells a resend from a conflict, also where the booking was read by an older version."""
+"""Tells a resend from a conflict, also where the reader or its columns have changed since the booking."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -13,12 +13,16 @@ from novapay_assets.books import defaults
 from novapay_assets.ingestion import cards
 from novapay_assets.ingestion.tables import BRONZE, ID, TRANSACTION, TRANSACTION_VALUES
 from novapay_assets.ingestion.texts import NO_WIDTH, ODD_SPACE, WRAPPED
-from novapay_assets.lake import released
 from novapay_assets.lake.batches import Batch
 from novapay_assets.lake.frames import collect
 from novapay_assets.lake.schema import POSITIONS_PER_BATCH, TEXT, TIME
 from novapay_assets.lake.snapshot import Snapshot
 
+# These enter the hash by their place, and all others by name. Silver stores the hash, so this cannot change.
+_POSITIONAL = (
+    *("transaction_id", "amount", "currency", "transaction_date", "customer_id", "merchant_id"),
+    *("merchant_name", "type", "status", "country", "channel", "original_transaction_id"),
+)
 _CARD = "([0-9][^0-9]{0,3}){13}"
 
 
@@ -33,7 +37,7 @@ def digest(transaction: str, instead: Mapping[str, Column] | None = None) -> Col
     for name, usual in defaults.usual(values.__getitem__).items():
         values[name] = F.when(~values[name].eqNullSafe(usual), values[name])
     texts = {field.name: _text(values[field.name], field) for field in TRANSACTION_VALUES}
-    first = [F.coalesce(texts.pop(name), F.lit("")) for name in released.COLUMNS]
+    first = [F.coalesce(texts.pop(name), F.lit("")) for name in _POSITIONAL]
     # A later column counts only where it has a value, so that adding one changes no stored hash.
     later = [F.concat(F.lit(f"{name}="), texts[name]) for name in sorted(texts)]
     return F.xxhash64(F.concat_ws("\x1f", *first, *later))
@@ -52,22 +56,15 @@ def fingerprint(transaction: str) -> Column:
     return F.when(get("layout").isNull(), digest(transaction)).otherwise(by_money)
 
 
-def _as_read_today(old: Column) -> Column:
-    """A text that format 1 kept in a spreadsheet's formula, or with its odd spaces."""
+def _is_same_text(old: Column, new: Column) -> Column:
+    """Whether a booked text is the new one, but for what the reader cleans away or hides."""
     unwrapped = F.regexp_replace(old, WRAPPED, "$1")
-    return F.regexp_replace(F.regexp_replace(unwrapped, ODD_SPACE, " "), NO_WIDTH, "")
-
-
-def in_any_form(ids: DataFrame) -> DataFrame:
-    """Format 1 booked ="007" as it stood, where today's reader gives 007."""
-    wrapped = F.concat(F.lit('="'), F.col("transaction_id"), F.lit('"'))
-    return ids.unionByName(ids.withColumn("transaction_id", wrapped))
-
-
-def entries_in_any_form(entries: DataFrame, ids: DataFrame) -> DataFrame:
-    """The entries that have these ids, under today's form."""
-    found = entries.join(in_any_form(ids), ID, "left_semi")
-    return found.withColumn("transaction_id", F.regexp_replace("transaction_id", WRAPPED, "$1"))
+    cleaned = F.regexp_replace(F.regexp_replace(unwrapped, ODD_SPACE, " "), NO_WIDTH, "")
+    # Only the key could tell whether a token is of that very card, and no result may depend on a secret.
+    is_hidden = new.rlike(f"^{cards.TOKEN.pattern}$") | (
+        F.regexp_replace(new, "[*]", "0").rlike(_CARD) & new.contains("*")
+    )
+    return (cleaned == new) | (is_hidden & old.rlike(_CARD))
 
 
 def _is_among(bookings: Mapping[str, list[int]]) -> Column:
@@ -84,11 +81,8 @@ def _as_read_then(batches: list[Batch]) -> dict[str, Column]:
             values[field.name] = F.when(~F.col("old_batch").isin(unaware), F.col(f"transaction.{field.name}"))
         elif field.type == TEXT:
             old, new = F.col(f"old.{field.name}"), F.col(f"transaction.{field.name}")
-            values[field.name] = F.when(_as_read_today(old) == new, old).otherwise(new)
-    # Only the key could tell whether the token is of that very card, and no result may depend on a secret.
-    customer, old_customer = F.col("transaction.customer_id"), F.col("old.customer_id")
-    is_now_token = customer.rlike(f"^{cards.TOKEN.pattern}$") & old_customer.rlike(_CARD)
-    return values | {"customer_id": F.when(is_now_token, old_customer).otherwise(values["customer_id"])}
+            values[field.name] = F.when(_is_same_text(old, new), old).otherwise(new)
+    return values
 
 
 def resends_of_older(

@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 
 from novapay_assets.books import defaults
 from novapay_assets.books.tables import SILVER
-from novapay_assets.ingestion.transaction_types import REVENUE, TRADES, TYPES
+from novapay_assets.ingestion.transaction_types import REVENUE, TRADES, TYPES, UNPAID
 from novapay_assets.lake.frames import spark_type
 from novapay_assets.reference import fx, money
 from novapay_assets.settings import Fx
@@ -48,10 +48,8 @@ def counts_in(shops: Mapping[str, str]) -> Column:
 
 
 def moved(amount: Column) -> Column:
-    """Plus when it comes in. A declined row moves none of it."""
-    return (
-        F.when(F.col("status") == "declined", 0).when(F.col("direction") == "in", amount).otherwise(-amount)
-    )
+    """Plus when it comes in. A declined or a pending row moves none of it."""
+    return F.when(F.col("status").isin(UNPAID), 0).when(F.col("direction") == "in", amount).otherwise(-amount)
 
 
 def priced(quoted: DataFrame) -> DataFrame:

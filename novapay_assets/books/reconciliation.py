@@ -98,6 +98,12 @@ def part_starts(lake: Lake) -> list[int]:
     return starts
 
 
+def in_parts(lake: Lake, rows: DataFrame) -> list[DataFrame]:
+    """For `Lake.replace`. Each part gets files of its own, so a read of the last batches skips the rest."""
+    edges = [0, *part_starts(lake), 2**31]
+    return [rows.where(F.col("batch").between(first, end - 1)) for first, end in pairwise(edges)]
+
+
 def _parts(snapshot: Snapshot) -> list[Column]:
     """Ranges of position that leave no row out, not even one whose position is damaged."""
     cuts, position = [batch * POSITIONS_PER_BATCH for batch in part_starts(snapshot.lake)], F.col("position")

@@ -1,15 +1,22 @@
 """Feeds with `on_conflict = "latest"`: each sound resend with other values takes the booking's place."""
 
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from novapay_assets.ingestion.tables import ID
 
 
+def is_pending() -> Column:
+    return F.col("transaction.status").eqNullSafe("pending")
+
+
 def in_turn(examined: DataFrame) -> DataFrame:
     """`position`, `resend_fate` and `replaces`, for the records that share their id with another."""
     records = examined.select(
-        *ID, "position", "fingerprint", "booked", "booked_position", (F.size("broken") == 0).alias("sound")
+        *ID,
+        *("position", "fingerprint", "booked", "booked_position", "booked_is_pending"),
+        (F.size("broken") == 0).alias("sound"),
+        is_pending().alias("is_pending"),
     )
     shared = records.groupBy(*ID).agg(((F.count("*") > 1) | (F.count("booked") > 0)).alias("shared"))
     contested = records.join(shared.where("shared"), ID, "left_semi")
@@ -21,7 +28,13 @@ def in_turn(examined: DataFrame) -> DataFrame:
     # Twins are equal records that are held between the same two sound ones.
     twins = Window.partitionBy(*ID, "fingerprint", "fit", "fit_before").orderBy("position")
     # A record that was held must not undo one that came after it.
-    is_stale = F.coalesce(position < F.col("booked_position"), F.lit(False))
+    is_older = (position < F.col("booked_position")) & (F.col("is_pending") | ~F.col("booked_is_pending"))
+    # Nor does a pending record ever undo a final one.
+    has_final = ~F.col("booked_is_pending") | F.max(~F.col("is_pending")).over(whole)
+    is_stale = F.col("is_stale")
+    contested = contested.withColumn(
+        "is_stale", F.coalesce(is_older | (F.col("is_pending") & has_final), F.lit(False))
+    )
     ranked = contested.withColumn("fit", F.col("sound") & ~is_stale).withColumns(
         {
             "standing": F.coalesce(

@@ -17,7 +17,7 @@ from pyspark.sql import functions as F
 
 from novapay_assets.books import pricing, resends, rules
 from novapay_assets.books.entries import sign
-from novapay_assets.books.fingerprints import entries_in_any_form, fingerprint
+from novapay_assets.books.fingerprints import fingerprint
 from novapay_assets.ingestion.tables import ID
 from novapay_assets.lake.frames import look_up, null
 from novapay_assets.lake.schema import COUNT, TEXT, TEXTS, TIME
@@ -36,6 +36,8 @@ _RECORD = (
     "transaction",
 )
 _KEYS = ("transaction_id", "currency", "settled_currency", "merchant_id")
+# Past every position.
+_AFTER_ALL = 2**62
 _PAST = ("rules_violated", "open_rules", "entered_at", "entered_batch", "decided_by", "accepted")
 # What has happened to a held record so far in this batch. If it is `touched`, it gets an event.
 CANDIDATE = (*_RECORD, *_PAST, "cause", "cause_id", "amended", "touched")
@@ -80,25 +82,25 @@ def keyed(candidates: DataFrame, timezone: str) -> DataFrame:
     )
 
 
-def contested(records: DataFrame, silver: DataFrame, *, has_format_1: bool = False) -> DataFrame:
+def contested(records: DataFrame, entries: DataFrame) -> DataFrame:
     """The ids that come twice, or are in the books; with the fingerprint and the record that stand there."""
     ids = records.select(*ID)
-    entries = silver.select(*ID, "fingerprint", "position", "entry")
-    entries = entries_in_any_form(entries, ids) if has_format_1 else entries.join(ids, ID, "left_semi")
     standing = (
-        entries.groupBy(*ID, "fingerprint", "position")
+        entries.select(*ID, "fingerprint", "position", "entry", "status")
+        .join(ids, ID, "left_semi")
+        .groupBy(*ID, "fingerprint", "position", "status")
         .agg(F.sum(sign()).alias("standing"))
         .where(F.col("standing") > 0)
+        # An id that has an alias can be booked under both spellings.
+        .groupBy(*ID)
+        .agg(*(F.max_by(name, "position").alias(name) for name in ("fingerprint", "position", "status")))
     )
-    if has_format_1:
-        # It may have booked an id in both forms.
-        last = F.max_by("fingerprint", "position").alias("fingerprint"), F.max("position").alias("position")
-        standing = standing.groupBy(*ID).agg(*last)
     repeated = ids.groupBy(*ID).count().where(F.col("count") > 1)
     return standing.join(repeated, ID, "full").select(
         *ID,
         F.col("fingerprint").alias("booked"),
         F.col("position").alias("booked_position"),
+        (F.col("status") == "pending").alias("booked_is_pending"),
         F.lit(True).alias("is_contested"),
     )
 
@@ -111,10 +113,12 @@ def examine(
     currencies: Sequence[str],
     in_force: Sequence[str],
     resent: DataFrame | None = None,
+    shared: DataFrame | None = None,
 ) -> DataFrame:
     """Looks up each keyed record, and adds `broken`: the codes that it breaks on its own.
 
     `resent` has the positions of those that repeat their id's booking, whatever their values say.
+    `shared` has those of the sales that another feed has too, each with its `advice`.
     """
     names = merchants.select("merchant_id", F.col("merchant_name").alias("listed_name"))
     found = look_up(look_up(pricing.with_quotes(records, rates), names, "merchant_id"), contested, ID)
@@ -122,12 +126,15 @@ def examine(
     if resent:
         found = look_up(found, resent.withColumn("is_resent", F.lit(True)), "position")
         own = F.when(F.col("is_resent"), F.col("booked")).otherwise(own)
+    found = look_up(found, shared, "position") if shared else found.withColumn("advice", null(TEXT))
+    own_hint = F.when(~F.coalesce(F.array_contains("open_rules", rules.E05), F.lit(False)), F.col("hint"))
     return (
-        found.withColumn("merchant_name", F.coalesce("listed_name", "transaction.merchant_name"))
+        found.withColumn("hint", F.coalesce(own_hint, "advice"))
+        .withColumn("merchant_name", F.coalesce("listed_name", "transaction.merchant_name"))
         .withColumn("fingerprint", F.when(F.col("problem").isNull(), own))
         .withColumn("broken", rules.broken_rules(currencies, in_force))
         .withColumn("broken", F.when(F.col("accepted"), F.array_remove(broken, rules.R05)).otherwise(broken))
-        .drop("listed_name", "is_resent")
+        .drop("listed_name", "is_resent", "advice")
     )
 
 
@@ -139,65 +146,75 @@ def split(examined: DataFrame) -> tuple[DataFrame, DataFrame]:
 
 
 def _with_peers(examined: DataFrame, is_sound: Column) -> DataFrame:
-    """Adds `winner`, the position of the id's first sound record; its fingerprint; and `has_earlier_twin`."""
+    """Adds `winner`, the position of the id's record to book; its fingerprint; and `has_earlier_twin`.
+
+    That is its first sound record that is final, or else its first sound one that is pending.
+    """
     position = F.col("position")
+    turn = F.when(is_sound, position + F.when(resends.is_pending(), _AFTER_ALL).otherwise(0))
     # Few ids come twice, so these joins are small where a window would sort every row.
     shared = F.count("*") > 1
     rivals = examined.groupBy(*ID).agg(
-        shared.alias("has_rivals"),
-        F.min(F.when(is_sound, position)).alias("winner"),
-        F.min_by("fingerprint", F.when(is_sound, position)).alias("winning"),
+        shared.alias("has_rivals"), F.min(turn).alias("turn"), F.min_by("fingerprint", turn).alias("winning")
     )
     twins = examined.groupBy(*ID, "fingerprint").agg(
         shared.alias("has_twins"), F.min(position).alias("first_twin")
     )
+    first_turn = F.coalesce("turn", turn)
     return (
         examined.join(rivals.where("has_rivals"), ID, "left")
         .join(twins.where("has_twins"), [*ID, "fingerprint"], "left")
-        .withColumn("winner", F.coalesce("winner", F.when(is_sound, position)))
+        .withColumns({"winner": first_turn % _AFTER_ALL, "winner_is_pending": first_turn >= _AFTER_ALL})
         .withColumn("has_earlier_twin", F.coalesce(F.col("first_twin") < position, F.lit(False)))
-        .drop("has_rivals", "has_twins", "first_twin")
+        .drop("has_rivals", "has_twins", "first_twin", "turn")
     )
 
 
 def judge(examined: DataFrame, restating_feeds: Sequence[str] = ()) -> DataFrame:
     """Adds `fate` (booked, open, superseded or duplicate), and `codes`: all that the record breaks.
 
-    In `restating_feeds` a resend takes the booked record's place: `replaces` is that record's position.
+    A final record takes the place of a pending booking, and in `restating_feeds` any resend takes the
+    booking's. `replaces` is then the booked record's position.
     """
-    position, broken = F.col("position"), F.col("broken")
+    position, broken, is_pending = F.col("position"), F.col("broken"), resends.is_pending()
     is_sound = F.size(broken) == 0
     ranked = _with_peers(examined, is_sound)
 
-    was_booked = F.col("booked").isNotNull()
-    is_taken = was_booked | F.coalesce(position > F.col("winner"), F.lit(False))
-    is_readable = F.col("problem").isNull()
-    repeats_booking = is_taken & (F.col("fingerprint") == F.coalesce("booked", "winning"))
+    gives_way = F.coalesce(F.col("booked_is_pending") & ~F.col("winner_is_pending"), F.lit(False))
+    stays_booked = F.col("booked").isNotNull() & ~gives_way
+    stands_pending = F.when(stays_booked, F.col("booked_is_pending")).otherwise(F.col("winner_is_pending"))
+    # Such a record is held by its own codes alone, and replaces the pending one once they clear.
+    is_next = F.coalesce(stands_pending & ~is_pending, F.lit(False))
+    is_taken = (stays_booked | F.coalesce(position > F.col("winner"), F.lit(False))) & ~is_next
+    is_readable, own = F.col("problem").isNull(), F.col("fingerprint")
+    standing = F.when(stays_booked, F.col("booked")).otherwise(F.col("winning"))
+    repeats_booking = own.eqNullSafe(F.col("booked")) | (is_taken & (own == standing))
     repeats_held = ~is_taken & ~is_sound & F.col("has_earlier_twin")
-    is_duplicate = is_readable & (repeats_booking | repeats_held)
     fate = (
-        F.when(is_duplicate, "duplicate")
-        .when(is_taken, "open")
+        F.when(is_readable & (repeats_booking | repeats_held), "duplicate")
+        .when(is_taken & is_pending, "superseded")
+        .when(is_taken | is_next, "open")
         .when(position == F.col("winner"), "booked")
         .when(position < F.col("winner"), "superseded")
         .otherwise("open")
     )
+    replaces = F.when(gives_way & (position == F.col("winner")), F.col("booked_position"))
     conflicts = is_readable & is_taken
     if restating_feeds:
         restates = F.col("feed").isin(*restating_feeds)
         ranked = ranked.join(resends.in_turn(examined.where(restates)), "position", "left")
         fate, conflicts = F.coalesce("resend_fate", fate), conflicts & ~restates
-    else:
-        ranked = ranked.withColumn("replaces", null(COUNT))
+        replaces = F.when(restates, F.col("replaces")).otherwise(replaces)
     codes = (
         F.when(F.col("fate") == "duplicate", F.array(F.lit(rules.E04)))
         .when(conflicts, F.array_append(broken, rules.E03))
         .otherwise(broken)
     )
     return (
-        ranked.withColumn("fate", fate)
+        ranked.withColumns({"fate": fate, "replaces": replaces})
         .withColumns({"codes": codes, "cause": _cause(F.col("fate"))})
-        .drop("booked", "booked_position", "winner", "winning", "has_earlier_twin", "broken", "resend_fate")
+        .drop("booked", "booked_position", "booked_is_pending", "broken", "resend_fate")
+        .drop("winner", "winning", "winner_is_pending", "has_earlier_twin")
     )
 
 

@@ -1,4 +1,4 @@
-"""Five rules and four exceptions. A rule routes a record to quarantine; it never drops one."""
+"""Five rules and five exceptions. A rule routes a record to quarantine; it never drops one."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -54,10 +54,12 @@ E01 = "E01_UNREADABLE_RECORD"
 E02 = "E02_MISSING_RATE"
 E03 = "E03_CONFLICTING_DUPLICATE"
 E04 = "E04_EXACT_DUPLICATE"
+E05 = "E05_SALE_IN_ANOTHER_FEED"
 CLEARED_BY = {rule.code: rule.cleared_by for rule in RULES} | {
     E01: "`quarantine fix` with what could not be read, or the feed's settings",
     E02: "that day's rate in landing/fx",
     E03: "`quarantine accept` to replace the booking, or `quarantine write-off` to keep it",
+    E05: "the provider's `settles` setting: the shop's feed, or \"\" if they are separate sales",
 }
 
 
@@ -90,5 +92,6 @@ def broken_rules(currencies: Sequence[str], in_force: Sequence[str]) -> Column:
     conditions = {rule.code: rule.is_broken(currencies) for rule in RULES if rule.code in in_force}
     lacks_rate = F.col("applied_rate").isNull() | F.col("settled_rate").isNull()
     conditions[E02] = _has_currencies_in(currencies) & lacks_rate
+    conditions[E05] = F.col("advice").isNotNull()
     broken = F.array_compact(F.array(*(F.when(holds, code) for code, holds in conditions.items())))
     return F.when(F.col("problem").isNotNull(), F.array(F.lit(E01))).otherwise(broken)

@@ -1,6 +1,5 @@
 """The two fates of a transaction record, silver or quarantine, and the decisions that move it."""
 
-from novapay_assets.books.defaults import completed_entries
 from novapay_assets.ingestion.tables import (
     DECISION,
     EXTRA,
@@ -38,7 +37,7 @@ _CAUSE = (
         "cause",
         TEXT,
         "file, rate, merchant, settings, fix, accept, write_off, replacement, reinstatement, "
-        "restatement, void or freed.",
+        "restatement, settles, void or freed.",
     ),
     column("cause_id", TEXT, "The record_id of the decision or the resend that brought this about."),
 )
@@ -65,7 +64,7 @@ SILVER = Table(
         column("per_eur", RATE, "Units per euro, where the rate was quoted so."),
         column("rate_date", DATE, "The day of the quote; null for euros."),
         column("amount_eur", EUROS, "amount × rate, or amount ÷ per_eur, rounded once to the cent."),
-        column("net_eur", EUROS, "Sales less refunds and chargebacks, before fees. Zero when declined."),
+        column("net_eur", EUROS, "Sales less refunds and chargebacks, before fees. Zero unless approved."),
         column("settled_rate", RATE, "applied_rate, for the settled currency."),
         column("settled_rate_date", DATE, "rate_date, for the settled currency."),
         column("fee_eur", EUROS, "The row's cost: its provider_fee, and a fee row's own amount."),
@@ -89,7 +88,6 @@ SILVER = Table(
         POSITION,
         BATCH,
     ),
-    completed=completed_entries,
     is_sought_by_id=True,
 )
 
@@ -131,6 +129,14 @@ QUARANTINE = Table(
         POSITION,
         column("batch", COUNT, "The batch that last changed it."),
     ),
+    is_view=True,
+)
+
+# Only an upgrade writes it, and a lake that needs none does not have it.
+ID_ALIASES = Table(
+    "id_aliases",
+    "The booked ids that today's reader spells otherwise, so that a resend still finds its booking.",
+    (FEED, TRANSACTION.field("transaction_id"), column("booked_as", TEXT, "The id in silver.")),
 )
 
 DECISIONS = Table(

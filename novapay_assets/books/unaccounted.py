@@ -4,7 +4,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books import defaults, quarantine
-from novapay_assets.ingestion.transaction_types import REVENUE, TYPES
+from novapay_assets.ingestion.transaction_types import REVENUE, TYPES, UNPAID
 from novapay_assets.lake.frames import look_up, null
 from novapay_assets.lake.schema import FLAG
 
@@ -36,7 +36,7 @@ def is_priced_right() -> Column:
         return F.col(amount).cast("double") * F.col(rate).cast("double")
 
     kind, counts, amount_eur = F.col("type"), F.col("counts_in"), F.col("amount_eur")
-    way = F.when(F.col("status") == "declined", 0).when(F.col("direction") == "in", 1).otherwise(-1)
+    way = F.when(F.col("status").isin(UNPAID), 0).when(F.col("direction") == "in", 1).otherwise(-1)
     in_net = F.when(kind.isin(REVENUE) & (counts != "balance"), way).otherwise(0)
     in_balance = F.when(counts == "sales", 0).otherwise(1)
     own_cost = F.when(kind == "fee", -way).otherwise(0) * amount_eur.cast("double")

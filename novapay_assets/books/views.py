@@ -1,5 +1,7 @@
 """The quarantine, the closes and the files that stand, as they were known at a batch."""
 
+import json
+
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -9,6 +11,7 @@ from novapay_assets.books.tables import DECISIONS, QUARANTINE_EVENTS
 from novapay_assets.ingestion import voids
 from novapay_assets.lake.frames import Row
 from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.lake.store import of_batches
 from novapay_assets.lake.tables import FILES
 
 ACCEPTED_AS_REPORTED = "it is no longer reported"
@@ -62,3 +65,22 @@ def unvoided_files_at(snapshot: Snapshot) -> list[Row]:
     files = snapshot.lake.arrow(FILES, voids.COLUMNS, ingested)
     in_order = files.sort_by([("batch", "ascending"), ("path", "ascending")]).to_pylist()
     return [file for file in in_order if file["file_id"] not in voided]
+
+
+def unfinished_pages(snapshot: Snapshot, after: int = 0) -> list[Row]:
+    """The pages of later batches that say `has_more`, and that no last page has followed in their feed.
+
+    Each has the `record_id` of its first record, by which it is accepted.
+    """
+    ingested = [
+        ("kind", "=", "transactions"),
+        ("status", "=", "ingested"),
+        *of_batches(after, snapshot.batch),
+    ]
+    files = snapshot.lake.arrow(FILES, ["path", "feed", "file_id", "batch", "reading"], ingested)
+    pages = files.filter(pc.match_substring(files["reading"], '"has_more":')).sort_by("batch").to_pylist()
+    said = [(page, json.loads(page["reading"])["layout"].get("has_more")) for page in pages]
+    ended_in = {page["feed"]: page["batch"] for page, has_more in said if has_more is False}
+    waiting = [page for page, has_more in said if has_more and page["batch"] > ended_in.get(page["feed"], 0)]
+    standing = {file["file_id"] for file in unvoided_files_at(snapshot)} if waiting else ()
+    return [page | {"record_id": f"{page['file_id']}-1"} for page in waiting if page["file_id"] in standing]

@@ -56,6 +56,9 @@ def try_(file: str, name: str | None, folder: Any, rows: int) -> None:
     """Show how FILE would be read and routed, and suggest settings. Writes nothing.
 
     FILE is a path or a gs:// URL. Exits 1 if the file would be refused.
+
+    In landing, a file's feed is its first folder under transactions. A folder that reads as a year, a month
+    or a date is passed over, unless the settings name it.
     """
     if name and folder not in (None, "transactions"):
         raise click.UsageError("Only transactions have feeds: give --feed or --folder, not both.")
@@ -65,6 +68,8 @@ def try_(file: str, name: str | None, folder: Any, rows: int) -> None:
     trial = try_file(home, file, name, folder)
     say_if_simulated(home)
     say(f"{file}, as a file of {f'feed {trial.feed}' if trial.feed else trial.kind}")
+    if trial.note:
+        say(trial.note)
     if trial.refusal:
         tell(f"It would be refused: {trial.refusal}")
     else:

@@ -27,7 +27,7 @@ def before_fee(net: pa.Array, fee: pa.Array) -> pa.Array:
     return _as_amount(pc.add(net, fee.fill_null(_ZERO)))
 
 
-def _signed(amount: pa.Array, columns: Mapping[str, pa.Array]) -> pa.Array:
+def signed(amount: pa.Array, columns: Mapping[str, pa.Array]) -> pa.Array:
     is_in = pc.coalesce(
         pc.equal(columns["direction"], "in"), pc.is_in(columns["type"], pa.array(INCOMING, TEXT))
     )
@@ -39,7 +39,7 @@ def _is_approved(columns: Mapping[str, pa.Array]) -> pa.Array:
 
 
 def settled_amount(columns: Mapping[str, pa.Array], net: pa.Array) -> pa.Array:
-    return _signed(before_fee(net, columns["provider_fee"]), columns)
+    return signed(before_fee(net, columns["provider_fee"]), columns)
 
 
 def net_difference(columns: Mapping[str, pa.Array], net: pa.Array, rates: pa.Array) -> pa.Array:
@@ -49,7 +49,7 @@ def net_difference(columns: Mapping[str, pa.Array], net: pa.Array, rates: pa.Arr
     converted = _as_amount(pc.multiply(columns["amount"].cast(_WIDE), rates.cast(pa.decimal256(28, 18))))
     by_rate = pc.and_(is_converted, converted.is_valid())
     gross = pc.if_else(is_converted, pc.coalesce(converted, columns["settled_amount"]), columns["amount"])
-    difference = _as_amount(pc.subtract(before_fee(net, columns["provider_fee"]), _signed(gross, columns)))
+    difference = _as_amount(pc.subtract(before_fee(net, columns["provider_fee"]), signed(gross, columns)))
     unit = each_distinct(account, lambda code: 10.0 ** -exponents().get(code, 2), pa.float64())
     allowed = pc.if_else(by_rate, pc.add(unit, pc.multiply(gross.cast(pa.float64()), _RATE_ERROR)), 0.0)
     is_off = pc.greater(pc.abs(difference).cast(pa.float64()), allowed).fill_null(False)

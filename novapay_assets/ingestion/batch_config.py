@@ -29,6 +29,9 @@ class BatchConfig:
     settings: Settings
     rules: list[str]
     features: list[str]
+    caseless: list[str]
+    # When the settings were last saved, in seconds since the epoch.
+    saved_at: float
     policy: str
     policy_version: str
     # Why policy.toml was set aside for the last good policy, if it was.
@@ -60,4 +63,5 @@ class BatchConfig:
             features=self.features,
             reader_since=last.reader_since if last and has_same_reader else number,
             format=FORMAT,
+            caseless=self.caseless,
         )

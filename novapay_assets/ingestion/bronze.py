@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.errors import NovapayError
-from novapay_assets.ingestion import batching, parsing, precedence, surveying
+from novapay_assets.ingestion import batching, card_like_ids, parsing, precedence, seen_ids, surveying
 from novapay_assets.ingestion.batch_config import BatchConfig
 from novapay_assets.ingestion.ledger import Ledger
 from novapay_assets.ingestion.surveyed import SurveyedFile
@@ -39,7 +39,7 @@ class _Unwritten(Exception):
 def ingest(commit_log: CommitLog, landing: Folder, config: BatchConfig) -> None:
     """Makes batches of all that has landed, or one empty batch for a change of settings or policy."""
     _refuse_lost_commits(commit_log)
-    ledger = Ledger(commit_log, config.settings)
+    ledger = Ledger(commit_log, config.settings, config.saved_at)
     files = ledger.without_touched(_survey(commit_log, landing, ledger, config))
     search = partial(parsing.search, commit_log.lake, landing, config.settings)
     for stretch in batching.stretches(files, precedence.follows(files, ledger.enter_all, search)):
@@ -83,6 +83,18 @@ def _refuse_lost_commits(commit_log: CommitLog) -> None:
         )
 
 
+def _id_shapes(commit_log: CommitLog, files: list[SurveyedFile]) -> dict[str, frozenset[str]]:
+    """By path: the shapes of a file's card-like values that its feed's other files show to be of ids."""
+    found: dict[str, frozenset[str]] = {}
+    doubted = [(file, set(card_like_ids.unproven(file.card_like))) for file in files if file.card_like]
+    for place in {file.place for file, shapes in doubted if shapes}:
+        own = [(file, shapes) for file, shapes in doubted if file.place == place]
+        sought = set().union(*(shapes for _, shapes in own))
+        proven = seen_ids.proven_shapes(commit_log, place, sought, (file.card_like for file, _ in own))
+        found |= {file.entry.path: proven for file, shapes in own if shapes & proven}
+    return found
+
+
 def _survey(
     commit_log: CommitLog, landing: Folder, ledger: Ledger, config: BatchConfig
 ) -> list[SurveyedFile]:
@@ -96,9 +108,16 @@ def _survey(
     _, earlier = commit_log.lake.engine, ledger.earlier(unsettled)
     time.sleep(max(0, still_at - time.time()))
     with commit_log.lake.scratch():
-        found = surveying.survey(commit_log.lake, landing, entries, config.settings, earlier)
+        survey = partial(
+            surveying.survey, commit_log.lake, landing, settings=config.settings, earlier=earlier
+        )
+        found = survey(entries)
+        if shapes := _id_shapes(commit_log, found):
+            again = survey([file.entry for file in found if file.entry.path in shapes], id_shapes=shapes)
+            by_path = {file.entry.path: file for file in again}
+            found = [by_path.get(file.entry.path, file) for file in found]
     _report_unsettled({entry.path for entry in entries} - {file.entry.path for file in found})
-    return ledger.with_moves(found, unsettled.listed)
+    return ledger.with_pasts(found, unsettled.listed)
 
 
 def _failing_alone(
@@ -162,6 +181,11 @@ def _write_batch(
     lake.replace(FILES, entered, replaced=unfinished)
     lake.replace(BATCHES, [_described(batch, *part) for part in parts.items()], replaced=unfinished)
     commit_log.commit(NAME, max(parts))
+    if batch.batch == 1:
+        log.info(
+            "This first batch fixes the books to the currency EUR and the time zone %s.",
+            config.settings.timezone,
+        )
     # Any other step can run again if its commit is lost. This one's files may be gone from landing by then.
     lake.sync()
     return set()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from novapay_assets.folders import COLUMNS
 from novapay_assets.ingestion import sides, zones
 from novapay_assets.ingestion.cards import secret_in
-from novapay_assets.ingestion.columns import JOIN, LESS, TIMES, key, place, words, zone_field
+from novapay_assets.ingestion.columns import JOIN, LESS, TIMES, key, place, unread, words, zone_field
 from novapay_assets.ingestion.source import Source
 
 # What others call our columns, the likeliest first.
@@ -27,6 +27,8 @@ _CALLED = {
     "original_transaction_id": "reference_txn_id, reference_transaction_id, referenced_transaction_id, "
     "original_id, parent_id, parent_transaction_id",
     "provider_fee": "fee, fees, commission",
+    "settled_amount": "converted_amount, settlement_amount",
+    "settled_currency": "converted_currency, settlement_currency",
     "rate_date": "date, day, time_period",
     "is_fraud": "fraud, fraudulent, label",
     "effective_at": "valid_from, updated_at",
@@ -125,7 +127,7 @@ def find(names: list[str], source: Source) -> dict[str, Candidates]:
     """By each column that the file lacks, and that some field may give."""
     mapping = place(names, source)
     found: dict[str, Candidates] = {}
-    free = [name for name in mapping.unplaced if name.isprintable() and not secret_in(name)]
+    free = [name for name in unread(mapping, source) if name.isprintable() and not secret_in(name)]
     for ours in COLUMNS[source.kind]:
         if ours in (*mapping.fields, *source.settings.defaults):
             continue

@@ -98,19 +98,36 @@ def _is_issued(number: str) -> bool:
     return bool(_ISSUED.fullmatch(_digits(number))) and is_card(number)
 
 
-def card_in_id(text: str) -> str | None:
-    """The digits of the card that an id is or holds, as in '4111…, 4111….0 or VISA 4111 1111…|12/27.
-
-    A hash does not count, or one in some thousands would be a card. Nor does a phone number.
-    """
+def _numbers_in_id(text: str) -> list[str]:
+    """A hash has none, or one in some thousands would be a card. Nor has a phone number."""
     if as_float := _FLOAT.search(text):
-        numbers = [(as_float[1] + as_float[2]).ljust(int(as_float[3]) + 1, "0")]
-    elif re.fullmatch(r"\+[\d ]{1,15}", text):
-        return None
-    else:
-        plain = _HEX_WORD.sub("x", unquote_plus(text))
-        numbers = [plain.strip(), *(found[0] for found in _AS_PRINTED.finditer(plain))]
-    return next((_digits(number) for number in numbers if _is_issued(number)), None)
+        return [(as_float[1] + as_float[2]).ljust(int(as_float[3]) + 1, "0")]
+    if re.fullmatch(r"\+[\d ]{1,15}", text):
+        return []
+    plain = _HEX_WORD.sub("x", unquote_plus(text))
+    return [plain.strip(), *(found[0] for found in _AS_PRINTED.finditer(plain))]
+
+
+def card_in_id(text: str) -> str | None:
+    """The digits of the card that an id is or holds, as in '4111…, 4111….0 or VISA 4111 1111…|12/27."""
+    return next((_digits(number) for number in _numbers_in_id(text) if _is_issued(number)), None)
+
+
+def starts_as_card(text: str) -> bool:
+    """Whether an id holds a long number with a card's first digits, whatever the Luhn test says of it."""
+    return any(_RUN.fullmatch(each) and _PREFIX.match(_digits(each)) for each in _numbers_in_id(text))
+
+
+def is_iban(text: str) -> bool:
+    plain = "".join(text.upper().split())
+    if not re.fullmatch("[A-Z]{2}[0-9]{2}[A-Z0-9]{11,30}", plain):
+        return False
+    return int("".join(str(int(each, 36)) for each in plain[4:] + plain[:4])) % 97 == 1
+
+
+def mask_id(text: str) -> str:
+    masked = mask_text(text)
+    return re.sub(r"\d", "*", masked) if card_in_id(masked) else masked
 
 
 def shows_card(text: str) -> bool:
@@ -120,9 +137,7 @@ def shows_card(text: str) -> bool:
 
 def _is_iban(run: re.Match[str]) -> bool:
     country, digits = run.string[max(run.start() - 2, 0) : run.start()], _digits(run[0])
-    if not re.fullmatch("[A-Z]{2}", country) or not 17 <= len(digits) <= 32:
-        return False
-    return int(digits[2:] + "".join(str(int(letter, 36)) for letter in country) + digits[:2]) % 97 == 1
+    return bool(re.fullmatch("[A-Z]{2}", country)) and len(digits) >= 17 and is_iban(country + digits)
 
 
 def _grouped_as_card(sizes: list[int]) -> bool:

@@ -126,7 +126,11 @@ def _named_with_zone(
 
 @lru_cache(256)
 def _place(
-    names: tuple[str, ...], kind: str, mapped: tuple[tuple[str, str], ...], without: tuple[str, ...]
+    names: tuple[str, ...],
+    kind: str,
+    mapped: tuple[tuple[str, str], ...],
+    without: tuple[str, ...],
+    ignored: tuple[str, ...],
 ) -> ColumnMapping:
     by_key: dict[str, tuple[str, ...]] = {}
     for name in names:
@@ -154,6 +158,8 @@ def _place(
                 fields[ours] = found
     # A field that is only a part of a joined value still gives the column of its own name.
     taken = {name for ours, found in fields.items() if ours not in joined for name in found}
+    taken |= {name for each in ignored for name in find(each)}
+    without += tuple(ours for ours, theirs in mapped if not theirs)
     for column in FOLDERS[kind].columns:
         ours = column.name
         # A mapped money or id column has no stand-in: a field that bears our name may mean something else.
@@ -176,14 +182,34 @@ def _place(
 
 
 def place(names: Iterable[str], source: Source) -> ColumnMapping:
-    return _place(tuple(names), source.kind, tuple(source.settings.columns.items()), source.later_columns)
+    mapped, ignored = tuple(source.settings.columns.items()), tuple(source.settings.ignore)
+    return _place(tuple(names), source.kind, mapped, source.later_columns, ignored)
+
+
+def unread(mapping: ColumnMapping, source: Source) -> list[str]:
+    """The fields that give no column, and of which no setting says anything."""
+    settings = source.settings
+    conditions = (name for each in settings.overrides for name in (*each.when, *each.unless))
+    # With `columns = { type = "" }`, a field named type is said to mean something else.
+    named = (
+        *settings.ignore,
+        *conditions,
+        *(ours for ours, theirs in settings.columns.items() if not theirs),
+    )
+    known = {key(each) for name in named for each in name.split(OR)}
+    return [name for name in mapping.unplaced if key(name) not in known]
 
 
 def zone_field(mapping: ColumnMapping, source: Source) -> str | None:
     """The field that gives each row's time zone. In a file of customers, such a field is an attribute."""
     if (stated := source.settings.timezone_column) is not None or source.kind != "transactions":
         return field_named(stated, mapping.unplaced) if stated else None
-    own = (name for name in mapping.unplaced if not set(words(name)) & set(_SOMEBODY.split()))
+    ignored = set(map(key, source.settings.ignore))
+    own = (
+        name
+        for name in mapping.unplaced
+        if key(name) not in ignored and not set(words(name)) & set(_SOMEBODY.split())
+    )
     fields = [name for name in own if re.search(_ZONE_NAME, key(name))]
     return min(fields, key=lambda name: (key(name) == "zone", "offset" in key(name), len(name)), default=None)
 
@@ -200,11 +226,21 @@ def lacking(mapping: ColumnMapping, source: Source) -> list[tuple[str, ...]]:
     return [] if mapping.quoted else [each for each in REQUIRED[source.kind] if not given & set(each)]
 
 
-class Unplaced(Refusal):
-    """A required column is missing. `names` are the fields that the file does have."""
+class Unsure(Refusal):
+    """Settings for the file's fields would settle it. `feed try` advises on these `names`."""
+
+    def __init__(self, message: str, names: Sequence[str]) -> None:
+        super().__init__(message)
+        self.names = list(names)
+
+    def __reduce__(self) -> tuple[type[Refusal], tuple[str]]:
+        return Refusal, (str(self),)
+
+
+class Unplaced(Unsure):
+    """A required column is missing."""
 
     def __init__(self, names: Sequence[str], source: Source, line: int | None = None) -> None:
-        self.names = list(names)
         missing = lacking(place(names, source), source) or list(REQUIRED[source.kind])
         mapped = source.settings.columns
         wanted = ", ".join(" or ".join(f'"{mapped.get(n, n)}"' for n in choice) for choice in missing)
@@ -215,11 +251,9 @@ class Unplaced(Refusal):
             (f"line {line}: " if line else "")
             + f"no column {wanted} (found: {listed or 'no names'}). "
             + f'Name the field that holds it, as in columns = {{ {missing[0][0]} = "their name" }}, '
-            + "or give it in defaults."
+            + "or give it in defaults.",
+            names,
         )
-
-    def __reduce__(self) -> tuple[type[Refusal], tuple[str]]:
-        return Refusal, (str(self),)
 
 
 # What a spreadsheet makes of a long id. The lost digits cannot be had back, so it is unreadable.

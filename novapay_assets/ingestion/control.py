@@ -90,6 +90,30 @@ def stated(control: Control, trailers: list[Trailer], manifest: bytes | None, so
     return Stated(f"line {trailer.line}: the trailer", trailer.names, trailer.cells)
 
 
+def verify_own_count(
+    stated: int | None, trailers: list[Trailer], records: int, source: Source
+) -> list[Trailer]:
+    """Holds a file to the count that its format or its `count_rows` state. Gives the other trailers."""
+    where = 'its "count"' if stated is not None else ""
+    by_mark = {
+        mark: [each for each in trailers if _mark(each) == mark] for mark in source.settings.count_rows
+    }
+    if rows := next(filter(None, by_mark.values()), None):
+        where = f"line {rows[-1].line}: its row {_mark(rows[-1])}"
+        stated = sum(int(Stated(where, [], each.cells).number(2).value) for each in rows)
+    if stated not in (None, records):
+        other_way = "" if rows else ' If that counts something else, set ignore = ["count"].'
+        raise Refusal(
+            f"{where} states {stated:,} records, and the file has {records:,}. Have it delivered again."
+            + other_way
+        )
+    return [each for each in trailers if _mark(each) not in by_mark or _mark(each) == source.trailer]
+
+
+def _mark(trailer: Trailer) -> str:
+    return trailer.cells[0].strip(SPACES)
+
+
 def verify(control: Control, figures: Stated, records: int, parts: Iterable[Values]) -> dict[str, int | str]:
     """The figures that agree. Refuses the file if one does not."""
     where = figures.where

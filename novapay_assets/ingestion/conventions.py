@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from novapay_assets.ingestion import amounts, cards, times, zones
+from novapay_assets.ingestion import amounts, card_like_ids, cards, times, zones
 from novapay_assets.ingestion.columns import NUMBERS, QUOTES, TIMES, TOKENISED, ColumnMapping, place
 from novapay_assets.ingestion.currencies import exponents
 from novapay_assets.ingestion.rows import FEW_ROWS, SPACES, Rows, matches, matching, tidy
@@ -37,11 +37,20 @@ class Conventions(BaseModel, frozen=True):
     card_codes: list[str]
     # The time zone that ends the file's name, if one does.
     zone_in_file_name: str | None = None
+    # The shapes of the ids, references and accounts that are masked where they pass for a card.
+    masked_ids: list[str] = []
+    # The pending transactions that its running balance shows to have moved money.
+    paid_while_pending: list[str] = []
 
     def describe(self) -> list[str]:
         marks = [f'decimal mark "{mark}"' for mark in sorted(set(self.decimal.values()))]
         zone = [f"times in {self.zone_in_file_name}, as its name says"] * bool(self.zone_in_file_name)
-        return [*marks, *sorted(set(self.date_order.values())), *zone, *["card data masked"] * self.has_cards]
+        return [
+            *marks,
+            *sorted(set(self.date_order.values())),
+            *zone,
+            *["card data masked"] * (self.has_cards or bool(self.masked_ids)),
+        ]
 
 
 @dataclass
@@ -111,6 +120,7 @@ class Evidence:
         self._card_ids: set[str] = set()
         # The fields in which at least one customer id is a card number.
         self._with_a_card: set[str] = set()
+        self.card_like: card_like_ids.Tally = Counter()
 
     def add(self, rows: Rows) -> None:
         settings, mapping = self.source.settings, place(rows.columns, self.source)
@@ -136,6 +146,8 @@ class Evidence:
                     self._add_dates(name, cells, rows)
         for name in mapping.of(TOKENISED):
             self._add_customers(name, rows.columns[name])
+        for name, column in card_like_ids.guarded(mapping, self.source).items():
+            card_like_ids.count(self.card_like, column, rows.columns[name])
         is_sum = "amount" in mapping.joined and "amount" not in mapping.subtracted
         if is_sum and self.source.kind in ("transactions", "bank") and "type" not in settings.defaults:
             untyped = pa.repeat(True, len(rows))
@@ -254,6 +266,7 @@ class Evidence:
             typed_numbers=sorted(self._typed),
             has_cards=bool(with_cards) or any(map(cards.secret_in, names)),
             card_ids=card_ids,
+            masked_ids=card_like_ids.unproven(self.card_like, self.source.id_shapes),
             card_codes=cards.codes_beside_numbers(names),
             zone_in_file_name=zones.ending(file_name) if self.source.settings.timezone_in_file_name else None,
         )

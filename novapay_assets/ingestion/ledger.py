@@ -1,6 +1,7 @@
 """Which files in landing are new, and what each turned out to be. It needs no engine."""
 
 import hashlib
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterable
@@ -16,14 +17,14 @@ from novapay_assets import __version__
 from novapay_assets.folders import KINDS
 from novapay_assets.ingestion import ingested, names, voids
 from novapay_assets.ingestion.growth import Earlier
-from novapay_assets.ingestion.ingested import SNAPSHOTS, Ingested
+from novapay_assets.ingestion.ingested import STATING, Ingested
 from novapay_assets.ingestion.places import Place, is_temporary, partner_of, place_of
 from novapay_assets.ingestion.source import card_key
 from novapay_assets.ingestion.surveyed import SurveyedFile
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.frames import Row
 from novapay_assets.lake.schema import TEXT
-from novapay_assets.lake.storage import Entry, Folder
+from novapay_assets.lake.storage import Entry, Folder, modified_ns
 from novapay_assets.lake.store import Filter, of_batches
 from novapay_assets.lake.tables import FILES
 from novapay_assets.settings import Settings
@@ -32,6 +33,8 @@ from novapay_assets.settings import Settings
 PARTNER_WAIT_SECONDS = 15 * 60
 # A file may have grown from one of the last few contents of its path, or from a recent file that was moved.
 _OWN_TRIED, _RECENT_TRIED = 3, 100
+
+log = logging.getLogger(__name__)
 
 
 def tried_with(settings: Settings) -> str:
@@ -57,22 +60,19 @@ class _Last(NamedTuple):
     status: str
     tried_with: str
     sha256: str | None
+    size: int | None
 
 
 def _lasts(rows: pa.Table) -> list[_Last | None]:
     return [_Last(**row) if row["status"] else None for row in rows.to_pylist()]
 
 
-def _size(row: Row) -> int | None:
-    """Format 1 kept it only in the stamp of a local file."""
-    return row["size"] or (int(row["stamp"].partition(":")[0]) if ":" in row["stamp"] else None)
-
-
 class Ledger:
     """The committed rows of `files`."""
 
-    def __init__(self, commit_log: CommitLog, settings: Settings) -> None:
+    def __init__(self, commit_log: CommitLog, settings: Settings, settings_saved_at: float = 0) -> None:
         self._commit_log, self._lake, self._settings = commit_log, commit_log.lake, settings
+        self._saved_at = settings_saved_at
         self._tried_with = tried_with(settings)
         # Stamps of files that were only touched. These make no batch, so `files` cannot hold them.
         self._touched: dict[str, str] = self._lake.cached_state("touched")
@@ -96,11 +96,11 @@ class Ledger:
         listed = {entry.path: (*entry,) for entry in landing.list()}
         if not (unsafe := names.with_cards(listed)):
             return listed
-        # Format 1 stored such a path as it came. Under another, the file would be taken for a new one.
+        # A file that the registry has under its own path keeps it, or it would be taken for a new one.
         entries = [
             Entry(*listed.pop(path))
             for path, last in zip(unsafe, _lasts(self._last_rows(unsafe)), strict=True)
-            if not (last and last.status != "refused" and self._is_unchanged(Entry(*listed[path]), last))
+            if not (last and last.status != "refused" and last.size == Entry(*listed[path]).size)
         ]
         masked = self._newest_first.filter(pc.match_substring(pc.field("path"), "*")).to_pylist()
         stamps = {row["path"]: row["stamp"] for row in reversed(masked) if row["path"] not in listed}
@@ -174,51 +174,64 @@ class Ledger:
                 by_path[None][row["file_id"]] = row
         return {
             path: [
-                Earlier(size, row["sha256"], Place(row["kind"], row["feed"]))
+                Earlier(row["size"], row["sha256"], Place(row["kind"], row["feed"]))
                 for row in last_rows.values()
-                if (size := _size(row))
+                if row["size"]
             ]
             for path, last_rows in by_path.items()
         }
 
-    def with_moves(self, found: list[SurveyedFile], listed: Container[str]) -> list[SurveyedFile]:
-        """Marks the files that were moved. On a local disk, such a file keeps its size and its mtime."""
-        hashes = pa.array([file.sha256 for file in found], TEXT)
-        rows = self._newest_first.filter(pc.field("sha256").isin(hashes) & (pc.field("status") == "ingested"))
+    def with_pasts(self, found: list[SurveyedFile], listed: Container[str]) -> list[SurveyedFile]:
+        """Marks the files whose bytes were taken before: at their path, or at one that they were moved from.
+
+        A file that is moved on a local disk keeps its modification time.
+        """
+        taken = self._newest_first.filter(pc.field("status") != "refused")
+        at_path = taken.take(pc.index_in(pa.array([file.entry.path for file in found], TEXT), taken["path"]))
+        alike = taken.filter(pc.field("sha256").isin(pa.array([file.sha256 for file in found], TEXT)))
         gone = {
-            (row["sha256"], row["stamp"].rpartition(":")[0]): row["path"]
-            for row in rows.to_pylist()
-            if ":" in row["stamp"] and row["path"] not in listed
+            (row["sha256"], modified_ns(stamp)): row["path"]
+            for row in alike.to_pylist()
+            if row["path"] not in listed
+            for stamp in (row["stamp"], self._touched.get(row["path"], row["stamp"]))
         }
-        return [
-            replace(file, moved_from=gone.get((file.sha256, file.entry.stamp.rpartition(":")[0])))
-            if gone
-            else file
-            for file in found
-        ]
+
+        def marked(file: SurveyedFile, before: Row) -> SurveyedFile:
+            left = gone.get((file.sha256, modified := modified_ns(file.entry.stamp)))
+            stamp = before["stamp"] if file.sha256 and before["sha256"] == file.sha256 else None
+            return replace(
+                file, moved_from=left if modified else None, may_have_moved=bool(left), earlier_stamp=stamp
+            )
+
+        return list(map(marked, found, at_path.to_pylist())) if len(alike) else found
 
     def without_touched(self, found: list[SurveyedFile]) -> list[SurveyedFile]:
-        """Leaves out, for good, the files that still have the content that their path had."""
+        """Leaves out the files that have the content that their path last had, and nothing to add by it."""
 
-        def is_touched(file: SurveyedFile, last: _Last | None) -> bool:
+        def is_same(file: SurveyedFile, last: _Last | None) -> bool:
             same = last and file.sha256 and last.sha256 == file.sha256
             return bool(last and same and not self._is_due_again(last, file.partner_stamp))
 
         lasts = _lasts(self._last_rows(file.entry.path for file in found))
-        if not (same := list(compress(found, map(is_touched, found, lasts)))):
+        if not (same := [pair for pair in zip(found, lasts, strict=True) if is_same(*pair)]):
             return found
         known = self._ingested(found)
-        # If a folder's latest snapshot was written again too, the folder was merely copied.
-        copied = {file.place.kind for file in same if known.original_of((file.place.kind, file.sha256))}
         for file in found:
-            if file.decided.voids:
+            if file.decided.voids and not file.earlier_stamp:
                 known.enter(file)
 
-        def is_new_again(file: SurveyedFile) -> bool:
-            goes_back = file.place.kind in SNAPSHOTS and file.place.kind not in copied and not file.refusal
-            return goes_back or known.is_void((file.place.kind, file.sha256))
-
-        if touched := {file.entry.path: file.entry.stamp for file in same if not is_new_again(file)}:
+        touched = {}
+        for file, last in same:
+            if known.outcome(file)["status"] == (
+                "refused" if last and last.status == "refused" else "duplicate"
+            ):
+                touched[file.entry.path] = file.entry.stamp
+                if known.is_void((file.place.kind, file.sha256)) and known.was_written_again(file):
+                    log.info(
+                        "%s was voided, and is left alone. To book it again, land it under a new name.",
+                        file.entry.path,
+                    )
+        if touched:
             self._touched |= touched
             self._lake.keep_state("touched", self._touched)
         return [file for file in found if file.entry.path not in touched]
@@ -234,11 +247,11 @@ class Ledger:
                 | (pc.list_value_length(pc.field("voids")) > 0)
                 | (pc.list_value_length(pc.field("new_fields")) > 0)
             )
-            for kind in SNAPSHOTS:
-                snapshots = (pc.field("kind") == kind) & (pc.field("status") == "ingested")
-                bears |= snapshots & (pc.field("batch") == pc.max(rows.filter(snapshots)["batch"]))
+            for kind in STATING:
+                its = (pc.field("kind") == kind) & (pc.field("status") == "ingested")
+                bears |= its & (pc.field("batch") == pc.max(rows.filter(its)["batch"]))
             rows = rows.filter(bears)
-        return Ingested(self._commit_log, self._settings, rows.to_pylist())
+        return Ingested(self._commit_log, self._settings, self._saved_at, rows.to_pylist())
 
     def enter_all(self, files: list[SurveyedFile]) -> list[Row]:
         """The rows of `files` for the next batch, less their arrival. Nothing is stored."""

@@ -7,7 +7,7 @@ from functools import partial, reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from novapay_assets.ingestion import cards
+from novapay_assets.ingestion import card_like_ids, cards
 from novapay_assets.ingestion.columns import IDS, NUMBERS, TIMES, TOKENISED, ColumnMapping, place
 from novapay_assets.ingestion.conventions import Conventions
 from novapay_assets.ingestion.currencies import exponents
@@ -74,6 +74,7 @@ def mask(sent: Rows, source: Source, conventions: Conventions) -> Rows:
 
     token = partial(cards.token, key=source.card_key or "")
     tokenised = [] if source.settings.ids_look_like_cards else mapping.of(TOKENISED)
+    guarded = card_like_ids.guarded(mapping, source) if conventions.masked_ids else {}
 
     def safe(name: str, cells: pa.Array) -> pa.Array:
         if name in conventions.card_ids:
@@ -86,6 +87,9 @@ def mask(sent: Rows, source: Source, conventions: Conventions) -> Rows:
             return pc.if_else(matches(cells, r"\S"), "***", cells)
         if name in secrets:
             return _last_four(cells)
+        if name in guarded:
+            hide = partial(card_like_ids.masked, guarded[name], shapes=conventions.masked_ids)
+            cells = _sifted(cells, [cards.MAYBE_CARD], hide)
         if name in kept:
             return _sifted(cells, _SENTENCE, cards.mask_text)
         return _sifted(cells, [cards.MAYBE_IN_CELL], partial(cards.mask_cell, name))

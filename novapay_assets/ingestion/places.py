@@ -19,14 +19,38 @@ _MONTHS = (
     "jan(uary|v|vier)?|feb(ruary)?|f[ée]v(r|rier)?|mar(ch|s)?|apr(il)?|avr(il)?|ma[iy]|june?|juin|july?|juil(let)?"
     "|aug(ust)?|ao[uû]t|sep(t|tember|tembre)?|oct(ober|obre)?|nov(ember|embre)?|d[ée]c(ember|embre)?"
 )
-_DATE_PART = rf"(\d|{_MONTHS}|[-_.,:+ TZWQ])"
-# A folder that changes with the date is no feed: tomorrow's resend would be booked twice. A bare number
-# may be a provider's, unless it reads as a year or a date.
-_NO_FEED = re.compile(
-    rf""".*=.* | (?=.*\d\d)(?=.*\D){_DATE_PART}{{5,40}}
-    | (19|20)\d\d(\d\d){{0,5}} | [0-3]\d[0-3]\d((19|20)?\d\d)""",
-    re.IGNORECASE | re.VERBOSE,
+_YEAR, _MONTH, _DAY = r"(199\d|20\d\d)", "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
+_CLOCK = r"([-_ T]?([01]\d|2[0-3])([-_.:h]?[0-5]\d){0,2}(\.\d+)?(Z|[-+]\d\d:?\d\d)?)?"
+_GAP = "[-_., ]+"
+# Where a separator follows, a day or a month may lack its zero.
+_LOOSE_MONTH, _LOOSE_DAY = f"({_MONTH}|[1-9]|{_MONTHS})", f"({_DAY}|[1-9])"
+_DAY_AND_MONTH = f"({_LOOSE_DAY}{_GAP}{_LOOSE_MONTH}|{_LOOSE_MONTH}{_GAP}{_LOOSE_DAY})"
+_PART_OF_YEAR = rf"({_MONTH}|{_MONTHS}|Q[1-4]|W[0-5]?\d)"
+_DATE = re.compile(
+    "|".join(
+        (
+            rf"{_YEAR}([-_., ]*{_PART_OF_YEAR}|{_GAP}[1-9])?",
+            rf"({_PART_OF_YEAR}[-_., ]*|[1-9]{_GAP}){_YEAR}",
+            rf"({_MONTHS})[-_., ]*\d\d",
+            rf"{_YEAR}({_MONTH}{_DAY}|{_GAP}{_LOOSE_MONTH}{_GAP}{_LOOSE_DAY}){_CLOCK}",
+            rf"({_DAY}{_MONTH}|{_MONTH}{_DAY}|{_LOOSE_DAY}({_MONTHS})|{_DAY_AND_MONTH}{_GAP})({_YEAR}{_CLOCK}|\d\d)",
+            rf"\d\d({_MONTH}{_DAY}|{_GAP}{_MONTH}{_GAP}{_DAY})",
+        )
+    ),
+    re.IGNORECASE,
 )
+# As Hive and Spark name their partitions.
+_DATE_KEY = re.compile(r"(.*_)?(year|month|week|day|hour|date|dt|ds)", re.IGNORECASE)
+FEED_RULE = (
+    "A feed is the first folder under transactions. One that reads as a year, a month or a date is passed "
+    "over, unless the settings name it: its files are then in the feed default."
+)
+
+
+def _is_date(folder: str) -> bool:
+    """Such a folder is no feed, or tomorrow's resend would be booked a second time."""
+    name, equals, value = folder.rpartition("=")
+    return bool(_DATE.fullmatch(value) or (equals and _DATE_KEY.fullmatch(name)))
 
 
 class Place(NamedTuple):
@@ -36,17 +60,38 @@ class Place(NamedTuple):
     feed: str | None
 
 
-def place_of(path: str) -> Place:
+def _named_feeds(settings: Settings) -> set[str]:
+    return {*settings.feeds, *settings.shops.values()}
+
+
+def place_of(path: str, settings: Settings | None = None) -> Place:
+    """Without the settings, only its `kind` is sure."""
     *folders, _ = path.split("/")
     kind = next((kind for kind in KINDS if folders and folders[0].lower() == kind), None)
     if kind != "transactions":
         return Place(kind, None)
-    return Place(kind, folders[1] if len(folders) > 1 and not _NO_FEED.fullmatch(folders[1]) else "default")
+    named = {name.casefold() for name in _named_feeds(settings)} if settings else ()
+    is_feed = len(folders) > 1 and (folders[1].casefold() in named or not _is_date(folders[1]))
+    return Place(kind, folders[1] if is_feed else "default")
+
+
+def misspelt_feed(feed: str | None, settings: Settings) -> str | None:
+    """Why the feed's files are refused, if the settings have its name in another letter case only."""
+    named = _named_feeds(settings)
+    alike = sorted(
+        name for name in named if feed and feed not in named and name.casefold() == feed.casefold()
+    )
+    if not alike:
+        return None
+    return (
+        f'its folder is "{feed}", and the settings name the feed "{alike[0]}". Rename the folder, or spell '
+        f"the name alike in novapay.toml. If they are two feeds, add a section [feeds.{feed}]."
+    )
 
 
 def partner_of(path: str, settings: Settings) -> str | None:
     """In a feed that has manifests: a data file's manifest, or a manifest's data file."""
-    feed = settings.feeds.get(place_of(path).feed or "")
+    feed = settings.feeds.get(place_of(path, settings).feed or "")
     if not (suffix := feed and feed.control and feed.control.manifest):
         return None
     return path.removesuffix(suffix) if path.endswith(suffix) else path + suffix

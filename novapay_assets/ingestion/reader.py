@@ -6,16 +6,28 @@ bytes ─► content ─► formats ─► rows of text ─► masking ─► va
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from novapay_assets.ingestion import control, formats, limits, made_ids, masking
+from novapay_assets.ingestion import (
+    card_like_ids,
+    control,
+    doubts,
+    formats,
+    limits,
+    made_ids,
+    masking,
+    pending,
+    transactions,
+)
 from novapay_assets.ingestion.columns import UNNAMED, Unplaced, found, place
 from novapay_assets.ingestion.content import Archive, Content
 from novapay_assets.ingestion.conventions import Conventions, Evidence
+from novapay_assets.ingestion.doubts.kinds import FieldWords
 from novapay_assets.ingestion.formats.statements import Statements
 from novapay_assets.ingestion.recognition import recognised
 from novapay_assets.ingestion.records import BUILDERS
@@ -53,6 +65,8 @@ class Survey:
     reading: str
     field_names: list[str]
     unplaced: list[str]
+    has_references: bool
+    card_like: card_like_ids.Tally
 
 
 def schema(kind: Kind) -> pa.Schema:
@@ -70,11 +84,15 @@ def _survey(content: Content, source: Source, manifest: bytes | None, file_name:
         source = source.under(layout.format)
     # Per field, the records that have it.
     names = Counter({name: 0 for name in layout.columns if not name.startswith(UNNAMED)})
-    evidence, records, whole, trailers = Evidence(source), 0, 0, []
+    evidence, words, records, whole, trailers = Evidence(source), FieldWords(source), 0, 0, []
+    # A small file is not scanned a second time.
+    only_part: list[Rows] = []
     for rows in layout.scan(content, source):
         # JSON has no header, so its first records say which fields there are.
         if not records and (known := recognised(layout.columns or rows.columns, source)):
             return _survey(content, known, manifest, file_name)
+        if len(rows):
+            only_part = [] if records else [rows]
         records += len(rows)
         whole += rows.faults.null_count
         trailers += rows.trailers
@@ -88,18 +106,34 @@ def _survey(content: Content, source: Source, manifest: bytes | None, file_name:
         if source.kind == "lists" and records > limits.MAX_LIST_ENTRIES:
             raise limits.too_many_entries()
         evidence.add(rows)
+        words.add(rows)
     mapping = place(names, source)
     if records and not names:
         raise Refusal("it holds no JSON object that can be read. Have it delivered again.")
     if records and not found(mapping, source):
         raise Unplaced(list(names), source)
+    if isinstance(layout, Statements) and not source.settings.ids_look_like_cards:
+        # A statement with no entry has an account too.
+        card_like_ids.count(
+            evidence.card_like, "account", pa.array([each.account for each in layout.statements], TEXT)
+        )
     conventions, agreed = evidence.settle(names, layout.point_is_decimal, file_name), None
+
+    def parts() -> Iterator[Values]:
+        for rows in filter(len, only_part or layout.scan(content, source)):
+            yield Values(rows.columns, len(rows), source, conventions)
+
+    trailers = control.verify_own_count(layout.stated_records, trailers, records, source)
     if source.control:
         stated = control.stated(source.control, trailers, manifest, source)
-        values = (
-            Values(rows.columns, len(rows), source, conventions) for rows in layout.scan(content, source)
+        agreed = control.verify(source.control, stated, records, parts())
+    doubts.refuse(list(names), mapping, source, words, parts)
+    if "stated_balance" in mapping.fields and transactions.can_be_pending(source):
+        conventions = conventions.model_copy(
+            update={"paid_while_pending": pending.paid_while_pending(parts())}
         )
-        agreed = control.verify(source.control, stated, records, values)
+    if isinstance(layout, Statements):
+        layout = layout.with_accounts(partial(card_like_ids.masked, "account", shapes=conventions.masked_ids))
     reading = Reading(
         archive=content.archive,
         layout=layout,
@@ -108,7 +142,14 @@ def _survey(content: Content, source: Source, manifest: bytes | None, file_name:
         optional_fields=[name for name in names if names[name] < whole or name.startswith(UNNAMED)],
         control=agreed,
     )
-    return Survey(records, reading.model_dump_json(exclude_none=True), list(names), list(mapping.unplaced))
+    return Survey(
+        records,
+        reading.model_dump_json(exclude_none=True),
+        list(names),
+        list(mapping.unplaced),
+        has_references=source.kind == "transactions" and "merchant_reference" in mapping.fields,
+        card_like=+evidence.card_like,
+    )
 
 
 def survey(data: bytes, source: Source, manifest: bytes | None = None, file_name: str = "") -> Survey:

@@ -10,10 +10,11 @@ from novapay_assets.ingestion.source import Source
 def _lacks(names: Collection[str], source: Source, layout: ProviderLayout) -> list[str]:
     """The fields that the file would need to be of that layout."""
     mapping = place(names, source)
-    needed = [ours for ours in layout.columns if ours not in (*mapping.fields, *layout.optional)]
+    named = (ours for ours, theirs in layout.columns.items() if theirs)
+    needed = [ours for ours in named if ours not in (*mapping.fields, *layout.optional)]
     needed += [choice[0] for choice in lacking(mapping, source) if choice[0] not in needed]
     unmet = [field for field in layout.known_by if not field_named(field, names)]
-    return [*(layout.columns.get(ours, ours) for ours in needed), *unmet]
+    return [*(layout.columns.get(ours) or ours for ours in needed), *unmet]
 
 
 def _fits(names: Collection[str], source: Source) -> list[tuple[Source, list[str]]]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from novapay_assets.folders import COLUMNS, FOLDERS
-from novapay_assets.ingestion import made_ids, tables, transactions
+from novapay_assets.ingestion import bank_tables, made_ids, tables, transactions
 from novapay_assets.ingestion.amounts import read_rates
 from novapay_assets.ingestion.columns import QUOTES, words
 from novapay_assets.ingestion.rows import as_map, matches, only, row_major, tidy
@@ -86,6 +86,8 @@ def _bank_line(values: Values) -> pa.Array:
     values.complain(pc.invert(matches(columns["currency"], "^[A-Z]{3}$")), "currency is no ISO 4217 code")
     # An IBAN is often written in groups of four.
     columns["account"] = pc.utf8_upper(pc.replace_substring_regex(columns["account"], r"\s", ""))
+    columns["amount"] = bank_tables.signed(values, columns["amount"])
+    columns["status"] = bank_tables.status(values)
     columns["format"] = pa.repeat(layout or "table", values.count)
     columns["statement"] = values.columns["statement"] if layout else pa.repeat("0", values.count)
     return _struct(tables.BANK_LINE, columns)

@@ -17,8 +17,8 @@ from novapay_assets.lake.schema import AMOUNT, FLAG, TEXT
 
 _OUT = "debit debits debet debito soll belastung ausgang cargo cargos addebito af out withdrawal withdrawals"
 _IN = "credit credits credito haben gutschrift eingang abono abonos accredito bij in deposit deposits"
-_MARKS = dict.fromkeys(f"{_OUT} d dr db dbit s".split(), True) | dict.fromkeys(
-    f"{_IN} c cr crdt h".split(), False
+MARKS = dict.fromkeys(f"{_OUT} d dr db dbit s outgoing outbound".split(), True) | dict.fromkeys(
+    f"{_IN} c cr crdt h incoming inbound".split(), False
 )
 _NAMES_SIDE = r"(?i)sign|side|vorzeichen|sens\b|direction|\+ ?/ ?-|\b[cd]r?/[cd]r?\b"
 _POSITIVE, _NEGATIVE = r"^[^-−(]*[1-9][^-−]*$", r"[-−(].*[1-9]|[1-9].*[-−]"
@@ -29,8 +29,12 @@ def is_debit_mark(text: str, field: str) -> bool | None:
     """True for a mark such as DR, false for one such as CR, and None for any other text."""
     if text in ("+", "-"):
         # In any other field, a dash may as well stand for nothing.
-        return text == "-" if re.search(_NAMES_SIDE, field) else None
-    return None if re.search(r"\d", text) else _MARKS.get(key(text))
+        return text == "-" if names_side(field) else None
+    return None if re.search(r"\d", text) else MARKS.get(key(text))
+
+
+def names_side(name: str) -> bool:
+    return re.search(_NAMES_SIDE, name) is not None
 
 
 def names_debits(name: str) -> bool:

@@ -57,13 +57,16 @@ class Source:
     own_layouts: Mapping[str, ProviderLayout] = field(default_factory=dict)
     # The one that `settings` has taken in.
     provider_layout: str | None = None
+    # The shapes that its other files have shown to be of ids: see `card_like_ids`.
+    id_shapes: frozenset[str] = frozenset()
 
     def under(self, name: str | None) -> "Source":
         """As it reads a file of this provider's layout, or of this bank's format."""
         if name and self.kind == "bank":
             # A statement's own format settles all that the settings say of a table.
             accounts = {"account": self.settings.values.get("account", {})}
-            return replace(self, settings=FileSettings(values=accounts), provider_layout=name)
+            settings = FileSettings(values=accounts, ids_look_like_cards=self.settings.ids_look_like_cards)
+            return replace(self, settings=settings, provider_layout=name)
         if name is None or not isinstance(self.settings, Feed):
             return self
         layout = self.own_layouts.get(name) or built_in_layouts()[name]

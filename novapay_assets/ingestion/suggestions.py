@@ -1,6 +1,5 @@
 """Settings to propose for a feed. They are for a person to check: nothing here is ever applied."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -8,23 +7,19 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from novapay_assets.ingestion import sides
 from novapay_assets.ingestion.candidates import Candidates, amounts_by_currency, clock_beside
 from novapay_assets.ingestion.columns import (
     JOIN,
     ColumnMapping,
     key,
     place,
-    words,
 )
 from novapay_assets.ingestion.rows import matches
 from novapay_assets.ingestion.source import Source
 from novapay_assets.ingestion.times import HAS_CLOCK
 from novapay_assets.ingestion.transaction_types import TYPES
+from novapay_assets.words import quoted
 
-_TYPE_WORDS = "type typ tipo kind direction art"
-_NO_SALE = re.compile(r"(?i)refund|chargeback|reversal|payout|withdrawal|rembours|r[üu]ckzahlung|reembolso")
-_MOST_TYPES = 30
 _MOST_SHOWN = 6
 _CHOICES = {"type": TYPES, "status": ("approved", "declined")}
 _MEANS = {
@@ -63,26 +58,6 @@ def _unread_clock(fields: pa.Array, mapping: ColumnMapping) -> Iterator[str]:
             yield f"All is at midnight, unless columns has transaction_date = {_toml(day + JOIN + clock)}"
 
 
-def _unread_directions(fields: pa.Array, mapping: ColumnMapping) -> Iterator[str]:
-    """Fields that tell a payment from a refund, and that no setting reads."""
-    amount = mapping.origins("amount")
-    for name in mapping.unplaced:
-        texts = pc.map_lookup(fields, name, "first").drop_null().unique()
-        stated = [text.strip() for text in texts[: _MOST_TYPES + 1].to_pylist() if text.strip()]
-        # A card's type is credit or debit, whichever way the money went.
-        if not (amount and name.isprintable() and 0 < len(stated) <= _MOST_TYPES) or "card" in words(name):
-            continue
-        shown = f"{_toml(name)} is not read, and holds {', '.join(_toml(text[:40]) for text in stated[:6])}"
-        marks = [sides.is_debit_mark(text, name) for text in stated]
-        is_named_so = bool(set(words(name)) & set(_TYPE_WORDS.split()))
-        if None not in marks and any(marks):
-            yield f"{shown}. If it gives the sign, set amount = {_toml(amount[0] + JOIN + name)} in columns"
-        elif "type" not in mapping.fields and (
-            is_named_so or any(_NO_SALE.search(text[:40]) for text in stated)
-        ):
-            yield f"{shown}. Each row counts as a payment, unless columns has type = {_toml(name)}"
-
-
 def _meaning_of(column: str, value: str) -> str | None:
     return next((ours for ours, theirs in _MEANS[column].items() if key(value) in theirs.split()), None)
 
@@ -100,7 +75,7 @@ def _unread(records: pa.Table, ours: str, mapping: ColumnMapping) -> list[str]:
 
 
 def _held_until(ours: str, texts: Iterable[str]) -> list[str]:
-    shown = ", ".join(json.dumps(text[:40], ensure_ascii=False) for text in texts)
+    shown = ", ".join(quoted(text[:40]) for text in texts)
     return [f"Held until values.{ours} makes them {' or '.join(_CHOICES[ours])}: {shown}"] if shown else []
 
 
@@ -137,13 +112,13 @@ def from_values(records: pa.Table, names: list[str], source: Source) -> tuple[di
         questions.append(
             'defaults = { merchant_name = "Own shop" }   # without a merchant, R04 holds them all'
         )
-    return settings, [*questions, *_unread_directions(fields, mapping), *_unread_clock(fields, mapping)]
+    return settings, [*questions, *_unread_clock(fields, mapping)]
 
 
 def _toml(value: Any) -> str:
     if isinstance(value, Mapping):
         return "{ " + ", ".join(f"{_bare(name)} = {_toml(inner)}" for name, inner in value.items()) + " }"
-    return json.dumps(value, ensure_ascii=False)
+    return quoted(value)
 
 
 def _bare(name: str) -> str:

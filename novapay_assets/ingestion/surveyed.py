@@ -1,7 +1,9 @@
 """What the first reading of a file found."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 
+from novapay_assets.ingestion.card_like_ids import Tally
 from novapay_assets.ingestion.growth import Growth
 from novapay_assets.ingestion.places import Place
 from novapay_assets.lake.storage import Entry
@@ -33,6 +35,8 @@ class SurveyedFile:
     reading: str | None = None
     field_names: tuple[str, ...] = ()
     unplaced: tuple[str, ...] = ()
+    has_references: bool = False
+    card_like: Tally = field(default_factory=Counter)
     # That of its manifest or data file, if it has one: a change there earns a refused file another try.
     partner_stamp: str = ""
     # The hashes of the earlier contents that it begins with, longest first.
@@ -40,6 +44,10 @@ class SurveyedFile:
     growth: Growth | None = None
     # The path that it had when it was ingested, if it is that very file and has left there.
     moved_from: str | None = None
+    # Whether it may be such a file. In a bucket, a move cannot be told from a new upload.
+    may_have_moved: bool = False
+    # Its stamp when these very bytes were last taken at its path, if they were.
+    earlier_stamp: str | None = None
     decided: Decided = Decided()
 
     @property

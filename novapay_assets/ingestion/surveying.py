@@ -9,10 +9,10 @@ from dataclasses import replace
 import pyarrow as pa
 
 from novapay_assets.folders import KINDS
-from novapay_assets.ingestion import growth, limits, precedence, reader
+from novapay_assets.ingestion import card_like_ids, growth, limits, precedence, reader
 from novapay_assets.ingestion.executors import spread
 from novapay_assets.ingestion.growth import Earlier
-from novapay_assets.ingestion.places import partner_of, place_of
+from novapay_assets.ingestion.places import misspelt_feed, partner_of, place_of
 from novapay_assets.ingestion.source import (
     OutOfMemory,
     Refusal,
@@ -48,6 +48,8 @@ def _surveyed(
         return replace(file, sha256=None, refusal=str(refusal))
     except Refusal as refusal:
         return replace(file, refusal=str(refusal))
+    if unsafe := card_like_ids.refusal(card_like_ids.unproven(found.card_like, source.id_shapes)):
+        return replace(file, refusal=str(unsafe), card_like=found.card_like)
     return replace(
         file,
         growth=grown,
@@ -56,6 +58,8 @@ def _surveyed(
         reading=found.reading,
         field_names=(*found.field_names,),
         unplaced=(*found.unplaced,),
+        has_references=found.has_references,
+        card_like=found.card_like,
     )
 
 
@@ -93,10 +97,16 @@ def _read(landing: Folder, entry: Entry) -> tuple[bytes, bool]:
 
 
 def _survey(
-    landing: Folder, entry: Entry, earlier: list[Earlier], settings: Settings, key: str | None, in_full: bool
+    landing: Folder,
+    entry: Entry,
+    earlier: list[Earlier],
+    id_shapes: frozenset[str],
+    settings: Settings,
+    key: str | None,
+    in_full: bool,
 ) -> SurveyedFile | None:
     """None if the file is gone, or is being written and has nothing whole to add yet."""
-    file = SurveyedFile(entry, place_of(entry.path))
+    file = SurveyedFile(entry, place_of(entry.path, settings))
     if entry.fault or entry.size > limits.MAX_FILE_BYTES:
         return replace(file, refusal=entry.fault or str(limits.oversized()))
     try:
@@ -120,7 +130,9 @@ def _survey(
     )
     if not file.place.kind:
         return replace(file, refusal=f"it is in none of landing's folders. Move it to {', '.join(KINDS)}.")
-    source = source_of(file.place, settings, key)
+    if misspelt := misspelt_feed(file.place.feed, settings):
+        return replace(file, refusal=misspelt)
+    source = replace(source_of(file.place, settings, key), id_shapes=id_shapes)
 
     def read(file: SurveyedFile, manifest: bytes | None) -> SurveyedFile:
         return _surveyed(file, data, source, manifest, begins[0] if begins else None, in_full)
@@ -137,18 +149,26 @@ def survey(
     settings: Settings,
     earlier: Mapping[str | None, list[Earlier]],
     in_full: bool = False,
+    id_shapes: Mapping[str, frozenset[str]] | None = None,
 ) -> list[SurveyedFile]:
     """What each file is, in the order given. One that is gone, or cannot be taken yet, is left out.
 
     `in_full` also makes each file's records, and drops them, to learn which file fails at that.
+    `id_shapes` has, by path, what `seen_ids` has found for a file.
     """
     key, moved = card_key(), earlier.get(None, [])
 
-    def work(share: list[tuple[Entry, list[Earlier]]]) -> Iterator[pa.RecordBatch]:
-        found = [_survey(landing, entry, own + moved, settings, key, in_full) for entry, own in share]
+    def work(share: list[tuple[Entry, list[Earlier], frozenset[str]]]) -> Iterator[pa.RecordBatch]:
+        found = [
+            _survey(landing, entry, own + moved, shapes, settings, key, in_full)
+            for entry, own, shapes in share
+        ]
         yield pa.record_batch({"found": [pickle.dumps(found)]})
 
-    jobs = [(entry, earlier.get(entry.path, [])) for entry in entries]
+    jobs = [
+        (entry, earlier.get(entry.path, []), (id_shapes or {}).get(entry.path, frozenset()))
+        for entry in entries
+    ]
     shares = spread(lake, jobs, work, "found binary").toArrow()["found"].to_pylist()
     found = {file.entry.key: file for share in shares for file in pickle.loads(share) if file}
     return [found[entry.key] for entry in entries if entry.key in found]

@@ -60,6 +60,7 @@ BANK_LINE = pa.struct(
         *values_of("bank"),
         column("format", TEXT, "camt.053, MT940 or table."),
         column("statement", TEXT, "Which of its file's statements it is in."),
+        column("status", TEXT, "booked, pending or cancelled, if its table says. Only a booked line counts."),
     ]
 )
 

@@ -26,4 +26,6 @@ TYPES = {
 }
 REVENUE = [name for name, each in TYPES.items() if each.is_revenue]
 TRADES = [name for name, each in TYPES.items() if each.is_trade]
+# The statuses of a row whose amount has not moved.
+UNPAID = ["declined", "pending"]
 INCOMING = [name for name, each in TYPES.items() if each.direction == "in"]

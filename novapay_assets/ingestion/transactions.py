@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from novapay_assets.ingestion import arithmetic
 from novapay_assets.ingestion.amounts import read_rates
 from novapay_assets.ingestion.rows import only
+from novapay_assets.ingestion.source import Source
 from novapay_assets.ingestion.transaction_types import TRADES
 from novapay_assets.ingestion.values import Values
 from novapay_assets.lake.schema import AMOUNT, TEXT
@@ -37,13 +38,39 @@ def _direction(values: Values) -> pa.Array:
     return values.choice("direction", ("in", "out"), also=_DIRECTIONS)
 
 
+def _status(values: Values) -> pa.Array:
+    """The bare word "pending" is not read, since at some providers such a row has moved money."""
+    choices = (
+        ("approved", "pending", "declined") if can_be_pending(values.source) else ("approved", "declined")
+    )
+    return values.choice("status", choices)
+
+
+def can_be_pending(source: Source) -> bool:
+    settings = source.settings
+    stated = (
+        *settings.values.get("status", {}).values(),
+        *(each.set.get("status") for each in settings.overrides),
+    )
+    return source.kind == "transactions" and "pending" in stated
+
+
+def _with_pending(values: Values, columns: Columns) -> Columns:
+    """A pending row moves no money, so its fee and its stated figures do not count."""
+    has_moved = pc.is_in(columns["transaction_id"], pa.array(values.conventions.paid_while_pending, TEXT))
+    status = pc.if_else(pc.and_(_is(columns["status"], "pending"), has_moved), "approved", columns["status"])
+    is_final = pc.invert(_is(status, "pending"))
+    figures = ("provider_fee", "stated_balance", "net_difference")
+    return columns | {"status": status} | {name: only(columns[name], is_final) for name in figures}
+
+
 def _stated(values: Values, columns: Columns) -> Columns:
     """Adds the other columns that an amount depends on, as the file gives them."""
     settled_currency = values.currency("settled_currency")
     account = pc.coalesce(settled_currency, columns["currency"])
     return columns | {
         "type": values.choice("type", values.source.types),
-        "status": values.choice("status", ("approved", "declined")),
+        "status": _status(values),
         "direction": _direction(values),
         "settled_currency": settled_currency,
         **{name: values.money(name, currencies=account) for name in ("settled_amount", "provider_fee")},
@@ -128,4 +155,5 @@ def read(values: Values) -> Columns:
             continue
         columns[name] = pc.if_else(values.is_blank(name), columns[name].fill_null(usual), columns[name])
     columns |= {"stated_balance": balance, "net_difference": pa.nulls(values.count, AMOUNT)}
-    return _with_arithmetic(values, columns, net) if has_net else columns
+    columns = _with_arithmetic(values, columns, net) if has_net else columns
+    return _with_pending(values, columns) if can_be_pending(values.source) else columns

@@ -298,6 +298,11 @@ class Values:
 
         return self._read(ours, False, read, "a number of euros")
 
+    def field_as_money(self, name: str, currencies: pa.Array) -> pa.Array:
+        """A field that gives no column, read as the amounts are. Null where it is no number."""
+        texts = tidy(unwrapped(self.columns[name]))
+        return read_amounts(texts, currencies, self.marks("amount"), self._minor_units())[0]
+
     def is_blank(self, ours: str) -> pa.Array:
         return reduce(pc.and_, (texts.is_null() for texts in self.parts(ours).values()))
 

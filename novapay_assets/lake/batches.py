@@ -11,9 +11,8 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
-from novapay_assets.lake import released
 from novapay_assets.lake.clock import in_order, now
 from novapay_assets.lake.frames import Row
 from novapay_assets.lake.schema import POSITIONS_PER_BATCH, Table
@@ -46,14 +45,11 @@ class Batch:
     features: list[str]
     reader_since: int
     format: int
-
-    @classmethod
-    def of(cls, row: dict[str, Any]) -> Self:
-        return cls(**row | {name: value for name, value in released.BATCH.items() if row[name] is None})
+    caseless: list[str]
 
     @cached_property
     def config(self) -> Settings:
-        return released.settings_from(self.settings)
+        return Settings.model_validate_json(self.settings)
 
     def reads_like(self, other: "Batch") -> bool:
         """If not, the later of the two may read a held record otherwise."""
@@ -121,7 +117,7 @@ class CommitLog:
             # Steps go forwards, and look one batch back.
             near = [("batch", ">=", number - 1), ("batch", "<=", min(number + 100, self.cursor("bronze")))]
             rows = self.lake.arrow(BATCHES, filters=near).to_pylist()
-            self._batches |= {row["batch"]: Batch.of(row) for row in rows}
+            self._batches |= {row["batch"]: Batch(**row) for row in rows}
         return self._batches[number]
 
     def kinds(self, after: int, upto: int) -> set[str]:

@@ -131,7 +131,7 @@ class _Log:
 
 
 def _synced(folder: LocalFolder) -> dict[str, dict[int, int]]:
-    """By table and version. Empty for a lake of format 1, until its first commit."""
+    """By table and version. Empty until the first sync."""
     try:
         return {name: dict(sizes) for name, sizes in json.loads(folder.read(_SYNCED)).items()}
     except (FileNotFoundError, NotADirectoryError, ValueError, TypeError, AttributeError):

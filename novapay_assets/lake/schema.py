@@ -1,13 +1,8 @@
 """How a table is declared: once, with its descriptions, for Delta, Dagster, BigQuery and the docs."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 TEXT = pa.string()
 TEXTS = pa.list_(TEXT)
@@ -47,8 +42,8 @@ class Table:
     columns: tuple[pa.Field, ...]
     # The landing folder whose records its rows repeat. A row counts only until its record is taken back.
     folder: str | None = field(default=None, kw_only=True)
-    # Gives the rows that were stored before a column existed their value in it, where that is not null.
-    completed: Callable[["DataFrame"], "DataFrame"] | None = field(default=None, kw_only=True)
+    # Whether it holds the current state of other tables' facts, for other Delta readers. Its rows change.
+    is_view: bool = field(default=False, kw_only=True)
     # Whether it is stored with ID_HASH, which only `Snapshot.with_ids` reads.
     is_sought_by_id: bool = field(default=False, kw_only=True)
 
@@ -83,6 +78,4 @@ LINE = column("_line", COUNT, "The line on which the record starts, from 1.")
 RAW = column("raw", TEXT, "The record as it came, with card data masked.")
 ARRIVED_AT = column("arrived_at", TIME, "When storage received the file.")
 BUSINESS_DATE = column("business_date", DATE, "The transaction's date in the business time zone.")
-ID_HASH = column(
-    "id_hash", COUNT, "xxhash64 of transaction_id, which is quicker to search. Null in format 1."
-)
+ID_HASH = column("id_hash", COUNT, "xxhash64 of transaction_id, which is quicker to search.")

@@ -2,14 +2,20 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
+from pathlib import Path
+from urllib.parse import unquote
 
+import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from deltalake import DeltaTable
+from deltalake.transaction import create_table_with_add_actions
 
+from novapay_assets.lake import data_files
 from novapay_assets.lake.catalog import Layout
-from novapay_assets.lake.logs import create_table
+from novapay_assets.lake.logs import create_table, widen
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import BATCHES
@@ -25,9 +31,31 @@ class ScratchLake(Lake):
         for table in chain(*own.values()):
             create_table(self.location(table), table)
 
-    @property
-    def remakes(self) -> Lake | None:
-        return self.base if self._own else None
+    def start_from_base(self, table: Table) -> None:
+        """Gives a table of its own the real table's data files, less any that is missing or torn."""
+        stored, place = self.base.delta(table), self.location(table)
+        self.folder.remove(table.name)
+        self._logs.opened.pop(table.name, None)
+        added = []
+        for file in data_files.files_of(stored):
+            name = unquote(file["path"])
+            with (
+                suppress(FileNotFoundError, pa.ArrowInvalid),
+                self.base.folder.open(f"{table.name}/{name}") as data,
+            ):
+                added.append(data_files.addition(name, file["size_bytes"], pq.read_metadata(data), table))
+                self._link(f"{table.name}/{name}")
+        create_table_with_add_actions(
+            place, stored.schema(), added, configuration=stored.metadata().configuration
+        )
+        widen(DeltaTable(place), table)
+
+    def _link(self, key: str) -> None:
+        if "://" in self.base.url:
+            self.folder.write(key, self.base.folder.read(key))
+        else:
+            Path(self.url, key).parent.mkdir(exist_ok=True)
+            Path(self.url, key).symlink_to(Path(self.base.url, key))
 
     def location(self, table: Table) -> str:
         return super().location(table) if table.name in self._own else self.base.location(table)

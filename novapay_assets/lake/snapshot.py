@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.lake import scratch_lake, shapes
+from novapay_assets.lake import scratch_lake
 from novapay_assets.lake.batches import CommitLog, TakenBack
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.frames import collect, id_hash, is_among
@@ -23,7 +23,6 @@ from novapay_assets.settings import Kind
 
 # Below this, reading all of a table's ids takes no longer than a further query.
 FEW_ROWS = 1_000_000
-_NO_HASH = 0
 
 
 def taking_file(cut: Sequence[TakenBack]) -> Column:
@@ -76,13 +75,11 @@ class Snapshot:
         """
         rows = self.upto(table)
         delta = self.lake.delta(table) if table.name in self.lake.tables else None
-        if not delta or delta.count() < FEW_ROWS or ID_HASH.name not in shapes.stored_schema(delta).names:
+        if not delta or delta.count() < FEW_ROWS:
             return rows
-        # A row that has no hash may have any id.
-        unknown = self.lake.frame(pa.table({"sought": [_NO_HASH]}))
-        sought = self.lake.compute_once(ids.select(id_hash().alias("sought")).union(unknown).distinct())
+        sought = self.lake.compute_once(ids.select(id_hash().alias("sought")).distinct())
         stored = self.lake.as_stored(table).where(F.col("batch") <= self.batch)
-        hashes = [stored.select("batch", F.coalesce(ID_HASH.name, F.lit(_NO_HASH)).alias("sought"))]
+        hashes = [stored.select("batch", F.col(ID_HASH.name).alias("sought"))]
         hashes += [
             stored.where(F.col(name).isNotNull()).select("batch", id_hash(name).alias("sought"))
             for name in also_in
@@ -117,7 +114,7 @@ class Snapshot:
     @cached_property
     def _ingested(self) -> pa.Table:
         ingested = [("batch", "<=", self.batch), ("records", ">", 0)]
-        return self.lake.arrow(FILES, ["kind", "feed", "batch"], ingested)
+        return self.lake.arrow(FILES, ["kind", "feed", "batch", "has_references"], ingested)
 
     def batches_with(self, kind: Kind) -> list[int]:
         """Those that brought records from a folder, or took some back."""
@@ -132,6 +129,14 @@ class Snapshot:
     @cached_property
     def feeds(self) -> list[str]:
         return self._ingested.filter(pc.field("kind") == "transactions")["feed"].unique().to_pylist()
+
+    @cached_property
+    def feeds_with_references(self) -> list[str]:
+        """Those whose transactions can have a merchant_reference."""
+        return self._ingested.filter(pc.field("has_references"))["feed"].unique().to_pylist()
+
+    def first_batch_of(self, feed: str) -> int:
+        return pc.min(self._ingested.filter(pc.field("feed") == feed)["batch"]).as_py()
 
     def hours_since(self) -> dict[int, float]:
         """How long ago each batch started. Unlike the rest, it reads the wall clock, so no step may ask."""

@@ -23,6 +23,11 @@ OWN = "_novapay"
 log = logging.getLogger(__name__)
 
 
+def modified_ns(stamp: str) -> int:
+    """A local file's modification time, from its stamp. It is 0 for an object in a bucket, which has none."""
+    return int(stamp.split(":")[1]) if ":" in stamp else 0
+
+
 class Entry(NamedTuple):
     """A listed file."""
 
@@ -36,6 +41,15 @@ class Entry(NamedTuple):
     fault: str | None = None
     # What to call it, where its key must not be stored or shown.
     alias: str | None = None
+
+    @property
+    def written_at(self) -> float:
+        """When its content was last written. A move, a new owner or a faithful copy leaves this as it is."""
+        return (
+            min(modified_ns(self.stamp) / 1e9, self.changed_at)
+            if modified_ns(self.stamp)
+            else self.changed_at
+        )
 
     @property
     def path(self) -> str:

@@ -15,7 +15,7 @@ from pyspark.sql import functions as F
 
 from novapay_assets.errors import NovapayError
 from novapay_assets.lake import catalog, damage, data_files, durability, engines, mirror, shapes, state_cache
-from novapay_assets.lake.catalog import Layout
+from novapay_assets.lake.catalog import Contents, Layout
 from novapay_assets.lake.data_files import Action
 from novapay_assets.lake.frames import Row, conform, id_hash, spark_schema
 from novapay_assets.lake.logs import SIGNATURE, Logs, create_table, remedy, widen
@@ -59,7 +59,14 @@ class Lake:
         self.writes = 0
         self._scratch = f"{OWN}/scratch/{_WRITER}"
         self._assert_held: Callable[[], None] | None = None
-        self.contents = catalog.read(self.folder)
+        self.contents = self._read_contents()
+
+    def _read_contents(self) -> Contents:
+        return catalog.read(self.folder)
+
+    def set_contents(self, contents: Contents) -> None:
+        self.contents = contents
+        catalog.write(self.folder, contents)
 
     @classmethod
     def of(cls, home: Home) -> Self:
@@ -74,11 +81,6 @@ class Lake:
     def tables(self) -> list[str]:
         """The names of those that it has. Newer code may know more, which read as empty until a pass."""
         return self.contents.tables
-
-    @property
-    def remakes(self) -> "Lake | None":
-        """The lake whose tables this one makes again, in `verify` or `rebuild`."""
-        return None
 
     @property
     def exists(self) -> bool:
@@ -144,10 +146,7 @@ class Lake:
         rows = self.as_stored(table, after)
         if ID_HASH.name in stored.names:
             rows, stored = rows.drop(ID_HASH.name), stored.remove(stored.get_field_index(ID_HASH.name))
-        rows = shapes.reshaped(rows, stored, table.schema)
-        is_widened = self.contents.columns != self.contents.first_columns
-        has_older_rows = is_widened or not set(table.names) <= set(stored.names)
-        return table.completed(rows) if table.completed and has_older_rows else rows
+        return shapes.reshaped(rows, stored, table.schema)
 
     def as_stored(self, table: Table, after: int = 0) -> DataFrame:
         """With the columns that it has, whatever the code declares."""
@@ -205,7 +204,7 @@ class Lake:
         """Holds the one writer's lock, and leaves the lake as it is."""
         with self.lock(_WRITER) as self._assert_held:
             try:
-                self.contents = catalog.read(self.folder)
+                self.contents = self._read_contents()
                 self._fence()
                 yield
             finally:
@@ -240,10 +239,10 @@ class Lake:
     def writing(self, layout: Layout) -> Iterator[None]:
         """Holds the one writer's lock. First it brings the lake up to the layout."""
         with self.locked():
-            self.migrate(layout)
+            self.extend(layout)
             yield
 
-    def migrate(self, layout: Layout) -> None:
+    def extend(self, layout: Layout) -> None:
         """Adds the tables, columns and steps that the lake lacks. A kill in it does no harm."""
         stored = self.contents
         if stored == stored.extended(layout, 0):
@@ -258,12 +257,8 @@ class Lake:
         for table in declared:
             widen(self.delta(table), table)
         durability.sync(self.folder, stored.tables)
-        if stored.format == 1:
-            # Nothing says which of its writes reached the disk, so the next pass reconciles them all.
-            self.keep_state("audit", {"passed": False})
         last = pc.max(self.arrow(COMMITS, ["batch"])["batch"]).as_py() or 0
-        self.contents = stored.extended(layout, last)
-        catalog.write(self.folder, self.contents)
+        self.set_contents(stored.extended(layout, last))
 
     @property
     def is_writing(self) -> bool:

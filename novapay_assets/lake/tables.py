@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from novapay_assets.lake.schema import ARRIVED_AT, BATCH, COUNT, FEED, TEXT, TEXTS, TIME, Table, column
+from novapay_assets.lake.schema import ARRIVED_AT, BATCH, COUNT, FEED, FLAG, TEXT, TEXTS, TIME, Table, column
 
 BATCHES = Table(
     "batches",
@@ -17,14 +17,13 @@ BATCHES = Table(
         column("policy", TEXT, "The text of the risk policy in force."),
         column("policy_version", TEXT, "That policy's hash."),
         column("version", TEXT, "The version of NOVAPAY that read its files."),
-        column("rules", TEXTS, "The codes of the rules in force. Null in format 1, as are those below."),
+        column("rules", TEXTS, "The codes of the rules in force."),
         column("types", TEXTS, "The types of transaction that it knew."),
         column("columns", TEXTS, "The columns of a transaction that it knew."),
         column("features", TEXTS, "The features that its scores have. Any other is null in them."),
         column("reader_since", COUNT, "The first batch that was read by this version, with these columns."),
-        column(
-            "format", COUNT, "The lake's format when it ran. What a later format adds does not act on it."
-        ),
+        column("format", COUNT, "The lake's format when it ran."),
+        column("caseless", TEXTS, "The features that its policy compared without regard to letter case."),
     ),
 )
 
@@ -42,7 +41,7 @@ _RANGE = pa.struct([("file_id", TEXT), ("first", COUNT), ("last", COUNT)])
 
 FILES = Table(
     "files",
-    "The ledger: what became of each file that landed.",
+    "The file registry: what became of each file that landed.",
     (
         column("path", TEXT, "The file's path in landing."),
         column("sha256", TEXT, "The hash of its content; null if it could not be read."),
@@ -63,6 +62,7 @@ FILES = Table(
         column("reading", TEXT, "How it was read, as JSON: format, encoding, separator, date order, marks."),
         column("field_names", TEXTS, "The fields that it has, as it spells them."),
         column("new_fields", TEXTS, "Fields with no meaning here that its feed or folder never had before."),
+        column("has_references", FLAG, "Whether its transactions can have a merchant_reference."),
         column("voids", TEXTS, "The file_id of each file that it voids. Those may land again."),
         column("stamp", TEXT, "Its size and times when listed, to see a change without reading it."),
         column("tried_with", TEXT, "A hash of the settings and version that it was read with."),

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -15,10 +16,10 @@ from novapay_assets.books.silver.state import RoutingState
 from novapay_assets.books.views import open_records_at
 from novapay_assets.errors import UsageError
 from novapay_assets.folders import COLUMNS
-from novapay_assets.ingestion import candidates, cards, reader, suggestions
-from novapay_assets.ingestion.columns import Unplaced, lacking, place, zone_field
+from novapay_assets.ingestion import candidates, card_like_ids, cards, reader, seen_ids, suggestions
+from novapay_assets.ingestion.columns import Unsure, lacking, place, zone_field
 from novapay_assets.ingestion.limits import MAX_FILE_BYTES, oversized
-from novapay_assets.ingestion.places import Place, place_of
+from novapay_assets.ingestion.places import FEED_RULE, Place, misspelt_feed, place_of
 from novapay_assets.ingestion.recognition import near_miss, recognised
 from novapay_assets.ingestion.source import Refusal, Source, card_key, refusing_on_failure, source_of
 from novapay_assets.ingestion.tables import PARSED
@@ -57,6 +58,8 @@ class Trial:
     rows: list[Row] = field(default_factory=list)
     # TOML.
     suggestion: str | None = None
+    # Why it is not in the feed of its folder's name.
+    note: str | None = None
 
 
 def _content(file: str) -> bytes | None:
@@ -118,6 +121,8 @@ def _routed(home: Home, records: pa.Table, feed: str) -> list[Row]:
         batch = read_config(home, snapshot.commit_log.last).next_batch(snapshot.commit_log.last, count)
         as_bronze = as_bronze.append_column("position", pc.add(records["ordinal"], batch.first_position))
         state = RoutingState(batch, snapshot, snapshot, routing.held_candidates(open_records_at(snapshot)))
+        state.feeds.add(feed)
+        state.feeds_with_references.add(feed)
         judged = state.judge(
             state.examine(routing.new_candidates(snapshot.lake.frame(as_bronze)).unionByName(state.held))
         )
@@ -193,20 +198,36 @@ def _without_columns(source: Source) -> Source:
 
 def try_file(home: Home, file: Path | str, feed: str | None = None, kind: Kind | None = None) -> Trial:
     """A file in landing is tried as its place there says, unless told otherwise."""
-    where = place_of(_key_in_landing(home, str(file)))
+    where = place_of(key := _key_in_landing(home, str(file)), home.settings)
     kind = kind or ("transactions" if feed else where.kind) or "transactions"
     trial = Trial(kind, (feed or where.feed or "default") if kind == "transactions" else None)
+    if not feed and where.feed == "default" and key.count("/") > 1 and key.split("/")[1] != "default":
+        trial.note = FEED_RULE
     source = source_of(Place(kind, trial.feed), home.settings, card_key())
     try:
         data = _content(str(file))
         if data is None:
             raise UsageError(f"{file} does not exist.")
         suffix = source.control.manifest if source.control else None
-        found = reader.survey(data, source, _content(f"{file}{suffix}") if suffix else None, str(file))
+        if misspelt := misspelt_feed(trial.feed, home.settings):
+            raise Refusal(misspelt)
+        survey = partial(
+            reader.survey, data, manifest=_content(f"{file}{suffix}") if suffix else None, file_name=str(file)
+        )
+        found = survey(source)
+        if doubted := card_like_ids.unproven(found.card_like):
+            commit_log, its_place = snapshot_at(home).commit_log, Place(kind, trial.feed)
+            source = replace(
+                source, id_shapes=seen_ids.proven_shapes(commit_log, its_place, doubted, [found.card_like])
+            )
+            if unsafe := card_like_ids.refusal(set(doubted) - source.id_shapes):
+                raise unsafe
+            found = survey(source)
         records = _first_records(data, source, found)
     except Refusal as refusal:
         trial.refusal = cards.mask_text(str(refusal))
-        if isinstance(refusal, Unplaced) and data:
+        # A report that a layout reads needs no columns.
+        if isinstance(refusal, Unsure) and data and not recognised(refusal.names, source):
             trial.suggestion = _suggestion(data, refusal.names, source, trial)
         return trial
     trial.records = found.records

@@ -1,8 +1,8 @@
-"""Makes the derived tables again from `files`, `bronze` and `batches`, through the steps of a pass."""
+"""Replaces the derived tables with what `deriving` gives, unless that moves a sealed or a closed result."""
 
 import logging
 from collections.abc import Collection
-from itertools import pairwise
+from dataclasses import replace
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -11,10 +11,10 @@ from novapay_assets.books import closed_totals, reconciliation
 from novapay_assets.books.views import closes_at
 from novapay_assets.errors import NovapayError, UsageError
 from novapay_assets.ingestion import bronze
-from novapay_assets.lake import durability
+from novapay_assets.lake import durability, seal
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.damage import UNREADABLE
-from novapay_assets.lake.logs import SOURCES, create_table
+from novapay_assets.lake.logs import create_table
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.scratch_lake import ScratchLake
 from novapay_assets.lake.snapshot import Snapshot
@@ -23,41 +23,14 @@ from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import BATCHES, COMMITS
 from novapay_assets.marts import publication
 from novapay_assets.marts.warehouse import Warehouse
-from novapay_assets.pipeline.steps import LAYOUT, TABLES, Plan, advance
+from novapay_assets.pipeline.deriving import DERIVED, REMADE, Derived, derive, named
+from novapay_assets.pipeline.steps import LAYOUT, Plan
 from novapay_assets.risk.tables import RISK_SCORES
 from novapay_assets.settings import Home
 
-DERIVED = [table for table in TABLES if table.name not in SOURCES]
-# What a scratch lake has of its own while the tables are made again.
-REMADE = LAYOUT | {bronze.NAME: (COMMITS,)}
 _SCRATCH = f"{OWN}/rebuild"
 
 log = logging.getLogger(__name__)
-
-
-def derive(home: Home, plan: Plan, scratch: ScratchLake, upto: int) -> CommitLog:
-    """Fills a scratch lake that has DERIVED and `commits` of its own."""
-    with scratch.base.naming_damage(SOURCES):
-        return _derive(home, plan, scratch, upto)
-
-
-def _derive(home: Home, plan: Plan, scratch: ScratchLake, upto: int) -> CommitLog:
-    commit_log = CommitLog(scratch)
-    commit_log.commit(bronze.NAME, upto)
-    faults = reconciliation.Faults()
-    faults.add(reconciliation.file_faults(Snapshot(commit_log, upto)))
-    if faults.count:
-        raise NovapayError(
-            f"bronze no longer has what files says was read: {'; '.join(faults.examples)}. "
-            "All else is made from bronze, so nothing was changed. Restore it from a backup, or to its last "
-            "sound Delta version."
-        )
-    for step, needs in plan.items():
-        if step != bronze.NAME:
-            advance(home, commit_log, step, needs)
-            log.info("%s is made again, up to batch %d", step, upto)
-    commit_log.flush()
-    return commit_log
 
 
 def _create_unless_readable(lake: Lake, table: Table) -> None:
@@ -100,12 +73,6 @@ def _with_old_stamps(lake: Lake, scores: DataFrame) -> DataFrame:
     )
 
 
-def _by_batches(lake: Lake, rows: DataFrame) -> list[DataFrame]:
-    """In parts that get files of their own, so that a read of the last batches skips the rest."""
-    edges = [0, *reconciliation.part_starts(lake), 2**31]
-    return [rows.where(F.col("batch").between(first, end - 1)) for first, end in pairwise(edges)]
-
-
 def _closed_moves(stored: Snapshot, remade: Snapshot) -> dict[str, list[str]]:
     """By closed period, what the rebuild would change in it."""
     still_closed = closes_at(remade)
@@ -130,7 +97,7 @@ def _closed_moves(stored: Snapshot, remade: Snapshot) -> dict[str, list[str]]:
     return found
 
 
-def _guard_closes(lake: Lake, made: CommitLog, may_change: Collection[str]) -> None:
+def _guard_closes(lake: Lake, made: CommitLog, may_change: Collection[str], option: str) -> None:
     commit_log = CommitLog(lake)
     batch = commit_log.cursor("silver")
     moved = _closed_moves(Snapshot(commit_log, batch), Snapshot(made, batch))
@@ -138,17 +105,27 @@ def _guard_closes(lake: Lake, made: CommitLog, may_change: Collection[str]) -> N
     if not moved.keys() <= set(may_change):
         options = " ".join(f"--change-closed {period}" for period in moved)
         raise NovapayError(
-            f"{' '.join(told)} Nothing was changed. `novapay verify` shows the rows that differ. "
-            f"To go ahead, run `novapay rebuild {options}`."
+            f"{' '.join(told)} Nothing was changed. `novapay verify{option}` shows the rows that differ. "
+            f"To go ahead, run `novapay rebuild{option} {options}`."
         )
     for line in told:
         log.warning(line)
 
 
-def rebuild(home: Home, plan: Plan, change_closed: Collection[str] = ()) -> int:
+def _guard_seal(derived: Derived) -> None:
+    if lost := [f"{table} in {named(batches)}" for table, batches in derived.lost.items()]:
+        raise NovapayError(
+            f"Sealed rows are damaged, and today's rules give others in their place: {'; '.join(lost)}. "
+            "Nothing was changed. Restore the lake from a backup. Or run `novapay rebuild --all`, which "
+            "computes every batch under today's rules; `novapay verify --all` shows what that would change."
+        )
+
+
+def rebuild(home: Home, plan: Plan, change_closed: Collection[str] = (), *, everything: bool = False) -> int:
     """Replaces the derived tables, and gives the batch that they reach.
 
-    It refuses to move the total of a closed period that `change_closed` does not name.
+    It refuses to move the total of a closed period that `change_closed` does not name. With `everything`,
+    sealed batches are computed again too, and are then no longer sealed.
 
     All is made in scratch space first, and each table is then replaced in one Delta commit. A sound table is
     replaced by its equal, so a kill at any point leaves the lake no worse than it was.
@@ -161,16 +138,21 @@ def rebuild(home: Home, plan: Plan, change_closed: Collection[str] = ()) -> int:
         lake.folder.remove(_SCRATCH)
         try:
             scratch = ScratchLake(lake, f"{lake.url}/{_SCRATCH}", home.settings, REMADE)
-            _guard_closes(lake, derive(home, plan, scratch, upto), change_closed)
+            derived = derive(plan, scratch, upto, seal.Seal() if everything else seal.read(lake))
+            _guard_seal(derived)
+            _guard_closes(lake, derived.commit_log, change_closed, " --all" if everything else "")
             with lake.lock("publisher"):
+                if everything:
+                    lake.set_contents(replace(lake.contents, sealed=0))
                 for table in DERIVED:
                     if table.name in lake.tables:
                         _create_unless_readable(lake, table)
-                lake.migrate(LAYOUT)
+                lake.extend(LAYOUT)
                 for table in DERIVED:
                     rows = scratch.read(table)
                     rows = _with_old_stamps(lake, rows) if table is RISK_SCORES else rows
-                    lake.replace(table, *_by_batches(lake, rows) if "batch" in table.names else [rows])
+                    parts = reconciliation.in_parts(lake, rows) if "batch" in table.names else [rows]
+                    lake.replace(table, *parts)
                 durability.sync(lake.folder, (table.name for table in DERIVED), anew=True)
                 lake.start_generation()
         finally:

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from novapay_assets.books import reconciliation
 from novapay_assets.books.reconciliation import Unreconciled
 from novapay_assets.lake.batches import CommitLog
+from novapay_assets.lake.catalog import NeedsUpgrade
 from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.store import Lake
+from novapay_assets.migrations.upgrading import upgrade
 from novapay_assets.pipeline import figures, steps
 from novapay_assets.pipeline.checks import CHECKS
 from novapay_assets.pipeline.upkeep import maintain_lake
@@ -64,7 +66,8 @@ def _reconciled(commit_log: CommitLog, summary: str, failure: Unreconciled | Non
         summary=str(failure or summary),
         severity="error",
         offenders=failure.faults.examples if failure else [],
-        remedy="`novapay verify` shows the rows that differ; `novapay rebuild` makes them again from bronze.",
+        remedy="`novapay verify` shows the rows that differ; `novapay rebuild` makes them again from bronze. "
+        "If the damage is older than the lake's last upgrade, give both the option --all.",
         figures={
             "reconciled_batch": commit_log.cursor(RECONCILIATION),
             "unaccounted": failure.faults.count if failure else 0,
@@ -72,11 +75,19 @@ def _reconciled(commit_log: CommitLog, summary: str, failure: Unreconciled | Non
     )
 
 
+def _upgraded_lake(home: Home) -> Lake:
+    try:
+        return Lake.of(home)
+    except NeedsUpgrade:
+        upgrade(home, steps.LAYOUT)
+        return Lake.of(home)
+
+
 class Runner:
     """Runs the tasks of one pass, which share the open tables."""
 
     def __init__(self, home: Home) -> None:
-        self.home, self.lake = home, Lake.of(home)
+        self.home, self.lake = home, _upgraded_lake(home)
         self._commit_log = CommitLog(self.lake)
         self._lock = ExitStack()
         self._has_failed = False

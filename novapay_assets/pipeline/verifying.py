@@ -1,4 +1,7 @@
-"""Holds the stored tables against the same tables made again from bronze. It writes nothing in the home."""
+"""Holds the stored tables against the same tables made again from bronze.
+
+It changes no table. It only notes how far it got, so that the next time it can check that part by digest.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,26 +11,25 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books.tables import QUARANTINE
+from novapay_assets.lake import seal
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.damage import UNREADABLE
 from novapay_assets.lake.findings import NAMED
 from novapay_assets.lake.frames import Row, collect, conform
 from novapay_assets.lake.schema import Mart, Table
 from novapay_assets.lake.scratch_lake import temporary
+from novapay_assets.lake.seal import Seal
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts.definitions import MARTS
 from novapay_assets.marts.views import comparable_warehouse
 from novapay_assets.marts.warehouse import Warehouse
-from novapay_assets.pipeline.rebuilding import DERIVED, REMADE, derive
+from novapay_assets.pipeline import verified
+from novapay_assets.pipeline.deriving import DERIVED, REMADE, Derived, derive, named
 from novapay_assets.pipeline.steps import LAYOUT, Plan
-from novapay_assets.reference.tables import CUSTOMER_SCD2
 from novapay_assets.settings import Home
-from novapay_assets.settlement.tables import PAYOUTS
 
 _STEP_OF = {table.name: step for step, tables in LAYOUT.items() for table in tables}
-_VIEWS = (QUARANTINE, CUSTOMER_SCD2, PAYOUTS)
 # When steps ran, and what follows from that.
 _STAMPS = (
     "scored_at",
@@ -111,15 +113,15 @@ def compare(table: Table, stored: DataFrame, due: DataFrame) -> Comparison:
     )
     unmatched = first.unionByName(second).groupBy("key", "digest").agg(F.sum("side").alias("side"))
     keys = unmatched.where(F.col("side") != 0).select("key").distinct()
-    named = [row["key"] for row in collect(keys.orderBy("key").limit(NAMED))]
-    if not named:
+    first_keys = [row["key"] for row in collect(keys.orderBy("key").limit(NAMED))]
+    if not first_keys:
         return Comparison(table.name, 0, [])
-    found, should = (collect(rows.where(F.col("key").isin(*named))) for rows in sides)
+    found, should = (collect(rows.where(F.col("key").isin(*first_keys))) for rows in sides)
     examples = [
         _difference(key, *([row for row in rows if row["key"] == key] for rows in (found, should)))
-        for key in named
+        for key in first_keys
     ]
-    return Comparison(table.name, keys.count() if len(named) == NAMED else len(named), examples)
+    return Comparison(table.name, keys.count() if len(first_keys) == NAMED else len(first_keys), examples)
 
 
 def _safely(table: Table, stored: Callable[[], DataFrame], due: DataFrame) -> Comparison:
@@ -131,20 +133,43 @@ def _safely(table: Table, stored: Callable[[], DataFrame], due: DataFrame) -> Co
         )
 
 
-def _lake(stored: CommitLog, made: CommitLog) -> Iterator[Comparison]:
-    lake = stored.lake
+def _view(stored: CommitLog, made: CommitLog, table: Table) -> Iterator[Comparison]:
+    """It is compared only while no pass is under way, since it changes before its step commits."""
+    lake, cursor = stored.lake, stored.cursor(_STEP_OF[table.name])
+    if cursor == made.head:
+        found = _safely(table, partial(lake.read, table), made.lake.read(table))
+        if not found.differing or CommitLog(lake).cursor("bronze") == cursor:
+            yield found
+
+
+def _facts(stored: CommitLog, derived: Derived, table: Table, trusted: Seal) -> Comparison:
+    """Compares the rows of the batches that were computed again."""
+    lake, step, batch = stored.lake, _STEP_OF[table.name], F.coalesce("batch", F.lit(0))
+    lost = derived.lost.get(table.name, [])
+    damaged = [each for each in derived.damaged.get(table.name, []) if each not in lost]
+    is_computed = ~batch.between(1, trusted.reach(step)) | batch.isin(*damaged, 0)
+
+    def compared(rows: Column) -> Comparison:
+        return _safely(
+            table, lambda: lake.read(table).where(rows), derived.commit_log.lake.read(table).where(rows)
+        )
+
+    found, cursor = compared(is_computed), stored.cursor(step)
+    # A pass that is under way has written rows that are not committed yet.
+    if found.differing and CommitLog(lake).cursor("bronze") > cursor:
+        found = compared(is_computed & (batch <= cursor))
+    if not lost:
+        return found
+    said = f"{named(lost)}: the sealed rows differ from their digest, and today's rules give others"
+    return Comparison(table.name, found.differing + len(lost), [said, *found.examples][:NAMED])
+
+
+def _lake(stored: CommitLog, derived: Derived, trusted: Seal) -> Iterator[Comparison]:
     for table in DERIVED:
-        cursor = stored.cursor(_STEP_OF[table.name])
-        if cursor == made.head:
-            found = _safely(table, partial(lake.read, table), made.lake.read(table))
-            # A pass that has begun meanwhile writes rows that are not committed yet.
-            if not found.differing or CommitLog(lake).cursor("bronze") == cursor:
-                yield found
-                continue
-        if table not in _VIEWS:
-            yield _safely(
-                table, partial(Snapshot(stored, cursor).upto, table), Snapshot(made, cursor).upto(table)
-            )
+        if table.is_view:
+            yield from _view(stored, derived.commit_log, table)
+        else:
+            yield _facts(stored, derived, table, trusted)
 
 
 def _is_outdated(warehouse: Warehouse, mart: Mart) -> bool:
@@ -172,11 +197,18 @@ def _marts(home: Home, lake: Lake, made: CommitLog) -> Iterator[Comparison]:
         yield found
 
 
-def verify(home: Home, plan: Plan) -> tuple[int, list[Comparison]]:
-    """The batch up to which the lake was compared, and each table's result."""
+def verify(home: Home, plan: Plan, *, everything: bool = False) -> tuple[int, list[Comparison]]:
+    """The batch up to which the lake was compared, and each table's result.
+
+    With `everything`, no batch is taken on its digest: all are computed under today's rules.
+    """
     stored = CommitLog(Lake.for_reading(home))
     if not (upto := stored.cursor("bronze")):
         return 0, []
+    trusted = Seal() if everything else verified.recall(stored) or seal.read(stored.lake)
     with temporary(stored.lake, REMADE) as scratch:
-        made = derive(home, plan, scratch, upto)
-        return upto, [*_lake(stored, made), *_marts(home, stored.lake, made)]
+        derived = derive(plan, scratch, upto, trusted)
+        found = [*_lake(stored, derived, trusted), *_marts(home, stored.lake, derived.commit_log)]
+        if not any(each.differing for each in found):
+            verified.keep(stored, trusted.extended(stored, LAYOUT))
+        return upto, found

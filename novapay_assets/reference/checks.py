@@ -7,6 +7,7 @@ from novapay_assets.decimals import trimmed
 from novapay_assets.lake.findings import NAMED, CheckContext, Finding, first_and_count
 from novapay_assets.lake.frames import Row
 from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.reference import published_ranges
 from novapay_assets.reference.tables import CUSTOMER_CHANGES, CUSTOMER_SCD2
 from novapay_assets.reference.views import doubted_quote_rows, doubted_quotes_at
 from novapay_assets.words import counted
@@ -16,9 +17,15 @@ def _doubt(quote: Row) -> str:
     stated = (
         f"{trimmed(quote['per_eur'])} per euro" if quote["per_eur"] else f"{trimmed(quote['rate'])} euros"
     )
+    if quote["last_rate"]:
+        factor = quote["rate"] / quote["last_rate"]
+        why = f"makes it worth {factor:,.4g} times what it was on {quote['last_date']}"
+    else:
+        why = "is far from all that the ECB has published for it, {:,} to {:,} per euro".format(
+            *published_ranges.PER_EUR[quote["currency"]]
+        )
     return (
-        f"{quote['currency']} on {quote['rate_date']}: {stated} makes it worth "
-        f"{quote['rate'] / quote['last_rate']:,.4g} times what it was on {quote['last_date']} "
+        f"{quote['currency']} on {quote['rate_date']}: {stated} {why} "
         f"({quote['source']}, line {quote['_line']}, record {quote['record_id']})"
     )
 
@@ -31,7 +38,7 @@ def plausible_rates(context: CheckContext) -> Finding:
     doubted = doubted_quote_rows(context.after("fx_rates"))
     return Finding(
         passed=not doubted,
-        summary=f"{counted(len(doubted), 'quote')} too far from the last to take effect",
+        summary=f"{counted(len(doubted), 'quote')} too implausible to take effect",
         offenders=list(map(_doubt, doubted[:NAMED])),
         remedy="Land the right quote: `rate` is euros per unit, and `per_eur` units per euro. "
         "If the move is real, run `novapay accept plausible_rates RECORD`.",

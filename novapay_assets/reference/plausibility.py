@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
-from decimal import Context, Decimal
+from decimal import Decimal
+from fractions import Fraction
 from itertools import groupby
 
 import pyarrow as pa
@@ -11,28 +12,42 @@ from pyspark.sql import functions as F
 
 from novapay_assets.lake.frames import Row, spark_schema
 from novapay_assets.lake.schema import FLAG
-from novapay_assets.reference import versions
+from novapay_assets.reference import published_ranges, versions
 from novapay_assets.reference.tables import DOUBTED_QUOTES
 
 # The ECB's largest move in a day is a factor of 1.68.
 FACTOR = 2
 DAYS_COMPARED = 30
+# Near par, an inverted quote is within that factor. It is then this near to the last one's inverse, and
+# this far from the last one itself. None of the ECB's quotes is both.
+NEAR_INVERSE, FAR_FROM_LAST = Fraction(2, 100), Fraction(5, 100)
 
 KEY, VALUES = ["currency", "rate_date"], ["rate", "per_eur"]
 STATED = [*KEY, *VALUES, "source", "_line", "record_id", "position"]
 _JUDGED = pa.schema(
     [*(field for field in DOUBTED_QUOTES.columns if field.name != "batch"), ("in_effect", FLAG)]
 )
-_ONE, _EXACT = Decimal(1), Context(prec=80)
 
 
-def _is_near(quote: Row, last: Row) -> bool:
-    """By the quotes as published: a rounded inverse could tip one that has exactly doubled."""
-    (a, b), (c, d) = (
-        (_ONE, each["per_eur"]) if each["per_eur"] else (each["rate"], _ONE) for each in (quote, last)
-    )
-    this, that = _EXACT.multiply(a, d), _EXACT.multiply(c, b)
-    return max(this, that) <= _EXACT.multiply(min(this, that), FACTOR)
+def _per_eur(quote: Row) -> Fraction:
+    """Exactly as published: a rounded inverse could tip one that has just doubled."""
+    return Fraction(quote["per_eur"]) if quote["per_eur"] else 1 / Fraction(quote["rate"])
+
+
+def _is_near(value: Fraction, lowest: Fraction | Decimal, highest: Fraction | Decimal) -> bool:
+    return Fraction(lowest) / FACTOR <= value <= Fraction(highest) * FACTOR
+
+
+def _is_plausible(quote: Row, last: Row | None) -> bool:
+    value, published = _per_eur(quote), published_ranges.PER_EUR.get(quote["currency"])
+    if not last:
+        return not published or _is_near(value, *published)
+    before = _per_eur(last)
+    if _is_near(value, before, before):
+        return abs(value * before - 1) > NEAR_INVERSE or abs(value / before - 1) <= FAR_FROM_LAST
+    # An inverted quote that took effect all the same, as by an `accept`, must not block the right ones.
+    is_back = published and _is_near(value, *published) and not _is_near(before, *published)
+    return bool(is_back) and _is_near(value, 1 / before, 1 / before)
 
 
 def _value(quote: Row) -> tuple[Decimal, Decimal | None]:
@@ -50,11 +65,12 @@ def _judge_currency(rows: Iterable[Row]) -> Iterator[Row]:
         known = [each for each in quotes if each["is_known"]]
         stated = [each for each in quotes if not each["is_known"]]
         allowed = {_value(each) for each in quotes if each["is_known"] or each["is_accepted"]}
-        fit = [each for each in stated if not last or _is_near(each, last) or _value(each) in allowed]
+        fit = [each for each in stated if _is_plausible(each, last) or _value(each) in allowed]
         if fit and not (known and _value(known[0]) == _value(fit[-1])):
             yield fit[-1] | {"in_effect": True}
-        if last and stated and not (fit and fit[-1] is stated[-1]):
-            yield stated[-1] | {"in_effect": False, "last_rate": last["rate"], "last_date": last["rate_date"]}
+        if stated and not (fit and fit[-1] is stated[-1]):
+            measure = {"last_rate": last["rate"], "last_date": last["rate_date"]} if last else {}
+            yield stated[-1] | {"in_effect": False, **measure}
         last = [last, *known, *fit][-1]
 
 

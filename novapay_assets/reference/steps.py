@@ -43,9 +43,6 @@ def _fx_rates(commit_log: CommitLog, batch: Batch) -> None:
     if "fx" not in batch.kinds and not has_doubts:
         return
     stated, known = fx.quotes_in(statements(snapshot, "fx")), _known(snapshot, FX_RATES)
-    if batch.format == 1:
-        lake.put(FX_RATES, batch.batch, versions.news(stated, known, plausibility.KEY, plausibility.VALUES))
-        return
     stated = stated.withColumn("is_accepted", F.lit(False))
     # An accepted or a corrected quote can make those of the following days plausible.
     stated = stated.unionByName(_doubted_again(snapshot)) if has_doubts else stated

@@ -28,7 +28,7 @@ def redraw(snapshot: Snapshot, named: DataFrame) -> None:
     files = data_files.files_of(delta := lake.delta(CUSTOMER_SCD2))
     redrawn = lake.compute_once(customers_at(snapshot, named))
     others = lake.read(CUSTOMER_SCD2)
-    # Files that a rebuild or format 1 wrote have no label.
+    # Files that a rebuild wrote have no label.
     counts = {data_files.label_of(file).partition("-of-")[2] for file in files}
     buckets = int(count) if len(counts) == 1 and (count := counts.pop()) else 0
     if (rows := delta.count() or redrawn.count()) < 2 * FILE_ROWS * buckets:

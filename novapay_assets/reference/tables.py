@@ -35,12 +35,12 @@ FX_RATES = Table(
 
 DOUBTED_QUOTES = Table(
     "doubted_quotes",
-    "The quotes that have no effect, being too far from the last. Each batch that may change them lists all.",
+    "The quotes that have no effect, being implausible. Each batch that may change them lists all.",
     (
         *(field for field in FX_RATES.columns if field is not BATCH),
         LINE,
         RECORD_ID,
-        column("last_rate", RATE, "Euros per unit, by the last quote in effect before it."),
+        column("last_rate", RATE, "Euros per unit, by the last quote in effect before it, if any."),
         column("last_date", DATE, "The day of that quote."),
         BATCH,
     ),
@@ -86,4 +86,5 @@ CUSTOMER_SCD2 = Table(
         column("valid_to", TIME, "When it ended, exclusive; null while current."),
         column("is_current", FLAG, "Whether this is the customer's last version, and not deleted."),
     ),
+    is_view=True,
 )

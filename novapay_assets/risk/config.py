@@ -9,6 +9,7 @@ from novapay_assets.ingestion.batch_config import BatchConfig
 from novapay_assets.ingestion.cards import mask_text
 from novapay_assets.lake.batches import Batch
 from novapay_assets.risk.policy import InvalidPolicy, checked_policy
+from novapay_assets.risk.policy.conditions import WORDS
 from novapay_assets.risk.tables import READABLE
 from novapay_assets.settings import Home, template
 
@@ -42,7 +43,7 @@ def read_config(home: Home, last: Batch | None) -> BatchConfig:
             f'timezone is "{settings.timezone}", but the first batch fixed it at "{last.config.timezone}": '
             "booked dates would move. Set it back. A feed can have a timezone of its own."
         )
-    config = partial(BatchConfig, settings, rules.CODES, READABLE.names)
+    config = partial(BatchConfig, settings, rules.CODES, READABLE.names, list(WORDS), home.settings_saved_at)
     try:
         text = _policy_text(home, last)
         version = checked_policy(text, str(home.policy_file)).version

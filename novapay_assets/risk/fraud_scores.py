@@ -5,7 +5,6 @@ from pyspark.sql import functions as F
 
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.tables import LABELS
-from novapay_assets.risk import stored
 from novapay_assets.risk.tables import CHARGEBACKS, FRAUD_SCORES, RISK_SCORES
 
 
@@ -24,19 +23,17 @@ def batch_rows(snapshot: Snapshot) -> list[DataFrame]:
     labelled_in = {*snapshot.batches_with("labels"), *disputed_in.unique().to_pylist()}
     if not (past.batch and labelled_in):
         return []
-    is_first = not stored.keeps_fields(snapshot.commit_log.batch(past.batch))
-    asked = [(past.upto(RISK_SCORES) if is_first else past.in_batch(RISK_SCORES), _accused(past, 0))]
+    asked = [(past.in_batch(RISK_SCORES), _accused(past, 0))]
     if batch.batch in labelled_in:
         newly = _accused(snapshot, past.batch).join(_accused(past, 0), "transaction_id", "left_anti")
         asked.append((past.with_ids(RISK_SCORES, newly), newly))
     found = (snapshot.lake.compute_once(ids.join(scores, "transaction_id", "inner")) for scores, ids in asked)
-    due = (stored.with_fields(snapshot, rows) for rows in found if not rows.isEmpty())
-    return [rows.withColumn("scored_in", F.col("batch")) for rows in due]
+    return [rows.withColumn("scored_in", F.col("batch")) for rows in found if not rows.isEmpty()]
 
 
 def of_frauds(snapshot: Snapshot, past: Snapshot) -> DataFrame:
     """Scores of `past`, among which are all that have a fraud label."""
     if past.batch == snapshot.batch:
         # Hindsight sees this batch's own scores too, which `fraud_scores` does not have yet.
-        return stored.with_fields(snapshot, past.upto(RISK_SCORES))
+        return past.upto(RISK_SCORES)
     return snapshot.upto(FRAUD_SCORES).withColumn("batch", F.col("scored_in"))

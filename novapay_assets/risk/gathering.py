@@ -138,12 +138,10 @@ class Gathering:
     def _past_of(self, new: DataFrame, known: DataFrame | None) -> Past:
         def past(reach: timedelta | None, columns: list[str]) -> DataFrame:
             if reach:
-                scores = stored.readable(
-                    self._snapshot, self._scored.where(in_reach_of(self._dates, reach)), columns
-                )
+                scores = self._scored.where(in_reach_of(self._dates, reach))
             else:
-                scores = stored.flat(fraud_scores.of_frauds(self._snapshot, self._past), columns)
-            both = (self._standing(scores), new.where(F.col("role") != "repeat"))
+                scores = fraud_scores.of_frauds(self._snapshot, self._past)
+            both = (self._standing(stored.flat(scores, columns)), new.where(F.col("role") != "repeat"))
             facts = union(each.select(columns) for each in both).withColumn("until_batch", null(COUNT))
             return features.with_labels(facts, labels.of_frauds(known)) if known and not reach else facts
 

@@ -10,12 +10,12 @@ from pyspark.sql import functions as F
 
 from novapay_assets.books.tables import DECISIONS, QUARANTINE_EVENTS, SILVER
 from novapay_assets.books.views import voided_among
-from novapay_assets.ingestion.tables import BRONZE, ID
+from novapay_assets.ingestion.tables import ID
 from novapay_assets.lake.carried import Carried
 from novapay_assets.lake.frames import aggregated, look_up
 from novapay_assets.lake.schema import EUROS, TEXT
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.lake.store import Filter, of_batches
+from novapay_assets.lake.store import of_batches
 from novapay_assets.reference import fx, money
 from novapay_assets.reference.tables import FX_RATES, MERCHANTS
 from novapay_assets.reference.views import merchants_at
@@ -62,20 +62,6 @@ def with_merchant_names(snapshot: Snapshot, scores: DataFrame) -> DataFrame:
     return named.withColumn("merchant", F.coalesce("merchant_name", "merchant")).drop("merchant_name")
 
 
-def _with_amounts(snapshot: Snapshot, rows: pa.Table) -> pa.Table:
-    """A score of format 1 has its amount only in euros. Where it had no rate, bronze has the rest."""
-    is_bare = pc.field("amount").is_null() & pc.field("amount_eur").is_null()
-    if not (bare := rows.filter(is_bare)):
-        return rows
-    wanted: list[Filter] = [("position", "in", bare["position"].to_pylist())]
-    sent = {
-        row["position"]: row["transaction"]
-        for row in snapshot.lake.arrow(BRONZE, ["position", "transaction"], wanted).to_pylist()
-    }
-    mended = [row | {name: sent[row["position"]][name] for name in FOR_THE_QUEUE} for row in bare.to_pylist()]
-    return pa.concat_tables([rows.filter(~is_bare), pa.Table.from_pylist(mended, rows.schema)])
-
-
 def _repriced(snapshot: Snapshot, rows: pa.Table) -> pa.Table:
     """One that was scored with no rate takes the rate that has come since, of its own day too."""
     is_unpriced = rows["amount_eur"].is_null().combine_chunks()
@@ -101,7 +87,7 @@ def _find(snapshot: Snapshot, days: list[date] | None) -> pa.Table:
         judged = known_labels(snapshot, about(alerts)).where(F.col("withdrawn_at").isNull())
         rows = rows.join(judged.select(*ID).distinct(), ID, "left_anti")
     found = with_merchant_names(snapshot, rows).select(_OPEN.schema.names).toArrow().cast(_OPEN.schema)
-    return _with_amounts(snapshot, _each_once(found))
+    return _each_once(found)
 
 
 def _each_once(rows: pa.Table) -> pa.Table:

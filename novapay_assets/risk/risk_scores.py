@@ -17,11 +17,8 @@ from novapay_assets.risk.features.buckets import FEWEST_IN_BUCKET
 from novapay_assets.risk.gathering import Gathering, periods
 from novapay_assets.risk.policy import Policy, policy_of
 from novapay_assets.risk.policy.lists import Lists
-from novapay_assets.risk.stored import keeps_fields
-from novapay_assets.risk.tables import CHARGEBACKS, FEATURES, FOR_THE_QUEUE, FRAUD_SCORES, RISK_SCORES
+from novapay_assets.risk.tables import CHARGEBACKS, FEATURES, FRAUD_SCORES, RISK_SCORES
 from novapay_assets.risk.views import lists_at
-
-_CAME_WITH_FIELDS = (*FOR_THE_QUEUE, "extra", "customer_attributes", "shadow_reasons", "declared_inputs")
 
 
 def _stored_apart(rows: DataFrame, days: list[Row]) -> list[DataFrame]:
@@ -39,6 +36,8 @@ def _stored_apart(rows: DataFrame, days: list[Row]) -> list[DataFrame]:
 
 def _moving_entries(snapshot: Snapshot, restates: bool) -> DataFrame | None:
     """The part of silver that can hold a void, or this batch's replacements."""
+    replacing = [("batch", "=", snapshot.batch), ("cause", "=", "replacement")]
+    restates = restates or bool(snapshot.lake.arrow(SILVER, ["batch"], replacing))
     batches = snapshot.batches_with("decisions") + [snapshot.batch] * restates
     batches += [each.batch for each in snapshot.taken_back("transactions")]
     if not batches:
@@ -76,8 +75,6 @@ def scores(
         each.name if each.name in batch.features else null(each.type).alias(each.name) for each in FEATURES
     )
     stamps = {"policy_version": F.lit(policy.version), "inputs": F.struct(*inputs)}
-    if not keeps_fields(batch):
-        stamps |= {name: null(RISK_SCORES.schema.field(name).type) for name in _CAME_WITH_FIELDS}
     parts = _stored_apart(gathering.new, days)
     return [scoring.score(featured(rows), policy, lists).withColumns(stamps) for rows in parts]
 
@@ -110,9 +107,8 @@ def batch_scores(snapshot: Snapshot) -> list[DataFrame]:
 def _score(commit_log: CommitLog, batch: Batch) -> None:
     lake, snapshot = commit_log.lake, Snapshot(commit_log, batch.batch)
     # Labels apply before transactions, and each of these reads the one before it.
-    if keeps_fields(batch):
-        lake.put(CHARGEBACKS, batch.batch, *chargebacks.batch_rows(snapshot))
-        lake.put(FRAUD_SCORES, batch.batch, *fraud_scores.batch_rows(snapshot))
+    lake.put(CHARGEBACKS, batch.batch, *chargebacks.batch_rows(snapshot))
+    lake.put(FRAUD_SCORES, batch.batch, *fraud_scores.batch_rows(snapshot))
     if parts := batch_scores(snapshot):
         stamp = F.lit(now())
         lake.put(RISK_SCORES, batch.batch, *(rows.withColumn("scored_at", stamp) for rows in parts))

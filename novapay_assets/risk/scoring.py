@@ -60,8 +60,9 @@ def to_score(
     `restating` are the feeds whose resends replace a booking.
     """
     moved = events.where(F.col("batch") == batch)
-    # E01 stands alone, and those feeds have no E03. So no code tells whether these repeat a booked id.
-    may_repeat = F.col("problem").isNotNull()
+    # No code tells whether these repeat a booked id: E01 stands alone, an outdated pending row is closed at
+    # once, and those feeds have no E03.
+    may_repeat = F.col("problem").isNotNull() | F.col("transaction.status").eqNullSafe("pending")
     if restating:
         may_repeat |= F.col("feed").isin(*restating) & (F.col("status") == "open")
     fates = moved.select(

@@ -93,7 +93,7 @@ READABLE = pa.schema([*FEATURES, *NAMES, *FIELDS])
 
 # What later scores read most of a row stands outside `inputs` too, which an engine may read only whole.
 BESIDE_INPUTS = ("amount_eur", "country", "status", "merchant")
-# So do these, but not in the scores of format 1.
+# So do these, which the queue reads.
 FOR_THE_QUEUE = ("amount", "currency", "type")
 IS_LARGE = column("is_large", FLAG, "Whether the amount was unusually large for the customer.")
 OUTCOME = (

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from novapay_assets.books.checks.entries import has_news
 from novapay_assets.books.entries import standing
 from novapay_assets.books.tables import SILVER
-from novapay_assets.books.views import not_accepted
+from novapay_assets.books.views import not_accepted, unfinished_pages
 from novapay_assets.decimals import trimmed
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.findings import CheckContext, Finding, first_and_count
@@ -70,7 +70,7 @@ def _miscounted(silver: DataFrame) -> DataFrame:
 
 
 def report_faults(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
-    """Unless accepted: the days whose stated balance is not the books', and rows that do not add up."""
+    """Unless accepted: days with another stated balance, rows that do not add up, and missing pages."""
     accounts = accounts_at(snapshot)
     compared = [_to_compare(days, after) for days in accounts]
     faults = []
@@ -80,6 +80,12 @@ def report_faults(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
             faults.append(snapshot.lake.frame(pa.Table.from_pylist(gaps, _FAULT)))
     if any(day["miscounted"] and day["last_batch"] > after for days in accounts for day in days):
         faults.append(_miscounted(snapshot.upto(SILVER, after)))
+    if pages := unfinished_pages(snapshot, after):
+        said = (
+            page | {"fault": f"{page['path']} says has_more, and the last page has not landed"}
+            for page in pages
+        )
+        faults.append(snapshot.lake.frame(pa.Table.from_pylist(list(said), _FAULT)))
     return not_accepted(snapshot, "reports_add_up", union(faults)) if faults else None
 
 
@@ -90,7 +96,7 @@ def reports_add_up(context: CheckContext) -> Finding:
         passed=not count,
         summary=f"providers' own figures differ from the books in {counted(count, 'place')}",
         offenders=[row["fault"] for row in first],
-        remedy="Land the report that is missing, or clear the feed's held records. "
+        remedy="Land the report or the page that is missing, or clear the feed's held records. "
         "If the provider's figures are wrong, run `novapay accept reports_add_up`.",
         figures={"differences": count},
     )

@@ -47,6 +47,7 @@ PAYOUTS = Table(
         column("bank_currency", TEXT, "The currency of that."),
         BATCH,
     ),
+    is_view=True,
 )
 PAYOUT_EVENTS = Table(
     "payout_events",

@@ -12,10 +12,10 @@ from datetime import timedelta
 from unittest.mock import patch
 
 import pyarrow as pa
+from novapay_assets.lake.released import COLUMNS
 
 from novapay_assets.ingestion import batching, bronze
 from novapay_assets.lake.clock import now
-from novapay_assets.lake.released import COLUMNS
 from novapay_assets.pipeline.work import find_work
 from novapay_assets.simulator import Live, simulate, traffic
 from novapay_assets_tests.bench.measure import measure

@@ -14,15 +14,19 @@ from novapay_assets.defs.graph import plan
 from novapay_assets.ingestion import bronze
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.store import Lake
+from novapay_assets.migrations.upgrading import upgrade
 from novapay_assets.pipeline import steps
 from novapay_assets.pipeline.verifying import verify
 from novapay_assets_tests.site import Site
 
 
-def released_home(path, name="format-1"):
+def released_home(path, name="format-1", upgraded=True):
     with tarfile.open(Path(__file__).with_name(f"{name}.tar.gz")) as archive:
         archive.extractall(path, filter="data")
-    return Site(path)
+    site = Site(path)
+    if upgraded:
+        upgrade(site.home, steps.LAYOUT)
+    return site
 
 
 @contextmanager
@@ -56,6 +60,6 @@ def carry_on(site, files=None):
     site.publish()
 
 
-def differences(site):
+def differences(site, **options):
     """What `novapay verify` finds."""
-    return {each.table: each.examples for each in verify(site.home, plan())[1] if each.differing}
+    return {each.table: each.examples for each in verify(site.home, plan(), **options)[1] if each.differing}

@@ -110,8 +110,8 @@ def with_vat(**taxes):
 def extended(tmp_path_factory):
     """Batches 14 and 15 are made by today's code, and 16 and 17 with all the additions."""
     site = released_home(tmp_path_factory.mktemp("home"))
-    # A fault of that release spoiled some scores, so `verify` passes only after the changelog's rebuild.
-    run(site, "rebuild")
+    # A fault of that release spoiled some scores, so `replay` passes only after the changelog's rebuild.
+    run(site, "rebuild", "--all")
     # Today's code cannot read that type, and keeps the tax among the fields that have no meaning.
     carry_on(site, {"transactions/a.csv": rebate("early", "3"), "transactions/b.csv": with_vat(old="0.30")})
     # New settings read the held record again, in a batch that must go on finding it unreadable.
@@ -225,11 +225,11 @@ def test_with_all_of_them_the_home_is_read_as_it_is_and_its_first_pass_adds_the_
     site = released_home(tmp_path / "home")
     lacking = (
         "select count(vat) from silver union all select count(vat) from mart_transactions "
-        "union all select count(inputs.weekday) from risk_scores union all select count(rules) from batches "
+        "union all select count(inputs.weekday) from risk_scores "
         "union all select count(terminal) + count(transaction.vat) from bronze"
     )
     with edited(tmp_path, *ALL) as call:
-        assert call(site.sql, lacking) == [(0,)] * 5
+        assert call(site.sql, lacking) == [(0,)] * 4
         call(run, site, "proof")
         assert call(rows, site, "quarantine", "list") != []
         assert '"vat"' not in DeltaTable(site.path / "lake/silver").schema().to_json()

@@ -11,7 +11,7 @@ from novapay_assets.errors import NovapayError
 from novapay_assets.ingestion import names
 from novapay_assets.pipeline.work import find_work
 from novapay_assets_tests.commands import rows, run
-from novapay_assets_tests.released.edited import released_home
+from novapay_assets_tests.released.edited import differences, released_home
 from novapay_assets_tests.site import payment, payments
 
 TOTAL = "select sum(net_eur) from mart_daily_totals"
@@ -31,18 +31,23 @@ def last_version(site, table):
     return max(site.path.glob(f"lake/{table}/_delta_log/*.json")).stem
 
 
-def test_it_is_read_as_it_is_and_its_first_pass_raises_its_format(site):
-    # Nine payments of 10 euros and nine of 5 dollars, less a void. Then 100 euros came late.
-    assert (site.sql(TOTAL, "2025-03"), site.sql(TOTAL)) == ([(116,)], [(216,)])
-    run(site, "proof")
-    assert stored_format(site) == 1
-
+def test_its_first_pass_upgrades_it(tmp_path):
+    site = released_home(tmp_path / "home", upgraded=False)
     resent = payment("sound-1", at="2025-03-14T10:01:00Z", customer="c")
     assert site.run({"transactions/new.csv": payments(resent, payment("new", "1"))})["reconciliation"].passed
-    assert stored_format(site) == 2
+    assert stored_format(site) == 3
+    # Nine payments of 10 euros and nine of 5 dollars, less a void. Then 100 euros came late.
     assert (site.sql(TOTAL, "2025-03"), site.sql(TOTAL)) == ([(116,)], [(217,)])
     assert site.sql("select status from quarantine where transaction_id = 'sound-1'") == [("duplicate",)]
     assert site.sql("select path from files where batch > 13") == [("transactions/new.csv",)]
+
+
+def test_an_upgrade_keeps_its_results_and_seals_the_scores_that_it_got_wrong(site):
+    assert (site.sql(TOTAL, "2025-03"), site.sql(TOTAL)) == ([(116,)], [(216,)])
+    assert site.sql("select max(batch), sum(balance_change) from silver where currency = 'USD'") == [(9, 45)]
+    run(site, "proof")
+    assert differences(site) == {}
+    assert "risk_scores" in differences(site, everything=True)
 
 
 def test_the_changelog_finds_and_mends_what_the_dropped_filters_did(site):
@@ -60,13 +65,16 @@ def test_the_changelog_finds_and_mends_what_the_dropped_filters_did(site):
     assert site.sql(TOTAL, "2025-03") == [(116,)]
 
 
-def test_an_entry_that_a_power_cut_emptied_under_that_release_is_named(site):
+def test_an_entry_that_a_power_cut_emptied_under_that_release_is_named(tmp_path):
+    site = released_home(tmp_path / "home", upgraded=False)
     max(site.path.glob("lake/bronze/_delta_log/*.json")).write_bytes(b"")
     with pytest.raises(NovapayError, match="lake/bronze is damaged"):
         site.book()
+    assert stored_format(site) == 1
 
 
-def test_so_is_a_batch_whose_entry_is_gone_without_a_trace(site):
+def test_so_is_a_batch_whose_entry_is_gone_without_a_trace(tmp_path):
+    site = released_home(tmp_path / "home", upgraded=False)
     for file in site.path.glob(f"lake/bronze/_delta_log/{last_version(site, 'bronze')}.*"):
         file.unlink()
     (site.path / "lake/_novapay/notes/audit.json").unlink()
@@ -87,7 +95,7 @@ def test_with_nothing_new_it_needs_one_batch_to_read_its_held_records_again(site
     assert site.sql("select max(batch) from batches") == [(14,)]
 
 
-def test_its_scores_are_cases_and_history_before_and_after_its_first_pass(site):
+def test_its_scores_are_cases_and_history_before_and_after_a_pass(site):
     def at_stake():
         return {each["customer_id"]: each["at_stake_eur"] for each in rows(site, "cases")}["c"]
 

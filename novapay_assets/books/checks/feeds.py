@@ -1,11 +1,12 @@
 """The check that no payment is booked in two feeds."""
 
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books import twins
+from novapay_assets.books import rules, twins
 from novapay_assets.books.checks.entries import has_news
-from novapay_assets.books.tables import SILVER
+from novapay_assets.books.tables import QUARANTINE, SILVER
 from novapay_assets.books.views import not_accepted
 from novapay_assets.lake.findings import NAMED, CheckContext, Finding
 from novapay_assets.lake.frames import collect
@@ -25,7 +26,28 @@ def booked_twice(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
     )
 
 
+def _held_as_shared(snapshot: Snapshot) -> Finding | None:
+    """The sales that are held because another feed has them."""
+    if not snapshot.feeds_with_references:
+        return None
+    held = snapshot.lake.arrow(QUARANTINE, ["open_rules", "hint"], [("status", "=", "open")])
+    held = held.filter(pc.match_substring(pc.binary_join(held["open_rules"], " "), rules.E05))
+    if not held:
+        return None
+    return Finding(
+        passed=False,
+        summary=f"{counted(len(held), 'sale')} held, since another feed reports the same",
+        offenders=[
+            f"{each['values']} ({each['counts']:,} held)" for each in held["hint"].value_counts().to_pylist()
+        ][:NAMED],
+        remedy='With `settles`, each counts once. If they are separate sales, set settles = "" instead.',
+        figures={"held_sales": len(held)},
+    )
+
+
 def one_feed_each(context: CheckContext) -> Finding:
+    if held := _held_as_shared(context.after("silver")):
+        return held
     found = booked_twice(context.after("silver"), context.seen) if has_news(context) else None
     files = (
         collect(

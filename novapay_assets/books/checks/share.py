@@ -21,6 +21,8 @@ _FIELD_BEHIND = {
     rules.R05: "transaction_date",
     rules.E03: "transaction_id",
 }
+# A wait for a rate, a resend and a sale of another feed say nothing of the feed's format.
+_NOT_OF_FORMAT = (rules.E02, rules.E04, rules.E05)
 
 
 def is_jump(held: int, records: int, usual: float) -> bool:
@@ -44,8 +46,7 @@ def quarantine_share(context: CheckContext) -> Finding:
             .count()
         )
     for feed, batches in usual.items():
-        # E02 waits for a rate and E04 is a resend: neither says anything of the feed's format.
-        held = [row for row in entries if row["feed"] == feed and row["code"] not in (rules.E02, rules.E04)]
+        held = [row for row in entries if row["feed"] == feed and row["code"] not in _NOT_OF_FORMAT]
         before = sum(row["count"] for row in held if row["batch"] in batches)
         share = before / sum(deliveries[feed][batch] for batch in batches)
         causes: Counter[str] = Counter()

@@ -17,7 +17,6 @@ from novapay_assets.errors import UsageError
 from novapay_assets.file_settings import FileSettings
 from novapay_assets.ingestion import reader, submissions
 from novapay_assets.ingestion.source import Refusal, Source, card_key
-from novapay_assets.lake.catalog import FORMAT
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.frames import Row, collect, union
 from novapay_assets.lake.snapshot import Snapshot
@@ -87,7 +86,7 @@ def rehearse(home: Home, snapshot: Snapshot, lines: Sequence[Row], decided_by: s
     records = _records(home, snapshot, lines)
     with snapshot.with_scratch() as past:
         lake = past.lake
-        batch = replace(snapshot.commit_log.batch(snapshot.batch), batch=snapshot.batch + 1, format=FORMAT)
+        batch = replace(snapshot.commit_log.batch(snapshot.batch), batch=snapshot.batch + 1)
         state = RoutingState(batch, past, past, routing.held_candidates(open_records_at(past)))
         # A void frees an id, and a record that waited for it is then booked.
         frees_ids = any(line["action"] == "void" for line in lines)

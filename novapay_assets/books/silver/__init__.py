@@ -3,7 +3,7 @@
 from pyspark.sql import functions as F
 
 from novapay_assets.books import quarantine, routing
-from novapay_assets.books.silver import cuts, decisions
+from novapay_assets.books.silver import cuts, decisions, settling
 from novapay_assets.books.silver.rereading import reread_under_new_settings
 from novapay_assets.books.silver.state import RoutingState
 from novapay_assets.books.tables import DECISIONS, QUARANTINE, QUARANTINE_EVENTS, SILVER
@@ -51,6 +51,7 @@ def _route(commit_log: CommitLog, batch: Batch) -> None:
     def rest_of_batch() -> None:
         cuts.take_back(state)
         state.finish(new)
+        settling.count_once(state)
 
     if "decisions" in batch.kinds:
         outcomes = decisions.carry_out(state, records_of(snapshot, "decisions"), rest_of_batch)

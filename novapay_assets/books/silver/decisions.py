@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from novapay_assets.books import decisions, entries, routing, rules, twins
 from novapay_assets.books.silver import closes, matches, restating
 from novapay_assets.books.silver.state import RoutingState
-from novapay_assets.books.views import ACCEPTED_AS_REPORTED, unvoided_files_at
+from novapay_assets.books.views import ACCEPTED_AS_REPORTED, unfinished_pages, unvoided_files_at
 from novapay_assets.ingestion import voids
 from novapay_assets.ingestion.tables import BRONZE
 from novapay_assets.lake.frames import collect, file_id_of, null, union
@@ -105,7 +105,7 @@ def _accept(state: RoutingState, due: DataFrame) -> DataFrame:
     replacing = examined.where(conflicts & new_refusal.isNull()).withColumns(
         {"fate": F.lit("booked"), "codes": broken, "replaces": F.col("booked_position")}
     )
-    state.book(replacing, replacing=True)
+    state.book(replacing)
     state.settle(replacing)
     outcomes = _judge_again(state, examined.where(~conflicts))
     found = targets.join(examined.select("position", new_refusal.alias("new_refusal")), "position", "left")
@@ -113,8 +113,7 @@ def _accept(state: RoutingState, due: DataFrame) -> DataFrame:
         _refusing(found.join(outcomes, "position", "left"), F.col("new_refusal")),
         F.coalesce("outcome", F.lit("booked in place of the earlier record")),
     )
-    # In format 1 such a decision did not apply, and its batches keep their results.
-    return results if state.batch.format == 1 else _accepting_reported(state, targets, results)
+    return _accepting_reported(state, targets, results)
 
 
 def _accepting_reported(state: RoutingState, targets: DataFrame, results: DataFrame) -> DataFrame:
@@ -125,7 +124,8 @@ def _accepting_reported(state: RoutingState, targets: DataFrame, results: DataFr
     may_be_named, is_unusable = F.col("kind").isin("labels", "bank"), F.col("problem").isNotNull()
     booked = state.compute_once(state.silver.join(unheld, "record_id", "left_semi"))
     references = state.past.upto(BRONZE).where(
-        (F.col("kind") != "transactions") & (may_be_named | is_unusable)
+        ((F.col("kind") != "transactions") & (may_be_named | is_unusable))
+        | F.col("record_id").isin(*(page["record_id"] for page in unfinished_pages(state.past)), "")
     )
 
     may_be_reported = (

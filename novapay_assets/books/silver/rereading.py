@@ -8,16 +8,12 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from novapay_assets import __version__
 from novapay_assets.books.fingerprints import digest
-from novapay_assets.books.tables import QUARANTINE_EVENTS
 from novapay_assets.folders import COLUMNS
 from novapay_assets.ingestion import made_ids, reader
 from novapay_assets.ingestion.places import Place
 from novapay_assets.ingestion.source import source_of
 from novapay_assets.ingestion.tables import BRONZE, TRANSACTION
-from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.damage import UNREADABLE
 from novapay_assets.lake.frames import file_id_of, spark_schema
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.tables import FILES
@@ -30,24 +26,6 @@ _REREAD = pa.schema(
         ("new_transaction", TRANSACTION),
     ]
 )
-
-
-def _as_read_then(snapshot: Snapshot, values: DataFrame) -> DataFrame:
-    """Today's reader must not change an older version's batch. So `verify` takes what that version stored."""
-    if not (lake := snapshot.lake.remakes) or (stored := CommitLog(lake)).cursor("silver") < snapshot.batch:
-        return values
-    try:
-        events = Snapshot(stored, snapshot.batch).in_batch(QUARANTINE_EVENTS).where("amended")
-        events = snapshot.lake.compute_once(
-            events.select("position", "cause", "problem", "hint", "transaction")
-        )
-    except UNREADABLE:
-        return values
-    # Where a fix followed in the same batch, the event has the fix's values.
-    is_fixed = F.col("cause").eqNullSafe("fix")
-    fixed = values.join(events.where(is_fixed), "position", "left_semi")
-    renamed = {name: f"new_{name}" for name in ("problem", "hint", "transaction")}
-    return events.where(~is_fixed).drop("cause").withColumnsRenamed(renamed).unionByName(fixed)
 
 
 def _with_repeats_numbered(both: DataFrame) -> DataFrame:
@@ -108,8 +86,6 @@ def reread_under_new_settings(snapshot: Snapshot, held: DataFrame) -> DataFrame:
         .select("position", "feed", "reading", "fields")
         .mapInArrow(reread, spark_schema(_REREAD))
     )
-    if this.version != __version__:
-        values = _as_read_then(snapshot, values)
     both = _with_repeats_numbered(held.join(values.withColumn("is_reread", F.lit(True)), "position", "left"))
     differs = F.col("is_reread").isNotNull() & ~(
         F.col("problem").eqNullSafe(F.col("new_problem"))

@@ -3,10 +3,10 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books import entries, fingerprints, pricing, quarantine, routing
-from novapay_assets.books.tables import QUARANTINE_EVENTS, SILVER
+from novapay_assets.books import entries, fingerprints, pricing, quarantine, routing, shared_sales
+from novapay_assets.books.tables import ID_ALIASES, QUARANTINE_EVENTS, SILVER
 from novapay_assets.lake.batches import Batch
-from novapay_assets.lake.frames import in_background, one, union
+from novapay_assets.lake.frames import in_background, look_up, one, union
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.tables import FX_RATES
 from novapay_assets.reference.views import merchants_at
@@ -26,6 +26,7 @@ class RoutingState:
         self.events: list[DataFrame] = []
         self._stored = past.upto(SILVER).select(entries.COLUMNS)
         self._restating = self.batch.config.restating
+        self.feeds, self.feeds_with_references = set(snapshot.feeds), set(snapshot.feeds_with_references)
 
     @property
     def silver_parts(self) -> list[DataFrame]:
@@ -41,21 +42,44 @@ class RoutingState:
         near = self.silver.where(F.col("position").between(span["first"] or 0, span["last"] or 0))
         return near.join(records.select("position"), "position", "left_semi")
 
+    def _entries_with_ids(self, records: DataFrame) -> DataFrame:
+        """Some entries, among which are all that have these records' ids, as today's reader spells them."""
+        ids, lake = records.select("transaction_id"), self.past.lake
+        if ID_ALIASES.name not in lake.tables:
+            return union([self.past.with_ids(SILVER, ids).select(entries.COLUMNS), *self.entries])
+        aliases = self.compute_once(lake.read(ID_ALIASES).join(ids, "transaction_id", "left_semi"))
+        stored = self.past.with_ids(SILVER, ids.union(aliases.select("booked_as")))
+        found = union([stored.select(entries.COLUMNS), *self.entries])
+        renamed = look_up(
+            found.withColumnRenamed("transaction_id", "booked_as"), aliases, ["feed", "booked_as"]
+        )
+        return renamed.withColumn("transaction_id", F.coalesce("transaction_id", "booked_as"))
+
+    def _shared_sales(self, records: DataFrame) -> DataFrame | None:
+        """The records whose sale another feed has reported, where no setting says what that means."""
+        settings = self.batch.config
+        unlinked = sorted(feed for feed in self.feeds_with_references if settings.feed(feed).settles is None)
+        if not unlinked or len(self.feeds) < 2:
+            return None
+        sales = shared_sales.of_records(records)
+        named = shared_sales.as_provider(sales).select(F.col("name").alias("transaction_id"))
+        stored = self.past.with_ids(SILVER, named, "original_transaction_id").select(entries.COLUMNS)
+        by_shops = union([stored, *self.entries])
+        return self.compute_once(
+            shared_sales.reported_before(sales, by_shops, self.silver, unlinked, settings.shops)
+        )
+
     def examine(self, candidates: DataFrame) -> DataFrame:
         batch = self.batch
         records = routing.keyed(candidates, batch.config.timezone)
         rates = pricing.rates_for(records, self.snapshot.upto(FX_RATES), batch.config.fx)
-        is_upgraded = batch.format > 1 and batch.reader_since > 1
         # Once these are computed, the engine knows that they are small, and holds them in its joins.
-        with in_background(lambda: self.compute_once(rates)) as staged:
-            ids = records.select("transaction_id")
-            stored = self.past.with_ids(SILVER, fingerprints.in_any_form(ids) if is_upgraded else ids)
-            silver = union([stored.select(entries.COLUMNS), *self.entries])
-            contested = self.compute_once(routing.contested(records, silver, has_format_1=is_upgraded))
+        with in_background(lambda: (self.compute_once(rates), self._shared_sales(records))) as staged:
+            contested = self.compute_once(routing.contested(records, self._entries_with_ids(records)))
             resent = fingerprints.resends_of_older(self.past, batch, records, contested)
-        merchants = merchants_at(self.snapshot)
+        merchants, (rates, shared) = merchants_at(self.snapshot), staged.result()
         return routing.examine(
-            records, merchants, staged.result(), contested, batch.currencies, batch.rules, resent
+            records, merchants, rates, contested, batch.currencies, batch.rules, resent, shared
         )
 
     def judge(self, examined: DataFrame) -> DataFrame:
@@ -73,10 +97,10 @@ class RoutingState:
     def reverse(self, causes: DataFrame, cause: str) -> None:
         self.entries.append(self.compute_once(entries.reversals(self.entries_of(causes), causes, cause)))
 
-    def book(self, judged: DataFrame, *, replacing: bool = False, last: bool = False) -> None:
+    def book(self, judged: DataFrame, *, last: bool = False) -> None:
         """Enters the records that were judged fit. The batch's `last` entries are read only once."""
         booked = entries.bookings(judged, self.batch.config.shops)
-        replacing = replacing or bool(self._restating)
+        replacing = not judged.where(F.col("replaces").isNotNull()).isEmpty()
         if replacing or not last:
             booked = self.compute_once(booked)
         self.entries.append(booked.select(entries.COLUMNS))

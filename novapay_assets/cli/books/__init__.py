@@ -25,6 +25,7 @@ COMMANDS = (
     trace.trace,
     proof.proof,
     changes.changes,
+    repair.upgrade,
     repair.verify,
     repair.rebuild,
 )

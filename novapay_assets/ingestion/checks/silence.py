@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from novapay_assets.lake import released
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.findings import CheckContext, Finding
 from novapay_assets.lake.tables import BATCHES, FILES
+from novapay_assets.settings import Settings
 from novapay_assets.words import counted
 
 
@@ -26,7 +26,7 @@ def _expected_since(context: CheckContext, feed: str, starts: dict[int, datetime
     batches = [
         row["batch_min"]
         for row in firsts
-        if released.settings_from(row["settings"]).feed(feed).expected_every_hours
+        if Settings.model_validate_json(row["settings"]).feed(feed).expected_every_hours
     ]
     if batches:
         return starts[min(batches)]

@@ -32,6 +32,8 @@ class Document:
         self._stream, self._ended = stream, False
         self._text, self._at, self._line = "", 0, 1
         self.outer_values = 0
+        # The plain values that stand outside all lists, by their path. A path has one for each document.
+        self.envelope: dict[str, list[Any]] = {}
 
     def _advance(self, to: int) -> None:
         self._line += self._text.count("\n", self._at, to)
@@ -100,7 +102,9 @@ class Document:
                     raise self._broken()
                 yield from self._walk(f"{path}.{name}" if path else name, depth + 1)
         else:
-            self._item(path)
+            value = self._item(path).value
+            if len(self.envelope) < limits.MAX_FIELDS:
+                self.envelope.setdefault(path, []).append(value)
 
     def items(self, whole_objects: bool) -> Iterator[Item]:
         """The items of each list that is in no other list. With `whole_objects`, a top object is an item."""
@@ -115,6 +119,13 @@ class JsonDocument(JsonLayout, frozen=True):
     format: Literal["json"] = "json"
     # The dotted path of the list of records. Empty where they stand at the top.
     records: str = ""
+    # Whether it is a page that says that more follow.
+    has_more: bool | None = None
+    count: int | None = None
+
+    @property
+    def stated_records(self) -> int | None:
+        return self.count
 
     def _listed(self, document: Document) -> Iterator[tuple[int, str, Any]]:
         lists = 0

@@ -127,6 +127,20 @@ def _records_path(document: Document, source: Source) -> str:
     return paths[0]
 
 
+def _stated(document: Document, source: Source) -> dict[str, Any]:
+    """What a walked document says of its records: `has_more` or `count`."""
+    ignored = set(map(key, source.settings.ignore))
+    stated = {key(path): values for path, values in document.envelope.items() if key(path) not in ignored}
+    if pages := stated.get("hasmore"):
+        return {"has_more": all(each is True for each in pages)}
+    # Beside paging, a count may be that of all the pages.
+    if not any(re.search("next|previous|page|offset|limit|cursor", name) for name in stated):
+        counts = next(filter(None, map(stated.get, ("recordcount", "rowcount", "count"))), [])
+        if counts and all(re.fullmatch("[0-9]{1,9}", str(each)) for each in counts):
+            return {"count": sum(map(int, counts))}
+    return {}
+
+
 def layout(content: Content, encoding: str, source: Source) -> JsonLines | JsonDocument:
     head = content.text(encoding).read(limits.MAX_RECORD_CHARS).lstrip(SPACES)
     by_line, at_top = JsonLines(encoding=encoding), JsonDocument(encoding=encoding)
@@ -150,4 +164,6 @@ def layout(content: Content, encoding: str, source: Source) -> JsonLines | JsonD
         lines = _first_lines(head)
         if not lines or (_mostly_objects(lines[1:]) and not lines[0].rstrip().endswith("[")):
             return by_line
-    return JsonDocument(encoding=encoding, records=_records_path(Document(content.text(encoding)), source))
+    document = Document(content.text(encoding))
+    records = _records_path(document, source)
+    return JsonDocument(encoding=encoding, records=records, **_stated(document, source))

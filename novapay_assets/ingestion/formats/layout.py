@@ -29,6 +29,11 @@ class Layout(BaseModel, frozen=True):
         """Whether the format itself says that the text 1.234 is not a thousand and more."""
         return False
 
+    @property
+    def stated_records(self) -> int | None:
+        """How many records the file says that it has, outside its rows."""
+        return None
+
     @abstractmethod
     def scan(self, content: Content, source: Source) -> Iterator[Rows]: ...
 

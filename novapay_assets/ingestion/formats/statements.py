@@ -1,10 +1,10 @@
 """What the banks' formats share: a statement's entries must lead from its opening to its closing balance."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from decimal import Decimal
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from pydantic import BaseModel
 
@@ -108,6 +108,10 @@ class Statements(Layout, frozen=True):
 
     @abstractmethod
     def parts(self, content: Content) -> Iterator[Entry | End]: ...
+
+    def with_accounts(self, rename: Callable[[str], str]) -> Self:
+        renamed = (each.model_copy(update={"account": rename(each.account)}) for each in self.statements)
+        return self.model_copy(update={"statements": tuple(renamed)})
 
     def scan(self, content: Content, source: Source) -> Iterator[Rows]:
         rows, ended = Gatherer(), 0

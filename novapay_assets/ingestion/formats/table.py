@@ -115,7 +115,8 @@ class Table:
         self.mapping = place(names, source)
         self.trailer = source.trailer
         # The first cells of the rows that are no records.
-        self.framing = [*source.settings.skip_rows, *filter(None, [self.trailer])]
+        self._trailers = [*source.settings.count_rows, *filter(None, [self.trailer])]
+        self.framing = [*source.settings.skip_rows, *self._trailers]
         self.unnamed = [name for name in names if name.startswith(UNNAMED)]
         # Only a row that has this text, or has no digit, can be a repeated header.
         self.marker = next(iter(self.mapping.fields.values()))[0]
@@ -186,10 +187,10 @@ class Table:
         text = "".join(cells)
         if not text.strip(SPACES) or self._repeats_header(line, cells, text):
             return
-        if cells[0].strip(SPACES) in self.source.settings.skip_rows:
-            return
-        if self.trailer is not None and cells[0].strip(SPACES) == self.trailer:
+        if cells[0].strip(SPACES) in self._trailers:
             rows.trailers.append(Trailer(line, list(self.names), list(cells)))
+        elif cells[0].strip(SPACES) in self.source.settings.skip_rows:
+            return
         elif len(cells) != self.width:
             rows.add_broken(line, raw, f"the row has {len(cells)} cells, and the header {self.width}")
         elif "".join(cells[len(self.names) :]).strip(SPACES):

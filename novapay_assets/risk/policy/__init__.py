@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -60,7 +59,8 @@ class Policy(BaseModel):
     alert: int = Field(default=70, ge=-(10**12), le=10**12)
     signals: dict[str, Signal] = {}
     features: dict[str, Declared] = Field(default={}, max_length=MAX_FEATURES)
-    words: ClassVar[tuple[str, ...]] = conditions.WORDS
+    # The features that it compares without regard to letter case. A batch stores them with its policy.
+    _caseless: tuple[str, ...] = conditions.WORDS
 
     @property
     def version(self) -> str:
@@ -90,7 +90,7 @@ class Policy(BaseModel):
         built_in = {name: given[name] for name in (*READABLE.names, *conditions.WHEN.names) if name in given}
         plain = Reader(pa.record_batch(built_in), lists)
         own = {n: each.with_zeros(given.get(column_of(n)), plain) for n, each in self.features.items()}
-        return Reader(pa.record_batch(built_in | own), lists, self.words)
+        return Reader(pa.record_batch(built_in | own), lists, self._caseless)
 
     def outcome(self, rows: pa.RecordBatch, lists: Lists) -> dict[str, pa.Array]:
         """Each row's `score`, `level`, `reasons`, `shadow_reasons` and `declared_inputs`."""
@@ -106,12 +106,6 @@ class Policy(BaseModel):
             "shadow_reasons": _names([name for name in fired if name not in live], fired, len(rows)),
             "declared_inputs": as_map({n: reader.rows[n].cast(TEXT) for n in self.features}, len(rows)),
         }
-
-
-class _Format1Policy(Policy):
-    """Letter case counted in all its comparisons, and its scores must replay."""
-
-    words = ()
 
 
 @dataclass(frozen=True)
@@ -194,8 +188,9 @@ def checked_policy(text: str, source: str) -> Policy:
 
 
 def policy_of(batch: Batch) -> Policy:
-    policy = parse_policy(batch.policy)
-    return _Format1Policy(**dict(policy)) if batch.format == 1 else policy
+    policy = parse_policy(batch.policy).model_copy()
+    policy._caseless = tuple(batch.caseless)
+    return policy
 
 
 def read_policy(file: Path) -> Policy:

@@ -12,7 +12,7 @@ from novapay_assets.risk.policy.syntax import InvalidCondition, Node
 _CAPITALS = ("[^a-z]*", "in capitals")
 # The texts that some features can have, and how to say so.
 _VALUES = {
-    "status": ("approved|declined", "'approved' or 'declined'"),
+    "status": ("approved|declined|pending", "'approved' or 'declined', or 'pending' for a PayPal sale"),
     "type": ("|".join(TRADES), " or ".join(map(repr, TRADES))),
     **dict.fromkeys(("currency", "country", "customer_country"), _CAPITALS),
 }

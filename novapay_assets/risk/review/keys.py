@@ -19,7 +19,7 @@ def with_keys(snapshot: Snapshot, scores: DataFrame, keys: Sequence[str]) -> Dat
     """Each score once for each of these expressions that has a value in it: as `by`, and its `key`."""
     read = {name for by in keys for name in syntax.columns(syntax.tree(by))}
     columns = sorted({*ID, "position", "batch", "as_at", "customer_id", *read})
-    rows = stored.readable(snapshot, scores, columns).select(columns)
+    rows = stored.flat(scores, columns).select(columns)
 
     def apply(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:

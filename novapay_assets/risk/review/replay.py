@@ -9,12 +9,12 @@ from pyspark.sql import functions as F
 from novapay_assets.books.days import Days
 from novapay_assets.books.tables import QUARANTINE_EVENTS
 from novapay_assets.ingestion.tables import BRONZE
-from novapay_assets.lake.frames import Row, collect, conform, one, union
+from novapay_assets.lake.frames import Row, collect, conform, null, one, union
 from novapay_assets.lake.schema import TEXT_MAP, TEXTS
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import fx
 from novapay_assets.risk.risk_scores import batch_scores
-from novapay_assets.risk.tables import FEATURES, RISK_SCORES
+from novapay_assets.risk.tables import FEATURES, READABLE, RISK_SCORES
 
 SHOWN = 20
 _COMPARED = [
@@ -90,7 +90,13 @@ def _replay_batch(snapshot: Snapshot, days: Days, found: Replay) -> None:
         again = lake.compute_once(conform(union(parts).withColumn("scored_at", F.col("as_at")), RISK_SCORES))
     else:
         again = lake.empty(RISK_SCORES)
-    compared = _compared(snapshot.in_batch(RISK_SCORES).where(days.include()), again.where(days.include()))
+    # An upgrade may have filled in what the batch's policy could not read. That was no input of its scores.
+    known = snapshot.commit_log.batch(snapshot.batch).features
+    unread = {
+        each.name: null(each.type) for each in READABLE if each.name in _COMPARED and each.name not in known
+    }
+    sides = (rows.where(days.include()) for rows in (snapshot.in_batch(RISK_SCORES), again))
+    compared = _compared(*(rows.withColumns(unread) if unread else rows for rows in sides))
     differing = compared.where(F.col("differs").isNotNull()).dropDuplicates(["position"])
     faulty = F.count_distinct(F.when(F.col("differs").isNotNull(), F.col("position")))
     counts = one(compared.agg(F.count("again_0").alias("scores"), faulty.alias("different")))

@@ -33,7 +33,7 @@ def with_declared(
 
     def past(reach: timedelta | None, columns: list[str]) -> DataFrame:
         def facts(chosen: DataFrame) -> DataFrame:
-            read = stored.readable(snapshot, chosen, columns).select(*(set(columns) - {"replaced_at"}))
+            read = stored.flat(chosen, columns).select(*(set(columns) - {"replaced_at"}))
             return history.as_known_in_turn(read, *stored.replacements(snapshot))
 
         if reach:

@@ -158,7 +158,7 @@ def read_truth(snapshot: Snapshot, days: Days, labelling: Labelling) -> Truth:
     judged = stage(verdicts.join(standing.select(*ID, "position", "as_at"), ID, "inner").drop(*ID))
     coverage = _coverage(snapshot, standing, judged, labelling)
     columns = list(dict.fromkeys([*PLACE, "business_date", *READABLE.names]))
-    rows = stored.readable(snapshot, chosen, columns).select(*columns, coverage.of_rows().alias("coverage"))
+    rows = stored.flat(chosen, columns).select(*columns, coverage.of_rows().alias("coverage"))
     is_fraud = F.coalesce("is_fraud", F.when(F.col("coverage") == "settled", False))
     rows = look_up(rows, judged.select("position", "is_fraud"), "position").withColumn("is_fraud", is_fraud)
     newer = set(FEATURES.names) - set(snapshot.commit_log.batch(first_batch).features)

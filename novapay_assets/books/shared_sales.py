@@ -1,0 +1,107 @@
+"""Sales that both a shop and its provider report. They count once, and only `settles` can say in which feed.
+
+The provider's `merchant_reference` is then the shop's `transaction_id`. A refund's may be its payment's.
+"""
+
+from collections.abc import Collection, Mapping
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from novapay_assets.books import entries
+from novapay_assets.ingestion.transaction_types import TRADES
+from novapay_assets.lake.frames import undescribed, union
+
+_VALUES = (
+    "type",
+    "status",
+    "amount",
+    "currency",
+    "transaction_id",
+    "original_transaction_id",
+    "merchant_reference",
+)
+_SALE = ["name", "type", "amount", "currency"]
+
+
+def of_records(records: DataFrame) -> DataFrame:
+    """Candidates, in the columns in which entries have their values."""
+    values = (F.col(f"transaction.{name}") for name in _VALUES)
+    return records.where(F.col("problem").isNull()).select("feed", "position", *values)
+
+
+def _named(rows: DataFrame, name: Column) -> DataFrame:
+    sales = rows.where(F.col("type").isin(TRADES) & (F.col("status") == "approved"))
+    return sales.withColumn("name", name).where(F.col("name").isNotNull())
+
+
+def as_shop(rows: DataFrame) -> DataFrame:
+    """A row for each `name` by which a provider may refer to it."""
+    of_payment = F.when(F.col("type") == "refund", F.col("original_transaction_id"))
+    return _named(rows, F.explode(F.array("transaction_id", of_payment)))
+
+
+def as_provider(rows: DataFrame) -> DataFrame:
+    return _named(rows, F.col("merchant_reference"))
+
+
+def _booked_among(names: DataFrame, booked: DataFrame) -> DataFrame:
+    """The standing ones of these named entries that bear one of these names."""
+    narrow = booked.select(*_SALE, "feed", "position", "revision", "entry")
+    # Sail holds the left side in memory. A semi-join would have all the books there.
+    return entries.standing(names.select("name").distinct().join(narrow, "name", "inner"))
+
+
+def reported_before(
+    records: DataFrame,
+    by_shops: DataFrame,
+    by_providers: DataFrame,
+    unlinked: Collection[str],
+    linked: Collection[str],
+) -> DataFrame:
+    """The `position` of each record that repeats another feed's sale, with `advice`.
+
+    `by_shops` and `by_providers` are entries among which that sale is, if it is booked. `unlinked` are the
+    feeds that have references and no `settles`, and `linked` those that settle a shop.
+    """
+
+    def shop(rows: DataFrame) -> DataFrame:
+        return as_shop(rows.where(~F.col("feed").isin(*linked, "")))
+
+    def provider(rows: DataFrame) -> DataFrame:
+        return as_provider(rows.where(F.col("feed").isin(*unlinked)))
+
+    def side(new: DataFrame, booked: DataFrame, role: str) -> DataFrame:
+        # A booked record came first, whatever its position.
+        both = union(
+            undescribed(each, [*_SALE, "feed", "position"])
+            for each in (new, booked.withColumn("position", F.lit(-1).cast("long")))
+        )
+        return both.withColumnsRenamed({"feed": role, "position": f"{role}_position"})
+
+    shops, providers = shop(records), provider(records)
+    pairs = side(providers, _booked_among(shops, provider(by_providers)), "provider").join(
+        side(shops, _booked_among(providers, shop(by_shops)), "shop"), _SALE, "inner"
+    )
+    advice = F.concat(
+        *(F.lit("feed "), "provider", F.lit(" reports a sale of feed "), "shop"),
+        *(F.lit(': set settles = "'), "shop", F.lit('" under [feeds.'), "provider", F.lit("]")),
+    )
+    later = F.greatest("shop_position", "provider_position").alias("position")
+    found = pairs.where(F.col("shop") != F.col("provider")).select(later, advice.alias("advice"))
+    return found.where(F.col("position") >= 0).groupBy("position").agg(F.min("advice").alias("advice"))
+
+
+def counted_twice(by_providers: DataFrame, by_shops: DataFrame, shops: Mapping[str, str]) -> DataFrame:
+    """The `position` of each standing entry that a provider booked as a sale, and that its shop has too."""
+    shop_of = F.coalesce(*(F.when(F.col("feed") == provider, shop) for provider, shop in shops.items()))
+    own = by_providers.where(F.col("feed").isin(*shops) & (F.col("counts_in") == "both"))
+    sold = as_shop(entries.standing(by_shops.where(F.col("feed").isin(*shops.values()))))
+    # A payment is the shop's even if the amounts differ. One payment can have several refunds, though.
+    amount = F.when(F.col("type") == "refund", F.col("amount")).otherwise(0).alias("refunded")
+    key = ["name", "type", "shop", "refunded"]
+    reported = as_provider(entries.standing(own)).select(
+        "position", "name", "type", shop_of.alias("shop"), amount
+    )
+    known = sold.select("name", "type", F.col("feed").alias("shop"), amount)
+    return reported.join(known, key, "inner").select("position").distinct()

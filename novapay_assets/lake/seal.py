@@ -1,0 +1,116 @@
+"""Digests of stored facts, by table and batch.
+
+An upgrade seals the batches that earlier rules made. Their rows are then checked against these digests, and
+are not computed again, so no step has to know those rules. `verify` notes its own progress in the same way.
+"""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from novapay_assets.errors import NovapayError
+from novapay_assets.lake.batches import CommitLog
+from novapay_assets.lake.catalog import Layout
+from novapay_assets.lake.frames import collect
+from novapay_assets.lake.schema import Table
+from novapay_assets.lake.storage import OWN
+from novapay_assets.lake.store import Lake
+from novapay_assets.lake.tables import COMMITS
+
+_FILE = f"{OWN}/seal.json"
+# When a step ran is no part of its result.
+_STAMPS = ("scored_at",)
+
+# By batch. A batch that has no rows has no digest.
+Digests = dict[int, str]
+
+
+def facts(tables: Iterable[Table]) -> list[Table]:
+    """Those whose rows are only ever appended, batch by batch."""
+    return [table for table in tables if not table.is_view and table is not COMMITS]
+
+
+def _hashable(value: Column, kind: pa.DataType, path: str) -> Iterator[Column]:
+    """The value in parts that every engine hashes alike. A null has none, so a new column changes no hash."""
+    if pa.types.is_struct(kind):
+        for member in sorted(kind, key=lambda member: member.name):
+            yield from _hashable(value[member.name], member.type, f"{path}.{member.name}")
+        return
+    yield F.when(value.isNotNull(), path)
+    if pa.types.is_map(kind):
+        # Engines may order a map's keys differently.
+        entries = F.transform(F.map_entries(value), lambda each: F.xxhash64(each["key"], each["value"]))
+        yield F.array_join(F.sort_array(entries).cast("array<string>"), ",")
+    elif pa.types.is_list(kind):
+        items = F.transform(value, lambda each: F.xxhash64(*_hashable(each, kind.value_type, "")))
+        yield F.array_join(items.cast("array<string>"), ",")
+    elif pa.types.is_decimal(kind):
+        # Engines hash wide decimals differently, and Spark may spell a rate near zero with an exponent.
+        yield (value + 1).cast("string")
+    else:
+        yield value
+
+
+def digests_of(table: Table, rows: DataFrame) -> Digests:
+    """Each is the number of a batch's rows and the sum of their hashes, so their order does not count."""
+    columns = sorted((each for each in table.columns if each.name not in _STAMPS), key=lambda each: each.name)
+    row_hash = F.xxhash64(*(part for c in columns for part in _hashable(F.col(c.name), c.type, c.name)))
+    hashed = rows.select(
+        F.coalesce("batch", F.lit(0)).alias("batch"), row_hash.cast("decimal(20, 0)").alias("hash")
+    )
+    sums = hashed.groupBy("batch").agg(F.count("*").alias("rows"), F.sum("hash").alias("hash"))
+    return {row["batch"]: f"{row['rows']}:{int(row['hash']) % 2**64:016x}" for row in collect(sums)}
+
+
+def differing(found: Mapping[int, str], due: Mapping[int, str]) -> list[int]:
+    return sorted(batch for batch in {*found, *due} if found.get(batch) != due.get(batch))
+
+
+@dataclass(frozen=True)
+class Seal:
+    # By step, the last batch that it covers. Steps differ only where a pass was cut short.
+    steps: dict[str, int] = field(default_factory=dict)
+    # By the name of each fact table of those steps.
+    digests: dict[str, Digests] = field(default_factory=dict)
+
+    @classmethod
+    def of_json(cls, stored: dict[str, Any]) -> Self:
+        digests = {name: {int(n): each[n] for n in each} for name, each in stored["digests"].items()}
+        return cls(stored["steps"], digests)
+
+    def reach(self, step: str) -> int:
+        return self.steps.get(step, 0)
+
+    def extended(self, commit_log: CommitLog, layout: Layout) -> "Seal":
+        """Also covers all that was committed since. Only those batches are read."""
+        steps = {step: max(commit_log.cursor(step), self.reach(step)) for step in layout}
+        digests = dict(self.digests)
+        for step, tables in layout.items():
+            after, upto = self.reach(step), steps[step]
+            for table in facts(tables) if upto > after else ():
+                rows = commit_log.lake.read(table, after).where(F.col("batch").between(after + 1, upto))
+                digests[table.name] = digests.get(table.name, {}) | digests_of(table, rows)
+        return Seal(steps, digests)
+
+
+def read(lake: Lake) -> Seal:
+    """An empty one, where no batch is sealed."""
+    if not lake.contents.sealed:
+        return Seal()
+    try:
+        return Seal.of_json(json.loads(lake.folder.read(_FILE)))
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        raise NovapayError(
+            f"{lake.url}/{_FILE} is missing or damaged, so batches 1 to {lake.contents.sealed} cannot be "
+            "checked. Restore it from a backup, or add --all to compute them under today's rules."
+        ) from None
+
+
+def write(lake: Lake, seal: Seal) -> None:
+    """It takes effect once the lake's contents say which batches are sealed."""
+    lake.folder.write(_FILE, json.dumps(asdict(seal)).encode())

@@ -1,0 +1,142 @@
+"""Makes the derived tables again in a scratch lake, through the steps of a pass: for verify and rebuild.
+
+Rows that match a seal's digests are kept as they are. All others are computed from `files`, `bronze` and
+`batches`.
+"""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from novapay_assets.books import reconciliation
+from novapay_assets.books.tables import QUARANTINE
+from novapay_assets.books.views import quarantine_at
+from novapay_assets.errors import NovapayError
+from novapay_assets.ingestion import bronze
+from novapay_assets.lake.batches import CommitLog, Step
+from novapay_assets.lake.damage import UNREADABLE
+from novapay_assets.lake.findings import NAMED
+from novapay_assets.lake.logs import SOURCES
+from novapay_assets.lake.replacing import Among, Since
+from novapay_assets.lake.schema import Table
+from novapay_assets.lake.scratch_lake import ScratchLake
+from novapay_assets.lake.seal import Seal, differing, digests_of, facts
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.lake.store import Lake
+from novapay_assets.lake.tables import COMMITS
+from novapay_assets.pipeline.steps import LAYOUT, STEPS, TABLES, Plan
+from novapay_assets.reference.tables import CUSTOMER_SCD2
+from novapay_assets.reference.views import customers_at
+from novapay_assets.settlement.payouts import payouts_at
+from novapay_assets.settlement.tables import PAYOUTS
+
+DERIVED = [table for table in TABLES if table.name not in SOURCES]
+# What a scratch lake has of its own while the tables are made again.
+REMADE = LAYOUT | {bronze.NAME: (COMMITS,)}
+_VIEWS: dict[str, Callable[[Snapshot], DataFrame]] = {
+    QUARANTINE.name: quarantine_at,
+    CUSTOMER_SCD2.name: customers_at,
+    PAYOUTS.name: payouts_at,
+}
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Derived:
+    commit_log: CommitLog
+    # By table, the sealed batches whose stored rows differ from their digest. They were computed again.
+    damaged: dict[str, list[int]]
+    # Those of them that still differ: today's rules do not give what was sealed.
+    lost: dict[str, list[int]]
+
+
+def named(batches: list[int]) -> str:
+    more = f" and {len(batches) - NAMED:,} more" if len(batches) > NAMED else ""
+    return f"{'batch' if len(batches) == 1 else 'batches'} {', '.join(map(str, batches[:NAMED]))}{more}"
+
+
+def _differing(lake: Lake, table: Table, seal: Seal, upto: int) -> list[int]:
+    rows = lake.read(table).where(F.coalesce("batch", F.lit(0)) <= upto)
+    return differing(digests_of(table, rows), seal.digests.get(table.name, {}))
+
+
+def _assert_sources(commit_log: CommitLog, seal: Seal, upto: int) -> None:
+    faults = reconciliation.Faults()
+    faults.add(reconciliation.file_faults(Snapshot(commit_log, upto)))
+    found = [f"bronze no longer has what files says was read: {'; '.join(faults.examples)}"] * bool(
+        faults.count
+    )
+    for table in facts(bronze.TABLES) if (sealed := seal.reach(bronze.NAME)) else ():
+        if batches := _differing(commit_log.lake, table, seal, sealed):
+            found.append(f"{table.name} differs from its digest in {named(batches)}")
+    if found:
+        raise NovapayError(
+            f"{'; '.join(found)}. All else is made from bronze, so nothing was changed. Restore it from a "
+            "backup, or to its last sound Delta version."
+        )
+
+
+def _keep_sound_rows(scratch: ScratchLake, table: Table, seal: Seal, upto: int) -> list[int]:
+    """Takes over the stored batches up to this one. Gives those that differ from their digest."""
+    try:
+        if table.name in scratch.base.tables:
+            scratch.start_from_base(table)
+            scratch.replace(table, replaced=Since("batch", upto + 1))
+        damaged = _differing(scratch, table, seal, upto)
+        # A row whose batch number is damaged cannot be taken out by it.
+        if min(damaged, default=1) > 0:
+            return damaged
+    except UNREADABLE:
+        log.warning("%s cannot be read, so all of it is computed again.", table.name)
+    scratch.recreate(table)
+    return sorted(seal.digests.get(table.name, {}))
+
+
+def _compute_again(commit_log: CommitLog, step: Step, damaged: dict[str, list[int]]) -> None:
+    """A step writes all its tables at once. Of a batch, only the damaged ones take the new rows."""
+    lake = commit_log.lake
+    for number in sorted({batch for batches in damaged.values() for batch in batches}):
+        with lake.scratch():
+            sound = [table for table in facts(step.tables) if number not in damaged[table.name]]
+            kept = [lake.compute_once(lake.read(table).where(F.col("batch") == number)) for table in sound]
+            for table in facts(step.tables):
+                lake.replace(table, replaced=Among("batch", [number]))
+            step.apply(commit_log, commit_log.batch(number))
+            for table, rows in zip(sound, kept, strict=True):
+                lake.put(table, number, rows)
+
+
+def derive(plan: Plan, scratch: ScratchLake, upto: int, seal: Seal) -> Derived:
+    """Fills a scratch lake that has DERIVED and `commits` of its own."""
+    with scratch.base.naming_damage(SOURCES):
+        found = Derived(CommitLog(scratch), {}, {})
+        found.commit_log.commit(bronze.NAME, upto)
+        _assert_sources(found.commit_log, seal, upto)
+        for name, needs in plan.items():
+            if name != bronze.NAME:
+                _take_over(found, scratch, STEPS[name], seal)
+                found.commit_log.advance(STEPS[name], needs)
+                log.info("%s is made again, up to batch %d", name, upto)
+        found.commit_log.flush()
+        for table in DERIVED:
+            if table.is_view:
+                scratch.replace(table, _VIEWS[table.name](Snapshot(found.commit_log, upto)))
+        return found
+
+
+def _take_over(found: Derived, scratch: ScratchLake, step: Step, seal: Seal) -> None:
+    """Brings a step as far as the seal reaches."""
+    if not (upto := seal.reach(step.name)):
+        return
+    damaged = {table.name: _keep_sound_rows(scratch, table, seal, upto) for table in facts(step.tables)}
+    _compute_again(found.commit_log, step, damaged)
+    for table in facts(step.tables):
+        if damaged[table.name]:
+            found.damaged[table.name] = damaged[table.name]
+            if lost := _differing(scratch, table, seal, upto):
+                found.lost[table.name] = lost
+    found.commit_log.commit(step.name, upto)
