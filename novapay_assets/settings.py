@@ -1,10 +1,8 @@
 """A home, and the settings in its novapay.toml."""
 
-import difflib
 import os
 import re
 import stat
-import tomllib
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -12,15 +10,13 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from novapay_assets.errors import UsageError
+from novapay_assets.errors import InvalidKey, UsageError
 from novapay_assets.file_settings import (
-    Control,
     Currency,
     Feed,
     FileSettings,
-    Override,
     ProviderLayout,
     Section,
     Zone,
@@ -28,6 +24,7 @@ from novapay_assets.file_settings import (
     resolved,
 )
 from novapay_assets.folders import COLUMNS, KINDS
+from novapay_assets.toml_file import TomlFile, read_saved
 
 Engine = Literal["embedded", "spark", "databricks"]
 ACCOUNTS = (
@@ -47,7 +44,7 @@ def _chart(accounts: Any) -> Any:
     if not isinstance(accounts, dict):
         return accounts
     if unknown := [name for name in accounts if name not in ACCOUNTS]:
-        raise ValueError(f'"{unknown[0]}" is not one of {", ".join(ACCOUNTS)}')
+        raise InvalidKey(f"not one of {', '.join(ACCOUNTS)}", unknown[0])
     return {name: str(each) if type(each) is int else each for name, each in accounts.items()}
 
 
@@ -138,31 +135,34 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _names_known_columns(self) -> Self:
-        sections: list[tuple[str, str, FileSettings]] = [
-            *((f"feeds.{name}", "transactions", feed) for name, feed in self.feeds.items()),
-            *((f"folders.{kind}", kind, folder) for kind, folder in self.folders.items()),
-            *((f"layouts.{name}", "transactions", layout) for name, layout in self.layouts.items()),
+        sections: list[tuple[tuple[str, str], str, FileSettings]] = [
+            *((("feeds", name), "transactions", feed) for name, feed in self.feeds.items()),
+            *((("folders", kind), kind, folder) for kind, folder in self.folders.items()),
+            *((("layouts", name), "transactions", layout) for name, layout in self.layouts.items()),
         ]
         for place, kind, reading in sections:
             for key, names in reading.names_used().items():
                 for name in names:
                     # A customer may have any attribute.
                     if name not in COLUMNS[kind] and kind != "customers":
-                        raise ValueError(f"{place}.{key}.{name}: not one of {', '.join(COLUMNS[kind])}")
+                        why = f"not one of {', '.join(COLUMNS[kind])}"
+                        raise InvalidKey(why, *place, *key.split("."), name)
         return self
 
     @model_validator(mode="after")
     def _layouts_can_be_told(self) -> Self:
         for name, layout in self.own_layouts().items():
             if len(set(layout.columns) - set(layout.optional)) < 2:
-                raise ValueError(f"layouts.{name}.columns: name two or more, by which its files are known")
+                raise InvalidKey("name two or more, by which its files are known", "layouts", name, "columns")
         return self
 
     @model_validator(mode="after")
     def _settles_a_shop(self) -> Self:
         for provider, shop in self.shops.items():
             if shop in self.shops:
-                raise ValueError(f"feeds.{provider}.settles: name a shop's feed, which settles none itself")
+                raise InvalidKey(
+                    "name a shop's feed, which settles none itself", "feeds", provider, "settles"
+                )
         return self
 
     @property
@@ -206,33 +206,8 @@ class Settings(Section):
         return self.model_copy(update=spelled_out).model_dump_json(include=kept)
 
 
-def _section_keys(path: tuple[Any, ...]) -> list[str]:
-    """The keys allowed beside the one at `path`."""
-    if len(path) == 1:
-        return list(Settings.model_fields)
-    if path[0] in ("feeds", "folders", "layouts"):
-        if len(path) > 3:
-            return list((Control if path[2] == "control" else Override).model_fields)
-        return list((ProviderLayout if path[0] == "layouts" else Feed).model_fields)
-    return list(type(getattr(Settings(), path[0])).model_fields)
-
-
-def _explain(error: Any) -> str:
-    key = ".".join(str(part) for part in error["loc"] if part != "[key]")
-    if error["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(error["loc"][-1], _section_keys(error["loc"]), n=1)
-        return f'unknown key "{key}"' + (f' (did you mean "{close[0]}"?)' if close else "")
-    message = error["msg"].removeprefix("Value error, ")
-    return f"{key}: {message}" if key else message
-
-
 def parse_settings(text: str, source: str = "novapay.toml") -> Settings:
-    try:
-        return Settings(**tomllib.loads(text))
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{source}: {error}") from None
-    except ValidationError as error:
-        raise UsageError(f"{source}: " + "; ".join(map(_explain, error.errors()))) from None
+    return TomlFile(text, source).load(Settings)
 
 
 def template(name: str) -> str:
@@ -266,7 +241,7 @@ class Home:
         path = cls.locate(given)
         file = path / "novapay.toml"
         try:
-            settings = parse_settings(file.read_text("utf-8-sig"), str(file))
+            settings = parse_settings(read_saved(file), str(file))
         except (FileNotFoundError, NotADirectoryError):
             raise UsageError(f"{path} has no novapay.toml. Run `novapay init`, or pass --home.") from None
         except UnicodeDecodeError:

@@ -10,13 +10,25 @@ from novapay_assets.settings import Home, Settings, parse_settings, template
 @pytest.mark.parametrize(
     ("text", "named"),
     [
-        ('timzone = "UTC"', 'unknown key "timzone" (did you mean "timezone"?)'),
-        ("[feeds.acme]\ndecimals = ','", 'unknown key "feeds.acme.decimals" (did you mean "decimal"?)'),
-        ("[feeds.acme]\ncolumns = { amout = 'x' }", "feeds.acme.columns.amout"),
-        ("[folders.rates]", "folders.rates"),
-        ('timezone = "Paris"', 'timezone: "Paris" is no IANA time zone'),
-        ('[fx]\npolicy = "latest"', "fx.policy"),
-        ('lake = "s3://bucket"', "lake: give a folder, or a gs:// URL"),
+        ('timzone = "UTC"', 'line 1: unknown key "timzone" (did you mean "timezone"?)'),
+        (
+            "[feeds.a]\ndecimal = ','\n[feeds.control]\n# decimals = ','\ndecimals = ','",
+            'line 5: unknown key "feeds.control.decimals" (did you mean "decimal"?)',
+        ),
+        (
+            "[feeds.a]\r\ncontrol.trailer = 'T'\r\ncontrol.cuont = 2\r\n",
+            'line 3: unknown key "feeds.a.control.cuont" (did you mean "count"?)',
+        ),
+        (
+            "[feeds.a]\noverrides = [\n{ set = { type = 'x' } },\n{ sett = { type = 'x' } },\n]",
+            'line 4: unknown key "feeds.a.overrides.1.sett" (did you mean "set"?)',
+        ),
+        ("[feeds.a]\n[feeds.'shop.fr']\ncolumns = { amout = 'x' }", "line 3: feeds.shop.fr.columns.amout"),
+        ("[accounts]\nsales = 1\nfee = 2", "line 3: accounts.fee: not one of sales"),
+        ("\n[folders.rates]", "line 2: folders.rates"),
+        ('timezone = "Paris"', 'line 1: timezone: "Paris" is no IANA time zone'),
+        ('[fx]\npolicy = "latest"', "line 2: fx.policy"),
+        ('lake = "s3://bucket"', "line 1: lake: give a folder, or a gs:// URL"),
         ("\nengine = spark", "line 2"),
     ],
 )

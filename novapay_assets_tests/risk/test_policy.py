@@ -153,11 +153,26 @@ def test_a_faulty_condition_is_named_with_its_line(when, says):
     ("text", "says"),
     [
         ("review = 80\nalert = 70", "line 1: review is above alert"),
-        ("review = 1\nalret = 2", "line 2: alret"),
-        ("review = 1\nself = 2", "line 2: self"),
+        ("review = 1\nalret = 2", 'line 2: unknown key "alret"'),
+        ("review = 1\nself = 2", 'line 2: unknown key "self"'),
         ('review = 1\n[signals.a]\nwhen = "true"\npoints = 1.5', "line 4: signals.a.points"),
         ("review = 1\n[signals.a]\npoints = 1", "line 2: signals.a.when"),
         ("review = 1\nalert = ", "line 2"),
+        pytest.param(
+            '[signals.a]\nwhen = "true"\npionts = 1\n[signals.b]\nwhen = "true"\npoints = 1',
+            r'toml, line 3: unknown key "signals.a.pionts" \(did you mean "points"\?\)$',
+            id="a misspelt key that the next signal spells right",
+        ),
+        pytest.param(
+            '[signals.a]\npoints = 1\n[signals.b]\nwhen = "true"\npoints = 1',
+            "line 1: signals.a.when",
+            id="a missing key that the next signal has",
+        ),
+        pytest.param(
+            '[signals.a]\nwhen = """\ntrue\n"""\npoints = 1\n[signals.b]\nwhen = """\nx\n"""\npoints = 1',
+            "line 7: signal b",
+            id="conditions of several lines",
+        ),
     ],
 )
 def test_a_faulty_file_is_named_with_its_line(text, says):

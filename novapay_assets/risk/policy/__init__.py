@@ -3,17 +3,15 @@
 import hashlib
 import json
 import re
-import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from novapay_assets.errors import UsageError
 from novapay_assets.ingestion.cards import mask_text
@@ -27,6 +25,7 @@ from novapay_assets.risk.policy.declared import Declared
 from novapay_assets.risk.policy.lists import Lists
 from novapay_assets.risk.policy.syntax import InvalidCondition, Node
 from novapay_assets.risk.tables import READABLE
+from novapay_assets.toml_file import TomlFile
 
 MAX_FEATURES = 50
 
@@ -114,22 +113,9 @@ class _Format1Policy(Policy):
     words = ()
 
 
-@dataclass(frozen=True)
-class _Text:
-    text: str
-    source: str
-
-    def invalid(self, why: str, *path: str) -> InvalidPolicy:
-        at = 0
-        for part in path:
-            # A key stands before an equals sign, a dot or a bracket, which a word in a condition seldom does.
-            key = rf"""(^|[\[.{{,])[ \t]*["']?({re.escape(part)})["']?[ \t]*[=.\]]"""
-            for found in re.compile(key, re.MULTILINE).finditer(self.text, max(at - 1, 0)):
-                if "#" not in self.text[self.text.rfind("\n", 0, found.start(2)) + 1 : found.start(2)]:
-                    at = found.start(2)
-                    break
-        line = self.text.count("\n", 0, at) + 1
-        return InvalidPolicy(f"{self.source}, line {line}: {mask_text(why)}")
+class _PolicyFile(TomlFile):
+    def invalid(self, why: str, *key: str) -> InvalidPolicy:
+        return InvalidPolicy(self.locate(key, mask_text(why)))
 
     @contextmanager
     def naming(self, section: str, name: str, *key: str) -> Iterator[None]:
@@ -139,7 +125,7 @@ class _Text:
             raise self.invalid(f"{section.removesuffix('s')} {name}: {fault}", section, name, *key) from None
 
 
-def _try_feature(file: _Text, name: str, feature: Declared) -> None:
+def _try_feature(file: _PolicyFile, name: str, feature: Declared) -> None:
     if not re.fullmatch("[a-z][a-z0-9_]{0,99}", name):
         raise file.invalid(f"feature {name}: name it in lower case, with digits and _", "features", name)
     reader = conditions.trial()
@@ -158,15 +144,11 @@ def _try_feature(file: _Text, name: str, feature: Declared) -> None:
 @lru_cache(8)
 def parse_policy(text: str, source: str = "policy.toml") -> Policy:
     """Raises InvalidPolicy, unless the policy can be worked out on any transaction."""
-    file = _Text(text, source)
+    file = _PolicyFile(text, source)
     try:
-        policy = Policy(**tomllib.loads(text))
-    except tomllib.TOMLDecodeError as error:
-        raise InvalidPolicy(f"{source}: {error}") from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        path = [str(part) for part in first["loc"]]
-        raise file.invalid(f"{'.'.join(path)}: {first['msg']}", *path) from None
+        policy = file.load(Policy)
+    except UsageError as error:
+        raise InvalidPolicy(source + mask_text(str(error).removeprefix(source))) from None
     if policy.review > policy.alert:
         raise file.invalid("review is above alert", "review")
     for name, feature in policy.features.items():
@@ -180,7 +162,7 @@ def parse_policy(text: str, source: str = "policy.toml") -> Policy:
 @lru_cache(8)
 def checked_policy(text: str, source: str) -> Policy:
     """A policy that is yet to be used, which must also be free of mistakes."""
-    policy, file = parse_policy(text, source), _Text(text, source)
+    policy, file = parse_policy(text, source), _PolicyFile(text, source)
     for name, feature in policy.features.items():
         with file.naming("features", name):
             if name in (*READABLE.names, *conditions.WHEN.names, *IDENTITIES, *syntax.SHORTHANDS):
