@@ -10,6 +10,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from novapay_assets.errors import InvalidKey
+
 
 def _zone(name: str) -> str:
     try:
@@ -147,7 +149,7 @@ def resolved(
     for name, layout in layouts.items():
         if layout.based_on:
             if not (base := done.get(layout.based_on) or known.get(layout.based_on)):
-                raise ValueError(f"layouts.{name}.based_on: not one of {', '.join([*known, *done])}")
+                raise InvalidKey(f"not one of {', '.join([*known, *done])}", "layouts", name, "based_on")
             optional = [ours for ours in base.optional if ours not in layout.columns] + layout.optional
             own = {"based_on": None, "optional": optional, "known_by": base.known_by + layout.known_by}
             layout = ProviderLayout.model_validate(layout.over(base) | own)
