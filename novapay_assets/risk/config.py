@@ -11,6 +11,7 @@ from novapay_assets.lake.batches import Batch
 from novapay_assets.risk.policy import InvalidPolicy, checked_policy
 from novapay_assets.risk.tables import READABLE
 from novapay_assets.settings import Home, template
+from novapay_assets.toml_file import read_saved
 
 _QUOTED_OR_COMMENT = re.compile(
     r'''"""(?:\\.|[^\\])*?"""|'{3}.*?'{3}|"(?:\\.|[^"\\])*"|'[^']*'|#[^\n]*''', re.DOTALL
@@ -19,7 +20,7 @@ _QUOTED_OR_COMMENT = re.compile(
 
 def _policy_text(home: Home, last: Batch | None) -> str:
     try:
-        return home.policy_file.read_text("utf-8-sig")
+        return read_saved(home.policy_file)
     except FileNotFoundError:
         if last:
             raise InvalidPolicy(f"{home.policy_file} is missing") from None
