@@ -214,11 +214,15 @@ def template(name: str) -> str:
     return (files("novapay_assets") / "templates" / name).read_text("utf-8")
 
 
+def _is_in_use(folder: Path) -> bool:
+    """A newly formatted volume counts as empty."""
+    return folder.is_dir() and any(each.name != "lost+found" for each in folder.iterdir())
+
+
 def _make_private(home: Path) -> None:
     """A new home is for its owner alone. In a folder that has other uses, only the parts with data are."""
-    is_in_use = home.is_dir() and any(home.iterdir())
     parts = [home / name for name in ("landing", "lake", "warehouse", "outbox", "dagster")]
-    for folder in parts if is_in_use else [home]:
+    for folder in parts if _is_in_use(home) else [home]:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         # One that someone else has prepared keeps what it gives its group.
         with suppress(PermissionError):
@@ -243,7 +247,10 @@ class Home:
         try:
             settings = parse_settings(read_saved(file), str(file))
         except (FileNotFoundError, NotADirectoryError):
-            raise UsageError(f"{path} has no novapay.toml. Run `novapay init`, or pass --home.") from None
+            raise UsageError(
+                f"{path} has no novapay.toml. If it had one, put it back: the defaults may read your files "
+                "otherwise. For a new home, run `novapay init`. For another home, pass --home."
+            ) from None
         except UnicodeDecodeError:
             raise UsageError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
         if engine := os.environ.get("NOVAPAY_ENGINE"):
@@ -258,7 +265,7 @@ class Home:
 
     @classmethod
     def create(cls, given: str | Path | None = None) -> Self:
-        """Writes whatever a home lacks, and keeps what it has."""
+        """Writes whatever a home lacks, and keeps what it has. Only `init` may ask this of a used folder."""
         path = cls.locate(given)
         if not (path / "novapay.toml").exists():
             _make_private(path)
@@ -270,6 +277,11 @@ class Home:
             for kind in KINDS:
                 Path(home.landing, kind).mkdir(parents=True, exist_ok=True)
         return home
+
+    @classmethod
+    def open_or_create(cls, given: str | Path | None = None) -> Self:
+        """Creates a home only in an empty or absent folder. In any other, the settings may have been lost."""
+        return cls.open(given) if _is_in_use(cls.locate(given)) else cls.create(given)
 
     def _place(self, location: str) -> str:
         return location if "://" in location else str((self.path / Path(location).expanduser()).resolve())

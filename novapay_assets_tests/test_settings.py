@@ -1,10 +1,15 @@
 import re
+import time
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
+from novapay_assets.cli.main import novapay
 from novapay_assets.errors import UsageError
+from novapay_assets.risk.config import read_config
 from novapay_assets.settings import Home, Settings, parse_settings, template
+from novapay_assets_tests.commands import run
 
 
 @pytest.mark.parametrize(
@@ -67,3 +72,26 @@ def test_in_a_folder_with_other_uses_only_the_data_is_closed_and_only_at_first(t
     (tmp_path / "lake").chmod(0o755)
     Home.create(tmp_path)
     assert (tmp_path / "lake").stat().st_mode & 0o777 == 0o755
+
+
+@pytest.mark.parametrize("command", ["simulate", "demo", "run", "dev"])
+def test_no_command_but_init_replaces_lost_settings(site, command):
+    (site.path / "novapay.toml").unlink()
+    done = CliRunner().invoke(novapay, [command], env={"NOVAPAY_HOME": str(site.path)})
+    assert "has no novapay.toml. If it had one, put it back" in str(done.exception)
+    assert not (site.path / "novapay.toml").exists()
+
+
+def test_a_file_that_an_editor_has_just_emptied_is_read_once_it_is_saved(site, monkeypatch):
+    saves = [{"settings": 'timezone = "UTC"', "policy": ""}, {"policy": "alert = 99"}]
+    monkeypatch.setattr("novapay_assets.toml_file._SAVE_SECONDS", 3600)
+    monkeypatch.setattr(time, "sleep", lambda _: site.configure(**saves.pop(0)))
+    site.configure(settings="")
+    config = read_config(site.home, None)
+    assert (config.settings.timezone, config.policy) == ("UTC", "alert = 99")
+
+
+def test_init_says_what_the_first_batch_will_fix(site):
+    assert "the time zone Europe/Paris and the currency EUR" in run(site, "init")
+    site.configure('timezone = "America/New_York"')
+    assert "the time zone America/New_York and the currency EUR" in run(site, "init")

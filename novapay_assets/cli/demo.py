@@ -79,7 +79,7 @@ def demo(out: Path) -> None:
     from novapay_assets.report.contents import read_contents
     from novapay_assets.settings import Home
 
-    made = simulator.simulate(Home.create(), days=_DAYS)
+    made = simulator.simulate(Home.open_or_create(), days=_DAYS)
     tell(f"Taking {made.transactions:,} transactions from landing to the marts, in under a minute.")
     if errors := run_once(Home.open()).errors:
         raise NovapayError(" ".join(errors))

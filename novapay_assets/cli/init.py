@@ -14,4 +14,8 @@ def init() -> None:
 
     home = Home.create()
     say(f"The home is {home.path}")
+    say(
+        f"The first batch fixes the books to the time zone {home.settings.timezone} and the currency EUR.\n"
+        f"For another time zone, set `timezone` in {home.path / 'novapay.toml'} before that."
+    )
     say(f"Put files in {home.landing}/transactions, or try `novapay simulate`. Then: `novapay run`.")

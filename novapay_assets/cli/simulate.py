@@ -52,7 +52,7 @@ def simulate(days: int, per_day: int, seed: int, end: date | None, live: bool) -
     if live and (days_given or end):
         raise UsageError("--live takes no --days or --end. Write the past days first, then run --live.")
 
-    home = Home.create()
+    home = Home.open_or_create()
     at_home = f"--home {shlex.quote(str(home.path))}"
     if live:
         traffic = simulator.Live(home, per_day=per_day, seed=seed)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import dagster as dg
 import pyarrow as pa
@@ -16,6 +17,9 @@ from novapay_assets.lake.store import Lake
 from novapay_assets.pipeline.tasks import Runner
 from novapay_assets.settings import Home
 
+# Only a first start creates a home. One that vanishes later has been moved or unmounted, and is not replaced.
+_opened: set[Path] = set()
+
 
 class HomeResource(dg.ConfigurableResource):
     """A NOVAPAY home. Its settings are read for each run, so a change needs no reload."""
@@ -26,8 +30,10 @@ class HomeResource(dg.ConfigurableResource):
     _runner: Runner | None = PrivateAttr(default=None)
 
     def open(self) -> Home:
-        is_new = not (Home.locate(self.path) / "novapay.toml").exists()
-        return Home.create(self.path) if is_new else Home.open(self.path)
+        path = Home.locate(self.path)
+        home = Home.open(path) if path in _opened else Home.open_or_create(path)
+        _opened.add(path)
+        return home
 
     def runner(self) -> Runner:
         """One for the run, so that its steps see the same settings and share the open tables."""

@@ -1,4 +1,5 @@
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -76,6 +77,22 @@ def test_a_whole_chain_from_the_ui_holds_both_jobs_back(site, tick, instance, mo
 def test_wrong_settings_are_the_reason_to_skip(site, tick):
     site.configure("engin = 1")
     assert '"engin"' in tick().skip_message
+
+
+def test_only_a_first_start_on_an_empty_folder_creates_a_home(site, tick):
+    settings = site.path / "novapay.toml"
+    site.land(FILE)
+    settings.unlink()
+    assert "has no novapay.toml" in tick().skip_message
+    assert not settings.exists()
+
+    shutil.rmtree(site.path)
+    assert "Nothing new" in tick().skip_message
+    assert settings.exists()
+
+    shutil.rmtree(site.path)
+    assert "has no novapay.toml" in tick().skip_message
+    assert not site.path.exists()
 
 
 def test_a_file_that_waits_for_its_manifest_is_the_reason_to_skip(site, tick):
