@@ -7,9 +7,9 @@ import dagster as dg
 from novapay_assets.defs import notifications, results
 from novapay_assets.defs.describe import AFTER_CHECKS, AFTER_SCORES, GROUP, delta_table
 from novapay_assets.defs.resources import HomeResource
-from novapay_assets.defs.running import advance, evaluate, selected_names
+from novapay_assets.defs.running import CAN_BOOK, advance, evaluate, selected_names
 from novapay_assets.ingestion.tables import BRONZE
-from novapay_assets.pipeline.work import CAN_GO_ON, booking_can_go_on
+from novapay_assets.pipeline.work import booking_can_go_on, landing_exists
 
 landing = dg.AssetSpec(
     "landing",
@@ -30,8 +30,12 @@ def bronze(context: dg.AssetExecutionContext, novapay: HomeResource) -> Iterator
 @dg.asset_check(asset=bronze, op_tags=AFTER_SCORES)
 def can_book(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
     """The settings, the lake and landing can be read. While they cannot, no pass starts."""
-    # In a pass, bronze has just read them all. The sensor is what turns this check red.
-    finding = CAN_GO_ON if "bronze" in selected_names(context) else booking_can_go_on(novapay.open)[0]
+    if "bronze" in selected_names(context):
+        # Bronze has just read them all, but it finds a missing landing empty.
+        finding = landing_exists(novapay.runner().home)
+        notifications.tell_finding(novapay, CAN_BOOK, finding)
+    else:
+        finding, _ = booking_can_go_on(novapay.open)
     return dg.AssetCheckResult(**results.checked(finding))
 
 

@@ -14,7 +14,7 @@ from novapay_assets.defs.risk import risk_scores
 from novapay_assets.defs.running import working
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.store import Lake
-from novapay_assets.marts import publication, readback
+from novapay_assets.marts import origin, publication, readback
 from novapay_assets.marts.definitions import MARTS
 from novapay_assets.marts.target import Target
 from novapay_assets.marts.warehouse import Warehouse
@@ -101,6 +101,8 @@ def bigquery_marts(
                 after = last_reported(reported, lake, CommitLog(lake).cursor(publication.NAME))
                 vouched = readback.vouched_for(lake, target)
                 progress = _progress(home, lake, after, publication.publish(lake, target))
+            if home.settings.bigquery.project and progress.batch:
+                origin.note_sent_to_bigquery(home, lake)
             if not results.has_done_nothing(context, progress):
                 yield results.materialized(context.instance, publication.NAME, progress)
         finding = None

@@ -14,6 +14,7 @@ from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.failures import explain
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.store import Lake
+from novapay_assets.marts.publication import require_own_lake
 from novapay_assets.pipeline.tasks import Runner
 from novapay_assets.settings import Home
 
@@ -37,7 +38,10 @@ class HomeResource(dg.ConfigurableResource):
 
     def runner(self) -> Runner:
         """One for the run, so that its steps see the same settings and share the open tables."""
-        self._runner = self._runner or Runner(self.open())
+        if not self._runner:
+            runner = Runner(self.open())
+            require_own_lake(runner.home, runner.lake)
+            self._runner = runner
         return self._runner
 
     def sql(self, query: str) -> pa.Table:

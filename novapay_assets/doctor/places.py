@@ -9,6 +9,7 @@ from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.storage import open_folder
 from novapay_assets.lake.store import Lake
+from novapay_assets.marts.publication import require_own_lake
 from novapay_assets.risk.config import read_config
 from novapay_assets.settings import Home
 from novapay_assets.words import counted
@@ -59,6 +60,7 @@ def _lake(place: str) -> Finding:
 
 def _tables(home: Home) -> Finding:
     lake = Lake.of(home)
+    require_own_lake(home, lake)
     if not lake.exists:
         return Finding(True, "none yet: the first pass makes them")
     lake.assert_whole()

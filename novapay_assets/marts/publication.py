@@ -7,9 +7,11 @@ from novapay_assets.lake.failures import failing_softly
 from novapay_assets.lake.frames import conform, in_parallel
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.store import Lake
+from novapay_assets.marts import origin
 from novapay_assets.marts.definitions import MARTS
 from novapay_assets.marts.target import Staged, Target
 from novapay_assets.marts.warehouse import Warehouse
+from novapay_assets.settings import Home
 
 NAME = "bigquery_marts"
 _SENT = "publishing"
@@ -31,6 +33,29 @@ def _is_dated_anew(commit_log: CommitLog, after: int, upto: int) -> bool:
     return not commit_log.start_times(upto).items() >= commit_log.start_times(after).items()
 
 
+def resume_after(commit_log: CommitLog, target: Target) -> int:
+    """The last batch that the target holds of this lake; 0 if all its marts must be filled again."""
+    after = target.cursor()
+    # A new mart, or a new column of one, is filled from the start, and the marts move together.
+    if after and isinstance(target, Warehouse) and not target.has([each.mart for each in MARTS]):
+        return 0
+    # Marts ahead of what this lake knows it sent have batches from before it was restored from a
+    # backup. Its own batches of those numbers may differ.
+    if after > commit_log.head or (
+        after > commit_log.cursor(NAME) and after != commit_log.lake.cached_state(_SENT).get("upto")
+    ):
+        return 0
+    return after
+
+
+def require_own_lake(home: Home, lake: Lake) -> None:
+    """Raises if the home's marts were published from another lake. It does not call BigQuery."""
+    if home.settings.bigquery.project:
+        origin.require_dataset_origin(origin.last_sent_to_bigquery(home), lake, home.settings.bigquery)
+    else:
+        Warehouse(home.warehouse, lake).require_own()
+
+
 def publish(lake: Lake, target: Target) -> int:
     """Takes the marts to the last whole batch, so never past the last reconciled one. Gives their cursor."""
     if not lake.exists:
@@ -40,16 +65,7 @@ def publish(lake: Lake, target: Target) -> int:
         warehouse = target if isinstance(target, Warehouse) else None
         if warehouse:
             warehouse.refresh()
-        after = target.cursor()
-        # A new mart, or a new column of one, is filled from the start, and the marts move together.
-        if after and warehouse and not warehouse.has([each.mart for each in MARTS]):
-            after = 0
-        # Marts ahead of what this lake knows it sent have batches from before it was restored from a
-        # backup. Its own batches of those numbers may differ.
-        if after > commit_log.head or (
-            after > commit_log.cursor(NAME) and after != lake.cached_state(_SENT).get("upto")
-        ):
-            after = 0
+        after = resume_after(commit_log, target)
         if after < commit_log.head and not reconciliation.is_trusted(lake):
             raise NovapayError(
                 f"The marts stay at batch {after}: the lake failed reconciliation, or something else has "

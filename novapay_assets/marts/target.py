@@ -57,7 +57,10 @@ class Target(Protocol):
         """The last batch that it holds; 0 if it is empty, incomplete or another lake's."""
 
     def publish(self, after: int, upto: int, marts: Sequence[Staged]) -> None:
-        """Replaces the staged slices and moves the cursor, all or nothing. From 0, it replaces everything."""
+        """Replaces the staged slices and moves the cursor, all or nothing.
+
+        From 0, it replaces every row, unless the marts are another lake's: then it raises.
+        """
 
     def stamp(self) -> str:
         """Differs whenever a mart was written, by anyone. Ask for the cursor first."""

@@ -1,5 +1,7 @@
 """The marts, as a tool reads them. None calls BigQuery."""
 
+import logging
+
 from pyspark.sql import DataFrame
 
 from novapay_assets.lake.frames import conform
@@ -9,6 +11,8 @@ from novapay_assets.marts.definitions.definition import Definition
 from novapay_assets.marts.warehouse import Warehouse
 from novapay_assets.settings import Home
 
+log = logging.getLogger(__name__)
+
 
 def derived_mart(snapshot: Snapshot, definition: Definition) -> DataFrame:
     """As it follows from what was known."""
@@ -17,7 +21,14 @@ def derived_mart(snapshot: Snapshot, definition: Definition) -> DataFrame:
 
 def published_mart(home: Home, snapshot: Snapshot, definition: Definition) -> DataFrame:
     if not home.settings.bigquery.project:
-        return Warehouse(home.warehouse, snapshot.lake).read(definition.mart)
+        warehouse = Warehouse(home.warehouse, snapshot.lake)
+        warehouse.require_own()
+        if warehouse.is_empty and snapshot.commit_log.cursor(publication.NAME):
+            log.warning(
+                f"{definition.mart.name} reads as empty, because marts are missing from {home.warehouse}. "
+                "`novapay run` fills them again."
+            )
+        return warehouse.read(definition.mart)
     batch = min(snapshot.batch, snapshot.commit_log.cursor(publication.NAME))
     return derived_mart(Snapshot(snapshot.commit_log, batch), definition)
 

@@ -22,6 +22,7 @@ from novapay_assets.lake.schema import Mart, Table
 from novapay_assets.lake.storage import LocalFolder
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.upkeep import UpkeepRule, maintain
+from novapay_assets.marts.origin import is_from, origin_of, require_origin
 from novapay_assets.marts.target import Staged, Totals, as_totals, summed
 
 _CURSOR = "cursor.json"
@@ -38,27 +39,33 @@ class Warehouse:
         self._folder = LocalFolder(str(path))
         self._lake = lake
         self._remedy = f"Remove {path}: `novapay run` then fills it again from the lake."
-        self._state = self._read_state()
+        self.refresh()
 
     def refresh(self) -> None:
         """Sees what another publisher did while this one waited for the lock."""
-        self._state = self._read_state()
+        try:
+            self._stored = json.loads(self._folder.read(_CURSOR))
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            self._stored = {}
+        self._state = self._usable(self._stored)
+
+    def require_own(self) -> None:
+        """Raises if these are another lake's marts."""
+        require_origin(self._stored, self._lake, str(self.path), f"remove {self.path}")
 
     def _open(self, name: str) -> DeltaTable:
         return damage.open_table(self._folder, name, self._remedy)
 
-    def _read_state(self) -> dict[str, Any]:
-        empty = {"batch": 0, "versions": {}}
-        try:
-            state = json.loads(self._folder.read(_CURSOR))
-        except (FileNotFoundError, NotADirectoryError, ValueError):
-            return empty
-        is_whole = all((self.path / name / "_delta_log").is_dir() for name in state["versions"])
-        identity = self._lake.identity or ""
-        if not is_whole or state["lake"].partition("/")[0] != identity.partition("/")[0]:
-            return empty
+    def _usable(self, state: dict[str, Any]) -> dict[str, Any]:
+        is_whole = state and all((self.path / name / "_delta_log").is_dir() for name in state["versions"])
+        if not is_whole or not is_from(state, self._lake):
+            return {"batch": 0, "versions": {}}
         # After a rebuild the marts are filled anew, and can be read until then.
-        return state if state["lake"] == identity else state | {"batch": 0}
+        return state if state["lake"] == self._lake.identity else state | {"batch": 0}
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._state["versions"]
 
     def cursor(self) -> int:
         return self._state["batch"]
@@ -111,11 +118,12 @@ class Warehouse:
 
     def publish(self, after: int, upto: int, marts: Sequence[Staged]) -> None:
         if not after:
+            self.require_own()
             self._create([staged.mart for staged in marts])
         with self._naming_damage():
             written = in_parallel(partial(self._write, whole=not after), *marts)
         versions = {staged.mart.name: version for staged, version in zip(marts, written, strict=True)}
-        state = {"lake": self._lake.identity, "batch": upto, "versions": self._state["versions"] | versions}
+        state = origin_of(self._lake) | {"batch": upto, "versions": self._state["versions"] | versions}
         self._commit(state | {"columns": shapes.digest(staged.mart for staged in marts)})
 
     def _create(self, marts: Sequence[Mart]) -> None:

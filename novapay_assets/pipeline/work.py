@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from novapay_assets.books import reconciliation
 from novapay_assets.ingestion.ledger import Ledger, Unsettled
@@ -12,11 +13,10 @@ from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.storage import Entry, open_folder
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts import publication
+from novapay_assets.marts.warehouse import Warehouse
 from novapay_assets.risk.config import read_config
 from novapay_assets.settings import Home
 from novapay_assets.words import counted
-
-CAN_GO_ON = Finding(True, "the settings, the lake and landing can be read")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,14 @@ def waiting_files(home: Home, commit_log: CommitLog) -> list[Entry]:
 
 
 def find_work(home: Home) -> DueWork:
-    commit_log = CommitLog(Lake.of(home))
+    lake = Lake.of(home)
+    publication.require_own_lake(home, lake)
+    # Read before the lake's commits, so that a publication that ends meanwhile is not taken to be ahead.
+    warehouse = None if home.settings.bigquery.project else Warehouse(home.warehouse, lake)
+    commit_log = CommitLog(lake)
+    published = commit_log.cursor(publication.NAME)
+    if warehouse:
+        published = min(published, publication.resume_after(commit_log, warehouse))
     files = Ledger(commit_log, home.settings).sort_out(open_folder(home.landing))
     waiting = files.waiting
     config = read_config(home, commit_log.last)
@@ -59,10 +66,18 @@ def find_work(home: Home) -> DueWork:
         reason,
         hashlib.sha256(seen.encode()).hexdigest()[:16],
         commit_log.head,
-        commit_log.cursor(publication.NAME),
+        published,
         files,
         config.policy_fault,
     )
+
+
+def landing_exists(home: Home) -> Finding:
+    """A missing folder lists as an empty one. A bucket has no folders, and a missing bucket fails to list."""
+    if "://" in home.landing or Path(home.landing).is_dir():
+        return Finding(True, "the settings, the lake and landing can be read")
+    remedy = "Correct `landing` in novapay.toml, or mount the folder. `novapay init` creates a new one."
+    return Finding(False, f"there is no folder {home.landing}, so no file can land", "error", remedy=remedy)
 
 
 def booking_can_go_on(open_home: Callable[[], Home]) -> tuple[Finding, DueWork | None]:
@@ -70,6 +85,7 @@ def booking_can_go_on(open_home: Callable[[], Home]) -> tuple[Finding, DueWork |
     try:
         work = find_work(open_home())
     except Exception as error:
-        remedy = "No file is booked or scored until this is mended. The sensor then carries on by itself."
+        remedy = "No file is booked or scored until this is fixed. The sensor then carries on by itself."
         return Finding(False, explain(error), "error", remedy=remedy), None
-    return CAN_GO_ON, work
+    finding = landing_exists(work.home)
+    return finding, work if finding.passed else None

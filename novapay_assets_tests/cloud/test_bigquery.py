@@ -20,7 +20,7 @@ from google.cloud import bigquery
 from novapay_assets.doctor.bigquery import probes
 from novapay_assets.errors import NovapayError, UsageError
 from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.schema import BATCH, BUSINESS_DATE, EUROS, Mart, column
+from novapay_assets.lake.schema import BATCH, BUSINESS_DATE, EUROS, TEXT, Mart, column
 from novapay_assets.lake.storage import LocalFolder
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts.bigquery import calls, dataset, layout
@@ -147,6 +147,10 @@ def test_the_marts_equal_the_local_warehouses_after_a_kill_and_damage_is_found(s
     assert "Drop books.novapay_watermark" in finding.remedy
     assert not any(is_load(request) or is_commit(request) for request in front.seen)
 
+    site.configure('lake = "laek"\n' + (site.path / "novapay.toml").read_text())
+    assert "drop books.novapay_watermark and remove bigquery.json" in run(site).errors[0]
+    assert not (site.path / "laek").exists()
+
 
 @pytest.mark.parametrize("mart", [each.mart for each in MARTS], ids=lambda mart: mart.name)
 def test_a_mart_is_typed_exactly_described_partitioned_and_clustered(mart):
@@ -178,7 +182,7 @@ class Books:
     def __init__(self, front, reader, folder):
         self.settings = BigQuery(project=PROJECT, dataset=f"d{uuid.uuid4().hex}", endpoint=front.url)
         self.reader, self.folder = reader, folder
-        self.marts, self.lake = [ENTRIES], SimpleNamespace(identity="one")
+        self.marts, self.lake = [ENTRIES], SimpleNamespace(identity="one", exists=True, url="lake")
 
     def target(self):
         client = calls.emulator_client(PROJECT, "EU", self.settings.endpoint)
@@ -374,13 +378,49 @@ def test_slices_are_read_back_alone_and_a_write_changes_the_stamp(front, reader,
     assert target.totals(ENTRIES, [1, 3]) == {1: (1, 1), 3: (2, 10)}
 
 
-def test_another_lake_or_other_columns_start_from_nothing(books, monkeypatch):
-    assert books.target().cursor()
-    with monkeypatch.context() as patch:
-        patch.setattr(books.lake, "identity", "two")
-        assert books.target().cursor() == 0
-    monkeypatch.setattr(books, "marts", [Mart("entries", "Wider.", (BATCH, NET, BUSINESS_DATE), "batch")])
-    assert books.target().cursor() == 0
+def test_another_lake_is_refused_until_the_watermark_is_dropped(front, reader, tmp_path):
+    books = Books(front, reader, tmp_path)
+    books.advance(2)
+    books.lake.identity = "two"
+    with pytest.raises(UsageError, match=f"another one.* drop {books.table('novapay_watermark')}"):
+        books.advance()
+    books.assert_at(2)
+    reader.delete_table(books.table("novapay_watermark"))
+    assert books.advance() == 0
+    books.assert_at(1)
+
+
+def test_an_upgrade_or_a_rebuild_deletes_no_mart_and_keeps_its_policy_tags(front, reader, tmp_path):
+    books = Books(front, reader, tmp_path)
+    # An earlier version's mart: it lacks a column, and has one that has since been given up.
+    retired = column("retired", EUROS, "No longer written.")
+    books.marts = [Mart("entries", "By batch.", (retired, BATCH), sliced_by="batch")]
+    books.advance()
+    table, tags = (
+        reader.get_table(books.table("entries")),
+        {"names": ["projects/p/locations/eu/taxonomies/1/policyTags/2"]},
+    )
+    table.schema = [field.to_api_repr() | {"policyTags": tags} for field in table.schema]
+    reader.update_table(table, ["schema"])
+
+    # The first try ends after the column was added, and before it was filled.
+    books.marts = [ENTRIES]
+    front.handle = lambda request: refusal(400, "invalid", "No") if is_load(request) else request.forward()
+    with pytest.raises(NovapayError, match="refused: No"):
+        books.advance()
+    front.handle = Request.forward
+    assert books.advance(2) == 0
+    assert rows(reader, books.table("entries")) == [(None, 1, 1), (None, 2, 2)]
+    books.lake.identity += "/rebuilt"
+    assert books.advance() == 0
+    assert rows(reader, books.table("entries")) == [(None, 1, 1)]
+
+    books.marts = [Mart("entries", "By batch.", (BATCH, column("net_eur", TEXT, "Words.")), "batch")]
+    with pytest.raises(UsageError, match="DROP COLUMN net_eur"):
+        books.advance()
+    schema = reader.get_table(books.table("entries")).schema
+    assert [field.to_api_repr().get("policyTags") for field in schema] == [tags, tags, None]
+    assert [each.path for each in front.seen if each.method == "DELETE" and "staged_" not in each.path] == []
 
 
 def test_a_publication_waits_its_turn_and_loads_under_a_fresh_name(books, front, monkeypatch):

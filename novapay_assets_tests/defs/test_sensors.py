@@ -13,6 +13,7 @@ from novapay_assets.defs import liveness, sensors
 from novapay_assets.defs.definitions import build_definitions
 from novapay_assets.defs.liveness import TAGS
 from novapay_assets.defs.sensors import new_files
+from novapay_assets.defs.single_pass import run_once
 from novapay_assets_tests.daemon import eventually, kill_tree
 from novapay_assets_tests.site import payment, payments
 
@@ -93,6 +94,14 @@ def test_only_a_first_start_on_an_empty_folder_creates_a_home(site, tick):
     shutil.rmtree(site.path)
     assert "has no novapay.toml" in tick().skip_message
     assert not site.path.exists()
+
+
+def test_can_book_is_red_while_landing_does_not_exist(site, tick):
+    site.configure('landing = "landign"')
+    (check,) = tick().asset_events
+    in_a_pass = run_once(site.home).findings["can_book"]
+    assert (check.check_name, check.passed, in_a_pass.passed) == ("can_book", False, False)
+    assert f"there is no folder {site.path / 'landign'}" in check.description
 
 
 def test_a_file_that_waits_for_its_manifest_is_the_reason_to_skip(site, tick):

@@ -1,6 +1,11 @@
 import shutil
 
+import pytest
+
+from novapay_assets.defs.single_pass import run_once
+from novapay_assets.errors import UsageError
 from novapay_assets.marts.definitions import MARTS
+from novapay_assets.pipeline.work import find_work
 from novapay_assets_tests.site import payment, payments
 
 
@@ -30,11 +35,40 @@ def test_marts_published_in_parts_equal_those_made_at_once(site):
         assert sorted(site.sql(query), key=str) == sorted(site.sql(query, as_of=3), key=str), each.mart.name
 
 
-def test_a_lost_mart_is_filled_again(site):
+def test_a_lost_mart_is_noticed_and_filled_again(site, caplog):
     deliver(site)
     shutil.rmtree(site.path / "warehouse/mart_transactions")
+    assert find_work(site.home).published == 0
+    site.sql("select * from mart_transactions")
+    assert "mart_transactions reads as empty" in caplog.text
     site.publish()
     assert site.sql("select count(*), sum(net_eur) from mart_transactions") == [(4, 23)]
+
+
+def test_a_mistyped_lake_is_refused_and_a_move_or_a_fresh_start_is_not(site):
+    published = "select transaction_id from mart_transactions order by 1"
+    site.run({"transactions/a.csv": payments(payment("a"))})
+    (site.path / "landing/transactions/a.csv").unlink()
+    site.land({"transactions/b.csv": payments(payment("b"))})
+
+    site.configure('lake = "laek"')
+    outcome = run_once(site.home)
+    (error,) = outcome.errors
+    assert f"from a lake at {site.path / 'lake'}, but there is none at {site.path / 'laek'}" in error
+    assert (outcome.exit_code, (site.path / "laek").exists()) == (2, False)
+
+    (site.path / "lake").rename(site.path / "laek")
+    assert run_once(site.home).exit_code == 0
+    assert site.sql(published) == [("a",), ("b",)]
+
+    # A second lake that was made all the same.
+    site.configure('lake = "second"')
+    site.book()
+    with pytest.raises(UsageError, match=f"holds another one.* remove {site.home.warehouse}"):
+        site.publish()
+    shutil.rmtree(site.home.warehouse)
+    site.publish()
+    assert site.sql(published) == [("b",)]
 
 
 def test_latency_has_each_stage_in_order(site):

@@ -24,6 +24,7 @@ from novapay_assets.lake.store import Lake
 from novapay_assets.marts.bigquery import calls, layout
 from novapay_assets.marts.bigquery.calls import call
 from novapay_assets.marts.bigquery.script import Script
+from novapay_assets.marts.origin import require_dataset_origin
 from novapay_assets.marts.target import Staged, Totals, as_totals
 from novapay_assets.settings import BigQuery
 
@@ -64,7 +65,7 @@ class Dataset:
 
     def _fits(self, table: Table) -> bool:
         found = self._tables.get(table.name)
-        return found is not None and layout.shape_of(found.schema) == layout.shape_of(layout.schema_of(table))
+        return found is not None and not layout.unmatched(table, found)
 
     def _origin(self) -> dict[str, Any]:
         created = " ".join(f"{self._tables[table.name].created:%FT%T.%f}" for table in self._declared)
@@ -122,30 +123,53 @@ class Dataset:
             passed = max(0, (now() - self._watermark["sent_at"]).total_seconds())
             time.sleep(max(0, SPACING_SECONDS - passed))
 
-    def _prepare(self) -> None:
-        """Makes what is missing, and makes again a table whose columns are no longer those declared."""
-        for name, found in self._tables.items():
+    def _refuse_conflicts(self) -> None:
+        for table in self._declared:
+            if not (found := self._tables.get(table.name)):
+                continue
+            name = f"{self._settings.dataset}.{table.name}"
             if layout.LABEL not in found.labels:
                 raise UsageError(
-                    f"{self._settings.dataset}.{name} was not made by NOVAPAY, and publishing would replace "
+                    f"{name} was not made by NOVAPAY, and publishing would replace "
                     "its rows. Nothing was changed. Drop it, or set bigquery.dataset to another dataset."
                 )
+            stored = {field.name for field in found.schema}
+            if retyped := [field.name for field in layout.unmatched(table, found) if field.name in stored]:
+                raise UsageError(
+                    f"The column {retyped[0]} of {name} has another type than NOVAPAY writes. Nothing was "
+                    f"changed. Run `ALTER TABLE {name} DROP COLUMN {retyped[0]}`. The next publication adds "
+                    "it again and fills it; then put back any policy tag that it had."
+                )
+        require_dataset_origin(self._watermark, self._lake, self._settings)
+
+    def _prepare(self) -> None:
+        """Adds missing tables and columns. It never deletes a mart, whose access policies would be lost."""
+        self._refuse_conflicts()
         if not calls.find_dataset(self._client, self._settings):
             dataset = bigquery.Dataset(self._reference)
             dataset.location = self._settings.location
             dataset.description = "NOVAPAY's marts. They move together, once reconciled."
             call(self._client.create_dataset, dataset, exists_ok=True)
         for table in self._declared:
-            if not self._fits(table):
-                if table.name in self._tables:
-                    call(self._client.delete_table, self._table(table), not_found_ok=True)
+            if table.name not in self._tables:
                 call(self._client.create_table, layout.table_of(table, self._table(table)), exists_ok=True)
                 self._tables[table.name] = call(self._client.get_table, self._table(table))
-        if not self._watermark:
+        self._add_columns(WATERMARK)
+        # A new column is null in the old rows. From here, even a run that follows a kill fills them again.
+        if not self._watermark or not all(map(self._fits, self._declared)):
             script, first = Script(), self._mark(0)
             script.set_row(self._table(WATERMARK), first)
             calls.query(self._client, script.transaction, script.parameters)
             self._watermark = first
+        for table in self._declared:
+            self._add_columns(table)
+
+    def _add_columns(self, table: Table) -> None:
+        found = self._tables[table.name]
+        if missing := layout.unmatched(table, found):
+            # The stored columns are sent back as they came, with their policy tags.
+            found.schema = [*found.schema, *missing]
+            self._tables[table.name] = call(self._client.update_table, found, ["schema"])
 
     def _keep_for_ever(self) -> None:
         """A new table takes its dataset's default expiry, for itself or its partitions, without a word."""

@@ -33,9 +33,15 @@ def schema_of(table: Table) -> list[bigquery.SchemaField]:
     return [_field(field) for field in table.columns]
 
 
-def shape_of(fields: list[bigquery.SchemaField]) -> list[tuple]:
-    """A schema without what its readers may add to it, such as policy tags."""
-    return [(field.name, field.field_type, field.mode, shape_of(list(field.fields))) for field in fields]
+def _type_of(field: bigquery.SchemaField) -> tuple:
+    """Without what its readers may add to it, such as policy tags."""
+    return field.field_type, field.mode, [(member.name, _type_of(member)) for member in field.fields]
+
+
+def unmatched(table: Table, stored: bigquery.Table) -> list[bigquery.SchemaField]:
+    """The declared columns that the stored table lacks, or has with another type. It may have more."""
+    types = {field.name: _type_of(field) for field in stored.schema}
+    return [field for field in schema_of(table) if types.get(field.name) != _type_of(field)]
 
 
 def _partitioning(mart: Mart) -> bigquery.TimePartitioning | None:
