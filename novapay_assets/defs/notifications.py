@@ -13,7 +13,7 @@ from novapay_assets.lake.failures import explain
 from novapay_assets.lake.findings import Finding
 from novapay_assets.notifications.hooks import notifier_of
 from novapay_assets.notifications.receivers import Activity, anyone_listens
-from novapay_assets.pipeline.work import find_work
+from novapay_assets.pipeline.work import booking_can_go_on
 
 
 def tell_news(novapay: HomeResource) -> None:
@@ -81,11 +81,8 @@ def notifications(context: dg.SensorEvaluationContext, novapay: HomeResource) ->
     notifier.tell_kills()
     signs = resting.signs(context.instance, novapay, with_landing=False)
     if not (notifier.is_busy() or resting.still_idle(context.cursor, signs)):
-        try:
-            find_work(novapay.open())
-            cause = _failed_unseen(context.instance)
-        except Exception as error:
-            cause = explain(error)
+        can_book, _ = booking_can_go_on(novapay.open)
+        cause = _failed_unseen(context.instance) if can_book.passed else can_book.summary
         if cause:
             notifier.tell_failure("watch", cause)
         else:

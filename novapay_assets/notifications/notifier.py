@@ -16,6 +16,7 @@ from novapay_assets.lake.failures import explain
 from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts.definitions.latency import NOTIFIED
+from novapay_assets.marts.publication import require_own_lake
 from novapay_assets.notifications import dispatch, faults, news
 from novapay_assets.notifications.marks import killed, marked
 from novapay_assets.notifications.message import Message, escape
@@ -65,7 +66,10 @@ class Notifier:
         )
 
     def _commit_log(self) -> CommitLog:
-        return CommitLog(Lake.of(Home.open(self._path)))
+        lake = Lake.of(home := Home.open(self._path))
+        # A mistyped lake is at batch 0. Every alert would be sent again once the path was corrected.
+        require_own_lake(home, lake)
+        return CommitLog(lake)
 
     def tell_news(self) -> None:
         """Tells the alerts and refusals of the batches since the last call. The first call tells none."""
