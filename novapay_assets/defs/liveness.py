@@ -1,10 +1,16 @@
-"""Which runs are at work on the lake. After `kill -9`, Dagster leaves a run STARTED for ever."""
+"""Which runs are at work on the lake. After `kill -9`, Dagster leaves a run STARTED for ever.
+
+On this host, a run lives as long as its process. Another host's process cannot be seen from here, so such a
+run lives as long as it writes to its event log.
+"""
 
 import socket
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
+from typing import Literal
 
 import dagster as dg
 import psutil
@@ -20,10 +26,13 @@ _AT_WORK = ".dagster/novapay_at_work"
 _START_SECONDS = 120
 # A launcher may have to start a machine first.
 _LAUNCH_SECONDS = 3600
+# A long step logs a heartbeat this often. A run that has missed several is taken for dead.
+_HEARTBEAT_SECONDS = 20
+_SILENCE_SECONDS = 75
+_LAUNCHING = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTING]
 _UNFINISHED = [
     dg.DagsterRunStatus.QUEUED,
-    dg.DagsterRunStatus.NOT_STARTED,
-    dg.DagsterRunStatus.STARTING,
+    *_LAUNCHING,
     dg.DagsterRunStatus.STARTED,
     dg.DagsterRunStatus.CANCELING,
 ]
@@ -70,18 +79,38 @@ def _mark_once(instance: dg.DagsterInstance, run_id: str) -> None:
 
 
 @contextmanager
-def at_work(context: Context) -> Iterator[None]:
-    """Shows the sensor that this run is using the lake, and by which process it lives."""
-    instance, run_id = context.instance, context.run.run_id
-    _mark_once(instance, run_id)
-    if is_ours(context.run):
-        yield
-        return
-    instance.add_run_tags(run_id, {_AT_WORK: run_id})
+def _heartbeats(instance: dg.DagsterInstance, run: dg.DagsterRun) -> Iterator[None]:
+    ended = threading.Event()
+
+    def beat() -> None:
+        while not ended.wait(_HEARTBEAT_SECONDS):
+            # If Dagster's storage stays down, the step's own events report it.
+            with suppress(Exception):
+                instance.report_engine_event("Still working.", run)
+
+    # No sensor can see the runs of `novapay run`.
+    if not instance.is_ephemeral:
+        threading.Thread(target=beat, name="heartbeat", daemon=True).start()
     try:
         yield
     finally:
-        instance.add_run_tags(run_id, {_AT_WORK: "no"})
+        ended.set()
+
+
+@contextmanager
+def at_work(context: Context) -> Iterator[None]:
+    """Shows the sensor that this run is using the lake, and that it is alive."""
+    instance, run = context.instance, context.run
+    _mark_once(instance, run.run_id)
+    with _heartbeats(instance, run):
+        if is_ours(run):
+            yield
+            return
+        instance.add_run_tags(run.run_id, {_AT_WORK: run.run_id})
+        try:
+            yield
+        finally:
+            instance.add_run_tags(run.run_id, {_AT_WORK: "no"})
 
 
 def marked_process(run: dg.DagsterRun) -> psutil.Process | None:
@@ -92,33 +121,40 @@ def marked_process(run: dg.DagsterRun) -> psutil.Process | None:
     return psutil.Process(pid) if _identity(pid) == marked else None
 
 
-def _is_dead(run: dg.DagsterRun) -> bool:
-    # Another host's process cannot be seen from here. The writer's lock still keeps two passes apart.
-    marked = _mark(run)
-    return bool(marked and marked.split()[0] == socket.gethostname() and not marked_process(run))
+def _seconds_silent(instance: dg.DagsterInstance, record: dg.RunRecord) -> float:
+    last = instance.get_records_for_run(record.dagster_run.run_id, limit=1, ascending=False).records
+    return abs(time.time() - max([record.update_timestamp.timestamp(), *(each.timestamp for each in last)]))
 
 
-def _seconds_stuck(record: dg.RunRecord) -> float:
-    """How long it has been out of the queue without reaching a step."""
-    if _mark(record.dagster_run) or record.dagster_run.status == dg.DagsterRunStatus.QUEUED:
-        return 0
-    return abs(time.time() - record.update_timestamp.timestamp())
+def _state(instance: dg.DagsterInstance, record: dg.RunRecord) -> Literal["live", "elsewhere", "dead"]:
+    """A run is "elsewhere" if it may be alive, but is not using the lake."""
+    run, marked = record.dagster_run, _mark(record.dagster_run)
+    is_in_a_step = run.tags.get(_AT_WORK) == run.run_id
+    is_on_this_host = marked and marked.split()[0] == socket.gethostname()
+    if is_on_this_host and not marked_process(run):
+        return "dead"
+    if not (is_ours(run) or is_in_a_step):
+        return "elsewhere"
+    if is_on_this_host or run.status == dg.DagsterRunStatus.QUEUED:
+        return "live"
+    silent, is_launching = _seconds_silent(instance, record), run.status in _LAUNCHING
+    if silent <= (_SILENCE_SECONDS if marked or is_in_a_step else _START_SECONDS):
+        return "live"
+    # A run that is only slow to launch may yet start. It is left alone, and no file waits for it.
+    return "elsewhere" if is_launching and silent <= _LAUNCH_SECONDS else "dead"
 
 
 def live_runs(instance: dg.DagsterInstance) -> list[dg.RunRecord]:
     """The unfinished runs of our jobs, and any other that is in one of our steps.
 
-    One whose process is gone is reported failed, which frees its slot.
+    A dead one is reported failed, which frees its slot. If it was only frozen, the writer's lock still keeps
+    it apart from the next pass.
     """
     live = []
     for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):
-        run = record.dagster_run
-        ours = is_ours(run)
-        stuck = _seconds_stuck(record) if ours else 0
-        # A run that is only slow to launch may yet start. It is left alone, and no file waits for it.
-        patience = _START_SECONDS if run.status == dg.DagsterRunStatus.STARTED else _LAUNCH_SECONDS
-        if _is_dead(run) or (ours and stuck > patience):
-            instance.report_run_failed(run, "Its process is gone. The next pass carries on where it stopped.")
-        elif (ours and stuck <= _START_SECONDS) or run.tags.get(_AT_WORK) == run.run_id:
+        if (state := _state(instance, record)) == "dead":
+            message = "Its process is gone, or has stopped responding. The next pass carries on from there."
+            instance.report_run_failed(record.dagster_run, message)
+        elif state == "live":
             live.append(record)
     return live

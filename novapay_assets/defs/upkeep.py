@@ -36,5 +36,11 @@ def trim_history(context: dg.SensorEvaluationContext, novapay: HomeResource) -> 
         days = novapay.open().settings.upkeep.keep_runs_days
     except NovapayError as error:
         return dg.SkipReason(str(error))
-    deleted = trim_runs(context.instance, datetime.now(UTC) - timedelta(days=min(days, 36_500)))
+    try:
+        deleted = trim_runs(context.instance, datetime.now(UTC) - timedelta(days=min(days, 36_500)))
+    except Exception as error:
+        # Dagster+ refuses with a plain Exception, which only its words tell from a fault.
+        if "from user cloud" not in str(error):
+            raise
+        return dg.SkipReason("Dagster+ lets no sensor delete a run, so the history is kept.")
     return dg.SkipReason(f"Runs older than {days:g} days: {deleted} deleted.")

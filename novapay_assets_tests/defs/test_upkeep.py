@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import dagster as dg
 
 from novapay_assets.defs import jobs
@@ -5,7 +7,7 @@ from novapay_assets.defs.definitions import build_definitions
 from novapay_assets.defs.upkeep import trim_history
 
 
-def test_only_our_own_old_and_ended_runs_are_deleted(site):
+def test_only_our_own_old_and_ended_runs_are_deleted(site, monkeypatch):
     definitions = build_definitions(site.path)
     ours = definitions.resolve_job_def(jobs.publish.name)
     namesake = dg.GraphDefinition("publish", node_defs=[]).to_job()
@@ -24,4 +26,9 @@ def test_only_our_own_old_and_ended_runs_are_deleted(site):
         kept = {add(namesake, "SUCCESS"), add(ours, "STARTED"), add(ours, "SUCCESS")}
         assert tick() == old | kept
         site.configure("[upkeep]\nkeep_runs_days = 1e-9")
+        with monkeypatch.context() as patch:
+            # The words of dagster-cloud 1.13.
+            refusal = Exception("Not allowed to delete runs from user cloud")
+            patch.setattr(instance.run_storage, "delete_run", Mock(side_effect=refusal))
+            assert tick() == old | kept
         assert tick() == kept
