@@ -38,6 +38,10 @@ def steps_by_asset() -> dict[str, str]:
     }
 
 
+def checks_of(assets: Container[str]) -> list[dg.AssetCheckKey]:
+    return [key for each in definitions() for key in each.check_keys if _name(key.asset_key) in assets]
+
+
 @cache
 def plan() -> dict[str, list[str]]:
     """Each step, after the steps that it follows. A blocking check that commits batches is a step too."""

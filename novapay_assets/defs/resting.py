@@ -1,6 +1,7 @@
 """Spares a lake in a bucket most of the sensors' looks, each of which makes a hundred requests.
 
-A cursor says what an idle look saw. Without one, a sensor only looks again.
+On a disk, it spares only the comparison of the UI with the lake. A cursor says what an idle look saw.
+Without one, a sensor only looks again.
 """
 
 import hashlib

@@ -1,6 +1,6 @@
 """What steps and checks report, as Dagster's results. A provider's words go in as text, never as Markdown."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -34,6 +34,29 @@ def last_materialization(instance: dg.DagsterInstance, asset: str) -> dg.AssetMa
     return event.asset_materialization if event else None
 
 
+def data_version_of(last: dg.AssetMaterialization | None) -> str:
+    return (last.tags or {}).get("dagster/data_version", "") if last else ""
+
+
+def last_answers(
+    instance: dg.DagsterInstance, keys: Sequence[dg.AssetCheckKey]
+) -> dict[dg.AssetCheckKey, dg.AssetCheckEvaluation | None]:
+    """Each check's latest evaluation; None if it has never run, or its latest run ended without one.
+
+    A check that a run is about to answer is left out.
+    """
+    answers: dict[dg.AssetCheckKey, dg.AssetCheckEvaluation | None] = {}
+    # Not every version of Dagster+ lets user code call the instance's own method for this.
+    summaries = instance.event_log_storage.get_asset_check_summary_records(keys)
+    for key in keys:
+        record = summaries[key].last_check_execution_record if key in summaries else None
+        if record and isinstance(record.evaluation, dg.AssetCheckEvaluation):
+            answers[key] = record.evaluation
+        elif not (record and (run := instance.get_run_by_id(record.run_id)) and not run.is_finished):
+            answers[key] = None
+    return answers
+
+
 def reported_version(instance: dg.DagsterInstance, asset: str) -> str | None:
     """Figures count from the last materialization, so those of a run that was terminated are not lost.
 
@@ -41,8 +64,7 @@ def reported_version(instance: dg.DagsterInstance, asset: str) -> str | None:
     """
     if instance.is_ephemeral:
         return None
-    last = last_materialization(instance, asset)
-    return (last.tags or {}).get("dagster/data_version", "") if last else ""
+    return data_version_of(last_materialization(instance, asset))
 
 
 def _carried(figures: Mapping[str, Any], last: Mapping[str, dg.MetadataValue]) -> dict[str, Any]:
@@ -86,7 +108,7 @@ def materialized(instance: dg.DagsterInstance, asset: str, progress: Progress) -
 
 
 def checked(finding: Finding) -> dict[str, Any]:
-    """The arguments of a check's result, or of its evaluation by a sensor."""
+    """The arguments of a check's result, or of its evaluation."""
     metadata: dict[str, Any] = dict(finding.figures)
     if not finding.passed:
         lists = {"offenders": finding.offenders, "earlier": finding.earlier}
@@ -98,6 +120,11 @@ def checked(finding: Finding) -> dict[str, Any]:
         "description": finding.summary,
         "metadata": metadata,
     }
+
+
+def evaluation(key: dg.AssetCheckKey, finding: Finding) -> dg.AssetCheckEvaluation:
+    """For a check that is reported outside its own step."""
+    return dg.AssetCheckEvaluation(asset_key=key.asset_key, check_name=key.name, **checked(finding))
 
 
 def finding_of(check: dg.AssetCheckEvaluation) -> Finding:

@@ -69,13 +69,21 @@ def advance(context: dg.AssetExecutionContext, novapay: HomeResource) -> Iterato
     if results.has_done_nothing(context, progress):
         return
     for asset in progress.figures:
-        result = results.materialized(context.instance, asset, progress)
         if dg.AssetKey(asset) in context.selected_asset_keys:
-            yield result
-        else:
-            # The step has written this asset too, though it was not asked for.
-            tags = {"dagster/data_version": progress.data_version}
-            context.log_event(dg.AssetMaterialization(asset, metadata=result.metadata, tags=tags))
+            yield results.materialized(context.instance, asset, progress)
+        elif results.reported_version(context.instance, asset) != progress.data_version:
+            _report_unselected(context, asset, progress)
+
+
+def _report_unselected(context: dg.AssetExecutionContext, asset: str, progress: Progress) -> None:
+    """The step has written this asset too, though the run has neither it nor its checks."""
+    metadata = results.metadata_of(context.instance, asset, progress)
+    tags = {"dagster/data_version": progress.data_version}
+    context.log_event(dg.AssetMaterialization(asset, metadata=metadata, tags=tags))
+    # The UI hides the checks of earlier materializations. A failure must show until its check runs again.
+    for answer in results.last_answers(context.instance, graph.checks_of({asset})).values():
+        if answer and not answer.passed:
+            context.log_event(results.evaluation(answer.asset_check_key, results.finding_of(answer)))
 
 
 def evaluate(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:

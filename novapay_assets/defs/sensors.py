@@ -6,11 +6,11 @@ from itertools import takewhile
 
 import dagster as dg
 
-from novapay_assets.defs import jobs, resting
-from novapay_assets.defs.idle_checks import changed_checks
+from novapay_assets.defs import graph, jobs, resting, ui_state
 from novapay_assets.defs.launcher import LOOK_SECONDS, WARM
 from novapay_assets.defs.liveness import TAGS, live_runs
 from novapay_assets.defs.resources import HomeResource
+from novapay_assets.marts import publication
 from novapay_assets.pipeline.work import DueWork, booking_can_go_on
 from novapay_assets.settings import Home
 from novapay_assets.words import counted
@@ -98,20 +98,25 @@ def new_files(context: dg.SensorEvaluationContext, novapay: HomeResource) -> dg.
     can_book, work = booking_can_go_on(novapay.open)
     # A pass that is under way, or about to be, reports the other checks itself.
     is_quiet = work and not work.reason and jobs.book.name not in live
-    checks = list(changed_checks(instance, novapay, can_book, work if is_quiet else None))
+    checks = list(ui_state.changed_checks(instance, novapay, can_book, work if is_quiet else None))
     if not work:
         return dg.SensorResult(skip_reason=can_book.summary, asset_events=checks)
 
     # Publication has runs of its own, so that no file waits for the marts of the one before.
+    to_book = work.reason
+    to_publish = f"batch {work.published + 1} is unpublished" if work.published < work.head else ""
+    ui_hash = ui_state.state_hash(instance, work)
+    is_ui_checked = resting.still_idle(context.cursor, ui_hash)
+    if work.head and not (to_book or live or is_ui_checked):
+        to_book = ui_state.why_behind(instance, graph.steps_by_asset(), work)
+        to_publish = to_publish or ui_state.why_behind(instance, [publication.NAME], work)
     bigquery = work.home.settings.bigquery
     wanted = []
-    if work.reason:
-        wanted.append((jobs.book.name, work.reason, work.signature, 0.0))
-    if work.published < work.head:
+    if to_book:
+        wanted.append((jobs.book.name, to_book, work.signature, 0.0))
+    if to_publish:
         interval = bigquery.min_interval_seconds if bigquery.project else 0
-        wanted.append(
-            (jobs.publish.name, f"batch {work.published + 1} is unpublished", "publication", interval)
-        )
+        wanted.append((jobs.publish.name, to_publish, "publication", interval))
 
     requests, skips = [], []
     for job, reason, signature, interval in wanted:
@@ -127,5 +132,6 @@ def new_files(context: dg.SensorEvaluationContext, novapay: HomeResource) -> dg.
             }
             requests.append(dg.RunRequest(job_name=job, tags=tags))
     skipped = None if requests else " ".join(skips) or _why_idle(work)
-    cursor = resting.cursor(signs, skipped) if signs and skipped and not (wanted or live) else None
+    is_idle = not (wanted or live)
+    cursor = resting.cursor(signs or ui_hash, skipped) if skipped and is_idle and not is_ui_checked else None
     return dg.SensorResult(requests, skipped, cursor, asset_events=checks)

@@ -27,6 +27,8 @@ class DueWork:
     # Changes when a file lands, or the settings or the policy change: after a failure, that is worth a try.
     signature: str
     head: int
+    # What the assets report once they have all taken the last whole batch.
+    data_version: str
     published: int
     files: Unsettled
     policy_fault: str | None
@@ -66,6 +68,7 @@ def find_work(home: Home) -> DueWork:
         reason,
         hashlib.sha256(seen.encode()).hexdigest()[:16],
         commit_log.head,
+        f"{lake.identity}/{commit_log.head}",
         published,
         files,
         config.policy_fault,

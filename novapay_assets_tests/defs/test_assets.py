@@ -130,6 +130,19 @@ def test_an_asset_that_could_do_nothing_is_not_materialized_and_one_that_was_wri
     assert latest(instance, "silver")[1] == latest(instance, "quarantine")[1]
 
 
+def test_an_asset_that_was_written_unasked_keeps_its_failed_checks_in_view(site, instance):
+    site.configure("[quarantine]\nfail_after_hours = 0")
+    site.land({"transactions/a.csv": payments(payment("a", "-1"))})
+    materialize(site, instance=instance)
+    site.book({"transactions/b.csv": payments(payment("b"))}, assets=["bronze", "fx_rates", "merchants"])
+    run = materialize(site, "silver", instance=instance).run_id
+    # The UI shows a check that was evaluated in the run of its asset's latest materialization.
+    key = dg.AssetCheckKey(dg.AssetKey("quarantine"), "quarantine_age")
+    check = instance.get_latest_asset_check_evaluation_record(key)
+    written = instance.get_latest_materialization_event(key.asset_key)
+    assert (written.run_id, check.run_id, check.status.value) == (run, run, "FAILED")
+
+
 def test_an_unforeseen_error_keeps_its_traceback_in_the_run(site, monkeypatch):
     def slip(*args):
         raise ZeroDivisionError

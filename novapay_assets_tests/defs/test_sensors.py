@@ -12,6 +12,7 @@ import pytest
 from novapay_assets.defs import liveness, sensors
 from novapay_assets.defs.definitions import build_definitions
 from novapay_assets.defs.liveness import TAGS
+from novapay_assets.defs.results import last_materialization
 from novapay_assets.defs.sensors import new_files
 from novapay_assets.defs.single_pass import run_once
 from novapay_assets_tests.daemon import eventually, kill_tree
@@ -21,17 +22,29 @@ FILE = {"transactions/a.csv": payments(payment("a"))}
 
 
 @pytest.fixture
-def instance():
+def instance(monkeypatch):
+    def refuse(*_):
+        raise NotImplementedError("Not callable from user cloud")
+
     with dg.instance_for_test() as instance:
+        # As dagster-cloud 1.13.5 does.
+        monkeypatch.setattr(instance.event_log_storage, "get_latest_asset_check_execution_by_key", refuse)
         yield instance
 
 
 @pytest.fixture
 def tick(site, instance):
+    cursor = None
+
     def tick():
+        nonlocal cursor
         definitions = build_definitions(site.path)
-        context = dg.build_sensor_context(instance, definitions=definitions, resources=definitions.resources)
-        return new_files.evaluate_tick(context)
+        context = dg.build_sensor_context(
+            instance, cursor, definitions=definitions, resources=definitions.resources
+        )
+        result = new_files.evaluate_tick(context)
+        cursor = result.cursor
+        return result
 
     return tick
 
@@ -45,18 +58,44 @@ def jobs(result):
     return [request.job_name for request in result.run_requests]
 
 
-def test_it_asks_for_what_is_left_to_do(site, tick):
+def execute(site, instance, job):
+    return (
+        build_definitions(site.path)
+        .resolve_job_def(job)
+        .execute_in_process(instance=instance, raise_on_error=False)
+    )
+
+
+def test_it_asks_for_what_is_left_to_do_or_to_show(site, tick, instance):
     assert "Nothing new" in tick().skip_message
     site.land(FILE)
     assert jobs(tick()) == ["book"]
     site.book(assets=["bronze"])
     assert jobs(tick()) == ["book"]
-    site.book()
+    execute(site, instance, "book")
     assert jobs(tick()) == ["publish"]
-    site.publish()
+    execute(site, instance, "publish")
     assert jobs(tick()) == []
-    site.configure(policy="alert = 99")
+
+    # A pass that Dagster has not seen.
+    site.land({"transactions/b.csv": payments(payment("b"), payment("c"))})
+    run_once(site.home)
+    assert jobs(tick()) == ["book", "publish"]
+    execute(site, instance, "chain")
+    assert last_materialization(instance, "silver").metadata["entries"].value == 2
+    assert jobs(tick()) == []
+
+    site.configure("engin = 1")
+    assert not execute(site, instance, "timed_checks").success
+    site.configure("# The defaults.")
     assert jobs(tick()) == ["book"]
+    execute(site, instance, "book")
+    assert jobs(tick()) == []
+
+    shutil.rmtree(site.home.warehouse)
+    assert jobs(tick()) == ["publish"]
+    site.configure(policy="alert = 99")
+    assert jobs(tick()) == ["book", "publish"]
 
 
 def test_no_file_waits_for_the_marts_of_the_one_before(site, tick, instance):
@@ -154,6 +193,26 @@ def test_it_waits_for_a_live_run_and_frees_the_slot_of_a_dead_one(site, tick, in
     instance.add_run_tags(run, {".dagster/novapay_process": f"{run} {socket.gethostname()} 1 -1"})
     assert jobs(tick()) == ["book"]
     assert instance.get_run_by_id(run).status == dg.DagsterRunStatus.FAILURE
+
+
+@pytest.mark.parametrize("owner", [TAGS, {}], ids=["our job", "a run from the UI"])
+def test_a_run_on_another_host_lives_as_long_as_its_heartbeats(site, tick, instance, monkeypatch, owner):
+    monkeypatch.setattr(sensors, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(liveness, "_HEARTBEAT_SECONDS", 0.01)
+    site.land(FILE)
+    run = add_run(instance, dg.DagsterRunStatus.STARTED, {}, owner=owner)
+    instance.add_run_tags(run, {".dagster/novapay_process": f"{run} replaced-container 7 1.0"})
+
+    def tick_after(seconds):
+        (*_, last) = instance.all_logs(run)
+        monkeypatch.setattr(liveness, "time", SimpleNamespace(time=lambda: last.timestamp + seconds))
+        return jobs(tick()), instance.get_run_by_id(run).status.value
+
+    with liveness.at_work(SimpleNamespace(instance=instance, run=instance.get_run_by_id(run))):
+        eventually(lambda: instance.all_logs(run))
+        monkeypatch.setattr(liveness, "_HEARTBEAT_SECONDS", 3600)
+        assert tick_after(30) == ([], "STARTED")
+        assert tick_after(300) == (["book"], "FAILURE")
 
 
 def test_a_publication_of_its_own_needs_no_cluster(site):

@@ -67,6 +67,8 @@ def test_after_an_empty_pass_nothing_is_unsynced_wiped_or_wrongly_green(ui):
     sees(ui, "/asset-groups", "bigquery_marts", "Latest event")
     assert page.get_by_text("Unsynced").count() == 0
 
+    materialize(server, "quarantine")
+    assert shown(server, "silver", "refunds_match") == "FAILED"
     materialize(server, "silver", "quarantine", "risk_scores", "bigquery_marts")
     assert shown(server, "silver", "refunds_match") == "FAILED"
     sees(

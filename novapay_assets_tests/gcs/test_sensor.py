@@ -7,7 +7,7 @@ from novapay_assets_tests.site import payment, payments
 
 
 def test_an_idle_tick_is_one_listing_and_misses_no_change(cloud, emulator, monkeypatch):
-    cloud.run({"transactions/a.csv": payments(payment("a"))})
+    cloud.land({"transactions/a.csv": payments(payment("a"))})
     definitions = build_definitions(cloud.path)
 
     def tick(cursor):
@@ -18,6 +18,7 @@ def test_an_idle_tick_is_one_listing_and_misses_no_change(cloud, emulator, monke
         return new_files.evaluate_tick(context), len(emulator.requests())
 
     with dg.instance_for_test() as instance:
+        definitions.resolve_job_def("chain").execute_in_process(instance=instance)
         idle, _ = tick("not one of ours")
         again, requests = tick(idle.cursor)
         assert (again.skip_message, again.cursor, requests) == (idle.skip_message, idle.cursor, 1)
