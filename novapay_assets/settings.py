@@ -1,11 +1,9 @@
 """A home, and the settings in its novapay.toml."""
 
-import difflib
 import os
 import re
 import stat
 import time
-import tomllib
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -13,15 +11,13 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from novapay_assets.errors import UsageError
+from novapay_assets.errors import InvalidKey, UsageError
 from novapay_assets.file_settings import (
-    Control,
     Currency,
     Feed,
     FileSettings,
-    Override,
     ProviderLayout,
     Section,
     Zone,
@@ -29,6 +25,7 @@ from novapay_assets.file_settings import (
     resolved,
 )
 from novapay_assets.folders import COLUMNS, KINDS
+from novapay_assets.toml_file import TomlFile, read_saved
 
 Engine = Literal["embedded", "spark", "databricks"]
 ACCOUNTS = (
@@ -50,7 +47,7 @@ def _chart(accounts: Any) -> Any:
     if not isinstance(accounts, dict):
         return accounts
     if unknown := [name for name in accounts if name not in ACCOUNTS]:
-        raise ValueError(f'"{unknown[0]}" is not one of {", ".join(ACCOUNTS)}')
+        raise InvalidKey(f"not one of {', '.join(ACCOUNTS)}", unknown[0])
     return {name: str(each) if type(each) is int else each for name, each in accounts.items()}
 
 
@@ -141,34 +138,35 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _names_known_columns(self) -> Self:
-        sections: list[tuple[str, str, FileSettings]] = [
-            *((f"feeds.{name}", "transactions", feed) for name, feed in self.feeds.items()),
-            *((f"folders.{kind}", kind, folder) for kind, folder in self.folders.items()),
-            *((f"layouts.{name}", "transactions", layout) for name, layout in self.layouts.items()),
+        sections: list[tuple[tuple[str, str], str, FileSettings]] = [
+            *((("feeds", name), "transactions", feed) for name, feed in self.feeds.items()),
+            *((("folders", kind), kind, folder) for kind, folder in self.folders.items()),
+            *((("layouts", name), "transactions", layout) for name, layout in self.layouts.items()),
         ]
         for place, kind, reading in sections:
             for key, names in reading.names_used().items():
                 for name in names:
                     # A customer may have any attribute.
                     if name not in COLUMNS[kind] and kind != "customers":
-                        raise ValueError(f"{place}.{key}.{name}: not one of {', '.join(COLUMNS[kind])}")
+                        why = f"not one of {', '.join(COLUMNS[kind])}"
+                        raise InvalidKey(why, *place, *key.split("."), name)
         return self
 
     @model_validator(mode="after")
     def _layouts_can_be_told(self) -> Self:
         for name, layout in self.own_layouts().items():
-            if (
-                sum(bool(theirs) and ours not in layout.optional for ours, theirs in layout.columns.items())
-                < 2
-            ):
-                raise ValueError(f"layouts.{name}.columns: name two or more, by which its files are known")
+            named = {ours for ours, theirs in layout.columns.items() if theirs}
+            if len(named - set(layout.optional)) < 2:
+                raise InvalidKey("name two or more, by which its files are known", "layouts", name, "columns")
         return self
 
     @model_validator(mode="after")
     def _settles_a_shop(self) -> Self:
         for provider, shop in self.shops.items():
             if shop in self.shops:
-                raise ValueError(f"feeds.{provider}.settles: name a shop's feed, which settles none itself")
+                raise InvalidKey(
+                    "name a shop's feed, which settles none itself", "feeds", provider, "settles"
+                )
         return self
 
     @property
@@ -212,33 +210,8 @@ class Settings(Section):
         return self.model_copy(update=spelled_out).model_dump_json(include=kept)
 
 
-def _section_keys(path: tuple[Any, ...]) -> list[str]:
-    """The keys allowed beside the one at `path`."""
-    if len(path) == 1:
-        return list(Settings.model_fields)
-    if path[0] in ("feeds", "folders", "layouts"):
-        if len(path) > 3:
-            return list((Control if path[2] == "control" else Override).model_fields)
-        return list((ProviderLayout if path[0] == "layouts" else Feed).model_fields)
-    return list(type(getattr(Settings(), path[0])).model_fields)
-
-
-def _explain(error: Any) -> str:
-    key = ".".join(str(part) for part in error["loc"] if part != "[key]")
-    if error["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(error["loc"][-1], _section_keys(error["loc"]), n=1)
-        return f'unknown key "{key}"' + (f' (did you mean "{close[0]}"?)' if close else "")
-    message = error["msg"].removeprefix("Value error, ")
-    return f"{key}: {message}" if key else message
-
-
 def parse_settings(text: str, source: str = "novapay.toml") -> Settings:
-    try:
-        return Settings(**tomllib.loads(text))
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{source}: {error}") from None
-    except ValidationError as error:
-        raise UsageError(f"{source}: " + "; ".join(map(_explain, error.errors()))) from None
+    return TomlFile(text, source).load(Settings)
 
 
 def template(name: str) -> str:
@@ -251,10 +224,14 @@ def _close_to_others(folder: Path) -> None:
         folder.chmod(stat.S_IMODE(folder.stat().st_mode) & ~stat.S_IRWXO)
 
 
+def _is_in_use(folder: Path) -> bool:
+    """A newly formatted volume counts as empty."""
+    return folder.is_dir() and any(each.name != "lost+found" for each in folder.iterdir())
+
+
 def _make_private(home: Path) -> None:
     """A new home is for its owner alone. In a folder that has other uses, only the parts with data are."""
-    is_in_use = home.is_dir() and any(home.iterdir())
-    for folder in (home / name for name in _PARTS) if is_in_use else [home]:
+    for folder in (home / name for name in _PARTS) if _is_in_use(home) else [home]:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         _close_to_others(folder)
 
@@ -275,9 +252,12 @@ class Home:
         path = cls.locate(given)
         file = path / "novapay.toml"
         try:
-            settings = parse_settings(file.read_text("utf-8-sig"), str(file))
+            settings = parse_settings(read_saved(file), str(file))
         except (FileNotFoundError, NotADirectoryError):
-            raise UsageError(f"{path} has no novapay.toml. Run `novapay init`, or pass --home.") from None
+            raise UsageError(
+                f"{path} has no novapay.toml. If it had one, put it back: the defaults may read your files "
+                "otherwise. For a new home, run `novapay init`. For another home, pass --home."
+            ) from None
         except UnicodeDecodeError:
             raise UsageError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
         if engine := os.environ.get("NOVAPAY_ENGINE"):
@@ -292,7 +272,7 @@ class Home:
 
     @classmethod
     def create(cls, given: str | Path | None = None) -> Self:
-        """Writes whatever a home lacks, and keeps what it has."""
+        """Writes whatever a home lacks, and keeps what it has. Only `init` may ask this of a used folder."""
         path = cls.locate(given)
         if not (path / "novapay.toml").exists():
             _make_private(path)
@@ -305,12 +285,24 @@ class Home:
                 Path(home.landing, kind).mkdir(parents=True, exist_ok=True)
         return home
 
+    @classmethod
+    def open_or_create(cls, given: str | Path | None = None) -> Self:
+        """Creates a home only in an empty or absent folder. In any other, the settings may have been lost."""
+        return cls.open(given) if _is_in_use(cls.locate(given)) else cls.create(given)
+
     def _place(self, location: str) -> str:
         return location if "://" in location else str((self.path / Path(location).expanduser()).resolve())
 
     def close_to_others(self) -> None:
         """Does for an existing home what is done for a new one: see `_make_private`."""
-        own = {*_PARTS, "novapay.toml", "policy.toml", self.simulation_file.name}
+        own = {
+            *_PARTS,
+            "novapay.toml",
+            "policy.toml",
+            "bigquery.json",
+            "lost+found",
+            self.simulation_file.name,
+        }
         has_other_uses = any(each.name not in own for each in self.path.iterdir())
         for folder in (self.path / name for name in _PARTS) if has_other_uses else [self.path]:
             _close_to_others(folder)

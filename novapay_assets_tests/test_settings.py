@@ -1,22 +1,39 @@
 import re
+import time
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
+from novapay_assets.cli.main import novapay
 from novapay_assets.errors import UsageError
+from novapay_assets.risk.config import read_config
 from novapay_assets.settings import Home, Settings, parse_settings, template
+from novapay_assets_tests.commands import run
 
 
 @pytest.mark.parametrize(
     ("text", "named"),
     [
-        ('timzone = "UTC"', 'unknown key "timzone" (did you mean "timezone"?)'),
-        ("[feeds.acme]\ndecimals = ','", 'unknown key "feeds.acme.decimals" (did you mean "decimal"?)'),
-        ("[feeds.acme]\ncolumns = { amout = 'x' }", "feeds.acme.columns.amout"),
-        ("[folders.rates]", "folders.rates"),
-        ('timezone = "Paris"', 'timezone: "Paris" is no IANA time zone'),
-        ('[fx]\npolicy = "latest"', "fx.policy"),
-        ('lake = "s3://bucket"', "lake: give a folder, or a gs:// URL"),
+        ('timzone = "UTC"', 'line 1: unknown key "timzone" (did you mean "timezone"?)'),
+        (
+            "[feeds.a]\ndecimal = ','\n[feeds.control]\n# decimals = ','\ndecimals = ','",
+            'line 5: unknown key "feeds.control.decimals" (did you mean "decimal"?)',
+        ),
+        (
+            "[feeds.a]\r\ncontrol.trailer = 'T'\r\ncontrol.cuont = 2\r\n",
+            'line 3: unknown key "feeds.a.control.cuont" (did you mean "count"?)',
+        ),
+        (
+            "[feeds.a]\noverrides = [\n{ set = { type = 'x' } },\n{ sett = { type = 'x' } },\n]",
+            'line 4: unknown key "feeds.a.overrides.1.sett" (did you mean "set"?)',
+        ),
+        ("[feeds.a]\n[feeds.'shop.fr']\ncolumns = { amout = 'x' }", "line 3: feeds.shop.fr.columns.amout"),
+        ("[accounts]\nsales = 1\nfee = 2", "line 3: accounts.fee: not one of sales"),
+        ("\n[folders.rates]", "line 2: folders.rates"),
+        ('timezone = "Paris"', 'line 1: timezone: "Paris" is no IANA time zone'),
+        ('[fx]\npolicy = "latest"', "line 2: fx.policy"),
+        ('lake = "s3://bucket"', "line 1: lake: give a folder, or a gs:// URL"),
         ("\nengine = spark", "line 2"),
     ],
 )
@@ -55,3 +72,26 @@ def test_in_a_folder_with_other_uses_only_the_data_is_closed_and_only_at_first(t
     (tmp_path / "lake").chmod(0o755)
     Home.create(tmp_path)
     assert (tmp_path / "lake").stat().st_mode & 0o777 == 0o755
+
+
+@pytest.mark.parametrize("command", ["simulate", "demo", "run", "dev"])
+def test_no_command_but_init_replaces_lost_settings(site, command):
+    (site.path / "novapay.toml").unlink()
+    done = CliRunner().invoke(novapay, [command], env={"NOVAPAY_HOME": str(site.path)})
+    assert "has no novapay.toml. If it had one, put it back" in str(done.exception)
+    assert not (site.path / "novapay.toml").exists()
+
+
+def test_a_file_that_an_editor_has_just_emptied_is_read_once_it_is_saved(site, monkeypatch):
+    saves = [{"settings": 'timezone = "UTC"', "policy": ""}, {"policy": "alert = 99"}]
+    monkeypatch.setattr("novapay_assets.toml_file._SAVE_SECONDS", 3600)
+    monkeypatch.setattr(time, "sleep", lambda _: site.configure(**saves.pop(0)))
+    site.configure(settings="")
+    config = read_config(site.home, None)
+    assert (config.settings.timezone, config.policy) == ("UTC", "alert = 99")
+
+
+def test_init_says_what_the_first_batch_will_fix(site):
+    assert "the time zone Europe/Paris and the currency EUR" in run(site, "init")
+    site.configure('timezone = "America/New_York"')
+    assert "the time zone America/New_York and the currency EUR" in run(site, "init")
