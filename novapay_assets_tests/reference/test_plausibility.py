@@ -86,3 +86,31 @@ def test_a_devaluation_takes_effect_once_accepted_and_the_following_days_with_it
         ("yen", 100, 3),
     ]
     run(site, "verify")
+
+
+# Units per euro on consecutive days, each with whether it takes effect. The ECB's yen run from 89.3 to 187.72.
+FIRSTS = {
+    "USD": [("1.1651", True), ("0.8603", False), ("1.1624", True), ("1.30", True)],
+    # Near par, the inverse is within 5% of the quote itself, and so tells nothing.
+    "CHF": [("1.02", True), ("0.98", True)],
+    "JPY": [("0.0062", False), ("44", False), ("161.88", True)],
+    "GBP": [("85", False), ("0.85", True)],
+    "MAD": [("0.093", True)],
+}
+
+
+def test_an_inverse_and_a_first_quote_far_from_the_published_ones_are_doubted_and_block_nothing(spark):
+    told = [
+        (code, date(2025, 4, day), Decimal(per_eur), fate)
+        for code, story in FIRSTS.items()
+        for day, (per_eur, fate) in enumerate(story, 1)
+    ]
+    told.append(("HUF", date(2025, 4, 1), Decimal(400), True))
+    lines = [
+        {"quotes": [{"currency": code, "rate_date": day, "per_eur": each}]} for code, day, each, _ in told
+    ]
+    stated = fx.quotes_in(bronze(spark, lines, batch=2)).withColumn("is_accepted", F.lit(False))
+    # This one is in effect, though it makes a forint worth 400 euros.
+    judged = collect(plausibility.judge(stated, quotes(spark, ("HUF", "2025-03-31", "400"))))
+    found = ((row["currency"], row["rate_date"], row["per_eur"], row["in_effect"]) for row in judged)
+    assert sorted(found) == sorted(told)

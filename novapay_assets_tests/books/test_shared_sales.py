@@ -1,0 +1,70 @@
+"""A sale that a shop and its provider both report counts once, whichever comes first."""
+
+import pytest
+
+from novapay_assets_tests.commands import rows, run
+
+COLUMNS = "transaction_id,type,amount,currency,transaction_date,merchant_name"
+SHOP = {
+    "transactions/shop/a.csv": f"""{COLUMNS},original_transaction_id
+o1,payment,100,EUR,2025-03-14,Shop,
+o2,payment,60,EUR,2025-03-14,Shop,
+r1,refund,30,EUR,2025-03-15,Shop,o1
+"""
+}
+# Its sale of 7 euros is from before the shop's first file.
+PROVIDER = {
+    "transactions/psp/a.csv": f"""{COLUMNS},merchant_reference,provider_fee
+p0,payment,7,EUR,2025-03-13,Shop,o0,
+p1,payment,100,EUR,2025-03-14,Shop,o1,2
+p2,payment,60,EUR,2025-03-14,Shop,o2,1
+p3,refund,30,EUR,2025-03-15,Shop,o1,
+"""
+}
+TOTALS = "select sum(net_eur), sum(fee_eur), sum(if(feed = 'psp', balance_change, 0)) from silver"
+HELD = "select feed, count(*) from quarantine where status = 'open' group by 1"
+
+
+@pytest.mark.parametrize(
+    ("passes", "second"),
+    [
+        pytest.param([SHOP, PROVIDER], "psp", id="the shop first"),
+        pytest.param([PROVIDER, SHOP], "shop", id="the provider first"),
+        pytest.param([SHOP | PROVIDER], "shop", id="both in one batch"),
+    ],
+)
+def test_the_second_is_held_until_settles_is_set(site, passes, second):
+    for files in passes:
+        finding = site.book(files, checks=["one_feed_each"])["one_feed_each"]
+    assert site.sql(HELD) == [(second, 3)]
+    assert site.sql(TOTALS)[0][0] == 137
+    assert 'set settles = "shop" under [feeds.psp] (3 held)' in finding.offenders[0]
+
+    site.configure('[feeds.psp]\nsettles = "shop"')
+    assert site.book(checks=["one_feed_each"])["one_feed_each"].passed
+    assert site.sql(HELD) == []
+    assert site.sql(TOTALS) == [(137, 3, 134)]
+    sales = [row for row in rows(site, "journal", "2025-03") if row["account"] == "sales"]
+    assert sum(float(row["credit_eur"]) - float(row["debit_eur"]) for row in sales) == 167
+    run(site, "proof")
+
+
+def test_a_shops_file_that_comes_after_the_setting_takes_over_its_sales_too(site):
+    site.book(PROVIDER)
+    site.configure('[feeds.psp]\nsettles = "shop"')
+    site.book()
+    site.book(SHOP)
+    assert site.sql(TOTALS) == [(137, 3, 134)]
+    run(site, "verify")
+
+
+def test_an_empty_settles_says_that_they_are_separate_sales(site):
+    site.book(SHOP | PROVIDER)
+    site.configure('[feeds.psp]\nsettles = ""')
+    site.book()
+    assert site.sql(TOTALS)[0][0] == 267
+
+
+def test_an_equal_id_with_another_amount_is_another_sale(site):
+    site.book(SHOP | {name: text.replace(",100,", ",99,") for name, text in PROVIDER.items()})
+    assert site.sql("select transaction_id from quarantine order by 1") == [("o2",), ("r1",)]

@@ -1,0 +1,76 @@
+"""A value that passes for a card stays in an id, a reference or an account only on evidence that it is none."""
+
+import pytest
+
+from novapay_assets.ingestion.reader import survey
+from novapay_assets_tests.ingestion.files import PAYMENT, as_csv, column, records, source, with_each
+
+# The card is a public test number. The two orders differ from it in the last digit, so they fail the Luhn test.
+CARD, MASKED = "4111111111111111", "************1111"
+ORDERS = ["4111111111111112", "4111111111111113"]
+
+
+@pytest.mark.parametrize("name", ["merchant_reference", "bank_reference"])
+@pytest.mark.parametrize(
+    "typed", [CARD, "4111 1111 1111 1111", f"'{CARD}", f"{CARD}.0", "4.111111111111111E+15"]
+)
+def test_without_evidence_it_is_masked(name, typed):
+    (_, record) = records(with_each(name, ["order-1", typed]))
+    assert "4111" not in str(record)
+    assert "*" in record[name]
+
+
+def test_ids_that_providers_generate_are_kept():
+    names = ("transaction_id", "original_transaction_id", "payout_id")
+    (record,) = records(as_csv([PAYMENT | dict.fromkeys(names, CARD)]))
+    assert [record[name] for name in names] == [CARD] * 3
+
+
+@pytest.mark.parametrize(
+    ("others", "settings", "expected"),
+    [
+        pytest.param(ORDERS, {}, CARD, id="others of its shape fail the test"),
+        pytest.param([], {"ids_look_like_cards": True}, CARD, id="the setting"),
+        pytest.param([], {"settles": "shop"}, CARD, id="it is the shop's id"),
+        pytest.param(["41111111111111120"], {}, MASKED, id="a longer number is no evidence"),
+        pytest.param(["1000000000000001"], {}, MASKED, id="nor is one that starts as no card does"),
+        pytest.param([ORDERS[0], "5555555555554444"], {}, MASKED, id="nor a mistyped card among cards"),
+    ],
+)
+def test_what_counts_as_evidence(others, settings, expected):
+    assert (
+        column("merchant_reference", with_each("merchant_reference", [CARD, *others]), **settings)[0]
+        == expected
+    )
+
+
+def test_a_statement_with_no_entry_keeps_no_card_as_its_account():
+    statement = ":20:1\n:25:{}\n:28C:1/1\n:60F:C250301EUR1,00\n:62F:C250303EUR1,00\n-\n"
+    assert MASKED in survey(statement.format(CARD).encode(), source("bank")).reading
+    assert CARD in survey(statement.format(CARD).encode(), source("bank", ids_look_like_cards=True)).reading
+
+
+def test_an_iban_is_no_card():
+    # Its last sixteen digits pass the Luhn test.
+    table = "account,booking_date,amount,currency\nAT70 4111 1111 1111 1111,2025-03-14,1,EUR\n"
+    assert column("account", table, "bank") == ["AT704111111111111111"]
+
+
+def test_evidence_counts_from_any_file_of_the_feed_and_from_no_other(site):
+    def file(name, *texts):
+        return as_csv([PAYMENT | {"transaction_id": f"{name}-{text[-4:]}", name: text} for text in texts])
+
+    reference = "merchant_reference"
+    site.book({"transactions/earlier/1.csv": file(reference, *ORDERS)})
+    files = {
+        f"transactions/{feed}/2.csv": file(reference, CARD) + "\n" * at
+        for at, feed in enumerate(("earlier", "beside", "alone"))
+    }
+    files["transactions/beside/1.csv"] = file(reference, ORDERS[0])
+    files["transactions/merchant/1.csv"] = file("merchant_id", CARD)
+    findings = site.book(files, checks=["refused_files"])
+    stored = site.sql("select feed, merchant_reference from silver where _file like '%2.csv' order by 1")
+    assert stored == [("alone", MASKED), ("beside", CARD), ("earlier", CARD)]
+    (refused,) = findings["refused_files"].offenders
+    assert refused.startswith("transactions/merchant/1.csv: a merchant_id passes for a card")
+    assert "ids_look_like_cards" in refused
