@@ -15,9 +15,11 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import cast
 
 from pyspark.sql import SparkSession
 
+from novapay_assets.lake import private_port
 from novapay_assets.settings import Settings
 
 
@@ -43,11 +45,19 @@ _SAIL = {
     # Four times the default. Each batch of rows that passes through Python has a fixed cost.
     "SAIL_EXECUTION__BATCH_SIZE": "32768",
 }
+# gRPC's channels share one connection if their options are equal, so PySpark needs no second one.
+_ONE_CONNECTION = [
+    # The largest value means never. By default, gRPC disconnects after 30 idle minutes.
+    ("grpc.client_idle_timeout_ms", 2**31 - 1),
+    # Otherwise `http_proxy` applies to loopback too.
+    ("grpc.enable_http_proxy", 0),
+]
+_CONNECT_SECONDS = 60
 
 _running: list[Engine] = []
 _starting = threading.Lock()
-# Sail stops when its server is collected.
-_servers: list[object] = []
+# Sail stops when its server is collected, and so do its connection and the hold on its port.
+_kept: list[object] = []
 
 
 def start(settings: Settings) -> Engine:
@@ -110,13 +120,28 @@ def _embedded() -> Engine:
         os.environ.setdefault(name, value)
     # With this on, Sail ignores a condition on a struct's field in some files (DataFusion 24109 and 25268).
     os.environ["SAIL_PARQUET__PUSHDOWN_FILTERS"] = "false"
+    # The port is open from the server's start until our connection stands, so the slow imports come first.
+    import grpc
     from pysail.spark import SparkConnectServer
+    from pyspark.sql.connect.client import DefaultChannelBuilder
+    from pyspark.sql.connect.session import SparkSession as ConnectSession
 
     server = SparkConnectServer("127.0.0.1", 0)
     server.start()
-    _servers.append(server)
-    assert server.listening_address
-    spark = SparkSession.builder.remote(f"sc://127.0.0.1:{server.listening_address[1]}").getOrCreate()
+    address = server.listening_address
+    assert address
+    channels = DefaultChannelBuilder(f"sc://127.0.0.1:{address[1]}", _ONE_CONNECTION)
+    channel = channels.toChannel()
+    try:
+        grpc.channel_ready_future(channel).result(_CONNECT_SECONDS)
+    finally:
+        _kept.extend([server, channel, private_port.close(address)])
+    # This sends `pyspark.sql.functions` to the Connect session, as `SparkSession.builder.remote` would.
+    os.environ["SPARK_CONNECT_MODE_ENABLED"] = "1"
+    session = ConnectSession.builder.channelBuilder(channels).create()
+    # A lost connection cannot be made again, and PySpark would try for ten minutes with the lake locked.
+    session.client.set_retry_policies([])
+    spark = cast(SparkSession, session)
     # Otherwise each Column walks the Python stack as it is built.
     spark.conf.set("spark.python.sql.dataFrameDebugging.enabled", "false")
     return Engine(spark, os.cpu_count() or 1, path_to=_plain_path, is_local=True)

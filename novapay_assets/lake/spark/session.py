@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 import zipfile
+from functools import cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -60,8 +61,12 @@ log = logging.getLogger(__name__)
 
 
 def _one_machine(cores: int) -> dict[str, str]:
-    """Spark's defaults are a cluster's: hundreds of tasks for a few rows."""
+    """Spark's defaults are a cluster's: a trusted network, and hundreds of tasks for a few rows."""
     return {
+        # Otherwise the driver's ports answer any process on this host. Spark makes up the secret.
+        "spark.authenticate": "true",
+        # Spark lets every account read its shuffle files, which hold rows.
+        "spark.local.dir": _private_folder(),
         "spark.sql.shuffle.partitions": str(cores),
         "spark.sql.sources.parallelPartitionDiscovery.parallelism": str(cores),
         "spark.driver.extraJavaOptions": QUICK_JVM,
@@ -185,12 +190,13 @@ def _drive(settings: Settings, master: Master) -> SparkSession:
         needed.remember([path for path in paths if Path(path).name not in own])
     if not master.is_local:
         _await_executor(context, master)
-        context.addPyFile(pack(_lasting_folder()))
+        context.addPyFile(pack(_private_folder()))
     return SparkSession.builder.getOrCreate()
 
 
-def _lasting_folder() -> str:
-    # An executor that joins late fetches the zip then.
+@cache
+def _private_folder() -> str:
+    """Closed to other accounts. It lasts as long as the process, since an executor can join late."""
     folder = tempfile.mkdtemp(prefix="novapay-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return folder
@@ -208,7 +214,7 @@ def _connect(settings: Settings, master: Master) -> SparkSession:
     for key, value in (_SESSION | settings.spark.config).items():
         if key != "spark.default.parallelism":
             spark.conf.set(key, value)
-    spark.addArtifacts(pack(_lasting_folder()), pyfile=True)
+    spark.addArtifacts(pack(_private_folder()), pyfile=True)
     return spark
 
 
