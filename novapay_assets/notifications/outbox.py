@@ -20,6 +20,8 @@ FOLDER = "outbox"
 # What the outbox raises when its disk or its file is at fault.
 FAULTS = (OSError, sqlite3.Error)
 KEEP_DAYS = 30
+_PROMPT_RETRY_SECONDS = 60
+_LONGEST_WAIT_SECONDS = 3_600
 
 # The reserve leaves free pages in the file and a long journal, which still take writes on a full disk.
 _SCHEMA = """
@@ -33,12 +35,16 @@ create table if not exists attempts (
     message integer references messages on delete cascade, receiver text,
     failures integer not null, sent integer not null, primary key (message, receiver)
 );
+create table if not exists receipts (
+    message integer references messages on delete cascade, receipt text, receiver text not null,
+    primary key (message, receipt)
+);
 create table if not exists digests (batch integer primary key, sent_at real not null);
 insert or replace into memory values ('reserve', zeroblob(262144));
 commit;
 update memory set value = randomblob(262144) where key = 'reserve';
 delete from memory where key = 'reserve';
-pragma user_version = 1;
+pragma user_version = 2;
 """
 
 
@@ -47,6 +53,13 @@ class Waiting(NamedTuple):
     message: Message
     posted_at: float
     failures: int
+    # How many receipts the receiver has given for it: one for each recipient and piece.
+    delivered: int
+
+
+def back_off_seconds(failing_for_seconds: float) -> float:
+    """How long to wait before a retry. Waiting for as long as the fault has lasted doubles each interval."""
+    return min(max(failing_for_seconds - _PROMPT_RETRY_SECONDS, 0), _LONGEST_WAIT_SECONDS)
 
 
 class Outbox:
@@ -54,7 +67,7 @@ class Outbox:
         self._run = connection.execute
         self._run("pragma journal_mode = persist")
         self._run("pragma foreign_keys = on")
-        if not self._run("pragma user_version").fetchone()[0]:
+        if self._run("pragma user_version").fetchone()[0] < 2:
             connection.executescript(_SCHEMA)
 
     @classmethod
@@ -93,22 +106,39 @@ class Outbox:
     def waiting(self, audience: Audience, receiver: str = "") -> list[Waiting]:
         """Those that the receiver has not had, oldest first."""
         rows = self._run(
-            """select id, content, posted_at, coalesce(failures, 0) from messages
-            left join attempts on message = id and receiver = ?
-            where audience = ? and not coalesce(sent, 0) order by id""",
-            [receiver, audience],
+            """select id, content, posted_at, coalesce(failures, 0),
+                (select count(*) from receipts where receipts.message = id and receipts.receiver = :receiver)
+            from messages left join attempts on message = id and receiver = :receiver
+            where audience = :audience and not coalesce(sent, 0) order by id""",
+            {"receiver": receiver, "audience": audience},
         )
         return [Waiting(number, Message(**json.loads(content)), *rest) for number, content, *rest in rows]
 
-    def attempted(self, waiting: Waiting, receiver: str, sent: bool) -> None:
+    def is_backing_off(self, audience: Audience, receiver: str) -> bool:
+        """Whether it is too early to retry. A message that has not been tried never waits."""
+        waiting, failed_at = self.waiting(audience, receiver), self.recall(f"failed:{audience}:{receiver}")
+        if not (waiting and failed_at and all(each.failures for each in waiting)):
+            return False
+        # A failure in the future was stamped by a wrong clock, and must not put the retry off.
+        return 0 <= time.time() - failed_at < back_off_seconds(failed_at - waiting[-1].posted_at)
+
+    def receipts(self, message: int) -> set[str]:
+        return {row[0] for row in self._run("select receipt from receipts where message = ?", [message])}
+
+    def attempted(self, waiting: Waiting, receiver: str, sent: bool, receipts: Collection[str]) -> None:
+        reached_before = "select 1 from attempts where message = ? and sent"
+        if (sent or receipts) and not (
+            self.receipts(waiting.id) or self._run(reached_before, [waiting.id]).fetchone()
+        ):
+            for batch in waiting.message.batches:
+                self._run("insert or ignore into digests values (?, ?)", [batch, time.time()])
         row = [receiver, waiting.failures + (not sent), sent, waiting.id]
         self._run("replace into attempts select id, ?, ?, ? from messages where id = ?", row)
-        for batch in waiting.message.batches if sent else ():
-            self._run(
-                """insert or ignore into digests select ?, ?
-                where (select count(*) from attempts where message = ? and sent) = 1""",
-                [batch, time.time(), waiting.id],
-            )
+        for receipt in receipts:
+            row = [receipt, receiver, waiting.id]
+            self._run("insert or ignore into receipts select id, ?, ? from messages where id = ?", row)
+        if not sent:
+            self.remember(f"failed:{waiting.message.audience}:{receiver}", time.time())
 
     def drop_delivered(self, audience: Audience, receivers: Collection[str]) -> None:
         """Drops the messages that each of the audience's present receivers has had."""

@@ -4,36 +4,28 @@ Each line of its input starts a round over the outbox, or is itself a message th
 When its input closes, it ends the round and exits. It writes a dot for each sign of progress.
 """
 
-import hashlib
 import json
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 
-import apprise
 from apprise.utils.parse import parse_urls
 from filelock import FileLock
 
 from novapay_assets.notifications.message import Message
-from novapay_assets.notifications.outbox import FAULTS, FOLDER, open_outbox
+from novapay_assets.notifications.outbox import FAULTS, FOLDER, Waiting, open_outbox
 from novapay_assets.notifications.receivers import AUDIENCES, Audience, urls_of, variable_of
-
-# Apprise allows 4, after which a slow receiver that did get the message would get it again and again.
-_ANSWER_SECONDS = 60
+from novapay_assets.notifications.service import ANSWER_SECONDS, Service, key_of
 
 
 def _progress() -> None:
     with suppress(OSError):
         os.write(sys.stdout.fileno(), b".")
-
-
-def _key(url: str) -> str:
-    return hashlib.sha256(url.encode(errors="surrogateescape")).hexdigest()[:16]
 
 
 class Receiver(threading.Thread):
@@ -42,16 +34,9 @@ class Receiver(threading.Thread):
         self._audience = audience
         self._orders: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
         self._round_is_due = False
-        self._home, self._key, self._everyone = home, _key(urls[index]), set(map(_key, urls))
+        self._home, self._key, self._everyone = home, key_of(urls[index]), set(map(key_of, urls))
         self._label = f"URL {index + 1} of {variable_of(audience)}, for {audience},"
-        self._service = apprise.Apprise(asset=apprise.AppriseAsset(app_id="NOVAPAY", async_mode=False))
-        if self._service.add(urls[index]):
-            plugin = self._service[0]
-            if "rto=" not in urls[index]:
-                plugin.socket_read_timeout = _ANSWER_SECONDS
-            if "overflow=" not in urls[index]:
-                # A service would refuse a message that is too long for it, for ever.
-                plugin.overflow_mode = apprise.OverflowMode.SPLIT
+        self._service = Service(urls[index])
 
     def order(self, message: Message | None) -> None:
         """Asks for the message to be sent as it is; without one, for a round."""
@@ -73,38 +58,50 @@ class Receiver(threading.Thread):
         self._round_is_due = False
         with (
             suppress(*FAULTS),
-            FileLock(self._home / FOLDER / f"{self._audience}-{self._key}.lock", 3 * _ANSWER_SECONDS),
+            FileLock(self._home / FOLDER / f"{self._audience}-{self._key}.lock", 3 * ANSWER_SECONDS),
         ):
             self._round()
 
-    def _send(self, message: Message) -> bool:
+    def _send(self, message: Message, receipts: Collection[str] = ()) -> tuple[bool, set[str]]:
         _progress()
-        sent = self._service.notify(
-            message.body, message.title, message.kind, body_format=apprise.NotifyFormat.TEXT
-        )
+        outcome = self._service.send(message, receipts)
         _progress()
-        return bool(sent)
+        return outcome
+
+    def _fault(self, failed: list[Waiting]) -> str | None:
+        if not failed:
+            return None
+        if not self._service.is_known:
+            return "is no URL that Apprise knows"
+        if all(each.delivered for each in failed):
+            return "reached only some of its recipients"
+        return "did not take a message"
 
     def _round(self) -> None:
-        failed: set[int] = set()
+        with open_outbox(self._home) as outbox:
+            if outbox.is_backing_off(self._audience, self._key):
+                return
+        tried: set[int] = set()
         strikes = 0
-        while strikes < 2:
+        while True:
             with open_outbox(self._home) as outbox:
                 outbox.drop_delivered(self._audience, self._everyone)
-                waiting = [
-                    each for each in outbox.waiting(self._audience, self._key) if each.id not in failed
-                ]
-                fault = "did not take a message" if self._service else "is no URL that Apprise knows"
-                outbox.remember(f"fault:{self._label}", fault if failed else None)
-            if not waiting:
-                return
-            # After a failure, one other is tried: a message that is always refused must not hold up the rest.
-            chosen = min(waiting, key=lambda each: each.failures) if strikes else waiting[0]
-            sent = self._send(chosen.message)
+                waiting = outbox.waiting(self._audience, self._key)
+                failed = [each for each in waiting if each.id in tried]
+                untried = [each for each in waiting if each.id not in tried]
+                outbox.remember(f"fault:{self._label}", self._fault(failed))
+                if not untried or strikes == 2:
+                    return
+                # After a failure, one other is tried: the one that has reached the fewest. So a message or
+                # a recipient that is always refused does not hold up the rest.
+                neediest = min(untried, key=lambda each: (each.delivered, each.failures))
+                chosen = neediest if strikes else untried[0]
+                known = outbox.receipts(chosen.id)
+            sent, receipts = self._send(chosen.message, known)
             with open_outbox(self._home) as outbox:
-                outbox.attempted(chosen, self._key, sent)
-            strikes = 0 if sent else strikes + 1
-            failed |= set() if sent else {chosen.id}
+                outbox.attempted(chosen, self._key, sent, receipts)
+            strikes = 0 if sent or receipts else strikes + 1
+            tried.add(chosen.id)
 
 
 def main(home: Path) -> None:

@@ -4,6 +4,7 @@ import email
 import email.policy
 import json
 import threading
+from collections import defaultdict
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -59,9 +60,21 @@ class Mailbox:
     def __init__(self, port):
         self.url = f"mailto://127.0.0.1:{port}?from=novapay@example.com&to=ops@example.com&smtp=127.0.0.1"
         self.taken = []
+        self.closed = set()
+        self.bounces = 0
+        self.subjects = defaultdict(list)
+
+    async def handle_RCPT(self, _server, _session, envelope, address, _options):
+        if address in self.closed:
+            self.bounces += 1
+            return "550 No such mailbox"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
 
     async def handle_DATA(self, _server, _session, envelope):
         self.taken.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+        for address in envelope.rcpt_tos:
+            self.subjects[address].append(self.taken[-1]["Subject"].removeprefix("NOVAPAY: "))
         return "250 OK"
 
 

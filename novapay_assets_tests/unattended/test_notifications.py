@@ -1,5 +1,7 @@
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from hypothesis import given
@@ -12,7 +14,7 @@ from novapay_assets.lake.store import Lake
 from novapay_assets.notifications import dispatch, faults, news
 from novapay_assets.notifications.hooks import notifier_of
 from novapay_assets.notifications.message import escape
-from novapay_assets.notifications.outbox import Outbox
+from novapay_assets.notifications.outbox import Outbox, back_off_seconds
 from novapay_assets_tests.daemon import eventually
 from novapay_assets_tests.site import payment, payments
 from novapay_assets_tests.unattended.receivers import SECRET, mailbox, webhook
@@ -20,6 +22,22 @@ from novapay_assets_tests.unattended.receivers import SECRET, mailbox, webhook
 POLICY = '[signals.large]\nwhen = "amount_eur >= 1000"\npoints = 80'
 WARNS, FAILS, PASSES = Finding(False, "3 held"), Finding(False, "3 held", "error"), Finding(True, "none held")
 STAYS = Finding(False, "nothing new", earlier=["at 10:00 UTC: a field"])
+# With a message that has waited for a day.
+OUTBOX_OF_0_2_0 = """
+create table memory (key text primary key, value text not null);
+create table messages (
+    id integer primary key autoincrement,
+    audience text not null, content text not null, posted_at real not null
+);
+create table attempts (
+    message integer references messages on delete cascade, receiver text,
+    failures integer not null, sent integer not null, primary key (message, receiver)
+);
+create table digests (batch integer primary key, sent_at real not null);
+insert into messages values (1, 'operations', '{"audience": "operations", "kind": "failure",
+    "title": "NOVAPAY: A pass failed", "body": "The disk is full.", "batches": []}', strftime('%s') - 86400);
+pragma user_version = 1;
+"""
 
 
 def test_a_pass_tells_its_alerts_and_its_refusal_once_and_history_is_no_news(site, monkeypatch):
@@ -105,6 +123,61 @@ def test_a_receiver_that_was_down_catches_up_in_order_and_the_others_get_no_repe
     assert (hook.titles(), down.titles()) == (titles, [titles[0], titles[2], titles[1]])
     assert SECRET not in trouble
     assert SECRET.encode() not in b"".join(file.read_bytes() for file in (site.path / "outbox").iterdir())
+
+
+def test_a_closed_mailbox_brings_the_others_no_repeat_and_no_delay(site, monkeypatch):
+    notifier = notifier_of(site.path)
+    titles = [f"Check {name} warns" for name in "abcd"]
+    with mailbox() as server:
+        server.closed = {"left@example.com", "copied@example.com"}
+        url = f"{server.url}&bcc=boss@example.com&cc=copied@example.com"
+        monkeypatch.setenv("NOVAPAY_NOTIFY", url.replace("to=", "to=left@example.com,"))
+        for names in ("a", "bcd"):
+            for name in names:
+                notifier.tell_finding(name, WARNS)
+            trouble = notifier.finish()
+        assert server.subjects == {"ops@example.com": titles, "boss@example.com": titles}
+        assert "URL 1 of NOVAPAY_NOTIFY, for operations, reached only some of its recipients" in trouble
+
+        # One address is taken out of the URL, and the other mailbox is opened again.
+        monkeypatch.setenv("NOVAPAY_NOTIFY", url)
+        server.closed = set()
+        notifier.retry()
+        assert notifier.finish() == ""
+    assert server.subjects == {f"{name}@example.com": titles for name in ("ops", "boss", "copied")}
+    assert b"example.com" not in (site.path / "outbox/outbox.db").read_bytes()
+
+
+def test_an_old_outbox_is_delivered_and_a_receiver_that_stays_down_is_left_alone(site, monkeypatch):
+    notifier = notifier_of(site.path)
+    (site.path / "outbox").mkdir()
+    with closing(sqlite3.connect(site.path / "outbox/outbox.db")) as database:
+        database.executescript(OUTBOX_OF_0_2_0)
+    with mailbox() as server:
+        server.closed = {"ops@example.com"}
+        monkeypatch.setenv("NOVAPAY_NOTIFY", server.url)
+        for _ in range(2):
+            notifier.retry()
+            assert "1 notification kept for later" in notifier.finish()
+        assert server.bounces == 1
+
+        # A new message does not wait for the next retry, and the old one goes ahead of it.
+        server.closed = set()
+        notifier.tell_finding("new", WARNS)
+        assert notifier.finish() == ""
+    assert server.subjects == {"ops@example.com": ["A pass failed", "Check new warns"]}
+
+
+@pytest.mark.parametrize(
+    ("failing_for", "wait"),
+    [
+        pytest.param(30, 0, id="no wait in the first minute"),
+        pytest.param(300, 240, id="after five minutes, four"),
+        pytest.param(86_400, 3_600, id="never more than an hour"),
+    ],
+)
+def test_retries_back_off(failing_for, wait):
+    assert back_off_seconds(failing_for) == wait
 
 
 def test_a_mistyped_url_is_named_by_its_place_and_loses_no_message(site, hook, monkeypatch):
