@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from novapay_assets.lake.frames import open_parquet
 from novapay_assets.lake.schema import Mart
+from novapay_assets.lake.scratch import committed_files
 from novapay_assets.lake.storage import Folder
 
 # By slice: its number of rows, then the sum of each of `summed`.
@@ -42,10 +43,9 @@ class Staged:
     def batches(self, columns: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
         names = list(columns or self.mart.names)
         schema = pa.schema([self.mart.schema.field(name) for name in names])
-        for part in self.folder.list(self.key):
-            if part.key.endswith(".parquet"):
-                for batch in open_parquet(self.folder.read(part.key)).iter_batches(columns=names):
-                    yield batch.cast(schema)
+        for key in committed_files(self.folder, self.key):
+            for batch in open_parquet(self.folder.read(key)).iter_batches(columns=names):
+                yield batch.cast(schema)
 
     def slices(self) -> list[Any]:
         parts = self.batches([self.mart.sliced_by])
