@@ -4,6 +4,7 @@ import click
 
 from novapay_assets.cli.options import home_option, open_home
 from novapay_assets.cli.output import say
+from novapay_assets.words import counted
 
 
 @click.command()
@@ -22,3 +23,8 @@ def deploy() -> None:
     say(f"wheel     {workspace.wheel}")
     say(f"launcher  {workspace.launcher}")
     say(f"secrets   in the scope {workspace.settings.secret_scope}")
+    if others := workspace.uninstall_other_wheels():
+        say(
+            f"\nRestart the cluster {workspace.settings.cluster} before the next pass. "
+            f"That uninstalls {counted(len(others), 'other wheel')} of NOVAPAY from it."
+        )

@@ -26,6 +26,8 @@ def _volume(workspace: Workspace) -> str:
 
 def _wheel(workspace: Workspace) -> str:
     workspace.require_deployed()
+    if others := workspace.other_wheels():
+        raise NovapayError(f"the cluster has other releases, and a job may load one: {', '.join(others)}")
     return f"this release is at {workspace.wheel}"
 
 
@@ -52,7 +54,7 @@ def _compute(workspace: Workspace) -> str:
 
 _PROBES = (
     (_volume, "Create the volume, and grant READ VOLUME and WRITE VOLUME on it."),
-    (_wheel, "`novapay deploy` uploads it."),
+    (_wheel, "Run `novapay deploy`. If you use a named cluster, restart it afterwards."),
     (_secrets, "`novapay deploy` creates the scope. If it is another's, set databricks.secret_scope."),
     (
         _compute,

@@ -25,6 +25,7 @@ from novapay_assets.lake.store import Lake
 from novapay_assets.pipeline.databricks import job, wheel, workspace
 from novapay_assets.pipeline.databricks.workspace import Workspace, require_shared_paths
 from novapay_assets.pipeline.work import find_work
+from novapay_assets_tests import commands
 from novapay_assets_tests.cloud.passes import FIRST, run
 from novapay_assets_tests.cloud.servers import TOOLS, Front, answer, minilake
 from novapay_assets_tests.site import Site, payment, payments
@@ -32,6 +33,7 @@ from novapay_assets_tests.site import Site, payment, payments
 # It has the packages of serverless environment 5, and no others than the wheel asks for.
 SERVERLESS = TOOLS / "serverless/bin/python"
 SUBMIT = "/api/2.2/jobs/runs/submit"
+UNINSTALL = "/api/2.0/libraries/uninstall"
 KEY = "a key that no request but one may hold"
 
 
@@ -235,6 +237,32 @@ def test_changed_code_must_be_deployed_before_it_is_run(site, deployed, monkeypa
     assert (outcome.exit_code, submitted(deployed)) == (2, [])
     assert "Run `novapay deploy`" in outcome.errors[0]
     assert [name for name, finding in probes(site.home) if not finding.passed] == ["databricks_wheel"]
+
+
+def test_a_deploy_uninstalls_only_our_other_wheels_from_a_named_cluster(site, front):
+    """minilake has no Libraries API, so the front answers as Databricks documents it."""
+    configure(site, front, 'cluster = "c1"')
+    old = {"whl": "/Volumes/main/novapay/jobs/wheels/novapay-0.1.0+code0123456789abcdef-py3-none-any.whl"}
+    theirs = [
+        {"whl": "/Volumes/main/x/wheels/novapay_extras-1.0-py3-none-any.whl"},
+        {"jar": "/Volumes/a.jar"},
+    ]
+    installed = [old, *theirs, {"whl": Workspace(site.home).wheel}]
+
+    def handle(request):
+        if request.path == "/api/2.0/libraries/cluster-status?cluster_id=c1":
+            statuses = [{"library": each, "status": "INSTALLED"} for each in installed]
+            return answer(200, {"cluster_id": "c1", "library_statuses": statuses})
+        return answer(200, {}) if request.path == UNINSTALL else request.forward()
+
+    front.handle = handle
+    assert "Restart the cluster c1" in commands.run(site, "deploy")
+    assert [json.loads(each.body) for each in front.seen if each.path == UNINSTALL] == [
+        {"cluster_id": "c1", "libraries": [old]}
+    ]
+    assert old["whl"] in dict(probes(site.home))["databricks_wheel"].summary
+    installed.remove(old)
+    assert dict(probes(site.home))["databricks_wheel"].passed
 
 
 def test_the_doctor_names_an_old_runtime_and_a_missing_grant(site, deployed):

@@ -77,7 +77,8 @@ def _take_secrets(names: Collection[str], scope: str) -> None:
 def _carry_out(order: dict[str, Any], folder: Path) -> Iterator[tuple[Task, Progress | Finding]]:
     if order["code"] != code_digest():
         raise UsageError(
-            "The cluster still has an earlier NOVAPAY loaded. Nothing was changed. Restart it, and run again."
+            "The cluster has loaded another release of NOVAPAY. Nothing was changed. Run `novapay deploy`, "
+            "which uninstalls the other releases. Then restart the cluster, and run again."
         )
     settings = Settings.model_validate(order["settings"])
     _take_secrets(order["secrets"], settings.databricks.secret_scope)

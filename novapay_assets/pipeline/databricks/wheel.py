@@ -8,6 +8,7 @@ import base64
 import hashlib
 import io
 import zipfile
+from fnmatch import fnmatchcase
 from importlib import metadata
 
 from packaging.requirements import Requirement
@@ -46,6 +47,11 @@ def _release(digest: str) -> str:
 
 def name(digest: str) -> str:
     return f"novapay-{_release(digest)}-py3-none-any.whl"
+
+
+def is_ours(path: str) -> bool:
+    """Whether `novapay deploy` made this wheel, in any release."""
+    return fnmatchcase(path, "*/wheels/novapay-*+code*-py3-none-any.whl")
 
 
 def requirements() -> list[str]:

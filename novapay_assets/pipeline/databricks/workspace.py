@@ -131,7 +131,7 @@ class Workspace:
         return f"/Workspace/Users/{self.user}/novapay/launch_{self._digest}.py"
 
     def deploy(self) -> None:
-        """Earlier releases stay, so that a running job keeps its own."""
+        """Earlier releases stay in the volume, so that a running job keeps its own."""
         with explained("writing the launcher", f"CAN MANAGE on /Workspace/Users/{self.user}"):
             self.client.workspace.mkdirs(self.launcher.rpartition("/")[0])
             content = base64.b64encode(_LAUNCHER.encode()).decode()
@@ -144,6 +144,28 @@ class Workspace:
         with self.using_volume():
             self.client.files.create_directory(self.wheel.rpartition("/")[0])
             self.client.files.upload(self.wheel, io.BytesIO(wheel.build(self._digest)), overwrite=True)
+
+    def _managing_libraries(self) -> AbstractContextManager[None]:
+        needs = f"CAN MANAGE on the cluster {self.settings.cluster}"
+        return explained("managing the cluster's libraries", needs)
+
+    def other_wheels(self) -> list[str]:
+        """Other releases on the named cluster. A job's wheel stays installed there, even after a restart."""
+        # The emulator has no Libraries API, and installs nothing.
+        with self._managing_libraries(), suppress(errors.NotImplemented):
+            if cluster := self.settings.cluster:
+                libraries = (each.library for each in self.client.libraries.cluster_status(cluster))
+                paths = (each.whl for each in libraries if each and each.whl)
+                return [path for path in paths if wheel.is_ours(path) and path != self.wheel]
+        return []
+
+    def uninstall_other_wheels(self) -> list[str]:
+        """Databricks removes them at the cluster's next restart, so a running job is not disturbed."""
+        if (paths := self.other_wheels()) and self.settings.cluster:
+            with self._managing_libraries():
+                libraries = [compute.Library(whl=path) for path in paths]
+                self.client.libraries.uninstall(self.settings.cluster, libraries)
+        return paths
 
     def require_deployed(self) -> None:
         with self.using_volume():
