@@ -98,7 +98,7 @@ def _differences(dated: pa.Table, closes: periods.Closes) -> pa.Table:
 
 
 def posted_at(snapshot: Snapshot, *, keep: bool = False) -> pa.Table:
-    """`date`, `feed`, `account`, `eur` and `is_late`. `keep` spares the next call the past."""
+    """`date`, `feed`, `account`, `held_in`, `eur` and `is_late`. `keep` spares the next call the past."""
     closes = closes_at(snapshot)
     sums = _sums_at(snapshot, closes, keep)
     dated = sums.join(_dates(sums, closes), list(_WHEN))
@@ -108,7 +108,7 @@ def posted_at(snapshot: Snapshot, *, keep: bool = False) -> pa.Table:
         (gains, pa.repeat(False, len(gains))),
     )
     return pa.concat_tables(
-        rows.select([*_LINE, "eur"]).append_column("is_late", late) for rows, late in parts
+        rows.select([*_LINE, "held_in", "eur"]).append_column("is_late", late) for rows, late in parts
     )
 
 
