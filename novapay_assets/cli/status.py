@@ -1,13 +1,14 @@
 """`novapay status`."""
 
 import textwrap
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from novapay_assets.cli.options import home_option, open_lake
 from novapay_assets.cli.output import finding_lines, print_section, say, say_if_simulated
 from novapay_assets.cli.risk.cases import print_queue
+from novapay_assets.words import counted
 
 if TYPE_CHECKING:
     from novapay_assets.lake.findings import Finding
@@ -26,12 +27,22 @@ def _print_checks(findings: dict[str, "Finding"]) -> None:
             say("\n".join(f"  {line}" for line in finding_lines(name, finding)))
 
 
+def _print_held(causes: list[dict[str, Any]]) -> None:
+    records, unpriced = (sum(each[name] for each in causes) for name in ("records", "unpriced"))
+    euros = sum(each["at_stake_eur"] or 0 for each in causes)
+    worth = f"worth {'at least' if unpriced else 'about'} {euros:,} EUR"
+    worth = "of unknown worth" if unpriced == records else worth
+    say(f"Not in the books: {counted(records, 'held record')}, {worth}. See `novapay quarantine list`.")
+
+
 @click.command()
 @home_option
 def status() -> None:
     """Show the books, the backlog, checks, open cases and latency."""
     home, snapshot = open_lake()
+    from novapay_assets.books import backlog
     from novapay_assets.books.fates import equation
+    from novapay_assets.books.selection import Selection
     from novapay_assets.report.recent import latency_by_stage
     from novapay_assets.report.status import read_status
 
@@ -41,6 +52,8 @@ def status() -> None:
     if found.work.reason:
         say(f"A pass is due: {found.work.reason}.")
     say(f"\n{equation(found.received, found.fates)}")
+    if found.fates["open"]:
+        _print_held(backlog.groups(snapshot, Selection()))
     _print_checks(found.findings)
     say()
     print_queue(found.open_alerts, _CASES_SHOWN)

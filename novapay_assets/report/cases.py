@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from decimal import Decimal
 from heapq import nlargest
-from itertools import groupby
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,7 +11,7 @@ from novapay_assets.books.days import Days
 from novapay_assets.lake.frames import Row
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.risk import stakes
-from novapay_assets.risk.review.timeline import timelines
+from novapay_assets.risk.review.timeline import abridged, nearest_frauds, timelines
 
 _SHOWN = 20
 # Of a timeline: its first events, how many of those come before the case, and its later alerts.
@@ -42,19 +41,16 @@ def _events(alerts: list[Row], timeline: list[Row]) -> list[Row]:
 
 
 def _cut(events: list[Row]) -> list[Row]:
-    """How the case began, and its largest and worst alerts. A row stands for each run that is left out."""
+    """The customer's known frauds, how the case began, and its largest and worst alerts."""
     opened = [place for place, each in enumerate(events) if each.get("is_open")]
     start = max(opened[0] - _LEADING_UP, 0)
     kept = {
+        *nearest_frauds(events, events[opened[0]]["at"]),
         *range(start, start + _FIRST),
         *nlargest(_WORST, opened, lambda place: events[place]["amount_eur"] or events[place]["amount"] or 0),
         *nlargest(_WORST, opened, lambda place: events[place]["score"]),
     }
-    shown = []
-    for is_kept, places in groupby(range(start, len(events)), kept.__contains__):
-        run = [events[place] for place in places]
-        shown += run if is_kept else [{"at": run[0]["at"], "left_out": len(run)}]
-    return shown
+    return abridged(events, kept)
 
 
 def read_cases(snapshot: Snapshot, open_alerts: pa.Table, days: Days) -> Cases:

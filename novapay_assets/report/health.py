@@ -20,6 +20,9 @@ from novapay_assets.report.status import Status
 from novapay_assets.words import counted
 
 _RUN = "`novapay run` makes a pass. `novapay dev` makes one whenever a file lands."
+_HELD = "held records"
+# Each of these already sends the reader to the quarantine.
+_ABOUT_HELD_RECORDS = {_HELD, "quarantine_age", "missing_rates"}
 Problems = dict[str, Finding]
 
 
@@ -44,6 +47,10 @@ class Health:
 
     def held_sum(self, name: str) -> Decimal | int:
         return sum(row[name] or 0 for row in self.held)
+
+
+def _held(records: int, remedy: str = "") -> Finding:
+    return Finding(False, f"{counted(records, 'record')} held, and not in the books", remedy=remedy)
 
 
 def _due(work: DueWork, zone: ZoneInfo) -> Problems:
@@ -80,7 +87,7 @@ def problems_at_close(close: Row) -> Problems | None:
             for each in signed["failed_checks"]
         }
         if count := sum(each["records"] for each in signed["held"]):
-            found["held records"] = Finding(False, f"{counted(count, 'record')} held, and not in the books")
+            found[_HELD] = _held(count)
         if count := signed["waiting_files"]:
             summary = f"{counted(count, 'file')} waiting in landing when it was signed"
             found["waiting files"] = Finding(False, summary, offenders=signed["first_waiting"])
@@ -93,5 +100,10 @@ def read_health(snapshot: Snapshot, days: Days, proof: Proof, problems: Problems
         remedy = "`novapay verify` names the rows that differ, and `novapay rebuild` makes them again."
         failed = Finding(False, "the proof does not hold", "error", proof.faults[:NAMED], remedy)
         problems = {"proof": failed} | problems
+    held = backlog.groups(snapshot, Selection(), Days(last=days.last))
+    # The checks give a new record time to leave the quarantine. Until it does, the books lack its money.
+    if held and not _ABOUT_HELD_RECORDS & problems.keys():
+        remedy = "`novapay quarantine list` says what would clear each group."
+        problems = problems | {_HELD: _held(sum(row["records"] for row in held), remedy)}
     in_order = sorted(problems.items(), key=lambda each: each[1].severity != "error")
-    return Health(dict(in_order), proof, backlog.groups(snapshot, Selection(), Days(last=days.last)))
+    return Health(dict(in_order), proof, held)

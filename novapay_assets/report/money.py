@@ -1,4 +1,4 @@
-"""The report's second question: where is the money? The answer is the journal's, so it adds up."""
+"""The report's second question: where is the money? The answer is the journal's, plus opening balances."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import functions as F
 
 from novapay_assets.accounting import figures, journal
@@ -24,12 +25,22 @@ _NOTHING = Decimal("0.00")
 # The journal's accounts: what was earned, and where it waits on its way to the bank.
 _NET = {"sales": "Sales", "refunds": "Refunds", "chargebacks": "Chargebacks"}
 _COSTS = {"fees": "Fees", "fx_difference": "Exchange differences", "other": "Other"}
-_ON_THE_WAY = {
+_ON_THE_WAY = ("unsettled", "provider", "in_transit")
+_BROUGHT_FORWARD = {
+    "earlier": "Still on its way from earlier months",
+    "opening": "Providers' balances before their first file",
+}
+# One provider's debt is never netted against another's credit, so each sign has a line of its own.
+_PLACES = {
     "unsettled": "Sold, less what providers have reported",
     "provider": "Owed by providers",
+    "owed_to_providers": "Owed to providers",
     "in_transit": "In transit to the bank",
+    "came_back": "Paid back to providers, beyond their open payouts",
+    "bank": "Reached the bank",
 }
-_RARE = ("fx_difference", "other", "unsettled")
+# These have a line only when they are not zero.
+_RARE = ("fx_difference", "other", *_BROUGHT_FORWARD, "unsettled", "owed_to_providers", "came_back")
 Sums = defaultdict[str, Decimal]
 
 
@@ -46,7 +57,7 @@ class Line(NamedTuple):
 class Money:
     lines: list[Line]
     net: Decimal
-    # What each account of `_ON_THE_WAY` holds when the period ends, and what reached the `bank` in it.
+    # By the names in `_PLACES`: where the money is when the period ends, and what reached the `bank` in it.
     places: Sums
     feeds: list[Row]
     # The feeds that owe something, and have never reported a payout.
@@ -74,7 +85,35 @@ def _by_account(posted: pa.Table) -> Sums:
     return defaultdict(lambda: _NOTHING, {row["account"]: row["eur"] for row in sums})
 
 
-def _lines(moved: Sums, places: Sums) -> list[Line]:
+def _by_sign(rows: list[Row]) -> tuple[Decimal, Decimal]:
+    """The sum of the positive balances, and that of the negative ones."""
+    euros = [row["eur"] for row in rows]
+    return sum((each for each in euros if each > 0), _NOTHING), sum(
+        (each for each in euros if each < 0), _NOTHING
+    )
+
+
+def _places(so_far: pa.Table, moved: Sums, owed: list[Row]) -> Sums:
+    places = _by_account(so_far)
+    in_transit = aggregated(so_far.filter(pc.field("account") == "in_transit"), ["feed"], ("eur", "sum"))
+    places["provider"], places["owed_to_providers"] = _by_sign(owed)
+    places["in_transit"], places["came_back"] = _by_sign(in_transit.to_pylist())
+    places["bank"] = moved["bank"]
+    return places
+
+
+def _brought_forward(so_far: Sums, moved: Sums, owed: list[Row], days: Days) -> dict[str, Decimal]:
+    """An opening balance has its own line in the period in which its account begins."""
+    earlier, opening = sum((so_far[name] - moved[name] for name in _ON_THE_WAY), _NOTHING), _NOTHING
+    for account in owed:
+        if account["first_day"] < days.first:
+            earlier += account["opening_eur"]
+        else:
+            opening += account["opening_eur"]
+    return {"earlier": earlier, "opening": opening}
+
+
+def _lines(moved: Sums, brought_forward: dict[str, Decimal], places: Sums) -> list[Line]:
     lines, total = [], _NOTHING
 
     def add(kind: str, labels: dict[str, str], amounts: dict[str, Decimal]) -> None:
@@ -89,11 +128,10 @@ def _lines(moved: Sums, places: Sums) -> list[Line]:
     add("step", _NET, income)
     lines.append(Line("Net sales", "total", total))
     add("step", _COSTS, income)
-    if before := sum(places[name] - moved[name] for name in _ON_THE_WAY):
-        add("step", {"before": "Still on its way from earlier months"}, {"before": Decimal(before)})
+    add("step", _BROUGHT_FORWARD, brought_forward)
     lines.append(Line("To account for", "total", total))
     total = _NOTHING
-    add("place", _ON_THE_WAY | {"bank": "Reached the bank"}, places)
+    add("place", _PLACES, places)
     return lines
 
 
@@ -118,16 +156,15 @@ def _days(snapshot: Snapshot, days: Days) -> list[Row]:
 
 def read_money(snapshot: Snapshot, days: Days) -> Money:
     so_far = journal.within(journal.posted_at(snapshot), Days(last=days.last))
-    moved, places = _by_account(journal.within(so_far, days)), _by_account(so_far)
-    places["bank"] = moved["bank"]
-    payouts = _payouts(snapshot, days)
+    moved, owed = _by_account(journal.within(so_far, days)), figures.owed_in_euros(snapshot, days, so_far)
+    places, payouts = _places(so_far, moved, owed), _payouts(snapshot, days)
     return Money(
-        lines=_lines(moved, places),
+        lines=_lines(moved, _brought_forward(_by_account(so_far), moved, owed, days), places),
         net=_NOTHING - sum(moved[name] for name in _NET),
         places=places,
         feeds=figures.with_total(figures.by_feed(snapshot, days)),
         without_payouts=_without_payouts(so_far),
-        owed=figures.owed(snapshot, days),
+        owed=owed,
         in_transit=figures.in_transit(snapshot, days),
         payouts=payouts,
         has_returns=bool(payouts) and not figures.came_back(snapshot).isEmpty(),

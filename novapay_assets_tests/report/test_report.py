@@ -4,7 +4,7 @@ import pytest
 
 from novapay_assets.errors import UsageError
 from novapay_assets_tests.browser import browsing
-from novapay_assets_tests.commands import run
+from novapay_assets_tests.commands import rows, run
 from novapay_assets_tests.site import payment, payments
 
 HOSTILE = "<img src=x onerror=alert(1)>"
@@ -79,11 +79,18 @@ def test_a_home_with_no_books_says_what_stands_in_their_way(page, site):
 
 
 def test_the_proof_says_that_it_holds_and_shows_when_it_does_not(page, site):
-    site.run({"transactions/a.csv": payments(payment("a"), payment("b"), payment("held", "-4"))})
-    sound = show(page, site)["#wrong"]
-    assert sound.startswith("Is anything wrong? No.")
-    assert "1 record held in quarantine, worth about €4.00" in sound
-    assert "The proof holds 3 received = 2 booked + 1 held." in sound
+    site.run({"transactions/a.csv": payments(payment("a"), payment("b"))})
+    assert show(page, site)["#wrong"].startswith("Is anything wrong? No.")
+    assert page.locator("nav .good").count() == 1
+
+    site.run({"transactions/b.csv": payments(payment("held", "90000", merchant=""))})
+    sound = show(page, site)
+    held = "1 record held in quarantine, worth about €90,000.00."
+    assert sound["#wrong"].startswith(f"Is anything wrong? Yes: 1 thing to look at. {held}")
+    assert held in page.inner_text("nav .warn")
+    assert f"These figures leave out {held}" in sound["#money"]
+    assert "The proof holds 3 received = 2 booked + 1 held." in sound["#wrong"]
+    assert "Not in the books: 1 held record, worth about 90,000.00 EUR." in run(site, "status")
 
     site.configure("[quarantine]\nwarn_after_hours = 0.00001\nfail_after_hours = 0.0001")
     assert "Failed: 1 record held, the oldest for" in show(page, site)["#wrong"]
@@ -137,6 +144,61 @@ def test_a_month_follows_its_money_to_the_bank_and_stays_as_it_was_closed(page, 
     assert "Nothing is booked in this month" in show(page, site, "--period", "2024-01")["#money"]
     with pytest.raises(UsageError, match="no period"):
         run(site, "report", "--period", "March")
+
+
+def test_what_a_provider_owes_includes_its_opening_balance_and_is_not_netted(page, site):
+    # PayPal held 5,000 EUR and 1,000 USD before. Acme paid a refund, and returned a payout that is older
+    # than the lake.
+    paypal = """Date,Time,TimeZone,Type,Status,Currency,Gross,Fee,Net,Transaction ID,Reference Txn ID,Balance
+03/14/2025,10:00:00,UTC,Website Payment,Completed,EUR,100,-3,97,sale,,5097
+03/14/2025,11:00:00,UTC,General Withdrawal,Completed,EUR,-4000,0,-4000,euros,,1097
+03/14/2025,12:00:00,UTC,General Withdrawal,Completed,USD,-750,0,-750,dollars,,250
+"""
+    acme = """transaction_id,type,direction,amount,currency,transaction_date,merchant_name
+r,refund,out,230,EUR,2025-03-14,Shop
+back,payout,in,30,EUR,2025-03-14,
+"""
+    rates = "currency,rate_date,per_eur\nUSD,2025-03-14,1.25\n"
+    site.run({"transactions/paypal/a.csv": paypal, "transactions/acme/a.csv": acme, "fx/a.csv": rates})
+    money = show(page, site)["#money"]
+    assert "Providers owe €1,297.00, €4,600.00 is in transit" in money
+    assert "You owe €200.00 to acme." in money
+    assert "acme EUR −200.00 −200.00 paypal EUR 1,097.00 1,097.00 paypal USD 250.00 200.00" in money
+    places = {
+        "To account for": "€5,667.00",
+        "Owed by providers": "€1,297.00",
+        "Owed to providers": "−€200.00",
+        "In transit to the bank": "€4,600.00",
+        "Paid back to providers, beyond their open payouts": "−€30.00",
+    }
+    assert (
+        bridge(page).items()
+        >= (places | {"Providers' balances before their first file": "€5,800.00"}).items()
+    )
+    show(page, site, "--period", "2025-04")
+    assert bridge(page).items() >= (places | {"Still on its way from earlier months": "€5,667.00"}).items()
+
+
+def test_a_timeline_keeps_the_frauds_behind_an_alert_and_counts_what_it_leaves_out(page, site):
+    def paid(id, at):
+        return payment(id, at=f"2025-{at}:00:00Z", customer="vera")
+
+    site.configure(policy='signals.known_fraud = { when = "customer_frauds_30d >= 1", points = 80 }')
+    january = [paid("first", "01-02T10"), paid("second", "01-03T10"), paid("old-fraud", "01-05T10")]
+    usual = [paid(f"usual-{n}", f"03-{2 + n // 3:02}T1{n % 3}") for n in range(30)]
+    march = [paid("new-fraud", "03-01T10"), *usual, paid("alert", "03-14T10")]
+    labels = "transaction_id,is_fraud,labelled_at\nold-fraud,true,2025-03-13\nnew-fraud,true,2025-03-13\n"
+    site.run({"transactions/a.csv": payments(*january, *march), "labels/a.csv": labels})
+
+    def expected(shown):
+        last = [f"usual-{n}" for n in range(30 - shown, 30)]
+        return ["2 rows not shown", "old-fraud", "new-fraud", f"{30 - shown} rows not shown", *last, "alert"]
+
+    show(page, site)
+    assert page.locator(".case td:nth-child(2)").all_inner_texts() == expected(6)
+    (case,) = rows(site, "case", "vera")
+    assert [each.get("transaction_id", each["event"]) for each in case["timeline"]] == expected(20)
+    assert "(10 rows not shown)" in run(site, "case", "vera")
 
 
 def test_the_open_cases_come_by_money_at_stake_and_open_on_their_timelines(page, site):

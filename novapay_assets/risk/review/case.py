@@ -81,6 +81,6 @@ def read_case(now: Snapshot, id: str, feed: str | None) -> Row:
             "no_rate": money["no_rate"],
             "open_transactions": len(still_open),
             "alerts": [{name: each[name] for name in (*SHOWN, *_JUDGED)} for each in alerts],
-            "timeline": timelines(snapshot, [alerts])[0],
+            "timeline": timelines(now, [alerts])[0],
             "sharing": _sharing(snapshot, alerts),
         }

@@ -1,8 +1,11 @@
 """What a case's customer did around it, and what changed in their record."""
 
 from collections import defaultdict
-from datetime import timedelta
+from collections.abc import Container
+from datetime import datetime, timedelta
 from functools import reduce
+from heapq import nsmallest
+from itertools import groupby
 from operator import or_
 
 import pyarrow as pa
@@ -17,13 +20,14 @@ from novapay_assets.reference.views import customers_at
 from novapay_assets.risk import queue, stored
 from novapay_assets.risk.tables import RISK_SCORES
 from novapay_assets.risk.views import with_verdicts
+from novapay_assets.words import counted
 
 SHOWN = (
     *(*ID, "position", "as_at", "transaction_date", "type", "amount", "currency", "amount_eur", "merchant"),
     *("status", "score", "level", "reasons"),
 )
 _AROUND = timedelta(30)
-_BEFORE, _AFTER = 20, 10
+_BEFORE, _AFTER, _FRAUDS = 20, 10, 20
 
 
 def near(alerts: list[Row]) -> Column:
@@ -55,32 +59,78 @@ def _changes(versions: list[Row]) -> list[Row]:
     ]
 
 
-def _timeline(alerts: list[Row], scores: list[Row], versions: list[Row]) -> list[Row]:
+def nearest_frauds(events: list[Row], at: datetime) -> list[int]:
+    """The indexes of the known frauds that a timeline keeps. They are often the reason for the alert."""
+    frauds = (index for index, each in enumerate(events) if each.get("verdict") == "fraud")
+    return nsmallest(_FRAUDS, frauds, lambda index: abs(events[index]["at"] - at))
+
+
+def _gap(at: datetime, rows: int, frauds: int) -> Row:
+    event = f"{counted(rows, 'row')} not shown" + f", with {counted(frauds, 'fraud')}" * bool(frauds)
+    return {"at": at, "event": event, "left_out": rows, "frauds_left_out": frauds}
+
+
+def abridged(events: list[Row], kept: Container[int]) -> list[Row]:
+    """The events at these indexes. One row stands for each run of the others, and says how many they are."""
+    shown = []
+    is_kept = [index in kept and "left_out" not in each for index, each in enumerate(events)]
+    for keep, indexes in groupby(range(len(events)), is_kept.__getitem__):
+        run = [events[index] for index in indexes]
+        rows = sum(each.get("left_out", 1) for each in run)
+        frauds = sum(each.get("frauds_left_out", each.get("verdict") == "fraud") for each in run)
+        shown += run if keep else [_gap(run[0]["at"], rows, frauds)]
+    return shown
+
+
+def _timeline(alerts: list[Row], scores: list[Row], far_days: list[Row], versions: list[Row]) -> list[Row]:
     first, last = alerts[0]["as_at"], alerts[-1]["as_at"]
-    before, after = sum(row["as_at"] < first for row in scores), sum(row["as_at"] <= last for row in scores)
-    events = [
+    transactions = [
         {"at": row["as_at"], "event": "transaction"} | {name: row[name] for name in row if name != "as_at"}
-        for row in scores[max(before - _BEFORE, 0) : after + _AFTER]
+        for row in scores
     ]
     changes = [
         {"at": each["at"], "event": f"record changed: {', '.join(each['changed'])}"}
         for each in _changes(versions)
-        if first - each["at"] <= _AROUND and each["at"] - last <= _AROUND
     ]
-    return sorted([*changes[-_BEFORE:], *events], key=lambda event: event["at"])
+    gaps = [_gap(day["at"], day["rows"], 0) for day in far_days]
+    events = sorted([*gaps, *changes, *transactions], key=lambda event: event["at"])
+
+    def is_near(event: Row) -> bool:
+        return first - event["at"] <= _AROUND and event["at"] - last <= _AROUND and "left_out" not in event
+
+    paid = [index for index, each in enumerate(events) if is_near(each) and "position" in each]
+    changed = [index for index, each in enumerate(events) if is_near(each) and "position" not in each]
+    before = sum(events[index]["at"] < first for index in paid)
+    after = sum(events[index]["at"] <= last for index in paid)
+    nearest = paid[max(before - _BEFORE, 0) : after + _AFTER]
+    return abridged(events, {*nearest, *changed[-_BEFORE:], *nearest_frauds(events, first)})
 
 
-def timelines(snapshot: Snapshot, cases: list[list[Row]]) -> list[list[Row]]:
-    """For each case's alerts: the customer's nearest transactions and changes, in a month either side."""
+def timelines(now: Snapshot, cases: list[list[Row]]) -> list[list[Row]]:
+    """For each case's alerts: the customer's frauds, and their nearest transactions and changes."""
     whose = [alerts[0]["customer_id"] for alerts in cases]
-    if not any(whose):
+    if not (ids := sorted(set(filter(None, whose)))):
         return [[] for _ in cases]
-    wanted = (
+    windows = (
         near(alerts) & (F.col("customer_id") == id) for id, alerts in zip(whose, cases, strict=True) if id
     )
-    theirs = snapshot.upto(RISK_SCORES).where(reduce(or_, wanted) & (F.col("role") != "repeat"))
-    rows = described(snapshot, stored.standing(snapshot, theirs)).orderBy("as_at", *ID)
-    scores = _by_customer(rows.select("customer_id", *SHOWN, "verdict"))
-    named = snapshot.lake.frame(pa.table({"customer_id": sorted(set(filter(None, whose)))}))
-    versions = _by_customer(customers_at(snapshot, named).orderBy(F.asc_nulls_first("valid_from")))
-    return [_timeline(alerts, scores[id], versions[id]) for id, alerts in zip(whose, cases, strict=True)]
+    # A chargeback can come months after its payment, so a fraud of any date is read. Other rows that are
+    # far from a case are only counted.
+    is_read = reduce(or_, windows) | F.col("verdict").eqNullSafe("fraud")
+    with now.with_scratch() as snapshot:
+        theirs = snapshot.upto(RISK_SCORES).where(
+            F.col("customer_id").isin(ids) & (F.col("role") != "repeat")
+        )
+        latest = snapshot.lake.compute_once(stored.standing(snapshot, theirs))
+        rows = snapshot.lake.compute_once(described(snapshot, latest))
+        scores = _by_customer(
+            rows.where(is_read).orderBy("as_at", *ID).select("customer_id", *SHOWN, "verdict")
+        )
+        by_day = rows.where(~is_read).groupBy("customer_id", "business_date")
+        far_days = _by_customer(by_day.agg(F.min("as_at").alias("at"), F.count("*").alias("rows")))
+        named = snapshot.lake.frame(pa.table({"customer_id": ids}))
+        versions = _by_customer(customers_at(snapshot, named).orderBy(F.asc_nulls_first("valid_from")))
+    return [
+        _timeline(alerts, scores[id], far_days[id], versions[id])
+        for id, alerts in zip(whose, cases, strict=True)
+    ]
