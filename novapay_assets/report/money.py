@@ -87,10 +87,9 @@ def _by_account(posted: pa.Table) -> Sums:
 
 def _by_sign(rows: list[Row]) -> tuple[Decimal, Decimal]:
     """The sum of the positive balances, and that of the negative ones."""
-    euros = [row["eur"] for row in rows]
-    return sum((each for each in euros if each > 0), _NOTHING), sum(
-        (each for each in euros if each < 0), _NOTHING
-    )
+    positive = sum((row["eur"] for row in rows if row["eur"] > 0), _NOTHING)
+    negative = sum((row["eur"] for row in rows if row["eur"] < 0), _NOTHING)
+    return positive, negative
 
 
 def _places(so_far: pa.Table, moved: Sums, owed: list[Row]) -> Sums:
