@@ -10,6 +10,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from novapay_assets.errors import InvalidKey
+
 
 def _zone(name: str) -> str:
     try:
@@ -84,6 +86,10 @@ class FileSettings(Section):
     timezone_column: str | None = None
     timezone_in_file_name: bool = False
     ids_look_like_cards: bool = False
+    # Fields that mean nothing here, whatever their names or their values suggest.
+    ignore: list[str] = []
+    # The first cells of rows whose second cell counts records. The first of these that a file has is checked.
+    count_rows: list[Annotated[str, Field(min_length=1)]] = []
 
     def names_used(self) -> dict[str, list[str]]:
         """By key, the columns of ours that it names."""
@@ -96,8 +102,8 @@ class FileSettings(Section):
         own = self.model_dump(include=keys, exclude_defaults=True)
         added = {key: merged[key] | own.get(key, {}) for key in ("columns", "defaults", "exponents")}
         values = {ours: merged["values"].get(ours, {}) | each for ours, each in own.get("values", {}).items()}
-        overrides = merged["overrides"] + own.get("overrides", [])
-        return merged | own | added | {"values": merged["values"] | values, "overrides": overrides}
+        longer = {key: merged[key] + own.get(key, []) for key in ("overrides", "ignore")}
+        return merged | own | added | longer | {"values": merged["values"] | values}
 
 
 class Control(Section):
@@ -133,7 +139,8 @@ class Feed(FileSettings):
     on_conflict: Literal["hold", "latest"] = "hold"
     control: Control | None = None
     expected_every_hours: float | None = Field(default=None, gt=0)
-    settles: str | None = Field(default=None, min_length=1)
+    # Empty, it says that the feed's sales are no other feed's, whatever their references.
+    settles: str | None = None
 
     def under(self, layout: ProviderLayout) -> "Feed":
         return Feed(**self.over(layout, set(Feed.model_fields) - _LAYOUTS_OWN))
@@ -147,7 +154,7 @@ def resolved(
     for name, layout in layouts.items():
         if layout.based_on:
             if not (base := done.get(layout.based_on) or known.get(layout.based_on)):
-                raise ValueError(f"layouts.{name}.based_on: not one of {', '.join([*known, *done])}")
+                raise InvalidKey(f"not one of {', '.join([*known, *done])}", "layouts", name, "based_on")
             optional = [ours for ours in base.optional if ours not in layout.columns] + layout.optional
             own = {"based_on": None, "optional": optional, "known_by": base.known_by + layout.known_by}
             layout = ProviderLayout.model_validate(layout.over(base) | own)

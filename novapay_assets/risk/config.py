@@ -9,8 +9,10 @@ from novapay_assets.ingestion.batch_config import BatchConfig
 from novapay_assets.ingestion.cards import mask_text
 from novapay_assets.lake.batches import Batch
 from novapay_assets.risk.policy import InvalidPolicy, checked_policy
+from novapay_assets.risk.policy.conditions import WORDS
 from novapay_assets.risk.tables import READABLE
 from novapay_assets.settings import Home, template
+from novapay_assets.toml_file import read_saved
 
 _QUOTED_OR_COMMENT = re.compile(
     r'''"""(?:\\.|[^\\])*?"""|'{3}.*?'{3}|"(?:\\.|[^"\\])*"|'[^']*'|#[^\n]*''', re.DOTALL
@@ -19,7 +21,7 @@ _QUOTED_OR_COMMENT = re.compile(
 
 def _policy_text(home: Home, last: Batch | None) -> str:
     try:
-        return home.policy_file.read_text("utf-8-sig")
+        return read_saved(home.policy_file)
     except FileNotFoundError:
         if last:
             raise InvalidPolicy(f"{home.policy_file} is missing") from None
@@ -42,7 +44,7 @@ def read_config(home: Home, last: Batch | None) -> BatchConfig:
             f'timezone is "{settings.timezone}", but the first batch fixed it at "{last.config.timezone}": '
             "booked dates would move. Set it back. A feed can have a timezone of its own."
         )
-    config = partial(BatchConfig, settings, rules.CODES, READABLE.names)
+    config = partial(BatchConfig, settings, rules.CODES, READABLE.names, list(WORDS), home.settings_saved_at)
     try:
         text = _policy_text(home, last)
         version = checked_policy(text, str(home.policy_file)).version
