@@ -1,9 +1,9 @@
 """A home, and the settings in its novapay.toml."""
 
+import json
 import os
 import re
 import stat
-import time
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -199,6 +199,13 @@ class Settings(Section):
             self.feed(feed or "default") if kind == "transactions" else self.folders.get(kind, FileSettings())
         )
 
+    @classmethod
+    def from_stored(cls, stored: str) -> Self:
+        """A batch may name a landing folder that someone had added to the code that made it."""
+        kept = json.loads(stored)
+        folders = {kind: each for kind, each in kept["folders"].items() if kind in KINDS}
+        return cls.model_validate(kept | {"folders": folders})
+
     def stored(self) -> str:
         """What a batch keeps, defaults included. Where and on what it ran changes no result."""
         spelled_out = {
@@ -242,6 +249,8 @@ class Home:
 
     path: Path
     settings: Settings
+    # When novapay.toml was last saved, in seconds since the epoch.
+    settings_saved_at: float = 0
 
     @staticmethod
     def locate(given: str | Path | None = None) -> Path:
@@ -252,7 +261,7 @@ class Home:
         path = cls.locate(given)
         file = path / "novapay.toml"
         try:
-            settings = parse_settings(read_saved(file), str(file))
+            settings, saved_at = parse_settings(read_saved(file), str(file)), file.stat().st_mtime
         except (FileNotFoundError, NotADirectoryError):
             raise UsageError(
                 f"{path} has no novapay.toml. If it had one, put it back: the defaults may read your files "
@@ -264,7 +273,7 @@ class Home:
             if engine not in get_args(Engine):
                 raise UsageError(f'NOVAPAY_ENGINE is "{engine}", not one of {", ".join(get_args(Engine))}.')
             settings = settings.model_copy(update={"engine": engine})
-        home = cls(path, settings)
+        home = cls(path, settings, saved_at)
         for place in (home.lake, str(home.warehouse)):
             if found := re.search(r"[][|\\]|%[0-9A-Fa-f]{2}", place):
                 raise UsageError(f'Delta tables cannot be kept under {place}: its path has "{found[0]}".')
@@ -318,12 +327,6 @@ class Home:
     @property
     def warehouse(self) -> Path:
         return self.path / "warehouse"
-
-    @property
-    def settings_saved_at(self) -> float:
-        with suppress(FileNotFoundError):
-            return (self.path / "novapay.toml").stat().st_mtime
-        return time.time()
 
     @property
     def policy_file(self) -> Path:

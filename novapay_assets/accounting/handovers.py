@@ -35,9 +35,7 @@ def _spans(snapshot: Snapshot) -> list[_Span]:
     since: dict[str, int] = {}
     first = 1
     for settings, last in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
-        since = {
-            shop: since.get(shop, first) for shop in Settings.model_validate_json(settings).shops.values()
-        }
+        since = {shop: since.get(shop, first) for shop in Settings.from_stored(settings).shops.values()}
         lasts |= dict.fromkeys(since.items(), last)
         first = last + 1
     return [_Span(feed, first, last) for (feed, first), last in lasts.items() if first > 1]

@@ -74,7 +74,7 @@ def refunds_match(context: dg.AssetCheckExecutionContext, novapay: HomeResource)
 
 @dg.asset_check(asset=silver.key, op_tags=AFTER_SCORES)
 def one_feed_each(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """No payment is booked in two feeds, with the same id, time, amount and currency."""
+    """No payment is booked in two feeds, and no sale is held because another feed reports it."""
     return evaluate(context, novapay)
 
 

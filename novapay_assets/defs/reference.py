@@ -23,7 +23,7 @@ def fx_rates(context: dg.AssetExecutionContext, novapay: HomeResource) -> Iterat
 
 @dg.asset_check(asset=fx_rates, op_tags=AFTER_SCORES)
 def plausible_rates(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """No quote is over twice or under half its currency's last. Such a quote has no effect until accepted."""
+    """No quote looks inverted, or is far from its currency's last. Such a quote waits to be accepted."""
     return evaluate(context, novapay)
 
 

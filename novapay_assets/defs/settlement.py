@@ -10,7 +10,7 @@ from novapay_assets.defs.running import evaluate
 
 @dg.asset_check(asset=silver.key, op_tags=AFTER_SCORES)
 def reports_add_up(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """A row's gross less its fee is its net, and each balance that a provider states is the books'."""
+    """A row's gross less its fee is its net, each stated balance is the books', and no page is missing."""
     return evaluate(context, novapay)
 
 

@@ -108,12 +108,12 @@ def _survey(
     _, earlier = commit_log.lake.engine, ledger.earlier(unsettled)
     time.sleep(max(0, still_at - time.time()))
     with commit_log.lake.scratch():
-        survey = partial(
-            surveying.survey, commit_log.lake, landing, settings=config.settings, earlier=earlier
-        )
-        found = survey(entries)
+        found = surveying.survey(commit_log.lake, landing, entries, config.settings, earlier)
         if shapes := _id_shapes(commit_log, found):
-            again = survey([file.entry for file in found if file.entry.path in shapes], id_shapes=shapes)
+            due = [file.entry for file in found if file.entry.path in shapes]
+            again = surveying.survey(
+                commit_log.lake, landing, due, config.settings, earlier, id_shapes=shapes
+            )
             by_path = {file.entry.path: file for file in again}
             found = [by_path.get(file.entry.path, file) for file in found]
     _report_unsettled({entry.path for entry in entries} - {file.entry.path for file in found})

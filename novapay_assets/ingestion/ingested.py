@@ -4,7 +4,6 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
 
 import pyarrow.compute as pc
 
@@ -59,7 +58,8 @@ class Ingested:
     def _add(self, row: Row) -> None:
         for file_id in row["voids"] or ():
             self._standing.pop(file_id, None)
-            self._voided_at[file_id] = row["arrived_at"].timestamp()
+            # A void that is still waiting sets no time: the file may have been written along with it.
+            self._voided_at[file_id] = row["arrived_at"].timestamp() if "arrived_at" in row else 0
         if row["status"] == "ingested":
             place = Place(row["kind"], row["feed"])
             self._standing.setdefault(row["file_id"], []).append(row)
@@ -213,7 +213,9 @@ class Ingested:
         return file.entry.written_at >= min([self._saved_at, *in_force])
 
     def _repeat(self, file: SurveyedFile, original: Row) -> Row:
-        path, is_known = names.masked(original["path"]), file.earlier_stamp or file.may_have_moved
+        path = names.masked(original["path"])
+        # The end of a halfway upload is entered, so that its beginning is taken back.
+        is_known = file.earlier_stamp or file.may_have_moved or file.begins_with
         if file.place.kind and file.place.feed != original["feed"] and original["records"] and not is_known:
             reason = (
                 f"it has the same bytes as {path}, which feed {original['feed']} has booked. If it is a "
@@ -258,7 +260,6 @@ class Ingested:
             **file.place._asdict(),
             **{"path": file.entry.path, "sha256": file.sha256, "size": file.size, "stamp": file.entry.stamp},
             **{"batch": self._commit_log.cursor("bronze") + 1, "records": 0, "taken_back": 0, "voids": None},
-            "arrived_at": datetime.fromtimestamp(file.entry.received_at, UTC),
             **self.outcome(file),
         }
         self._add(row)

@@ -49,7 +49,7 @@ class Batch:
 
     @cached_property
     def config(self) -> Settings:
-        return Settings.model_validate_json(self.settings)
+        return Settings.from_stored(self.settings)
 
     def reads_like(self, other: "Batch") -> bool:
         """If not, the later of the two may read a held record otherwise."""

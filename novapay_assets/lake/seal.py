@@ -39,7 +39,9 @@ def _hashable(value: Column, kind: pa.DataType, path: str) -> Iterator[Column]:
     """The value in parts that every engine hashes alike. A null has none, so a new column changes no hash."""
     if pa.types.is_struct(kind):
         for member in sorted(kind, key=lambda member: member.name):
-            yield from _hashable(value[member.name], member.type, f"{path}.{member.name}")
+            # On Sail, a field of a null struct can hold a stray value.
+            inner = F.when(value.isNotNull(), value[member.name])
+            yield from _hashable(inner, member.type, f"{path}.{member.name}")
         return
     yield F.when(value.isNotNull(), path)
     if pa.types.is_map(kind):

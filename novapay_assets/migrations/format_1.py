@@ -165,10 +165,14 @@ def _with_fields(then: Snapshot, scores: DataFrame) -> DataFrame:
 
 
 def _copy_fraud_scores(scored: Snapshot) -> None:
-    """The next batch expects `fraud_scores` to have those of all the batches before the last."""
-    frauds = scored.upto(LABELS).where("is_fraud").select("transaction_id").distinct()
-    rows = frauds.join(scored.before.upto(RISK_SCORES), "transaction_id", "inner")
-    scored.lake.put(FRAUD_SCORES, scored.batch, rows.withColumn("scored_in", F.col("batch")))
+    """Each is copied in the first batch after its own that knows of its fraud."""
+    labelled = (
+        scored.upto(LABELS).where("is_fraud").groupBy("transaction_id").agg(F.min("batch").alias("since"))
+    )
+    rows = labelled.join(scored.before.upto(RISK_SCORES), "transaction_id", "inner").withColumn(
+        "scored_in", F.col("batch")
+    )
+    scored.lake.replace(FRAUD_SCORES, rows.withColumn("batch", F.greatest(F.col("scored_in") + 1, "since")))
 
 
 def _alias_wrapped_ids(then: Snapshot) -> None:

@@ -119,8 +119,9 @@ def derive(plan: Plan, scratch: ScratchLake, upto: int, seal: Seal) -> Derived:
         for name, needs in plan.items():
             if name != bronze.NAME:
                 _take_over(found, scratch, STEPS[name], seal)
-                found.commit_log.advance(STEPS[name], needs)
-                log.info("%s is made again, up to batch %d", name, upto)
+                if seal.reach(name) < upto:
+                    found.commit_log.advance(STEPS[name], needs)
+                    log.info("%s is made again, up to batch %d", name, upto)
         found.commit_log.flush()
         for table in DERIVED:
             if table.is_view:

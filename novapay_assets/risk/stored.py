@@ -32,8 +32,7 @@ def may_have_updates(snapshot: Snapshot) -> bool:
         bool(batch.config.restating)
         or any(first[name] != getattr(batch, name) for name in ("types", "columns"))
         or any(
-            Settings.model_validate_json(text) != batch.config
-            for text in batches["settings"].unique().to_pylist()
+            Settings.from_stored(text) != batch.config for text in batches["settings"].unique().to_pylist()
         )
     )
 

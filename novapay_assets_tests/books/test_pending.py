@@ -7,7 +7,10 @@ import pytest
 from novapay_assets_tests.commands import run
 from novapay_assets_tests.site import HEADER, payment
 
-SETTINGS = '[folders.transactions]\nvalues = { status = { pending = "pending" } }\n[feeds.latest]\non_conflict = "latest"'
+SETTINGS = """
+folders.transactions.values = { status = { pending = "pending" } }
+feeds.latest.on_conflict = "latest"
+"""
 # Each id's rows, in the order in which they land. A bar ends a pass.
 STORIES = {"".join(order): order for final in "ad" for order in permutations(("p", "p", final, "|"))}
 STATUS = {"p": "pending", "a": "approved", "d": "declined"}
@@ -30,8 +33,8 @@ def test_in_any_order_the_final_row_stands_and_nothing_waits(site, feed):
                 )
             }
         )
-    standing = """select transaction_id, max_by(status, position), sum(net_eur), sum(if(entry = 'reversal', -1, 1))
-        from silver group by 1"""
+    standing = """select transaction_id, max_by(status, position), sum(net_eur),
+        sum(if(entry = 'reversal', -1, 1)) from silver group by 1"""
     assert sorted(site.sql(standing)) == sorted(
         (id, "approved", 10, 1) if "a" in id else (id, "declined", 0, 1) for id in STORIES
     )

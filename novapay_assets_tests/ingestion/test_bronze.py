@@ -20,7 +20,7 @@ def test_a_file_is_known_by_its_content(site):
     site.book({"transactions/copy.csv": A, "transactions/day.csv": B, "transactions/acme/day.csv": A})
     assert site.sql(LEDGER) == [
         (1, "transactions/day.csv", "ingested", 1),
-        (2, "transactions/acme/day.csv", "duplicate", 0),
+        (2, "transactions/acme/day.csv", "refused", 0),
         (2, "transactions/copy.csv", "duplicate", 0),
         (2, "transactions/day.csv", "ingested", 1),
     ]
@@ -47,7 +47,7 @@ def test_a_snapshot_that_goes_back_is_a_change(site):
     assert site.sql("select count(distinct record_id) from bronze") == [(3,)]
 
 
-def test_a_snapshot_can_go_back_under_its_old_name_but_a_copied_folder_changes_nothing(site):
+def test_a_snapshot_that_is_written_again_at_its_path_changes_nothing(site):
     old, new = (
         {f"merchants/{name}.csv": f"merchant_id,merchant_name\nm,{name}\n"} for name in ("old", "new")
     )
@@ -55,7 +55,7 @@ def test_a_snapshot_can_go_back_under_its_old_name_but_a_copied_folder_changes_n
     for files in (old, new, old | new, old):
         site.book(files)
         names += site.sql("select merchant_name, batch from merchants")
-    assert names == [("old", 1), ("new", 2), ("new", 2), ("old", 3)]
+    assert names == [("old", 1), ("new", 2), ("new", 2), ("new", 2)]
 
 
 def test_what_cannot_be_used_is_refused_and_the_rest_goes_on(site):
@@ -162,7 +162,7 @@ def test_a_file_that_fails_only_as_its_records_are_made_is_refused_alone(
 
     # The embedded engine's Python runs in this process.
     monkeypatch.setattr(reader, "as_map", failing)
-    poisoned = f"{HEADER},action,decided_by,reason,poison\n{payment('p')},void,ana,why,1\n"
+    poisoned = f"{HEADER},action,decided_by,reason,poison\n{payment('p')},fix,ana,why,1\n"
     findings = site.run({"transactions/a.csv": A, f"{folder}/p.csv": poisoned, "transactions/z/b.csv": B})
     assert site.sql("select transaction_id from silver order by 1") == [("a",), ("b",)]
     (refusal,) = findings["refused_files"].offenders

@@ -1,11 +1,11 @@
-"""A value that passes for a card stays in an id, a reference or an account only on evidence that it is none."""
+"""An id, a reference or an account that passes for a card is kept only on evidence that it is none."""
 
 import pytest
 
 from novapay_assets.ingestion.reader import survey
 from novapay_assets_tests.ingestion.files import PAYMENT, as_csv, column, records, source, with_each
 
-# The card is a public test number. The two orders differ from it in the last digit, so they fail the Luhn test.
+# The card is a public test number. The orders differ from it in one digit, so they fail the Luhn test.
 CARD, MASKED = "4111111111111111", "************1111"
 ORDERS = ["4111111111111112", "4111111111111113"]
 

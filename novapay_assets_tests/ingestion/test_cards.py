@@ -110,7 +110,7 @@ def test_a_card_is_found_wherever_it_hides(secret):
     [
         ("transaction_id", VISA),
         ("original_transaction_id", VISA),
-        ("merchant_id", VISA),
+        ("payout_id", VISA),
         ("note", "4111111111111112"),
         ("note", "1741946400000"),
         ("iban", "DE89 3704 0044 0532 0130 00"),

@@ -125,7 +125,9 @@ def test_a_fee_that_is_given_back_is_read():
     assert column("provider_fee", with_fee("-3", Net="103")) == [-3]
     assert column("provider_fee", with_fee("-3", type="refund")) == [-3]
     assert column("provider_fee", with_each("provider_fee", ["3", "-1"])) == [3, -1]
-    assert column("provider_fee", with_fee("-3"), ignore=["provider_fee"]) == [-3]
+    assert column(
+        "provider_fee", with_fee("-3"), columns={"provider_fee": "provider_fee"}, ignore=["provider_fee"]
+    ) == [-3]
 
 
 def test_a_fee_beside_a_converted_amount_is_refused_until_its_currency_is_known():
@@ -173,10 +175,11 @@ def settlement_file(rows, *footers):
     header = (
         '"RH","2026/01/07 02:00:00 -0800","A","ACCOUNT",011\n"FH",01\n'
         "CH,Transaction ID,Transaction Event Code,Transaction Initiation Date,Transaction Debit or Credit,"
-        "Gross Transaction Amount,Gross Transaction Currency,Fee Debit or Credit,Fee Amount,Transactional Status\n"
+        "Gross Transaction Amount,Gross Transaction Currency,Fee Debit or Credit,Fee Amount,"
+        "Transactional Status,PayPal Reference ID\n"
     )
     body = (
-        f"SB,T{n},T0006,2026/01/06 12:00:00 -0800,CR,1000,EUR,DR,35,{each}\n" for n, each in enumerate(rows)
+        f"SB,T{n},T0006,2026/01/06 12:00:00 -0800,CR,1000,EUR,DR,35,{each},\n" for n, each in enumerate(rows)
     )
     return "".join([header, *body, *(f"{footer}\n" for footer in footers)])
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+from decimal import Decimal
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -79,7 +80,7 @@ def test_cut_lines_of_every_folder_are_taken_back(site):
             f"{HEADER}\n{payment('J', 16250, 'JPY')}",
             f"\n{payment('P', 10, 'GBP')}\n",
         ),
-        "fx/a.csv": (f"currency,rate_date,per_eur\nJPY,{day},1", "62.50\n"),
+        "fx/a.csv": (f"currency,rate_date,per_eur\nJPY,{day},162", ".50\n"),
         "fx/b.csv": (f"currency,per_eur,rate_date\nGBP,0.8,{day}\nUSD,2,2025-03-1", "4\n"),
         "merchants/a.csv": ("merchant_name,merchant_id\nFirst,m1\nTenth,m1", "0\n"),
         "customers/a.csv": ("risk_level,customer_id\nlow,c1\nhigh,c1", "0\n"),
@@ -113,19 +114,21 @@ def test_cut_lines_of_every_folder_are_taken_back(site):
     ]
     assert site.sql("select transaction_id from labels") == [("TX-1042",)]
     assert site.sql("select count(*) from bronze where feed = 'whole'") == [(2,)]
-    assert site.sql("select net_eur from silver where transaction_id = 'J'", as_of=1) == [(16250,)]
+    assert site.sql("select net_eur from silver where transaction_id = 'J'", as_of=1) == [
+        (Decimal("100.31"),)
+    ]
     assert "fx/a.csv" in run(site, "changes", "--since", 1)
     for command in ("proof", "verify", "replay"):
         run(site, command)
 
 
 def test_a_booking_at_a_cut_rate_is_named_until_its_whole_rate_takes_effect(site):
-    yen = {"transactions/a.csv": payments(payment("J", 1000, "JPY"))}
-    site.book(yen | {"fx/a.csv": "currency,rate_date,per_eur\nJPY,2025-03-13,1.5\nJPY,2025-03-14,1"})
+    pesos = {"transactions/a.csv": payments(payment("J", 1000, "ARS"))}
+    site.book(pesos | {"fx/a.csv": "currency,rate_date,per_eur\nARS,2025-03-13,1.5\nARS,2025-03-14,1"})
     site.append("fx/a.csv", "0\n")
     findings = site.book(checks=["missing_rates"])
-    assert findings["missing_rates"].offenders == ["JPY, 2025-03-14: 1 booking at a cut rate"]
-    run(site, "accept", "plausible_rates", "--reason", "the yen did fall")
+    assert findings["missing_rates"].offenders == ["ARS, 2025-03-14: 1 booking at a cut rate"]
+    run(site, "accept", "plausible_rates", "--reason", "the peso did fall")
     assert site.book(checks=["missing_rates"])["missing_rates"].passed
     assert site.sql(BOOKS) == [("default", "J", 100)]
 
@@ -251,7 +254,8 @@ def test_a_file_of_decisions_that_grows_does_not_void_again_what_has_landed_sinc
     sale = {"transactions/a.csv": payments(payment("a"))}
     site.book(sale)
     site.book({"decisions/a.csv": "action,file,decided_by,reason\nvoid,a.csv,ana,test\n"})
+    site.configure('[feeds.default]\ntimezone = "UTC"')
     site.book(sale)
     site.append("decisions/a.csv", "void,b.csv,ana,test\n")
-    site.book({"transactions/copy/a.csv": sale["transactions/a.csv"]})
+    site.book({"transactions/copy.csv": sale["transactions/a.csv"]})
     assert site.sql(BOOKS) == [("default", "a", 10)]

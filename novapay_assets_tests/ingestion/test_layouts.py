@@ -118,7 +118,7 @@ def test_stripes_reports():
         "t5,2025-03-14 10:00:00,,eur,-2.00,0.40,-2.40,fee",
         "t6,2025-03-14 10:00:00,,jpy,-500,0,-500,risk_reserved_funds",
     )
-    assert money(lines(STRIPE, *rows)) == [
+    assert money(lines(STRIPE, *rows), timezone="UTC") == [
         "payment in 100.00 EUR less 1.75",
         "refund out 20.00 EUR less -0.30",
         "refund in 20.00 EUR",
@@ -128,8 +128,8 @@ def test_stripes_reports():
     ]
     payouts = lines(
         "payout_id,effective_at,currency,gross,fee,net,reporting_category,balance_transaction_id,payout_status\n",
-        "po_1,2025-03-17 00:00:00,eur,50.00,0.50,50.50,payout,t7,paid",
-        "po_1,2025-03-19 00:00:00,eur,-50.00,0,-50.00,payout_reversal,t8,failed",
+        "po_1,2025-03-17T00:00:00Z,eur,50.00,0.50,50.50,payout,t7,paid",
+        "po_1,2025-03-19T00:00:00Z,eur,-50.00,0,-50.00,payout_reversal,t8,failed",
     )
     assert layout(payouts) == layout(payouts.replace("payout_status", "created")) == "stripe_payouts"
     assert money(payouts) == ["payout out 50.00 EUR less 0.50", "payout in 50.00 EUR"]
@@ -255,7 +255,7 @@ def test_a_feed_can_teach_a_layout_a_word():
 
 
 def test_a_row_whose_figures_disagree_says_by_how_much():
-    stripe = lines(STRIPE, "t,2025-03-14 10:00:00,,eur,100.00,1.75,98.24,charge")
+    stripe = lines(STRIPE, "t,2025-03-14T10:00:00Z,,eur,100.00,1.75,98.24,charge")
     assert column("net_difference", stripe) == [Decimal("-0.01")]
     assert column("net_difference", lines(ADYEN, BATCH[0].replace("95.00", "94.00"))) == [-1]
 
@@ -268,7 +268,7 @@ def test_a_layout_guesses_no_order_of_day_and_month():
 def test_columns_of_the_feed_or_of_our_own_come_before_any_layout():
     report = lines(PAYPAL, f"{DAY},Website Payment,Completed,EUR,5.00,0,5.00,A,5.00")
     assert layout(report, columns={"amount": "Net", "transaction_date": "Date"}) is None
-    assert layout(f"{HEADER},{STRIPE.replace('currency,', '')}{ROW},t,2025-03-14,,1,0,1,fee\n") is None
+    assert layout(f"{HEADER},{STRIPE.replace('currency,', '')}{ROW},t,2025-03-14,,1,0,1,charge\n") is None
 
 
 def test_a_sign_is_a_direction_only_where_the_feed_says_so():

@@ -17,7 +17,7 @@ LEDGER = "select path, status from files order by batch, path"
     [
         (f"transactions/dispute_{CARD}.csv", "transactions/dispute_************4242.csv"),
         (f"labels/{CARD}/4242-4242-4242-4242.csv", "labels/************4242/****-****-****-4242.csv"),
-        (f"transactions/pan={CARD}/a.csv", "transactions/pan=************4242/a.csv"),
+        (f"transactions/2025/pan={CARD}/a.csv", "transactions/2025/pan=************4242/a.csv"),
         (f"transactions/{CARD}/{CARD}.csv", f"transactions/{CARD}/************4242.csv"),
         ("transactions/4242/4242/4242/4242.csv", "transactions/4242/4242/4242/4242.csv"),
         ("transactions/4455667_20250318.csv", "transactions/4455667_20250318.csv"),

@@ -165,14 +165,17 @@ def test_what_names_no_file_is_a_usage_error(site, file, says):
             [],
             id="two dates",
         ),
-        pytest.param(
-            "transaction_id,amount,currency,transaction_date,D/C,Event\na,5,EUR,2025-03-14,D,Refund issued\n",
-            ['set amount = "amount + D/C"', '"Event" is not read, and holds "Refund issued"'],
-            [],
-            id="a side and a type that are not read",
-        ),
     ],
 )
 def test_a_suggestion_is_no_surer_than_the_file(command, sent, says, omits):
     said = command(sent).stdout.split("novapay.toml:")[1]
     assert ([text for text in says if text not in said], [text for text in omits if text in said]) == ([], [])
+
+
+def test_it_doubts_what_a_pass_doubts(command):
+    tried = command(
+        "transaction_id,amount,currency,transaction_date,D/C,Event\na,5,EUR,2025-03-14,D,Refund issued\n"
+    )
+    assert tried.exit_code == 1
+    assert 'add amount = "amount + D/C"' in tried.output
+    assert '"Event" is not read, and holds "Refund issued"' in tried.output

@@ -9,6 +9,7 @@ from novapay_assets.books import rules
 from novapay_assets.books.moments import snapshot_at
 from novapay_assets.defs.graph import plan
 from novapay_assets.errors import NovapayError
+from novapay_assets.lake.scratch_lake import ScratchLake
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts.proof import prove
 from novapay_assets.pipeline.rebuilding import rebuild
@@ -90,7 +91,7 @@ def test_verify_names_the_damage_and_a_rebuild_mends_it_even_after_a_kill(site, 
 
     def die_after_silver(lake, table, *args, **options):
         replace(lake, table, *args, **options)
-        if table.name == "silver" and not lake.remakes:
+        if table.name == "silver" and not isinstance(lake, ScratchLake):
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012

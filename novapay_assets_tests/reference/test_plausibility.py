@@ -45,7 +45,10 @@ def test_a_quote_is_held_against_the_last_in_effect_of_the_30_days_before(spark)
     ("per_eur", "is_near"), [("6", True), ("1.5", True), ("6.000000000000000001", False)]
 )
 def test_the_limit_is_exact(per_eur, is_near):
-    assert plausibility._is_near({"per_eur": Decimal(per_eur)}, {"per_eur": Decimal(3)}) == is_near
+    assert (
+        plausibility._is_plausible({"currency": "AAA", "per_eur": Decimal(per_eur)}, {"per_eur": Decimal(3)})
+        == is_near
+    )
 
 
 def test_a_devaluation_takes_effect_once_accepted_and_the_following_days_with_it(site):
@@ -88,7 +91,7 @@ def test_a_devaluation_takes_effect_once_accepted_and_the_following_days_with_it
     run(site, "verify")
 
 
-# Units per euro on consecutive days, each with whether it takes effect. The ECB's yen run from 89.3 to 187.72.
+# Units per euro on consecutive days, each with whether it takes effect. The ECB's yen are 89.3 to 187.72.
 FIRSTS = {
     "USD": [("1.1651", True), ("0.8603", False), ("1.1624", True), ("1.30", True)],
     # Near par, the inverse is within 5% of the quote itself, and so tells nothing.

@@ -110,8 +110,6 @@ def with_vat(**taxes):
 def extended(tmp_path_factory):
     """Batches 14 and 15 are made by today's code, and 16 and 17 with all the additions."""
     site = released_home(tmp_path_factory.mktemp("home"))
-    # A fault of that release spoiled some scores, so `replay` passes only after the changelog's rebuild.
-    run(site, "rebuild", "--all")
     # Today's code cannot read that type, and keeps the tax among the fields that have no meaning.
     carry_on(site, {"transactions/a.csv": rebate("early", "3"), "transactions/b.csv": with_vat(old="0.30")})
     # New settings read the held record again, in a batch that must go on finding it unreadable.

@@ -42,12 +42,12 @@ def test_its_first_pass_upgrades_it(tmp_path):
     assert site.sql("select path from files where batch > 13") == [("transactions/new.csv",)]
 
 
-def test_an_upgrade_keeps_its_results_and_seals_the_scores_that_it_got_wrong(site):
+def test_an_upgrade_keeps_its_results_which_todays_rules_give_too(site):
     assert (site.sql(TOTAL, "2025-03"), site.sql(TOTAL)) == ([(116,)], [(216,)])
     assert site.sql("select max(batch), sum(balance_change) from silver where currency = 'USD'") == [(9, 45)]
     run(site, "proof")
-    assert differences(site) == {}
-    assert "risk_scores" in differences(site, everything=True)
+    run(site, "replay")
+    assert differences(site) == differences(site, everything=True) == {}
 
 
 def test_the_changelog_finds_and_mends_what_the_dropped_filters_did(site):

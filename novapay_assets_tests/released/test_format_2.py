@@ -35,16 +35,20 @@ def site(upgraded, tmp_path):
     return Site(shutil.copytree(upgraded.path, tmp_path / "home"))
 
 
-def assert_same_answers(site):
-    def in_order(found, columns):
-        return sorted(json.dumps({name: row[name] for name in columns}, sort_keys=True) for row in found)
+def as_then(now, then):
+    """A value without the columns and fields that the release did not have."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {name: as_then(now[name], value) for name, value in then.items() if name in now}
+    return now
 
+
+def assert_same_answers(site):
     answers = sorted((site.path / "answers").glob("*.json"))
     assert len(answers) > 25
     for file in answers:
         then, now = json.loads(file.read_text()), rows(site, "sql", f"select * from {file.stem}")
-        columns = then[0] if then else ()
-        assert in_order(now, columns) == in_order(then, columns), file.stem
+        assert len(now) == len(then), file.stem
+        assert [row for row in then if not any(as_then(each, row) == row for each in now)] == [], file.stem
 
 
 def test_before_the_upgrade_a_command_changes_nothing_and_says_what_to_run(tmp_path):
@@ -132,10 +136,10 @@ def test_damaged_sealed_rows_are_repaired_where_todays_rules_give_the_same(site)
 
 
 def test_where_they_give_other_rows_a_rebuild_changes_nothing_and_names_all(site):
-    site.damage("silver", lambda found: [row for row in found if row["transaction_id"] != "order-2"])
-    assert "batch 1: the sealed rows differ" in differences(site)["silver"][0]
+    site.damage("silver", lambda found: [row for row in found if row["transaction_id"] != "a2"])
+    assert "batch 2: the sealed rows differ" in differences(site)["silver"][0]
     before = site.sql("select * from silver order by position, batch")
-    with pytest.raises(NovapayError, match=r"silver in batch 1\. Nothing was changed.*rebuild --all"):
+    with pytest.raises(NovapayError, match=r"silver in batch 2\. Nothing was changed.*rebuild --all"):
         rebuild(site.home, plan())
     assert site.sql("select * from silver order by position, batch") == before
 

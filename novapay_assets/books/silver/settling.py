@@ -20,7 +20,7 @@ def _last_unlinked(past: Snapshot, providers: list[str]) -> int:
         (
             row["batch_max"]
             for row in lasts
-            for feed in set(providers) - set(Settings.model_validate_json(row["settings"]).shops)
+            for feed in set(providers) - set(Settings.from_stored(row["settings"]).shops)
             if past.first_batch_of(feed) <= row["batch_max"]
         ),
         default=0,

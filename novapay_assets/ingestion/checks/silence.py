@@ -26,7 +26,7 @@ def _expected_since(context: CheckContext, feed: str, starts: dict[int, datetime
     batches = [
         row["batch_min"]
         for row in firsts
-        if Settings.model_validate_json(row["settings"]).feed(feed).expected_every_hours
+        if Settings.from_stored(row["settings"]).feed(feed).expected_every_hours
     ]
     if batches:
         return starts[min(batches)]

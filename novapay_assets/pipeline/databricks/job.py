@@ -48,6 +48,7 @@ def order_for(home: Home, tasks: Sequence[Task]) -> dict[str, Any]:
         "code": code_digest(),
         "tasks": list(map(asdict, tasks)),
         "home": str(home.path),
+        "settings_saved_at": home.settings_saved_at,
         "settings": settings | {"engine": "databricks", "landing": home.landing, "lake": home.lake},
         # As bytes, so that a faulty policy is found faulty there too.
         "files": {
@@ -84,7 +85,8 @@ def _carry_out(order: dict[str, Any], folder: Path) -> Iterator[tuple[Task, Prog
     _take_secrets(order["secrets"], settings.databricks.secret_scope)
     for name, content in order["files"].items():
         (folder / name).write_bytes(base64.b64decode(content))
-    yield from Runner(Home(folder, settings)).run_all(Task(**task) for task in order["tasks"])
+    home = Home(folder, settings, order["settings_saved_at"])
+    yield from Runner(home).run_all(Task(**task) for task in order["tasks"])
 
 
 def main() -> None:
