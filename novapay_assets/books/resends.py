@@ -3,20 +3,25 @@
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
+from novapay_assets.books.defaults import Getter, in_struct
 from novapay_assets.ingestion.tables import ID
 
 
-def is_pending() -> Column:
-    return F.col("transaction.status").eqNullSafe("pending")
+def stage(get: Getter) -> Column:
+    """How far a record is from final: 0 if it is final, 1 if provisional, and 2 if pending.
+
+    A record replaces a booking of a higher stage with no decision, and never one of a lower stage.
+    """
+    return F.when(get("status") == "pending", 2).when(get("is_provisional"), 1).otherwise(0).cast("long")
 
 
 def in_turn(examined: DataFrame) -> DataFrame:
     """`position`, `resend_fate` and `replaces`, for the records that share their id with another."""
     records = examined.select(
         *ID,
-        *("position", "fingerprint", "booked", "booked_position", "booked_is_pending"),
+        *("position", "fingerprint", "booked", "booked_position", "booked_stage"),
         (F.size("broken") == 0).alias("sound"),
-        is_pending().alias("is_pending"),
+        stage(in_struct("transaction")).alias("stage"),
     )
     shared = records.groupBy(*ID).agg(((F.count("*") > 1) | (F.count("booked") > 0)).alias("shared"))
     contested = records.join(shared.where("shared"), ID, "left_semi")
@@ -28,13 +33,10 @@ def in_turn(examined: DataFrame) -> DataFrame:
     # Twins are equal records that are held between the same two sound ones.
     twins = Window.partitionBy(*ID, "fingerprint", "fit", "fit_before").orderBy("position")
     # A record that was held must not undo one that came after it.
-    is_older = (position < F.col("booked_position")) & (F.col("is_pending") | ~F.col("booked_is_pending"))
-    # Nor does a pending record ever undo a final one.
-    has_final = ~F.col("booked_is_pending") | F.max(~F.col("is_pending")).over(whole)
+    is_older = (position < F.col("booked_position")) & (F.col("stage") >= F.col("booked_stage"))
+    is_outdated = F.col("stage") > F.least("booked_stage", F.min("stage").over(whole))
+    contested = contested.withColumn("is_stale", F.coalesce(is_older, F.lit(False)) | is_outdated)
     is_stale = F.col("is_stale")
-    contested = contested.withColumn(
-        "is_stale", F.coalesce(is_older | (F.col("is_pending") & has_final), F.lit(False))
-    )
     ranked = contested.withColumn("fit", F.col("sound") & ~is_stale).withColumns(
         {
             "standing": F.coalesce(

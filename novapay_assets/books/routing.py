@@ -16,6 +16,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books import pricing, resends, rules
+from novapay_assets.books.defaults import in_struct
 from novapay_assets.books.entries import sign
 from novapay_assets.books.fingerprints import fingerprint
 from novapay_assets.ingestion.tables import ID
@@ -37,7 +38,7 @@ _RECORD = (
 )
 _KEYS = ("transaction_id", "currency", "settled_currency", "merchant_id")
 # Past every position.
-_AFTER_ALL = 2**62
+_AFTER_ALL = 2**61
 _PAST = ("rules_violated", "open_rules", "entered_at", "entered_batch", "decided_by", "accepted")
 # What has happened to a held record so far in this batch. If it is `touched`, it gets an event.
 CANDIDATE = (*_RECORD, *_PAST, "cause", "cause_id", "amended", "touched")
@@ -86,21 +87,21 @@ def contested(records: DataFrame, entries: DataFrame) -> DataFrame:
     """The ids that come twice, or are in the books; with the fingerprint and the record that stand there."""
     ids = records.select(*ID)
     standing = (
-        entries.select(*ID, "fingerprint", "position", "entry", "status")
+        entries.select(*ID, "fingerprint", "position", "entry", resends.stage(F.col).alias("stage"))
         .join(ids, ID, "left_semi")
-        .groupBy(*ID, "fingerprint", "position", "status")
+        .groupBy(*ID, "fingerprint", "position", "stage")
         .agg(F.sum(sign()).alias("standing"))
         .where(F.col("standing") > 0)
         # An id that has an alias can be booked under both spellings.
         .groupBy(*ID)
-        .agg(*(F.max_by(name, "position").alias(name) for name in ("fingerprint", "position", "status")))
+        .agg(*(F.max_by(name, "position").alias(name) for name in ("fingerprint", "position", "stage")))
     )
     repeated = ids.groupBy(*ID).count().where(F.col("count") > 1)
     return standing.join(repeated, ID, "full").select(
         *ID,
         F.col("fingerprint").alias("booked"),
         F.col("position").alias("booked_position"),
-        (F.col("status") == "pending").alias("booked_is_pending"),
+        F.col("stage").alias("booked_stage"),
         F.lit(True).alias("is_contested"),
     )
 
@@ -148,10 +149,10 @@ def split(examined: DataFrame) -> tuple[DataFrame, DataFrame]:
 def _with_peers(examined: DataFrame, is_sound: Column) -> DataFrame:
     """Adds `winner`, the position of the id's record to book; its fingerprint; and `has_earlier_twin`.
 
-    That is its first sound record that is final, or else its first sound one that is pending.
+    That is the first of its sound records that are nearest to final.
     """
     position = F.col("position")
-    turn = F.when(is_sound, position + F.when(resends.is_pending(), _AFTER_ALL).otherwise(0))
+    turn = F.when(is_sound, position + resends.stage(in_struct("transaction")) * _AFTER_ALL)
     # Few ids come twice, so these joins are small where a window would sort every row.
     shared = F.count("*") > 1
     rivals = examined.groupBy(*ID).agg(
@@ -164,7 +165,12 @@ def _with_peers(examined: DataFrame, is_sound: Column) -> DataFrame:
     return (
         examined.join(rivals.where("has_rivals"), ID, "left")
         .join(twins.where("has_twins"), [*ID, "fingerprint"], "left")
-        .withColumns({"winner": first_turn % _AFTER_ALL, "winner_is_pending": first_turn >= _AFTER_ALL})
+        .withColumns(
+            {
+                "winner": first_turn % _AFTER_ALL,
+                "winner_stage": F.shiftright(first_turn, _AFTER_ALL.bit_length() - 1),
+            }
+        )
         .withColumn("has_earlier_twin", F.coalesce(F.col("first_twin") < position, F.lit(False)))
         .drop("has_rivals", "has_twins", "first_twin", "turn")
     )
@@ -176,23 +182,26 @@ def judge(examined: DataFrame, restating_feeds: Sequence[str] = ()) -> DataFrame
     A final record takes the place of a pending booking, and in `restating_feeds` any resend takes the
     booking's. `replaces` is then the booked record's position.
     """
-    position, broken, is_pending = F.col("position"), F.col("broken"), resends.is_pending()
+    position, broken, stage = F.col("position"), F.col("broken"), resends.stage(in_struct("transaction"))
     is_sound = F.size(broken) == 0
     ranked = _with_peers(examined, is_sound)
 
-    gives_way = F.coalesce(F.col("booked_is_pending") & ~F.col("winner_is_pending"), F.lit(False))
+    gives_way = F.coalesce(F.col("booked_stage") > F.col("winner_stage"), F.lit(False))
     stays_booked = F.col("booked").isNotNull() & ~gives_way
-    stands_pending = F.when(stays_booked, F.col("booked_is_pending")).otherwise(F.col("winner_is_pending"))
+    standing_stage = F.when(stays_booked, F.col("booked_stage")).otherwise(F.col("winner_stage"))
     # Such a record is held by its own codes alone, and replaces the pending one once they clear.
-    is_next = F.coalesce(stands_pending & ~is_pending, F.lit(False))
+    is_next = F.coalesce(standing_stage > stage, F.lit(False))
     is_taken = (stays_booked | F.coalesce(position > F.col("winner"), F.lit(False))) & ~is_next
     is_readable, own = F.col("problem").isNull(), F.col("fingerprint")
     standing = F.when(stays_booked, F.col("booked")).otherwise(F.col("winning"))
-    repeats_booking = own.eqNullSafe(F.col("booked")) | (is_taken & (own == standing))
+    # A final record that confirms a provisional booking replaces it, so that nothing else can.
+    repeats_booking = (own.eqNullSafe(F.col("booked")) & (stage >= F.col("booked_stage"))) | (
+        is_taken & (own == standing)
+    )
     repeats_held = ~is_taken & ~is_sound & F.col("has_earlier_twin")
     fate = (
         F.when(is_readable & (repeats_booking | repeats_held), "duplicate")
-        .when(is_taken & is_pending, "superseded")
+        .when(is_taken & (stage > 0), "superseded")
         .when(is_taken | is_next, "open")
         .when(position == F.col("winner"), "booked")
         .when(position < F.col("winner"), "superseded")
@@ -213,8 +222,8 @@ def judge(examined: DataFrame, restating_feeds: Sequence[str] = ()) -> DataFrame
     return (
         ranked.withColumns({"fate": fate, "replaces": replaces})
         .withColumns({"codes": codes, "cause": _cause(F.col("fate"))})
-        .drop("booked", "booked_position", "booked_is_pending", "broken", "resend_fate")
-        .drop("winner", "winning", "winner_is_pending", "has_earlier_twin")
+        .drop("booked", "booked_position", "booked_stage", "broken", "resend_fate")
+        .drop("winner", "winning", "winner_stage", "has_earlier_twin")
     )
 
 

@@ -93,15 +93,13 @@ def reported_before(
 
 
 def counted_twice(by_providers: DataFrame, by_shops: DataFrame, shops: Mapping[str, str]) -> DataFrame:
-    """The `position` of each standing entry that a provider booked as a sale, and that its shop has too."""
+    """The `position` of each standing entry that a provider booked as a sale, and that its shop has too.
+
+    As if `settles` had always been set, the amounts may differ, and a refund goes with its payment.
+    """
     shop_of = F.coalesce(*(F.when(F.col("feed") == provider, shop) for provider, shop in shops.items()))
     own = by_providers.where(F.col("feed").isin(*shops) & (F.col("counts_in") == "both"))
+    reported = as_provider(entries.standing(own)).select("position", "name", shop_of.alias("shop"))
     sold = as_shop(entries.standing(by_shops.where(F.col("feed").isin(*shops.values()))))
-    # A payment is the shop's even if the amounts differ. One payment can have several refunds, though.
-    amount = F.when(F.col("type") == "refund", F.col("amount")).otherwise(0).alias("refunded")
-    key = ["name", "type", "shop", "refunded"]
-    reported = as_provider(entries.standing(own)).select(
-        "position", "name", "type", shop_of.alias("shop"), amount
-    )
-    known = sold.select("name", "type", F.col("feed").alias("shop"), amount)
-    return reported.join(known, key, "inner").select("position").distinct()
+    known = sold.select("name", F.col("feed").alias("shop"))
+    return reported.join(known, ["name", "shop"], "inner").select("position").distinct()

@@ -71,7 +71,12 @@ def unproven(tally: Tally, known: Collection[Shape] = ()) -> list[Shape]:
 
 
 def masked(column: str, text: str, shapes: Collection[Shape]) -> str:
-    return cards.mask_id(text) if shape_of(column, text) in shapes and _passes(text) else text
+    if not (shape_of(column, text) in shapes and _passes(text)):
+        return text
+    if column == "account" and (number := cards.card_in_id(text)):
+        # It keeps the first six digits too, as the card schemes allow, so that two accounts stay two.
+        return number[:6] + "*" * (len(number) - 10) + number[-4:]
+    return cards.mask_id(text)
 
 
 def refusal(shapes: Iterable[Shape]) -> Refusal | None:

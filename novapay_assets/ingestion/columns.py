@@ -158,7 +158,8 @@ def _place(
                 fields[ours] = found
     # A field that is only a part of a joined value still gives the column of its own name.
     taken = {name for ours, found in fields.items() if ours not in joined for name in found}
-    taken |= {name for each in ignored for name in find(each)}
+    # To ignore a fee's field is to take its sign as it is.
+    taken |= {name for each in ignored if key(each) != key(SUMMED) for name in find(each)}
     without += tuple(ours for ours, theirs in mapped if not theirs)
     for column in FOLDERS[kind].columns:
         ours = column.name

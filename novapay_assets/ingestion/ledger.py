@@ -1,6 +1,7 @@
 """Which files in landing are new, and what each turned out to be. It needs no engine."""
 
 import hashlib
+import json
 import logging
 import time
 from collections import defaultdict
@@ -24,7 +25,7 @@ from novapay_assets.ingestion.surveyed import SurveyedFile
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.frames import Row
 from novapay_assets.lake.schema import TEXT
-from novapay_assets.lake.storage import Entry, Folder, modified_ns
+from novapay_assets.lake.storage import OWN, Entry, Folder, modified_ns
 from novapay_assets.lake.store import Filter, of_batches
 from novapay_assets.lake.tables import FILES
 from novapay_assets.settings import Settings
@@ -33,6 +34,7 @@ from novapay_assets.settings import Settings
 PARTNER_WAIT_SECONDS = 15 * 60
 # A file may have grown from one of the last few contents of its path, or from a recent file that was moved.
 _OWN_TRIED, _RECENT_TRIED = 3, 100
+_TOUCHED = f"{OWN}/touched.json"
 
 log = logging.getLogger(__name__)
 
@@ -74,8 +76,17 @@ class Ledger:
         self._commit_log, self._lake, self._settings = commit_log, commit_log.lake, settings
         self._saved_at = settings_saved_at
         self._tried_with = tried_with(settings)
-        # Stamps of files that were only touched. These make no batch, so `files` cannot hold them.
-        self._touched: dict[str, str] = self._lake.cached_state("touched")
+
+    @cached_property
+    def _touched(self) -> dict[str, str]:
+        """By path, the stamps of files that were only touched. These make no batch, so `files` lacks them.
+
+        It is more than a cache: when such a file is moved, only its new stamp shows that it is the same.
+        """
+        try:
+            return json.loads(self._lake.folder.read(_TOUCHED))
+        except (FileNotFoundError, ValueError):
+            return {}
 
     def _committed(self, columns: list[str], *filters: Filter) -> pa.Table:
         return self._lake.arrow(FILES, columns, [*of_batches(0, self._commit_log.cursor("bronze")), *filters])
@@ -232,8 +243,8 @@ class Ledger:
                         file.entry.path,
                     )
         if touched:
-            self._touched |= touched
-            self._lake.keep_state("touched", self._touched)
+            self._touched.update(touched)
+            self._lake.folder.write(_TOUCHED, json.dumps(self._touched).encode())
         return [file for file in found if file.entry.path not in touched]
 
     def _ingested(self, files: list[SurveyedFile]) -> Ingested:

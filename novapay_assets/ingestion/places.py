@@ -1,5 +1,6 @@
 """What a path in landing says of its file: its folder, its feed, and whether it is still being delivered."""
 
+import calendar
 import re
 from typing import NamedTuple
 
@@ -50,6 +51,10 @@ FEED_RULE = (
 def _is_date(folder: str) -> bool:
     """Such a folder is no feed, or tomorrow's resend would be booked a second time."""
     name, equals, value = folder.rpartition("=")
+    if day := re.match(rf"{_YEAR}[-_. ]?{_MONTH}[-_. ]?{_DAY}", value):
+        year, month, number = map(int, day.groups())
+        if number > calendar.monthrange(year, month)[1]:
+            return False
     return bool(_DATE.fullmatch(value) or (equals and _DATE_KEY.fullmatch(name)))
 
 

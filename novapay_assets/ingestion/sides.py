@@ -17,8 +17,8 @@ from novapay_assets.lake.schema import AMOUNT, FLAG, TEXT
 
 _OUT = "debit debits debet debito soll belastung ausgang cargo cargos addebito af out withdrawal withdrawals"
 _IN = "credit credits credito haben gutschrift eingang abono abonos accredito bij in deposit deposits"
-MARKS = dict.fromkeys(f"{_OUT} d dr db dbit s outgoing outbound".split(), True) | dict.fromkeys(
-    f"{_IN} c cr crdt h incoming inbound".split(), False
+MARKS = dict.fromkeys(f"{_OUT} d dr db dbit s outgoing outbound dare".split(), True) | dict.fromkeys(
+    f"{_IN} c cr crdt h incoming inbound avere".split(), False
 )
 _NAMES_SIDE = r"(?i)sign|side|vorzeichen|sens\b|direction|\+ ?/ ?-|\b[cd]r?/[cd]r?\b"
 _POSITIVE, _NEGATIVE = r"^[^-−(]*[1-9][^-−]*$", r"[-−(].*[1-9]|[1-9].*[-−]"

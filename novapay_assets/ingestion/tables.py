@@ -43,6 +43,7 @@ STATED = (
         AMOUNT,
         "The row's stated net, less what its amount, rate and fee give. Null if they agree.",
     ),
+    column("is_provisional", FLAG, "True if its report calls it pending, though it has moved the balance."),
 )
 _LAYOUT = column("layout", TEXT, "The provider's layout that read it, if one did.")
 KEYED_EXTRA = column(

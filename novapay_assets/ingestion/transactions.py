@@ -11,13 +11,15 @@ from novapay_assets.ingestion.rows import only
 from novapay_assets.ingestion.source import Source
 from novapay_assets.ingestion.transaction_types import TRADES
 from novapay_assets.ingestion.values import Values
-from novapay_assets.lake.schema import AMOUNT, TEXT
+from novapay_assets.lake.schema import AMOUNT, FLAG, TEXT
 
 Columns = dict[str, pa.Array]
 USUAL = {"type": "payment", "status": "approved"}
 _DIRECTIONS = dict.fromkeys(("credit", "cr", "c", "crdt", "incoming", "inbound"), "in")
 _DIRECTIONS |= dict.fromkeys(("debit", "dr", "d", "dbit", "outgoing", "outbound"), "out")
 _ZERO = Decimal(0)
+# The status of a pending row that has moved money all the same. It is stored as approved.
+_PROVISIONAL = "provisional"
 
 
 def _way(signed: pa.Array) -> pa.Array:
@@ -40,10 +42,9 @@ def _direction(values: Values) -> pa.Array:
 
 def _status(values: Values) -> pa.Array:
     """The bare word "pending" is not read, since at some providers such a row has moved money."""
-    choices = (
-        ("approved", "pending", "declined") if can_be_pending(values.source) else ("approved", "declined")
-    )
-    return values.choice("status", choices)
+    if can_be_pending(values.source):
+        return values.choice("status", ("approved", "pending", "declined"), also={_PROVISIONAL: _PROVISIONAL})
+    return values.choice("status", ("approved", "declined"))
 
 
 def can_be_pending(source: Source) -> bool:
@@ -52,16 +53,20 @@ def can_be_pending(source: Source) -> bool:
         *settings.values.get("status", {}).values(),
         *(each.set.get("status") for each in settings.overrides),
     )
-    return source.kind == "transactions" and "pending" in stated
+    return source.kind == "transactions" and bool({"pending", _PROVISIONAL} & set(stated))
 
 
 def _with_pending(values: Values, columns: Columns) -> Columns:
     """A pending row moves no money, so its fee and its stated figures do not count."""
+    stated = columns["status"]
     has_moved = pc.is_in(columns["transaction_id"], pa.array(values.conventions.paid_while_pending, TEXT))
-    status = pc.if_else(pc.and_(_is(columns["status"], "pending"), has_moved), "approved", columns["status"])
-    is_final = pc.invert(_is(status, "pending"))
-    figures = ("provider_fee", "stated_balance", "net_difference")
-    return columns | {"status": status} | {name: only(columns[name], is_final) for name in figures}
+    is_provisional = pc.or_(_is(stated, _PROVISIONAL), pc.and_(_is(stated, "pending"), has_moved))
+    status = pc.if_else(is_provisional, "approved", stated)
+    moves = pc.invert(_is(status, "pending"))
+    figures = {
+        name: only(columns[name], moves) for name in ("provider_fee", "stated_balance", "net_difference")
+    }
+    return columns | figures | {"status": status, "is_provisional": only(is_provisional, is_provisional)}
 
 
 def _stated(values: Values, columns: Columns) -> Columns:
@@ -155,5 +160,6 @@ def read(values: Values) -> Columns:
             continue
         columns[name] = pc.if_else(values.is_blank(name), columns[name].fill_null(usual), columns[name])
     columns |= {"stated_balance": balance, "net_difference": pa.nulls(values.count, AMOUNT)}
+    columns["is_provisional"] = pa.nulls(values.count, FLAG)
     columns = _with_arithmetic(values, columns, net) if has_net else columns
     return _with_pending(values, columns) if can_be_pending(values.source) else columns

@@ -41,6 +41,7 @@ def plausible_rates(context: CheckContext) -> Finding:
         summary=f"{counted(len(doubted), 'quote')} too implausible to take effect",
         offenders=list(map(_doubt, doubted[:NAMED])),
         remedy="Land the right quote: `rate` is euros per unit, and `per_eur` units per euro. "
+        "If the earlier quote is the wrong one, land that day's again. "
         "If the move is real, run `novapay accept plausible_rates RECORD`.",
         figures={"doubted_quotes": len(doubted)},
     )

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books import rules
+from novapay_assets.books import resends, rules
+from novapay_assets.books.defaults import in_struct
 from novapay_assets.books.views import voided_among
 from novapay_assets.ingestion.tables import ID
 from novapay_assets.ingestion.transaction_types import TRADES
@@ -62,7 +63,7 @@ def to_score(
     moved = events.where(F.col("batch") == batch)
     # No code tells whether these repeat a booked id: E01 stands alone, an outdated pending row is closed at
     # once, and those feeds have no E03.
-    may_repeat = F.col("problem").isNotNull() | F.col("transaction.status").eqNullSafe("pending")
+    may_repeat = F.col("problem").isNotNull() | (resends.stage(in_struct("transaction")) > 0)
     if restating:
         may_repeat |= F.col("feed").isin(*restating) & (F.col("status") == "open")
     fates = moved.select(

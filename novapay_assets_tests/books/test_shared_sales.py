@@ -68,3 +68,12 @@ def test_an_empty_settles_says_that_they_are_separate_sales(site):
 def test_an_equal_id_with_another_amount_is_another_sale(site):
     site.book(SHOP | {name: text.replace(",100,", ",99,") for name, text in PROVIDER.items()})
     assert site.sql("select transaction_id from quarantine order by 1") == [("o2",), ("r1",)]
+
+
+@pytest.mark.parametrize("passes", [(SHOP, PROVIDER), (PROVIDER, SHOP)], ids=["shop first", "provider first"])
+def test_a_refund_that_names_no_payment_in_the_shop_counts_once_too(site, passes):
+    for files in passes:
+        site.book({name: text.replace("Shop,o1\n", "Shop,\n") for name, text in files.items()})
+    site.configure('[feeds.psp]\nsettles = "shop"')
+    site.book()
+    assert site.sql(TOTALS) == [(137, 3, 134)]

@@ -46,7 +46,7 @@ def test_what_counts_as_evidence(others, settings, expected):
 
 def test_a_statement_with_no_entry_keeps_no_card_as_its_account():
     statement = ":20:1\n:25:{}\n:28C:1/1\n:60F:C250301EUR1,00\n:62F:C250303EUR1,00\n-\n"
-    assert MASKED in survey(statement.format(CARD).encode(), source("bank")).reading
+    assert "411111******1111" in survey(statement.format(CARD).encode(), source("bank")).reading
     assert CARD in survey(statement.format(CARD).encode(), source("bank", ids_look_like_cards=True)).reading
 
 

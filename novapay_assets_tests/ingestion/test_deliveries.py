@@ -58,7 +58,7 @@ def test_a_date_is_no_feed_unless_the_settings_name_it(folder):
         "20014567",
         "4445-0001",
         "202513",
-        "20250332",
+        "20250332 2025-02-30",
         "1234",
         "12-345",
         "19000101",
@@ -139,6 +139,7 @@ def test_old_values_come_back_by_a_new_file_and_by_nothing_else(site):
     site.book(files("2.csv", 1))
     site.book(files("1.csv", 0))
     assert site.sql(CURRENT) == second
+    forget_caches(site)
     for kind in STATED:
         (site.path / f"landing/{kind}/1.csv").rename(site.path / f"landing/{kind}/archived.csv")
     site.book()

@@ -1,6 +1,8 @@
 """A file that shows a default or a setting to be wrong is refused, with the setting that reads it right."""
 
 import json
+import re
+import tomllib
 from decimal import Decimal
 
 import pytest
@@ -28,6 +30,11 @@ def bank_table(name, texts, **others):
         ("is_refund", ["0", "1"], 'type = "is_refund"'),
         ("Debit/credit", ["Debit"], 'amount = "amount + Debit/credit"'),
         ("SH", ["H", "S"], 'amount = "amount + SH"'),
+        ("transaction_type_name", ["Card payment", "Refund"], 'type = "transaction_type_name"'),
+        ("Nature", ["Encaissement", "Prélèvement", "Remboursement"], 'type = "Nature"'),
+        ("Card Transaction Type", ["credit", "debit"], 'amount = "amount + Card Transaction Type"'),
+        ("Estado", ["Aprobada", "Denegada"], 'status = "Estado"'),
+        ("paid", ["true", "false"], 'status = "paid"'),
     ],
 )
 def test_an_unread_field_that_says_a_row_is_no_sale_refuses_the_file(field, texts, setting):
@@ -36,6 +43,25 @@ def test_an_unread_field_that_says_a_row_is_no_sale_refuses_the_file(field, text
     assert setting in said
     assert f'ignore = ["{field}"]' in said
     assert column("type", file, ignore=[field.lower()]) == ["payment"] * len(texts)
+
+
+@pytest.mark.parametrize(
+    ("field", "texts", "ours", "expected"),
+    [
+        ("Kind", ["sale", "refund", "Remboursé"], "type", ["payment", "refund", "refund"]),
+        ("is_refund", ["0", "1"], "type", ["payment", "refund"]),
+        ("Stage", ["completed", "pending", "failed"], "status", ["approved", "pending", "declined"]),
+    ],
+)
+def test_the_settings_that_the_refusal_gives_read_every_row(field, texts, ours, expected):
+    file = with_each(field, texts)
+    columns, values = re.search(r"add (.*) to columns, and set (values = .*})\.", refusal(file)).groups()
+    assert column(ours, file, **tomllib.loads(f"columns = {{ {columns} }}\n{values}")) == expected
+
+
+def test_a_row_whose_own_column_is_blank_states_nothing():
+    assert "Kind" in refusal(with_each("Kind", ["refund"], type=""))
+    assert column("type", with_each("Kind", ["refund"], type="payment")) == ["payment"]
 
 
 def test_so_does_one_refund_at_the_end_of_a_long_file():
@@ -50,6 +76,10 @@ def test_so_does_one_refund_at_the_end_of_a_long_file():
         pytest.param("c7", ["Refund", "Blue shirt", "Red shoes"], id="the same under any name"),
         pytest.param("card_type", ["debit", "credit"], id="a card's kind"),
         pytest.param("c7", ["debit", "credit", "prepaid"], id="a card's kind under any name"),
+        pytest.param("CARDTYPE", ["debit", "credit"], id="a card's kind in one word"),
+        pytest.param("Refund Status", ["not_refunded", "pending"], id="the status of something else"),
+        pytest.param("Event", ["Return of the Jedi", "no refund"], id="an event's name"),
+        pytest.param("Note", ["", "refund"], id="a lone note"),
         pytest.param("size", ["S"], id="a size"),
         pytest.param("state", ["CA", "NY"], id="an address"),
         pytest.param("transaction_type", ["sale", "online"], id="only sales"),
@@ -83,6 +113,9 @@ def test_a_banks_table_gives_its_lines_a_sign_and_a_status():
     ("field", "texts", "setting"),
     [
         ("Af Bij", ["Af", "Bij"], 'direction = "Af Bij"'),
+        ("Details", ["CREDIT", "DEBIT"], 'direction = "Details"'),
+        ("Type", ["Money in", "Money out"], 'direction = "Type"'),
+        ("Transaction Type", ["ACH_CREDIT", "ACH_DEBIT"], 'direction = "Transaction Type"'),
         ("State", ["COMPLETED", "REVERTED"], 'status = "State"'),
         ("status", ["booked", "Z9"], "values.status"),
     ],
@@ -94,6 +127,8 @@ def test_a_banks_table_that_is_not_understood_is_refused(field, texts, setting):
 
 def test_a_signed_table_needs_no_direction():
     assert column("amount", bank_table("Type", ["DEBIT"], amount="-75"), "bank") == [-75]
+    collected = [BANK_LINE | {"Type": "Direct Debit"}, BANK_LINE | {"Type": "Rent", "amount": "-5"}]
+    assert column("amount", as_csv(collected), "bank") == [75, -5]
 
 
 def test_only_a_booked_line_is_a_bank_line(site):
@@ -125,9 +160,7 @@ def test_a_fee_that_is_given_back_is_read():
     assert column("provider_fee", with_fee("-3", Net="103")) == [-3]
     assert column("provider_fee", with_fee("-3", type="refund")) == [-3]
     assert column("provider_fee", with_each("provider_fee", ["3", "-1"])) == [3, -1]
-    assert column(
-        "provider_fee", with_fee("-3"), columns={"provider_fee": "provider_fee"}, ignore=["provider_fee"]
-    ) == [-3]
+    assert column("provider_fee", with_fee("-3"), ignore=["provider_fee"]) == [-3]
 
 
 def test_a_fee_beside_a_converted_amount_is_refused_until_its_currency_is_known():
@@ -136,7 +169,17 @@ def test_a_fee_beside_a_converted_amount_is_refused_until_its_currency_is_known(
     named = {"settled_amount": "Converted Amount", "settled_currency": "Converted Currency"}
     assert column("settled_currency", file, columns=named) == ["THB"]
     assert column("provider_fee", file, ignore=["Converted Currency"]) == [35]
-    assert "settled_currency" in refusal(with_fee("35", fee_currency="THB"))
+    for others in (
+        {"fee_currency": "THB"},
+        {"Amount (THB)": "3700", "Net (THB)": "3665"},
+        {"Exchange Rate": "37.0", "Net": "3665"},
+    ):
+        assert "settled_currency" in refusal(with_fee("35", **others))
+
+
+def test_one_fee_that_contradicts_its_net_among_others_is_refused():
+    file = with_each("provider_fee", ["3", "-3"], amount="100", Net="97")
+    assert "have the provider correct them" in refusal(file)
 
 
 @pytest.mark.parametrize(
@@ -233,6 +276,22 @@ def test_a_pending_paypal_sale_moves_money_only_where_the_report_says_so():
     assert column("status", paypal(still, impact="Credit")) == ["approved"]
     assert column("status", settlement_file("SP")) == ["approved", "pending"]
     assert column("provider_fee", settlement_file("SP")) == [Decimal("0.35"), None]
+
+
+def test_a_pending_sale_that_moved_the_balance_still_gives_way_to_its_final_row(site):
+    first = "Completed,EUR,50,0,50,A,50"
+    downloads = [
+        paypal(first, "Pending,EUR,20,0,20,B,50", "Pending,EUR,7,0,7,C,50"),
+        paypal(first, "Pending,EUR,20,0,20,B,70", "Expired,EUR,7,0,7,C,70"),
+        paypal(first, "Denied,EUR,20,0,20,B,50"),
+        paypal(first, "Pending,EUR,20,0,20,B,70"),
+    ]
+    totals = []
+    for at, download in enumerate(downloads):
+        site.book({f"transactions/paypal/{at}.csv": download})
+        totals += site.sql("select sum(net_eur) from silver")
+    assert totals == [(50,), (70,), (50,), (50,)]
+    assert site.sql("select raw from quarantine where status = 'open'") == []
 
 
 def test_elsewhere_pending_is_held_until_the_settings_say_what_it_means():

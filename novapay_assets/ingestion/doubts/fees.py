@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
+from itertools import product
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from novapay_assets.ingestion import arithmetic, transactions
+from novapay_assets.ingestion.amounts import read_rates
 from novapay_assets.ingestion.candidates import amounts_by_currency
 from novapay_assets.ingestion.columns import ColumnMapping, key, unread, words
 from novapay_assets.ingestion.currencies import currency_code, exponents
@@ -18,6 +20,7 @@ from novapay_assets.lake.schema import TEXT
 from novapay_assets.words import quoted
 
 _NET = {"net", "nett", "netto", "neto"}
+_GROSS = {"amount", "gross", "total", "rate"}
 _CURRENCY = {"currency", "ccy", "devise", "wahrung", "moneda", "divisa", "valuta"}
 # A currency that is named with one of these is the account's.
 _OF_ACCOUNT = {*_NET, "fee", "fees", "commission", "converted", "settled", "settlement", "payout"}
@@ -51,11 +54,24 @@ def _other_currencies(mapping: ColumnMapping, source: Source) -> dict[str, str |
     }
 
 
+def _is_converted_by(rates: pa.Array, gross: pa.Array, converted: pa.Array) -> pa.Array:
+    """Within a percent, which is enough for a doubt. No amount is computed from this."""
+    rates, gross, converted = (each.cast(pa.float64()) for each in (rates, gross, converted))
+    is_near = pc.less_equal(
+        pc.abs(pc.subtract(pc.multiply(gross, rates), converted)), pc.abs(pc.divide(converted, 100))
+    )
+    return pc.and_(is_near, pc.not_equal(rates, 1))
+
+
 class _Evidence:
     """Counts of the rows that have a fee."""
 
-    def __init__(self, nets: list[str], currencies: Iterable[str]) -> None:
-        self._nets, self._currencies = nets, currencies
+    def __init__(self, fields: list[str], currencies: Iterable[str]) -> None:
+        self.nets = [name for name in fields if _NET & set(words(name))]
+        self._grosses = [name for name in fields if _GROSS & set(words(name)) and name not in self.nets]
+        self._currencies = currencies
+        # The fields that give another gross than the amount, as a net and its fee show.
+        self.other_grosses: set[str] = set()
         # By the field of a net: the rows where it is the gross less the fee, and the gross plus the fee.
         self.less: Counter[str] = Counter()
         self.plus: Counter[str] = Counter()
@@ -74,13 +90,23 @@ class _Evidence:
         self.costs += pc.greater(of_sales, _ZERO).true_count
         self.gains += pc.less(of_sales, _ZERO).true_count
 
-        nets = {name: values.field_as_money(name, account) for name in self._nets if name in values.columns}
+        nets = {name: values.field_as_money(name, account) for name in self.nets if name in values.columns}
         unexplained = has_fee
         for name, net in (nets | {_STATED_NET: values.money("stated_net", currencies=account)}).items():
             is_less = pc.and_(has_fee, pc.equal(pc.subtract(gross, fee), net)).fill_null(False)
             self.less[name] += is_less.true_count
             self.plus[name] += pc.and_(has_fee, pc.equal(pc.add(gross, fee), net)).true_count
             unexplained = pc.and_not(unexplained, is_less)
+
+        for name, net in product(filter(values.columns.__contains__, self._grosses), nets.values()):
+            other = values.field_as_money(name, account)
+            is_other = pc.equal(pc.abs(other), pc.abs(pc.add(net, fee)))
+            if "rate" in words(name):
+                is_other = _is_converted_by(
+                    read_rates(tidy(values.columns[name]), values.marks("amount")), gross, pc.add(net, fee)
+                )
+            if pc.and_(pc.and_(unexplained, is_other), read["settled_amount"].is_null()).true_count:
+                self.other_grosses.add(name)
 
         for name in filter(values.columns.__contains__, self._currencies):
             other = each_distinct(tidy(values.columns[name]), currency_code, TEXT)
@@ -92,16 +118,20 @@ class _Evidence:
 def _wrong_sign(found: _Evidence, mapping: ColumnMapping, source: Source) -> Iterator[str]:
     (fee, *_), is_inverted = mapping.origins("provider_fee"), "provider_fee" in source.settings.inverted
     advice = 'take "provider_fee" out of inverted' if is_inverted else 'set inverted = ["provider_fee"]'
-    if net := [name for name in found.plus if found.plus[name] > found.less[name]]:
+    if net := [name for name in found.plus if found.plus[name]]:
         shown = net[0] or mapping.origins("stated_net")[0]
+        if found.less[net[0]]:
+            advice = (
+                f"have the provider correct them. If its net is what is wrong, set ignore = [{quoted(fee)}]"
+            )
         yield (
-            f"{quoted(shown)} shows that the fees under {quoted(fee)} have the other sign than the one that "
+            f"{quoted(shown)} shows that fees under {quoted(fee)} have the other sign than the one that "
             f"is read, so costs would be booked as income. To read them right, {advice}."
         )
     elif found.gains and not (found.costs or found.less.total()):
         yield (
             f"every sale's fee under {quoted(fee)} would be booked as income. If they are costs, {advice}. "
-            f"If they are income, name the field in columns, and also set ignore = [{quoted(fee)}]."
+            f"If they are income, set ignore = [{quoted(fee)}]."
         )
 
 
@@ -109,12 +139,11 @@ def doubts(mapping: ColumnMapping, source: Source, parts: Callable[[], Iterable[
     if "provider_fee" not in mapping.fields:
         return
     currencies = _other_currencies(mapping, source)
-    nets = [name for name in unread(mapping, source) if _NET & set(words(name))]
-    found = _Evidence(nets, currencies)
+    found = _Evidence(unread(mapping, source), currencies)
     for values in parts():
         found.add(values)
         # A sign is the same all through a file, but a converted row can be its last.
-        if not currencies and found.costs + found.gains:
+        if not (currencies or found.nets) and found.costs + found.gains:
             break
     if key(mapping.origins("provider_fee")[0]) not in map(key, source.settings.ignore):
         yield from _wrong_sign(found, mapping, source)
@@ -124,4 +153,10 @@ def doubts(mapping: ColumnMapping, source: Source, parts: Callable[[], Iterable[
             f"{quoted(name)} gives {code} for a row in another currency, so its fee may be in {code}. If so, "
             f"add settled_amount = {amount} and settled_currency = {quoted(name)} to columns. If the fee is "
             f"in the row's own currency, set ignore = [{quoted(name)}]."
+        )
+    for name in () if found.converted else sorted(found.other_grosses):
+        yield (
+            f"its net and its fee go with {quoted(name)}, and not with the amount, so the fee is in another "
+            "currency. Name the converted amount as settled_amount in columns, and give settled_currency in "
+            f"columns or defaults. If that is not so, set ignore = [{quoted(name)}]."
         )

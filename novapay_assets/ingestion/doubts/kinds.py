@@ -1,8 +1,9 @@
 """Doubts a field that no setting reads, and that says of some rows that they are no sale, or no credit."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from decimal import Decimal
+from functools import reduce
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 
 from novapay_assets.ingestion import arithmetic, bank_tables, sides, transactions
 from novapay_assets.ingestion.columns import JOIN, ColumnMapping, key, place, unread, words
-from novapay_assets.ingestion.rows import FEW_ROWS, Rows
+from novapay_assets.ingestion.rows import FEW_ROWS, Rows, tidy
 from novapay_assets.ingestion.source import Source
 from novapay_assets.ingestion.values import Values, read_flag
 from novapay_assets.lake.schema import TEXT
@@ -39,21 +40,33 @@ _WORDS = {
     _Meaning("type", "fee"): "fee fees frais gebuhr",
     _Meaning("status", "declined"): "declined decline failed failure fail refused denied rejected cancelled "
     "canceled void voided expired abandoned error unpaid reversed reverted refuse refusee rejete echec "
-    "echoue annule annulee abgelehnt fehlgeschlagen storniert storno rechazado rechazada denegado "
+    "echoue annule annulee abgelehnt fehlgeschlagen storniert storno rechazado rechazada denegada denegado "
     "cancelado fallido rifiutato annullato mislukt geweigerd geannuleerd",
     _Meaning("status", "pending"): "pending pdng processing enattente ausstehend vorgemerkt "
     "umsatzvorgemerkt pendiente inattesa inbehandeling",
 }
 _MEANINGS = {word: meaning for meaning, listed in _WORDS.items() for word in listed.split()}
 _DEBIT = _Meaning("direction", "out")
+# As in Direct Debit, which may also be money that was collected.
+_PERHAPS_DEBIT = _Meaning("direction", "perhaps out")
+# These count inside a cell too, as in payment_failed, in a field that is named as a type or a status.
+_WITHIN = {
+    word: _MEANINGS[word] for word in ("refund", "refunded", "chargeback", "reversal", "failed", "declined")
+}
+_WITHIN |= dict.fromkeys(("debit", "out", "outgoing", "withdrawal"), _PERHAPS_DEBIT)
+_NEGATIONS = {"no", "not", "non", "none", "never", "without"}
+# By the name of a field of true and false: the answer that means something, and its word.
+_FLAGS = {word: (True, word) for word in ("refund", "declined", "failed")}
+_FLAGS |= dict.fromkeys(("paid", "success", "successful", "succeeded", "approved"), (False, "failed"))
 # What the other rows of such a field say.
 _ORDINARY = re.compile(
-    r"payment|sales?|charge|purchase|order|capture|captured|authori[sz](ed|ation)|approved|succe(eded|ss|ssful)"
-    r"|completed?|paid|ok|accepted|settled|booked|posted|cleared|done|paiement|vente|achat|reussi|paye|zahlung"
-    r"|verkauf|erfolgreich|bezahlt|gebucht|pago|venta|pagamento|vendita|betaling|betaald"
+    r"(card)?payment|sales?|charge|purchase|order|capture|captured|authori[sz](ed|ation)|approved|accepted|ok"
+    r"|succe(eded|ss|ssful)|completed?|paid|settled|booked|posted|cleared|done|paiement|vente|achat|reussi"
+    r"|paye|zahlung|verkauf|erfolgreich|bezahlt|gebucht|pago|venta|aprobad[ao]|pagamento|vendita|betaling"
 )
-_NAMES_KIND = {"type", "typ", "tipo", "kind", "art", "status", "statut", "state", "etat", "estado", "stato"}
-_NAMES_KIND |= {"outcome", "result", "event", "action", "operation"}
+_NAMES_KIND = re.compile(
+    r"(type?|tipo|kind|art|stat(us|ut|e|o)|etat|estado|outcome|result|event|action|category)$"
+)
 _NAMES_TEXT = {
     "description",
     "descr",
@@ -68,7 +81,9 @@ _NAMES_TEXT = {
 }
 _NAMES_TEXT |= {"subject", "name", "title", "item", "product", "libelle", "remark", "remarks", "details"}
 # A card's kind is credit or debit, whichever way the money went.
-_NAMES_CARD = {"card", "carte", "karte", "kartenart", "kartentyp", "tarjeta", "funding", "method", "tender"}
+_NAMES_CARD = re.compile(
+    r"^(?!.*transaction).*(card|kaart|[ck]arte|tarjeta|^bin|funding|method|tender|paymenttype|depaiement)"
+)
 
 
 class FieldWords:
@@ -86,7 +101,7 @@ class FieldWords:
             # The first rows show of most fields that they have many values.
             for part in (cells[:FEW_ROWS], cells[FEW_ROWS:]):
                 if len(part) and len(found) <= _MOST_KINDS:
-                    found.update(part.unique().drop_null()[: _MOST_KINDS + 1].to_pylist())
+                    found.update(part.fill_null("").unique()[: _MOST_KINDS + 1].to_pylist())
 
 
 def _word(text: str) -> str:
@@ -94,76 +109,108 @@ def _word(text: str) -> str:
 
 
 def _flagged(name: str, texts: list[str]) -> dict[str, _Meaning]:
-    """Of a field such as is_refund."""
-    word = key(name).removeprefix("is")
-    is_flag = word in ("refund", "declined", "failed")
-    return {text: _MEANINGS[word] for text in texts if is_flag and read_flag(text.strip())}
+    """Of a field such as is_refund or paid."""
+    answer, word = _FLAGS.get(key(name).removeprefix("is"), (None, ""))
+    return {text: _MEANINGS[word] for text in texts if word and read_flag(text.strip()) is answer}
 
 
 def _debit_marks(name: str, texts: list[str]) -> dict[str, _Meaning]:
     marks = {text: sides.is_debit_mark(text.strip(), name) for text in texts}
-    if _NAMES_CARD & set(words(name)) or "prepaid" in map(_word, texts):
-        return {}
     # A mark such as S may as well be a size, unless the field holds nothing but marks.
     is_side = None not in marks.values() and (False in marks.values() or sides.names_side(name))
     spelled_out = ("debit", "withdrawal", "outgoing")
     return {text: _DEBIT for text in texts if marks[text] and (is_side or _word(text) in spelled_out)}
 
 
-def _meanings(name: str, texts: list[str]) -> dict[str, _Meaning]:
-    """What the field's values would say of their rows. Free text says nothing."""
-    named = set(words(name))
-    found = _flagged(name, texts) | _debit_marks(name, texts)
-    found |= {text: _MEANINGS[word] for text in texts if (word := _word(text)) in _MEANINGS}
-    if "payout" in named:
-        # It says when the money can be paid out, and the sale has taken place either way.
-        return {text: meaning for text, meaning in found.items() if meaning.column != "status"}
-    if named & _NAMES_KIND and not named & _NAMES_TEXT:
-        # As in payment_failed or Payment Refund.
-        within = {text: _MEANINGS[word] for text in texts for word in words(text[:40]) if word in _MEANINGS}
-        return within | found
-    ordinary = (
-        text
-        for text in texts
-        if _ORDINARY.fullmatch(_word(text))
-        or sides.is_debit_mark(text.strip(), name) is not None
-        or read_flag(text.strip()) is not None
-    )
-    share = len({*found, *ordinary}) / len(texts) if texts else 0
-    return found if share >= (1 if named & _NAMES_TEXT else 0.5) else {}
+def _is_free_text(name: str, texts: list[str], has_blanks: bool, found: Container[str]) -> bool:
+    other = [text for text in texts if text not in found and not _ORDINARY.fullmatch(_word(text))]
+    other = [text for text in other if sides.is_debit_mark(text.strip(), name) is None]
+    if _NAMES_TEXT.isdisjoint(words(name)):
+        # A kind of row is mostly one word.
+        return 2 * sum(" " in text.strip() for text in other) > len(texts)
+    has_both_sides = {"debit", "credit"} <= set(map(_word, texts))
+    return not has_both_sides and (bool(other) or (has_blanks and len(texts) == 1))
 
 
-def _unstated(meaning: _Meaning, mapping: ColumnMapping, source: Source) -> bool:
-    """Whether nothing that is read from the file already says this of each row."""
-    if source.kind == "bank":
-        return meaning.column != "type" and meaning.column not in mapping.fields
-    return meaning.column not in mapping.fields and not (meaning == _DEBIT and "type" in mapping.fields)
+def _meanings(name: str, cells: Collection[str]) -> dict[str, _Meaning]:
+    """What the field's values would say of their rows. Free text and a card's kind say nothing."""
+    texts = [text for text in cells if text.strip()]
+    found = _debit_marks(name, texts) | {
+        text: _MEANINGS[word] for text in texts if (word := _word(text)) in _MEANINGS
+    }
+    if any(word in _MEANINGS and _MEANINGS[word].column == "type" for word in words(name)):
+        # A payout's or a dispute's status says nothing of the sale.
+        found = {text: meaning for text, meaning in found.items() if meaning.column != "status"}
+    elif any(map(_NAMES_KIND.search, words(name))):
+        affirmed = (text for text in texts if _NEGATIONS.isdisjoint(words(text[:40])))
+        found = {
+            text: _WITHIN[word] for text in affirmed for word in words(text[:40]) if word in _WITHIN
+        } | found
+    elif _is_free_text(name, texts, len(texts) < len(cells), found):
+        found = {}
+    if _NAMES_CARD.search(key(name)) or {"prepaid", "cash"} & set(map(_word, texts)):
+        found = {text: meaning for text, meaning in found.items() if meaning.column != "direction"}
+    return found | _flagged(name, texts)
+
+
+def _is_unstated(values: Values, *columns: str) -> pa.Array:
+    """The rows in which no field gives any of these columns."""
+    blanks = (tidy(values.columns[name]).is_null() for name in values.mapping.of(columns))
+    return reduce(pc.and_, blanks, pa.repeat(True, values.count))
 
 
 def _misread(values: Values) -> Callable[[_Meaning], pa.Array]:
-    """Gives, for a meaning, the rows that would be booked against it."""
-    if values.source.kind == "bank":
-        is_credit = pc.greater(values.money("amount"), Decimal(0))
-        return lambda meaning: is_credit if meaning == _DEBIT else pa.repeat(True, values.count)
-    read = transactions.read(values)
-    comes_in = pc.greater(arithmetic.signed(read["amount"], read), Decimal(0))
-    return lambda meaning: (
-        comes_in if meaning == _DEBIT else pc.not_equal(read[meaning.column], meaning.value)
+    """Gives, for a meaning, the rows that state nothing of it, and that would be booked against it."""
+    is_bank = values.source.kind == "bank"
+    read = {} if is_bank else transactions.read(values)
+    amounts = values.money("amount") if is_bank else arithmetic.signed(read["amount"], read)
+    comes_in, has_signs = pc.greater(amounts, Decimal(0)), bool(pc.less(amounts, Decimal(0)).true_count)
+
+    def misread(meaning: _Meaning) -> pa.Array:
+        if meaning.column == "direction":
+            is_doubted = meaning == _DEBIT or (is_bank and not has_signs)
+            return pc.and_(pc.and_(comes_in, is_doubted), _is_unstated(values, "direction", "type"))
+        differs = meaning.column == "status" if is_bank else pc.not_equal(read[meaning.column], meaning.value)
+        return pc.and_(_is_unstated(values, meaning.column), differs)
+
+    return misread
+
+
+def _translations(name: str, texts: Collection[str], column: str) -> str:
+    """The `values` setting that the field's known words need, if they need one."""
+    meanings, usual = _meanings(name, texts), transactions.USUAL[column]
+    known = {text: each.value for text, each in meanings.items() if each.column == column}
+    is_flag = bool(_flagged(name, list(texts)))
+    known |= {
+        text: usual
+        for text in texts
+        if text not in meanings and (_ORDINARY.fullmatch(_word(text)) or (is_flag and text.strip()))
+    }
+    pairs = (
+        f"{quoted(text)} = {quoted(value)}"
+        for text, value in sorted(known.items())
+        if key(text) != value or value == "pending"
     )
+    return f", and set values = {{ {column} = {{ {said} }} }}" if (said := ", ".join(pairs)) else ""
 
 
-def _advice(name: str, found: Mapping[str, _Meaning], mapping: ColumnMapping, source: Source) -> str:
+def _advice(
+    name: str, found: Mapping[str, _Meaning], gathered: FieldWords, mapping: ColumnMapping, source: Source
+) -> str:
     texts = sorted(found)
     column = found[texts[0]].column
     shown = ", ".join(quoted(shortened(text.strip(), 40)) for text in texts[:_SHOWN])
-    setting = f"{column} = {quoted(name)}"
-    if column == "direction" and source.kind == "transactions" and (amount := mapping.origins("amount")):
-        setting = f"amount = {quoted(amount[0] + JOIN + name)}"
-    as_what = "money that the bank has booked" if column == "status" else "credits"
+    setting = f"{column} = {quoted(name)} to columns"
+    if source.kind == "bank":
+        as_what = "money that the bank has booked" if column == "status" else "credits"
+    elif column == "direction":
+        as_what, amount = "sales", (*mapping.origins("amount"), "amount")[0]
+        setting = f"amount = {quoted(amount + JOIN + name)} to columns"
+    else:
+        as_what, setting = "sales", setting + _translations(name, gathered.by_field[name], column)
     return (
-        f"{quoted(name)} is not read, and holds {shown}: those rows would count as "
-        f"{as_what if source.kind == 'bank' else 'sales'}. To read it, add {setting} to columns. "
-        f"If it means something else, set ignore = [{quoted(name)}]."
+        f"{quoted(name)} is not read, and holds {shown}: those rows would count as {as_what}. To read it, "
+        f"add {setting}. If it means something else, set ignore = [{quoted(name)}]."
     )
 
 
@@ -194,8 +241,7 @@ def doubts(
         (name, text, meaning)
         for name, texts in gathered.by_field.items()
         if len(texts) <= _MOST_KINDS
-        for text, meaning in _meanings(name, [text for text in texts if text.strip()]).items()
-        if _unstated(meaning, mapping, source)
+        for text, meaning in _meanings(name, texts).items()
     ]
     found: dict[str, dict[str, _Meaning]] = {}
     for values in parts() if suspects else ():
@@ -204,4 +250,4 @@ def doubts(
             cells = values.columns.get(name, pa.nulls(values.count, TEXT))
             if pc.and_(pc.equal(cells, text), misread(meaning)).true_count:
                 found.setdefault(name, {})[text] = meaning
-    yield from (_advice(name, each, mapping, source) for name, each in found.items())
+    yield from (_advice(name, each, gathered, mapping, source) for name, each in found.items())

@@ -130,7 +130,12 @@ def _records_path(document: Document, source: Source) -> str:
 def _stated(document: Document, source: Source) -> dict[str, Any]:
     """What a walked document says of its records: `has_more` or `count`."""
     ignored = set(map(key, source.settings.ignore))
-    stated = {key(path): values for path, values in document.envelope.items() if key(path) not in ignored}
+    ignored |= {f"{prefix}{name}" for name in ignored for prefix in ("meta", "metadata")}
+    stated = {
+        re.sub("^meta(data)?", "", key(path)): values
+        for path, values in document.envelope.items()
+        if key(path) not in ignored
+    }
     if pages := stated.get("hasmore"):
         return {"has_more": all(each is True for each in pages)}
     # Beside paging, a count may be that of all the pages.

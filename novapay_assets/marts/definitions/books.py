@@ -9,7 +9,7 @@ from novapay_assets.lake.schema import BUSINESS_DATE, COUNT, EUROS, FEED, Mart, 
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.marts.definitions.definition import Definition, on_days_of
 
-_INTERNAL = ("extra", "fingerprint", "revision", "position", "_file", "_line")
+_INTERNAL = ("extra", "fingerprint", "is_provisional", "revision", "position", "_file", "_line")
 _TOTALS = (
     column("transactions", COUNT, "Payments and refunds that stand, declined ones too, and each sale once."),
     column("declined", COUNT, "Those that were declined."),
