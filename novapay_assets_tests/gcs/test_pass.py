@@ -33,13 +33,13 @@ def ingested(cloud):
 
 def test_a_record_is_held_then_released_and_published(cloud):
     name = "transactions/café #1.csv"
-    cloud.book({name: payments(payment("a"), payment("waits", "8.04", "USD"))})
-    findings = cloud.run({"fx/a.csv": "currency,rate_date,per_eur\nUSD,2025-03-14,8\n"})
+    cloud.book({name: payments(payment("a"), payment("waits", "8.04", "MAD"))})
+    findings = cloud.run({"fx/a.csv": "currency,rate_date,per_eur\nMAD,2025-03-14,8\n"})
 
     assert findings["reconciliation"].passed
     assert cloud.sql("select currency, net_eur from mart_daily_totals order by 1") == [
         ("EUR", Decimal("10.00")),
-        ("USD", Decimal("1.01")),
+        ("MAD", Decimal("1.01")),
     ]
     created = cloud.bucket.get_blob(f"landing/{name}").time_created
     assert cloud.sql("select path, arrived_at from files where batch = 1") == [(name, created)]

@@ -12,11 +12,11 @@ DELIVERIES = [
     {
         "customers/a.csv": "customer_id,country,email\nc1,FR,a@x.fr\n",
         "transactions/a.csv": payments(
-            payment("a", customer="c1"), payment("waits", "8.04", "USD", customer="c1")
+            payment("a", customer="c1"), payment("waits", "8.04", "MAD", customer="c1")
         ),
     },
     {
-        "fx/a.csv": "currency,rate_date,per_eur\nUSD,2025-03-13,6\nUSD,2025-03-14,8\n",
+        "fx/a.csv": "currency,rate_date,per_eur\nMAD,2025-03-13,6\nMAD,2025-03-14,8\n",
         "merchants/a.csv": "merchant_id,merchant_name\nm1,Café\n",
         "labels/a.csv": "transaction_id,is_fraud,labelled_at\na,true,2025-03-14T10:01:00Z\n",
         "customers/b.csv": "customer_id,effective_at,risk_level,email\nc1,2025-03-01,high,b@x.fr\n",
@@ -28,7 +28,7 @@ DELIVERIES = [
         "decisions/a.csv": "action,transaction_id,decided_by,reason\nrestate,a,controller,a check\n",
         "transactions/b.csv": payments(
             payment("a", customer="c1"),
-            payment("b", "2000", "USD", "2025-03-14T10:30:00Z", customer="c1"),
+            payment("b", "2000", "MAD", "2025-03-14T10:30:00Z", customer="c1"),
             payment("bad", "-1"),
             "broken",
         ),

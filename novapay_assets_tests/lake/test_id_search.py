@@ -7,17 +7,14 @@ from novapay_assets.lake.store import Lake
 from novapay_assets_tests.site import HEADER, payment, payments
 
 
-def test_only_batches_with_the_hash_or_with_none_are_read_and_no_id_is_missed(site, spark, monkeypatch):
+def test_only_batches_with_the_hash_are_read_and_no_id_is_missed(site, spark, monkeypatch):
     monkeypatch.setattr(snapshot, "FEW_ROWS", 0)
     for id in ("old", "a", "b", "c"):
         site.book({f"transactions/{id}.csv": payments(payment(id))})
-    site.damage(
-        "silver", lambda rows: [row | {"id_hash": None} if row["batch"] == 1 else row for row in rows]
-    )
     found = snapshot.Snapshot(CommitLog(Lake.of(site.home)), 4).with_ids(
         SILVER, spark.createDataFrame([("b",), ("new",)], "transaction_id string")
     )
-    assert sorted(row.transaction_id for row in found.collect()) == ["b", "old"]
+    assert sorted(row.transaction_id for row in found.collect()) == ["b"]
 
     def refunds(*lines):
         return "\n".join([f"{HEADER},type,original_transaction_id", *lines])

@@ -167,10 +167,10 @@ def test_a_label_that_could_mean_two_feeds_is_named(site):
 
 def test_the_oldest_date_and_the_largest_amount_are_scored(site):
     largest = "99999999999999.9999"
-    sent = [payment(id, largest, "USD", f"2025-03-14T10:0{id}:00Z", customer="c1") for id in "123"]
+    sent = [payment(id, largest, "KWD", f"2025-03-14T10:0{id}:00Z", customer="c1") for id in "123"]
     site.book(
         {
-            "fx/a.csv": "currency,rate_date,rate\nUSD,2025-03-13,1000000000\n",
+            "fx/a.csv": "currency,rate_date,rate\nKWD,2025-03-13,1000000000\n",
             "labels/a.csv": "transaction_id,is_fraud,labelled_at\n1,true,2025-03-14T10:02:30Z\n",
             "transactions/a.csv": payments(
                 *sent, payment("old", at="0001-01-02T00:00:00Z"), payment("far", at="9999-12-30T00:00:00Z")

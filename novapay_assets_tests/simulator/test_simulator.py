@@ -22,7 +22,6 @@ from hypothesis import strategies as st
 from novapay_assets import folders, simulator
 from novapay_assets.cli.simulate import simulate as command
 from novapay_assets.errors import UsageError
-from novapay_assets.lake import released
 from novapay_assets.settings import Home
 from novapay_assets.simulator import Live
 
@@ -32,7 +31,7 @@ END = date(2024, 4, 5)
 CODES = {"R01", "R02", "R03", "R04", "R05", "E01", "E02", "E03", "E04"}
 QUOTED = {"EUR", "USD", "GBP", "CHF", "PLN", "SEK", "JPY", "NOK"}
 # These feeds have none of the columns for fees and payouts.
-COLUMNS = folders.COLUMNS | {"transactions": released.COLUMNS}
+COLUMNS = folders.COLUMNS | {"transactions": folders.TRANSACTION_COLUMNS[:12]}
 when = datetime.fromisoformat
 # The providers' reports have other columns, and tests of their own.
 simulate = partial(simulator.simulate, providers=False)

@@ -180,7 +180,7 @@ def sound(tmp_path_factory):
     [
         pytest.param(
             lambda home: (home / "lake/_novapay/format.json").write_text('{"format": 99}'),
-            r"lake has format 99, and NOVAPAY .* reads up to format 2\. Nothing was changed",
+            r"lake has format 99, and NOVAPAY .* reads up to format 3\. Nothing was changed",
             id="a newer format",
         ),
         pytest.param(
