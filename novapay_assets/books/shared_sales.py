@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 from novapay_assets.books import entries
 from novapay_assets.ingestion.transaction_types import TRADES
 from novapay_assets.lake.frames import undescribed, union
+from novapay_assets.reference import fx
 
 _VALUES = (
     "type",
@@ -21,13 +22,20 @@ _VALUES = (
     "original_transaction_id",
     "merchant_reference",
 )
-_SALE = ["name", "type", "amount", "currency"]
+_KEY = ["name", "type"]
+_COMPARED = ["feed", "position", "amount", "currency", "amount_eur", "business_date"]
+# A provider such as Stripe reports a sale in its account's currency, at its own rate, when it is captured.
+_MOST_RATE_DIFFERENCE = 0.03
+_MOST_DAYS_APART = 7
 
 
-def of_records(records: DataFrame) -> DataFrame:
-    """Candidates, in the columns in which entries have their values."""
+def of_records(records: DataFrame, rates: DataFrame) -> DataFrame:
+    """Keyed candidates, in the columns in which entries have their values. `amount_eur` is an estimate."""
     values = (F.col(f"transaction.{name}") for name in _VALUES)
-    return records.where(F.col("problem").isNull()).select("feed", "position", *values)
+    amount = F.col("transaction.amount").cast("double")
+    euros = F.coalesce(amount / F.col("per_eur"), amount * F.col("applied_rate")).alias("amount_eur")
+    readable = fx.with_rate(records.where(F.col("problem").isNull()), rates)
+    return readable.select("feed", "position", "business_date", euros, *values)
 
 
 def _named(rows: DataFrame, name: Column) -> DataFrame:
@@ -47,9 +55,19 @@ def as_provider(rows: DataFrame) -> DataFrame:
 
 def _booked_among(names: DataFrame, booked: DataFrame) -> DataFrame:
     """The standing ones of these named entries that bear one of these names."""
-    narrow = booked.select(*_SALE, "feed", "position", "revision", "entry")
+    narrow = booked.select(*_KEY, *_COMPARED, "revision", "entry")
     # Sail holds the left side in memory. A semi-join would have all the books there.
     return entries.standing(names.select("name").distinct().join(narrow, "name", "inner"))
+
+
+def _is_same_money() -> Column:
+    """Whether the shop's and the provider's amounts are equal, or one is a conversion of the other."""
+    euros = F.col("shop_amount_eur")
+    is_converted = (F.abs(F.col("provider_amount_eur") - euros) <= euros * _MOST_RATE_DIFFERENCE) & (
+        F.abs(F.datediff("provider_business_date", "shop_business_date")) <= _MOST_DAYS_APART
+    )
+    is_equal = F.col("shop_amount") == F.col("provider_amount")
+    return F.when(F.col("shop_currency") == F.col("provider_currency"), is_equal).otherwise(is_converted)
 
 
 def reported_before(
@@ -73,22 +91,23 @@ def reported_before(
 
     def side(new: DataFrame, booked: DataFrame, role: str) -> DataFrame:
         # A booked record came first, whatever its position.
-        both = union(
-            undescribed(each, [*_SALE, "feed", "position"])
-            for each in (new, booked.withColumn("position", F.lit(-1).cast("long")))
+        earlier = booked.withColumns(
+            {"position": F.lit(-1).cast("long"), "amount_eur": F.col("amount_eur").cast("double")}
         )
-        return both.withColumnsRenamed({"feed": role, "position": f"{role}_position"})
+        both = union(undescribed(each, [*_KEY, *_COMPARED]) for each in (new, earlier))
+        return both.withColumnsRenamed({name: f"{role}_{name}" for name in _COMPARED} | {"feed": role})
 
     shops, providers = shop(records), provider(records)
     pairs = side(providers, _booked_among(shops, provider(by_providers)), "provider").join(
-        side(shops, _booked_among(providers, shop(by_shops)), "shop"), _SALE, "inner"
+        side(shops, _booked_among(providers, shop(by_shops)), "shop"), _KEY, "inner"
     )
     advice = F.concat(
         *(F.lit("feed "), "provider", F.lit(" reports a sale of feed "), "shop"),
         *(F.lit(': set settles = "'), "shop", F.lit('" under [feeds.'), "provider", F.lit("]")),
     )
     later = F.greatest("shop_position", "provider_position").alias("position")
-    found = pairs.where(F.col("shop") != F.col("provider")).select(later, advice.alias("advice"))
+    same_sales = pairs.where((F.col("shop") != F.col("provider")) & _is_same_money())
+    found = same_sales.select(later, advice.alias("advice"))
     return found.where(F.col("position") >= 0).groupBy("position").agg(F.min("advice").alias("advice"))
 
 

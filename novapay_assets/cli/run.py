@@ -44,7 +44,8 @@ def _print_figures(by_asset: dict[str, dict[str, Any]], seconds: float) -> None:
 def run() -> None:
     """Take what has landed through to the marts, checks included.
 
-    Records in quarantine are normal, and exit 0. A refused file, an invalid policy or a failed step exits 1.
+    Records in quarantine are normal, and exit 0. A refused file, an invalid policy, a missing landing folder
+    or a failed step exits 1.
     """
     from novapay_assets.notifications.hooks import telling_failure
 

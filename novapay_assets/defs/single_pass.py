@@ -9,6 +9,7 @@ import dagster as dg
 from novapay_assets.defs import graph, jobs
 from novapay_assets.defs.resources import HomeResource
 from novapay_assets.defs.results import finding_of
+from novapay_assets.defs.running import CAN_BOOK
 from novapay_assets.lake.findings import Finding
 from novapay_assets.notifications.hooks import see_off
 from novapay_assets.pipeline.tasks import AUDIT
@@ -70,6 +71,6 @@ def run_once(home: Home) -> Outcome:
     outcome.errors = list(dict.fromkeys(outcome.errors))
     refused = outcome.figures.get("bronze", {}).get("files_refused")
     failed = {name for name, finding in outcome.findings.items() if not finding.passed}
-    if not result.success or refused or failed & {"policy_valid", AUDIT}:
+    if not result.success or refused or failed & {"policy_valid", CAN_BOOK, AUDIT}:
         outcome.exit_code = max(outcome.exit_code, 1)
     return outcome

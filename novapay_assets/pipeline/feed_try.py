@@ -148,7 +148,8 @@ def _references(records: pa.Table, kind: Kind) -> list[Row]:
         if kind == "fx":
             blank = dict.fromkeys(COLUMNS["fx"])
             values = (values[0] if values else blank) | {"quotes": len(values)}
-        fate = "unusable" if record["problem"] else "used"
+        is_unbooked = kind == "bank" and values and values["status"] not in (None, "booked")
+        fate = "unusable" if record["problem"] else "left out" if is_unbooked else "used"
         rows.append(
             {
                 "line": record["_line"],

@@ -11,7 +11,7 @@ from novapay_assets.lake.frames import Row
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.tables import FILES
 from novapay_assets.pipeline.checks import CHECKS
-from novapay_assets.pipeline.work import DueWork, find_work
+from novapay_assets.pipeline.work import DueWork, find_work, landing_exists
 from novapay_assets.report import recent
 from novapay_assets.risk import queue
 from novapay_assets.settings import Home
@@ -52,7 +52,10 @@ def read_status(home: Home, snapshot: Snapshot) -> Status:
         work=find_work(home),
         received=received,
         fates=fates,
-        findings={"reconciliation": _reconciled(snapshot, received, sum(fates.values()))}
+        findings={
+            "reconciliation": _reconciled(snapshot, received, sum(fates.values())),
+            "can_book": landing_exists(home),
+        }
         | {name: check.find(home, commit_log, remember=False) for name, check in CHECKS.items()},
         open_alerts=queue.open_alerts(snapshot),
         recent_files=recent.recent_files(home, snapshot),

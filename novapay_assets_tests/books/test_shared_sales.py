@@ -70,6 +70,34 @@ def test_an_equal_id_with_another_amount_is_another_sale(site):
     assert site.sql("select transaction_id from quarantine order by 1") == [("o2",), ("r1",)]
 
 
+def converted(euros, day):
+    """A sale of 110 dollars, which is 100 euros, and the provider's report of it in euros."""
+    shop = {
+        "fx/a.csv": "rate_date,currency,per_eur\n2025-03-14,USD,1.10\n",
+        "transactions/shop/a.csv": f"{COLUMNS}\no1,payment,110,USD,2025-03-14,Shop\n",
+    }
+    report = f"{COLUMNS},merchant_reference\np1,payment,{euros},EUR,{day},Shop,o1\n"
+    return shop, {"transactions/psp/a.csv": report}
+
+
+@pytest.mark.parametrize(("order", "second"), [(1, "psp"), (-1, "shop")])
+def test_a_sale_that_the_provider_converted_counts_once_too(site, order, second):
+    for files in converted("98.40", "2025-03-16")[::order]:
+        site.book(files)
+    assert site.sql(HELD) == [(second, 1)]
+
+    site.configure('[feeds.psp]\nsettles = "shop"')
+    site.book()
+    assert site.sql("select sum(net_eur) from silver") == [(100,)]
+
+
+@pytest.mark.parametrize(("euros", "day"), [(110, "2025-03-14"), (100, "2025-03-22")])
+def test_in_another_currency_an_equal_id_of_another_worth_or_week_is_another_sale(site, euros, day):
+    shop, provider = converted(euros, day)
+    site.book(shop | provider)
+    assert site.sql("select sum(net_eur) from silver") == [(100 + euros,)]
+
+
 @pytest.mark.parametrize("passes", [(SHOP, PROVIDER), (PROVIDER, SHOP)], ids=["shop first", "provider first"])
 def test_a_refund_that_names_no_payment_in_the_shop_counts_once_too(site, passes):
     for files in passes:

@@ -15,6 +15,7 @@ from novapay_assets.defs.liveness import TAGS
 from novapay_assets.defs.results import last_materialization
 from novapay_assets.defs.sensors import new_files
 from novapay_assets.defs.single_pass import run_once
+from novapay_assets_tests.commands import run
 from novapay_assets_tests.daemon import eventually, kill_tree
 from novapay_assets_tests.site import payment, payments
 
@@ -138,9 +139,12 @@ def test_only_a_first_start_on_an_empty_folder_creates_a_home(site, tick):
 def test_can_book_is_red_while_landing_does_not_exist(site, tick):
     site.configure('landing = "landign"')
     (check,) = tick().asset_events
-    in_a_pass = run_once(site.home).findings["can_book"]
+    outcome = run_once(site.home)
+    in_a_pass = outcome.findings["can_book"]
+    assert outcome.exit_code == 1
     assert (check.check_name, check.passed, in_a_pass.passed) == ("can_book", False, False)
     assert f"there is no folder {site.path / 'landign'}" in check.description
+    assert "FAIL  can_book: there is no folder" in run(site, "status")
 
 
 def test_a_file_that_waits_for_its_manifest_is_the_reason_to_skip(site, tick):

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from click.testing import CliRunner
@@ -179,3 +180,10 @@ def test_it_doubts_what_a_pass_doubts(command):
     assert tried.exit_code == 1
     assert 'add amount = "amount + D/C"' in tried.output
     assert '"Event" is not read, and holds "Refund issued"' in tried.output
+
+
+def test_a_bank_line_that_is_not_booked_is_shown_as_left_out(command):
+    lines = [f"FR760001,2025-03-14,10,EUR,{status}" for status in ("booked", "pending", "cancelled")]
+    shown = command("\n".join(["account,booking_date,amount,currency,status", *lines]), "--folder", "bank")
+    fates = re.findall(r"(booked|pending|cancelled) +(used|left out)", shown.stdout)
+    assert fates == [("booked", "used"), ("pending", "left out"), ("cancelled", "left out")]

@@ -55,13 +55,13 @@ class RoutingState:
         )
         return renamed.withColumn("transaction_id", F.coalesce("transaction_id", "booked_as"))
 
-    def _shared_sales(self, records: DataFrame) -> DataFrame | None:
+    def _shared_sales(self, records: DataFrame, rates: DataFrame) -> DataFrame | None:
         """The records whose sale another feed has reported, where no setting says what that means."""
         settings = self.batch.config
         unlinked = sorted(feed for feed in self.feeds_with_references if settings.feed(feed).settles is None)
         if not unlinked or len(self.feeds) < 2:
             return None
-        sales = shared_sales.of_records(records)
+        sales = shared_sales.of_records(records, rates)
         named = shared_sales.as_provider(sales).select(F.col("name").alias("transaction_id"))
         stored = self.past.with_ids(SILVER, named, "original_transaction_id").select(entries.COLUMNS)
         by_shops = union([stored, *self.entries])
@@ -72,9 +72,14 @@ class RoutingState:
     def examine(self, candidates: DataFrame) -> DataFrame:
         batch = self.batch
         records = routing.keyed(candidates, batch.config.timezone)
-        rates = pricing.rates_for(records, self.snapshot.upto(FX_RATES), batch.config.fx)
+
+        def rates_and_shared_sales() -> tuple[DataFrame, DataFrame | None]:
+            quotes = self.snapshot.upto(FX_RATES)
+            rates = self.compute_once(pricing.rates_for(records, quotes, batch.config.fx))
+            return rates, self._shared_sales(records, rates)
+
         # Once these are computed, the engine knows that they are small, and holds them in its joins.
-        with in_background(lambda: (self.compute_once(rates), self._shared_sales(records))) as staged:
+        with in_background(rates_and_shared_sales) as staged:
             contested = self.compute_once(routing.contested(records, self._entries_with_ids(records)))
             resent = fingerprints.resends_of_older(self.past, batch, records, contested)
         merchants, (rates, shared) = merchants_at(self.snapshot), staged.result()
