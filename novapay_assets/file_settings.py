@@ -165,7 +165,7 @@ def resolved(
 @cache
 def built_in_layouts() -> dict[str, ProviderLayout]:
     """They are written as a user writes one in novapay.toml."""
-    folder = files("novapay_assets") / "ingestion" / "layouts"
+    folder = files("novapay_assets") / "ingestion" / "mapping" / "layouts"
     texts = (file.read_text("utf-8") for file in sorted(folder.iterdir(), key=lambda file: file.name))
     stated = {name: each for text in texts for name, each in tomllib.loads(text)["layouts"].items()}
     return resolved({name: ProviderLayout(**each) for name, each in stated.items()}, {})

@@ -20,7 +20,7 @@ class Column(NamedTuple):
     also: tuple[str, ...] = ()
     # A required column that it may stand in for.
     instead_of: str | None = None
-    # False where the folder's own reader, in `ingestion/records.py`, keeps it in another way.
+    # False where the folder's own reader, in `ingestion/mapping/records.py`, keeps it in another way.
     stored: bool = True
 
 

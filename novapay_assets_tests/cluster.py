@@ -18,8 +18,8 @@ from pathlib import Path
 import click
 import pyspark
 
-from novapay_assets.books.moments import snapshot_at
-from novapay_assets.lake.spark import session
+from novapay_assets.books.periods.as_of import snapshot_at
+from novapay_assets.lake.engine.spark import session
 from novapay_assets.pipeline.query import run_query
 from novapay_assets.settings import Settings
 from novapay_assets.simulator import simulate

@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
-from novapay_assets.lake import engines
+from novapay_assets.lake.engine import sessions
 from novapay_assets.settings import Settings
 from novapay_assets_tests.site import Site
 
@@ -39,7 +39,7 @@ def own_environment(monkeypatch):
 @pytest.fixture(scope="session")
 def spark():
     """The engine that NOVAPAY_ENGINE names. `make test` runs these tests on each."""
-    return engines.start(Settings(engine=os.environ.get("NOVAPAY_ENGINE", "embedded"))).spark
+    return sessions.start(Settings(engine=os.environ.get("NOVAPAY_ENGINE", "embedded"))).spark
 
 
 def pytest_collection_modifyitems(items):

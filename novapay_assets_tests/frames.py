@@ -6,7 +6,7 @@ from decimal import Decimal
 import pyarrow as pa
 
 from novapay_assets.ingestion.tables import BRONZE
-from novapay_assets.lake.frames import spark_schema
+from novapay_assets.lake.engine.frames import spark_schema
 from novapay_assets.reference.tables import FX_RATES
 
 ARRIVAL = datetime(2025, 7, 1, 12, tzinfo=UTC)

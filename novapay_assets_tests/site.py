@@ -8,19 +8,15 @@ from pathlib import Path
 import pyarrow as pa
 from deltalake import DeltaTable, write_deltalake
 
-from novapay_assets.books.moments import snapshot_at
-from novapay_assets.books.reconciliation import Faults, Unreconciled
-from novapay_assets.defs import graph
+from novapay_assets.books.periods.as_of import snapshot_at
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts import publication
 from novapay_assets.marts.warehouse import Warehouse
-from novapay_assets.pipeline.checks import CHECKS
 from novapay_assets.pipeline.query import run_query
-from novapay_assets.pipeline.tasks import AUDIT, RECONCILIATION, UPKEEP, Runner, Task
 from novapay_assets.settings import Home
+from novapay_assets_tests.steps import ALL_CHECKS, ASSETS, run_steps
 
 NOVAPAY = str(Path(sys.executable).with_name("novapay"))
-ASSETS = tuple(graph.steps_by_asset())
 HEADER = "transaction_id,amount,currency,transaction_date,merchant_name,customer_id"
 
 
@@ -61,15 +57,7 @@ class Site:
         Gives the findings of the checks. A lake that fails reconciliation raises.
         """
         self.land(files or {})
-        names = {*map(graph.steps_by_asset().get, assets), *checks, *([UPKEEP] if assets else [])}
-        if names & {"silver", RECONCILIATION}:
-            names |= {RECONCILIATION, AUDIT}
-        tasks = [Task(name, graph.plan().get(name, [])) for name in graph.in_order(names)]
-        results = {task.name: result for task, result in Runner(self.home).run_all(tasks)}
-        for name in (RECONCILIATION, AUDIT):
-            if name in results and not (finding := results[name]).passed:
-                raise Unreconciled(Faults(finding.figures["unaccounted"], finding.offenders))
-        return {name: results[name] for name in checks}
+        return run_steps(self.home, assets, checks)
 
     def publish(self):
         lake = Lake.of(self.home)
@@ -77,7 +65,7 @@ class Site:
 
     def run(self, files=None):
         """A whole pass, with its checks and the marts."""
-        findings = self.book(files, checks=[RECONCILIATION, *CHECKS])
+        findings = self.book(files, checks=ALL_CHECKS)
         self.publish()
         return findings
 

@@ -28,20 +28,20 @@ import pysail.spark  # noqa: F401
 import pyspark.sql.connect.session  # noqa: F401
 
 from novapay_assets.ingestion import bronze
-from novapay_assets.lake import engines
 from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.storage import Entry, LocalFolder
+from novapay_assets.lake.delta.upkeep import housekeeping
+from novapay_assets.lake.engine import sessions
+from novapay_assets.lake.storage.folders import Entry, LocalFolder
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import FILES
-from novapay_assets.lake.upkeep import housekeeping
 from novapay_assets.marts import publication
 from novapay_assets.pipeline import steps, tasks
-from novapay_assets.pipeline.steps import LAYOUT
+from novapay_assets.pipeline.steps import LAKE_SCHEMA
 from novapay_assets_tests.site import NOVAPAY, Site
 from novapay_assets_tests.unattended.contents import contents, differences, totals
 from novapay_assets_tests.unattended.traffic import POLICY, Untidy, settings
 
-STAGES = [*LAYOUT, "upkeep", "publication"]
+STAGES = [*LAKE_SCHEMA, "upkeep", "publication"]
 KILLS_A_WAVE = 12
 # The other victims are forked with their imports done, so that their kills fall in the work.
 REAL, REAL_SHARE = "the real command", 0.05
@@ -114,7 +114,7 @@ class Soak:
         self._announce(CommitLog, "advance", lambda _, step, needs: step.name)
         self._announce(tasks, "maintain_lake", "upkeep")
         self._announce(publication, "publish", "publication")
-        engines.start(self.site.home.settings)
+        sessions.start(self.site.home.settings)
         self._enter("bronze")
         assert self.site.book(checks=["reconciliation"])["reconciliation"].passed
         self.site.publish()

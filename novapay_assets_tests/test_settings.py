@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from novapay_assets.cli.main import novapay
 from novapay_assets.errors import UsageError
-from novapay_assets.risk.config import read_config
+from novapay_assets.pipeline.config import read_config
 from novapay_assets.settings import Home, Settings, parse_settings, template
 from novapay_assets_tests.commands import run
 

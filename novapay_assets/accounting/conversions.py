@@ -12,8 +12,8 @@ from decimal import ROUND_HALF_UP, Decimal
 from itertools import groupby
 from operator import itemgetter
 
-from novapay_assets.books.periods import Closes, next_month, period_of
-from novapay_assets.lake.frames import Row
+from novapay_assets.books.periods.posting_periods import Closes, next_month, period_of
+from novapay_assets.lake.engine.frames import Row
 
 HOLDING = ("provider", "in_transit", "unsettled")
 # By day, the feed that it is posted under and the euros that the account gains.

@@ -10,10 +10,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.accounting import journal
-from novapay_assets.books.days import Days
-from novapay_assets.books.payouts import is_payout
+from novapay_assets.books.matching.payouts import is_payout
+from novapay_assets.books.periods.days import Days
 from novapay_assets.books.tables import SILVER
-from novapay_assets.lake.frames import Row, aggregated, collect
+from novapay_assets.lake.engine.frames import Row, aggregated, collect
 from novapay_assets.lake.schema import RATE, TOTAL
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import money

@@ -9,14 +9,14 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.accounting import conversions, postings
-from novapay_assets.accounting.handovers import handed_over
-from novapay_assets.books import periods
-from novapay_assets.books.days import Days
+from novapay_assets.accounting.reclassifications import handed_over
+from novapay_assets.books.periods import posting_periods
+from novapay_assets.books.periods.days import Days
 from novapay_assets.books.tables import SILVER
 from novapay_assets.books.views import closes_at
-from novapay_assets.ingestion.rows import each_distinct
-from novapay_assets.lake.carried import Carried
-from novapay_assets.lake.frames import aggregated, union
+from novapay_assets.ingestion.reader.rows import each_distinct
+from novapay_assets.lake.cached_aggregates import CachedAggregate
+from novapay_assets.lake.engine.frames import aggregated, union
 from novapay_assets.lake.schema import COUNT, DATE, EUROS, FEED, FLAG, TEXT, TOTAL, Table, column
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.settlement.tables import PAYOUT_EVENTS
@@ -42,16 +42,16 @@ _KEY = {
     "held_in": TEXT,
     "draws": FLAG,
 }
-_SUMS = Carried("postings", pa.schema({**_KEY, "eur": EUROS, "held": TOTAL}))
+_SUMS = CachedAggregate("postings", pa.schema({**_KEY, "eur": EUROS, "held": TOTAL}))
 _LINE = ["date", "feed", "account"]
 DETAIL = (*_LINE, "debit_eur", "credit_eur", "business_date", "transaction_id", "record_id", "source")
 
 
 def _sources(
-    snapshot: Snapshot, after: int, closes: periods.Closes
+    snapshot: Snapshot, after: int, closes: posting_periods.Closes
 ) -> tuple[DataFrame, DataFrame | None, DataFrame | None]:
     """The entries, those that are handed over, and the payouts' events, each with the columns of `_WHEN`."""
-    last_close = periods.last_close(closes)
+    last_close = posting_periods.last_close(closes)
     entries = postings.measured(snapshot.upto(SILVER, after)).withColumn("last_close", last_close)
     if handed := handed_over(snapshot, after):
         handed = handed.withColumn("last_close", last_close)
@@ -66,7 +66,7 @@ def _alike(entries: DataFrame) -> DataFrame:
     return entries.groupBy(*_WHEN, *postings.ALIKE).agg(*(F.sum(n).alias(n) for n in postings.MEASURES))
 
 
-def _sums_at(snapshot: Snapshot, closes: periods.Closes, keep: bool) -> pa.Table:
+def _sums_at(snapshot: Snapshot, closes: posting_periods.Closes, keep: bool) -> pa.Table:
     sums, after = _SUMS.recall(snapshot)
     if after < snapshot.batch:
         entries, handed, events = _sources(snapshot, after, closes)
@@ -84,14 +84,17 @@ def _sums_at(snapshot: Snapshot, closes: periods.Closes, keep: bool) -> pa.Table
     return sums
 
 
-def _dates(sums: pa.Table, closes: periods.Closes) -> pa.Table:
+def _dates(sums: pa.Table, closes: posting_periods.Closes) -> pa.Table:
     """The `date` of posting for each value of `_WHEN`."""
     whens = sums.group_by(_WHEN).aggregate([])
-    days = [periods.posted_on(row["business_date"], row["last_close"], closes) for row in whens.to_pylist()]
+    days = [
+        posting_periods.posted_on(row["business_date"], row["last_close"], closes)
+        for row in whens.to_pylist()
+    ]
     return whens.append_column("date", pa.array(days, DATE))
 
 
-def _differences(dated: pa.Table, closes: periods.Closes) -> pa.Table:
+def _differences(dated: pa.Table, closes: posting_periods.Closes) -> pa.Table:
     foreign = dated.filter(pc.field("account").isin(conversions.HOLDING) & (pc.field("held_in") != "EUR"))
     schema = pa.schema({"date": DATE, "feed": TEXT, "account": TEXT, "eur": EUROS, "held_in": TEXT})
     return pa.Table.from_pylist(list(conversions.differences(foreign.to_pylist(), closes)), schema)

@@ -6,8 +6,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books.pricing import moved
-from novapay_assets.ingestion.transaction_types import TYPES
-from novapay_assets.lake.frames import spark_type
+from novapay_assets.ingestion.values.transaction_types import TYPES
+from novapay_assets.lake.engine.frames import spark_type
 from novapay_assets.lake.schema import EUROS, TOTAL
 
 # Each line of `mart_balances`, with the account that takes its rows' amounts.

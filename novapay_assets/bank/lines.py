@@ -8,7 +8,7 @@ from novapay_assets.bank.statements import series, statements_at
 from novapay_assets.ingestion.stored import statements
 from novapay_assets.ingestion.tables import BRONZE, values_of
 from novapay_assets.lake.batches import Batch, CommitLog, Step
-from novapay_assets.lake.frames import file_id_of, first_of, look_up, one
+from novapay_assets.lake.engine.frames import file_id_of, first_of, look_up, one
 from novapay_assets.lake.schema import BATCH, FILE, LINE, POSITION, RECORD_ID, Table
 from novapay_assets.lake.snapshot import Snapshot
 
@@ -47,7 +47,7 @@ def lines_in_bronze(snapshot: Snapshot, after: int = 0) -> DataFrame:
     """What `bank_lines` follows from. A decision is judged before that table has its batch."""
     records = snapshot.upto(BRONZE, after).where(F.col("batch").isin(*snapshot.batches_with("bank"), 0))
     place = F.concat_ws("/", file_id_of("record_id"), "statement")
-    flat = _flat(snapshot.uncut(records, "bank")).withColumn("statement", place)
+    flat = _flat(snapshot.without_retracted(records, "bank")).withColumn("statement", place)
     if pages := series(statements_at(snapshot)):
         numbers = {"statement": [f"{id}/{at}" for id, at in pages], "series": list(map(str, pages.values()))}
         flat = look_up(flat, snapshot.lake.frame(pa.table(numbers)), "statement")

@@ -8,7 +8,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
-from novapay_assets.ingestion.formats.statements import Statement
+from novapay_assets.ingestion.reader.formats.statements import Statement
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.tables import FILES
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from novapay_assets.ingestion.transaction_types import INCOMING
-from novapay_assets.lake.frames import spark_type
+from novapay_assets.ingestion.values.transaction_types import INCOMING
+from novapay_assets.lake.engine.frames import spark_type
 from novapay_assets.lake.schema import AMOUNT
 
 # Gives a transaction's value by its name, wherever the frame keeps it.

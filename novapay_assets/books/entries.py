@@ -8,8 +8,8 @@ from pyspark.sql import functions as F
 from novapay_assets.books import pricing
 from novapay_assets.books.tables import SILVER
 from novapay_assets.ingestion.tables import TRANSACTION
-from novapay_assets.ingestion.transaction_types import TRADES
-from novapay_assets.lake.frames import null, spark_type
+from novapay_assets.ingestion.values.transaction_types import TRADES
+from novapay_assets.lake.engine.frames import null, spark_type
 from novapay_assets.lake.schema import AMOUNT, EUROS, TEXT, TOTAL
 
 # The step stamps the batch.

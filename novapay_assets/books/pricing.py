@@ -7,8 +7,8 @@ from pyspark.sql import functions as F
 
 from novapay_assets.books import defaults
 from novapay_assets.books.tables import SILVER
-from novapay_assets.ingestion.transaction_types import REVENUE, TRADES, TYPES, UNPAID
-from novapay_assets.lake.frames import spark_type
+from novapay_assets.ingestion.values.transaction_types import REVENUE, TRADES, TYPES, UNPAID
+from novapay_assets.lake.engine.frames import spark_type
 from novapay_assets.reference import fx, money
 from novapay_assets.settings import Fx
 

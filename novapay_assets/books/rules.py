@@ -7,7 +7,7 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 
 from novapay_assets.errors import NovapayError
-from novapay_assets.ingestion.transaction_types import REVENUE
+from novapay_assets.ingestion.values.transaction_types import REVENUE
 
 
 class Rule(NamedTuple):

@@ -6,10 +6,10 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books import quarantine
+from novapay_assets.books.quarantine import events as quarantine
 from novapay_assets.books.tables import DECISIONS, QUARANTINE_EVENTS
-from novapay_assets.ingestion import voids
-from novapay_assets.lake.frames import Row
+from novapay_assets.ingestion.landing import voids
+from novapay_assets.lake.engine.frames import Row
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.store import of_batches
 from novapay_assets.lake.tables import FILES
@@ -57,7 +57,7 @@ def closes_at(snapshot: Snapshot) -> dict[str, int]:
 def unvoided_files_at(snapshot: Snapshot) -> list[Row]:
     """The ledger's rows of the transactions files whose records stand, oldest first."""
     voided = {row["file_id"] for row in _applied(snapshot, "void", "file_id")}
-    if snapshot.taken_back("transactions"):
+    if snapshot.retracted("transactions"):
         # The ledger itself voids the first part of an upload that turned out to repeat a file.
         taking = [("taken_back", ">", 0), ("batch", "<=", snapshot.batch)]
         voided |= set(pc.list_flatten(snapshot.lake.arrow(FILES, ["voids"], taking)["voids"]).to_pylist())

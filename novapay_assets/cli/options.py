@@ -103,14 +103,14 @@ def open_home() -> "Home":
 def open_lake(as_of: str | None = None) -> tuple["Home", "Snapshot"]:
     # Wrong settings are told before the slow imports.
     home = open_home()
-    from novapay_assets.books.moments import snapshot_at
+    from novapay_assets.books.periods.as_of import snapshot_at
 
     return home, snapshot_at(home, as_of)
 
 
 def moment(home: "Home", option: str, given: str) -> datetime:
     """In the business time zone, unless it has an offset."""
-    from novapay_assets.books.moments import time_in
+    from novapay_assets.books.periods.as_of import time_in
 
     try:
         return time_in(home.settings.timezone, given)

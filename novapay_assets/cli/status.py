@@ -40,9 +40,9 @@ def _print_held(causes: list[dict[str, Any]]) -> None:
 def status() -> None:
     """Show the books, the backlog, checks, open cases and latency."""
     home, snapshot = open_lake()
-    from novapay_assets.books import backlog
-    from novapay_assets.books.fates import equation
-    from novapay_assets.books.selection import Selection
+    from novapay_assets.books.audit.outcomes import equation
+    from novapay_assets.books.quarantine import backlog
+    from novapay_assets.books.quarantine.selection import Selection
     from novapay_assets.report.recent import latency_by_stage
     from novapay_assets.report.status import read_status
 

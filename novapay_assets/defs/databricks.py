@@ -14,9 +14,9 @@ from databricks.sdk.service.jobs import RunResultState
 
 from novapay_assets.defs.liveness import Context
 from novapay_assets.errors import NovapayError, UsageError
-from novapay_assets.lake import state_cache
 from novapay_assets.lake.findings import Finding
-from novapay_assets.lake.storage import LocalFolder
+from novapay_assets.lake.storage import state_cache
+from novapay_assets.lake.storage.folders import LocalFolder
 from novapay_assets.pipeline.checks import CHECKS
 from novapay_assets.pipeline.databricks import job
 from novapay_assets.pipeline.databricks.workspace import Workspace

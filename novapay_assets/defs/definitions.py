@@ -5,12 +5,12 @@ from pathlib import Path
 import dagster as dg
 
 from novapay_assets.defs import graph, jobs
+from novapay_assets.defs.assets.ingestion import landing
 from novapay_assets.defs.bigquery import MartsBigQueryResource
-from novapay_assets.defs.ingestion import landing
 from novapay_assets.defs.notifications import notifications
 from novapay_assets.defs.resources import HomeResource
-from novapay_assets.defs.sensors import new_files
-from novapay_assets.defs.upkeep import trim_history
+from novapay_assets.defs.sensors.new_files import new_files
+from novapay_assets.defs.sensors.trim_history import trim_history
 
 
 def build_definitions(home: str | Path | None = None) -> dg.Definitions:

@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 import pyarrow as pa
 
-from novapay_assets.lake.frames import spark_type
+from novapay_assets.lake.engine.frames import spark_type
 from novapay_assets.lake.schema import Table, description_of
 
 # With one group, the lineage opens on the assets and not on a closed box for each group.

@@ -10,7 +10,7 @@ from importlib import import_module
 
 import dagster as dg
 
-from novapay_assets.pipeline.steps import LATE_STEPS, LAYOUT
+from novapay_assets.pipeline.steps import LAKE_SCHEMA, LATE_STEPS
 
 _SUBJECTS = ("ingestion", "reference", "books", "settlement", "risk", "bank", "marts")
 
@@ -18,7 +18,7 @@ _SUBJECTS = ("ingestion", "reference", "books", "settlement", "risk", "bank", "m
 @cache
 def definitions() -> list[dg.AssetsDefinition]:
     """Every asset and check of the subjects' modules. Those modules use this one, so they load only now."""
-    modules = [import_module(f"novapay_assets.defs.{subject}") for subject in _SUBJECTS]
+    modules = [import_module(f"novapay_assets.defs.assets.{subject}") for subject in _SUBJECTS]
     found = (each for module in modules for each in vars(module).values())
     return list({id(each): each for each in found if isinstance(each, dg.AssetsDefinition)}.values())
 
@@ -33,7 +33,7 @@ def steps_by_asset() -> dict[str, str]:
     return {
         _name(key): step
         for each in definitions()
-        for step in LAYOUT.keys() & map(_name, each.keys)
+        for step in LAKE_SCHEMA.keys() & map(_name, each.keys)
         for key in each.keys
     }
 
@@ -50,7 +50,7 @@ def plan() -> dict[str, list[str]]:
         check.name: step_of[_name(check.asset_key)]
         for each in definitions()
         for check in each.check_specs
-        if check.name in LAYOUT
+        if check.name in LAKE_SCHEMA
     }
     needs = {gate: {step} for gate, step in gates.items()}
     for spec in (spec for each in definitions() for spec in each.specs if _name(spec.key) in step_of):
@@ -75,6 +75,6 @@ def _later_checks() -> list[str]:
         for each in definitions()
         if not each.keys
         for check in each.check_specs
-        if check.name not in LAYOUT
+        if check.name not in LAKE_SCHEMA
     }
     return sorted(priorities, key=lambda name: -priorities[name])

@@ -4,7 +4,8 @@ from typing import Any
 
 import dagster as dg
 
-from novapay_assets.defs import bank, books, graph, ingestion, marts, risk, settlement
+from novapay_assets.defs import graph
+from novapay_assets.defs.assets import bank, books, ingestion, marts, risk, settlement
 from novapay_assets.defs.liveness import BOOK, CHAIN, PUBLISH, TAGS, TIMED_CHECKS
 
 _LAKE = dg.AssetSelection.assets(*graph.steps_by_asset())

@@ -6,9 +6,9 @@ from typing import cast
 
 import dagster as dg
 
-from novapay_assets.defs import resting
 from novapay_assets.defs.liveness import TAGS
 from novapay_assets.defs.resources import HomeResource
+from novapay_assets.defs.sensors import backoff
 from novapay_assets.lake.failures import explain
 from novapay_assets.lake.findings import Finding
 from novapay_assets.notifications.hooks import notifier_of
@@ -79,8 +79,8 @@ def notifications(context: dg.SensorEvaluationContext, novapay: HomeResource) ->
         return dg.SkipReason("NOVAPAY_NOTIFY is not set.")
     notifier = notifier_of(novapay.path)
     notifier.tell_kills()
-    signs = resting.signs(context.instance, novapay, with_landing=False)
-    if not (notifier.is_busy() or resting.still_idle(context.cursor, signs)):
+    signs = backoff.signs(context.instance, novapay, with_landing=False)
+    if not (notifier.is_busy() or backoff.still_idle(context.cursor, signs)):
         can_book, _ = booking_can_go_on(novapay.open)
         cause = _failed_unseen(context.instance) if can_book.passed else can_book.summary
         if cause:
@@ -88,6 +88,6 @@ def notifications(context: dg.SensorEvaluationContext, novapay: HomeResource) ->
         else:
             notifier.tell_success("watch")
             if signs:
-                context.update_cursor(resting.cursor(signs, "the lake can be read"))
+                context.update_cursor(backoff.cursor(signs, "the lake can be read"))
     notifier.retry()
     return dg.SkipReason(notifier.trouble() or "Every notification has been delivered.")

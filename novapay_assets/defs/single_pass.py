@@ -11,7 +11,7 @@ from novapay_assets.defs.resources import HomeResource
 from novapay_assets.defs.results import finding_of
 from novapay_assets.defs.running import CAN_BOOK
 from novapay_assets.lake.findings import Finding
-from novapay_assets.notifications.hooks import see_off
+from novapay_assets.notifications.hooks import flush
 from novapay_assets.pipeline.tasks import AUDIT
 from novapay_assets.settings import Home
 
@@ -48,7 +48,7 @@ def run_once(home: Home) -> Outcome:
             raise_on_error=bool(os.environ.get("NOVAPAY_DEBUG")),
         )
     )
-    see_off(home.path)
+    flush(home.path)
     outcome = Outcome()
     for event in result.get_asset_materialization_events():
         outcome.figures[event.materialization.asset_key.to_user_string()] = _values(

@@ -12,9 +12,9 @@ import pyarrow as pa
 from packaging.requirements import Requirement
 
 from novapay_assets.doctor.probe import Probes, failed, tried
-from novapay_assets.lake import engines
+from novapay_assets.lake.engine import sessions
+from novapay_assets.lake.engine.spark.master import Master, find_java
 from novapay_assets.lake.findings import Finding
-from novapay_assets.lake.spark.master import Master, find_java
 from novapay_assets.settings import Home
 
 OLDEST_JAVA = 17
@@ -78,7 +78,7 @@ def _task(home: Home) -> Finding:
                 faults.append(f"its Python lacks {package}")
         yield pa.record_batch({"fault": pa.array(faults, pa.string())})
 
-    engine = engines.start(home.settings)
+    engine = sessions.start(home.settings)
     tasks = engine.spark.range(0, engine.parallelism, 1, engine.parallelism).mapInArrow(look, "fault string")
     if faults := sorted(set(tasks.toArrow()["fault"].to_pylist())):
         remedy = "Install those packages on each worker. Mount folders at the same path there, or use gs://."

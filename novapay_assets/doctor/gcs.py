@@ -7,9 +7,15 @@ from google.api_core.exceptions import Forbidden
 
 from novapay_assets.doctor.probe import failed
 from novapay_assets.lake.findings import Finding
-from novapay_assets.lake.gcs.access import StorageError, align_clients, credentials_fault, explained, within
-from novapay_assets.lake.gcs.folder import GcsFolder
-from novapay_assets.lake.storage import OWN
+from novapay_assets.lake.storage.folders import OWN
+from novapay_assets.lake.storage.gcs.access import (
+    StorageError,
+    align_clients,
+    credentials_fault,
+    explained,
+    within,
+)
+from novapay_assets.lake.storage.gcs.folder import GcsFolder
 
 PATIENCE_SECONDS = 10
 

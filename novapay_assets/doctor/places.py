@@ -7,10 +7,10 @@ from pathlib import Path
 from novapay_assets.doctor.probe import Probes, failed, tried
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.findings import Finding
-from novapay_assets.lake.storage import open_folder
+from novapay_assets.lake.storage.folders import open_folder
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts.publication import require_own_lake
-from novapay_assets.risk.config import read_config
+from novapay_assets.pipeline.config import read_config
 from novapay_assets.settings import Home
 from novapay_assets.words import counted
 

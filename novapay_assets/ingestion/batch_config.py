@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 
 from novapay_assets import __version__
 from novapay_assets.folders import COLUMNS
-from novapay_assets.ingestion.currencies import exponents
-from novapay_assets.ingestion.transaction_types import TYPES
+from novapay_assets.ingestion.values.currencies import exponents
+from novapay_assets.ingestion.values.transaction_types import TYPES
 from novapay_assets.lake.batches import Batch
 from novapay_assets.lake.catalog import FORMAT
 from novapay_assets.lake.clock import now

@@ -10,16 +10,18 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.errors import NovapayError
-from novapay_assets.ingestion import batching, card_like_ids, parsing, precedence, seen_ids, surveying
 from novapay_assets.ingestion.batch_config import BatchConfig
-from novapay_assets.ingestion.ledger import Ledger
-from novapay_assets.ingestion.surveyed import SurveyedFile
+from novapay_assets.ingestion.cards import card_like_ids, id_evidence
+from novapay_assets.ingestion.landing import batching, precedence
+from novapay_assets.ingestion.landing.registry import FileRegistry
+from novapay_assets.ingestion.reader import parsing, surveying
+from novapay_assets.ingestion.reader.survey import SurveyedFile
 from novapay_assets.ingestion.tables import BRONZE
 from novapay_assets.lake.batches import Batch, CommitLog
-from novapay_assets.lake.frames import Row, collect
-from novapay_assets.lake.replacing import Since
+from novapay_assets.lake.delta.replacing import Since
+from novapay_assets.lake.engine.frames import Row, collect
 from novapay_assets.lake.schema import POSITIONS_PER_BATCH
-from novapay_assets.lake.storage import Folder
+from novapay_assets.lake.storage.folders import Folder
 from novapay_assets.lake.tables import BATCHES, COMMITS, FILES
 
 NAME = "bronze"
@@ -39,7 +41,7 @@ class _Unwritten(Exception):
 def ingest(commit_log: CommitLog, landing: Folder, config: BatchConfig) -> None:
     """Makes batches of all that has landed, or one empty batch for a change of settings or policy."""
     _refuse_lost_commits(commit_log)
-    ledger = Ledger(commit_log, config.settings, config.saved_at)
+    ledger = FileRegistry(commit_log, config.settings, config.saved_at)
     files = ledger.without_touched(_survey(commit_log, landing, ledger, config))
     search = partial(parsing.search, commit_log.lake, landing, config.settings)
     for stretch in batching.stretches(files, precedence.follows(files, ledger.enter_all, search)):
@@ -49,7 +51,11 @@ def ingest(commit_log: CommitLog, landing: Folder, config: BatchConfig) -> None:
 
 
 def _take(
-    commit_log: CommitLog, landing: Folder, ledger: Ledger, files: list[SurveyedFile], config: BatchConfig
+    commit_log: CommitLog,
+    landing: Folder,
+    ledger: FileRegistry,
+    files: list[SurveyedFile],
+    config: BatchConfig,
 ) -> None:
     while taken := batching.first_batch(files):
         try:
@@ -90,13 +96,13 @@ def _id_shapes(commit_log: CommitLog, files: list[SurveyedFile]) -> dict[str, fr
     for place in {file.place for file, shapes in doubted if shapes}:
         own = [(file, shapes) for file, shapes in doubted if file.place == place]
         sought = set().union(*(shapes for _, shapes in own))
-        proven = seen_ids.proven_shapes(commit_log, place, sought, (file.card_like for file, _ in own))
+        proven = id_evidence.proven_shapes(commit_log, place, sought, (file.card_like for file, _ in own))
         found |= {file.entry.path: proven for file, shapes in own if shapes & proven}
     return found
 
 
 def _survey(
-    commit_log: CommitLog, landing: Folder, ledger: Ledger, config: BatchConfig
+    commit_log: CommitLog, landing: Folder, ledger: FileRegistry, config: BatchConfig
 ) -> list[SurveyedFile]:
     unsettled = ledger.sort_out(landing)
     if not (entries := unsettled.waiting):
@@ -135,7 +141,11 @@ def _report_unsettled(paths: set[str]) -> None:
 
 
 def _write_batch(
-    commit_log: CommitLog, landing: Folder, ledger: Ledger, files: list[SurveyedFile], config: BatchConfig
+    commit_log: CommitLog,
+    landing: Folder,
+    ledger: FileRegistry,
+    files: list[SurveyedFile],
+    config: BatchConfig,
 ) -> set[str]:
     """Commits the files as the next batch; or commits nothing, and names those that changed meanwhile.
 

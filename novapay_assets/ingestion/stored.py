@@ -25,7 +25,7 @@ def statements(snapshot: Snapshot, kind: Kind) -> DataFrame:
 
     A record that the batch takes back may have overruled another. So all since that one are stated again.
     """
-    cut = snapshot.taken_back(kind, after=snapshot.batch - 1)
+    cut = snapshot.retracted(kind, after=snapshot.batch - 1)
     first = min((batch_of(each.first) for each in cut), default=snapshot.batch)
     records = snapshot.upto(BRONZE, first - 1).where((F.col("kind") == kind) & F.col("problem").isNull())
-    return snapshot.uncut(records, kind)
+    return snapshot.without_retracted(records, kind)

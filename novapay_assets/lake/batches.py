@@ -14,7 +14,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from novapay_assets.lake.clock import in_order, now
-from novapay_assets.lake.frames import Row
+from novapay_assets.lake.engine.frames import Row
 from novapay_assets.lake.schema import POSITIONS_PER_BATCH, Table
 from novapay_assets.lake.store import Filter, Lake
 from novapay_assets.lake.tables import BATCHES, COMMITS, FILES
@@ -70,7 +70,7 @@ class Step:
     apply: Callable[["CommitLog", Batch], None]
 
 
-class TakenBack(NamedTuple):
+class RetractedRange(NamedTuple):
     """A range of one file's records, which turned out to be of an upload that was cut."""
 
     kind: str
@@ -91,7 +91,7 @@ class CommitLog:
         self._stamps: list[datetime] = []
         # Commits that wait to be stored with the next.
         self._waiting: list[Row] = []
-        self._taken_back: tuple[int, list[TakenBack]] = 0, []
+        self._retracted: tuple[int, list[RetractedRange]] = 0, []
 
     @cached_property
     def _cursors(self) -> dict[str, int]:
@@ -125,19 +125,19 @@ class CommitLog:
         return {kind for number in range(after + 1, upto + 1) for kind in self.batch(number).kinds}
 
     @property
-    def taken_back(self) -> list[TakenBack]:
-        if (upto := self.cursor("bronze")) != self._taken_back[0]:
+    def retracted(self) -> list[RetractedRange]:
+        if (upto := self.cursor("bronze")) != self._retracted[0]:
             taking: list[Filter] = [("batch", "<=", upto), ("taken_back", ">", 0)]
             files = (
                 self.lake.arrow(FILES, ["kind", "batch", "takes_back"], taking).sort_by("batch").to_pylist()
             )
             ranges = [
-                TakenBack(file["kind"], file["batch"], **each)
+                RetractedRange(file["kind"], file["batch"], **each)
                 for file in files
                 for each in file["takes_back"]
             ]
-            self._taken_back = upto, ranges
-        return self._taken_back[1]
+            self._retracted = upto, ranges
+        return self._retracted[1]
 
     def start_times(self, upto: int, until: datetime | None = None) -> dict[int, datetime]:
         """When each batch started, going by its neighbours where the host's clock was wrong."""

@@ -7,15 +7,15 @@ from typing import Any
 
 from novapay_assets import __version__
 from novapay_assets.errors import NovapayError
-from novapay_assets.lake import shapes
+from novapay_assets.lake.delta import shapes
 from novapay_assets.lake.schema import Table
-from novapay_assets.lake.storage import OWN, Folder
+from novapay_assets.lake.storage.folders import OWN, Folder
 
 FORMAT = 3
 _FILE = f"{OWN}/format.json"
 
 # What the code has: each step's name, with the tables that it writes.
-Layout = Mapping[str, Sequence[Table]]
+LakeSchema = Mapping[str, Sequence[Table]]
 
 
 class NeedsUpgrade(NovapayError):
@@ -33,10 +33,10 @@ class Contents:
     # The last batch that is sealed (see `lake/seal.py`), or 0 if none is.
     sealed: int = 0
 
-    def extended(self, layout: Layout, last_batch: int) -> "Contents":
-        tables = [table for tables in layout.values() for table in tables]
+    def extended(self, lake_schema: LakeSchema, last_batch: int) -> "Contents":
+        tables = [table for tables in lake_schema.values() for table in tables]
         names = list(dict.fromkeys([*self.tables, *(table.name for table in tables)]))
-        steps = {name: self.steps.get(name, last_batch) for name in layout}
+        steps = {name: self.steps.get(name, last_batch) for name in lake_schema}
         return replace(self, tables=names, steps=steps, columns=shapes.digest(tables))
 
 

@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 def explain(error: BaseException) -> str:
     if isinstance(error, NovapayError):
         return str(error)
-    from novapay_assets.lake.damage import system_cause
+    from novapay_assets.lake.delta.damage import system_cause
 
     # What an executor's Python raised comes as text, after its stack.
     raised = re.findall(r"^([\w.]+(?:Error|Exception)): (.+)", str(error), re.MULTILINE)

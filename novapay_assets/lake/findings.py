@@ -6,7 +6,7 @@ from typing import Literal
 from pyspark.sql import Column, DataFrame
 
 from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.frames import Row, collect
+from novapay_assets.lake.engine.frames import Row, collect
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.settings import Home
 

@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 from deltalake import DeltaTable
 from deltalake.transaction import create_table_with_add_actions
 
-from novapay_assets.lake import data_files
-from novapay_assets.lake.catalog import Layout
-from novapay_assets.lake.logs import create_table, widen
+from novapay_assets.lake.catalog import LakeSchema
+from novapay_assets.lake.delta import data_files
+from novapay_assets.lake.delta.logs import create_table, widen
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import BATCHES
@@ -23,7 +23,7 @@ from novapay_assets.settings import Settings
 
 
 class ScratchLake(Lake):
-    def __init__(self, base: Lake, url: str, settings: Settings, own: Layout) -> None:
+    def __init__(self, base: Lake, url: str, settings: Settings, own: LakeSchema) -> None:
         super().__init__(url, settings)
         self.base, self._own = base, {table.name for tables in own.values() for table in tables}
         last = pc.max(base.arrow(BATCHES, ["batch"])["batch"]).as_py() if own else None
@@ -74,7 +74,7 @@ class ScratchLake(Lake):
 
 
 @contextmanager
-def temporary(base: Lake, own: Layout | None = None) -> Iterator[ScratchLake]:
+def temporary(base: Lake, own: LakeSchema | None = None) -> Iterator[ScratchLake]:
     """Gives a scratch lake in the system's temporary folder, on the embedded engine."""
     with tempfile.TemporaryDirectory(prefix="novapay-") as folder:
         yield ScratchLake(base, folder, Settings(), own or {})

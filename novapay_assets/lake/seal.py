@@ -15,10 +15,10 @@ from pyspark.sql import functions as F
 
 from novapay_assets.errors import NovapayError
 from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.catalog import Layout
-from novapay_assets.lake.frames import collect
+from novapay_assets.lake.catalog import LakeSchema
+from novapay_assets.lake.engine.frames import collect
 from novapay_assets.lake.schema import Table
-from novapay_assets.lake.storage import OWN
+from novapay_assets.lake.storage.folders import OWN
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import COMMITS
 
@@ -88,11 +88,11 @@ class Seal:
     def reach(self, step: str) -> int:
         return self.steps.get(step, 0)
 
-    def extended(self, commit_log: CommitLog, layout: Layout) -> "Seal":
+    def extended(self, commit_log: CommitLog, lake_schema: LakeSchema) -> "Seal":
         """Also covers all that was committed since. Only those batches are read."""
-        steps = {step: max(commit_log.cursor(step), self.reach(step)) for step in layout}
+        steps = {step: max(commit_log.cursor(step), self.reach(step)) for step in lake_schema}
         digests = dict(self.digests)
-        for step, tables in layout.items():
+        for step, tables in lake_schema.items():
             after, upto = self.reach(step), steps[step]
             for table in facts(tables) if upto > after else ():
                 rows = commit_log.lake.read(table, after).where(F.col("batch").between(after + 1, upto))

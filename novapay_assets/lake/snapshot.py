@@ -13,11 +13,11 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.lake import scratch_lake
-from novapay_assets.lake.batches import CommitLog, TakenBack
+from novapay_assets.lake.batches import CommitLog, RetractedRange
 from novapay_assets.lake.clock import now
-from novapay_assets.lake.frames import collect, id_hash, is_among
+from novapay_assets.lake.engine.frames import collect, id_hash, is_among
 from novapay_assets.lake.schema import ID_HASH, Table
-from novapay_assets.lake.store import Lake
+from novapay_assets.lake.store import Filter, Lake
 from novapay_assets.lake.tables import FILES
 from novapay_assets.settings import Kind
 
@@ -25,7 +25,7 @@ from novapay_assets.settings import Kind
 FEW_ROWS = 1_000_000
 
 
-def taking_file(cut: Sequence[TakenBack]) -> Column:
+def retracted_from(cut: Sequence[RetractedRange]) -> Column:
     """The file_id of the range that a row's `position` is in; null if it is in none."""
     position = F.col("position")
     return F.coalesce(*(F.when(position.between(each.first, each.last), each.file_id) for each in cut))
@@ -65,7 +65,7 @@ class Snapshot:
     def upto(self, table: Table, after: int = 0) -> DataFrame:
         """The table's rows up to this batch, or only those of batches after `after`."""
         rows = self.lake.read(table, after).where(F.col("batch").between(after + 1, self.batch))
-        return self.uncut(rows, table.folder) if table.folder else rows
+        return self.without_retracted(rows, table.folder) if table.folder else rows
 
     def with_ids(self, table: Table, ids: DataFrame, *also_in: str) -> DataFrame:
         """Some of `upto`, among which are all rows that have a `transaction_id` of `ids`.
@@ -88,15 +88,15 @@ class Snapshot:
         batches = {row["batch"] for each in found for row in collect(each)}
         return rows.where(is_among("batch", batches or [0]))
 
-    def uncut(self, rows: DataFrame, *kinds: str) -> DataFrame:
+    def without_retracted(self, rows: DataFrame, *kinds: str) -> DataFrame:
         """The rows whose `position` is not that of a record of these folders that was taken back."""
-        cut = [each for kind in kinds for each in self.taken_back(kind)]
-        return rows.where(taking_file(cut).isNull()) if cut else rows
+        cut = [each for kind in kinds for each in self.retracted(kind)]
+        return rows.where(retracted_from(cut).isNull()) if cut else rows
 
-    def cut_rows(self, table: Table, after: int = 0) -> DataFrame | None:
+    def retracted_rows(self, table: Table, after: int = 0) -> DataFrame | None:
         """What `upto` leaves out, because a batch after `after` took it back. None if there can be none."""
-        cut = self.taken_back(table.folder or "", after)
-        return self.lake.read(table).where(taking_file(cut).isNotNull()) if cut else None
+        cut = self.retracted(table.folder or "", after)
+        return self.lake.read(table).where(retracted_from(cut).isNotNull()) if cut else None
 
     def in_batch(self, table: Table) -> DataFrame:
         """The rows of this batch alone."""
@@ -104,10 +104,18 @@ class Snapshot:
 
     # These ask no engine, so a step can skip a folder that never brought a file at no cost.
 
-    def taken_back(self, kind: str, after: int = 0) -> list[TakenBack]:
+    def has_rows(self, table: Table, *filters: Filter, after: int = 0) -> bool:
+        """Whether a row of the batches after `after`, up to this one, passes the filters.
+
+        Delta's statistics rule out most files, so a step can ask this before it plans a query.
+        """
+        in_range: list[Filter] = [("batch", ">", after), ("batch", "<=", self.batch)]
+        return self.lake.arrow(table, ["batch"], [*in_range, *filters]).num_rows > 0
+
+    def retracted(self, kind: str, after: int = 0) -> list[RetractedRange]:
         return [
             each
-            for each in self.commit_log.taken_back
+            for each in self.commit_log.retracted
             if each.kind == kind and after < each.batch <= self.batch
         ]
 
@@ -119,7 +127,7 @@ class Snapshot:
     def batches_with(self, kind: Kind) -> list[int]:
         """Those that brought records from a folder, or took some back."""
         bringing = self._ingested.filter(pc.field("kind") == kind)["batch"].unique().to_pylist()
-        return sorted({*bringing, *(each.batch for each in self.taken_back(kind))})
+        return sorted({*bringing, *(each.batch for each in self.retracted(kind))})
 
     @property
     def shops(self) -> dict[str, str]:

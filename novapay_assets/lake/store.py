@@ -14,15 +14,18 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from novapay_assets.errors import NovapayError
-from novapay_assets.lake import catalog, damage, data_files, durability, engines, mirror, shapes, state_cache
-from novapay_assets.lake.catalog import Contents, Layout
-from novapay_assets.lake.data_files import Action
-from novapay_assets.lake.frames import Row, conform, id_hash, spark_schema
-from novapay_assets.lake.logs import SIGNATURE, Logs, create_table, remedy, widen
-from novapay_assets.lake.replacing import Among, Replaced, taking_out
+from novapay_assets.lake import catalog
+from novapay_assets.lake.catalog import Contents, LakeSchema
+from novapay_assets.lake.delta import damage, data_files, durability, shapes
+from novapay_assets.lake.delta.data_files import Action
+from novapay_assets.lake.delta.logs import SIGNATURE, Logs, create_table, remedy, widen
+from novapay_assets.lake.delta.replacing import Among, Replaced, taking_out
+from novapay_assets.lake.engine import sessions
+from novapay_assets.lake.engine.frames import Row, conform, id_hash, spark_schema
+from novapay_assets.lake.engine.scratch import LASTING, Scratch
 from novapay_assets.lake.schema import ID_HASH, Table
-from novapay_assets.lake.scratch import LASTING, Scratch
-from novapay_assets.lake.storage import OWN, Folder, LocalFolder, open_folder, taken_over
+from novapay_assets.lake.storage import mirror, state_cache
+from novapay_assets.lake.storage.folders import OWN, Folder, LocalFolder, open_folder, taken_over
 from novapay_assets.lake.tables import COMMITS
 from novapay_assets.settings import Home, Settings
 
@@ -87,8 +90,8 @@ class Lake:
         return bool(self.tables)
 
     @property
-    def engine(self) -> engines.Engine:
-        return engines.start(self._settings)
+    def engine(self) -> sessions.Engine:
+        return sessions.start(self._settings)
 
     @property
     def spark(self) -> SparkSession:
@@ -236,19 +239,19 @@ class Lake:
             self.folder.remove(mark)
 
     @contextmanager
-    def writing(self, layout: Layout) -> Iterator[None]:
+    def writing(self, lake_schema: LakeSchema) -> Iterator[None]:
         """Holds the one writer's lock. First it brings the lake up to the layout."""
         with self.locked():
-            self.extend(layout)
+            self.extend(lake_schema)
             yield
 
-    def extend(self, layout: Layout) -> None:
+    def extend(self, lake_schema: LakeSchema) -> None:
         """Adds the tables, columns and steps that the lake lacks. A kill in it does no harm."""
         stored = self.contents
-        if stored == stored.extended(layout, 0):
+        if stored == stored.extended(lake_schema, 0):
             return
         self.assert_writer()
-        declared = [table for tables in layout.values() for table in tables]
+        declared = [table for tables in lake_schema.values() for table in tables]
         missing = [table for table in declared if table.name not in stored.tables]
         for table in missing:
             durability.recover(self.folder, table.name)
@@ -258,7 +261,7 @@ class Lake:
             widen(self.delta(table), table)
         durability.sync(self.folder, stored.tables)
         last = pc.max(self.arrow(COMMITS, ["batch"])["batch"]).as_py() or 0
-        self.set_contents(stored.extended(layout, last))
+        self.set_contents(stored.extended(lake_schema, last))
 
     @property
     def is_writing(self) -> bool:
@@ -359,7 +362,7 @@ class Lake:
         try:
             yield
         finally:
-            if engines.is_running():
+            if sessions.is_running():
                 self.space.clear()
             self._scratch = outer
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from novapay_assets.errors import UsageError
-from novapay_assets.lake.storage import LocalFolder
+from novapay_assets.lake.storage.folders import LocalFolder
 from novapay_assets.lake.store import Lake
 from novapay_assets.settings import BigQuery, Home
 

@@ -7,10 +7,10 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books import entries
-from novapay_assets.books.days import ALL_DAYS, Days
-from novapay_assets.books.proof import Proof, prove_books
+from novapay_assets.books.audit.proof import Proof, prove_books
+from novapay_assets.books.periods.days import ALL_DAYS, Days
 from novapay_assets.books.tables import SILVER
-from novapay_assets.lake.frames import collect
+from novapay_assets.lake.engine.frames import collect
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.marts.definitions import MARTS, books, settlement
 from novapay_assets.marts.views import comparable_warehouse

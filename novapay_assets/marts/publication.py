@@ -1,10 +1,10 @@
 """Lake to marts. It has its own cursor and lock, so that a slow target delays no booking."""
 
-from novapay_assets.books import reconciliation
+from novapay_assets.books.audit import reconciliation
 from novapay_assets.errors import NovapayError
 from novapay_assets.lake.batches import CommitLog
+from novapay_assets.lake.engine.frames import conform, in_parallel
 from novapay_assets.lake.failures import failing_softly
-from novapay_assets.lake.frames import conform, in_parallel
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts import origin

@@ -3,8 +3,8 @@
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from novapay_assets.books.quarantine import MEASURES, currency_account
-from novapay_assets.lake.frames import spark_type
+from novapay_assets.books.quarantine.events import MEASURES, currency_account
+from novapay_assets.lake.engine.frames import spark_type
 from novapay_assets.lake.schema import TOTAL
 
 EXITS = ("released", "written_off", "superseded", "duplicate")

@@ -8,10 +8,10 @@ from typing import Any, Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from novapay_assets.lake.frames import open_parquet
+from novapay_assets.lake.engine.frames import open_parquet
+from novapay_assets.lake.engine.scratch import committed_files
 from novapay_assets.lake.schema import Mart
-from novapay_assets.lake.scratch import committed_files
-from novapay_assets.lake.storage import Folder
+from novapay_assets.lake.storage.folders import Folder
 
 # By slice: its number of rows, then the sum of each of `summed`.
 Totals = dict[Any, tuple[Decimal, ...]]

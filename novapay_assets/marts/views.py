@@ -4,7 +4,7 @@ import logging
 
 from pyspark.sql import DataFrame
 
-from novapay_assets.lake.frames import conform
+from novapay_assets.lake.engine.frames import conform
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.marts import publication
 from novapay_assets.marts.definitions.definition import Definition

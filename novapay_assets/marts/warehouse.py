@@ -15,13 +15,13 @@ import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder, write_deltalake
 from pyspark.sql import DataFrame
 
-from novapay_assets.lake import damage, durability, shapes
-from novapay_assets.lake.frames import in_parallel
-from novapay_assets.lake.logs import create_table
+from novapay_assets.lake.delta import damage, durability, shapes
+from novapay_assets.lake.delta.logs import create_table
+from novapay_assets.lake.delta.upkeep import UpkeepRule, maintain
+from novapay_assets.lake.engine.frames import in_parallel
 from novapay_assets.lake.schema import Mart, Table
-from novapay_assets.lake.storage import LocalFolder
+from novapay_assets.lake.storage.folders import LocalFolder
 from novapay_assets.lake.store import Lake
-from novapay_assets.lake.upkeep import UpkeepRule, maintain
 from novapay_assets.marts.origin import is_from, origin_of, require_origin
 from novapay_assets.marts.target import Staged, Totals, as_totals, summed
 

@@ -9,16 +9,17 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books import defaults, reconciliation
+from novapay_assets.books import defaults
+from novapay_assets.books.audit import reconciliation
 from novapay_assets.books.tables import ID_ALIASES, QUARANTINE_EVENTS, SILVER
 from novapay_assets.folders import KINDS
 from novapay_assets.ingestion.tables import BRONZE
-from novapay_assets.ingestion.texts import WRAPPED
+from novapay_assets.ingestion.values.texts import WRAPPED
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.catalog import Contents
-from novapay_assets.lake.frames import look_up, one, spark_type
-from novapay_assets.lake.logs import create_table
-from novapay_assets.lake.replacing import Among
+from novapay_assets.lake.delta.logs import create_table
+from novapay_assets.lake.delta.replacing import Among
+from novapay_assets.lake.engine.frames import look_up, one, spark_type
 from novapay_assets.lake.schema import EUROS, TEXT_MAP, TEXTS, TOTAL, Table
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.store import Lake

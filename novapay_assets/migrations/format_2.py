@@ -3,7 +3,7 @@
 from pyspark.sql import functions as F
 
 from novapay_assets.ingestion.tables import BRONZE
-from novapay_assets.lake.frames import look_up
+from novapay_assets.lake.engine.frames import look_up
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import BATCHES, FILES
 

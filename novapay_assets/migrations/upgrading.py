@@ -8,10 +8,11 @@ import logging
 from dataclasses import replace
 from typing import NamedTuple
 
-from novapay_assets.lake import catalog, damage, seal
+from novapay_assets.lake import catalog, seal
 from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.catalog import FORMAT, Contents, Layout
-from novapay_assets.lake.storage import open_folder
+from novapay_assets.lake.catalog import FORMAT, Contents, LakeSchema
+from novapay_assets.lake.delta import damage
+from novapay_assets.lake.storage.folders import open_folder
 from novapay_assets.lake.store import Lake
 from novapay_assets.migrations import format_1, format_2
 from novapay_assets.settings import Home
@@ -45,7 +46,7 @@ def _assert_whole(lake: Lake) -> None:
         damage.assert_whole(lake.folder, name, remedy)
 
 
-def upgrade(home: Home, layout: Layout) -> Upgraded | None:
+def upgrade(home: Home, lake_schema: LakeSchema) -> Upgraded | None:
     """None if there is nothing to upgrade."""
     if catalog.stored(open_folder(home.lake))[0] >= FORMAT:
         # This refuses a later format.
@@ -59,13 +60,13 @@ def upgrade(home: Home, layout: Layout) -> Upgraded | None:
         _assert_whole(lake)
         log.info("Upgrading %s from format %d to format %d.", lake.url, lake.format, FORMAT)
         home.close_to_others()
-        lake.extend(layout)
+        lake.extend(lake_schema)
         # A lake of format 2 still holds the rows of format 1 as they were written.
         last_of_format_1 = format_1.fill_batches(lake)
         format_2.migrate(lake)
         format_1.migrate(CommitLog(lake), last_of_format_1)
         lake.sync()
-        digests = seal.Seal().extended(CommitLog(lake), layout)
+        digests = seal.Seal().extended(CommitLog(lake), lake_schema)
         seal.write(lake, digests)
         sealed = digests.reach("bronze")
         catalog.write(lake.folder, replace(lake.contents, sealed=sealed))

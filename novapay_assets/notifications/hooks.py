@@ -22,7 +22,7 @@ def notifier_of(home: str | Path | None) -> "Notifier":
     return Notifier(Home.locate(home))
 
 
-def see_off(home: str | Path | None) -> None:
+def flush(home: str | Path | None) -> None:
     """For a process that is about to end: gives its messages a moment to leave, and says if they did not."""
     if anyone_listens() and (trouble := notifier_of(home).finish()):
         log.warning(trouble)
@@ -36,5 +36,5 @@ def telling_failure() -> Iterator[None]:
     except Exception as error:
         if anyone_listens():
             notifier_of(None).tell_failure("pass", explain(error))
-            see_off(None)
+            flush(None)
         raise

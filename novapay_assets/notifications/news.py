@@ -3,12 +3,12 @@
 import pyarrow.compute as pc
 
 from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.frames import Row
+from novapay_assets.lake.engine.frames import Row
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.store import Lake, of_batches
 from novapay_assets.lake.tables import FILES
 from novapay_assets.notifications.message import Message, escape
-from novapay_assets.risk import queue, stakes
+from novapay_assets.risk.cases import exposure, queue
 from novapay_assets.risk.tables import RISK_SCORES
 from novapay_assets.words import counted
 
@@ -20,7 +20,7 @@ def _rest(count: int) -> list[str]:
 
 
 def _case_line(case: Row) -> str:
-    brief = stakes.in_brief(case)
+    brief = exposure.in_brief(case)
     parts = [f"{escape(brief['transactions'], 160)}: {escape(brief['at_stake'], 80)}"]
     if brief["merchants"]:
         parts.append(f"at {escape(brief['merchants'], 120)}")
@@ -37,11 +37,11 @@ def alert_digest(commit_log: CommitLog, after: int, upto: int) -> Message | None
     if not (new := everything.filter((pc.field("batch") > after) & (pc.field("level") == "alert"))):
         return None
     theirs = everything.filter(pc.is_in(everything["case_id"], new["case_id"]))
-    stake = f"{stakes.at_stake(theirs)} EUR at stake{stakes.without_rate(theirs)}"
+    stake = f"{exposure.at_stake(theirs)} EUR at stake{exposure.without_rate(theirs)}"
     lines = [
-        *map(_case_line, stakes.cases(theirs, NAMED)),
-        *_rest(stakes.count(theirs)),
-        f"Open in all: {counted(stakes.count(everything), 'case')}, {stakes.at_stake(everything)} EUR. "
+        *map(_case_line, exposure.cases(theirs, NAMED)),
+        *_rest(exposure.count(theirs)),
+        f"Open in all: {counted(exposure.count(everything), 'case')}, {exposure.at_stake(everything)} EUR. "
         "Next: `novapay cases`, then `novapay case ID` or `novapay explain ID`.",
     ]
     title = f"{counted(len(new), 'fraud alert')}, {stake}"

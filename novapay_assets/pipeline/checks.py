@@ -21,8 +21,8 @@ from novapay_assets.reference import checks as reference
 from novapay_assets.reference.tables import CUSTOMER_SCD2
 from novapay_assets.risk import checks as risk
 from novapay_assets.settings import Home
-from novapay_assets.settlement import checks as settlement
-from novapay_assets.settlement import payout_checks
+from novapay_assets.settlement.checks import payouts
+from novapay_assets.settlement.checks import reports as settlement
 
 EVENTS_STAY = timedelta(days=1)
 _EVENTS_KEPT = 50
@@ -143,25 +143,25 @@ CHECKS = {
         CauseCheck(feeds.one_feed_each, "silver"),
         CauseCheck(settlement.reports_add_up, "silver"),
         Check(settlement.sales_settled),
-        CauseCheck(payout_checks.statements_follow, "silver"),
-        CauseCheck(payout_checks.payouts_add_up, "payouts"),
-        Check(payout_checks.payouts_arrive),
+        CauseCheck(payouts.statements_follow, "silver"),
+        CauseCheck(payouts.payouts_add_up, "payouts"),
+        Check(payouts.payouts_arrive),
         Check(risk.policy_valid),
         CauseCheck(risk.labels_unambiguous, "risk_scores"),
         CauseCheck(risk.labels_match, "risk_scores"),
     )
 }
 # For the checks whose cause may be past mending, the records that each reports. `accept` clears one.
-# `books/silver/decisions.py` says to which kinds of record such a decision applies.
+# `books/decisions/applying.py` says to which kinds of record such a decision applies.
 ACCEPTABLE: dict[str, Callable[[Snapshot], DataFrame | None]] = {
     "usable_references": references.unusable_records,
     "refunds_match": entries.unmatched_refunds,
     "one_feed_each": feeds.booked_twice,
     "reports_add_up": settlement.report_faults,
     "sales_settled": settlement.overdue_sales,
-    "statements_follow": payout_checks.statement_gaps,
-    "payouts_add_up": payout_checks.unexplained_payouts,
-    "payouts_arrive": payout_checks.overdue_payouts,
+    "statements_follow": payouts.statement_gaps,
+    "payouts_add_up": payouts.unexplained_payouts,
+    "payouts_arrive": payouts.overdue_payouts,
     "plausible_rates": reference.doubted_records,
     "labels_unambiguous": risk.ambiguous_labels,
     "labels_match": risk.unmatched_labels,

@@ -5,11 +5,11 @@ from typing import Any
 from pyspark.sql import functions as F
 
 from novapay_assets.accounting import figures
-from novapay_assets.books.days import Days
-from novapay_assets.books.proof import may_be_in
+from novapay_assets.books.audit.proof import may_be_in
+from novapay_assets.books.periods.days import Days
 from novapay_assets.books.views import open_records_at
+from novapay_assets.lake.engine.frames import Row, collect
 from novapay_assets.lake.findings import NAMED
-from novapay_assets.lake.frames import Row, collect
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.pipeline.checks import CHECKS
 from novapay_assets.pipeline.work import waiting_files

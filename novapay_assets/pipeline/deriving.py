@@ -11,23 +11,23 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books import reconciliation
+from novapay_assets.books.audit import reconciliation
 from novapay_assets.books.tables import QUARANTINE
 from novapay_assets.books.views import quarantine_at
 from novapay_assets.errors import NovapayError
 from novapay_assets.ingestion import bronze
 from novapay_assets.lake.batches import CommitLog, Step
-from novapay_assets.lake.damage import UNREADABLE
+from novapay_assets.lake.delta.damage import UNREADABLE
+from novapay_assets.lake.delta.logs import SOURCES
+from novapay_assets.lake.delta.replacing import Among, Since
 from novapay_assets.lake.findings import NAMED
-from novapay_assets.lake.logs import SOURCES
-from novapay_assets.lake.replacing import Among, Since
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.scratch_lake import ScratchLake
 from novapay_assets.lake.seal import Seal, differing, digests_of, facts
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import COMMITS
-from novapay_assets.pipeline.steps import LAYOUT, STEPS, TABLES, Plan
+from novapay_assets.pipeline.steps import LAKE_SCHEMA, STEPS, TABLES, Plan
 from novapay_assets.reference.tables import CUSTOMER_SCD2
 from novapay_assets.reference.views import customers_at
 from novapay_assets.settlement.payouts import payouts_at
@@ -35,7 +35,7 @@ from novapay_assets.settlement.tables import PAYOUTS
 
 DERIVED = [table for table in TABLES if table.name not in SOURCES]
 # What a scratch lake has of its own while the tables are made again.
-REMADE = LAYOUT | {bronze.NAME: (COMMITS,)}
+REMADE = LAKE_SCHEMA | {bronze.NAME: (COMMITS,)}
 _VIEWS: dict[str, Callable[[Snapshot], DataFrame]] = {
     QUARANTINE.name: quarantine_at,
     CUSTOMER_SCD2.name: customers_at,

@@ -10,24 +10,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import functions as F
 
-from novapay_assets.books import routing
-from novapay_assets.books.moments import snapshot_at
-from novapay_assets.books.silver.state import RoutingState
+from novapay_assets.books.periods.as_of import snapshot_at
+from novapay_assets.books.routing import router
+from novapay_assets.books.routing.state import RoutingState
 from novapay_assets.books.views import open_records_at
 from novapay_assets.errors import UsageError
 from novapay_assets.folders import COLUMNS
-from novapay_assets.ingestion import candidates, card_like_ids, cards, reader, seen_ids, suggestions
-from novapay_assets.ingestion.columns import Unsure, lacking, place, zone_field
-from novapay_assets.ingestion.limits import MAX_FILE_BYTES, oversized
-from novapay_assets.ingestion.places import FEED_RULE, Place, misspelt_feed, place_of
-from novapay_assets.ingestion.recognition import near_miss, recognised
-from novapay_assets.ingestion.source import Refusal, Source, card_key, refusing_on_failure, source_of
+from novapay_assets.ingestion.cards import card_like_ids, detection, id_evidence
+from novapay_assets.ingestion.landing.paths import FEED_RULE, Place, misspelt_feed, place_of
+from novapay_assets.ingestion.mapping.columns import Unsure, lacking, place, zone_field
+from novapay_assets.ingestion.mapping.recognition import near_miss, recognised
+from novapay_assets.ingestion.reader import reading as reader
+from novapay_assets.ingestion.reader.limits import MAX_FILE_BYTES, oversized
+from novapay_assets.ingestion.reader.source import Refusal, Source, card_key, refusing_on_failure, source_of
+from novapay_assets.ingestion.suggest import candidates, feed_settings
 from novapay_assets.ingestion.tables import PARSED
 from novapay_assets.lake.clock import now
-from novapay_assets.lake.frames import Row, collect
+from novapay_assets.lake.engine.frames import Row, collect
 from novapay_assets.lake.schema import TIME
-from novapay_assets.lake.storage import open_folder
-from novapay_assets.risk.config import read_config
+from novapay_assets.lake.storage.folders import open_folder
+from novapay_assets.pipeline.config import read_config
 from novapay_assets.settings import Home, Kind
 
 # The first records, which are routed. The whole file is surveyed.
@@ -120,11 +122,11 @@ def _routed(home: Home, records: pa.Table, feed: str) -> list[Row]:
     with snapshot_at(home).with_scratch() as snapshot:
         batch = read_config(home, snapshot.commit_log.last).next_batch(snapshot.commit_log.last, count)
         as_bronze = as_bronze.append_column("position", pc.add(records["ordinal"], batch.first_position))
-        state = RoutingState(batch, snapshot, snapshot, routing.held_candidates(open_records_at(snapshot)))
+        state = RoutingState(batch, snapshot, snapshot, router.held_candidates(open_records_at(snapshot)))
         state.feeds.add(feed)
         state.feeds_with_references.add(feed)
         judged = state.judge(
-            state.examine(routing.new_candidates(snapshot.lake.frame(as_bronze)).unionByName(state.held))
+            state.examine(router.new_candidates(snapshot.lake.frame(as_bronze)).unionByName(state.held))
         )
         fate = F.when(F.col("fate") == "open", "held").otherwise(F.col("fate"))
         return collect(
@@ -169,7 +171,7 @@ def _suggestion(data: bytes, names: list[str], source: Source, trial: Trial) -> 
     if sure := {ours: each.fields[0] for ours, each in offered.items() if each.is_sure}:
         settings["columns"] = source.settings.columns | sure
     questions = [nearly] if trial.refusal and (nearly := near_miss(names, source)) else []
-    questions += suggestions.choices(offered) + suggestions.currency_warnings(names, place(names, source))
+    questions += feed_settings.choices(offered) + feed_settings.currency_warnings(names, place(names, source))
     # Where a person has yet to choose, the likeliest field stands in.
     columns = source.settings.columns | {ours: each.fields[0] for ours, each in offered.items()}
     update = {"columns": columns} | ({"control": None} if source.control and source.control.manifest else {})
@@ -185,12 +187,12 @@ def _suggestion(data: bytes, names: list[str], source: Source, trial: Trial) -> 
             questions.append(f"Then: {refusal}")
     else:
         if source.kind == "transactions" and found.records:
-            more, open_points = suggestions.from_values(
+            more, open_points = feed_settings.from_values(
                 _first_records(data, source, found), found.field_names, source
             )
             settings, questions = settings | more, questions + open_points
     section = ("feeds", trial.feed) if trial.feed else ("folders", trial.kind)
-    return suggestions.as_toml(section, settings, questions) if settings or questions else None
+    return feed_settings.as_toml(section, settings, questions) if settings or questions else None
 
 
 def _without_columns(source: Source) -> Source:
@@ -219,14 +221,14 @@ def try_file(home: Home, file: Path | str, feed: str | None = None, kind: Kind |
         if doubted := card_like_ids.unproven(found.card_like):
             commit_log, its_place = snapshot_at(home).commit_log, Place(kind, trial.feed)
             source = replace(
-                source, id_shapes=seen_ids.proven_shapes(commit_log, its_place, doubted, [found.card_like])
+                source, id_shapes=id_evidence.proven_shapes(commit_log, its_place, doubted, [found.card_like])
             )
             if unsafe := card_like_ids.refusal(set(doubted) - source.id_shapes):
                 raise unsafe
             found = survey(source)
         records = _first_records(data, source, found)
     except Refusal as refusal:
-        trial.refusal = cards.mask_text(str(refusal))
+        trial.refusal = detection.mask_text(str(refusal))
         # A report that a layout reads needs no columns.
         if isinstance(refusal, Unsure) and data and not recognised(refusal.names, source):
             trial.suggestion = _suggestion(data, refusal.names, source, trial)
@@ -241,8 +243,8 @@ def try_file(home: Home, file: Path | str, feed: str | None = None, kind: Kind |
     if reading.provider_layout:
         # Any `columns` would take the layout's place, so only words that it lacks are asked about.
         laid_out = source.under(reading.provider_layout)
-        if trial.feed and (unknown := suggestions.unknown_words(records, found.field_names, laid_out)):
-            trial.suggestion = suggestions.as_toml(("feeds", trial.feed), {}, unknown)
+        if trial.feed and (unknown := feed_settings.unknown_words(records, found.field_names, laid_out)):
+            trial.suggestion = feed_settings.as_toml(("feeds", trial.feed), {}, unknown)
         return trial
     if source.settings.columns and (known := recognised(found.field_names, _without_columns(source))):
         trial.read_as += (

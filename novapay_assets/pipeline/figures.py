@@ -12,12 +12,12 @@ from deltalake import QueryBuilder
 
 from novapay_assets.books.tables import QUARANTINE, QUARANTINE_EVENTS, SILVER
 from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.frames import Row
+from novapay_assets.lake.engine.frames import Row
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.tables import COMMITS, FILES
-from novapay_assets.pipeline.steps import LAYOUT
-from novapay_assets.risk import queue, stakes
+from novapay_assets.pipeline.steps import LAKE_SCHEMA
+from novapay_assets.risk.cases import exposure, queue
 from novapay_assets.risk.tables import RISK_SCORES
 from novapay_assets.settlement.tables import PAYOUT_EVENTS, PAYOUTS
 from novapay_assets.words import shortened
@@ -73,7 +73,7 @@ def _bronze(added: Added) -> dict[str, Figures]:
     }
     records = sum(added.commit_log.batch(number).records for number in range(added.after + 1, added.upto + 1))
     preview = added.preview(FILES, "path, status, records", f"order by path limit {_PREVIEW_ROWS}")
-    cut = (each for each in added.commit_log.taken_back if added.after < each.batch <= added.upto)
+    cut = (each for each in added.commit_log.retracted if added.after < each.batch <= added.upto)
     counts = {"records": records, "taken_back": sum(each.last - each.first + 1 for each in cut)}
     return {"bronze": {**statuses, **counts, "preview": preview}}
 
@@ -113,10 +113,10 @@ def _latency(added: Added) -> Figures:
 def _risk_scores(added: Added) -> dict[str, Figures]:
     counts = added.counts(RISK_SCORES, scored="true", alerts="level = 'alert'", reviews="level = 'review'")
     alerts = queue.open_alerts(Snapshot(added.commit_log, added.upto), remember=True)
-    largest = (stakes.in_brief(case) for case in stakes.cases(alerts, _CASES_SHOWN))
+    largest = (exposure.in_brief(case) for case in exposure.cases(alerts, _CASES_SHOWN))
     waiting: Figures = {
-        "open_case_count": stakes.count(alerts),
-        "at_stake_eur": str(stakes.at_stake(alerts)),
+        "open_case_count": exposure.count(alerts),
+        "at_stake_eur": str(exposure.at_stake(alerts)),
         "open_cases": [{name: _text(value) for name, value in case.items()} for case in largest],
     }
     return {"risk_scores": {**counts, **_latency(added), **waiting}}
@@ -144,7 +144,7 @@ def of_step(step: str, added: Added) -> dict[str, Figures]:
     """By asset. A step with no figures of its own shows the new rows of its first table."""
     if step in _OWN:
         return _OWN[step](added)
-    table = LAYOUT[step][0]
+    table = LAKE_SCHEMA[step][0]
     plain = [field.name for field in table.columns if not pa.types.is_nested(field.type)]
     shown = ", ".join(f'"{name}"' for name in plain[:4])
     counts = added.counts(table, new_rows="true")

@@ -7,24 +7,26 @@ from dataclasses import replace
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books import closed_totals, reconciliation
+from novapay_assets.books.audit import reconciliation
+from novapay_assets.books.periods import closed_totals
 from novapay_assets.books.views import closes_at
 from novapay_assets.errors import NovapayError, UsageError
 from novapay_assets.ingestion import bronze
-from novapay_assets.lake import durability, seal
+from novapay_assets.lake import seal
 from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.damage import UNREADABLE
-from novapay_assets.lake.logs import create_table
+from novapay_assets.lake.delta import durability
+from novapay_assets.lake.delta.damage import UNREADABLE
+from novapay_assets.lake.delta.logs import create_table
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.scratch_lake import ScratchLake
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.lake.storage import OWN
+from novapay_assets.lake.storage.folders import OWN
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import BATCHES, COMMITS
 from novapay_assets.marts import publication
 from novapay_assets.marts.warehouse import Warehouse
 from novapay_assets.pipeline.deriving import DERIVED, REMADE, Derived, derive, named
-from novapay_assets.pipeline.steps import LAYOUT, Plan
+from novapay_assets.pipeline.steps import LAKE_SCHEMA, Plan
 from novapay_assets.risk.tables import RISK_SCORES
 from novapay_assets.settings import Home
 
@@ -56,7 +58,7 @@ def _last_batch(lake: Lake) -> int:
             [
                 {"step": step, "batch": row["batch"], "finished_at": row["started_at"]}
                 for row in later
-                for step in LAYOUT
+                for step in LAKE_SCHEMA
             ],
         )
     return CommitLog(lake).cursor(bronze.NAME)
@@ -147,7 +149,7 @@ def rebuild(home: Home, plan: Plan, change_closed: Collection[str] = (), *, ever
                 for table in DERIVED:
                     if table.name in lake.tables:
                         _create_unless_readable(lake, table)
-                lake.extend(LAYOUT)
+                lake.extend(LAKE_SCHEMA)
                 for table in DERIVED:
                     rows = scratch.read(table)
                     rows = _with_old_stamps(lake, rows) if table is RISK_SCORES else rows
@@ -159,7 +161,7 @@ def rebuild(home: Home, plan: Plan, change_closed: Collection[str] = (), *, ever
             lake.folder.remove(_SCRATCH)
         commit_log = CommitLog(lake)
         # Only batches that a step had not reached get a stamp, so --as-of TIME gives what it gave.
-        for step in LAYOUT:
+        for step in LAKE_SCHEMA:
             commit_log.commit(step, upto)
         reconciliation.audit(commit_log)
     if not home.settings.bigquery.project:

@@ -3,13 +3,14 @@
 from collections.abc import Collection, Mapping
 
 from novapay_assets.bank import lines
-from novapay_assets.books import reconciliation, silver
+from novapay_assets.books import silver
+from novapay_assets.books.audit import reconciliation
 from novapay_assets.ingestion import bronze
 from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.storage import open_folder
+from novapay_assets.lake.storage.folders import open_folder
+from novapay_assets.pipeline.config import read_config
 from novapay_assets.reference import steps as reference
 from novapay_assets.risk import risk_scores
-from novapay_assets.risk.config import read_config
 from novapay_assets.settings import Home
 from novapay_assets.settlement import payouts
 
@@ -21,8 +22,8 @@ _TO_SCORES = (*reference.STEPS, silver.STEP, reconciliation.STEP, risk_scores.ST
 # No score waits for these.
 LATE_STEPS = {step.name: step for step in (lines.STEP, payouts.STEP)}
 STEPS = {step.name: step for step in _TO_SCORES} | LATE_STEPS
-LAYOUT = {bronze.NAME: bronze.TABLES} | {name: step.tables for name, step in STEPS.items()}
-TABLES = tuple(table for tables in LAYOUT.values() for table in tables)
+LAKE_SCHEMA = {bronze.NAME: bronze.TABLES} | {name: step.tables for name, step in STEPS.items()}
+TABLES = tuple(table for tables in LAKE_SCHEMA.values() for table in tables)
 
 
 def advance(home: Home, commit_log: CommitLog, step: str, needs: Collection[str]) -> None:

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
-from novapay_assets.books import reconciliation
-from novapay_assets.books.reconciliation import Unreconciled
+from novapay_assets.books.audit import reconciliation
+from novapay_assets.books.audit.reconciliation import Unreconciled
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.catalog import NeedsUpgrade
 from novapay_assets.lake.findings import Finding
@@ -79,7 +79,7 @@ def _upgraded_lake(home: Home) -> Lake:
     try:
         return Lake.of(home)
     except NeedsUpgrade:
-        upgrade(home, steps.LAYOUT)
+        upgrade(home, steps.LAKE_SCHEMA)
         return Lake.of(home)
 
 
@@ -96,7 +96,7 @@ class Runner:
     def _writing(self) -> Iterator[CommitLog]:
         try:
             if not self.lake.is_writing:
-                self._lock.enter_context(self.lake.writing(steps.LAYOUT))
+                self._lock.enter_context(self.lake.writing(steps.LAKE_SCHEMA))
                 # First, so that the logs that are opened next need not be asked again.
                 self.lake.catch_up()
                 # Upkeep would take the files of a lost version for unused ones.

@@ -1,13 +1,13 @@
 """The lake's upkeep, at the end of a pass. It changes no row."""
 
-from novapay_assets.books import reconciliation
+from novapay_assets.books.audit import reconciliation
 from novapay_assets.books.tables import QUARANTINE
 from novapay_assets.lake.batches import CommitLog
+from novapay_assets.lake.delta.upkeep import UpkeepRule, maintain
 from novapay_assets.lake.failures import explain
 from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.tables import COMMITS
-from novapay_assets.lake.upkeep import UpkeepRule, maintain
 from novapay_assets.pipeline.steps import TABLES
 
 

@@ -13,9 +13,9 @@ from pyspark.sql import functions as F
 
 from novapay_assets.lake import seal
 from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.damage import UNREADABLE
+from novapay_assets.lake.delta.damage import UNREADABLE
+from novapay_assets.lake.engine.frames import Row, collect, conform
 from novapay_assets.lake.findings import NAMED
-from novapay_assets.lake.frames import Row, collect, conform
 from novapay_assets.lake.schema import Mart, Table
 from novapay_assets.lake.scratch_lake import temporary
 from novapay_assets.lake.seal import Seal
@@ -26,10 +26,10 @@ from novapay_assets.marts.views import comparable_warehouse
 from novapay_assets.marts.warehouse import Warehouse
 from novapay_assets.pipeline import verified
 from novapay_assets.pipeline.deriving import DERIVED, REMADE, Derived, derive, named
-from novapay_assets.pipeline.steps import LAYOUT, Plan
+from novapay_assets.pipeline.steps import LAKE_SCHEMA, Plan
 from novapay_assets.settings import Home
 
-_STEP_OF = {table.name: step for step, tables in LAYOUT.items() for table in tables}
+_STEP_OF = {table.name: step for step, tables in LAKE_SCHEMA.items() for table in tables}
 # When steps ran, and what follows from that.
 _STAMPS = (
     "scored_at",
@@ -210,5 +210,5 @@ def verify(home: Home, plan: Plan, *, everything: bool = False) -> tuple[int, li
         derived = derive(plan, scratch, upto, trusted)
         found = [*_lake(stored, derived, trusted), *_marts(home, stored.lake, derived.commit_log)]
         if not any(each.differing for each in found):
-            verified.keep(stored, trusted.extended(stored, LAYOUT))
+            verified.keep(stored, trusted.extended(stored, LAKE_SCHEMA))
         return upto, found

@@ -5,17 +5,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from novapay_assets.books import reconciliation
-from novapay_assets.ingestion.ledger import Ledger, Unsettled
+from novapay_assets.books.audit import reconciliation
+from novapay_assets.ingestion.landing.registry import FileRegistry, PendingFiles
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.catalog import NeedsUpgrade
 from novapay_assets.lake.failures import explain
 from novapay_assets.lake.findings import Finding
-from novapay_assets.lake.storage import Entry, open_folder
+from novapay_assets.lake.storage.folders import Entry, open_folder
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts import publication
 from novapay_assets.marts.warehouse import Warehouse
-from novapay_assets.risk.config import read_config
+from novapay_assets.pipeline.config import read_config
 from novapay_assets.settings import Home
 from novapay_assets.words import counted
 
@@ -31,12 +31,12 @@ class DueWork:
     # What the assets report once they have all taken the last whole batch.
     data_version: str
     published: int
-    files: Unsettled
+    files: PendingFiles
     policy_fault: str | None
 
 
 def waiting_files(home: Home, commit_log: CommitLog) -> list[Entry]:
-    return Ledger(commit_log, home.settings).waiting(open_folder(home.landing))
+    return FileRegistry(commit_log, home.settings).waiting(open_folder(home.landing))
 
 
 def find_work(home: Home) -> DueWork:
@@ -48,7 +48,7 @@ def find_work(home: Home) -> DueWork:
     published = commit_log.cursor(publication.NAME)
     if warehouse:
         published = min(published, publication.resume_after(commit_log, warehouse))
-    files = Ledger(commit_log, home.settings).sort_out(open_folder(home.landing))
+    files = FileRegistry(commit_log, home.settings).sort_out(open_folder(home.landing))
     waiting = files.waiting
     config = read_config(home, commit_log.last)
     if waiting:
@@ -81,7 +81,7 @@ def _work_or_upgrade(home: Home) -> DueWork:
         return find_work(home)
     except NeedsUpgrade:
         return DueWork(
-            home, "the lake has an earlier format", "upgrade", 0, "", 0, Unsettled([], [], [], ()), None
+            home, "the lake has an earlier format", "upgrade", 0, "", 0, PendingFiles([], [], [], ()), None
         )
 
 

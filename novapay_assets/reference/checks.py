@@ -4,8 +4,8 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from novapay_assets.decimals import trimmed
+from novapay_assets.lake.engine.frames import Row
 from novapay_assets.lake.findings import NAMED, CheckContext, Finding, first_and_count
-from novapay_assets.lake.frames import Row
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import published_ranges
 from novapay_assets.reference.tables import CUSTOMER_CHANGES, CUSTOMER_SCD2

@@ -8,7 +8,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from novapay_assets.folders import CUSTOMER_ATTRIBUTES
-from novapay_assets.lake.frames import shared_window
+from novapay_assets.lake.engine.frames import shared_window
 
 NAMED = tuple(column.name for column in CUSTOMER_ATTRIBUTES)
 # Times are microseconds here, so that "from the start" is an ordinary, smallest value.

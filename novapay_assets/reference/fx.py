@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.lake.frames import first_of, look_up, spark_type
+from novapay_assets.lake.engine.frames import first_of, look_up, spark_type
 from novapay_assets.lake.schema import RATE
 from novapay_assets.reference import money
 from novapay_assets.reference.calendar import open_days

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
-from novapay_assets.lake.frames import with_arrow_columns
+from novapay_assets.lake.engine.frames import with_arrow_columns
 from novapay_assets.lake.schema import EUROS, RATE, TOTAL
 
 

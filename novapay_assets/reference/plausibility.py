@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.lake.frames import Row, spark_schema
+from novapay_assets.lake.engine.frames import Row, spark_schema
 from novapay_assets.lake.schema import FLAG
 from novapay_assets.reference import published_ranges, versions
 from novapay_assets.reference.tables import DOUBTED_QUOTES

@@ -6,7 +6,7 @@ from pyspark.sql import functions as F
 
 from novapay_assets.ingestion.stored import statements, usable_values
 from novapay_assets.lake.batches import Batch, CommitLog, Step
-from novapay_assets.lake.frames import with_arrow_columns
+from novapay_assets.lake.engine.frames import with_arrow_columns
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import fx, plausibility, stored_customers, versions
@@ -31,7 +31,7 @@ def _doubted_again(snapshot: Snapshot) -> DataFrame:
     """The quotes that were doubted before the batch, each with whether it accepts them."""
     decisions = usable_values(snapshot, "decisions").where(F.col("action") == "accept")
     accepts = decisions.select("record_id", F.lit(True).alias("is_accepted")).distinct()
-    doubted = snapshot.uncut(doubted_quotes_at(snapshot.before), "fx").select(plausibility.STATED)
+    doubted = snapshot.without_retracted(doubted_quotes_at(snapshot.before), "fx").select(plausibility.STATED)
     return doubted.join(accepts, "record_id", "left")
 
 
@@ -93,7 +93,7 @@ def _customers(commit_log: CommitLog, batch: Batch) -> None:
     lake, snapshot = commit_log.lake, Snapshot(commit_log, batch.batch)
     lake.put(CUSTOMER_CHANGES, batch.batch, usable_values(snapshot, "customers"))
     named = snapshot.in_batch(CUSTOMER_CHANGES).select("customer_id")
-    if cut := snapshot.cut_rows(CUSTOMER_CHANGES, after=batch.batch - 1):
+    if cut := snapshot.retracted_rows(CUSTOMER_CHANGES, after=batch.batch - 1):
         named = named.unionByName(cut.select("customer_id"))
     stored_customers.redraw(snapshot, named.distinct())
 

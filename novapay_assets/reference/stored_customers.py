@@ -5,9 +5,9 @@ from math import ceil, log2
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.lake import data_files
-from novapay_assets.lake.frames import collect
-from novapay_assets.lake.replacing import Labelled
+from novapay_assets.lake.delta import data_files
+from novapay_assets.lake.delta.replacing import Labelled
+from novapay_assets.lake.engine.frames import collect
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.tables import CUSTOMER_SCD2
 from novapay_assets.reference.views import customers_at

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.lake.frames import first_of
+from novapay_assets.lake.engine.frames import first_of
 
 
 def latest(facts: DataFrame, key: Sequence[str]) -> DataFrame:

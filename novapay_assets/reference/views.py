@@ -3,7 +3,7 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.lake.frames import Row
+from novapay_assets.lake.engine.frames import Row
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import customers, versions
 from novapay_assets.reference.tables import CUSTOMER_CHANGES, DOUBTED_QUOTES, MERCHANTS

@@ -7,11 +7,11 @@ from heapq import nlargest
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from novapay_assets.books.days import Days
-from novapay_assets.lake.frames import Row
+from novapay_assets.books.periods.days import Days
+from novapay_assets.lake.engine.frames import Row
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.risk import stakes
-from novapay_assets.risk.review.timeline import abridged, nearest_frauds, timelines
+from novapay_assets.risk.cases import exposure
+from novapay_assets.risk.cases.timeline import abridged, nearest_frauds, timelines
 
 _SHOWN = 20
 # Of a timeline: its first events, how many of those come before the case, and its later alerts.
@@ -58,13 +58,13 @@ def read_cases(snapshot: Snapshot, open_alerts: pa.Table, days: Days) -> Cases:
     day = pc.field("business_date")
     touching = open_alerts.filter((day >= days.first) & (day <= days.last))["case_id"]
     alerts = open_alerts.filter(pc.is_in(open_alerts["case_id"], touching))
-    first = stakes.cases(alerts, _SHOWN)
+    first = exposure.cases(alerts, _SHOWN)
     of_each = [alerts.filter(pc.field("case_id") == case["case_id"]).to_pylist() for case in first]
     events = map(_events, of_each, timelines(snapshot, of_each))
     return Cases(
-        count=stakes.count(alerts),
-        at_alert=stakes.count(stakes.at_level(alerts, "alert")),
-        at_stake_eur=stakes.at_stake(alerts),
-        without_rate=stakes.without_rate(alerts),
+        count=exposure.count(alerts),
+        at_alert=exposure.count(exposure.at_level(alerts, "alert")),
+        at_stake_eur=exposure.at_stake(alerts),
+        without_rate=exposure.without_rate(alerts),
         first=[case | {"events": _cut(each)} for case, each in zip(first, events, strict=True)],
     )

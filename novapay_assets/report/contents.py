@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from novapay_assets.books.days import ALL_DAYS, Days
-from novapay_assets.books.proof import prove_books
+from novapay_assets.books.audit.proof import prove_books
+from novapay_assets.books.periods.days import ALL_DAYS, Days
 from novapay_assets.books.tables import DECISIONS
-from novapay_assets.lake.frames import Row
+from novapay_assets.lake.engine.frames import Row
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.store import Filter
 from novapay_assets.marts.proof import prove
@@ -13,7 +13,7 @@ from novapay_assets.report.cases import Cases, read_cases
 from novapay_assets.report.health import Health, problems_at_close, problems_now, read_health
 from novapay_assets.report.money import Money, booked_since, read_money
 from novapay_assets.report.status import read_status
-from novapay_assets.risk import queue
+from novapay_assets.risk.cases import queue
 from novapay_assets.settings import Home
 
 

@@ -6,7 +6,7 @@ from pyspark.sql import functions as F
 
 from novapay_assets.books.entries import standing
 from novapay_assets.books.tables import SILVER
-from novapay_assets.lake.frames import Row, collect
+from novapay_assets.lake.engine.frames import Row, collect
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.risk.review.explain import explain
 from novapay_assets.risk.review.lookup import scores_of

@@ -7,13 +7,13 @@ from datetime import datetime
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
-from novapay_assets.books import backlog
-from novapay_assets.books.days import Days
-from novapay_assets.books.fates import FATES, equation
-from novapay_assets.books.proof import Proof
-from novapay_assets.books.selection import Selection
+from novapay_assets.books.audit.outcomes import OUTCOMES, equation
+from novapay_assets.books.audit.proof import Proof
+from novapay_assets.books.periods.days import Days
+from novapay_assets.books.quarantine import backlog
+from novapay_assets.books.quarantine.selection import Selection
+from novapay_assets.lake.engine.frames import Row
 from novapay_assets.lake.findings import NAMED, Finding
-from novapay_assets.lake.frames import Row
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.pipeline.work import DueWork
 from novapay_assets.report.status import Status
@@ -43,7 +43,9 @@ class Health:
 
     @property
     def equation(self) -> str:
-        return equation(self.records("received"), {f: self.records(f) for f in FATES}, self.records("fixes"))
+        return equation(
+            self.records("received"), {f: self.records(f) for f in OUTCOMES}, self.records("fixes")
+        )
 
     def held_sum(self, name: str) -> Decimal | int:
         return sum(row[name] or 0 for row in self.held)

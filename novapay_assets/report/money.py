@@ -13,10 +13,10 @@ from pyspark.sql import functions as F
 
 from novapay_assets.accounting import figures, journal
 from novapay_assets.books import entries
-from novapay_assets.books.days import Days
-from novapay_assets.books.periods import period_of
+from novapay_assets.books.periods.days import Days
+from novapay_assets.books.periods.posting_periods import period_of
 from novapay_assets.books.tables import SILVER
-from novapay_assets.lake.frames import Row, aggregated, collect, one
+from novapay_assets.lake.engine.frames import Row, aggregated, collect, one
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.settlement.candidates import open_payouts
 from novapay_assets.settlement.payouts import payouts_at

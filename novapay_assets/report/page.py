@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import jinja2
 from markupsafe import Markup, escape
 
-from novapay_assets.books import proof
+from novapay_assets.books.audit import proof
 from novapay_assets.decimals import trimmed
 from novapay_assets.lake.clock import now
 from novapay_assets.report.contents import Contents

@@ -3,7 +3,7 @@
 import numpy as np
 from pyspark.sql import functions as F
 
-from novapay_assets.lake.frames import Row, collect
+from novapay_assets.lake.engine.frames import Row, collect
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.marts.definitions.latency import LATENCY
 from novapay_assets.marts.views import published_mart

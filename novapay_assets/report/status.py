@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from novapay_assets.books import reconciliation
-from novapay_assets.books.fates import count_fates
+from novapay_assets.books.audit import reconciliation
+from novapay_assets.books.audit.outcomes import count_outcomes
+from novapay_assets.lake.engine.frames import Row
 from novapay_assets.lake.findings import Finding
-from novapay_assets.lake.frames import Row
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.tables import FILES
 from novapay_assets.pipeline.checks import CHECKS
 from novapay_assets.pipeline.work import DueWork, find_work, landing_exists
 from novapay_assets.report import recent
-from novapay_assets.risk import queue
+from novapay_assets.risk.cases import queue
 from novapay_assets.settings import Home
 
 
@@ -47,7 +47,7 @@ def read_status(home: Home, snapshot: Snapshot) -> Status:
     commit_log.lake.assert_whole()
     ingested = [("kind", "=", "transactions"), ("batch", "<=", snapshot.batch)]
     received = sum(commit_log.lake.arrow(FILES, ["records"], ingested)["records"].to_pylist())
-    fates = count_fates(snapshot)
+    fates = count_outcomes(snapshot)
     return Status(
         work=find_work(home),
         received=received,

@@ -6,25 +6,25 @@ from pyspark.sql import functions as F
 
 from novapay_assets.books.views import not_accepted
 from novapay_assets.ingestion.tables import BRONZE, ID
+from novapay_assets.lake.engine.frames import Row, undescribed, union
 from novapay_assets.lake.findings import CheckContext, Finding, first_and_count
-from novapay_assets.lake.frames import Row, undescribed, union
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.tables import LABELS
-from novapay_assets.risk import chargebacks, labels
-from novapay_assets.risk.config import read_config
+from novapay_assets.risk.labels import chargebacks, resolving
+from novapay_assets.risk.policy.loading import load_policy
 from novapay_assets.risk.tables import RISK_SCORES
 from novapay_assets.words import counted
 
 
 def policy_valid(context: CheckContext) -> Finding:
-    config = read_config(context.home, context.commit_log.last)
-    if not config.policy_fault:
-        return Finding(True, f"policy {config.policy_version} is in force")
+    policy = load_policy(context.home, context.commit_log.last)
+    if not policy.fault:
+        return Finding(True, f"policy {policy.version} is in force")
     return Finding(
         passed=False,
-        summary=f"the policy is invalid; scoring goes on under the last good one, {config.policy_version}",
+        summary=f"the policy is invalid; scoring goes on under the last good one, {policy.version}",
         severity="error",
-        offenders=[config.policy_fault],
+        offenders=[policy.fault],
         remedy="Mend it, and try it with `novapay policy check FILE`.",
     )
 
@@ -40,7 +40,7 @@ def ambiguous_labels(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
         .groupBy("transaction_id")
         .agg(F.max("position").alias("named"))
     )
-    unclear = labels.ambiguous(unnamed, snapshot.upto(RISK_SCORES)).join(named, "transaction_id", "left")
+    unclear = resolving.ambiguous(unnamed, snapshot.upto(RISK_SCORES)).join(named, "transaction_id", "left")
     places = snapshot.upto(BRONZE, after).select("batch", "position", "record_id", "_file", "_line")
     unmended = unclear.where(F.coalesce("named", F.lit(0)) < F.col("position"))
     return not_accepted(snapshot, "labels_unambiguous", unmended.join(places, "position", "inner"))
@@ -72,7 +72,7 @@ def unmatched_labels(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
     if not sources:
         return None
     asked = union(undescribed(each, ["batch", "position", *ID]) for each in sources)
-    unmatched = labels.unmatched(asked, snapshot.with_ids(RISK_SCORES, asked))
+    unmatched = resolving.unmatched(asked, snapshot.with_ids(RISK_SCORES, asked))
     return (
         None
         if unmatched.isEmpty()

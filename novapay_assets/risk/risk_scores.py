@@ -7,18 +7,19 @@ from novapay_assets.books.tables import QUARANTINE_EVENTS, SILVER
 from novapay_assets.ingestion.stored import records_of
 from novapay_assets.lake.batches import Batch, CommitLog, Step
 from novapay_assets.lake.clock import now
-from novapay_assets.lake.frames import Row, collect, null
+from novapay_assets.lake.engine.frames import Row, collect, null
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.tables import FX_RATES
 from novapay_assets.reference.views import merchants_at
-from novapay_assets.risk import chargebacks, fraud_scores, scoring
+from novapay_assets.risk import scoring
 from novapay_assets.risk.features import record
 from novapay_assets.risk.features.buckets import FEWEST_IN_BUCKET
-from novapay_assets.risk.gathering import Gathering, periods
+from novapay_assets.risk.features.builder import Gathering, periods
+from novapay_assets.risk.labels import chargebacks, fraud_scores
+from novapay_assets.risk.labels.views import lists_at
 from novapay_assets.risk.policy import Policy, policy_of
 from novapay_assets.risk.policy.lists import Lists
 from novapay_assets.risk.tables import CHARGEBACKS, FEATURES, FRAUD_SCORES, RISK_SCORES
-from novapay_assets.risk.views import lists_at
 
 
 def _stored_apart(rows: DataFrame, days: list[Row]) -> list[DataFrame]:
@@ -39,7 +40,7 @@ def _moving_entries(snapshot: Snapshot, restates: bool) -> DataFrame | None:
     replacing = [("batch", "=", snapshot.batch), ("cause", "=", "replacement")]
     restates = restates or bool(snapshot.lake.arrow(SILVER, ["batch"], replacing))
     batches = snapshot.batches_with("decisions") + [snapshot.batch] * restates
-    batches += [each.batch for each in snapshot.taken_back("transactions")]
+    batches += [each.batch for each in snapshot.retracted("transactions")]
     if not batches:
         return None
     return snapshot.upto(SILVER).where(F.col("batch").isin(batches) & (F.col("entry") != "booking"))

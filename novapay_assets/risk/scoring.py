@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books import resends, rules
+from novapay_assets.books import rules
 from novapay_assets.books.defaults import in_struct
+from novapay_assets.books.routing import resends
 from novapay_assets.books.views import voided_among
 from novapay_assets.ingestion.tables import ID
-from novapay_assets.ingestion.transaction_types import TRADES
-from novapay_assets.lake.frames import spark_type, with_arrow_columns
+from novapay_assets.ingestion.values.transaction_types import TRADES
+from novapay_assets.lake.engine.frames import spark_type, with_arrow_columns
 from novapay_assets.lake.schema import POSITIONS_PER_BATCH
 from novapay_assets.reference import fx, money
-from novapay_assets.risk import fields
-from novapay_assets.risk.own_features import OWN_FEATURES
+from novapay_assets.risk.features import fields
+from novapay_assets.risk.features.transaction import OWN_FEATURES
 from novapay_assets.risk.policy import Policy
 from novapay_assets.risk.policy.lists import Lists
 from novapay_assets.risk.tables import OUTCOME, READABLE

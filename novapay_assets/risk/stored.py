@@ -6,10 +6,10 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
 from novapay_assets.books.tables import QUARANTINE_EVENTS
-from novapay_assets.lake import data_files
+from novapay_assets.lake.delta import data_files
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.tables import BATCHES
-from novapay_assets.risk import history
+from novapay_assets.risk.features import history
 from novapay_assets.risk.tables import BESIDE_INPUTS, FEATURES, RISK_SCORES
 from novapay_assets.settings import Settings
 
@@ -20,7 +20,7 @@ def may_have_updates(snapshot: Snapshot) -> bool:
     # Of the roles, "update" sorts last.
     if any(file.get("max.role") == "update" for file in scores):
         return True
-    if snapshot.batches_with("decisions") or snapshot.taken_back("transactions"):
+    if snapshot.batches_with("decisions") or snapshot.retracted("transactions"):
         return True
     batch = snapshot.commit_log.batch(snapshot.batch)
     batches = snapshot.lake.arrow(

@@ -19,7 +19,7 @@ from novapay_assets.lake.schema import (
     Table,
     column,
 )
-from novapay_assets.risk.own_features import OWN_FEATURES
+from novapay_assets.risk.features.transaction import OWN_FEATURES
 
 # A ratio or a duration, cut to two decimals.
 MEASURE = pa.decimal128(28, 2)

@@ -5,10 +5,10 @@ from itertools import groupby
 from operator import itemgetter
 
 from novapay_assets.books.tables import SILVER
-from novapay_assets.lake.frames import Row
+from novapay_assets.lake.engine.frames import Row
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.settlement.moves import DAY, LINES, moves_at
-from novapay_assets.settlement.stated import stated_days
+from novapay_assets.settlement.daily_movements import DAY, LINES, moves_at
+from novapay_assets.settlement.stated_balances import stated_days
 
 day_of = itemgetter(*DAY)
 

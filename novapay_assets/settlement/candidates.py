@@ -9,9 +9,9 @@ from itertools import islice
 from pyspark.sql import functions as F
 
 from novapay_assets.bank.lines import BANK_LINES
-from novapay_assets.books import matching
-from novapay_assets.books.selection import assert_feed
-from novapay_assets.lake.frames import Row, collect
+from novapay_assets.books.matching import pairing
+from novapay_assets.books.quarantine.selection import assert_feed
+from novapay_assets.lake.engine.frames import Row, collect
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.settlement.payouts import payouts_at
 
@@ -35,7 +35,7 @@ def _why(payout: Row, line: Row, is_named: bool) -> str:
         reasons.append(f"{abs(short):,.2f} {'short' if short > 0 else 'over'}")
     else:
         reasons.append("same amount")
-    if not matching.in_window(payout, line):
+    if not pairing.in_window(payout, line):
         reasons.append(f"after {days} days" if days > 0 else "before its date")
     return ", ".join(reasons)
 
@@ -43,19 +43,19 @@ def _why(payout: Row, line: Row, is_named: bool) -> str:
 def open_payouts(snapshot: Snapshot, feed: str | None = None) -> list[Row]:
     """Oldest first, each with its `candidates`: free credits that name it, then later ones of its amount."""
     assert_feed(snapshot, feed)
-    rows = payouts_at(snapshot).where(F.col("status").isin(*matching.OPEN))
+    rows = payouts_at(snapshot).where(F.col("status").isin(*pairing.OPEN))
     rows = rows.where(F.col("feed") == feed) if feed else rows
     payouts = collect(rows.orderBy("business_date", "feed", "payout_id", "transaction_id"))
     if not payouts:
         return []
-    references, naming, by_amount = matching.References(payouts), defaultdict(list), defaultdict(list)
-    for line in _free_credits(snapshot, payouts[0]["business_date"] - matching.WINDOW):
+    references, naming, by_amount = pairing.References(payouts), defaultdict(list), defaultdict(list)
+    for line in _free_credits(snapshot, payouts[0]["business_date"] - pairing.WINDOW):
         by_amount[line["currency"], line["amount"]].append(line)
         for payout in references.carried_by(line):
-            naming[matching.key_of(payout)].append(line)
+            naming[pairing.key_of(payout)].append(line)
 
     def candidates(payout: Row) -> Iterator[Row]:
-        named, alike = naming[matching.key_of(payout)], by_amount[payout["currency"], payout["amount"]]
+        named, alike = naming[pairing.key_of(payout)], by_amount[payout["currency"], payout["amount"]]
         yield from (line | {"why": _why(payout, line, True)} for line in named)
         later = bisect_left(alike, payout["business_date"], key=lambda line: line["booking_date"])
         for line in alike[later : later + MOST_CANDIDATES]:

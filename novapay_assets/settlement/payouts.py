@@ -6,12 +6,13 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from novapay_assets.bank.lines import BANK_LINES
-from novapay_assets.books import entries, matching, payouts
-from novapay_assets.books.payouts import KEY, MONEY
+from novapay_assets.books import entries
+from novapay_assets.books.matching import pairing, payouts
+from novapay_assets.books.matching.payouts import KEY, MONEY
 from novapay_assets.books.tables import QUARANTINE_EVENTS, SILVER
 from novapay_assets.lake.batches import Batch, CommitLog, Step
-from novapay_assets.lake.frames import Row, conform, first_of, look_up, spark_type, union
-from novapay_assets.lake.replacing import Since
+from novapay_assets.lake.delta.replacing import Since
+from novapay_assets.lake.engine.frames import Row, conform, first_of, look_up, spark_type, union
 from novapay_assets.lake.schema import TOTAL, Table
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.store import Filter
@@ -113,7 +114,7 @@ def _not_among(rows: DataFrame, others: DataFrame) -> DataFrame:
     )
 
 
-def _state(payout: Row, outcome: matching.Outcome) -> Row:
+def _state(payout: Row, outcome: pairing.Outcome) -> Row:
     line = outcome.line or {}
     return payout | {
         "status": outcome.status,
@@ -132,13 +133,13 @@ def _follow(commit_log: CommitLog, batch: Batch) -> None:
     named = once(_named_in_batch(snapshot, resends))
     due, was = once(_facts(snapshot, named, resends)), once(named.join(known, _PAYOUT, "inner"))
     # Only payouts of an amount that the batch touches are matched again.
-    touched = [due, was, snapshot.in_batch(BANK_LINES), snapshot.cut_rows(BANK_LINES, batch.batch - 1)]
+    touched = [due, was, snapshot.in_batch(BANK_LINES), snapshot.retracted_rows(BANK_LINES, batch.batch - 1)]
     amounts = union(each.select(MONEY) for each in touched if each)
     standing = due.unionByName(conform(known.join(named, _PAYOUT, "left_anti"), FACTS))
     decided = payouts.decided_at(snapshot)
     paid, credits = payouts.near(snapshot, standing, snapshot.upto(BANK_LINES), amounts, decided)
-    outcomes = matching.match(paid, credits, decided)
-    states = [_state(payout, outcomes[matching.key_of(payout)]) for payout in paid]
+    outcomes = pairing.match(paid, credits, decided)
+    states = [_state(payout, outcomes[pairing.key_of(payout)]) for payout in paid]
     new = once(lake.frame(pa.Table.from_pylist(states, PAYOUTS.schema)))
 
     old = once(once(new.select(KEY).union(was.select(KEY))).distinct().join(known, KEY, "inner"))

@@ -10,12 +10,12 @@ from pyspark.sql import functions as F
 
 from novapay_assets.books.entries import sign
 from novapay_assets.books.tables import SILVER
-from novapay_assets.ingestion.transaction_types import TRADES
-from novapay_assets.lake.carried import Carried
-from novapay_assets.lake.frames import conform, null
+from novapay_assets.ingestion.values.transaction_types import TRADES
+from novapay_assets.lake.cached_aggregates import CachedAggregate
+from novapay_assets.lake.engine.frames import conform, null
 from novapay_assets.lake.schema import BUSINESS_DATE, DATE, TEXT, TOTAL, Table, column
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.settlement.moves import moves_at
+from novapay_assets.settlement.daily_movements import moves_at
 
 UNSETTLED = Table(
     "unsettled",
@@ -161,7 +161,7 @@ def unsettled_at(snapshot: Snapshot, *, keep: bool = False) -> DataFrame:
     if not shops:
         return lake.empty(UNSETTLED)
     first_reports = _first_reports(snapshot)
-    carried = Carried(UNSETTLED.name, UNSETTLED.schema, repr((sorted(shops.items()), first_reports)))
+    carried = CachedAggregate(UNSETTLED.name, UNSETTLED.schema, repr((sorted(shops.items()), first_reports)))
     before, after = carried.recall(snapshot)
     if after == snapshot.batch:
         return lake.frame(before)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from novapay_assets.ingestion.currencies import exponents
+from novapay_assets.ingestion.values.currencies import exponents
 from novapay_assets.simulator.reference import USUAL_PER_EUR, changing
 from novapay_assets.simulator.text import digits, joined, times, words
 from novapay_assets.simulator.world import COUNTRIES, World, abroad

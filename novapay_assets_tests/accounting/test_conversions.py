@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from novapay_assets.accounting.conversions import differences
-from novapay_assets.books.periods import posted_on
+from novapay_assets.books.periods.posting_periods import posted_on
 
 
 def posting(day, dollars, euros, last_close=0):

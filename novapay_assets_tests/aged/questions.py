@@ -10,7 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 from deltalake import DeltaTable
 
-from novapay_assets.lake import engines
+from novapay_assets.lake.engine import sessions
 from novapay_assets.lake.schema import ID_HASH
 from novapay_assets.settings import Settings
 from novapay_assets_tests.commands import rows
@@ -65,6 +65,6 @@ def answers(site):
 
 if __name__ == "__main__":
     # A process keeps its first engine, so every command then runs on this one.
-    engines.start(Settings(engine="spark"))
+    sessions.start(Settings(engine="spark"))
     home, out = map(Path, sys.argv[1:])
     out.write_text(json.dumps(answers(Site(home))))

@@ -13,8 +13,8 @@ from itertools import pairwise
 
 import pytest
 
-from novapay_assets.lake import data_files
-from novapay_assets.lake.upkeep import compaction, housekeeping
+from novapay_assets.lake.delta import data_files
+from novapay_assets.lake.delta.upkeep import compaction, housekeeping
 from novapay_assets.pipeline.steps import TABLES
 from novapay_assets_tests.aged import questions
 from novapay_assets_tests.aged.history import BATCHES, History, points

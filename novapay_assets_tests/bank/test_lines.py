@@ -4,7 +4,7 @@ from decimal import Decimal
 import pyarrow as pa
 
 from novapay_assets.bank.lines import each_once
-from novapay_assets.lake.frames import collect
+from novapay_assets.lake.engine.frames import collect
 
 # Each record's file, statement, format and text; and whether it is a new line. All have one day and amount.
 RECORDS = [

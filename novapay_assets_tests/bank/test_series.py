@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from novapay_assets.bank.statements import gaps, series
-from novapay_assets.ingestion.formats.statements import Statement
+from novapay_assets.ingestion.reader.formats.statements import Statement
 
 
 def statement(first, last, opening, closing, account="A"):

@@ -13,7 +13,7 @@ import click
 import dagster as dg
 
 from novapay_assets.defs.definitions import build_definitions
-from novapay_assets.defs.sensors import new_files
+from novapay_assets.defs.sensors.new_files import new_files
 from novapay_assets.pipeline.work import find_work
 from novapay_assets_tests.bench import bucket, declared, homes, large, payouts, plain
 from novapay_assets_tests.bench.latency import file_to_score

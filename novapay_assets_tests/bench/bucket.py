@@ -6,7 +6,7 @@ from unittest.mock import patch
 import dagster as dg
 
 from novapay_assets.defs.definitions import build_definitions
-from novapay_assets.defs.sensors import new_files
+from novapay_assets.defs.sensors.new_files import new_files
 from novapay_assets.lake.clock import now
 from novapay_assets.simulator import Live
 from novapay_assets_tests.bench.homes import run

@@ -14,7 +14,8 @@ from unittest.mock import patch
 import pyarrow as pa
 from novapay_assets.lake.released import COLUMNS
 
-from novapay_assets.ingestion import batching, bronze
+from novapay_assets.ingestion import bronze
+from novapay_assets.ingestion.landing import batching
 from novapay_assets.lake.clock import now
 from novapay_assets.pipeline.work import find_work
 from novapay_assets.simulator import Live, simulate, traffic

@@ -42,11 +42,11 @@ SOURCES = ("transactions", "merchants", "fx")
 
 
 def on_spark(landing, out):
-    from novapay_assets.lake import engines
+    from novapay_assets.lake.engine import sessions
     from novapay_assets.settings import Settings
 
     # Tuned as NOVAPAY's own local session is.
-    spark = engines.start(Settings(engine="spark")).spark
+    spark = sessions.start(Settings(engine="spark")).spark
     for name in SOURCES:
         spark.read.csv(f"{landing}/{name}", header=True).createOrReplaceTempView(name)
     for name, query in TABLES.items():

@@ -15,12 +15,12 @@ from hypothesis.stateful import (
 )
 
 from novapay_assets.accounting import journal
-from novapay_assets.books.changes import bridge
-from novapay_assets.books.days import Days
-from novapay_assets.books.fates import FATES, count_fates
-from novapay_assets.books.moments import snapshot_at
-from novapay_assets.books.proof import SOURCES
-from novapay_assets.books.selection import Selection
+from novapay_assets.books.audit.changes import bridge
+from novapay_assets.books.audit.outcomes import OUTCOMES, count_outcomes
+from novapay_assets.books.audit.proof import SOURCES
+from novapay_assets.books.periods.as_of import snapshot_at
+from novapay_assets.books.periods.days import Days
+from novapay_assets.books.quarantine.selection import Selection
 from novapay_assets.marts.proof import prove
 from novapay_assets.marts.quarantine_ledger import EXITS
 from novapay_assets_tests.books.bank_model import Transfer
@@ -196,12 +196,12 @@ class Machine(RuleBasedStateMachine):
                 due[values.currency, f"{term}_records"] += sign
                 due[values.currency, f"{term}_amount"] += sign * values.amount
         proof = prove(self.site.home, snapshot_at(self.site.home))
-        names = [f"{term}_{of}" for term in (*SOURCES, *FATES) for of in ("records", "amount")]
+        names = [f"{term}_{of}" for term in (*SOURCES, *OUTCOMES) for of in ("records", "amount")]
         assert nonzero(
             {(row["currency"], name): row[name] for row in proof.rows for name in names}
         ) == nonzero(due)
         assert (proof.faults, proof.marts_at) == ([], self.books.batch)
-        assert nonzero(count_fates(snapshot_at(self.site.home))) == Counter(
+        assert nonzero(count_outcomes(snapshot_at(self.site.home))) == Counter(
             each.fate for each in self.books.records
         )
 

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from novapay_assets.defs.graph import plan
-from novapay_assets.ingestion import batching
+from novapay_assets.ingestion.landing import batching
 from novapay_assets.pipeline.verifying import verify
 from novapay_assets_tests.commands import run
 from novapay_assets_tests.site import payment, payments

@@ -5,7 +5,7 @@ from novapay_assets_tests.released.edited import edited
 from novapay_assets_tests.site import payment, payments
 
 CARD = "4242424242424242"
-FATES = "select transaction_id, array_join(rules_violated, ' ') from quarantine order by position"
+OUTCOMES = "select transaction_id, array_join(rules_violated, ' ') from quarantine order by position"
 
 
 def test_a_card_that_was_stored_in_the_clear_and_is_now_a_token(site, monkeypatch):
@@ -25,7 +25,7 @@ def test_a_card_that_was_stored_in_the_clear_and_is_now_a_token(site, monkeypatc
     )
     site.book({"transactions/b.csv": payments(*resent)})
     assert site.sql("select count(*) from bronze where transaction.customer_id like 'card%'") == [(3,)]
-    assert site.sql(FATES) == [
+    assert site.sql(OUTCOMES) == [
         ("same", "E04_EXACT_DUPLICATE"),
         ("dearer", "E03_CONFLICTING_DUPLICATE"),
         ("other", "E03_CONFLICTING_DUPLICATE"),
@@ -42,4 +42,4 @@ def test_the_same_line_is_a_duplicate_unless_the_settings_read_it_otherwise(site
             site.book, {f"transactions/{feed}/b.csv": payments(payment(feed), "") for feed in ("kept", "set")}
         )
     assert site.sql("select distinct transaction.merchant_name from bronze where batch = 2") == [("SHOP",)]
-    assert site.sql(FATES) == [("kept", "E04_EXACT_DUPLICATE"), ("set", "E03_CONFLICTING_DUPLICATE")]
+    assert site.sql(OUTCOMES) == [("kept", "E04_EXACT_DUPLICATE"), ("set", "E03_CONFLICTING_DUPLICATE")]

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from novapay_assets.books import entries
-from novapay_assets.books.unaccounted import is_priced_right
-from novapay_assets.lake.frames import collect
+from novapay_assets.books.audit.unaccounted import is_priced_right
+from novapay_assets.lake.engine.frames import collect
 from novapay_assets_tests.books.judging import RATES, judge
 from novapay_assets_tests.frames import record
 

@@ -4,8 +4,9 @@ from decimal import Decimal
 
 import pytest
 
-from novapay_assets.books import quarantine, reconciliation
-from novapay_assets.books.reconciliation import Unreconciled
+from novapay_assets.books.audit import reconciliation
+from novapay_assets.books.audit.reconciliation import Unreconciled
+from novapay_assets.books.quarantine import events as quarantine
 from novapay_assets.errors import NovapayError
 from novapay_assets.pipeline import tasks
 from novapay_assets_tests.site import Site, payment, payments

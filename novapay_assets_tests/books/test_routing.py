@@ -3,8 +3,9 @@ from decimal import Decimal
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from novapay_assets.books import entries, quarantine
-from novapay_assets.lake.frames import collect
+from novapay_assets.books import entries
+from novapay_assets.books.quarantine import events
+from novapay_assets.lake.engine.frames import collect
 from novapay_assets_tests.books.judging import judge
 from novapay_assets_tests.frames import ARRIVAL, record
 
@@ -112,7 +113,7 @@ def test_resends_are_judged_as_one_would_by_hand(spark, delivered):
 def test_every_record_has_one_fate(spark, delivered):
     judged = judge(spark, delivered)
     booked = collect(entries.bookings(judged, {}))
-    held = collect(quarantine.events(judged, ARRIVAL))
+    held = collect(events.events(judged, ARRIVAL))
     assert sorted(row["position"] for row in booked + held) == list(range(len(delivered)))
 
 

@@ -1,18 +1,19 @@
 from decimal import Decimal
 
-from novapay_assets.books import decisions, routing
-from novapay_assets.lake.frames import collect
+from novapay_assets.books.decisions import resolving
+from novapay_assets.books.routing import router
+from novapay_assets.lake.engine.frames import collect
 from novapay_assets_tests.frames import bronze, record
 
 
 def stated(spark, *wishes):
-    return decisions.stated(bronze(spark, [{"decision": wish} for wish in wishes], batch=2))
+    return resolving.stated(bronze(spark, [{"decision": wish} for wish in wishes], batch=2))
 
 
 def schedule(spark, *wishes):
     """Records r0 and r1 have the id a, and r2 has b."""
     ids = bronze(spark, [record(id) for id in "aab"]).select("record_id", "transaction.transaction_id")
-    rows = collect(decisions.scheduled(stated(spark, *wishes), ids).orderBy("decision"))
+    rows = collect(resolving.scheduled(stated(spark, *wishes), ids).orderBy("decision"))
     return [row["refusal"] or (row["phase"], row["round"]) for row in rows]
 
 
@@ -40,16 +41,16 @@ def test_a_runaway_file_is_cut_short(spark):
 
 
 def test_a_fix_changes_only_the_one_record_and_the_values_that_it_names(spark):
-    held = routing.new_candidates(bronze(spark, [record("a", "-1"), record("a", "-2"), record("b", "-3")]))
+    held = router.new_candidates(bronze(spark, [record("a", "-1"), record("a", "-2"), record("b", "-3")]))
     wishes = stated(spark, *({"action": "fix", "transaction_id": id, "amount": Decimal(5)} for id in "abc"))
     eligible = held.select("position", "record_id", "feed", "transaction.transaction_id")
-    targets = decisions.aimed(wishes, eligible, "open record")
+    targets = resolving.aimed(wishes, eligible, "open record")
     assert [row["refusal"] for row in collect(targets.orderBy("decision"))] == [
         "it could apply to 2 records: give record_id",
         None,
         "it names no open record",
     ]
-    fixed = decisions.fixed(decisions.decided(held, targets, "fix"))
+    fixed = resolving.fixed(resolving.decided(held, targets, "fix"))
     assert collect(fixed.select("record_id", "transaction.amount", "transaction.currency", "problem")) == [
         {"record_id": "r2", "amount": 5, "currency": "EUR", "problem": None}
     ]

@@ -2,8 +2,8 @@
 
 import dagster as dg
 
+from novapay_assets.defs.assets.marts import bigquery_marts
 from novapay_assets.defs.definitions import build_definitions
-from novapay_assets.defs.marts import bigquery_marts
 from novapay_assets.defs.results import finding_of
 from novapay_assets.defs.single_pass import run_once
 from novapay_assets_tests.site import payment, payments

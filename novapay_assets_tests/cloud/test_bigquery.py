@@ -21,7 +21,7 @@ from novapay_assets.doctor.bigquery import probes
 from novapay_assets.errors import NovapayError, UsageError
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.schema import BATCH, BUSINESS_DATE, EUROS, TEXT, Mart, column
-from novapay_assets.lake.storage import LocalFolder
+from novapay_assets.lake.storage.folders import LocalFolder
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts.bigquery import calls, dataset, layout
 from novapay_assets.marts.definitions import MARTS

@@ -326,7 +326,7 @@ def test_the_wheel_installs_asks_for_no_spark_and_packs_itself_again(tmp_path):
     assert not needs & {"pyspark", "delta-spark", "pysail", "dagster", "dagster-gcp", "pytest"}
 
     script = (
-        "import sys, pyarrow, novapay_assets.lake.gcs.folder; "
+        "import sys, pyarrow, novapay_assets.lake.storage.gcs.folder; "
         "from novapay_assets.pipeline.databricks import job; "
         "print(job.__file__, job.code_digest(), pyarrow.__version__, "
         "{'dagster', 'pysail', 'delta'} & set(sys.modules))"

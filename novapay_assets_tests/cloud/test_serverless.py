@@ -3,8 +3,8 @@
 import pickle
 from decimal import Decimal
 
-from novapay_assets.lake import engines
-from novapay_assets.lake.storage import LocalFolder
+from novapay_assets.lake.engine import sessions
+from novapay_assets.lake.storage.folders import LocalFolder
 from novapay_assets.settings import Settings
 from novapay_assets_tests.cloud.passes import FIRST, SECOND
 
@@ -19,9 +19,9 @@ def test_on_a_provided_connect_session_no_executor_is_sent_to_landing(site, spar
         raise pickle.PicklingError("an executor cannot reach storage")
 
     monkeypatch.setenv("DATABRICKS_RUNTIME_VERSION", "client.5.0")
-    monkeypatch.setattr(engines, "_running", [])
+    monkeypatch.setattr(sessions, "_running", [])
     monkeypatch.setattr(LocalFolder, "__reduce__", stay)
-    assert engines.start(Settings(engine="databricks")).spark is spark
+    assert sessions.start(Settings(engine="databricks")).spark is spark
 
     site.book(FIRST | SECOND | {"transactions/extra.jsonl": EXTRA, "transactions/bad.csv": "a,b\n1,2\n"})
     assert site.sql("select transaction_id, amount_eur, extra from silver where amount < 99 order by 1") == [

@@ -9,8 +9,8 @@ import pytest
 from pyspark.sql.connect.readwriter import DataFrameWriter
 
 from novapay_assets.errors import NovapayError
-from novapay_assets.lake.scratch import committed_files
-from novapay_assets.lake.storage import LocalFolder
+from novapay_assets.lake.engine.scratch import committed_files
+from novapay_assets.lake.storage.folders import LocalFolder
 from novapay_assets_tests.site import payment, payments
 
 MANIFEST = '{"added": ["good.parquet"], "removed": []}'

@@ -9,7 +9,7 @@ from novapay_assets.defs.results import finding_of, last_materialization
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.store import Lake
 from novapay_assets.pipeline.checks import CHECKS
-from novapay_assets.pipeline.steps import LAYOUT
+from novapay_assets.pipeline.steps import LAKE_SCHEMA
 from novapay_assets_tests.site import ASSETS, payment, payments
 
 
@@ -85,7 +85,7 @@ def test_each_asset_and_check_is_a_step_and_the_scores_come_before_the_checks_th
     ]
     assert steps[-2:] == ["bronze_upkeep", "bigquery_marts"]
     assert {check.check_name for check in result.get_asset_check_evaluations()} >= CHECKS.keys()
-    assert graph.plan().keys() == LAYOUT.keys()
+    assert graph.plan().keys() == LAKE_SCHEMA.keys()
 
 
 def test_an_empty_pass_changes_no_data_version_and_wipes_no_alert_or_total(site, instance):
@@ -147,7 +147,7 @@ def test_an_unforeseen_error_keeps_its_traceback_in_the_run(site, monkeypatch):
     def slip(*args):
         raise ZeroDivisionError
 
-    monkeypatch.setattr("novapay_assets.books.routing.examine", slip)
+    monkeypatch.setattr("novapay_assets.books.routing.router.examine", slip)
     site.land({"transactions/a.csv": payments(payment("a"))})
     (failure,) = materialize(site).get_step_failure_events()
     assert "in slip" in failure.step_failure_data.error.to_string()
@@ -163,12 +163,12 @@ def test_the_audit_and_upkeep_turn_red_on_a_damaged_lake(site, monkeypatch):
     (site.path / "lake/_novapay/notes/upkeep.json").unlink()
     site.land({"transactions/b.csv": payments(payment("c"))})
     with monkeypatch.context() as patch:
-        patch.setattr("novapay_assets.lake.upkeep.compact", lambda *_: 1 / 0)
+        patch.setattr("novapay_assets.lake.delta.upkeep.compact", lambda *_: 1 / 0)
         assert "commits: division by zero" in failed()["upkeep"]
 
     monkeypatch.setattr("novapay_assets.lake.store.Lake.written_by_others", lambda *_: False)
     site.damage("silver", lambda rows: rows[1:])
-    monkeypatch.setattr("novapay_assets.books.reconciliation.AUDIT_EVERY", timedelta(0))
+    monkeypatch.setattr("novapay_assets.books.audit.reconciliation.AUDIT_EVERY", timedelta(0))
     assert "in neither silver nor quarantine" in failed()["daily_audit"][0]
     assert "reconciliation" in failed()
 

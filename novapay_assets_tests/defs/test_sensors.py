@@ -9,11 +9,12 @@ from types import SimpleNamespace
 import dagster as dg
 import pytest
 
-from novapay_assets.defs import liveness, sensors
+from novapay_assets.defs import liveness
 from novapay_assets.defs.definitions import build_definitions
 from novapay_assets.defs.liveness import TAGS
 from novapay_assets.defs.results import last_materialization
-from novapay_assets.defs.sensors import new_files
+from novapay_assets.defs.sensors import new_files as sensors
+from novapay_assets.defs.sensors.new_files import new_files
 from novapay_assets.defs.single_pass import run_once
 from novapay_assets_tests.commands import run
 from novapay_assets_tests.daemon import eventually, kill_tree

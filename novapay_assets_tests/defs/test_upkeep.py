@@ -4,7 +4,7 @@ import dagster as dg
 
 from novapay_assets.defs import jobs
 from novapay_assets.defs.definitions import build_definitions
-from novapay_assets.defs.upkeep import trim_history
+from novapay_assets.defs.sensors.trim_history import trim_history
 
 
 def test_only_our_own_old_and_ended_runs_are_deleted(site, monkeypatch):

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from novapay_assets.cli.main import novapay
 from novapay_assets.doctor import engine
 from novapay_assets.lake.store import Lake
-from novapay_assets.pipeline.steps import LAYOUT
+from novapay_assets.pipeline.steps import LAKE_SCHEMA
 
 # Runs the doctor where any use of the network is an error, and prints the cloud libraries that it loaded.
 WATCHED = """
@@ -56,7 +56,7 @@ def test_a_new_home_passes_with_no_call_no_cloud_library_and_no_change(site, doc
 
 
 def lose_a_table(site):
-    with Lake.of(site.home).writing(LAYOUT):
+    with Lake.of(site.home).writing(LAKE_SCHEMA):
         shutil.rmtree(site.path / "lake/silver")
 
 

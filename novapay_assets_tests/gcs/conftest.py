@@ -1,6 +1,6 @@
 import pytest
 
-from novapay_assets.lake.storage import open_folder
+from novapay_assets.lake.storage.folders import open_folder
 from novapay_assets_tests.gcs.emulator import CloudSite, running
 
 

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from novapay_assets.errors import UsageError
-from novapay_assets.lake.gcs import folder as gcs
-from novapay_assets.lake.gcs.access import StorageError
-from novapay_assets.lake.storage import open_folder
+from novapay_assets.lake.storage.folders import open_folder
+from novapay_assets.lake.storage.gcs import folder as gcs
+from novapay_assets.lake.storage.gcs.access import StorageError
 
 
 def keys(folder, under=""):

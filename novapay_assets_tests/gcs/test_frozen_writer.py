@@ -6,11 +6,11 @@ import pytest
 from deltalake import DeltaTable
 
 from novapay_assets.defs import graph
-from novapay_assets.lake.gcs import lease
+from novapay_assets.lake.storage.gcs import lease
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import FILES
 from novapay_assets.pipeline.rebuilding import rebuild
-from novapay_assets.pipeline.steps import LAYOUT
+from novapay_assets.pipeline.steps import LAKE_SCHEMA
 from novapay_assets_tests.site import payment, payments
 
 
@@ -41,8 +41,8 @@ def test_its_rows_never_join_a_batch_that_another_has_committed(cloud, monkeypat
 
 def test_it_cannot_write_to_a_table_that_the_other_has_not_written_to(cloud, monkeypatch):
     first, second = Lake.of(cloud.home), Lake.of(cloud.home)
-    with first.writing(LAYOUT), ExitStack() as later:
-        freeze(monkeypatch, "files", lambda: later.enter_context(second.writing(LAYOUT)))
+    with first.writing(LAKE_SCHEMA), ExitStack() as later:
+        freeze(monkeypatch, "files", lambda: later.enter_context(second.writing(LAKE_SCHEMA)))
         with pytest.raises(lease.LeaseLost):
             first.put(FILES, 1, [{"path": "late"}])
     assert Lake.of(cloud.home).arrow(FILES).num_rows == 0
@@ -50,7 +50,7 @@ def test_it_cannot_write_to_a_table_that_the_other_has_not_written_to(cloud, mon
 
 def test_a_commit_whose_answer_was_lost_is_made_once(cloud, emulator):
     lake = Lake.of(cloud.home)
-    with lake.writing(LAYOUT):
+    with lake.writing(LAKE_SCHEMA):
         emulator.obey(faults=[{"request": "PUT .*_delta_log", "status": 503, "times": 1, "after": True}])
         lake.put(FILES, 1, [{"path": "once"}])
     assert lake.arrow(FILES)["path"].to_pylist() == ["once"]

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from novapay_assets.lake.gcs import lease
-from novapay_assets.lake.gcs.access import StorageError
-from novapay_assets.lake.storage import LOCK_WAIT_SECONDS, Busy
+from novapay_assets.lake.storage.folders import LOCK_WAIT_SECONDS, Busy
+from novapay_assets.lake.storage.gcs import lease
+from novapay_assets.lake.storage.gcs.access import StorageError
 from novapay_assets_tests.daemon import eventually
 
 DAY = 86_400

@@ -11,17 +11,18 @@ from deltalake import DeltaTable
 
 from novapay_assets.defs.single_pass import run_once
 from novapay_assets.errors import UsageError
-from novapay_assets.ingestion import parsing, surveying
+from novapay_assets.ingestion.reader import parsing, surveying
 from novapay_assets.ingestion.tables import BRONZE
-from novapay_assets.lake import engines, upkeep
 from novapay_assets.lake.batches import CommitLog
+from novapay_assets.lake.delta import upkeep
+from novapay_assets.lake.delta.upkeep import housekeeping
+from novapay_assets.lake.engine import sessions
 from novapay_assets.lake.failures import explain
-from novapay_assets.lake.gcs.lease import LeaseLost
-from novapay_assets.lake.storage import open_folder
+from novapay_assets.lake.storage.folders import open_folder
+from novapay_assets.lake.storage.gcs.lease import LeaseLost
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import COMMITS, FILES
-from novapay_assets.lake.upkeep import housekeeping
-from novapay_assets.pipeline.steps import LAYOUT
+from novapay_assets.pipeline.steps import LAKE_SCHEMA
 from novapay_assets.settings import Settings, parse_settings
 from novapay_assets_tests.site import payment, payments
 
@@ -66,7 +67,7 @@ def test_of_an_object_overwritten_in_a_pass_only_the_new_content_counts(cloud, m
 def test_an_engine_elsewhere_reads_the_bucket_and_has_its_files_copied_within_it(
     cloud, emulator, monkeypatch
 ):
-    monkeypatch.setattr(engines, "_running", [replace(engines.start(Settings()), is_local=False)])
+    monkeypatch.setattr(sessions, "_running", [replace(sessions.start(Settings()), is_local=False)])
     cloud.book({"transactions/a.csv": payments(payment("a")), "customers/a.csv": "customer_id\nc\n"})
     assert any("/rewriteTo/" in request for request in emulator.requests())
     assert cloud.sql("select count(*) from silver join risk_scores using (record_id), customer_scd2") == [
@@ -103,7 +104,7 @@ def test_upkeep_compacts_and_removes_objects_and_keeps_the_rows(cloud, monkeypat
     for name in ("KEPT_VERSIONS", "LOG_GRACE_SECONDS", "FILE_GRACE_SECONDS"):
         monkeypatch.setattr(housekeeping, name, 0)
     lake = Lake.of(cloud.home)
-    with lake.writing(LAYOUT):
+    with lake.writing(LAKE_SCHEMA):
         for batch in range(1, 21):
             CommitLog(lake).commit("bronze", batch)
         for batch in (21, 22):
@@ -118,7 +119,7 @@ def test_upkeep_compacts_and_removes_objects_and_keeps_the_rows(cloud, monkeypat
 def test_a_large_file_is_written_in_parts(bucket, emulator):
     noise = [random.Random(seed).randbytes(2**20) for seed in range(24)]
     url = f"gs://{bucket.name}/table"
-    frame = engines.start(Settings()).spark.createDataFrame(pa.table({"noise": noise}))
+    frame = sessions.start(Settings()).spark.createDataFrame(pa.table({"noise": noise}))
     frame.coalesce(1).write.parquet(f"{url}/")
     assert sum("partNumber=" in request for request in emulator.requests()) > 1
     folder = open_folder(url)

@@ -1,8 +1,8 @@
 import dagster as dg
 
-from novapay_assets.defs import resting
 from novapay_assets.defs.definitions import build_definitions
-from novapay_assets.defs.sensors import new_files
+from novapay_assets.defs.sensors import backoff
+from novapay_assets.defs.sensors.new_files import new_files
 from novapay_assets_tests.site import payment, payments
 
 
@@ -23,7 +23,7 @@ def test_an_idle_tick_is_one_listing_and_misses_no_change(cloud, emulator, monke
         again, requests = tick(idle.cursor)
         assert (again.skip_message, again.cursor, requests) == (idle.skip_message, idle.cursor, 1)
         with monkeypatch.context() as patch:
-            patch.setattr(resting, "REST_SECONDS", 0)
+            patch.setattr(backoff, "REST_SECONDS", 0)
             assert tick(idle.cursor)[1] > 1
 
         policy = cloud.home.policy_file.read_text()

@@ -1,6 +1,6 @@
+from novapay_assets.lake.delta.upkeep import UpkeepRule, housekeeping, maintain
 from novapay_assets.lake.store import Lake
-from novapay_assets.lake.upkeep import UpkeepRule, housekeeping, maintain
-from novapay_assets.pipeline.steps import LAYOUT
+from novapay_assets.pipeline.steps import LAKE_SCHEMA
 from novapay_assets.reference.tables import LABELS
 
 
@@ -8,7 +8,7 @@ def test_upkeep_merges_cuts_and_vacuums_in_a_bucket(cloud, monkeypatch):
     for name, value in (("KEPT_VERSIONS", 1), ("LOG_GRACE_SECONDS", -60), ("FILE_GRACE_SECONDS", 0)):
         monkeypatch.setattr(housekeeping, name, value)
     lake = Lake.of(cloud.home)
-    with lake.writing(LAYOUT):
+    with lake.writing(LAKE_SCHEMA):
         lake.folder.write("labels/orphan.parquet", b"x")
         for batch in range(1, 7):
             lake.put(LABELS, batch, [{"transaction_id": f"t{batch}"}])

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from novapay_assets.file_settings import Feed
-from novapay_assets.ingestion.reader import read, schema, survey
-from novapay_assets.ingestion.source import Refusal, Source
+from novapay_assets.ingestion.reader.reading import read, schema, survey
+from novapay_assets.ingestion.reader.source import Refusal, Source
 
 HEADER = "transaction_id,amount,currency,transaction_date,merchant_name"
 ROW = "t1,5.00,EUR,2025-03-14T10:00:00Z,Shop"

@@ -7,7 +7,9 @@ import pytest
 from deltalake import DeltaTable
 
 from novapay_assets.errors import UsageError
-from novapay_assets.ingestion import batching, bronze, reader
+from novapay_assets.ingestion import bronze
+from novapay_assets.ingestion.landing import batching
+from novapay_assets.ingestion.reader import reading
 from novapay_assets.risk import risk_scores
 from novapay_assets_tests.site import HEADER, payment, payments
 
@@ -153,7 +155,7 @@ def test_the_first_batch_fixes_the_time_zone(site):
 def test_a_file_that_fails_only_as_its_records_are_made_is_refused_alone(
     site, monkeypatch, folder, error, cause
 ):
-    as_map = reader.as_map
+    as_map = reading.as_map
 
     def failing(columns, *args, **keywords):
         if "poison" in columns:
@@ -161,7 +163,7 @@ def test_a_file_that_fails_only_as_its_records_are_made_is_refused_alone(
         return as_map(columns, *args, **keywords)
 
     # The embedded engine's Python runs in this process.
-    monkeypatch.setattr(reader, "as_map", failing)
+    monkeypatch.setattr(reading, "as_map", failing)
     poisoned = f"{HEADER},action,decided_by,reason,poison\n{payment('p')},fix,ana,why,1\n"
     findings = site.run({"transactions/a.csv": A, f"{folder}/p.csv": poisoned, "transactions/z/b.csv": B})
     assert site.sql("select transaction_id from silver order by 1") == [("a",), ("b",)]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from novapay_assets.ingestion.reader import survey
+from novapay_assets.ingestion.reader.reading import survey
 from novapay_assets_tests.ingestion.files import PAYMENT, as_csv, column, records, source, with_each
 
 # The card is a public test number. The orders differ from it in one digit, so they fail the Luhn test.

@@ -6,8 +6,8 @@ import uuid
 
 import pytest
 
-from novapay_assets.ingestion.cards import card_in_id, is_card
-from novapay_assets.ingestion.reader import reread, survey
+from novapay_assets.ingestion.cards.detection import card_in_id, is_card
+from novapay_assets.ingestion.reader.reading import reread, survey
 from novapay_assets_tests.ingestion.files import (
     HEADER,
     PAYMENT,

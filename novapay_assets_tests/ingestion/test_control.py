@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from novapay_assets.ingestion.reader import survey
-from novapay_assets.ingestion.source import Refusal
+from novapay_assets.ingestion.reader.reading import survey
+from novapay_assets.ingestion.reader.source import Refusal
 from novapay_assets_tests.ingestion.files import PAYMENT, records, refusal, source, with_each
 
 BODY = with_each("amount", ["1,000.50", "(0.25)", "n/a"])

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from novapay_assets.ingestion.places import place_of
+from novapay_assets.ingestion.landing.paths import place_of
 from novapay_assets.settings import parse_settings
 from novapay_assets_tests.commands import run
 from novapay_assets_tests.site import Site, payment, payments

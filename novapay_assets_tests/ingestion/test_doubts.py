@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pytest
 
-from novapay_assets.ingestion.reader import survey
+from novapay_assets.ingestion.reader.reading import survey
 from novapay_assets_tests.ingestion.files import PAYMENT, as_csv, column, refusal, source, with_each
 
 BANK_LINE = {"account": "FR01", "booking_date": "2025-03-14", "amount": "75.00", "currency": "EUR"}

@@ -6,8 +6,8 @@ from decimal import Decimal
 import pytest
 
 from novapay_assets.file_settings import Feed
-from novapay_assets.ingestion.reader import Reading, survey
-from novapay_assets.ingestion.source import Source
+from novapay_assets.ingestion.reader.reading import Reading, survey
+from novapay_assets.ingestion.reader.source import Source
 from novapay_assets_tests.ingestion.files import (
     HEADER,
     PAYMENT,

@@ -7,8 +7,8 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from novapay_assets.ingestion import content
-from novapay_assets.ingestion.reader import survey
+from novapay_assets.ingestion.reader import content
+from novapay_assets.ingestion.reader.reading import survey
 from novapay_assets_tests.ingestion.files import (
     HEADER,
     PAYMENT,

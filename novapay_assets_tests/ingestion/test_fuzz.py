@@ -8,8 +8,8 @@ from contextlib import suppress
 
 import pytest
 
-from novapay_assets.ingestion.formats import delimited, json_lines, json_record
-from novapay_assets.ingestion.source import Refusal
+from novapay_assets.ingestion.reader.formats import delimited, json_lines, json_record
+from novapay_assets.ingestion.reader.source import Refusal
 from novapay_assets_tests.ingestion.files import PAYMENT, as_csv, as_parquet, as_xlsx, as_zip, records, table
 
 ROUNDS = int(os.environ.get("NOVAPAY_FUZZ_ROUNDS", 30))

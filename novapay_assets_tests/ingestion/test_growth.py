@@ -8,9 +8,10 @@ from decimal import Decimal
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from novapay_assets.ingestion import growth, reader
-from novapay_assets.ingestion.places import Place
-from novapay_assets.ingestion.source import Refusal
+from novapay_assets.ingestion.landing import growth
+from novapay_assets.ingestion.landing.paths import Place
+from novapay_assets.ingestion.reader import reading
+from novapay_assets.ingestion.reader.source import Refusal
 from novapay_assets_tests.commands import rows, run
 from novapay_assets_tests.ingestion import files
 from novapay_assets_tests.site import HEADER, payment, payments
@@ -50,7 +51,7 @@ def test_the_records_that_stand_are_those_of_the_whole_file(upload):
     source, standing, earlier = files.source(), [], None
     for size in (*cuts, len(data)):
         try:
-            found = reader.survey(data[:size], source)
+            found = reading.survey(data[:size], source)
         except Refusal:
             continue
         records = files.records(data[:size])

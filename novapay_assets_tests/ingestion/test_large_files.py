@@ -3,7 +3,7 @@
 import pytest
 
 from novapay_assets.defs import graph
-from novapay_assets.ingestion import batching
+from novapay_assets.ingestion.landing import batching
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.pipeline.verifying import verify
 from novapay_assets_tests.site import payment, payments

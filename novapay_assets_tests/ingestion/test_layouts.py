@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from novapay_assets.errors import NovapayError
-from novapay_assets.ingestion.reader import Reading, survey
+from novapay_assets.ingestion.reader.reading import Reading, survey
 from novapay_assets.settings import parse_settings
 from novapay_assets_tests.ingestion.files import (
     HEADER,

@@ -1,9 +1,9 @@
 import pytest
 
-from novapay_assets.ingestion.ledger import Ledger
-from novapay_assets.ingestion.places import place_of
+from novapay_assets.ingestion.landing.paths import place_of
+from novapay_assets.ingestion.landing.registry import FileRegistry
 from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.storage import open_folder
+from novapay_assets.lake.storage.folders import open_folder
 from novapay_assets.lake.store import Lake
 
 
@@ -59,7 +59,7 @@ def test_only_temporary_names_are_passed_over(site):
             for name in [*taken, *passed, "_temporary/0/a.csv", ".staging/a.csv", "a.csv.tmp.123"]
         }
     )
-    ledger = Ledger(CommitLog(Lake.of(site.home)), site.home.settings)
+    ledger = FileRegistry(CommitLog(Lake.of(site.home)), site.home.settings)
     assert {entry.path for entry in ledger.waiting(open_folder(site.home.landing))} == {
         f"fx/{name}" for name in taken
     }

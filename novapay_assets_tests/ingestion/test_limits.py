@@ -11,7 +11,7 @@ import zipfile
 import pyarrow as pa
 import pytest
 
-from novapay_assets.ingestion import limits
+from novapay_assets.ingestion.reader import limits
 from novapay_assets_tests.ingestion.files import (
     HEADER,
     PAYMENT,

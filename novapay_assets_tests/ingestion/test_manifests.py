@@ -1,6 +1,6 @@
-from novapay_assets.ingestion import ledger
+from novapay_assets.ingestion.landing import registry
 from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.storage import open_folder
+from novapay_assets.lake.storage.folders import open_folder
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import FILES
 from novapay_assets_tests.site import payment, payments
@@ -13,7 +13,9 @@ def land(site, files):
     before = CommitLog(Lake.of(site.home)).cursor("bronze")
     site.book({f"transactions/acme/{name}": text for name, text in files.items()}, assets=["bronze"])
     lake = Lake.of(site.home)
-    assert not ledger.Ledger(CommitLog(lake), site.home.settings).waiting(open_folder(site.home.landing))
+    assert not registry.FileRegistry(CommitLog(lake), site.home.settings).waiting(
+        open_folder(site.home.landing)
+    )
     rows = lake.arrow(FILES, filters=[("batch", ">", before)]).to_pylist()
     return {row["path"].rpartition("/")[2]: row["reason"] or row["records"] for row in rows}
 
@@ -28,7 +30,7 @@ def test_a_file_waits_for_a_manifest_that_agrees(site):
 
 
 def test_half_a_delivery_is_refused_in_time_and_taken_once_whole(site, monkeypatch):
-    monkeypatch.setattr(ledger, "PARTNER_WAIT_SECONDS", 0)
+    monkeypatch.setattr(registry, "PARTNER_WAIT_SECONDS", 0)
     site.configure(SETTINGS)
     halves = land(site, {"a.csv": payments(payment("a")), "b.csv.ctl": "n=1\nsum=7"})
     assert 'with ".ctl" added, has not arrived' in halves["a.csv"]

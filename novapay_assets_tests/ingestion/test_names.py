@@ -2,7 +2,7 @@
 
 import pytest
 
-from novapay_assets.ingestion.names import masked
+from novapay_assets.ingestion.landing.masked_paths import masked
 from novapay_assets.pipeline.work import find_work
 from novapay_assets_tests.commands import run
 from novapay_assets_tests.site import payment, payments

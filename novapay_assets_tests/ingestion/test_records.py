@@ -6,7 +6,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from novapay_assets.ingestion.reader import read, reread, survey
+from novapay_assets.ingestion.reader.reading import read, reread, survey
 from novapay_assets_tests.ingestion.files import (
     HEADER,
     PAYMENT,

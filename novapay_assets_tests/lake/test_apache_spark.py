@@ -7,14 +7,14 @@ import sysconfig
 import pytest
 
 from novapay_assets.errors import NovapayError, UsageError
-from novapay_assets.lake.spark import session
-from novapay_assets.lake.spark.master import Master
+from novapay_assets.lake.engine.spark import session
+from novapay_assets.lake.engine.spark.master import Master
 from novapay_assets.settings import Settings
 
 
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr("novapay_assets.lake.spark.jars.user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setattr("novapay_assets.lake.engine.spark.jars.user_cache_path", lambda _: tmp_path / "cache")
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,8 @@ def test_the_connector_seeks_no_credentials_for_an_emulator(monkeypatch):
 def test_the_zip_is_enough_for_a_python_without_the_package(tmp_path):
     # With -S, no link to an editable install is followed.
     path = [session.pack(str(tmp_path)), sysconfig.get_path("purelib")]
-    code = f"import sys; sys.path += {path}; import novapay_assets.ingestion.parsing as m; print(m.__file__)"
+    module = "novapay_assets.ingestion.reader.parsing"
+    code = f"import sys; sys.path += {path}; import {module} as m; print(m.__file__)"
     done = subprocess.run([sys.executable, "-I", "-S", "-c", code], capture_output=True, text=True)
     assert done.stdout.startswith(path[0]), done.stderr
 

@@ -60,7 +60,9 @@ def test_spark_carries_on_a_lake_and_hands_it_back_with_equal_results(site, tmp_
 
     # The lake begins without this feature, so Spark meets a struct that has gained a field.
     site.configure(policy="")
-    with edited(tmp_path, ("risk/own_features.py", 'Feature("channel"', '# Feature("channel"')) as call:
+    with edited(
+        tmp_path, ("risk/features/transaction.py", 'Feature("channel"', '# Feature("channel"')
+    ) as call:
         call(carry_on, site, DELIVERIES[0])
     site.configure(policy=template("policy.toml"))
     site.land(DELIVERIES[1])

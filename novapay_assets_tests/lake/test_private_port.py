@@ -11,7 +11,7 @@ import pytest
 from pysail.spark import SparkConnectServer
 from pyspark.sql import is_remote
 
-from novapay_assets.lake import private_port
+from novapay_assets.lake.engine import private_port
 
 # It reads the greeting that an HTTP/2 server sends unasked, and then reads on until it is disconnected.
 EARLY_CLIENT = """

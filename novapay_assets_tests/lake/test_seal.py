@@ -6,7 +6,7 @@ from decimal import Decimal
 import pyarrow as pa
 
 from novapay_assets.lake import schema
-from novapay_assets.lake.frames import spark_schema
+from novapay_assets.lake.engine.frames import spark_schema
 from novapay_assets.lake.schema import Table, column
 from novapay_assets.lake.seal import digests_of
 

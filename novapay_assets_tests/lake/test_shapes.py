@@ -5,10 +5,10 @@ import os
 import pyarrow as pa
 import pytest
 
-from novapay_assets.lake.frames import collect
+from novapay_assets.lake.delta.upkeep.compaction import compact
+from novapay_assets.lake.engine.frames import collect
 from novapay_assets.lake.schema import BATCH, COUNT, TEXT, Table, column
 from novapay_assets.lake.store import Lake
-from novapay_assets.lake.upkeep.compaction import compact
 from novapay_assets.settings import Settings
 
 A, B, C = (column(name, TEXT, name) for name in "abc")

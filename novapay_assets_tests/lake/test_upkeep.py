@@ -12,10 +12,10 @@ from deltalake import DeltaTable
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from novapay_assets.lake.delta.upkeep import UpkeepRule, compaction, housekeeping, maintain
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import COMMITS
-from novapay_assets.lake.upkeep import UpkeepRule, compaction, housekeeping, maintain
-from novapay_assets.pipeline.steps import LAYOUT
+from novapay_assets.pipeline.steps import LAKE_SCHEMA
 from novapay_assets.reference.tables import LABELS, MERCHANTS
 
 MB = 2**20
@@ -62,7 +62,7 @@ def lake(site, monkeypatch):
     monkeypatch.setattr(housekeeping, "LOG_GRACE_SECONDS", 0)
     monkeypatch.setattr(housekeeping, "KEPT_VERSIONS", 5)
     lake = Lake.of(site.home)
-    with lake.writing(LAYOUT):
+    with lake.writing(LAKE_SCHEMA):
         yield lake
 
 
@@ -103,7 +103,9 @@ def test_an_aged_table_has_few_files_a_short_log_and_the_same_rows(lake):
 
 def test_unused_files_outlive_their_readers_and_then_go(lake, monkeypatch):
     clock = [datetime.now(UTC).timestamp()]
-    monkeypatch.setattr("novapay_assets.lake.upkeep.time", type("Clock", (), {"time": lambda: clock[0]}))
+    monkeypatch.setattr(
+        "novapay_assets.lake.delta.upkeep.time", type("Clock", (), {"time": lambda: clock[0]})
+    )
     for batch in range(1, 7):
         label(lake, batch)
     reading = DeltaTable(lake.location(LABELS))

@@ -5,7 +5,7 @@ import pyarrow as pa
 from pyspark.sql import functions as F
 
 from novapay_assets.books.tables import QUARANTINE_EVENTS
-from novapay_assets.lake.frames import collect
+from novapay_assets.lake.engine.frames import collect
 from novapay_assets.marts import quarantine_ledger
 from novapay_assets_tests.frames import frame
 

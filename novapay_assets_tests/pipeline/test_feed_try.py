@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from novapay_assets.cli.feed import feed
 from novapay_assets.errors import UsageError
-from novapay_assets.lake.storage import LocalFolder
+from novapay_assets.lake.storage.folders import LocalFolder
 from novapay_assets.pipeline.feed_try import try_file
 from novapay_assets_tests.site import payment, payments
 

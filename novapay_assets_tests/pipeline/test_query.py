@@ -1,6 +1,6 @@
 import pytest
 
-from novapay_assets.books.moments import snapshot_at
+from novapay_assets.books.periods.as_of import snapshot_at
 from novapay_assets.errors import UsageError
 from novapay_assets.lake.clock import now
 from novapay_assets_tests.site import payment, payments

@@ -6,7 +6,7 @@ from deltalake import DeltaTable
 from pyspark.sql import functions as F
 
 from novapay_assets.books import rules
-from novapay_assets.books.moments import snapshot_at
+from novapay_assets.books.periods.as_of import snapshot_at
 from novapay_assets.defs.graph import plan
 from novapay_assets.errors import NovapayError
 from novapay_assets.lake.scratch_lake import ScratchLake

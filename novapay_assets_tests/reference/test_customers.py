@@ -1,6 +1,6 @@
 import pytest
 
-from novapay_assets.lake.frames import collect
+from novapay_assets.lake.engine.frames import collect
 from novapay_assets.reference import customers
 from novapay_assets.reference.tables import CUSTOMER_CHANGES
 from novapay_assets_tests.frames import at, frame

@@ -4,7 +4,7 @@ from decimal import Decimal
 import pytest
 from pyspark.sql import functions as F
 
-from novapay_assets.lake.frames import collect, one
+from novapay_assets.lake.engine.frames import collect, one
 from novapay_assets.reference import fx
 from novapay_assets.settings import Fx
 from novapay_assets_tests.frames import at, bronze, quotes

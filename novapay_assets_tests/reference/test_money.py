@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from novapay_assets.lake.frames import collect, spark_schema
+from novapay_assets.lake.engine.frames import collect, spark_schema
 from novapay_assets.lake.schema import AMOUNT, RATE
 from novapay_assets.reference import money
 

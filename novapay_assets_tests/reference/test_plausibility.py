@@ -5,7 +5,7 @@ import pytest
 from pyspark.sql import functions as F
 
 from novapay_assets.errors import UsageError
-from novapay_assets.lake.frames import collect
+from novapay_assets.lake.engine.frames import collect
 from novapay_assets.reference import fx, plausibility
 from novapay_assets_tests.commands import run
 from novapay_assets_tests.frames import bronze, quotes

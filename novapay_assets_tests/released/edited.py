@@ -25,7 +25,7 @@ def released_home(path, name="format-1", upgraded=True):
         archive.extractall(path, filter="data")
     site = Site(path)
     if upgraded:
-        upgrade(site.home, steps.LAYOUT)
+        upgrade(site.home, steps.LAKE_SCHEMA)
     return site
 
 
@@ -52,7 +52,7 @@ def carry_on(site, files=None):
     bronze.STILL_SECONDS = 0
     site.land(files or {})
     lake = Lake.of(site.home)
-    with lake.writing(steps.LAYOUT):
+    with lake.writing(steps.LAKE_SCHEMA):
         commit_log = CommitLog(lake)
         for step, needs in plan().items():
             steps.advance(site.home, commit_log, step, needs)

@@ -25,14 +25,14 @@ RULE = before(
     """    Rule("R06_OVER_LIMIT", lambda _: F.col("transaction.amount") > 9, "a smaller amount"),\n""",
 )
 TYPE = before(
-    "ingestion/transaction_types.py",
+    "ingestion/values/transaction_types.py",
     '    "fee": ',
     '    "rebate": TransactionType("out", "refunds", is_revenue=True),\n',
 )
 DEFAULT = ("settings.py", '"previous_day"] = "same_day"', '"previous_day"] = "previous_day"')
 COLUMN = before("folders.py", '    Column("channel", ', '    Column("vat", "amount", "The tax in it."),\n')
 FEATURE = before(
-    "risk/own_features.py",
+    "risk/features/transaction.py",
     '    Feature("channel", ',
     '    Feature("weekday", COUNT, "From 0, Monday.", lambda _, at: F.weekday(at)),\n',
 )
@@ -63,7 +63,7 @@ def _terminals(commit_log, batch):
     ),
     before("reference/steps.py", '    Step("labels", ', '    Step("terminals", (TERMINALS,), _terminals),\n'),
     before(
-        "defs/reference.py",
+        "defs/assets/reference.py",
         "@dg.asset_check(asset=customer_scd2",
         """from novapay_assets.reference.steps import TERMINALS
 

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from novapay_assets.errors import NovapayError
-from novapay_assets.ingestion import names
 from novapay_assets.pipeline.work import find_work
 from novapay_assets_tests.commands import rows, run
 from novapay_assets_tests.released.edited import differences, released_home
@@ -84,7 +83,7 @@ def test_so_is_a_batch_whose_entry_is_gone_without_a_trace(tmp_path):
 
 def test_a_file_whose_name_it_stored_in_the_clear_is_not_read_again(site, monkeypatch):
     with monkeypatch.context() as as_it_was:
-        as_it_was.setattr(names, "with_cards", lambda paths: [])
+        as_it_was.setattr(masked_paths, "with_cards", lambda paths: [])
         site.book({"customers/4242424242424242.csv": "customer_id,risk_level\nc,high\n"})
     assert find_work(site.home).reason == ""
 

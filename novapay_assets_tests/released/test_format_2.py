@@ -14,10 +14,10 @@ from novapay_assets.defs.graph import plan
 from novapay_assets.errors import NovapayError
 from novapay_assets.lake import catalog
 from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.logs import Logs
+from novapay_assets.lake.delta.logs import Logs
 from novapay_assets.migrations.upgrading import upgrade
 from novapay_assets.pipeline.rebuilding import rebuild
-from novapay_assets.pipeline.steps import LAYOUT
+from novapay_assets.pipeline.steps import LAKE_SCHEMA
 from novapay_assets_tests.commands import rows, run, stamps
 from novapay_assets_tests.released.edited import differences, released_home
 from novapay_assets_tests.site import Site, payment, payments
@@ -98,7 +98,7 @@ def test_an_upgrade_that_is_stopped_after_each_commit_ends_where_a_clean_one_end
         with monkeypatch.context() as patched:
             patched.setattr(Logs, "commit", stopping)
             try:
-                upgrade(site.home, LAYOUT)
+                upgrade(site.home, LAKE_SCHEMA)
                 break
             except KeyboardInterrupt:
                 with pytest.raises(catalog.NeedsUpgrade):

@@ -8,9 +8,9 @@ from operator import itemgetter
 import pytest
 from deltalake import DeltaTable
 
-from novapay_assets.books.moments import snapshot_at
+from novapay_assets.books.periods.as_of import snapshot_at
 from novapay_assets.errors import UsageError
-from novapay_assets.risk import queue
+from novapay_assets.risk.cases import queue
 from novapay_assets_tests.commands import rows, run, stamps
 from novapay_assets_tests.site import HEADER, Site, payment, payments
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from novapay_assets.risk.chargebacks import is_for_fraud
+from novapay_assets.risk.labels.chargebacks import is_for_fraud
 from novapay_assets_tests.commands import run
 
 HEADER = "transaction_id,type,direction,original_transaction_id,merchant_reference,dispute_reason,"

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from novapay_assets.books.days import ALL_DAYS
-from novapay_assets.books.moments import snapshot_at
+from novapay_assets.books.periods.as_of import snapshot_at
+from novapay_assets.books.periods.days import ALL_DAYS
 from novapay_assets.errors import UsageError
-from novapay_assets.lake.frames import collect
+from novapay_assets.lake.engine.frames import collect
 from novapay_assets.reference.tables import LISTS
 from novapay_assets.risk import scoring
 from novapay_assets.risk.policy import parse_policy

@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyspark.sql import functions as F
 
-from novapay_assets.lake.frames import collect, null, spark_schema
+from novapay_assets.lake.engine.frames import collect, null, spark_schema
 from novapay_assets.lake.schema import COUNT, FLAG, TIME
 from novapay_assets.reference.tables import CUSTOMER_SCD2, LABELS
-from novapay_assets.risk import chargebacks, features, history
-from novapay_assets.risk.features import frauds, habits, record
+from novapay_assets.risk.features import frauds, groups, history, record, velocity
+from novapay_assets.risk.labels import chargebacks
 from novapay_assets.risk.tables import (
     CUSTOMER_FRAUD_FEATURES,
     HABIT_FEATURES,
@@ -66,7 +66,7 @@ def worked_out(new, stored, labels):
             ):
                 found[position] |= values
 
-    keep(habits.habits, "customer_id", batch(stored, STORED))
+    keep(velocity.habits, "customer_id", batch(stored, STORED))
     new = [row | {"is_large": found[row["position"]].pop("is_large")} for row in new]
     history = {}
     for row in [*stored, *(row for row in new if row["role"] != "repeat")]:
@@ -128,18 +128,14 @@ def test_an_engine_gives_the_features_of_the_model(spark):
     stated = frame(spark, LABELS, [label | {"position": n, "batch": 1} for n, label in enumerate(labels)])
     stated = stated.withColumns({name: null(kind) for name, kind in chargebacks.OWN})
     asking = on_engine(new, NEW)
-    featured = features.with_habits(
-        asking, features.from_habits(asking, past, features.customers_of(asking), 3)
-    )
+    featured = groups.with_habits(asking, groups.from_habits(asking, past, groups.customers_of(asking), 3))
     featured = spark.createDataFrame(featured.toArrow(), featured.schema)
-    found = collect(
-        features.with_frauds(featured, asking, features.labelled(featured, past, stated), buckets=3)
-    )
+    found = collect(groups.with_frauds(featured, asking, groups.labelled(featured, past, stated), buckets=3))
     expected = model.features(new, stored, labels)
     assert {row["position"]: {name: row[name] for name in expected[120]} for row in found} == expected
     assert max(row["merchant_fraud_run"] or 0 for row in found) > 4
 
-    unlabelled = collect(features.with_frauds(featured, asking, None, buckets=3))
+    unlabelled = collect(groups.with_frauds(featured, asking, None, buckets=3))
     expected = model.features(new, stored)
     assert {row["position"]: {name: row[name] for name in expected[120]} for row in unlabelled} == expected
 
@@ -179,7 +175,7 @@ def test_an_engine_hands_over_a_bucket_whole(spark):
     )
     shape = spark.createDataFrame(pa.Table.from_pylist([same], STORED), spark_schema(STORED))
     new = numbered.crossJoin(shape.drop(*numbered.columns))
-    found = features.from_habits(new, shape.limit(0), features.customers_of(new), buckets=1).toArrow()
+    found = groups.from_habits(new, shape.limit(0), groups.customers_of(new), buckets=1).toArrow()
     assert sorted(found["customer_count_1h"].to_pylist()) == list(range(25_000))
 
 
@@ -208,6 +204,6 @@ def test_the_customer_is_as_their_record_stood(spark):
     # Alone, a transaction is given the fewest versions.
     for chosen in (range(len(cases)), *([n] for n in range(len(cases)))):
         asking = new.where(new.position.isin(*chosen))
-        near = record.versions_for(features.customers_of(asking), frame(spark, CUSTOMER_SCD2, versions))
+        near = record.versions_for(groups.customers_of(asking), frame(spark, CUSTOMER_SCD2, versions))
         found = collect(record.with_record(asking, near).orderBy("position"))
         assert [tuple(row[name] for name in shown) for row in found] == [cases[n][2:] for n in chosen]

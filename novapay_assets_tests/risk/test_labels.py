@@ -1,6 +1,7 @@
-from novapay_assets.lake.frames import collect
+from novapay_assets.lake.engine.frames import collect
 from novapay_assets.reference.tables import LABELS
-from novapay_assets.risk import cases, labels
+from novapay_assets.risk.cases import grouping
+from novapay_assets.risk.labels import resolving
 from novapay_assets.risk.tables import RISK_SCORES
 from novapay_assets_tests.frames import at, frame
 
@@ -28,9 +29,9 @@ def test_which_transaction_a_label_is_about_and_which_label_stands(spark):
         for n, (feed, id, day, why) in enumerate(stated)
     ]
     both = frame(spark, LABELS, rows), frame(spark, RISK_SCORES, scored)
-    standing = collect(labels.standing(labels.with_feed(*both)))
+    standing = collect(resolving.standing(resolving.with_feed(*both)))
     assert sorted((row["position"], row["feed"]) for row in standing) == [(0, "a"), (3, "b"), (5, "b")]
-    assert collect(labels.ambiguous(*both)) == [{"transaction_id": "both", "position": 4}]
+    assert collect(resolving.ambiguous(*both)) == [{"transaction_id": "both", "position": 4}]
 
 
 def test_a_burst_is_one_case(spark):
@@ -47,7 +48,7 @@ def test_a_burst_is_one_case(spark):
         {"record_id": id, "customer_id": customer, "as_at": at(when), "business_date": at(when).date()}
         for id, customer, when, _ in alerts
     ]
-    found = collect(cases.with_case(frame(spark, RISK_SCORES, rows)))
+    found = collect(grouping.with_case(frame(spark, RISK_SCORES, rows)))
     assert sorted((row["record_id"], row["case_id"]) for row in found) == sorted(
         (each[0], each[3]) for each in alerts
     )

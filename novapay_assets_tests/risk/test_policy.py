@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from novapay_assets.lake.frames import collect, spark_schema
+from novapay_assets.lake.engine.frames import collect, spark_schema
 from novapay_assets.risk import scoring
 from novapay_assets.risk.policy import InvalidPolicy, checked_policy, conditions, parse_policy, syntax
 from novapay_assets.risk.policy.lists import Lists

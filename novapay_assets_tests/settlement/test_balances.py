@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from novapay_assets.books.reconciliation import Unreconciled
+from novapay_assets.books.audit.reconciliation import Unreconciled
 from novapay_assets_tests.commands import rows, run
 from novapay_assets_tests.site import HEADER, Site, payment
 

@@ -14,10 +14,10 @@ from pyspark.sql.readwriter import DataFrameWriter
 
 from novapay_assets.lake import store
 from novapay_assets.lake.clock import now
-from novapay_assets.lake.storage import LocalFolder
-from novapay_assets.lake.upkeep import housekeeping
+from novapay_assets.lake.delta.upkeep import housekeeping
+from novapay_assets.lake.storage.folders import LocalFolder
 from novapay_assets.marts import warehouse
-from novapay_assets.pipeline.steps import LAYOUT, TABLES
+from novapay_assets.pipeline.steps import LAKE_SCHEMA, TABLES
 from novapay_assets_tests.site import Site
 from novapay_assets_tests.unattended.contents import contents, differences, totals
 from novapay_assets_tests.unattended.power_cut import Disk
@@ -107,7 +107,7 @@ def test_after_a_stop_at_any_write_the_next_pass_ends_as_a_clean_one(site, tmp_p
 
 def test_a_stop_while_the_lake_is_made_leaves_one_that_works(site, monkeypatch):
     def make(home=site):
-        with store.Lake.of(home.home).writing(LAYOUT):
+        with store.Lake.of(home.home).writing(LAKE_SCHEMA):
             pass
 
     stops = stops_of(make, site, monkeypatch)

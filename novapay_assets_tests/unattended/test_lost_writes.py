@@ -7,7 +7,7 @@ from deltalake import DeltaTable
 
 from novapay_assets.defs.graph import plan
 from novapay_assets.errors import NovapayError
-from novapay_assets.lake.upkeep import housekeeping
+from novapay_assets.lake.delta.upkeep import housekeeping
 from novapay_assets.pipeline.rebuilding import rebuild
 from novapay_assets.pipeline.verifying import verify
 from novapay_assets_tests.commands import run

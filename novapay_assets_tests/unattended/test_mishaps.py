@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import pytest
 
 from novapay_assets.errors import NovapayError
-from novapay_assets.ingestion import parsing, surveying
+from novapay_assets.ingestion.reader import parsing, surveying
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.notifications.hooks import notifier_of
 from novapay_assets_tests.daemon import eventually

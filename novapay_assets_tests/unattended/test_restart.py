@@ -1,5 +1,5 @@
 from novapay_assets.lake.store import Lake
-from novapay_assets.pipeline.steps import LAYOUT
+from novapay_assets.pipeline.steps import LAKE_SCHEMA
 from novapay_assets_tests.daemon import eventually, serving
 from novapay_assets_tests.site import NOVAPAY, payment, payments
 from novapay_assets_tests.unattended.traffic import POLICY
@@ -12,7 +12,7 @@ def test_killed_whole_in_a_pass_and_started_again_novapay_dev_carries_on_and_say
     site.land({"transactions/a.csv": payments(payment("a", "500"))})
     lake = Lake.of(site.home)
     # The pass cannot end before the kill, which is the way out of `serving`.
-    with lake.writing(LAYOUT), serving([NOVAPAY, "dev"], site):
+    with lake.writing(LAKE_SCHEMA), serving([NOVAPAY, "dev"], site):
         eventually(lambda: list(site.path.glob("outbox/pass.*.running")))
 
     site.land({"transactions/b.csv": payments(payment("b", "600"))})

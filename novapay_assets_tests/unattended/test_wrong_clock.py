@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from novapay_assets.books import reconciliation
+from novapay_assets.books.audit import reconciliation
 from novapay_assets.defs.graph import plan
 from novapay_assets.lake import clock
 from novapay_assets.lake.store import Lake

@@ -3,14 +3,15 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books import entries, refunds
-from novapay_assets.books.periods import business_month
+from novapay_assets.books import entries
+from novapay_assets.books.audit import refunds
+from novapay_assets.books.periods.posting_periods import business_month
 from novapay_assets.books.silver import can_move_records
 from novapay_assets.books.tables import DECISIONS, SILVER
 from novapay_assets.books.views import closes_at, not_accepted
+from novapay_assets.lake.engine.frames import Row, collect, one
 from novapay_assets.lake.findings import NAMED, CheckContext, Finding, first_and_count
-from novapay_assets.lake.frames import Row, collect, one
-from novapay_assets.lake.snapshot import Snapshot, taking_file
+from novapay_assets.lake.snapshot import Snapshot, retracted_from
 from novapay_assets.words import counted
 
 
@@ -34,9 +35,11 @@ def decisions_applied(context: CheckContext) -> Finding:
         found = context.after("silver").upto(DECISIONS, after=context.seen).where(idle)
         first, count = first_and_count(found, "position")
         # What a decision did cannot be taken back with its line.
-        if cut := context.after("silver").taken_back("decisions", after=context.seen):
+        if cut := context.after("silver").retracted("decisions", after=context.seen):
             made = (
-                context.after("silver").upto(DECISIONS).where(F.col("applied") & taking_file(cut).isNotNull())
+                context.after("silver")
+                .upto(DECISIONS)
+                .where(F.col("applied") & retracted_from(cut).isNotNull())
             )
             said = (
                 "it was applied from a line that was cut short, and stands. Check it against the whole line"

@@ -4,12 +4,13 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books import rules, twins
+from novapay_assets.books import rules
+from novapay_assets.books.audit import cross_feed_duplicates
 from novapay_assets.books.checks.entries import has_news
 from novapay_assets.books.tables import QUARANTINE, SILVER
 from novapay_assets.books.views import not_accepted
+from novapay_assets.lake.engine.frames import collect
 from novapay_assets.lake.findings import NAMED, CheckContext, Finding
-from novapay_assets.lake.frames import collect
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.words import counted
 
@@ -19,10 +20,14 @@ def booked_twice(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
     if len(snapshot.feeds) < 2:
         return None
     new, silver = snapshot.upto(SILVER, after), snapshot.upto(SILVER)
-    if not (days := twins.days_in_doubt(new, silver)):
+    if not (days := cross_feed_duplicates.days_in_doubt(new, silver)):
         return None
     return not_accepted(
-        snapshot, "one_feed_each", twins.booked_before(twins.on_days(new, days), twins.on_days(silver, days))
+        snapshot,
+        "one_feed_each",
+        cross_feed_duplicates.booked_before(
+            cross_feed_duplicates.on_days(new, days), cross_feed_duplicates.on_days(silver, days)
+        ),
     )
 
 

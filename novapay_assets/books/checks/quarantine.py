@@ -5,14 +5,14 @@ from datetime import timedelta
 from pyspark.sql import functions as F
 
 from novapay_assets.books import rules
-from novapay_assets.books.backlog import currencies_of
 from novapay_assets.books.defaults import in_struct
-from novapay_assets.books.silver.cuts import booked_at_cut_rates
+from novapay_assets.books.quarantine.backlog import currencies_of
+from novapay_assets.books.routing.truncated_lines import booked_at_cut_rates
 from novapay_assets.books.tables import QUARANTINE_EVENTS, SILVER
 from novapay_assets.books.views import open_records_at
 from novapay_assets.lake.clock import now
+from novapay_assets.lake.engine.frames import Row, collect
 from novapay_assets.lake.findings import NAMED, CheckContext, Finding
-from novapay_assets.lake.frames import Row, collect
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import fx
 from novapay_assets.words import counted

@@ -6,8 +6,8 @@ from pyspark.sql import functions as F
 from novapay_assets.books.views import not_accepted
 from novapay_assets.folders import KINDS
 from novapay_assets.ingestion.tables import BRONZE
+from novapay_assets.lake.engine.frames import Row, file_id_of
 from novapay_assets.lake.findings import CheckContext, Finding, first_and_count
-from novapay_assets.lake.frames import Row, file_id_of
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.words import counted
 
@@ -35,7 +35,9 @@ def _subject() -> Column:
 def unusable_records(snapshot: Snapshot, after: int = 0) -> DataFrame:
     """The unusable records that nobody has accepted, and that no later record or file has mended."""
     kinds = [kind for kind in KINDS if kind != "transactions"]
-    records = snapshot.uncut(snapshot.upto(BRONZE, after).where(F.col("kind") != "transactions"), *kinds)
+    records = snapshot.without_retracted(
+        snapshot.upto(BRONZE, after).where(F.col("kind") != "transactions"), *kinds
+    )
     unusable = records.where(F.col("problem").isNotNull())
     if unusable.isEmpty():
         return unusable.select(*_SHOWN)

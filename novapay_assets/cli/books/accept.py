@@ -23,7 +23,7 @@ def accept(check: str, record_ids: tuple[str, ...], **how: Any) -> None:
     novapay accept refunds_match --reason "the sales are from before the lake began"
     """
     home, snapshot = open_lake()
-    from novapay_assets.lake.frames import collect
+    from novapay_assets.lake.engine.frames import collect
     from novapay_assets.pipeline.checks import ACCEPTABLE
 
     if check not in ACCEPTABLE:

@@ -18,7 +18,7 @@ from novapay_assets.cli.options import day_option, feed_option, open_lake, text
 from novapay_assets.errors import UsageError
 
 if TYPE_CHECKING:
-    from novapay_assets.books.selection import Selection
+    from novapay_assets.books.quarantine.selection import Selection
 
 
 @click.command()
@@ -38,7 +38,7 @@ def restate(selection: "Selection", day: date | None, period: str | None, **how:
     if selection.is_everything:
         raise UsageError("Say which bookings: by ID, --date, --period, --currency, --file or --feed.")
     home, snapshot = open_lake()
-    from novapay_assets.books.deciding import drafts
+    from novapay_assets.books.decisions import drafts
 
     decide(home, snapshot, drafts.restatements(snapshot, selection), **how)
 
@@ -64,7 +64,7 @@ def void(selection: "Selection", files: tuple[str, ...], **how: Any) -> None:
     if bool(selection.ids) == bool(files):
         raise UsageError("Give either the IDs of bookings, or --file.")
     home, snapshot = open_lake()
-    from novapay_assets.books.deciding import drafts
+    from novapay_assets.books.decisions import drafts
 
     if files:
         decide(home, snapshot, drafts.voids_of_files(snapshot, files, selection.feed), **how)

@@ -12,7 +12,7 @@ from novapay_assets.cli.options import MOMENT, day_option, feed_option, format_o
 from novapay_assets.cli.output import print_rows, say, say_if_simulated
 
 if TYPE_CHECKING:
-    from novapay_assets.books.selection import Selection
+    from novapay_assets.books.quarantine.selection import Selection
 
 _SOURCES_SHOWN = 5
 
@@ -63,9 +63,9 @@ def changes(
     novapay changes --since 12 --date 2026-03-13    one day, since batch 12
     """
     home, snapshot = open_lake(until)
-    from novapay_assets.books.changes import SOURCE, SUMS, bridge
-    from novapay_assets.books.days import is_period
-    from novapay_assets.books.moments import snapshot_at
+    from novapay_assets.books.audit.changes import SOURCE, SUMS, bridge
+    from novapay_assets.books.periods.as_of import snapshot_at
+    from novapay_assets.books.periods.days import is_period
 
     if not (day or period) and is_period(since):
         period = since

@@ -10,7 +10,7 @@ from novapay_assets.cli.options import by_option, format_option, home_option, se
 from novapay_assets.cli.output import cell, print_rows, remark, say, say_if_simulated
 
 if TYPE_CHECKING:
-    from novapay_assets.books.deciding.rehearsal import Plan
+    from novapay_assets.books.decisions.rehearsal import Plan
     from novapay_assets.lake.snapshot import Snapshot
     from novapay_assets.settings import Home
 
@@ -46,7 +46,7 @@ def decide(
     style: str,
 ) -> None:
     """Shows what the decisions will do, and lands those that apply."""
-    from novapay_assets.books.deciding.rehearsal import COLUMNS, land, rehearse
+    from novapay_assets.books.decisions.rehearsal import COLUMNS, land, rehearse
 
     plan = rehearse(home, snapshot, lines, by, reason)
     path = None if dry_run else land(home, plan)

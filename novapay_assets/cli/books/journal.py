@@ -37,8 +37,8 @@ def journal(
     import pyarrow.compute as pc
 
     from novapay_assets.accounting import journal
-    from novapay_assets.books.days import Days
-    from novapay_assets.books.selection import assert_feed
+    from novapay_assets.books.periods.days import Days
+    from novapay_assets.books.quarantine.selection import assert_feed
     from novapay_assets.books.views import closes_at
     from novapay_assets.settings import ACCOUNTS
 

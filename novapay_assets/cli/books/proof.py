@@ -44,7 +44,7 @@ def proof(period: str | None, as_of: str | None, style: str) -> None:
     Exits 1 if anything is unexplained.
     """
     home, snapshot = open_lake(as_of)
-    from novapay_assets.books.proof import COLUMNS, TERMS
+    from novapay_assets.books.audit.proof import COLUMNS, TERMS
     from novapay_assets.marts.proof import prove
 
     found = prove(home, snapshot, days_named(None, period))

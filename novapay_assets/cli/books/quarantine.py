@@ -29,7 +29,7 @@ from novapay_assets.errors import UsageError
 from novapay_assets.words import counted
 
 if TYPE_CHECKING:
-    from novapay_assets.books.selection import Selection
+    from novapay_assets.books.quarantine.selection import Selection
 
 selecting_held = selecting(ids_argument, rule_option, file_option, feed_option, currency_option)
 everything_option = click.option("--all", "everything", is_flag=True, help="Every open record.")
@@ -45,7 +45,7 @@ def quarantine() -> None:
 
 
 def _print_groups(groups: list[dict[str, Any]]) -> None:
-    from novapay_assets.books.backlog import GROUP_COLUMNS, cleared_by
+    from novapay_assets.books.quarantine.backlog import GROUP_COLUMNS, cleared_by
 
     brief = [row | {"examples": shorten(cell(row["examples"]), 48, placeholder=" …")} for row in groups]
     print_rows(brief, columns=[name for name in GROUP_COLUMNS if name != "cleared_by"])
@@ -67,7 +67,7 @@ def list_(selection: "Selection", records: bool, as_of: str | None, style: str) 
     The money is an estimate, at each currency's newest rate. Records with no amount or rate are unpriced.
     """
     home, snapshot = open_lake(as_of)
-    from novapay_assets.books import backlog
+    from novapay_assets.books.quarantine import backlog
 
     rows = backlog.records(snapshot, selection) if records else backlog.groups(snapshot, selection)
     say_if_simulated(home, style)
@@ -87,7 +87,7 @@ def list_(selection: "Selection", records: bool, as_of: str | None, style: str) 
 def show(selection: "Selection", as_of: str | None, style: str) -> None:
     """Show a record that is or was held, with its line as it came."""
     home, snapshot = open_lake(as_of)
-    from novapay_assets.books.backlog import shown
+    from novapay_assets.books.quarantine.backlog import shown
 
     rows = shown(snapshot, selection)
     say_if_simulated(home, style)
@@ -110,7 +110,7 @@ def _assert_meant(selection: "Selection", everything: bool) -> None:
 def _decide_on_held(action: str, selection: "Selection", everything: bool, **how: Any) -> None:
     _assert_meant(selection, everything)
     home, snapshot = open_lake()
-    from novapay_assets.books.deciding import drafts
+    from novapay_assets.books.decisions import drafts
 
     decide(home, snapshot, drafts.on_held(snapshot, selection, action), **how)
 
@@ -156,8 +156,8 @@ def fix(
     if sheet and (everything or not selection.is_everything):
         raise UsageError("A sheet names its own records: leave out the IDs and conditions.")
     home, snapshot = open_lake()
-    from novapay_assets.books.deciding import drafts
-    from novapay_assets.books.deciding.sheet import decisions_in
+    from novapay_assets.books.decisions import drafts
+    from novapay_assets.books.decisions.spreadsheet import decisions_in
 
     if sheet:
         lines = decisions_in(home, snapshot, sheet, how["by"], how["reason"])
@@ -197,7 +197,7 @@ def export(selection: "Selection", out: Path) -> None:
     if out.suffix.lower() != ".csv" or out.exists():
         raise UsageError(f"{out}: name a .csv file that does not exist yet.")
     home, snapshot = open_lake()
-    from novapay_assets.books.deciding import sheet
+    from novapay_assets.books.decisions import spreadsheet as sheet
 
     rows, content = sheet.rows(snapshot, selection), io.StringIO()
     write_csv(rows, sheet.COLUMNS, content)

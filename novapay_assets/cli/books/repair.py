@@ -24,9 +24,9 @@ def upgrade() -> None:
     home = open_home()
     from novapay_assets.lake.catalog import FORMAT
     from novapay_assets.migrations.upgrading import upgrade
-    from novapay_assets.pipeline.steps import LAYOUT
+    from novapay_assets.pipeline.steps import LAKE_SCHEMA
 
-    if done := upgrade(home, LAYOUT):
+    if done := upgrade(home, LAKE_SCHEMA):
         say(f"The lake now has format {FORMAT}, and its results up to batch {done.sealed} are sealed.")
     else:
         say("There is nothing to upgrade.")
@@ -83,7 +83,7 @@ def rebuild(change_closed: tuple[str, ...], everything: bool, style: str) -> Non
     nothing and exits 1.
     """
     home = open_home()
-    from novapay_assets.books.days import Days
+    from novapay_assets.books.periods.days import Days
     from novapay_assets.defs.graph import plan
     from novapay_assets.pipeline.deriving import DERIVED
     from novapay_assets.pipeline.rebuilding import rebuild

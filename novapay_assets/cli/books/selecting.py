@@ -12,7 +12,7 @@ from novapay_assets.cli.options import Decorator, identifier, several, text
 from novapay_assets.errors import UsageError
 
 if TYPE_CHECKING:
-    from novapay_assets.books.days import Days
+    from novapay_assets.books.periods.days import Days
 
 ids_argument = click.argument("ids", nargs=-1, type=identifier, metavar="[ID]...")
 rule_option = click.option("--rule", type=text, metavar="CODE", help="Only those held by this, as in R01.")
@@ -26,7 +26,7 @@ def selecting(*options: Decorator) -> Decorator:
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(command)
         def with_selection(**given: Any) -> Any:
-            from novapay_assets.books.selection import Selection
+            from novapay_assets.books.quarantine.selection import Selection
 
             conditions = {each.name: given.pop(each.name) for each in fields(Selection) if each.name in given}
             return command(selection=Selection(**conditions), **given)
@@ -38,7 +38,7 @@ def selecting(*options: Decorator) -> Decorator:
 
 def days_named(day: date | None, period: str | None) -> "Days":
     """By --date or by --period; all, by neither."""
-    from novapay_assets.books.days import ALL_DAYS, Days
+    from novapay_assets.books.periods.days import ALL_DAYS, Days
 
     if day and period:
         raise UsageError("Give either --date or --period.")

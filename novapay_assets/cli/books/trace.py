@@ -50,9 +50,9 @@ def trace(id: str, feed: str | None, as_of: str | None, style: str) -> None:
     ID is a transaction's or a record's, or a provider's reference of a payment or a payout.
     """
     home, snapshot = open_lake(as_of)
-    from novapay_assets.books.trace import COLUMNS, trace
+    from novapay_assets.books.audit.trace import COLUMNS, trace
     from novapay_assets.risk.tables import RISK_SCORES
-    from novapay_assets.settlement.story import to_the_bank
+    from novapay_assets.settlement.trace import to_the_bank
 
     story = to_the_bank(snapshot, trace(snapshot, RISK_SCORES, id, feed))
     say_if_simulated(home, style)

@@ -25,15 +25,15 @@ _SHOWN = 50
 
 
 def print_queue(alerts: "pa.Table", most: int) -> None:
-    from novapay_assets.risk import stakes
+    from novapay_assets.risk.cases import exposure
 
-    if not (count := stakes.count(alerts)):
+    if not (count := exposure.count(alerts)):
         say("No case is open.")
         return
     which = f"The {most:,} with the most:" if count > most else "The most first:"
-    stake = f"{stakes.at_stake(alerts):,} EUR at stake{stakes.without_rate(alerts)}"
+    stake = f"{exposure.at_stake(alerts):,} EUR at stake{exposure.without_rate(alerts)}"
     say(f"{counted(count, 'open case')}, with {stake}. {which}")
-    print_rows(map(stakes.in_brief, stakes.cases(alerts, most)), indent="  ")
+    print_rows(map(exposure.in_brief, exposure.cases(alerts, most)), indent="  ")
 
 
 @click.command()
@@ -49,13 +49,13 @@ def print_queue(alerts: "pa.Table", most: int) -> None:
 def cases(limit: int | None, level: str | None, as_of: str | None, style: str) -> None:
     """List the open cases, by money at stake. A case leaves when each of its alerts has a verdict."""
     home, snapshot = open_lake(as_of)
-    from novapay_assets.risk import queue, stakes
+    from novapay_assets.risk.cases import exposure, queue
 
     alerts = queue.open_alerts(snapshot)
-    alerts = stakes.at_level(alerts, level) if level else alerts
+    alerts = exposure.at_level(alerts, level) if level else alerts
     say_if_simulated(home, style)
     if style != "table":
-        print_rows(stakes.cases(alerts, limit), style, stakes.COLUMNS)
+        print_rows(exposure.cases(alerts, limit), style, exposure.COLUMNS)
         return
     print_queue(alerts, limit or _SHOWN)
     if alerts:
@@ -73,11 +73,11 @@ def _transaction(row: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _print_case(found: dict[str, Any]) -> None:
-    from novapay_assets.risk import stakes
+    from novapay_assets.risk.cases import exposure
 
     whose = f"customer {cell(found['customer_id'])}" if found["customer_id"] else "no known customer"
     state = (
-        f"open, with {stakes.in_brief(found)['at_stake']} at stake"
+        f"open, with {exposure.in_brief(found)['at_stake']} at stake"
         if found["open_transactions"]
         else "closed"
     )
@@ -109,7 +109,7 @@ def case(id: str, feed: str | None, style: str) -> None:
     ID is a case's, one of its transactions', or its customer's.
     """
     home, snapshot = open_lake()
-    from novapay_assets.risk.review.case import read_case
+    from novapay_assets.risk.cases.details import read_case
 
     found = read_case(snapshot, id, feed)
     say_if_simulated(home, style)

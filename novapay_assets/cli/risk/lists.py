@@ -39,11 +39,11 @@ def add(name: str, value: str, reason: str | None, by: str, expires: str | None)
     novapay list add blocked dev_81f2 --expires 2026-06-30 --reason "card testing"
     """
     home, snapshot = open_lake()
-    from novapay_assets.risk.review import listing
+    from novapay_assets.risk.cases import list_changes
 
     until = moment(home, "--expires", expires) if expires else None
-    path = listing.write_entry(home, name, value, by=by, reason=reason, expires_at=until)
-    if name.lower() not in (asked := listing.asked_by_policy(home, snapshot)):
+    path = list_changes.write_entry(home, name, value, by=by, reason=reason, expires_at=until)
+    if name.lower() not in (asked := list_changes.asked_by_policy(home, snapshot)):
         tell(f"The policy asks no list {cell(name)}. It asks: {cell(sorted(asked)) or 'none'}.")
     say(f"Wrote {path}. It counts from the next pass.")
 
@@ -53,10 +53,10 @@ def add(name: str, value: str, reason: str | None, by: str, expires: str | None)
 def remove(name: str, value: str, reason: str | None, by: str) -> None:
     """Take a value off a list."""
     home, snapshot = open_lake()
-    from novapay_assets.risk.review import listing
+    from novapay_assets.risk.cases import list_changes
 
-    path = listing.write_entry(home, name, value, by=by, reason=reason, removed=True)
-    if not listing.has(home, snapshot, name, value):
+    path = list_changes.write_entry(home, name, value, by=by, reason=reason, removed=True)
+    if not list_changes.has(home, snapshot, name, value):
         tell(f"As of the last pass, {cell(name)} lacks that value. `novapay list show` gives its entries.")
     say(f"Wrote {path}. It counts from the next pass.")
 
@@ -69,7 +69,7 @@ def remove(name: str, value: str, reason: str | None, by: str) -> None:
 def show(name: str | None, as_of: str | None, style: str) -> None:
     """Show the entries of a list, or of all."""
     home, snapshot = open_lake(as_of)
-    from novapay_assets.risk.review import listing
+    from novapay_assets.risk.cases import list_changes
 
     say_if_simulated(home, style)
-    print_arrow(listing.entries(snapshot, name).orderBy("list", "value").toArrow(), style)
+    print_arrow(list_changes.entries(snapshot, name).orderBy("list", "value").toArrow(), style)

@@ -8,7 +8,7 @@ import click
 from novapay_assets.cli.options import day_option, several
 
 if TYPE_CHECKING:
-    from novapay_assets.books.days import Days
+    from novapay_assets.books.periods.days import Days
     from novapay_assets.risk.tuning.truth import Coverage
 
 days_options = several(
@@ -32,7 +32,7 @@ labelling_options = several(
 
 
 def days_between(first: date | None, last: date | None) -> "Days":
-    from novapay_assets.books.days import Days
+    from novapay_assets.books.periods.days import Days
 
     return Days(first or date.min, last or date.max)
 

@@ -23,7 +23,7 @@ def policy() -> None:
 def check(file: Path) -> None:
     """Say whether a policy is valid, or name the line that is not (exit 2)."""
     from novapay_assets.risk.policy import read_policy
-    from novapay_assets.risk.review.doubts import doubts
+    from novapay_assets.risk.review.policy_warnings import doubts
 
     found = read_policy(file)
     say(f"{file} is valid: version {found.version}, review from {found.review}, alert from {found.alert}.")

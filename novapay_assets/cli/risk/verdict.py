@@ -46,7 +46,7 @@ def verdict(
     novapay verdict tx_1042 fraud --case --since 2026-03-14T08:00 --reason "the customer did not make these"
     """
     home, snapshot = open_lake()
-    from novapay_assets.risk.review import verdicts
+    from novapay_assets.risk.cases import verdicts
 
     found = verdicts.scope(
         snapshot, id, feed, whole_case, moment(home, "--since", since) if since else None, same

@@ -6,10 +6,10 @@ from functools import cache, partial
 
 import pyarrow.compute as pc
 
-from novapay_assets.ingestion.columns import key, place
-from novapay_assets.ingestion.source import Source
+from novapay_assets.ingestion.mapping.columns import key, place
+from novapay_assets.ingestion.reader.source import Source
+from novapay_assets.lake.engine.frames import Row
 from novapay_assets.lake.findings import NAMED, CheckContext, Finding
-from novapay_assets.lake.frames import Row
 from novapay_assets.lake.store import of_batches
 from novapay_assets.lake.tables import FILES
 from novapay_assets.words import counted, shortened

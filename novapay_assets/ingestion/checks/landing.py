@@ -1,9 +1,9 @@
 """Checks on what landed."""
 
-from novapay_assets.ingestion.ledger import Ledger
+from novapay_assets.ingestion.landing.registry import FileRegistry
+from novapay_assets.lake.engine.frames import Row
 from novapay_assets.lake.findings import NAMED, CheckContext, Finding
-from novapay_assets.lake.frames import Row
-from novapay_assets.lake.storage import open_folder
+from novapay_assets.lake.storage.folders import open_folder
 from novapay_assets.lake.tables import FILES
 from novapay_assets.words import counted
 
@@ -15,7 +15,9 @@ def _standing_refusals(context: CheckContext) -> list[Row]:
     if not rows.num_rows:
         return []
     last = {row["path"]: row for row in rows.to_pylist()}
-    present = Ledger(context.commit_log, context.home.settings).sort_out(open_folder(context.home.landing))
+    present = FileRegistry(context.commit_log, context.home.settings).sort_out(
+        open_folder(context.home.landing)
+    )
     return sorted((last[path] for path in present.refused), key=lambda row: (-row["batch"], row["path"]))
 
 

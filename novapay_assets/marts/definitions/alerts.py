@@ -5,9 +5,9 @@ from pyspark.sql import DataFrame
 from novapay_assets.lake.schema import TEXT, TIME, Mart, column
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.marts.definitions.definition import Definition
-from novapay_assets.risk.flagged import flagged_scores, near_days, touched_days, with_cases_on
+from novapay_assets.risk.cases.flagged import flagged_scores, near_days, touched_days, with_cases_on
+from novapay_assets.risk.labels.views import with_verdicts
 from novapay_assets.risk.tables import RISK_SCORES
-from novapay_assets.risk.views import with_verdicts
 
 _KEPT = (
     "record_id",

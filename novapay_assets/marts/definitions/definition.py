@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from novapay_assets.lake.frames import collect, is_among
+from novapay_assets.lake.engine.frames import collect, is_among
 from novapay_assets.lake.schema import Mart
 from novapay_assets.lake.snapshot import Snapshot
 

@@ -8,7 +8,7 @@ from novapay_assets.lake.schema import BUSINESS_DATE, COUNT, FEED, TEXT, TOTAL, 
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.marts.definitions.definition import Definition
 from novapay_assets.settlement.balances import accounts_at
-from novapay_assets.settlement.moves import LINES
+from novapay_assets.settlement.daily_movements import LINES
 from novapay_assets.settlement.unsettled import UNSETTLED, unsettled_at
 
 _LINES = {"fees": "Fee rows, and the fees of all other rows."}

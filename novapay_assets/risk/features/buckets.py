@@ -9,7 +9,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.ingestion.tables import ID
-from novapay_assets.lake.frames import spark_schema
+from novapay_assets.lake.engine.frames import spark_schema
 from novapay_assets.lake.schema import POSITION
 
 # Fewer records than this are not worth a task.

@@ -17,16 +17,15 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.lake.frames import spark_schema, union
+from novapay_assets.lake.engine.frames import spark_schema, union
 from novapay_assets.lake.schema import COUNT, FLAG, TEXT, TIME
-from novapay_assets.risk import exact
-from novapay_assets.risk.features import frauds
+from novapay_assets.risk.features import exact_integers, frauds
 from novapay_assets.risk.features.buckets import PLACE, by_bucket, ids_if_needed, stretches
+from novapay_assets.risk.features.windows import EVER, NONE, Line, Spans, micros
 from novapay_assets.risk.policy import column_of, syntax
 from novapay_assets.risk.policy.conditions import Reader
 from novapay_assets.risk.policy.declared import Declared
 from novapay_assets.risk.policy.lists import Lists
-from novapay_assets.risk.spans import EVER, NONE, Line, Spans, micros
 from novapay_assets.risk.tables import RISK_SCORES
 
 # A version of a transaction is known from its `batch`, and up to `until_batch`, if one replaced it.
@@ -67,15 +66,17 @@ def _summed_up(feature: Declared, seen: Spans, shares: pa.Array) -> pa.Array:
     count = seen.count()
     if feature.type == COUNT:
         return pa.array(count)
-    values = exact.digits(shares)
+    values = exact_integers.digits(shares)
     if feature.function == "max":
         ordered, ranks = np.unique(np.append(values, 0), return_inverse=True)
-        return exact.decimals(ordered[np.maximum(rank := seen.largest(ranks), 0)], rank != NONE, feature.type)
+        return exact_integers.decimals(
+            ordered[np.maximum(rank := seen.largest(ranks), 0)], rank != NONE, feature.type
+        )
     total = seen.total(values)
     if feature.function == "avg":
         # It is rounded half away from zero.
         total = np.sign(total) * ((abs(total) + count // 2) // np.maximum(count, 1))
-    return exact.decimals(total, count > 0, feature.type)
+    return exact_integers.decimals(total, count > 0, feature.type)
 
 
 @dataclass(frozen=True)

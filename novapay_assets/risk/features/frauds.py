@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from novapay_assets.risk import exact
-from novapay_assets.risk.spans import DAY, MONTH, NONE, Line, Spans, micros
+from novapay_assets.risk.features import exact_integers
+from novapay_assets.risk.features.windows import DAY, MONTH, NONE, Line, Spans, micros
 from novapay_assets.risk.tables import MEASURE
 
 # What these features read of an earlier transaction, which has one row for each of its labels.
@@ -84,7 +84,7 @@ def _run(verdicts: _Verdicts) -> dict[str, pa.Array]:
     began[asking] = micros(rows["as_at"])[frauds[first]]
     return {
         "merchant_fraud_run": pa.array(length),
-        "merchant_fraud_run_days": exact.decimals(*line.elapsed(began, DAY), MEASURE),
+        "merchant_fraud_run_days": exact_integers.decimals(*line.elapsed(began, DAY), MEASURE),
         "merchant_fraud_run_ordinary": pa.array(ordinary),
     }
 

@@ -5,10 +5,10 @@ from decimal import Decimal
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from novapay_assets.lake.frames import look_up, null, spark_type
+from novapay_assets.lake.engine.frames import look_up, null, spark_type
 from novapay_assets.lake.schema import TEXT, TEXT_MAP
 from novapay_assets.reference import customers
-from novapay_assets.risk.spans import HOUR, MONTH
+from novapay_assets.risk.features.windows import HOUR, MONTH
 from novapay_assets.risk.tables import MEASURE, RECORD_FEATURES
 
 # The attributes that someone who takes an account over replaces; and those that every visit may change.

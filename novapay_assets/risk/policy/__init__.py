@@ -13,11 +13,11 @@ import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field
 
 from novapay_assets.errors import UsageError
-from novapay_assets.ingestion.cards import mask_text
-from novapay_assets.ingestion.rows import as_map
+from novapay_assets.ingestion.cards.detection import mask_text
+from novapay_assets.ingestion.reader.rows import as_map
 from novapay_assets.lake.batches import Batch
 from novapay_assets.lake.schema import TEXT
-from novapay_assets.risk.fields import IDENTITIES
+from novapay_assets.risk.features.fields import IDENTITIES
 from novapay_assets.risk.policy import conditions, mistakes, syntax
 from novapay_assets.risk.policy.conditions import Reader
 from novapay_assets.risk.policy.declared import Declared

@@ -17,10 +17,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
-from novapay_assets.ingestion.rows import each_distinct
-from novapay_assets.ingestion.values import read_flag
+from novapay_assets.ingestion.mapping.values import read_flag
+from novapay_assets.ingestion.reader.rows import each_distinct
 from novapay_assets.lake.schema import BATCH, FLAG, TEXT, TIME
-from novapay_assets.risk import exact, fields
+from novapay_assets.risk.features import exact_integers, fields
 from novapay_assets.risk.policy import numbers, syntax
 from novapay_assets.risk.policy.lists import Lists
 from novapay_assets.risk.policy.numbers import Number
@@ -91,7 +91,7 @@ _ARITHMETIC: dict[type, Callable[[Number, Number], Number]] = {
 def _compare(how: str, left: Value, right: Value) -> pa.Array:
     if not isinstance(left, Number):
         return getattr(pc, how)(left, right)
-    sides = exact.times(left.above, right.below), exact.times(right.above, left.below)
+    sides = exact_integers.times(left.above, right.below), exact_integers.times(right.above, left.below)
     return pa.array(getattr(np, how)(*sides), pa.bool_(), mask=_missing(left) | _missing(right))
 
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from sqlglot import exp
 
 from novapay_assets.lake.schema import COUNT, FLAG, TEXT
-from novapay_assets.risk import exact
+from novapay_assets.risk.features import exact_integers
 from novapay_assets.risk.policy import numbers, syntax
 from novapay_assets.risk.policy.conditions import Reader, trial
 from novapay_assets.risk.policy.syntax import InvalidCondition, Node
@@ -95,7 +95,7 @@ class Declared(BaseModel):
         counts = reader.fires(syntax.tree(self.where or "true"))
         if self.type == MEASURE:
             number = reader.typed(self._parsed()[1], "a number")
-            return exact.decimals(numbers.hundredths(number), counts & (number.below > 0), MEASURE)
+            return exact_integers.decimals(numbers.hundredths(number), counts & (number.below > 0), MEASURE)
         texts = reader.key(self._parsed()[1])
         if self.function == "distinct":
             return texts.take(pa.array(np.arange(len(counts)), mask=~counts))

@@ -1,8 +1,8 @@
 """The built-in names that a condition can use, for `novapay policy features` and the reference."""
 
-from novapay_assets.lake.frames import Row
+from novapay_assets.lake.engine.frames import Row
 from novapay_assets.lake.schema import FLAG, TEXT, TEXT_MAP, description_of
-from novapay_assets.risk.fields import IDENTITIES
+from novapay_assets.risk.features.fields import IDENTITIES
 from novapay_assets.risk.policy.syntax import SHORTHANDS
 from novapay_assets.risk.tables import READABLE
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from novapay_assets.lake.schema import POSITIONS_PER_BATCH, TEXT
 from novapay_assets.reference.tables import LISTS
-from novapay_assets.risk.spans import codes, micros
+from novapay_assets.risk.features.windows import codes, micros
 
 READ = ("list", "value", "expires_at", "removed", "batch")
 

@@ -4,8 +4,8 @@ import re
 
 from sqlglot import exp
 
-from novapay_assets.ingestion import cards
-from novapay_assets.ingestion.transaction_types import TRADES
+from novapay_assets.ingestion.cards import detection
+from novapay_assets.ingestion.values.transaction_types import TRADES
 from novapay_assets.risk.policy import syntax
 from novapay_assets.risk.policy.syntax import InvalidCondition, Node
 
@@ -30,5 +30,5 @@ def refuse(root: Node) -> None:
     # The lake keeps each policy's text.
     for literal in root.find_all(exp.Literal):
         # A merchant's id may look like a card.
-        if cards.card_in_id(literal.this) and syntax.columns(literal.parent or root) != {"merchant"}:
+        if detection.card_in_id(literal.this) and syntax.columns(literal.parent or root) != {"merchant"}:
             raise InvalidCondition("it has a card's number. Put that on a list, which keeps only its token")

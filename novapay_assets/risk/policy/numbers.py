@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from novapay_assets.risk import exact
+from novapay_assets.risk.features import exact_integers
 
 # What `cast(... as decimal)` reads. Both Python and Arrow take this pattern.
 AS_TEXT = r"^[+-]?([0-9]{1,18}(\.[0-9]{0,30})?|\.[0-9]{1,30})([eE][+-]?[0-2]?[0-9])?$"
@@ -25,7 +25,7 @@ class Number(NamedTuple):
 def of(values: pa.Array) -> Number:
     known = np.asarray(values.is_valid()).astype(np.int64)
     if pa.types.is_decimal(values.type):
-        return Number(exact.digits(values), known * 10**values.type.scale)
+        return Number(exact_integers.digits(values), known * 10**values.type.scale)
     return Number(values.cast(pa.int64()).fill_null(0).to_numpy(), known)
 
 
@@ -36,7 +36,7 @@ def read(texts: pa.Array) -> Number:
         Fraction(text).as_integer_ratio() if re.fullmatch(AS_TEXT, text) else (0, 0)
         for text in coded.dictionary.to_pylist()
     ]
-    parts = exact.narrowed(np.array(ratios, object).reshape(-1, 2))
+    parts = exact_integers.narrowed(np.array(ratios, object).reshape(-1, 2))
     return Number(*parts[coded.indices.to_numpy()].T)
 
 
@@ -48,8 +48,10 @@ def as_text(number: Number) -> pa.Array:
 
 
 def add(left: Number, right: Number) -> Number:
-    above = exact.plus(exact.times(left.above, right.below), exact.times(right.above, left.below))
-    return Number(above, exact.times(left.below, right.below))
+    above = exact_integers.plus(
+        exact_integers.times(left.above, right.below), exact_integers.times(right.above, left.below)
+    )
+    return Number(above, exact_integers.times(left.below, right.below))
 
 
 def subtract(left: Number, right: Number) -> Number:
@@ -57,7 +59,9 @@ def subtract(left: Number, right: Number) -> Number:
 
 
 def multiply(left: Number, right: Number) -> Number:
-    return Number(exact.times(left.above, right.above), exact.times(left.below, right.below))
+    return Number(
+        exact_integers.times(left.above, right.above), exact_integers.times(left.below, right.below)
+    )
 
 
 def divide(left: Number, right: Number) -> Number:
@@ -84,7 +88,7 @@ def remainder(left: Number, right: Number) -> Number:
 
 
 def constant(value: Fraction | int, count: int) -> Number:
-    return Number(*(exact.whole(part).repeat(count) for part in value.as_integer_ratio()))
+    return Number(*(exact_integers.whole(part).repeat(count) for part in value.as_integer_ratio()))
 
 
 def rounded(number: Number, places: int) -> Number:

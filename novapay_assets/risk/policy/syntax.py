@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import sqlglot
 from sqlglot import exp
 
-from novapay_assets.risk.fields import IDENTITIES, names_of, plain_name
+from novapay_assets.risk.features.fields import IDENTITIES, names_of, plain_name
 from novapay_assets.risk.tables import FIELDS
 
 MAX_LENGTH = 100_000

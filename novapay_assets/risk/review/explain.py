@@ -3,14 +3,14 @@
 import pyarrow as pa
 from pyspark.sql import functions as F
 
-from novapay_assets.lake.frames import Row, collect
+from novapay_assets.lake.engine.frames import Row, collect
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import customers
 from novapay_assets.reference.views import customers_at
+from novapay_assets.risk.labels.views import latest_labels, lists_at
 from novapay_assets.risk.policy import column_of, conditions, policy_of, syntax
 from novapay_assets.risk.review.hindsight import declared_in, hindsight
 from novapay_assets.risk.tables import READABLE
-from novapay_assets.risk.views import latest_labels, lists_at
 
 
 def _customer(then: Snapshot, score: Row) -> Row | None:

@@ -9,16 +9,17 @@ from pyspark.sql import functions as F
 
 from novapay_assets.books.tables import QUARANTINE_EVENTS
 from novapay_assets.ingestion.tables import BRONZE, ID
-from novapay_assets.lake.frames import Row, collect, null, one
+from novapay_assets.lake.engine.frames import Row, collect, null, one
 from novapay_assets.lake.schema import COUNT, FLAG, batch_of
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.tables import CUSTOMER_CHANGES, FX_RATES
+from novapay_assets.risk.cases.shared_keys import with_keys
+from novapay_assets.risk.features.windows import MONTH
+from novapay_assets.risk.labels.views import known_labels
 from novapay_assets.risk.policy import Policy, syntax
 from novapay_assets.risk.policy.declared import Declared
 from novapay_assets.risk.policy.lists import Lists
-from novapay_assets.risk.review.keys import with_keys
 from novapay_assets.risk.risk_scores import scores
-from novapay_assets.risk.spans import MONTH
 from novapay_assets.risk.tables import (
     CUSTOMER_FRAUD_FEATURES,
     HABIT_FEATURES,
@@ -26,7 +27,6 @@ from novapay_assets.risk.tables import (
     RECORD_FEATURES,
     RISK_SCORES,
 )
-from novapay_assets.risk.views import known_labels
 
 _FACTS_SHOWN = 10
 _LONGEST = timedelta(microseconds=MONTH)

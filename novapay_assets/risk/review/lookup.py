@@ -3,7 +3,7 @@
 from pyspark.sql import functions as F
 
 from novapay_assets.errors import UsageError
-from novapay_assets.lake.frames import Row, collect
+from novapay_assets.lake.engine.frames import Row, collect
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.risk.tables import RISK_SCORES
 

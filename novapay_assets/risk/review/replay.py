@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books.days import Days
+from novapay_assets.books.periods.days import Days
 from novapay_assets.books.tables import QUARANTINE_EVENTS
 from novapay_assets.ingestion.tables import BRONZE
-from novapay_assets.lake.frames import Row, collect, conform, null, one, union
+from novapay_assets.lake.engine.frames import Row, collect, conform, null, one, union
 from novapay_assets.lake.schema import TEXT_MAP, TEXTS
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import fx

@@ -6,16 +6,16 @@ from datetime import timedelta
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books.days import Days
-from novapay_assets.lake.frames import Row, collect, look_up
+from novapay_assets.books.periods.days import Days
+from novapay_assets.lake.engine.frames import Row, collect, look_up
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.risk import scoring
+from novapay_assets.risk.labels.views import lists_at
 from novapay_assets.risk.policy import Policy, column_of, parse_policy
 from novapay_assets.risk.tables import OUTCOME
 from novapay_assets.risk.tuning.declaring import with_declared
 from novapay_assets.risk.tuning.tally import Tally, alerts, by_signal, by_threshold, fired, tally
 from novapay_assets.risk.tuning.truth import Coverage, Labelling, read_truth
-from novapay_assets.risk.views import lists_at
 
 _CHANGES = 10
 

@@ -7,16 +7,18 @@ from functools import reduce
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.lake.frames import collect, look_up
+from novapay_assets.lake.engine.frames import collect, look_up
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.risk import history, labels, stored
-from novapay_assets.risk.features import declared, with_labels
+from novapay_assets.risk import stored
+from novapay_assets.risk.features import declared, history
 from novapay_assets.risk.features.buckets import bucket_count
-from novapay_assets.risk.gathering import fields_in, in_reach_of, most_in_reach
+from novapay_assets.risk.features.builder import fields_in, in_reach_of, most_in_reach
+from novapay_assets.risk.features.groups import with_labels
+from novapay_assets.risk.labels import resolving
+from novapay_assets.risk.labels.views import known_labels
 from novapay_assets.risk.policy.declared import Declared
 from novapay_assets.risk.policy.lists import Lists
 from novapay_assets.risk.tables import RISK_SCORES
-from novapay_assets.risk.views import known_labels
 
 
 def with_declared(
@@ -38,7 +40,7 @@ def with_declared(
 
         if reach:
             return facts(scores.where(in_reach_of(dates, reach)))
-        known = stage(labels.of_frauds(known_labels(snapshot)))
+        known = stage(resolving.of_frauds(known_labels(snapshot)))
         accused = known.select("transaction_id").distinct()
         return with_labels(facts(stage(accused.join(scores, "transaction_id", "inner"))), known)
 

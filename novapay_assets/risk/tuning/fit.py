@@ -8,11 +8,12 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books.days import Days
+from novapay_assets.books.periods.days import Days
 from novapay_assets.errors import NovapayError
-from novapay_assets.lake.frames import Row, collect
+from novapay_assets.lake.engine.frames import Row, collect
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.risk import scoring
+from novapay_assets.risk.labels.views import lists_at
 from novapay_assets.risk.policy import Policy, parse_policy
 from novapay_assets.risk.policy.lists import Lists
 from novapay_assets.risk.tuning import offered
@@ -20,7 +21,6 @@ from novapay_assets.risk.tuning.declaring import with_declared
 from novapay_assets.risk.tuning.learning import learn
 from novapay_assets.risk.tuning.tally import JUDGED_SHARE, Tally, alerts, by_threshold, tally
 from novapay_assets.risk.tuning.truth import Coverage, Labelling, Truth, read_truth
-from novapay_assets.risk.views import lists_at
 
 MIN_OF_EACH = 30
 REVIEWS_PER_ALERT = 2

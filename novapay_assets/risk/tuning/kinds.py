@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from novapay_assets.ingestion.columns import words
+from novapay_assets.ingestion.mapping.columns import words
 from novapay_assets.risk.policy.numbers import AS_TEXT
 
 _PROTECTED = re.compile(

@@ -6,7 +6,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from novapay_assets.lake.schema import FEED, description_of
-from novapay_assets.risk import fields
+from novapay_assets.risk.features import fields
 from novapay_assets.risk.policy import Policy, parse_policy, syntax
 from novapay_assets.risk.policy.declared import Declared
 from novapay_assets.risk.policy.lists import Lists

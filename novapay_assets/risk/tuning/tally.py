@@ -11,7 +11,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.lake.frames import Row, collect
+from novapay_assets.lake.engine.frames import Row, collect
 from novapay_assets.risk.policy import Policy
 
 _THRESHOLDS = 20

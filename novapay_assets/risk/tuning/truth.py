@@ -9,16 +9,17 @@ from operator import or_
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books.days import Days
+from novapay_assets.books.periods.days import Days
 from novapay_assets.errors import NovapayError
 from novapay_assets.ingestion.tables import ID
-from novapay_assets.lake.frames import Row, collect, look_up, one
+from novapay_assets.lake.engine.frames import Row, collect, look_up, one
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.risk import queue, stored
+from novapay_assets.risk import stored
+from novapay_assets.risk.cases import queue
 from novapay_assets.risk.features.buckets import PLACE
+from novapay_assets.risk.labels.views import latest_labels
 from novapay_assets.risk.tables import FEATURES, READABLE, RISK_SCORES
 from novapay_assets.risk.tuning.tally import JUDGED_SHARE
-from novapay_assets.risk.views import latest_labels
 
 # Labels without labelled_at that land long after their payments would make every payment look too recent.
 _LONGEST_WAIT_DAYS = 120

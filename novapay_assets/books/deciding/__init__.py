@@ -1,1 +1,0 @@
-"""How a person's decision becomes a file in landing."""

@@ -1,0 +1,1 @@
+"""A person's decisions: how they are drafted, rehearsed and applied."""

@@ -1,0 +1,87 @@
+"""The decisions that a person asks for, as lines that are not yet signed or tried."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from zoneinfo import ZoneInfo
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from novapay_assets.books import entries
+from novapay_assets.books.periods import posting_periods
+from novapay_assets.books.periods.days import Days
+from novapay_assets.books.quarantine import backlog
+from novapay_assets.books.quarantine.selection import Selection, assert_feed, chosen
+from novapay_assets.books.tables import SILVER
+from novapay_assets.books.views import closes_at, unvoided_files_at
+from novapay_assets.errors import UsageError
+from novapay_assets.ingestion.landing import voids
+from novapay_assets.lake.clock import now
+from novapay_assets.lake.engine.frames import Row
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.settings import Home
+
+
+def _each(action: str, records: list[Row]) -> list[Row]:
+    return [{"action": action, "record_id": record["record_id"]} for record in records]
+
+
+def _standing(snapshot: Snapshot, selection: Selection) -> DataFrame:
+    return entries.standing(selection.of(snapshot, snapshot.upto(SILVER)))
+
+
+def on_held(snapshot: Snapshot, selection: Selection, action: str) -> list[Row]:
+    return _each(action, chosen(backlog.held(snapshot, selection), selection.ids, "open record"))
+
+
+def fixes(snapshot: Snapshot, selection: Selection, values: Mapping[str, str]) -> list[Row]:
+    lines = on_held(snapshot, selection, "fix")
+    if "transaction_id" in values and len(lines) > 1:
+        raise UsageError(f"That gives one transaction_id to {len(lines):,} records. Use --sheet.")
+    return [{**line, **values} for line in lines]
+
+
+def restatements(snapshot: Snapshot, selection: Selection) -> list[Row]:
+    own, settled = F.col("currency"), F.col("settled_currency")
+    foreign = _standing(snapshot, replace(selection, currency=None)).where(
+        (own != "EUR") | (settled != "EUR")
+    )
+    if code := selection.currency and selection.currency.upper():
+        # A corrected rate bears on the fees that were settled in its currency too.
+        foreign = foreign.where((own == code) | (settled == code))
+    return _each("restate", chosen(foreign, selection.ids, "booking in a foreign currency"))
+
+
+def voids_of_bookings(snapshot: Snapshot, selection: Selection) -> list[Row]:
+    return _each("void", chosen(_standing(snapshot, selection), selection.ids, "booking that stands"))
+
+
+def voids_of_files(snapshot: Snapshot, names: Sequence[str], feed: str | None) -> list[Row]:
+    assert_feed(snapshot, feed)
+    files, ids = [file for file in unvoided_files_at(snapshot) if feed in (None, file["feed"])], []
+    for name in names:
+        try:
+            ids.append(voids.find(files, name)["file_id"])
+        except voids.NoSuchFile as why:
+            raise UsageError(f"{name}: {why}.") from None
+    return [{"action": "void", "file": id} for id in dict.fromkeys(ids)]
+
+
+def close(home: Home, snapshot: Snapshot, period: str, *, early: bool) -> Row:
+    days, today = Days.of(period), now().astimezone(ZoneInfo(home.settings.timezone)).date()
+    if today < days.first:
+        raise UsageError(f"{period} has not begun.")
+    if today < days.last and not early:
+        raise UsageError(
+            f"{period} runs until {days.last}, and a month closes only once. To close it now, add --early."
+        )
+    if period in (closes := closes_at(snapshot)):
+        raise UsageError(f"Nothing was written, since it was closed by batch {closes[period]}.")
+    if snapshot.batch and home.settings.shops != snapshot.shops:
+        raise UsageError(
+            "`settles` has changed, which moves what is owed. Run `novapay run`, and close then."
+        )
+    total, fees = (
+        posting_periods.total(snapshot.upto(SILVER), period, closes, of) for of in ("net_eur", "fee_eur")
+    )
+    return {"action": "close", "period": period, "total": f"{total:.2f}", "fees": f"{fees:.2f}"}

@@ -1,0 +1,1 @@
+"""Matches providers' payouts to the lines of bank statements."""

@@ -1,0 +1,1 @@
+"""Business days, accounting periods, and reading the lake as of an earlier moment."""

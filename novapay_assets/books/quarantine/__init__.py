@@ -1,0 +1,1 @@
+"""The records that a rule has held, and how people list and select them."""

@@ -1,0 +1,142 @@
+"""The open records: what holds them, and what would clear them."""
+
+from collections.abc import Sequence
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from novapay_assets.books import rules
+from novapay_assets.books.audit.proof import may_be_in
+from novapay_assets.books.defaults import Getter
+from novapay_assets.books.periods.days import ALL_DAYS, Days
+from novapay_assets.books.quarantine.selection import Selection
+from novapay_assets.books.views import open_records_at, quarantine_at
+from novapay_assets.errors import UsageError
+from novapay_assets.lake.engine.frames import Row, collect, first_of, spark_type
+from novapay_assets.lake.schema import RATE
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.reference import money
+from novapay_assets.reference.tables import FX_RATES
+
+# For a code that another version of NOVAPAY gave.
+_ANY_CODE = "`quarantine fix`, or `quarantine write-off`"
+GROUP_COLUMNS = ("cause", "records", "oldest_hours", "at_stake_eur", "unpriced", "examples", "cleared_by")
+RECORD_COLUMNS = (
+    "record_id",
+    "feed",
+    "transaction_id",
+    "amount",
+    "currency",
+    "open_rules",
+    "entered_at",
+    "_file",
+    "_line",
+)
+
+
+def _code(rule: str) -> str:
+    for code in rules.CLEARED_BY:
+        if rule.upper() in (code, code[:3], code[4:]):
+            return code
+    raise UsageError(f'No record is held by "{rule}". The codes are {", ".join(rules.CLEARED_BY)}.')
+
+
+def cleared_by(codes: Sequence[str]) -> str:
+    return "; and ".join(rules.CLEARED_BY.get(code, _ANY_CODE) for code in codes)
+
+
+def currencies_of(get: Getter) -> Column:
+    """Those that may be unknown, or lack a rate: a record's own, and its settled one."""
+    own, settled = get("currency"), get("settled_currency")
+    is_converted = (settled != own) & (settled != "EUR")
+    return F.when(is_converted, F.concat_ws(" or ", F.when(own != "EUR", own), settled)).otherwise(own)
+
+
+def held(snapshot: Snapshot, selection: Selection, days: Days = ALL_DAYS) -> DataFrame:
+    """The last events of the open records that may be of these days, with each value as a column."""
+    rows = (
+        open_records_at(snapshot)
+        .where(may_be_in(snapshot, days))
+        .select(
+            "position",
+            "record_id",
+            "feed",
+            "open_rules",
+            "entered_at",
+            "problem",
+            "hint",
+            "_file",
+            "_line",
+            "raw",
+            "entered_batch",
+            "transaction.*",
+        )
+    )
+    if selection.rule:
+        rows = rows.where(F.array_contains("open_rules", _code(selection.rule)))
+    return selection.of(snapshot, rows)
+
+
+def records(snapshot: Snapshot, selection: Selection) -> list[Row]:
+    """A row per record, with RECORD_COLUMNS."""
+    return collect(held(snapshot, selection).orderBy("position").select(*RECORD_COLUMNS))
+
+
+def groups(snapshot: Snapshot, selection: Selection, days: Days = ALL_DAYS) -> list[Row]:
+    """A row per cause, oldest first. The money at stake is an estimate, at each currency's newest rate."""
+    newest = first_of(snapshot.upto(FX_RATES), ["currency"], F.desc("rate_date"), F.desc("position"))
+    codes = F.col("open_rules")
+    example = (
+        F.when(F.col("problem").isNotNull(), F.col("problem"))
+        .when(F.col("hint").isNotNull(), F.col("hint"))
+        .when(F.array_contains(codes, rules.R01) | F.array_contains(codes, rules.E02), currencies_of(F.col))
+        .when(F.array_contains(codes, rules.R04), F.col("merchant_id"))
+        .otherwise(F.concat(F.lit("feed "), "feed"))
+    )
+    priced = (
+        held(snapshot, selection, days)
+        .join(newest.select("currency", "rate", "per_eur"), "currency", "left")
+        .select(
+            F.array_join(codes, " + ").alias("cause"),
+            example.alias("example"),
+            F.abs("amount").alias("amount"),
+            F.when(F.col("currency") == "EUR", F.lit(1).cast(spark_type(RATE)))
+            .otherwise(F.col("rate"))
+            .alias("applied_rate"),
+            "per_eur",
+            "entered_at",
+            "entered_batch",
+        )
+    )
+    found = collect(
+        money.with_amount_eur(priced)
+        .groupBy("cause")
+        .agg(
+            F.count("*").alias("records"),
+            F.min("entered_at").alias("since"),
+            F.min("entered_batch").alias("first_batch"),
+            F.sum("amount_eur").alias("at_stake_eur"),
+            F.count_if(F.col("amount_eur").isNull()).alias("unpriced"),
+            F.slice(F.sort_array(F.collect_set("example")), 1, 3).alias("examples"),
+        )
+        .orderBy("first_batch", F.desc("records"), "cause")
+    )
+    hours = snapshot.hours_since()
+    return [
+        row
+        | {
+            "oldest_hours": round(hours[row["first_batch"]], 1),
+            "cleared_by": cleared_by(row["cause"].split(" + ")),
+        }
+        for row in found
+    ]
+
+
+def shown(snapshot: Snapshot, selection: Selection) -> list[Row]:
+    """Rows of `quarantine`, open or not."""
+    rows = collect(selection.of(snapshot, quarantine_at(snapshot)).orderBy("position"))
+    found = {row[name] for row in rows for name in ("record_id", "transaction_id")}
+    for id in selection.ids:
+        if id not in found:
+            raise UsageError(f'No record with the id "{id}" was ever held. Try `novapay trace`.')
+    return [row | {"cleared_by": cleared_by(row["open_rules"])} for row in rows]

@@ -1,0 +1,1 @@
+"""Decides whether each transaction record is booked, held in quarantine or a duplicate."""

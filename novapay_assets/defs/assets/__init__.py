@@ -1,0 +1,1 @@
+"""The assets and their checks, in one module for each subject."""

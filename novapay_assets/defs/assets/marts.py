@@ -1,0 +1,116 @@
+"""The marts' asset, and the check that reads them back."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Protocol
+
+import dagster as dg
+
+from novapay_assets.defs import describe, notifications, results
+from novapay_assets.defs.assets.bank import payouts
+from novapay_assets.defs.assets.books import quarantine, silver
+from novapay_assets.defs.assets.risk import risk_scores
+from novapay_assets.defs.resources import HomeResource
+from novapay_assets.defs.running import working
+from novapay_assets.lake.batches import CommitLog
+from novapay_assets.lake.store import Lake
+from novapay_assets.marts import origin, publication, readback
+from novapay_assets.marts.definitions import MARTS
+from novapay_assets.marts.target import Target
+from novapay_assets.marts.warehouse import Warehouse
+from novapay_assets.pipeline import figures
+from novapay_assets.pipeline.tasks import Progress, last_reported
+from novapay_assets.settings import BigQuery, Home
+
+_MONEY = {
+    "mart_transactions.amount": ["silver.amount"],
+    "mart_transactions.amount_eur": ["silver.amount_eur"],
+    "mart_transactions.net_eur": ["silver.net_eur"],
+    "mart_daily_totals.net_eur": ["silver.net_eur"],
+    "mart_merchants.net_eur": ["silver.net_eur"],
+    "mart_daily_totals.fee_eur": ["silver.fee_eur"],
+    "mart_balances.closing": ["silver.balance_change", "silver.stated_balance"],
+    "mart_journal.debit_eur": ["silver.amount_eur", "silver.fee_eur", "payouts.bank_amount"],
+    "mart_journal.credit_eur": ["silver.amount_eur", "silver.fee_eur", "payouts.bank_amount"],
+    "mart_alerts.amount_eur": ["risk_scores.amount_eur"],
+}
+_SPEC = dg.AssetSpec(
+    publication.NAME,
+    deps=[silver, quarantine, risk_scores, payouts],
+    group_name=describe.GROUP,
+    description="The marts, in BigQuery or the local warehouse. They move together, once reconciled.",
+    kinds={"bigquery"},
+    skippable=True,
+    metadata=describe.metadata(
+        [column for each in MARTS for column in describe.columns_of(each.mart, f"{each.mart.name}.")], _MONEY
+    ),
+)
+_READ_BACK = dg.AssetCheckSpec(
+    readback.NAME,
+    asset=_SPEC.key,
+    blocking=True,
+    description="Read back from their target, the marts have the lake's counts and sums, slice by slice.",
+)
+
+
+class _BigQuery(Protocol):
+    """What the asset needs of `MartsBigQueryResource`, whose import takes most of a second."""
+
+    def open_dataset(self, settings: BigQuery, lake: Lake) -> AbstractContextManager[Target]: ...
+
+
+def _open_target(home: Home, lake: Lake, bigquery: _BigQuery) -> AbstractContextManager[Target]:
+    if home.settings.bigquery.project:
+        return bigquery.open_dataset(home.settings.bigquery, lake)
+    return nullcontext(Warehouse(home.warehouse, lake))
+
+
+def _remedy(home: Home) -> str:
+    bigquery = home.settings.bigquery
+    start = f"Drop {bigquery.dataset}.novapay_watermark" if bigquery.project else f"Remove {home.warehouse}"
+    return f"{start}. `novapay run` then fills every mart again from the lake."
+
+
+def _progress(home: Home, lake: Lake, after: int, batch: int) -> Progress:
+    bigquery, commit_log = home.settings.bigquery, CommitLog(lake)
+    destination = (
+        f"BigQuery, {bigquery.project}.{bigquery.dataset}" if bigquery.project else str(home.warehouse)
+    )
+    added = figures.of_publication(figures.Added(commit_log, after, batch)) | {"destination": destination}
+    waits_for = commit_log.behind(lake.contents.steps)
+    return Progress(lake.identity or "", after, batch, {publication.NAME: added}, waits_for)
+
+
+# The check is part of the asset's step: what the target held before the publication need not be read again.
+@dg.multi_asset(specs=[_SPEC], check_specs=[_READ_BACK], can_subset=True, op_tags=describe.LAST)
+def bigquery_marts(
+    context: dg.AssetExecutionContext, novapay: HomeResource, novapay_bigquery: dg.ResourceParam[_BigQuery]
+) -> Iterator[dg.MaterializeResult | dg.AssetCheckResult]:
+    """Publishes all that has been reconciled and scored since the last publication, and reads it back."""
+    with working(context, novapay, "publication"):
+        runner = novapay.runner()
+        home = runner.home
+        # Embedded, unless this run's pass has started Spark: a second application would wait for its cores.
+        lake = runner.lake if home.settings.engine == "embedded" else Lake.for_reading(home)
+        # Run by itself, the check reads all.
+        vouched = 0
+        if context.selected_asset_keys:
+            notifications.record_digests(novapay)
+            reported = results.reported_version(context.instance, publication.NAME)
+            with _open_target(home, lake, novapay_bigquery) as target:
+                after = last_reported(reported, lake, CommitLog(lake).cursor(publication.NAME))
+                vouched = readback.vouched_for(lake, target)
+                progress = _progress(home, lake, after, publication.publish(lake, target))
+            if home.settings.bigquery.project and progress.batch:
+                origin.note_sent_to_bigquery(home, lake)
+            if not results.has_done_nothing(context, progress):
+                yield results.materialized(context.instance, publication.NAME, progress)
+        finding = None
+        if context.selected_asset_check_keys:
+            with _open_target(home, lake, novapay_bigquery) as target:
+                finding = readback.read_back(lake, target, vouched, _remedy(home))
+    if finding:
+        notifications.tell_finding(novapay, readback.NAME, finding)
+        yield dg.AssetCheckResult(**results.checked(finding))
+    if not finding or finding.passed:
+        notifications.tell_success(novapay, "publication")

@@ -1,0 +1,1 @@
+"""The sensors, which start runs, send notifications and trim Dagster's history."""

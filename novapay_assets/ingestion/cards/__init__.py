@@ -1,0 +1,1 @@
+"""Finds card numbers and security codes, and masks them before anything is stored."""

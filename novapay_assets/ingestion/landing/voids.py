@@ -1,0 +1,50 @@
+"""Which file a `void` names. The ledger and the books both ask here, so they cannot disagree."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from novapay_assets.ingestion.landing import masked_paths
+
+File = dict[str, Any]
+# What is needed of a row of `files`.
+COLUMNS = ("path", "kind", "feed", "sha256", "file_id", "records", "batch")
+
+
+class NoSuchFile(LookupError):
+    """Its text says why."""
+
+
+def matching(files: Iterable[File], name: str) -> list[File]:
+    """Among ingested files: by id, by hash, or by path, which may be cut short or begin above landing."""
+    path = name.replace("\\", "/").removeprefix("./")
+    files = [file for file in files if file["kind"] == "transactions"]
+    # The ledger has a name with a card number only masked.
+    for each in dict.fromkeys((path, masked_paths.masked(path))):
+        if found := [file for file in files if each in (file["path"], file["file_id"], file["sha256"])] or [
+            file for file in files if file["path"].endswith(f"/{each}") or each.endswith(f"/{file['path']}")
+        ]:
+            return found
+    return []
+
+
+def find(files: Iterable[File], name: str) -> File:
+    """A file that grew has several rows. This gives the first, with all `records` and the `last_batch`."""
+    files = list(files)
+    parts: dict[str, list[File]] = {file["file_id"]: [] for file in matching(files, name)}
+    for file in files:
+        parts.get(file["file_id"], []).append(file)
+    found = [
+        rows[0] | {"records": sum(row["records"] for row in rows), "last_batch": rows[-1]["batch"]}
+        for rows in parts.values()
+    ]
+    if not found:
+        raise NoSuchFile(
+            "no transactions file of that name is in the books, or it is void already. "
+            "No other file can be voided"
+        )
+    if len(found) > 1:
+        choices = ", ".join(
+            f"{file['file_id']} ({file['path']}, {file['records']:,} records)" for file in found[-5:]
+        )
+        raise NoSuchFile(f"{len(found):,} files have that name. Give the id of one, such as {choices}")
+    return found[0]

@@ -1,0 +1,38 @@
+"""What a bank's table says of a line beside its amount: which way it went, and whether it was booked."""
+
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from novapay_assets.ingestion.mapping import debit_credit
+from novapay_assets.ingestion.mapping.values import Values
+
+_DIRECTIONS = {mark: "out" if is_debit else "in" for mark, is_debit in debit_credit.MARKS.items()}
+_DIRECTIONS |= {"+": "in", "-": "out"}
+_STATUS_WORDS = {
+    "booked": "book completed complete posted settled cleared executed processed approved success succeeded "
+    "ok gebucht umsatzgebucht comptabilise comptabilisee execute termine contabilizado contabilizzato "
+    "geboekt",
+    "pending": "pdng processing scheduled authorised authorized uncleared info vorgemerkt umsatzvorgemerkt "
+    "ausstehend enattente encours pendiente inattesa inbehandeling",
+    "cancelled": "canceled reverted reversed declined failed rejected refused denied void voided storniert "
+    "abgelehnt annule annulee refuse rejete cancelado rechazado annullato geannuleerd",
+}
+_STATUSES = {word: status for status, listed in _STATUS_WORDS.items() for word in listed.split()}
+
+
+def direction(values: Values) -> pa.Array:
+    return values.choice("direction", ("in", "out"), also=_DIRECTIONS)
+
+
+def status(values: Values) -> pa.Array:
+    return values.choice("status", tuple(_STATUS_WORDS), also=_STATUSES)
+
+
+def signed(values: Values, amounts: pa.Array) -> pa.Array:
+    """A debit is minus, whether or not the table gives it a sign too."""
+    way = direction(values)
+    contradicts = pc.and_(pc.equal(way, "in"), pc.less(amounts, Decimal(0))).fill_null(False)
+    values.complain(contradicts, "it is marked as a credit, and its amount is negative", "amount")
+    return pc.if_else(pc.equal(way, "out").fill_null(False), pc.negate(pc.abs(amounts)), amounts)

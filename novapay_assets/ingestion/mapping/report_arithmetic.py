@@ -1,0 +1,91 @@
+"""A report's own arithmetic, row by row: gross × rate − fee = net."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from itertools import pairwise
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from novapay_assets.ingestion.mapping import transactions
+from novapay_assets.ingestion.mapping.values import Values
+from novapay_assets.ingestion.reader.rows import each_distinct, only
+from novapay_assets.ingestion.values.currencies import exponents
+from novapay_assets.ingestion.values.transaction_types import INCOMING
+from novapay_assets.lake.schema import AMOUNT, TEXT
+
+_ZERO = Decimal(0)
+_WIDE = pa.decimal256(19, 4)
+# A stated rate is rounded too, to as few as six digits.
+_RATE_ERROR = 5e-6
+
+
+def _as_amount(values: pa.Array) -> pa.Array:
+    """Null where it is too large to be one."""
+    rounded = pc.round(values, 4)
+    return only(rounded, pc.less(pc.abs(rounded), Decimal(10**14)).fill_null(False)).cast(AMOUNT)
+
+
+def before_fee(net: pa.Array, fee: pa.Array) -> pa.Array:
+    return _as_amount(pc.add(net, fee.fill_null(_ZERO)))
+
+
+def signed(amount: pa.Array, columns: Mapping[str, pa.Array]) -> pa.Array:
+    is_in = pc.coalesce(
+        pc.equal(columns["direction"], "in"), pc.is_in(columns["type"], pa.array(INCOMING, TEXT))
+    )
+    return pc.if_else(is_in, amount, pc.negate(amount))
+
+
+def _is_approved(columns: Mapping[str, pa.Array]) -> pa.Array:
+    return pc.not_equal(columns["status"], "declined").fill_null(True)
+
+
+def settled_amount(columns: Mapping[str, pa.Array], net: pa.Array) -> pa.Array:
+    return signed(before_fee(net, columns["provider_fee"]), columns)
+
+
+def net_difference(columns: Mapping[str, pa.Array], net: pa.Array, rates: pa.Array) -> pa.Array:
+    """The stated net, less what the row's other figures give. Null where they agree, within rounding."""
+    account = pc.coalesce(columns["settled_currency"], columns["currency"])
+    is_converted = pc.not_equal(account, columns["currency"]).fill_null(False)
+    converted = _as_amount(pc.multiply(columns["amount"].cast(_WIDE), rates.cast(pa.decimal256(28, 18))))
+    by_rate = pc.and_(is_converted, converted.is_valid())
+    gross = pc.if_else(is_converted, pc.coalesce(converted, columns["settled_amount"]), columns["amount"])
+    difference = _as_amount(pc.subtract(before_fee(net, columns["provider_fee"]), signed(gross, columns)))
+    unit = each_distinct(account, lambda code: 10.0 ** -exponents().get(code, 2), pa.float64())
+    allowed = pc.if_else(by_rate, pc.add(unit, pc.multiply(gross.cast(pa.float64()), _RATE_ERROR)), 0.0)
+    is_off = pc.greater(pc.abs(difference).cast(pa.float64()), allowed).fill_null(False)
+    return only(difference, pc.and_(is_off, _is_approved(columns)))
+
+
+class _Row(NamedTuple):
+    transaction_id: str | None
+    status: str | None
+    net: Decimal | None
+    balance: Decimal
+
+
+def _moving(rows: list[_Row]) -> list[_Row]:
+    """Those whose balance is that of the row before, plus their own net."""
+    return [row for before, row in pairwise(rows) if row.net and before.balance + row.net == row.balance]
+
+
+def paid_while_pending(parts: Iterable[Values]) -> list[str]:
+    """Their transaction ids."""
+    accounts: defaultdict[str | None, list[_Row]] = defaultdict(list)
+    for values in parts:
+        read = transactions.read(values)
+        account = pc.coalesce(read["settled_currency"], read["currency"])
+        net, balance = (values.money(name, currencies=account) for name in ("stated_net", "stated_balance"))
+        net = pc.coalesce(net, signed(read["amount"], read))
+        columns = (account, read["transaction_id"], read["status"], net, balance)
+        for currency, *row in zip(
+            *(each.filter(balance.is_valid()).to_pylist() for each in columns), strict=True
+        ):
+            accounts[currency].append(_Row(*row))
+    # A report lists its rows either oldest or newest first.
+    moving = (row for rows in accounts.values() for row in max(_moving(rows), _moving(rows[::-1]), key=len))
+    return sorted({row.transaction_id for row in moving if row.status == "pending" and row.transaction_id})

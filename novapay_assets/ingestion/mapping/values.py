@@ -1,0 +1,339 @@
+"""Our columns, read from a file's text: mapped, translated, defaulted and typed."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial, reduce
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from novapay_assets.folders import COLUMNS, Column
+from novapay_assets.ingestion.cards import detection
+from novapay_assets.ingestion.mapping import debit_credit
+from novapay_assets.ingestion.mapping.columns import JOIN, ROUNDED_ID, SUMMED, field_named, key, place
+from novapay_assets.ingestion.mapping.conventions import Conventions
+from novapay_assets.ingestion.reader.rows import each_distinct, matches, only, tidy
+from novapay_assets.ingestion.reader.source import Source
+from novapay_assets.ingestion.values.amounts import (
+    MARKED_CREDIT,
+    MARKED_DEBIT,
+    Marks,
+    read_amounts,
+    read_rates,
+)
+from novapay_assets.ingestion.values.currencies import currency_code, exponents
+from novapay_assets.ingestion.values.stated_zones import read_times
+from novapay_assets.ingestion.values.texts import composed, plainly_spaced, unwrapped
+from novapay_assets.ingestion.values.times import Clock
+from novapay_assets.lake.schema import AMOUNT, FLAG, TEXT
+from novapay_assets.words import shortened
+
+# Their defaults must not stand in for a value that could not be read.
+HAVE_DEFAULTS = ("direction", "settled_amount", "provider_fee")
+_SHOWN_CHARS = 60
+_PLAIN_MARKS = str.maketrans("’–—", "'--")
+_FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "oui", "vrai", "ja", "wahr", "si"), True)
+_FLAGS |= dict.fromkeys(("false", "f", "no", "n", "0", "non", "faux", "nein", "falsch"), False)
+
+
+def read_flag(text: str) -> bool | None:
+    plain = text.removesuffix(".0")
+    return _FLAGS.get(plain if plain[:1] in "-+." or plain[:1].isdigit() else key(plain))
+
+
+def _loosely(text: str) -> str:
+    return " ".join(text.casefold().translate(_PLAIN_MARKS).split())
+
+
+def _agreed(by_field: Mapping[str, str], names: Iterable[str]) -> str | None:
+    # A held record is read again under other settings, which may join more to its date, or less.
+    firsts = {name.partition(JOIN)[0] for name in names}
+    found = {each for name, each in by_field.items() if name.partition(JOIN)[0] in firsts}
+    return found.pop() if len(found) == 1 else None
+
+
+class Values:
+    """Each method gives one column, and notes the first problem of each row."""
+
+    def __init__(
+        self, columns: Mapping[str, pa.Array], count: int, source: Source, conventions: Conventions
+    ) -> None:
+        self.columns, self.count, self.source, self.conventions = columns, count, source, conventions
+        self.mapping = place(columns, source)
+        self.problems = self.hints = pa.nulls(count, TEXT)
+        # Where the file itself says which way an amount went, by a mark or a column. `amount` sets it.
+        self.has_side = pa.repeat(False, count)
+        # What scoring sees in the place of the fields that were masked as cards.
+        self.card_keys: dict[str, pa.Array] = {}
+        # The rows that each override applies to, with the values that it gives them.
+        self._overrides: list[tuple[pa.Array, dict[str, str]]] = []
+
+    def _safe(self, text: str) -> str:
+        """In a file with cards, a cell that has slipped sideways may be a security code."""
+        is_code = self.conventions.has_cards and re.search(r"(?<![\w./:-])\d{3,4}(?![\w./:-])", text)
+        return "***" if is_code else shortened(detection.mask_text(text), _SHOWN_CHARS)
+
+    def _hint(self, where: pa.Array, ours: str, advice: pa.Array | str = "") -> None:
+        """Notes the field and the value that could not be read, in the rows that have no hint yet."""
+        where = pc.and_(where, self.hints.is_null()).fill_null(False)
+        if where.true_count:
+            field = self.mapping.origins(ours)[:1] or (ours,)
+            values = each_distinct(only(tidy(self.stated(ours)), where), self._safe, TEXT)
+            said = pc.binary_join_element_wise(f'{field[0]} is "', values, '"', advice, "")
+            self.hints = pc.coalesce(self.hints, said)
+
+    def complain(self, where: pa.Array, problem: str, about: str | None = None, lasts: bool = False) -> None:
+        """A record keeps its first problem, and each that `lasts` until a fix gives the value."""
+        if not where.true_count:
+            return
+        if about:
+            self._hint(pc.and_(where, self.problems.is_null()), about)
+        said = only(pa.repeat(problem, self.count), where)
+        if lasts or about in HAVE_DEFAULTS:
+            both = pc.binary_join_element_wise(self.problems, said, "; ")
+            is_new = pc.invert(pc.match_substring(self.problems, problem)).fill_null(False)
+            self.problems = pc.coalesce(only(both, is_new), self.problems)
+        self.problems = pc.coalesce(self.problems, said)
+
+    def named(self, name: str) -> pa.Array:
+        """The text of one of our columns, or else of one of the file's fields."""
+        if name in COLUMNS[self.source.kind]:
+            return self.text(name)
+        field = field_named(name, self.columns)
+        return plainly_spaced(tidy(unwrapped(self.columns[field]))) if field else pa.nulls(self.count, TEXT)
+
+    def override(self, known: Mapping[str, pa.Array]) -> None:
+        """Puts the overrides in force. Each looks at the row as it came; `known` has what no text says."""
+
+        def meets(name: str, texts: list[str]) -> pa.Array:
+            cells, wanted = known[name] if name in known else self.named(name), set(map(_loosely, texts))
+            return each_distinct(composed(cells.fill_null("")), lambda text: _loosely(text) in wanted, FLAG)
+
+        found = []
+        for each in self.source.settings.overrides:
+            met = [meets(*pair) for pair in each.when.items()]
+            met += [pc.invert(meets(*pair)) for pair in each.unless.items()]
+            found.append((reduce(pc.and_, met, pa.repeat(True, self.count)), each.set))
+        self._overrides = found
+
+    def _overridden(self, ours: str, cells: pa.Array) -> pa.Array:
+        for where, values in self._overrides:
+            if ours in values:
+                cells = pc.if_else(where, values[ours], cells)
+        return cells
+
+    def gives(self, ours: str) -> bool:
+        """Whether any record can have a value for the column."""
+        is_set = any(ours in values for _, values in self._overrides)
+        return is_set or ours in self.mapping.fields or ours in self.source.settings.defaults
+
+    def stated(self, ours: str) -> pa.Array:
+        """Translated and defaulted, but not trimmed: null only where the record does not have the column."""
+        if not self.gives(ours):
+            return pa.nulls(self.count, TEXT)
+        cells, fields = None, {name: unwrapped(self.columns[name]) for name in self.mapping.of([ours])}
+        for more in self.mapping.cells(ours, fields).values():
+            if cells is None:
+                cells = more
+                continue
+            differ = pc.not_equal(tidy(cells), tidy(more))
+            self.complain(differ, f"two fields give {ours}, and differ: choose one in columns", lasts=True)
+            cells = pc.coalesce(tidy(cells), tidy(more), cells, more)
+        if cells is None:
+            cells = pa.nulls(self.count, TEXT)
+        cells, default = self.translated(ours, cells), self.source.settings.defaults.get(ours)
+        return self._overridden(ours, cells if default is None else cells.fill_null(default))
+
+    def translated(self, ours: str, cells: pa.Array) -> pa.Array:
+        exactly = self.source.settings.values.get(ours)
+        if not exactly:
+            return cells
+        loosely = {_loosely(theirs): value for theirs, value in exactly.items()}
+        return each_distinct(
+            composed(cells), lambda text: exactly.get(text, loosely.get(_loosely(text), text)), TEXT
+        )
+
+    def _trimmed(self, ours: str, required: bool) -> pa.Array:
+        cells = self.stated(ours)
+        if cells.null_count < self.count:
+            cells = composed(tidy(cells))
+        if required:
+            self.complain(cells.is_null(), f"it has no {ours}")
+        return cells
+
+    def text(self, ours: str, required: bool = False) -> pa.Array:
+        return plainly_spaced(self._trimmed(ours, required))
+
+    def parts(self, ours: str) -> dict[str, pa.Array]:
+        """The text of each of the fields that are joined to give it; or else its one text."""
+        if ours not in self.mapping.joined:
+            return {ours: self.text(ours)}
+        cells = {
+            name: self.translated(ours, unwrapped(self.columns[name])) for name in self.mapping.of([ours])
+        }
+        for where, values in self._overrides:
+            if ours in values:
+                texts = (values[ours], *[""] * (len(cells) - 1))
+                cells = {
+                    name: pc.if_else(where, text, cells[name])
+                    for name, text in zip(cells, texts, strict=True)
+                }
+        return {name: tidy(each) for name, each in cells.items()}
+
+    def id(self, ours: str, required: bool = False) -> pa.Array:
+        cells = self._trimmed(ours, required)
+        if cells.null_count < self.count:
+            self.complain(
+                matches(cells, ROUNDED_ID), f"a spreadsheet has rounded {ours}, as in 1.23457E+15", ours
+            )
+        return cells
+
+    def code(self, ours: str, required: bool = False) -> pa.Array:
+        return pc.utf8_upper(self.text(ours, required))
+
+    def currency(self, ours: str = "currency", required: bool = False) -> pa.Array:
+        return each_distinct(self.text(ours, required), currency_code, TEXT)
+
+    def _read(
+        self, ours: str, required: bool, read: Callable[[pa.Array], pa.Array], expected: str
+    ) -> pa.Array:
+        texts = self.text(ours, required)
+        values = read(texts)
+        self.complain(pc.and_(texts.is_valid(), values.is_null()), f"{ours} is not {expected}", ours)
+        return values
+
+    def choice(
+        self,
+        ours: str,
+        choices: tuple[str, ...],
+        required: bool = False,
+        also: Mapping[str, str] | None = None,
+    ) -> pa.Array:
+        known = {key(choice): choice for choice in choices} | dict(also or {})
+        expected = f"{', '.join(choices[:-1])} or {choices[-1]}: translate it in values"
+        return self._read(
+            ours, required, lambda t: each_distinct(t, lambda x: known.get(key(x)), TEXT), expected
+        )
+
+    def flag(self, ours: str, required: bool = False) -> pa.Array:
+        return self._read(
+            ours,
+            required,
+            lambda texts: each_distinct(texts, read_flag, FLAG),
+            "true or false: translate it in values",
+        )
+
+    def _clock(self, ours: str) -> Clock:
+        settings, conventions = self.source.settings, self.conventions
+        return Clock(
+            ZoneInfo(conventions.zone_in_file_name or settings.timezone or self.source.timezone),
+            settings.date_format or conventions.date_format_setting,
+            _agreed(conventions.date_order, self.mapping.origins(ours)),
+        )
+
+    def _dated(self, ours: str, required: bool, read: Callable[[pa.Array], pa.Array]) -> pa.Array:
+        def explained(texts: pa.Array) -> pa.Array:
+            values = read(texts)
+            if values.null_count > texts.null_count:
+                compact = pc.and_(values.is_null(), matches(texts, "^[0-9]{6,14}$"))
+                self.complain(
+                    compact, f"{ours} is digits that can be read in several ways: set date_format", ours
+                )
+                zoned = pc.and_(values.is_null(), matches(texts, r"[0-9]:[0-9].* [A-Za-z(][^ ]{2}"))
+                self.complain(zoned, f"{ours} or its zone cannot be read: set date_format or timezone", ours)
+            return values
+
+        return self._read(ours, required, explained, "a date that can be read: set date_format")
+
+    def time(self, ours: str, required: bool = False) -> pa.Array:
+        read = partial(
+            read_times,
+            ours=ours,
+            clock=self._clock(ours),
+            columns=self.columns,
+            source=self.source,
+            complain=self.complain,
+        )
+        return self._dated(ours, required, read)
+
+    def date(self, ours: str, required: bool = True) -> pa.Array:
+        return self._dated(ours, required, self._clock(ours).dates)
+
+    def marks(self, ours: str) -> Marks:
+        conventions, names = self.conventions, self.mapping.origins(ours) or (ours,)
+        stated = self.source.settings.decimal or conventions.decimal_setting
+        typed = any(name in conventions.typed_numbers for name in names)
+        return Marks(stated or _agreed(conventions.decimal, names), typed)
+
+    def _minor_units(self) -> Mapping[str, int] | None:
+        settings = self.source.settings
+        if settings.amount_unit == "major":
+            return None
+        usual = exponents() if settings.amount_unit == "minor" else dict.fromkeys(exponents(), 2)
+        return usual | settings.exponents
+
+    def _amounts(
+        self, ours: str, parts: Mapping[str, pa.Array], currencies: pa.Array
+    ) -> debit_credit.Combined:
+        read = partial(read_amounts, currencies=currencies, marks=self.marks(ours), minor=self._minor_units())
+        if ours in self.mapping.joined:
+            found = debit_credit.combine(
+                parts, self.mapping.subtracted.get(ours, ()), read, add_up=ours == SUMMED
+            )
+        else:
+            found = debit_credit.Combined(
+                *read(parts[ours]), pa.repeat(False, self.count), pa.nulls(self.count, TEXT)
+            )
+        is_inverted = ours in self.source.settings.inverted
+        return found._replace(amounts=pc.negate(found.amounts)) if is_inverted else found
+
+    def amount(self, currencies: pa.Array) -> pa.Array:
+        parts = self.parts("amount")
+        amounts, problems, self.has_side, advice = self._amounts("amount", parts, currencies)
+        for texts in parts.values():
+            self.has_side = pc.or_(self.has_side, matches(texts, f"{MARKED_DEBIT}|{MARKED_CREDIT}"))
+        if amounts.null_count:
+            self._hint(pc.and_(problems.is_valid(), self.problems.is_null()), "amount")
+            usual = (
+                "no number in the record's currency. Translate it in values, or name another field in columns"
+            )
+            said = pc.binary_join_element_wise(": ", advice.fill_null(usual), "")
+            self._hint(pc.and_(amounts.is_null(), self.problems.is_null()), "amount", said)
+        self.problems = pc.coalesce(self.problems, problems)
+        return amounts
+
+    def euros(self, ours: str) -> pa.Array:
+        def read(texts: pa.Array) -> pa.Array:
+            return read_amounts(texts, pa.repeat("EUR", self.count), self.marks(ours))[0]
+
+        return self._read(ours, False, read, "a number of euros")
+
+    def field_as_money(self, name: str, currencies: pa.Array) -> pa.Array:
+        """A field that gives no column, read as the amounts are. Null where it is no number."""
+        texts = tidy(unwrapped(self.columns[name]))
+        return read_amounts(texts, currencies, self.marks("amount"), self._minor_units())[0]
+
+    def is_blank(self, ours: str) -> pa.Array:
+        return reduce(pc.and_, (texts.is_null() for texts in self.parts(ours).values()))
+
+    def money(self, ours: str, required: bool = False, currencies: pa.Array | None = None) -> pa.Array:
+        """By default in the record's currency. Unlike `amount`, one that cannot be read is a problem."""
+        amounts, is_blank = pa.nulls(self.count, AMOUNT), self.is_blank(ours)
+        if required:
+            self.complain(is_blank, f"it has no {ours}")
+        if is_blank.false_count:
+            currencies = self.currency() if currencies is None else currencies
+            amounts = self._amounts(ours, self.parts(ours), currencies).amounts
+            is_unread = pc.and_not(amounts.is_null(), is_blank)
+            self.complain(is_unread, f"{ours} is not a number in the record's currency", ours)
+        return amounts
+
+    def rate(self, ours: str, required: bool = False) -> pa.Array:
+        expected = "a number from 1e-9 to 1e9"
+        return self._read(ours, required, lambda texts: read_rates(texts, self.marks(ours)), expected)
+
+    def declared(self, column: Column) -> pa.Array:
+        """Each way of reading a column has the method of its name."""
+        read = self.money if column.read_as == "amount" else getattr(self, column.read_as)
+        return read(column.name, column.required)

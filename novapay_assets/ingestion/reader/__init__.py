@@ -1,0 +1,1 @@
+"""Reads a file's bytes into rows of text, whatever its format."""

@@ -1,0 +1,92 @@
+"""SWIFT's bank statement, MT940, through the library `mt-940`."""
+
+import logging
+import re
+from collections.abc import Iterator
+from datetime import date
+from decimal import InvalidOperation
+from typing import Any, Literal
+
+import mt940
+
+from novapay_assets.ingestion.reader import limits
+from novapay_assets.ingestion.reader.content import Content
+from novapay_assets.ingestion.reader.formats.statements import Balance, End, Entry, Statements, balanced
+from novapay_assets.ingestion.reader.source import Refusal, Source
+
+# The library holds a statement whole, in some thirty times its size.
+_MOST_CHARS = 64 * limits.MIB
+# A time in a text may be broken so that its line begins as a tag does. A true :20: has its account after it.
+_START = re.compile(r"(?m)(?:^|(?<=\x01)|(?<=\{4:))(?=:20:.*\n(?:(?!:6|:20:).*\n){0,3}?:25P?:)")
+
+# It logs the text that it cannot read, which may hold a card number.
+logging.getLogger("mt940").setLevel(logging.CRITICAL)
+
+
+def is_mt940(head: str) -> bool:
+    return _START.search(head) is not None
+
+
+def _as_date(day: date) -> date:
+    return date(day.year, day.month, day.day)
+
+
+def _balance(stated: dict[str, Any], side: str) -> Balance | None:
+    for kind in ("final_", "intermediate_", ""):
+        if found := stated.get(f"{kind}{side}_balance"):
+            return Balance(_as_date(found.date), found.amount.amount, found.amount.currency.upper())
+    return None
+
+
+def _text(entry: dict[str, Any]) -> str:
+    details = entry.get("transaction_details") or ""
+    if numbered := re.match(r"(?:\d{3})?([?~^<>])\d\d", details):
+        # Some banks number the parts of a text, and break its lines anywhere.
+        details = re.sub(rf"\{numbered[1]}\d\d", " ", details[numbered.start(1) :].replace("\n", ""))
+    others = ("non_swift_text", "customer_reference", "bank_reference", "extra_details")
+    parts = (details, *map(entry.get, others))
+    return " ".join(part for part in parts if part and part != "NONREF")
+
+
+def _statement(text: str, line: int) -> Iterator[Entry | End]:
+    head, opening, rest = text.partition("\n:60")
+    text = head + opening + re.sub(r"(?m)^(?=:2[05]:)", " ", rest)
+    # What follows the closing balance is about the statement. The library would give it to the last entry.
+    closings = list(re.finditer(r"(?m)^:62[FM]?:.*", text))
+    try:
+        (found,) = mt940.parse_statements(
+            text[: closings[-1].end()] if closings else text,
+            processors={"post_transaction_details": []},
+            options=mt940.Options.all(),
+        )
+    except (RuntimeError, ValueError, InvalidOperation):
+        raise Refusal(f"line {line}: the statement is not valid MT940. Download it again.") from None
+    lines = (at for at, each in enumerate(text.split("\n"), line) if each.startswith(":61:"))
+    for entry in (each.data for each in found):
+        day, money = _as_date(entry.get("entry_date") or entry["date"]), entry["amount"]
+        yield Entry(next(lines, line), day, money.amount, (money.currency or "").upper(), _text(entry))
+    stated = found.data
+    yield End(
+        line, stated.get("account_identification"), _balance(stated, "opening"), _balance(stated, "closing")
+    )
+
+
+def _parts(content: Content, encoding: str) -> Iterator[Entry | End]:
+    if len(text := content.text(encoding).read(_MOST_CHARS + 1)) > _MOST_CHARS:
+        raise Refusal(f"it is MT940 above the limit of {_MOST_CHARS // limits.MIB} MiB. Split it.")
+    above, *statements = _START.split(text)
+    line = above.count("\n") + 1
+    for statement in statements:
+        yield from _statement(statement, line)
+        line += statement.count("\n")
+
+
+class Mt940(Statements, frozen=True):
+    format: Literal["MT940"] = "MT940"
+
+    def parts(self, content: Content) -> Iterator[Entry | End]:
+        return _parts(content, self.encoding)
+
+
+def layout(content: Content, encoding: str, source: Source) -> Mt940:
+    return Mt940(encoding=encoding, statements=balanced(_parts(content, encoding), source))

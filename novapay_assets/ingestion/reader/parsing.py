@@ -1,0 +1,125 @@
+"""The second reading of surveyed files, on the engine, which makes their records."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+
+from novapay_assets.ingestion.reader import reading
+from novapay_assets.ingestion.reader.executors import spread
+from novapay_assets.ingestion.reader.source import Source, card_key, source_of
+from novapay_assets.ingestion.reader.survey import SurveyedFile
+from novapay_assets.ingestion.tables import BRONZE
+from novapay_assets.lake.engine.frames import collect, spark_schema
+from novapay_assets.lake.schema import TEXT
+from novapay_assets.lake.storage.folders import Folder
+from novapay_assets.lake.store import Lake
+from novapay_assets.settings import Settings
+
+# The step stamps the rest.
+_SCHEMA = pa.schema([field for field in BRONZE.columns if field.name not in ("batch", "_ingested_at")])
+
+
+@dataclass(frozen=True)
+class Accepted:
+    """A file to ingest, with its row of `files`."""
+
+    file: SurveyedFile
+    row: dict[str, Any]
+    first_position: int
+
+
+def _read_again(
+    landing: Folder, files: Sequence[SurveyedFile], settings: Settings, key: str | None
+) -> Iterator[tuple[np.ndarray, pa.RecordBatch]]:
+    """The records of files of one kind, each with the index of its file."""
+    taken: list[int] = []
+
+    def contents() -> Iterator[tuple[bytes, Source, str]]:
+        for index, file in enumerate(files):
+            try:
+                data = landing.read(file.entry.key)[: file.size]
+            except OSError:
+                continue
+            # Records come only from the bytes that were hashed. The step sees that these are missing.
+            if file.reading and hashlib.sha256(data).hexdigest() == file.sha256:
+                taken.append(index)
+                yield data, source_of(file.place, settings, key), file.reading
+
+    for rows in reading.read(contents()):
+        yield np.array(taken)[rows["file"].to_numpy()], rows
+
+
+def search(
+    lake: Lake, landing: Folder, settings: Settings, files: list[SurveyedFile], ids: Set[str]
+) -> dict[str, set[str]]:
+    """By path, which of these transaction ids each file's new records have."""
+    key = card_key()
+
+    def work(share: list[SurveyedFile]) -> Iterator[pa.RecordBatch]:
+        paths, wanted = pa.array([file.entry.path for file in share], TEXT), pa.array(ids, TEXT)
+        skipped = np.array([file.records - file.new_records for file in share])
+        for which, rows in _read_again(landing, share, settings, key):
+            found = pa.record_batch(
+                {"path": paths.take(which), "id": rows["transaction"].field("transaction_id")}
+            )
+            is_new = pc.greater_equal(rows["ordinal"], skipped[which])
+            yield found.filter(pc.and_(is_new, pc.is_in(found["id"], wanted)))
+
+    by_path = defaultdict(set)
+    for row in collect(spread(lake, files, work, "path string, id string").distinct()):
+        by_path[row["path"]].add(row["id"])
+    return by_path
+
+
+def _records(
+    landing: Folder, files: list[Accepted], settings: Settings, key: str | None
+) -> Iterator[pa.RecordBatch]:
+    """Bronze rows, for files of one kind."""
+    of_file = {
+        name: pa.array([file.row[source] for file in files], _SCHEMA.field(name).type)
+        for name, source in (
+            ("record_id", "file_id"),
+            ("_file", "path"),
+            ("kind", "kind"),
+            ("feed", "feed"),
+            ("arrived_at", "arrived_at"),
+        )
+    } | {"position": pa.array([file.first_position for file in files])}
+    skipped = np.array([each.file.records - each.row["records"] for each in files])
+    numbered = np.array([each.row["numbered"] for each in files])
+    parts = pa.array([str(each.row["part"]) for each in files])
+    for which, rows in _read_again(landing, [each.file for each in files], settings, key):
+        ordinals = rows["ordinal"].to_numpy() - skipped[which]
+        if not (is_new := ordinals >= 0).all():
+            which, rows, ordinals = which[is_new], rows.filter(is_new), ordinals[is_new]
+        columns = {name: values.take(which) for name, values in of_file.items()}
+        columns["position"] = pc.add(columns["position"], ordinals)
+        # A record's number is its place in the whole file, wherever passes caught that. So a restore gives
+        # it the same. One that replaces a cut record has its part too, as in 7.2.
+        number = pc.add(rows["ordinal"], 1).cast(pa.string())
+        if (is_again := pc.less(rows["ordinal"], numbered[which])).true_count:
+            number = pc.if_else(is_again, pc.binary_join_element_wise(number, parts.take(which), "."), number)
+        columns["record_id"] = pc.binary_join_element_wise(columns["record_id"], number, "-")
+        columns |= {name: rows[name] for name in rows.column_names}
+        yield pa.record_batch(
+            [columns[f.name] if f.name in columns else pa.nulls(len(rows), f.type) for f in _SCHEMA],
+            schema=_SCHEMA,
+        )
+
+
+def records(lake: Lake, landing: Folder, files: list[Accepted], settings: Settings) -> DataFrame:
+    key = card_key()
+
+    def work(share: list[Accepted]) -> Iterator[pa.RecordBatch]:
+        for _, alike in groupby(share, lambda file: file.row["kind"]):
+            yield from _records(landing, list(alike), settings, key)
+
+    return spread(lake, files, work, spark_schema(_SCHEMA))

@@ -1,0 +1,1 @@
+"""Suggests settings for a new feed, for `novapay feed try`."""

@@ -1,0 +1,129 @@
+"""Settings to propose for a feed. They are for a person to check: nothing here is ever applied."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from novapay_assets.ingestion.mapping.columns import JOIN, ColumnMapping, key, place
+from novapay_assets.ingestion.reader.rows import matches
+from novapay_assets.ingestion.reader.source import Source
+from novapay_assets.ingestion.suggest.candidates import Candidates, amounts_by_currency, clock_beside
+from novapay_assets.ingestion.values.times import HAS_CLOCK
+from novapay_assets.ingestion.values.transaction_types import TYPES
+from novapay_assets.words import quoted
+
+_MOST_SHOWN = 6
+_CHOICES = {"type": TYPES, "status": ("approved", "declined")}
+_MEANS = {
+    "type": {
+        "payment": "charge sale purchase capture captured settled paiement achat vente",
+        "refund": "refunded return remboursement paymentrefund",
+    },
+    "status": {
+        "approved": "succeeded success successful completed complete paid ok accepted authorised authorized "
+        "settled captured",
+        "declined": "failed failure refused denied rejected",
+    },
+}
+
+
+def choices(found: Mapping[str, Candidates]) -> list[str]:
+    """What only a person can choose among the candidates."""
+    return [
+        f"{'Choose one for' if len(each.fields) > 1 else 'If it is right, add to'} columns: "
+        + " or ".join(f"{ours} = {_toml(field)}" for field in each.fields[:_MOST_SHOWN])
+        for ours, each in found.items()
+        if not each.is_sure
+    ]
+
+
+def currency_warnings(names: list[str], mapping: ColumnMapping) -> list[str]:
+    pairs = [f"{_toml(each)} is that of {_toml(own)}" for each, own in amounts_by_currency(names).items()]
+    is_open = not {"amount", "currency"} <= set(mapping.fields)
+    return [f"The currency must be the amount's own: {', and '.join(pairs)}"] if pairs and is_open else []
+
+
+def _unread_clock(fields: pa.Array, mapping: ColumnMapping) -> Iterator[str]:
+    for day in mapping.origins("transaction_date"):
+        clock = clock_beside(day, [name for name in mapping.unplaced if name.isprintable()])
+        if clock and not matches(pc.map_lookup(fields, day, "first"), HAS_CLOCK).true_count:
+            yield f"All is at midnight, unless columns has transaction_date = {_toml(day + JOIN + clock)}"
+
+
+def _meaning_of(column: str, value: str) -> str | None:
+    return next((ours for ours, theirs in _MEANS[column].items() if key(value) in theirs.split()), None)
+
+
+def _unread(records: pa.Table, ours: str, mapping: ColumnMapping) -> list[str]:
+    """The first values of a column that could not be read."""
+    fields, parsed = records["fields"].combine_chunks(), records["transaction"].combine_chunks()
+    texts = (
+        pc.map_lookup(fields, name, "first").filter(parsed.field(ours).is_null())
+        for name in mapping.of([ours])
+    )
+    return [
+        text.strip() for each in texts for text in each.drop_null().unique().to_pylist()[:20] if key(text)
+    ]
+
+
+def _held_until(ours: str, texts: Iterable[str]) -> list[str]:
+    shown = ", ".join(quoted(text[:40]) for text in texts)
+    return [f"Held until values.{ours} makes them {' or '.join(_CHOICES[ours])}: {shown}"] if shown else []
+
+
+def unknown_words(records: pa.Table, names: list[str], source: Source) -> list[str]:
+    """The kinds of row that a provider's layout does not know. None is guessed at."""
+    return _held_until("type", _unread(records, "type", place(names, source)))
+
+
+def from_values(records: pa.Table, names: list[str], source: Source) -> tuple[dict[str, Any], list[str]]:
+    """Settings that the transactions' own values suggest, and those that they leave open."""
+    current, mapping = source.settings, place(names, source)
+    settings: dict[str, Any] = {}
+    questions = []
+    fields, parsed = records["fields"].combine_chunks(), records["transaction"].combine_chunks()
+    for ours in _MEANS:
+        unknown = _unread(records, ours, mapping)
+        if meant := {text: each for text in unknown if (each := _meaning_of(ours, text))}:
+            known = settings.get("values", current.values)
+            settings["values"] = known | {ours: known.get(ours, {}) | meant}
+        questions += _held_until(ours, (text for text in unknown if text not in meant))
+    amounts = parsed.field("amount").drop_null().to_pylist()
+    if any(amount < 0 for amount in amounts):
+        questions += [
+            "negative_is_refund = true   # if the negative amounts are refunds. Without it, R03 holds them",
+            "signed = true   # or this, if every amount's sign says which way it went",
+        ]
+    if (
+        amounts
+        and current.amount_unit == "major"
+        and all(each % 1 == 0 and abs(each) >= 100 for each in amounts)
+    ):
+        questions.append('amount_unit = "minor"   # if the amounts, all whole, are in cents')
+    if not {"merchant_id", "merchant_name"} & {*mapping.fields, *current.defaults}:
+        questions.append(
+            'defaults = { merchant_name = "Own shop" }   # without a merchant, R04 holds them all'
+        )
+    return settings, [*questions, *_unread_clock(fields, mapping)]
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{ " + ", ".join(f"{_bare(name)} = {_toml(inner)}" for name, inner in value.items()) + " }"
+    return quoted(value)
+
+
+def _bare(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
+
+
+def as_toml(section: Iterable[str], settings: Mapping[str, Any], questions: Iterable[str]) -> str:
+    """What only a person can know comes as comments."""
+    lines = [
+        f"[{'.'.join(map(_bare, section))}]",
+        *(f"{name} = {_toml(value)}" for name, value in settings.items()),
+    ]
+    return "\n".join([*lines, *(f"# {' '.join(question.splitlines())}" for question in questions)])

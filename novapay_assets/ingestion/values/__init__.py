@@ -1,0 +1,1 @@
+"""Parses single kinds of value: amounts, times, time zones, currencies and texts."""

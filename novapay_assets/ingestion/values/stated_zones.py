@@ -1,0 +1,61 @@
+"""Times in the zone that their file states: in a field of each row, or in the name of their column."""
+
+from collections.abc import Callable, Mapping
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from novapay_assets.ingestion.mapping.columns import key, place, zone_field
+from novapay_assets.ingestion.reader.rows import matches, only, tidy
+from novapay_assets.ingestion.reader.source import Source
+from novapay_assets.ingestion.values import zones
+from novapay_assets.ingestion.values.texts import unwrapped
+from novapay_assets.ingestion.values.times import HAS_CLOCK, Clock
+
+_IGNORE = 'timezone_column = ""'
+
+
+def read_times(
+    texts: pa.Array,
+    *,
+    ours: str,
+    clock: Clock,
+    columns: Mapping[str, pa.Array],
+    source: Source,
+    complain: Callable[[pa.Array, str], None],
+) -> pa.Array:
+    """A time's zone is its own, else its row's, else that in its column's name, else the feed's."""
+    settings, mapping = source.settings, place(columns, source)
+    in_names = (zones.in_name(name, clock.zone)[1] for name in mapping.of([ours]))
+    in_name, field = next(filter(None, in_names), None), zone_field(mapping, source)
+    times = clock.times(texts)
+
+    def in_zones(names: pa.Array, problem: str | None) -> pa.Array:
+        """Without a `problem`, a name that is no zone is passed over."""
+        names = names if "%H" in (clock.date_format or "") else only(names, matches(texts, HAS_CLOCK))
+        zoned = pc.if_else(names.is_valid(), clock.times_in(texts, names), times)
+        if problem is None:
+            return pc.coalesce(zoned, times)
+        complain(pc.and_(times.is_valid(), zoned.is_null()), problem)
+        return zoned
+
+    if in_name:
+        problem = f"the name of {ours} has a zone of which there are several: set timezone"
+        times = in_zones(pa.repeat(in_name, len(texts)), problem)
+    if not field and settings.timezone_column:
+        return in_zones(pa.repeat("", len(texts)), "it lacks the field that timezone_column names")
+    if not field:
+        return times
+
+    # "Zone" may as well be a region of sales.
+    is_doubtful = key(field) == "zone" and not settings.timezone_column
+    problem = f'"{field}" names no known zone, or several: set timezone, or {_IGNORE}'
+    zoned = in_zones(tidy(unwrapped(columns[field])), None if is_doubtful else problem)
+    if settings.timezone_column or not (in_name or settings.timezone):
+        return zoned
+    # The field may be the payer's zone, and not that of the time.
+    differs = pc.not_equal(zoned, times).fill_null(False)
+    other = "the zone in the column's name" if in_name else "the timezone setting"
+    advice = f'set timezone_column = "{field}" to go by the field, or {_IGNORE}'
+    complain(differs, f'"{field}" and {other} disagree: {advice}')
+    return only(zoned, pc.invert(differs))

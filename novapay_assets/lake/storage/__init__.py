@@ -1,0 +1,1 @@
+"""Plain files, on a local disk or on Google Cloud Storage."""

@@ -1,0 +1,30 @@
+"""Reads the settings and the policy for the next batch."""
+
+from novapay_assets.books import rules
+from novapay_assets.errors import UsageError
+from novapay_assets.ingestion.batch_config import BatchConfig
+from novapay_assets.lake.batches import Batch
+from novapay_assets.risk.policy.conditions import WORDS
+from novapay_assets.risk.policy.loading import load_policy
+from novapay_assets.risk.tables import READABLE
+from novapay_assets.settings import Home
+
+
+def read_config(home: Home, last: Batch | None) -> BatchConfig:
+    settings = home.settings
+    if last and last.config.timezone != settings.timezone:
+        raise UsageError(
+            f'timezone is "{settings.timezone}", but the first batch fixed it at "{last.config.timezone}": '
+            "booked dates would move. Set it back. A feed can have a timezone of its own."
+        )
+    policy = load_policy(home, last)
+    return BatchConfig(
+        settings=settings,
+        rules=rules.CODES,
+        features=READABLE.names,
+        caseless=list(WORDS),
+        saved_at=home.settings_saved_at,
+        policy=policy.text,
+        policy_version=policy.version,
+        policy_fault=policy.fault,
+    )

@@ -1,0 +1,1 @@
+"""Groups alerts into cases, and keeps the queue that analysts work through."""

@@ -1,0 +1,86 @@
+"""One case: its alerts, its customer's timeline, and the customers who share a key with it."""
+
+from decimal import Decimal
+
+import pyarrow.compute as pc
+from pyspark.sql import Window
+from pyspark.sql import functions as F
+
+from novapay_assets.errors import UsageError
+from novapay_assets.ingestion.tables import ID
+from novapay_assets.lake.engine.frames import Row, collect
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.risk.cases import exposure, queue
+from novapay_assets.risk.cases.shared_keys import with_keys
+from novapay_assets.risk.cases.timeline import SHOWN, described, near, timelines
+from novapay_assets.risk.labels.views import with_verdicts
+from novapay_assets.risk.policy import policy_of
+from novapay_assets.risk.review.lookup import UnknownId, one_transaction
+from novapay_assets.risk.tables import RISK_SCORES
+
+_SHARERS = 10
+_JUDGED = ("verdict", "verdict_by", "verdict_reason")
+
+
+def _case_id(snapshot: Snapshot, id: str, feed: str | None) -> str:
+    """A customer's id stands for their open case with the most at stake, or else their last."""
+    try:
+        scores = one_transaction(snapshot, id, feed)
+    except UnknownId:
+        if theirs := exposure.cases(queue.open_alerts(snapshot).filter(pc.field("customer_id") == id), 1):
+            return theirs[0]["case_id"]
+        chosen = F.col("customer_id") == id
+        lacking = (
+            f'No case has a transaction, a record or a customer "{id}". `novapay cases` lists the open ones.'
+        )
+    else:
+        chosen = F.col("record_id").isin([score["record_id"] for score in scores])
+        lacking = f'"{id}" scored low, so it is in no case. `novapay explain` shows its score.'
+    for row in collect(
+        queue.flagged(snapshot).where(chosen).orderBy(F.desc("as_at"), F.desc("batch")).limit(1)
+    ):
+        return row["case_id"]
+    raise UsageError(lacking)
+
+
+def _sharing(snapshot: Snapshot, alerts: list[Row]) -> list[Row]:
+    """For each key that the policy in force groups by: the other customers with the case's values of it."""
+    features = policy_of(snapshot.commit_log.batch(snapshot.batch)).features.values()
+    if not (keys := sorted({each.by for each in features} - {"customer_id"})):
+        return []
+    scores = snapshot.upto(RISK_SCORES).where(near(alerts))
+    is_own = F.col("position").isin([each["position"] for each in alerts])
+    own = snapshot.lake.compute_once(
+        with_keys(snapshot, scores.where(is_own), keys).select("by", "key").distinct()
+    )
+    if own.isEmpty():
+        return []
+    # Payers with no id are counted together.
+    others = scores.where(~is_own & F.coalesce(F.col("customer_id") != alerts[0]["customer_id"], F.lit(True)))
+    shared = snapshot.lake.compute_once(own.join(with_keys(snapshot, others, keys), ["by", "key"], "inner"))
+    once = with_verdicts(snapshot, shared.select("by", "key", "customer_id", *ID).distinct())
+    sharers = once.groupBy("by", "key", "customer_id").agg(
+        F.count("*").alias("transactions"), F.count_if(F.col("verdict") == "fraud").alias("frauds")
+    )
+    of_key = Window.partitionBy("by", "key")
+    rank = F.row_number().over(of_key.orderBy(F.desc("frauds"), F.desc("transactions"), "customer_id"))
+    ranked = sharers.withColumns({"customers_in_all": F.count("*").over(of_key), "rank": rank})
+    return collect(ranked.where(F.col("rank") <= _SHARERS).orderBy("by", "key", "rank").drop("rank"))
+
+
+def read_case(now: Snapshot, id: str, feed: str | None) -> Row:
+    """`id` is a transaction's, a record's or a customer's. Once some are judged, the money is of the rest."""
+    with now.with_scratch() as snapshot:
+        case_id = _case_id(snapshot, id, feed)
+        scores = snapshot.lake.compute_once(queue.flagged(snapshot).where(F.col("case_id") == case_id))
+        rows = described(snapshot, scores).orderBy("as_at", "position", "batch").toArrow()
+        alerts, still_open = rows.to_pylist(), queue.open_alerts(now).filter(pc.field("case_id") == case_id)
+        (money,) = exposure.cases(still_open) or [{"at_stake_eur": Decimal("0.00"), "no_rate": []}]
+        return exposure.cases(rows)[0] | {
+            "at_stake_eur": money["at_stake_eur"],
+            "no_rate": money["no_rate"],
+            "open_transactions": len(still_open),
+            "alerts": [{name: each[name] for name in (*SHOWN, *_JUDGED)} for each in alerts],
+            "timeline": timelines(now, [alerts])[0],
+            "sharing": _sharing(snapshot, alerts),
+        }

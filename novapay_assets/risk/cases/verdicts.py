@@ -1,0 +1,98 @@
+"""An analyst's verdict: a label file in landing, like any other."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from novapay_assets.errors import UsageError
+from novapay_assets.ingestion.landing.submissions import submit
+from novapay_assets.ingestion.tables import ID
+from novapay_assets.lake.clock import now
+from novapay_assets.lake.engine.frames import Row, collect
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.risk.cases import queue
+from novapay_assets.risk.cases.shared_keys import with_keys
+from novapay_assets.risk.labels.views import with_verdicts
+from novapay_assets.risk.policy import conditions, syntax
+from novapay_assets.risk.review.lookup import one_transaction
+from novapay_assets.risk.tables import RISK_SCORES
+from novapay_assets.settings import Home
+
+
+class Scope(NamedTuple):
+    """What a verdict is about. Each row has its id, and the verdict that it has so far."""
+
+    judged: list[Row]
+    # Known frauds. Only a verdict that names one alone overturns it.
+    kept: list[Row]
+    # The rest of the case, which is neither judged nor voided.
+    still_open: list[Row]
+
+
+def _earlier(snapshot: Snapshot, score: Row, since: datetime, until: datetime) -> DataFrame:
+    if score["customer_id"] is None:
+        raise UsageError(f'"{score["transaction_id"]}" names no customer, so --since has no payment to add.')
+    if since > until:
+        raise UsageError(f"--since is after the last transaction to judge, of {until:%Y-%m-%d %H:%M} UTC.")
+    is_theirs = (F.col("customer_id") == score["customer_id"]) & (F.col("inputs.type") == "payment")
+    return snapshot.upto(RISK_SCORES).where(is_theirs & F.col("as_at").between(F.lit(since), F.lit(until)))
+
+
+def _same_key(snapshot: Snapshot, score: Row, by: str) -> DataFrame:
+    """The open alerts that have the score's value of an expression."""
+    try:
+        conditions.trial().key(syntax.tree(by))
+    except syntax.InvalidCondition as fault:
+        raise UsageError(f"--same: {fault}.") from None
+    is_own = (F.col("position") == score["position"]) & (F.col("batch") == score["batch"])
+    flagged = snapshot.upto(RISK_SCORES).where(is_own | (F.col("level") != "low"))
+    keyed = with_keys(snapshot, flagged, [by])
+    if not (own := collect(keyed.where(is_own))):
+        raise UsageError(f'"{score["transaction_id"]}" has no {by}, so nothing shares it.')
+    still_open = snapshot.lake.frame(queue.open_alerts(snapshot).select(["position"]))
+    return keyed.where(F.col("key") == own[0]["key"]).join(still_open, "position", "left_semi")
+
+
+def scope(
+    snapshot: Snapshot, id: str, feed: str | None, whole_case: bool, since: datetime | None, same: str | None
+) -> Scope:
+    """`since` adds the customer's earlier payments, flagged or not; `same` the open alerts of a key."""
+    scores = one_transaction(snapshot, id, feed)
+    alerts, records = queue.flagged(snapshot), [score["record_id"] for score in scores]
+    cases = alerts.where(F.col("record_id").isin(records)).select("case_id")
+    in_case = collect(alerts.join(cases, "case_id", "left_semi").select(*ID, "as_at"))
+    if whole_case and not in_case:
+        raise UsageError(f'"{id}" scored low, so it is in no case. Leave out --case.')
+    chosen = in_case if whole_case else scores[-1:]
+    if since:
+        until = max(row["as_at"] for row in chosen)
+        chosen = [*chosen, *collect(_earlier(snapshot, scores[-1], since, until).select(*ID, "as_at"))]
+    if same:
+        chosen = [*chosen, *collect(_same_key(snapshot, scores[-1], same).select(*ID, "as_at"))]
+
+    def name(row: Row) -> tuple[str, str]:
+        return row["feed"], row["transaction_id"]
+
+    names = {name(row): row["as_at"] for row in (*in_case, *chosen)}
+    asked = snapshot.lake.frame(pa.table(dict(zip(ID, zip(*names, strict=True), strict=True))))
+    rows = sorted(collect(with_verdicts(snapshot, asked)), key=lambda row: (names[name(row)], name(row)))
+    named, is_several = set(map(name, chosen)), bool(whole_case or since or same)
+    kept = [row for row in rows if name(row) in named and is_several and row["verdict"] == "fraud"]
+    spared = set(map(name, kept))
+    waiting = queue.open_alerts(snapshot).filter(pc.field("transaction_id").isin([id for _, id in names]))
+    is_open = set(map(name, waiting.to_pylist()))
+    return Scope(
+        [row for row in rows if name(row) in named and name(row) not in spared],
+        kept,
+        [row for row in rows if name(row) in is_open and name(row) not in named],
+    )
+
+
+def write_labels(home: Home, judged: list[Row], *, is_fraud: bool, by: str, reason: str | None) -> str:
+    """Gives the file's path in landing."""
+    verdict = {"is_fraud": is_fraud, "labelled_at": now().isoformat(), "reason": reason, "decided_by": by}
+    return submit(home, "labels", "verdict", [{name: row[name] for name in ID} | verdict for row in judged])

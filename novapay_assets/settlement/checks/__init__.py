@@ -1,0 +1,1 @@
+"""Checks on providers' reports, payouts and bank statements."""
