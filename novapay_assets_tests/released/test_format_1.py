@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from novapay_assets.errors import NovapayError
+from novapay_assets.ingestion.landing import masked_paths
 from novapay_assets.pipeline.work import find_work
 from novapay_assets_tests.commands import rows, run
 from novapay_assets_tests.released.edited import differences, released_home
