@@ -35,7 +35,7 @@ def _doubted_again(snapshot: Snapshot) -> DataFrame:
     return doubted.join(accepts, "record_id", "left")
 
 
-def _fx_rates(commit_log: CommitLog, batch: Batch) -> None:
+def write_fx_rates(commit_log: CommitLog, batch: Batch) -> None:
     if not {"fx", "decisions"}.intersection(batch.kinds):
         return
     lake, snapshot = commit_log.lake, Snapshot(commit_log, batch.batch)
@@ -51,7 +51,7 @@ def _fx_rates(commit_log: CommitLog, batch: Batch) -> None:
     lake.put(DOUBTED_QUOTES, batch.batch, judged.where(~F.col("in_effect")))
 
 
-def _merchants(commit_log: CommitLog, batch: Batch) -> None:
+def write_merchants(commit_log: CommitLog, batch: Batch) -> None:
     if "merchants" in batch.kinds:
         snapshot = Snapshot(commit_log, batch.batch)
         stated = statements(snapshot, "merchants").select("merchant.*", "position")
@@ -60,7 +60,7 @@ def _merchants(commit_log: CommitLog, batch: Batch) -> None:
         commit_log.lake.put(MERCHANTS, batch.batch, changes)
 
 
-def _labels(commit_log: CommitLog, batch: Batch) -> None:
+def write_labels(commit_log: CommitLog, batch: Batch) -> None:
     if "labels" in batch.kinds:
         labels = usable_values(Snapshot(commit_log, batch.batch), "labels")
         commit_log.lake.put(
@@ -70,7 +70,7 @@ def _labels(commit_log: CommitLog, batch: Batch) -> None:
         )
 
 
-def _lists(commit_log: CommitLog, batch: Batch) -> None:
+def write_lists(commit_log: CommitLog, batch: Batch) -> None:
     if "lists" in batch.kinds:
         snapshot = Snapshot(commit_log, batch.batch)
         stated = statements(snapshot, "lists").select("list_entry.*", "position")
@@ -87,7 +87,7 @@ def _lists(commit_log: CommitLog, batch: Batch) -> None:
         commit_log.lake.put(LISTS, batch.batch, changes)
 
 
-def _customers(commit_log: CommitLog, batch: Batch) -> None:
+def write_customers(commit_log: CommitLog, batch: Batch) -> None:
     if "customers" not in batch.kinds:
         return
     lake, snapshot = commit_log.lake, Snapshot(commit_log, batch.batch)
@@ -98,10 +98,10 @@ def _customers(commit_log: CommitLog, batch: Batch) -> None:
     stored_customers.redraw(snapshot, named.distinct())
 
 
-STEPS = (
-    Step("fx_rates", (FX_RATES, DOUBTED_QUOTES), _fx_rates),
-    Step("merchants", (MERCHANTS,), _merchants),
-    Step("labels", (LABELS,), _labels),
-    Step("lists", (LISTS,), _lists),
-    Step("customer_scd2", (CUSTOMER_CHANGES, CUSTOMER_SCD2), _customers),
-)
+FX_RATES_STEP = Step("fx_rates", (FX_RATES, DOUBTED_QUOTES), write_fx_rates)
+MERCHANTS_STEP = Step("merchants", (MERCHANTS,), write_merchants)
+LABELS_STEP = Step("labels", (LABELS,), write_labels)
+LISTS_STEP = Step("lists", (LISTS,), write_lists)
+CUSTOMERS_STEP = Step("customer_scd2", (CUSTOMER_CHANGES, CUSTOMER_SCD2), write_customers)
+
+STEPS = (FX_RATES_STEP, MERCHANTS_STEP, LABELS_STEP, LISTS_STEP, CUSTOMERS_STEP)
