@@ -1,1 +1,1 @@
-"""The journal that follows from the books, and what a controller signs at a close."""
+"""Double-entry accounting on top of the books: the journal, and the figures that are signed at a close."""

@@ -1,8 +1,8 @@
-"""What an account gains or loses on money that it held in another currency.
+"""Computes realised exchange gains and losses on balances in a foreign currency, by average cost.
 
-Money comes in at its day's rate, and goes out at a later one. So what is paid out takes its share of the
-euros that the account holds, and the rest of its value is a conversion difference. An account that is paid
-out in full is left with nothing.
+Money enters an account at its own day's rate, and leaves at a later rate. A withdrawal takes its share of the
+account's book value in euros, and the difference from its own value is posted to `fx_difference`. An account
+that is paid out in full is left with a book value of zero. `journal.py` adds these postings.
 """
 
 from collections import defaultdict
@@ -15,53 +15,65 @@ from operator import itemgetter
 from novapay_assets.books.periods.posting_periods import Closes, next_month, period_of
 from novapay_assets.lake.engine.frames import Row
 
-HOLDING = ("provider", "in_transit", "unsettled")
-# By day, the feed that it is posted under and the euros that the account gains.
+# The accounts that can have a balance in a currency other than the euro.
+FOREIGN_CURRENCY_ACCOUNTS = ("provider", "in_transit", "unsettled")
+# For each day, the feed that the difference is posted under, and the account's gain in euros.
 Differences = dict[date, tuple[str, Decimal]]
 
 
-def _sweep(postings: list[Row], fixed: Differences, closed: set[str]) -> Differences:
-    """Of one account and currency. The `closed` periods keep the differences that are `fixed` for them."""
+def _daily_differences(postings: list[Row], frozen: Differences, closed: set[str]) -> Differences:
+    """Returns the differences of one account in one currency, given its postings in date order.
+
+    The `closed` periods get no new differences. They keep the ones in `frozen`.
+    """
     days = {day: list(rows) for day, rows in groupby(postings, itemgetter("date"))}
-    # What a closed month could not take is posted when the next begins.
-    reopenings = {next_month(date.fromisoformat(f"{period}-01")) for period in closed}
-    found, held, euros, feed = dict(fixed), Decimal(0), Decimal(0), ""
-    for day in sorted({*days, *fixed, *reopenings}):
+    # A difference that a closed month cannot take is posted on the first day of the next month.
+    days_after_closes = {next_month(date.fromisoformat(f"{period}-01")) for period in closed}
+    found, balance, euros, feed = dict(frozen), Decimal(0), Decimal(0), ""
+    for day in sorted({*days, *frozen, *days_after_closes}):
         rows = days.get(day, [])
-        drawn = [row for row in rows if row["draws"]]
-        feed = min((row["feed"] for row in drawn or rows), default=feed)
-        held, euros = held + sum(row["held"] for row in rows), euros + sum(row["eur"] for row in rows)
+        withdrawals = [row for row in rows if row["is_withdrawal"]]
+        feed = min((row["feed"] for row in withdrawals or rows), default=feed)
+        balance += sum(row["native_amount"] for row in rows)
+        euros += sum(row["eur"] for row in rows)
         if period_of(day) not in closed:
-            before = held - sum(row["held"] for row in drawn)
-            worth = euros if held else Decimal(0)
-            if 0 < held < before:
-                share = (euros - sum(row["eur"] for row in drawn)) * held / before
-                worth = share.quantize(Decimal("0.01"), ROUND_HALF_UP)
-            if worth != euros:
-                found[day] = feed, worth - euros
+            before_withdrawals = balance - sum(row["native_amount"] for row in withdrawals)
+            book_value = euros if balance else Decimal(0)
+            if 0 < balance < before_withdrawals:
+                share = (euros - sum(row["eur"] for row in withdrawals)) * balance / before_withdrawals
+                book_value = share.quantize(Decimal("0.01"), ROUND_HALF_UP)
+            if book_value != euros:
+                found[day] = feed, book_value - euros
         euros += found[day][1] if day in found else 0
     return found
 
 
-def _of_account(postings: list[Row], closes: Closes) -> Differences:
-    """Each closed period's are worked out from what its close knew, so that they never change."""
-    fixed: Differences = {}
+def _account_differences(postings: list[Row], closes: Closes) -> Differences:
+    """Returns the differences of one account in one currency, across all closes.
+
+    Those of a closed period are computed only from the postings known at its close, so they never change.
+    """
+    frozen: Differences = {}
     closed: set[str] = set()
     for batch in sorted(set(closes.values())):
-        known = _sweep([row for row in postings if row["last_close"] < batch], fixed, closed)
-        closed = {period for period, by in closes.items() if by <= batch}
-        fixed = {day: each for day, each in known.items() if period_of(day) in closed}
-    return _sweep(postings, fixed, closed)
+        known = _daily_differences([row for row in postings if row["last_close"] < batch], frozen, closed)
+        closed = {period for period, closed_in in closes.items() if closed_in <= batch}
+        frozen = {day: each for day, each in known.items() if period_of(day) in closed}
+    return _daily_differences(postings, frozen, closed)
 
 
 def differences(postings: list[Row], closes: Closes) -> Iterator[Row]:
-    """Two postings for each difference, given those of HOLDING that are in another currency."""
+    """Yields two postings for each gain or loss: one to its account, and the opposite to `fx_difference`.
+
+    `postings` are the postings to FOREIGN_CURRENCY_ACCOUNTS that are not in euros.
+    """
     accounts = defaultdict(list)
     for row in sorted(postings, key=itemgetter("date")):
-        # What a shop has sold is settled under its provider's feed.
+        # A sale enters `unsettled` under the shop's feed and leaves under the provider's, so this account is
+        # not split by feed.
         feed = None if row["account"] == "unsettled" else row["feed"]
-        accounts[row["account"], feed, row["held_in"]].append(row)
-    for (account, _, currency), its in accounts.items():
-        for day, (feed, gain) in _of_account(its, closes).items():
+        accounts[row["account"], feed, row["native_currency"]].append(row)
+    for (account, _, currency), account_postings in accounts.items():
+        for day, (feed, gain) in _account_differences(account_postings, closes).items():
             for name, euros in ((account, gain), ("fx_difference", -gain)):
-                yield {"date": day, "feed": feed, "account": name, "eur": euros, "held_in": currency}
+                yield {"date": day, "feed": feed, "account": name, "eur": euros, "native_currency": currency}

@@ -1,7 +1,7 @@
-"""A feed's entries from the times when it was no shop.
+"""Finds the entries to reclassify when the `settles` setting makes a feed a shop, or stops doing so.
 
-They were posted as owed by that feed. While `settles` makes it a shop, its provider's reports settle them. So
-they move to `unsettled` when the setting is made, and back if it is taken away.
+Entries booked while a feed was not a shop were posted as owed by that feed. Once it is a shop, its provider's
+reports settle them. So they move to `unsettled` when the setting is added, and back if it is removed.
 """
 
 from collections.abc import Iterator
@@ -19,43 +19,54 @@ from novapay_assets.lake.tables import BATCHES
 from novapay_assets.settings import Settings
 
 
-class _Span(NamedTuple):
-    """Batches in which a feed is a shop."""
+class _ShopSpan(NamedTuple):
+    """A run of consecutive batches in which a feed is a shop."""
 
     feed: str
     first: int
     last: int
 
 
-def _spans(snapshot: Snapshot) -> list[_Span]:
-    """Those from the lake's first batch are left out, since nothing was booked before them."""
+def _shop_spans(snapshot: Snapshot) -> list[_ShopSpan]:
+    """Returns the shop spans, except those that start at batch 1, before which nothing was booked."""
     batches = snapshot.lake.arrow(BATCHES, ["batch", "settings"], of_batches(0, snapshot.batch))
     runs = pc.run_end_encode(batches.sort_by("batch")["settings"].combine_chunks())
-    lasts: dict[tuple[str, int], int] = {}
-    since: dict[str, int] = {}
+    last_batches: dict[tuple[str, int], int] = {}
+    shop_since: dict[str, int] = {}
     first = 1
     for settings, last in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
-        since = {shop: since.get(shop, first) for shop in Settings.from_stored(settings).shops.values()}
-        lasts |= dict.fromkeys(since.items(), last)
+        shop_since = {
+            shop: shop_since.get(shop, first) for shop in Settings.from_stored(settings).shops.values()
+        }
+        last_batches |= dict.fromkeys(shop_since.items(), last)
         first = last + 1
-    return [_Span(feed, first, last) for (feed, first), last in lasts.items() if first > 1]
+    return [_ShopSpan(feed, first, last) for (feed, first), last in last_batches.items() if first > 1]
 
 
-def _moves(span: _Span) -> Iterator[Column]:
-    """An entry's way there and back. Each has no batch if the span does not concern the entry."""
-    is_its = (F.col("feed") == span.feed) & (F.col("batch") <= span.last)
+def _reclassifications(span: _ShopSpan) -> Iterator[Column]:
+    """Yields an entry's move to `unsettled` and its move back, each as a `batch` and a `sign`.
+
+    `batch` is null if the span does not affect the entry.
+    """
+    is_affected = (F.col("feed") == span.feed) & (F.col("batch") <= span.last)
     for sign, batch in ((1, F.greatest("batch", F.lit(span.first))), (-1, F.lit(span.last + 1))):
-        yield F.struct(F.when(is_its, batch).cast("long").alias("batch"), F.lit(sign).alias("sign"))
+        yield F.struct(F.when(is_affected, batch).cast("long").alias("batch"), F.lit(sign).alias("sign"))
 
 
-def handed_over(snapshot: Snapshot, after: int) -> DataFrame | None:
-    """An entry for each move after a batch, with that move's `batch`. On the way back it is negated."""
-    if not (spans := [span for span in _spans(snapshot) if span.last >= after]):
+def reclassified_entries(snapshot: Snapshot, after: int) -> DataFrame | None:
+    """Returns a copy of the entry for each reclassification after batch `after`, or None if there can be
+    none.
+
+    The copy's `batch` is that of the reclassification. Its amounts are negated for a move back.
+    """
+    if not (spans := [span for span in _shop_spans(snapshot) if span.last >= after]):
         return None
-    moves_the_past = any(span.first > after or span.last < snapshot.batch for span in spans)
-    entries = snapshot.upto(SILVER, 0 if moves_the_past else after).where(F.col("counts_in") == "both")
-    moves = F.explode(F.array(*(move for span in spans for move in _moves(span))))
-    moved = postings.measured(entries).withColumn("move", moves)
+    affects_earlier_batches = any(span.first > after or span.last < snapshot.batch for span in spans)
+    entries = snapshot.upto(SILVER, 0 if affects_earlier_batches else after).where(
+        F.col("counts_in") == "both"
+    )
+    moves = F.explode(F.array(*(move for span in spans for move in _reclassifications(span))))
+    moved = postings.with_signed_amounts(entries).withColumn("move", moves)
     signed = {
         name: F.when(F.col("move.sign") > 0, F.col(name)).otherwise(-F.col(name))
         for name in postings.MEASURES

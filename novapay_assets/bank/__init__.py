@@ -1,1 +1,1 @@
-"""The bank's statements: their lines, each once, and whether they follow one another."""
+"""Bank statements: their lines, without duplicates, and the gaps between statements."""

@@ -1,4 +1,8 @@
-"""How an account's statements follow one another, going by their balances. A table states none."""
+"""Uses opening and closing balances to work out how an account's statements follow each other.
+
+This finds the pages of one statement, and the gaps where a statement is missing. Bank lines that arrive as a
+plain table, such as CSV, state no balances and are not covered.
+"""
 
 import json
 from bisect import bisect_left, bisect_right
@@ -12,52 +16,58 @@ from novapay_assets.ingestion.reader.formats.statements import Statement
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.tables import FILES
 
-# A file's id, and a statement's number in it.
-Place = tuple[str, int]
+# Where a statement was found: the file's id, and the statement's number in that file.
+Location = tuple[str, int]
 _account, _last_day = attrgetter("account", "currency"), attrgetter("last_day")
 _order = attrgetter("account", "currency", "first_day", "last_day", "opening", "closing")
 
 
 class Gap(NamedTuple):
+    """Two statements of one account whose balances do not link up, so that one is missing between them."""
+
     before: Statement
     after: Statement
 
 
-def statements_at(snapshot: Snapshot) -> dict[Statement, Place]:
-    """Each statement, with where it first came."""
+def statements_at(snapshot: Snapshot) -> dict[Statement, Location]:
+    """Returns each distinct statement ingested so far, with the location where it first appeared."""
     ingested = [("kind", "=", "bank"), ("status", "=", "ingested"), ("batch", "<=", snapshot.batch)]
     files = snapshot.lake.arrow(FILES, ["reading", "file_id", "batch"], ingested)
-    found: dict[Statement, Place] = {}
+    found: dict[Statement, Location] = {}
     for file in files.sort_by([("batch", "ascending"), ("file_id", "ascending")]).to_pylist():
         for number, stated in enumerate(json.loads(file["reading"])["layout"].get("statements", ())):
             found.setdefault(Statement(**stated), (file["file_id"], number))
     return found
 
 
-def series(statements: Mapping[Statement, Place]) -> dict[Place, int]:
-    """Gives one number to the statements that share a day and continue each other, as pages do."""
+def page_series(statements: Mapping[Statement, Location]) -> dict[Location, int]:
+    """Returns a series number for each statement that is one page of a longer statement, by its location.
+
+    Two statements are pages of one series if they share a day, and one opens on the other's closing balance.
+    """
     closing_on = defaultdict(list)
     for each in sorted(statements, key=_order):
-        # One that ends where it began would be continued by a later download of itself.
+        # A statement that closes on its opening balance is skipped, because a later download of the same
+        # statement would look like its next page.
         if each.opening != each.closing:
             closing_on[_account(each), each.closing, each.last_day].append(each)
-    following = {}
+    next_page = {}
     for each in sorted(statements, key=_order):
         for day in (each.last_day, each.first_day):
             if before := closing_on[_account(each), each.opening, day]:
-                following[before.pop()] = each
+                next_page[before.pop()] = each
                 break
     numbers: dict[Statement, int] = {}
-    continuing = set(following.values())
-    for number, first in enumerate(sorted(following, key=continuing.__contains__)):
+    later_pages = set(next_page.values())
+    for number, first in enumerate(sorted(next_page, key=later_pages.__contains__)):
         page: Statement | None = first
         while page and page not in numbers:
-            numbers[page], page = number, following.get(page)
+            numbers[page], page = number, next_page.get(page)
     return {statements[each]: number for each, number in numbers.items()}
 
 
-def _is_within(each: Statement, other: Statement) -> bool:
-    """Whether it begins in the other, and so follows no gap."""
+def _overlaps(each: Statement, other: Statement) -> bool:
+    """Returns whether `each` begins inside `other`, or shares its start or end, and so follows no gap."""
     shares_an_end = (each.first_day, each.opening) == (other.first_day, other.opening) or (
         (each.last_day, each.closing) == (other.last_day, other.closing)
     )
@@ -65,28 +75,30 @@ def _is_within(each: Statement, other: Statement) -> bool:
 
 
 def _gaps_of_account(statements: list[Statement]) -> Iterator[Gap]:
+    """Yields the gaps in one account's statements, which are sorted by their first day."""
     closed_on = defaultdict(list)
     for each in sorted(statements, key=_last_day):
         closed_on[each.closing].append(each.last_day)
 
-    def follows_one(each: Statement, since: Statement) -> bool:
-        # A balance may come round again, so only those since the last statement count.
+    def has_predecessor(each: Statement, since: Statement) -> bool:
+        # The same balance can recur, so only statements that closed no earlier than `since` count. A
+        # statement does not count as its own predecessor.
         days = closed_on[each.opening]
         closings = bisect_right(days, each.last_day) - bisect_left(days, since.last_day)
         return closings > (each.closing == each.opening)
 
-    # Of those that began on an earlier day, the one that reaches furthest.
+    # Among the statements that began on an earlier day, the one that ends last.
     before: Statement | None = None
     for _, group in groupby(statements, attrgetter("first_day")):
         same_day = list(group)
-        loose = [each for each in same_day if not follows_one(each, before or each)]
-        # The account's first statement follows none.
-        last = before or (loose or same_day)[0]
-        yield from (Gap(last, each) for each in loose if not _is_within(each, last))
+        unlinked = [each for each in same_day if not has_predecessor(each, before or each)]
+        # The account's first statement needs no predecessor.
+        last = before or (unlinked or same_day)[0]
+        yield from (Gap(last, each) for each in unlinked if not _overlaps(each, last))
         before = max([last, *same_day], key=_last_day)
 
 
 def gaps(statements: Iterable[Statement]) -> list[Gap]:
-    """Where one is missing: the next opens on no balance that its account closed on."""
+    """Returns the gaps: places where a statement opens on a balance that no statement before it closed on."""
     accounts = groupby(sorted(statements, key=_order), _account)
-    return [gap for _, its in accounts for gap in _gaps_of_account(list(its))]
+    return [gap for _, of_account in accounts for gap in _gaps_of_account(list(of_account))]

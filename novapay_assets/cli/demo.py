@@ -1,4 +1,4 @@
-"""`novapay demo`."""
+"""`novapay demo`: simulates a few days, runs a pass over them, and prints a short tour of the results."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,12 +14,13 @@ from novapay_assets.words import counted, shortened
 if TYPE_CHECKING:
     from novapay_assets.report.contents import Contents
 
-# The fewest in which one of Adyen's payouts reaches the bank.
+# The fewest days in which one of Adyen's payouts reaches the bank.
 _DAYS = 4
 _WIDTH = 100
 
 
-def _part(title: str, command: str, *lines: str) -> None:
+def _print_part(title: str, command: str, *lines: str) -> None:
+    """Prints one part of the tour: its title, the command that shows more, and its lines."""
     say(f"\n{title:<42}novapay {command}")
     for line in lines:
         say(shortened(f"  {line}", _WIDTH))
@@ -28,31 +29,31 @@ def _part(title: str, command: str, *lines: str) -> None:
 def _print_books(contents: "Contents") -> None:
     health = contents.health
     if health.proof.faults:
-        _part("The books do not prove", "proof", *health.proof.faults[:2])
+        _print_part("The proof of the books fails", "proof", *health.proof.faults[:2])
     else:
         net = f"Net sales are {contents.money.net:,} EUR. Every record and every cent is explained."
-        _part("The books prove", "proof", health.equation, net)
+        _print_part("The proof of the books holds", "proof", health.equation, net)
 
 
 def _print_payout(payout: dict[str, Any]) -> None:
     rows = "{count} sales {sales:,.2f}, refunds and chargebacks {returned:+,.2f}, fees {fees:+,.2f}"
     sent = "= {amount:,.2f} {currency}, sent by {feed} on {business_date}, and at the bank on {bank_date}"
     lines = (each.format(**payout) for each in (rows, sent))
-    _part("A payout, followed to the bank", f"trace {payout['a_sale']}", *lines)
+    _print_part("A payout, followed to the bank", f"trace {payout['a_sale']}", *lines)
 
 
-def _print_case(case: dict[str, Any], worst: dict[str, Any], count: int) -> None:
-    fired = sorted((each for each in worst["signals"] if each["fired"]), key=lambda each: -each["points"])
+def _print_case(case: dict[str, Any], top_score: dict[str, Any], count: int) -> None:
+    fired = sorted((each for each in top_score["signals"] if each["fired"]), key=lambda each: -each["points"])
     reasons = (
         f"{each['points']:+4}  {each['signal']}: "
         + ", ".join(f"{name} = {cell(value)}" for name, value in each["values"].items() if value is not None)
         for each in fired[:3]
     )
-    _part(
+    _print_part(
         f"One of {counted(count, 'open case')}, explained",
         f"case {case['customer_id']}",
         f"{case['at_stake_eur']:,} EUR at stake, in {counted(case['transactions'], 'payment')}. "
-        f"The one at {worst['merchant']} scored {worst['score']}, above all by:",
+        f"The one at {top_score['merchant']} scored {top_score['score']}, mainly for:",
         *reasons,
     )
 
@@ -62,25 +63,25 @@ def _print_problems(contents: "Contents") -> None:
     if list(problems) == ["missing_rates"]:
         (problem,) = problems.values()
         held = f"{problem.summary}. Each is booked once its rate lands."
-        _part("One thing needs attention, on purpose", "quarantine list", held, *problem.offenders[:2])
+        _print_part("One thing needs attention, on purpose", "quarantine list", held, *problem.offenders[:2])
     elif problems:
         lines = [f"{name}: {each.summary}" for name, each in problems.items()]
-        _part(f"{counted(len(lines), 'thing')} to look at", "status", *lines[:3])
+        _print_part(f"{counted(len(lines), 'thing')} to look at", "status", *lines[:3])
 
 
 @click.command()
 @report_file_option
 @home_option
 def demo(out: Path) -> None:
-    """Simulate four days, run them, write the report, and show what came of it on one screen."""
+    """Simulate four days, process them, write the report, and sum up the results on one screen."""
     from novapay_assets import simulator
     from novapay_assets.defs.single_pass import run_once
     from novapay_assets.report import examples, page
     from novapay_assets.report.contents import read_contents
     from novapay_assets.settings import Home
 
-    made = simulator.simulate(Home.open_or_create(), days=_DAYS)
-    tell(f"Taking {made.transactions:,} transactions from landing to the marts, in under a minute.")
+    summary = simulator.simulate(Home.open_or_create(), days=_DAYS)
+    tell(f"Taking {summary.transactions:,} transactions from landing to the marts, in under a minute.")
     if errors := run_once(Home.open()).errors:
         raise NovapayError(" ".join(errors))
     home, snapshot = open_lake()
@@ -92,6 +93,6 @@ def demo(out: Path) -> None:
     if payout := examples.arrived_payout(snapshot):
         _print_payout(payout)
     if case := next((each for each in contents.cases.first if each["level"] == "alert"), None):
-        _print_case(case, examples.worst_of(snapshot, case), contents.cases.count)
+        _print_case(case, examples.explain_top_score(snapshot, case), contents.cases.count)
     _print_problems(contents)
     say(f"\nThe report is in {out}. For Dagster's UI: novapay dev")

@@ -1,4 +1,4 @@
-"""The `novapay` command."""
+"""The `novapay` entry point. It registers the subcommands, and turns errors into exit codes."""
 
 import atexit
 import gc
@@ -9,21 +9,7 @@ import sys
 import click
 
 from novapay_assets import __version__
-from novapay_assets.cli import (
-    books,
-    demo,
-    deploy,
-    dev,
-    doctor,
-    feed,
-    init,
-    report,
-    risk,
-    run,
-    simulate,
-    sql,
-    status,
-)
+from novapay_assets.cli import admin, books, demo, dev, feed, report, risk, run, simulate, sql, status
 from novapay_assets.cli.options import home_option
 from novapay_assets.cli.output import tell
 from novapay_assets.tuning import tune_process
@@ -33,17 +19,18 @@ from novapay_assets.tuning import tune_process
 @click.version_option(__version__, prog_name="novapay")
 @home_option
 def novapay() -> None:
-    """A payments and fraud lakehouse: files in; books, scores and marts out.
+    """A payments and fraud lakehouse: it turns providers' files into books, fraud scores and marts.
 
-    Try `novapay demo`. For your own data: `novapay init`, files in its landing folder, then `novapay run`.
+    Try `novapay demo`. For your own data, run `novapay init`, put files in the landing folder, and then run
+    `novapay run`.
 
-    Exit codes: 0 done, 1 a file was refused or a step failed, 2 wrong usage or settings.
+    Exit codes: 0 for success, 1 if a file was refused or a step failed, 2 for wrong usage or settings.
     """
 
 
 for _command in (
     demo.demo,
-    init.init,
+    admin.init,
     simulate.simulate,
     feed.feed,
     run.run,
@@ -53,24 +40,27 @@ for _command in (
     report.report,
     *books.COMMANDS,
     *risk.COMMANDS,
-    doctor.doctor,
-    deploy.deploy,
+    admin.doctor,
+    admin.deploy,
 ):
     novapay.add_command(_command)
 
 
-class _Progress(logging.Handler):
+class _ProgressHandler(logging.Handler):
+    """Prints NOVAPAY's log messages to stderr."""
+
     def emit(self, record: logging.LogRecord) -> None:
         tell(record.getMessage())
 
 
 def main() -> None:
+    """Runs the command. An error is printed as a short message, or raised if NOVAPAY_DEBUG is set."""
     log = logging.getLogger("novapay_assets")
-    log.addHandler(_Progress())
+    log.addHandler(_ProgressHandler())
     log.setLevel(logging.INFO)
-    # Longer than a large batch takes in any step.
+    # Freed memory is kept for reuse for longer than any step takes on a large batch.
     tune_process(keep_freed_seconds=60)
-    # Nothing is worth collecting at exit.
+    # This skips the garbage collection at exit, which would only delay it.
     atexit.register(gc.freeze)
     try:
         novapay(prog_name="novapay")

@@ -1,4 +1,4 @@
-"""What commands share in reading their arguments."""
+"""The options, argument types and helpers that several commands share."""
 
 import getpass
 import os
@@ -21,6 +21,8 @@ MOMENT = "BATCH|TIME|PERIOD"
 
 
 def several(*options: Decorator) -> Decorator:
+    """Returns one decorator that applies all these options, in the order given."""
+
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         for option in reversed(options):
             command = option(command)
@@ -30,18 +32,19 @@ def several(*options: Decorator) -> Decorator:
 
 
 def text(given: str) -> str:
-    # An unset shell variable must not pass for "no condition", nor for a reason.
+    """Parses an argument that must not be empty, and strips the spaces around it."""
+    # An unset shell variable must not be taken to mean "no filter", or be accepted as a reason.
     if not given.strip():
         raise click.BadParameter("it is empty")
     return given.strip()
 
 
 def identifier(given: str) -> str:
-    """As ids are stored."""
+    """Parses an id, and normalizes its Unicode in the same way as stored ids."""
     return unicodedata.normalize("NFC", text(given))
 
 
-def _day(given: str) -> date:
+def _parse_date(given: str) -> date:
     try:
         return date.fromisoformat(given)
     except ValueError:
@@ -49,11 +52,11 @@ def _day(given: str) -> date:
 
 
 def day_option(*names: str, help: str) -> Decorator:
-    return click.option(*names, type=_day, metavar="YYYY-MM-DD", help=help)
+    return click.option(*names, type=_parse_date, metavar="YYYY-MM-DD", help=help)
 
 
-def _in_a_folder(_context: click.Context, _option: click.Parameter, file: Path) -> Path:
-    # Told before the work, which can be long.
+def _require_parent_folder(_context: click.Context, _option: click.Parameter, file: Path) -> Path:
+    # Checked now, so that the user does not learn of it after a long computation.
     if not file.parent.is_dir():
         raise UsageError(f"There is no folder {file.parent} to write {file.name} in.")
     return file
@@ -61,12 +64,12 @@ def _in_a_folder(_context: click.Context, _option: click.Parameter, file: Path) 
 
 def out_option(**more: Any) -> Decorator:
     return click.option(
-        "--out", type=click.Path(dir_okay=False, path_type=Path), callback=_in_a_folder, **more
+        "--out", type=click.Path(dir_okay=False, path_type=Path), callback=_require_parent_folder, **more
     )
 
 
 def _set_home(_context: click.Context, _option: click.Parameter, value: str | None) -> None:
-    # Through the environment, so that processes started from here find it too.
+    # The option sets the environment variable, so that child processes use the same home.
     if value:
         os.environ["NOVAPAY_HOME"] = value
 
@@ -76,7 +79,7 @@ home_option = click.option(
     metavar="DIR",
     callback=_set_home,
     expose_value=False,
-    help="The home to work on. Default: NOVAPAY_HOME, else ./novapay-home.",
+    help="The home folder. Default: NOVAPAY_HOME, or else ./novapay-home.",
 )
 format_option = click.option(
     "--format",
@@ -84,12 +87,17 @@ format_option = click.option(
     type=click.Choice(["table", "json", "csv"], case_sensitive=False),
     default="table",
     show_default=True,
-    help="For a person, a program or a spreadsheet.",
+    help="Print a table to read, JSON for a program, or CSV for a spreadsheet.",
 )
-as_of_option = click.option("--as-of", metavar=MOMENT, help="As it was known then.")
+as_of_option = click.option(
+    "--as-of", metavar=MOMENT, help="Use only what was known at this batch, time or period's close."
+)
 feed_option = click.option("--feed", type=text, metavar="NAME", help="Only this feed.")
 by_option = click.option(
-    "--by", default=getpass.getuser, type=text, help="Who decides.  [default: your login]"
+    "--by",
+    default=getpass.getuser,
+    type=text,
+    help="The person who makes the decision.  [default: your login]",
 )
 id_argument = click.argument("id", type=identifier)
 
@@ -101,7 +109,8 @@ def open_home() -> "Home":
 
 
 def open_lake(as_of: str | None = None) -> tuple["Home", "Snapshot"]:
-    # Wrong settings are told before the slow imports.
+    """Returns the home and a snapshot of its lake, at `as_of` or else at the latest batch."""
+    # The home is opened first, so that wrong settings are reported before the slow imports.
     home = open_home()
     from novapay_assets.books.periods.as_of import snapshot_at
 
@@ -109,7 +118,7 @@ def open_lake(as_of: str | None = None) -> tuple["Home", "Snapshot"]:
 
 
 def moment(home: "Home", option: str, given: str) -> datetime:
-    """In the business time zone, unless it has an offset."""
+    """Parses the value of a time option. It is in the business time zone, unless it has a UTC offset."""
     from novapay_assets.books.periods.as_of import time_in
 
     try:

@@ -1,4 +1,8 @@
-"""Printing. A provider's text stays text: no terminal obeys a code in it, no spreadsheet runs it."""
+"""Prints results as tables, JSON or CSV.
+
+Text from a provider's file is untrusted. It is escaped, so that a terminal does not act on its control codes
+and a spreadsheet does not run it as a formula.
+"""
 
 import csv
 import itertools
@@ -23,8 +27,8 @@ if TYPE_CHECKING:
     from novapay_assets.lake.findings import Finding
     from novapay_assets.settings import Home
 
-# Control codes, and the marks that reverse the direction of text.
-_CODES = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# Control characters, and the Unicode marks that change the direction of text.
+_CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _FORMULA = re.compile(r"\s*[=+\-@]|\t")
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 
@@ -32,21 +36,22 @@ Rows = Iterable[Mapping[str, Any]]
 
 
 def escape(text: str) -> str:
-    return _CODES.sub(lambda code: f"\\u{ord(code[0]):04x}", text)
+    """Replaces each control character with its Unicode escape sequence."""
+    return _CONTROL_CHARACTERS.sub(lambda code: f"\\u{ord(code[0]):04x}", text)
 
 
 def say(text: str = "") -> None:
-    """A result, to stdout."""
+    """Prints a result to stdout."""
     click.echo(escape(text))
 
 
 def tell(text: str) -> None:
-    """All else, to stderr."""
+    """Prints progress, a warning or an error to stderr."""
     click.echo(escape(text), err=True)
 
 
 def remark(text: str, style: str) -> None:
-    """Words beside a result. They stay out of what a program reads."""
+    """Prints a note about a result: to stdout beside a table, and to stderr beside JSON or CSV."""
     (say if style == "table" else tell)(text)
 
 
@@ -56,14 +61,15 @@ def say_if_simulated(home: "Home", style: str = "table") -> None:
 
 
 def write_file(file: Path, text: str, encoding: str = "utf-8") -> None:
+    """Writes a text file, and reports a failure as a usage error."""
     try:
         file.write_text(text, encoding)
     except OSError as error:
         raise UsageError(f"{file} cannot be written: {error.strerror}.") from None
 
 
-def _plain(value: Any) -> Any:
-    """As JSON can hold it."""
+def _json_value(value: Any) -> Any:
+    """Converts a value to types that JSON has. Decimals become exact strings, and times are given in UTC."""
     match value:
         case None | str() | int():
             return value
@@ -76,23 +82,24 @@ def _plain(value: Any) -> Any:
         case date():
             return value.isoformat()
         case Mapping():
-            return {str(key): _plain(each) for key, each in value.items()}
+            return {str(key): _json_value(each) for key, each in value.items()}
         case list() | tuple():
-            return [_plain(each) for each in value]
+            return [_json_value(each) for each in value]
         case bytes():
             return value.hex()
     return str(value)
 
 
 def as_json(value: Any) -> str:
-    return json.dumps(_plain(value), ensure_ascii=False)
+    return json.dumps(_json_value(value), ensure_ascii=False)
 
 
 def _csv_cell(value: Any) -> str:
+    """Formats a value for CSV. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
     if isinstance(value, str):
         is_formula = _FORMULA.match(value) and not _NUMBER.fullmatch(value)
         return ("'" if is_formula else "") + escape(value.replace("\r\n", "\n"))
-    plain = _plain(value)
+    plain = _json_value(value)
     return "" if plain is None else plain if isinstance(plain, str) else escape(as_json(plain))
 
 
@@ -103,35 +110,40 @@ def write_csv(rows: Rows, columns: Sequence[str], file: TextIO) -> None:
 
 
 def cell(value: Any) -> str:
-    """A value as a person reads it."""
+    """Formats a value on one line, for a person to read."""
     match value:
         case None:
             return ""
-        # Amounts and rates are stored with more places than they use. A share keeps its three.
+        # Amounts and rates are stored with more decimals than they need, so trailing zeros are trimmed. A
+        # ratio has three decimals, and keeps them.
         case Decimal() if int(value.as_tuple().exponent) < -3:
             return trimmed(value)
         case list() if all(isinstance(each, str) for each in value):
             return cell(", ".join(value))
         case str():
             return escape(value).replace("\n", "\\n").replace("\t", " ")
-    plain = _plain(value)
+    plain = _json_value(value)
     return plain if isinstance(plain, str) else escape(as_json(plain))
 
 
 def _print_table(rows: Rows, columns: Sequence[str], indent: str) -> None:
     rows = list(rows)
-    printed = []
+    padded_columns = []
     for name in columns:
         texts = [cell(name), *(cell(row[name]) for row in rows)]
         is_number = any(type(row[name]) in (int, float, Decimal) for row in rows)
         width = max(map(len, texts))
         texts.insert(1, "-" * width)
-        printed.append([text.rjust(width) if is_number else text.ljust(width) for text in texts])
-    click.echo("\n".join(indent + "  ".join(line).rstrip() for line in zip(*printed, strict=True)))
+        padded_columns.append([text.rjust(width) if is_number else text.ljust(width) for text in texts])
+    click.echo("\n".join(indent + "  ".join(line).rstrip() for line in zip(*padded_columns, strict=True)))
 
 
 def print_rows(rows: Rows, style: str = "table", columns: Sequence[str] = (), indent: str = "") -> None:
-    """`columns` gives a header even to no rows; without it, the first row's keys do."""
+    """Prints rows as a table, JSON or CSV.
+
+    If `columns` is given, a header is printed even when there are no rows. Otherwise the columns are the
+    first row's keys.
+    """
     if not columns:
         rows = list(rows)
         columns = list(rows[0]) if rows else []
@@ -149,14 +161,15 @@ def print_rows(rows: Rows, style: str = "table", columns: Sequence[str] = (), in
 
 
 def print_section(title: str, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Nothing, if there is no row."""
+    """Prints a title and an indented table, or nothing if there are no rows."""
     if rows:
         say(f"\n{title}")
         print_rows(rows, indent="  ")
 
 
 def print_arrow(table: "pa.Table", style: str) -> None:
-    # A JSON object holds a name once.
+    """Prints an Arrow table as a table, JSON or CSV."""
+    # A JSON object cannot repeat a key, so a repeated column name gets a suffix such as _2.
     names: list[str] = []
     for name in table.column_names:
         numbered = (f"{name}_{n}" for n in itertools.count(2))
@@ -166,6 +179,7 @@ def print_arrow(table: "pa.Table", style: str) -> None:
 
 
 def finding_lines(name: str, finding: "Finding") -> list[str]:
+    """Returns the lines that show a finding: its summary and, if it failed, its offenders and remedy."""
     if finding.passed:
         return [f"ok    {name}: {finding.summary}"]
     mark = "FAIL " if finding.severity == "error" else "warn "

@@ -1,4 +1,4 @@
-"""`novapay report`."""
+"""`novapay report`: writes the HTML report."""
 
 from pathlib import Path
 
@@ -7,17 +7,19 @@ import click
 from novapay_assets.cli.options import home_option, open_lake, out_option
 from novapay_assets.cli.output import say, write_file
 
-report_file_option = out_option(default="novapay-report.html", show_default=True, help="The report's file.")
+report_file_option = out_option(
+    default="novapay-report.html", show_default=True, help="The HTML file to write."
+)
 
 
 @click.command()
 @report_file_option
 @click.option(
-    "--period", metavar="YYYY-MM", help="One month. Once it is closed, as it was known at its close."
+    "--period", metavar="YYYY-MM", help="Report on one month. A closed month is shown as of its close."
 )
 @home_option
 def report(out: Path, period: str | None) -> None:
-    """Write a report as one HTML page: is anything wrong, where is the money, who should be looked at?"""
+    """Write a one-page HTML report on problems, on where the money is, and on open fraud cases."""
     home, snapshot = open_lake()
     from novapay_assets.report.contents import read_contents
     from novapay_assets.report.page import render

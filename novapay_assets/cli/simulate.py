@@ -1,4 +1,4 @@
-"""`novapay simulate`."""
+"""`novapay simulate`: writes simulated files into landing."""
 
 import shlex
 from contextlib import suppress
@@ -20,30 +20,31 @@ from novapay_assets.words import counted
     type=click.IntRange(1, 2_000_000),
     default=70_000,
     show_default=True,
-    help="Transactions on an average day. A day has about 60 at least, to show every fault and fraud.",
+    help="Transactions on an average day. The minimum is about 60, to show every kind of error and fraud.",
 )
 @click.option(
     "--seed",
     type=click.IntRange(min=0),
     default=0,
     show_default=True,
-    help="With --per-day, chooses the customers and merchants. Keep both to carry on with the same ones.",
+    help="Together with --per-day, determines the customers and merchants. Reuse both to get the same ones.",
 )
 @day_option("--end", help="The last day.  [default: yesterday]")
 @click.option("--live", is_flag=True, help="Write a small file every few seconds instead, until Ctrl-C.")
 @home_option
 def simulate(days: int, per_day: int, seed: int, end: date | None, live: bool) -> None:
-    """Write invented traffic into landing, with faults and fraud.
+    """Write simulated transactions into landing, including bad records and fraud.
 
-    Two feeds of payments and refunds come with their rates, merchants, customers and labels.
-    About 0.5% of records are faulty, and some of those heal. The same options give the same files.
+    It writes two feeds of payments and refunds, with their rates, merchants, customers and labels. About 0.5%
+    of the records have an error, and later records or files fix some of those. The same options always give
+    the same files.
 
-    A small shop comes on top, as feed `webshop`. Feed `adyen` settles its sales a day later, with fees,
-    chargebacks and payouts, and novapay.toml gets the setting that says so. Feed `paypal` is an account
-    with a running balance. The bank's statements have their payouts, of which one is late and one short.
-    --live writes none of these.
+    It also writes a small shop's sales, as the feed `webshop`. The feed `adyen` settles them a day later,
+    with fees, chargebacks and payouts, and the `settles` setting is added to novapay.toml. The feed `paypal`
+    is an account with a running balance. The bank statements show both providers' payouts, of which one is
+    late and one is short. --live does not write the shop's, the providers' or the bank's files.
 
-    The rates are invented too, so a home that holds any other data is refused.
+    The exchange rates are invented too, so the command refuses a home that holds any other data.
     """
     from novapay_assets import simulator
     from novapay_assets.settings import Home
@@ -53,18 +54,22 @@ def simulate(days: int, per_day: int, seed: int, end: date | None, live: bool) -
         raise UsageError("--live takes no --days or --end. Write the past days first, then run --live.")
 
     home = Home.open_or_create()
-    at_home = f"--home {shlex.quote(str(home.path))}"
+    home_argument = f"--home {shlex.quote(str(home.path))}"
     if live:
-        traffic = simulator.Live(home, per_day=per_day, seed=seed)
+        live_traffic = simulator.Live(home, per_day=per_day, seed=seed)
         with suppress(KeyboardInterrupt):
-            tell(f"Simulating until Ctrl-C. To see it scored, in another terminal: novapay dev {at_home}")
-            traffic.run(tell)
-        say(f"Simulated {counted(traffic.transactions, 'transaction')}, live, in {home.landing}.")
+            tell(
+                f"Simulating until Ctrl-C. To see it scored, in another terminal: novapay dev {home_argument}"
+            )
+            live_traffic.run(tell)
+        say(f"Simulated {counted(live_traffic.transactions, 'transaction')}, live, in {home.landing}.")
     else:
-        made = simulator.simulate(home, days=days, per_day=per_day, seed=seed, end=end, progress=tell)
+        summary = simulator.simulate(home, days=days, per_day=per_day, seed=seed, end=end, progress=tell)
         say(
-            f"Simulated {made.transactions:,} transactions from {made.first_day} to {made.last_day}: "
-            f"{made.faults:,} faulty, {made.frauds:,} fraudulent, {counted(made.labels, 'label')}.\n"
-            f"New files in {home.landing}: {made.files:,}."
+            f"Simulated {summary.transactions:,} transactions "
+            f"from {summary.first_day} to {summary.last_day}: "
+            f"{summary.errors:,} faulty, {summary.frauds:,} fraudulent, "
+            f"{counted(summary.labels, 'label')}.\n"
+            f"New files in {home.landing}: {summary.files:,}."
         )
-    say(f"All of it is simulated data, the rates too.\nNext: novapay run {at_home}")
+    say(f"All of it is simulated data, the rates too.\nNext: novapay run {home_argument}")

@@ -1,4 +1,4 @@
-"""`novapay sql`."""
+"""`novapay sql`: runs a read-only query."""
 
 import click
 
@@ -12,7 +12,7 @@ from novapay_assets.cli.output import print_arrow
 @format_option
 @home_option
 def sql(query: str, as_of: str | None, style: str) -> None:
-    """Query the lake and the marts in Spark SQL. Read only.
+    """Run a read-only Spark SQL query on the lake and the marts.
 
     \b
     novapay sql "select * from mart_daily_totals order by business_date"

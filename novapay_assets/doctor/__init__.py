@@ -1,1 +1,1 @@
-"""Whether each configured target can be used, and how to mend one that cannot."""
+"""The probes of `novapay doctor`: whether each configured service can be used, and how to fix it if not."""

@@ -1,4 +1,4 @@
-"""Whether the marts can be published to BigQuery. The probes try it on a spare table."""
+"""Probes whether the marts can be published to BigQuery, by publishing one row to a temporary table."""
 
 import uuid
 from datetime import UTC, datetime, timedelta
@@ -16,7 +16,7 @@ from novapay_assets.marts.bigquery import calls, layout
 from novapay_assets.marts.bigquery.script import Script
 from novapay_assets.settings import BigQuery, Home
 
-_SPARE = Table(
+_TRIAL_TABLE = Table(
     "doctor",
     "A trial by `novapay doctor`.",
     tuple(
@@ -30,7 +30,7 @@ _SPARE = Table(
         )
     ),
 )
-_ROW = {
+_TRIAL_ROW = {
     "publication": "loaded",
     "amount": Decimal("99999999999999.9999"),
     "rate": Decimal("0.333333333333333333"),
@@ -39,7 +39,7 @@ _ROW = {
 }
 
 
-def _found(dataset: bigquery.Dataset | None, settings: BigQuery) -> Finding:
+def _check_dataset(dataset: bigquery.Dataset | None, settings: BigQuery) -> Finding:
     name = f"{settings.project}.{settings.dataset}"
     if not dataset:
         return Finding(
@@ -51,30 +51,36 @@ def _found(dataset: bigquery.Dataset | None, settings: BigQuery) -> Finding:
     if dataset.default_table_expiration_ms or dataset.default_partition_expiration_ms:
         return Finding(
             False,
-            f"{name} makes new tables or partitions expire. Each publication takes that off the marts",
+            f"{name} makes new tables or partitions expire. Each publication must remove that from the marts",
             remedy="Remove the default expiry from the dataset, or allow bigquery.tables.update.",
         )
     return Finding(True, f"{name} is in {dataset.location}")
 
 
 def _try_publishing(client: bigquery.Client, dataset: bigquery.Dataset) -> None:
-    """Does what a publication does, with a value of each type that Parquet could change."""
-    spare = bigquery.Table(dataset.table(f"doctor_{uuid.uuid4().hex}"), layout.schema_of(_SPARE))
-    spare.expires = now() + timedelta(hours=1)
-    calls.call(client.create_table, spare, exists_ok=True)
+    """Goes through the calls of a publication, with a value of each type that Parquet could alter."""
+    trial = bigquery.Table(dataset.table(f"doctor_{uuid.uuid4().hex}"), layout.schema_of(_TRIAL_TABLE))
+    trial.expires = now() + timedelta(hours=1)
+    calls.call(client.create_table, trial, exists_ok=True)
     try:
-        calls.load(client, spare, _SPARE.schema, [pa.RecordBatch.from_pylist([_ROW], _SPARE.schema)])
+        calls.load(
+            client,
+            trial,
+            _TRIAL_TABLE.schema,
+            [pa.RecordBatch.from_pylist([_TRIAL_ROW], _TRIAL_TABLE.schema)],
+        )
         script = Script()
-        script.move_watermark(spare.reference, "loaded", {"publication": "changed"})
+        script.move_watermark(trial.reference, "loaded", {"publication": "changed"})
         calls.query(client, script.transaction, script.parameters)
-        found = [dict(row) for row in calls.rows_of(client.list_rows, calls.call(client.get_table, spare))]
+        found = [dict(row) for row in calls.rows_of(client.list_rows, calls.call(client.get_table, trial))]
     finally:
-        calls.call(client.delete_table, spare, not_found_ok=True)
-    if found != [_ROW | {"publication": "changed"}]:
-        raise calls.Refusal(f"a trial row came back as {found}", "Report this as a fault in NOVAPAY.")
+        calls.call(client.delete_table, trial, not_found_ok=True)
+    if found != [_TRIAL_ROW | {"publication": "changed"}]:
+        raise calls.Refusal(f"a trial row came back as {found}", "Report this as a bug in NOVAPAY.")
 
 
 def probes(home: Home) -> Probes:
+    """Yields findings on the dataset, on running a job and on writing a table, up to the first error."""
     settings = home.settings.bigquery
     name = "bigquery_dataset"
     try:
@@ -85,7 +91,7 @@ def probes(home: Home) -> Probes:
                 else bigquery.Client(settings.project, location=settings.location)
             )
             dataset = calls.find_dataset(client, settings)
-            yield name, _found(dataset, settings)
+            yield name, _check_dataset(dataset, settings)
 
             name = "bigquery_jobs"
             calls.query(client, "SELECT 1", [])
@@ -101,7 +107,7 @@ def probes(home: Home) -> Probes:
                     name,
                     Finding(
                         True,
-                        "a table can be made, loaded from Parquet, changed under ASSERT, read and dropped",
+                        "a table can be created, loaded from Parquet, changed under ASSERT, read and dropped",
                     ),
                 )
     except calls.Refusal as refusal:

@@ -1,4 +1,4 @@
-"""Whether a pass can run on Databricks. No probe starts a job."""
+"""Probes whether a pass can run on Databricks, without starting a job."""
 
 import io
 import os
@@ -11,11 +11,11 @@ from novapay_assets.lake.findings import Finding
 from novapay_assets.pipeline.databricks.workspace import Workspace, explained
 from novapay_assets.settings import Home
 
-# The first with Spark 4, whose Arrow calls the steps use.
+# The first Databricks Runtime with Spark 4, whose Arrow functions the steps use.
 _OLDEST_RUNTIME = 17
 
 
-def _volume(workspace: Workspace) -> str:
+def _check_volume(workspace: Workspace) -> str:
     path = f"{workspace.volume}/doctor_{uuid.uuid4().hex}"
     with workspace.using_volume():
         workspace.client.files.upload(path, io.BytesIO(b"probe"))
@@ -24,25 +24,25 @@ def _volume(workspace: Workspace) -> str:
     return f"{workspace.volume} can be written and read"
 
 
-def _wheel(workspace: Workspace) -> str:
+def _check_wheel(workspace: Workspace) -> str:
     workspace.require_deployed()
     if others := workspace.other_wheels():
         raise NovapayError(f"the cluster has other releases, and a job may load one: {', '.join(others)}")
     return f"this release is at {workspace.wheel}"
 
 
-def _secrets(workspace: Workspace) -> str:
+def _check_secrets(workspace: Workspace) -> str:
     scope = workspace.settings.secret_scope
     with workspace.using_secrets():
         list(workspace.client.secrets.list_secrets(scope))
     return f"the scope {scope} can be read"
 
 
-def _compute(workspace: Workspace) -> str:
+def _check_compute(workspace: Workspace) -> str:
     cluster = workspace.settings.cluster
     if not cluster:
         if not (workspace.is_emulated or os.environ.get("GOOGLE_SERVICE_ACCOUNT_KEY")):
-            raise NovapayError("a serverless job has no Google account, and none is set to be passed to it")
+            raise NovapayError("a serverless job has no Google account, and no key is set to pass to it")
         return f"serverless, environment version {workspace.settings.environment_version}"
     with explained("reading the cluster", f"the cluster {cluster}, with CAN MANAGE"):
         runtime = workspace.client.clusters.get(cluster).spark_version or ""
@@ -52,12 +52,22 @@ def _compute(workspace: Workspace) -> str:
     return f"the cluster {cluster} has Databricks Runtime {runtime}"
 
 
+# Each probe's name, function and remedy. The function returns a summary, or raises NovapayError.
 _PROBES = (
-    (_volume, "Create the volume, and grant READ VOLUME and WRITE VOLUME on it."),
-    (_wheel, "Run `novapay deploy`. If you use a named cluster, restart it afterwards."),
-    (_secrets, "`novapay deploy` creates the scope. If it is another's, set databricks.secret_scope."),
+    ("databricks_volume", _check_volume, "Create the volume, and grant READ VOLUME and WRITE VOLUME on it."),
     (
-        _compute,
+        "databricks_wheel",
+        _check_wheel,
+        "Run `novapay deploy`. If you use a named cluster, restart it afterwards.",
+    ),
+    (
+        "databricks_secrets",
+        _check_secrets,
+        "`novapay deploy` creates the scope. If someone else owns it, set databricks.secret_scope.",
+    ),
+    (
+        "databricks_compute",
+        _check_compute,
         f"Name a cluster with Databricks Runtime {_OLDEST_RUNTIME} or later in databricks.cluster; "
         "for serverless, put a service account's key in GOOGLE_SERVICE_ACCOUNT_KEY.",
     ),
@@ -65,6 +75,7 @@ _PROBES = (
 
 
 def probes(home: Home) -> Probes:
+    """Yields a finding on signing in and, if that works, one for each of the other probes."""
     try:
         workspace = Workspace(home)
         signed_in = f"signed in to {workspace.client.config.host} as {workspace.user}"
@@ -73,9 +84,9 @@ def probes(home: Home) -> Probes:
         yield "databricks_workspace", failed(str(error), remedy)
         return
     yield "databricks_workspace", Finding(True, signed_in)
-    for probe, remedy in _PROBES:
+    for name, probe, remedy in _PROBES:
         try:
             finding = Finding(True, probe(workspace))
         except NovapayError as error:
             finding = failed(str(error), remedy)
-        yield f"databricks{probe.__name__}", finding
+        yield name, finding

@@ -1,4 +1,7 @@
-"""Landing and the lake on Cloud Storage. Access is tried, since a grant can depend on an object's name."""
+"""Probes a landing folder or a lake on Cloud Storage.
+
+The probes make real calls rather than read permissions, because a grant can depend on an object's name.
+"""
 
 import uuid
 
@@ -25,7 +28,8 @@ def _open(url: str) -> GcsFolder:
     return GcsFolder(url, PATIENCE_SECONDS)
 
 
-def _grant(folder: GcsFolder, role: str) -> str:
+def _grant_command(folder: GcsFolder, role: str) -> str:
+    """Returns the command that grants `role` on the folder's bucket."""
     return (
         f"gcloud storage buckets add-iam-policy-binding gs://{folder.bucket.name} "
         f"--member=serviceAccount:ACCOUNT --role=roles/storage.{role}"
@@ -34,37 +38,40 @@ def _grant(folder: GcsFolder, role: str) -> str:
 
 def _failure(error: StorageError, folder: GcsFolder, role: str) -> Finding:
     is_denied = isinstance(error.__cause__, Forbidden)
-    return failed(str(error), _grant(folder, role) if is_denied else "")
+    return failed(str(error), _grant_command(folder, role) if is_denied else "")
 
 
 def landing(url: str) -> Finding:
+    """Checks that landing can be listed and read. It warns if decisions cannot be written there."""
     folder, create = _open(url), "storage.objects.create"
     try:
         first = next(folder.list(), None)
         folder.stat(first.key if first else "absent")
-        # Asked, not tried: without the right to delete, the trial's object would stay.
+        # This permission is queried, not tried: without permission to delete, a trial object would be left
+        # behind.
         with explained(url, create):
             may_create = folder.bucket.test_iam_permissions([create], **within(PATIENCE_SECONDS))
     except StorageError as error:
         return _failure(error, folder, "objectViewer")
     if not may_create:
         summary = f"{url} can be read, but the commands that write a decision there need {create}"
-        return Finding(False, summary, "warn", remedy=_grant(folder, "objectCreator"))
-    return Finding(True, f"{url} can be listed and read, and takes decisions")
+        return Finding(False, summary, "warn", remedy=_grant_command(folder, "objectCreator"))
+    return Finding(True, f"{url} can be listed and read, and decisions can be written to it")
 
 
 def lake(url: str) -> Finding:
-    if fault := credentials_fault():
-        return failed(fault)
+    """Checks that objects in the lake can be listed, written, read and deleted."""
+    if problem := credentials_fault():
+        return failed(problem)
     folder, trial = _open(url), f"{OWN}/doctor/{uuid.uuid4().hex}"
     try:
-        # First, because only a listing tells a missing bucket from a missing object.
+        # List first, because only a listing can tell a missing bucket from a missing object.
         list(folder.list(trial))
         folder.write(f"{trial}/trial", b"")
         folder.read(f"{trial}/trial")
         folder.remove(trial)
     except StorageError as error:
         return _failure(error, folder, "objectUser")
-    # Tables go through another client, which finds its credentials by itself.
+    # Delta tables are read by a different client, which looks for its own credentials.
     DeltaTable.is_deltatable(f"{url}/{trial}")
     return Finding(True, f"{url} can be listed, read, written and deleted from")

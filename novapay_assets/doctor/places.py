@@ -1,10 +1,10 @@
-"""The policy, landing, the lake and the local warehouse."""
+"""Probes what a home stores: landing, the lake and its tables, the policy and the local warehouse."""
 
 import os
 import tempfile
 from pathlib import Path
 
-from novapay_assets.doctor.probe import Probes, failed, tried
+from novapay_assets.doctor.probe import Probes, failed, run_probe
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.storage.folders import open_folder
@@ -15,31 +15,33 @@ from novapay_assets.settings import Home
 from novapay_assets.words import counted
 
 
-def _writable(place: str | Path) -> Finding:
-    """A folder that is missing is made by the first pass, in the nearest one above it."""
-    nearest = next(each for each in (Path(place), *Path(place).parents) if os.path.lexists(each))
+def _check_writable(location: str | Path) -> Finding:
+    """Checks that a folder can be written or, if it is missing, that the first pass can create it."""
+    nearest = next(each for each in (Path(location), *Path(location).parents) if os.path.lexists(each))
     try:
         with tempfile.TemporaryFile(dir=nearest, suffix=".tmp"):
-            return Finding(True, f"{place} can be written")
+            return Finding(True, f"{location} can be written")
     except OSError as error:
         remedy = f"Make {nearest} a folder that this user can write."
-        return failed(f"{place} cannot be written: {error.strerror}", remedy)
+        return failed(f"{location} cannot be written: {error.strerror}", remedy)
 
 
-def _local_landing(place: str) -> Finding:
-    if not Path(place).is_dir():
-        return failed(f"{place} is not a folder", "Run `novapay init`, or correct `landing` in novapay.toml.")
-    entries = list(open_folder(place).list())
+def _check_local_landing(location: str) -> Finding:
+    if not Path(location).is_dir():
+        return failed(
+            f"{location} is not a folder", "Run `novapay init`, or correct `landing` in novapay.toml."
+        )
+    entries = list(open_folder(location).list())
     unreadable = [
-        each.path for each in entries if each.fault or not os.access(Path(place, each.key), os.R_OK)
+        each.path for each in entries if each.fault or not os.access(Path(location, each.key), os.R_OK)
     ]
     if unreadable:
-        summary = f"{counted(len(unreadable), 'file')} in {place} cannot be read"
+        summary = f"{counted(len(unreadable), 'file')} in {location} cannot be read"
         return Finding(False, summary, "error", unreadable[:10], "Give this user access, or remove them.")
-    return Finding(True, f"{place} can be read, and holds {counted(len(entries), 'file')}")
+    return Finding(True, f"{location} can be read, and holds {counted(len(entries), 'file')}")
 
 
-def _landing(home: Home) -> Finding:
+def _check_landing(home: Home) -> Finding:
     if f"{home.lake}/".startswith(f"{home.landing}/"):
         summary = f"the lake, {home.lake}, is inside landing, so each pass would find the last one's files"
         return failed(summary, "Set `landing` and `lake` to folders side by side.")
@@ -47,38 +49,39 @@ def _landing(home: Home) -> Finding:
         from novapay_assets.doctor import gcs
 
         return gcs.landing(home.landing)
-    return _local_landing(home.landing)
+    return _check_local_landing(home.landing)
 
 
-def _lake(place: str) -> Finding:
-    if place.startswith("gs://"):
+def _check_lake(location: str) -> Finding:
+    if location.startswith("gs://"):
         from novapay_assets.doctor import gcs
 
-        return gcs.lake(place)
-    return _writable(place)
+        return gcs.lake(location)
+    return _check_writable(location)
 
 
-def _tables(home: Home) -> Finding:
+def _check_tables(home: Home) -> Finding:
     lake = Lake.of(home)
     require_own_lake(home, lake)
     if not lake.exists:
-        return Finding(True, "none yet: the first pass makes them")
+        return Finding(True, "none yet: the first pass creates them")
     lake.assert_whole()
     return Finding(True, f"all {len(lake.tables)} open, at batch {CommitLog(lake).head}")
 
 
-def _policy(home: Home, has_lake: bool) -> Finding:
+def _check_policy(home: Home, has_lake: bool) -> Finding:
     config = read_config(home, CommitLog(Lake.of(home)).last if has_lake else None)
     if config.policy_fault:
-        return failed(config.policy_fault, "Mend it. Until then, scoring goes on under the last good policy.")
+        return failed(config.policy_fault, "Fix the policy. Until then, scoring uses the last valid one.")
     return Finding(True, f"version {config.policy_version} is valid")
 
 
 def probes(home: Home) -> Probes:
-    yield "landing", tried(lambda: _landing(home))
-    yield "lake", (lake := tried(lambda: _lake(home.lake)))
+    """Yields a finding for each location. The tables are opened only if the lake can be reached."""
+    yield "landing", run_probe(lambda: _check_landing(home))
+    yield "lake", (lake := run_probe(lambda: _check_lake(home.lake)))
     if lake.passed:
-        yield "tables", (lake := tried(lambda: _tables(home)))
-    yield "policy", tried(lambda: _policy(home, lake.passed))
+        yield "tables", (lake := run_probe(lambda: _check_tables(home)))
+    yield "policy", run_probe(lambda: _check_policy(home, lake.passed))
     if not home.settings.bigquery.project:
-        yield "warehouse", _writable(home.warehouse)
+        yield "warehouse", _check_writable(home.warehouse)

@@ -1,4 +1,4 @@
-"""The days on which the source of exchange rates publishes."""
+"""The calendar of days on which the source of exchange rates publishes quotes."""
 
 from datetime import date, timedelta
 from functools import cache
@@ -10,7 +10,7 @@ from novapay_assets.settings import Fx
 
 
 def open_days(fx: Fx) -> np.busdaycalendar:
-    """The calendar that the settings name, less their `closed_days`."""
+    """Returns the business-day calendar that the `[fx]` settings name, without their `closed_days`."""
     return _calendar(fx.calendar, tuple(fx.closed_days))
 
 
@@ -21,8 +21,9 @@ def _calendar(name: str, closed_days: tuple[date, ...]) -> np.busdaycalendar:
 
 
 def _target_holidays() -> list[date]:
-    # In its first year TARGET closed for New Year and Christmas only. It also closed on the eves
-    # of the year 2000 and of euro cash.
+    """Returns the closing days of TARGET, the euro payment system, whose calendar the ECB's rates follow."""
+    # In 1999, its first year, TARGET closed only for New Year and Christmas. It also closed on the last day
+    # before the year 2000, and on the last day before euro cash was introduced.
     days = [date(1999, 1, 1), date(1999, 12, 25), date(1999, 12, 31), date(2001, 12, 31)]
     for year in range(2000, 2101):
         good_friday, easter_monday = easter(year) - timedelta(2), easter(year) + timedelta(1)

@@ -1,7 +1,7 @@
-"""Exact conversion to euros.
+"""Converts amounts to euros exactly, rounding once.
 
-Arrow does the arithmetic, in 76 digits. The engines stop at 38, where Spark rounds a second time and Sail
-truncates, and either can move a cent.
+Arrow does the arithmetic, with 76 digits. The engines stop at 38 digits, where Spark rounds a second time and
+Sail truncates, and either can change the result by a cent.
 """
 
 import pyarrow as pa
@@ -12,29 +12,37 @@ from novapay_assets.lake.engine.frames import with_arrow_columns
 from novapay_assets.lake.schema import EUROS, RATE, TOTAL
 
 
-def _wide(values: pa.Array) -> pa.Array:
+def _as_decimal256(values: pa.Array) -> pa.Array:
     return values.cast(pa.decimal256(values.type.precision, values.type.scale))
 
 
-def _rounded(values: pa.Array, kind: pa.DataType) -> pa.Array:
-    # Arrow's quotients are cut, never rounded, well past these digits: so this is the one rounding.
-    return pc.round(values, kind.scale, "half_towards_infinity").cast(kind)
+def _rounded(values: pa.Array, decimal_type: pa.DataType) -> pa.Array:
+    # Arrow truncates a quotient, many digits beyond this scale, so this is the only rounding.
+    return pc.round(values, decimal_type.scale, "half_towards_infinity").cast(decimal_type)
 
 
 def euros(amount: pa.Array, rate: pa.Array, per_eur: pa.Array) -> pa.Array:
-    """By the quote as published: `per_eur` where there is one, else `rate`. Half a cent goes away from 0."""
+    """Returns the amounts in euros, rounded to cents with half a cent going away from zero.
+
+    The quote is used as it was published: an amount is divided by `per_eur` if there is one, and otherwise
+    multiplied by `rate`.
+    """
     if amount.null_count == len(amount):
         return pa.nulls(len(amount), EUROS)
     by_rate = pc.if_else(per_eur.is_null(), rate, None)
-    # Most amounts are in euros already, and need no wide arithmetic.
+    # Most amounts are already in euros, and can skip the slower 256-bit arithmetic.
     is_par = pc.equal(by_rate, pa.scalar(1, RATE))
-    same = _rounded(pc.if_else(is_par, amount, None).cast(TOTAL), EUROS)
-    multiplied = _rounded(pc.multiply(_wide(amount), _wide(pc.if_else(is_par, None, by_rate))), EUROS)
-    return pc.coalesce(same, _rounded(pc.divide(_wide(amount), _wide(per_eur)), EUROS), multiplied)
+    at_par = _rounded(pc.if_else(is_par, amount, None).cast(TOTAL), EUROS)
+    multiplied = _rounded(
+        pc.multiply(_as_decimal256(amount), _as_decimal256(pc.if_else(is_par, None, by_rate))), EUROS
+    )
+    return pc.coalesce(
+        at_par, _rounded(pc.divide(_as_decimal256(amount), _as_decimal256(per_eur)), EUROS), multiplied
+    )
 
 
 def with_euros(priced: DataFrame, **conversions: tuple[str, str, str]) -> DataFrame:
-    """Adds each of these columns, given the names of its amount, its rate and its `per_eur`."""
+    """Adds a euro column for each keyword, whose value names the amount, rate and `per_eur` columns."""
     return with_arrow_columns(
         priced,
         [pa.field(name, EUROS) for name in conversions],
@@ -43,15 +51,16 @@ def with_euros(priced: DataFrame, **conversions: tuple[str, str, str]) -> DataFr
 
 
 def with_amount_eur(priced: DataFrame) -> DataFrame:
+    """Adds `amount_eur` to rows that have `amount`, `applied_rate` and `per_eur`."""
     return with_euros(priced, amount_eur=("amount", "applied_rate", "per_eur"))
 
 
 def with_inverse(quotes: DataFrame) -> DataFrame:
-    """Adds `inverse`: 1 ÷ `per_eur`. It is for reading; no amount is computed from it."""
-    # A quotient has as many decimals as its dividend, and some more.
+    """Adds `inverse`, which is 1 ÷ `per_eur`. It is only for display: no amount is converted with it."""
+    # A quotient gets a few more decimals than its dividend, so the 1 needs a rate's full scale.
     one = pa.scalar(1, pa.decimal256(RATE.scale + 1, RATE.scale))
     return with_arrow_columns(
         quotes,
         [pa.field("inverse", RATE)],
-        lambda rows: [_rounded(pc.divide(one, _wide(rows["per_eur"])), RATE)],
+        lambda rows: [_rounded(pc.divide(one, _as_decimal256(rows["per_eur"])), RATE)],
     )

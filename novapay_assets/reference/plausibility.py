@@ -1,4 +1,9 @@
-"""Keeps a quote that is upside down, or off by a decimal place, from converting anything."""
+"""Decides which new quotes take effect, and which are doubted.
+
+A quote that is inverted, or off by a decimal place, must not convert any amount. Each quote is compared with
+the last one in effect for its currency or, if there is no recent one, with the range that the ECB has
+published. A doubted quote has no effect until a person accepts it.
+"""
 
 from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
@@ -15,39 +20,45 @@ from novapay_assets.lake.schema import FLAG
 from novapay_assets.reference import published_ranges, versions
 from novapay_assets.reference.tables import DOUBTED_QUOTES
 
-# The ECB's largest move in a day is a factor of 1.68.
-FACTOR = 2
+# A quote may be up to this many times higher or lower than the last. The ECB's largest daily move is 1.68
+# times.
+MAX_FACTOR = 2
+# An earlier quote that is older than this is not used for the comparison.
 DAYS_COMPARED = 30
-# Near par, an inverted quote is within that factor. It is then this near to the last one's inverse, and
-# this far from the last one itself. None of the ECB's quotes is both.
+# When a rate is close to 1, its inverse is within MAX_FACTOR too. So a quote is also doubted if it is this
+# near to the inverse of the last quote, and this far from the last quote itself. No ECB quote is both.
 NEAR_INVERSE, FAR_FROM_LAST = Fraction(2, 100), Fraction(5, 100)
 
 KEY, VALUES = ["currency", "rate_date"], ["rate", "per_eur"]
-STATED = [*KEY, *VALUES, "source", "_line", "record_id", "position"]
-_JUDGED = pa.schema(
+QUOTE_COLUMNS = [*KEY, *VALUES, "source", "_line", "record_id", "position"]
+_JUDGED_SCHEMA = pa.schema(
     [*(field for field in DOUBTED_QUOTES.columns if field.name != "batch"), ("in_effect", FLAG)]
 )
 
 
 def _per_eur(quote: Row) -> Fraction:
-    """Exactly as published: a rounded inverse could tip one that has just doubled."""
+    """Returns the quote in units per euro, exactly. With a rounded inverse, an exact doubling could fail."""
     return Fraction(quote["per_eur"]) if quote["per_eur"] else 1 / Fraction(quote["rate"])
 
 
-def _is_near(value: Fraction, lowest: Fraction | Decimal, highest: Fraction | Decimal) -> bool:
-    return Fraction(lowest) / FACTOR <= value <= Fraction(highest) * FACTOR
+def _is_within_factor(value: Fraction, lowest: Fraction | Decimal, highest: Fraction | Decimal) -> bool:
+    return Fraction(lowest) / MAX_FACTOR <= value <= Fraction(highest) * MAX_FACTOR
 
 
 def _is_plausible(quote: Row, last: Row | None) -> bool:
+    """Returns whether `quote` is plausible after `last`, the currency's last quote in effect, if any."""
     value, published = _per_eur(quote), published_ranges.PER_EUR.get(quote["currency"])
     if not last:
-        return not published or _is_near(value, *published)
-    before = _per_eur(last)
-    if _is_near(value, before, before):
-        return abs(value * before - 1) > NEAR_INVERSE or abs(value / before - 1) <= FAR_FROM_LAST
-    # An inverted quote that took effect all the same, as by an `accept`, must not block the right ones.
-    is_back = published and _is_near(value, *published) and not _is_near(before, *published)
-    return bool(is_back) and _is_near(value, 1 / before, 1 / before)
+        return not published or _is_within_factor(value, *published)
+    previous = _per_eur(last)
+    if _is_within_factor(value, previous, previous):
+        return abs(value * previous - 1) > NEAR_INVERSE or abs(value / previous - 1) <= FAR_FROM_LAST
+    # If an inverted quote did take effect, for example through `accept`, it must not block the correct quotes
+    # that follow it.
+    is_back_in_range = (
+        published and _is_within_factor(value, *published) and not _is_within_factor(previous, *published)
+    )
+    return bool(is_back_in_range) and _is_within_factor(value, 1 / previous, 1 / previous)
 
 
 def _value(quote: Row) -> tuple[Decimal, Decimal | None]:
@@ -55,47 +66,54 @@ def _value(quote: Row) -> tuple[Decimal, Decimal | None]:
 
 
 def _judge_currency(rows: Iterable[Row]) -> Iterator[Row]:
-    """Day by day, since each quote that takes effect is the measure of the next."""
+    """Yields the outcome of one currency's new quotes, given its new and known quotes in date order.
+
+    It goes day by day, because each quote that takes effect is the baseline for the next. A day yields at
+    most one quote that takes effect and one that is doubted.
+    """
     last: Row | None = None
     day: date
-    for day, of_day in groupby(rows, lambda row: row["rate_date"]):
+    for day, day_rows in groupby(rows, lambda row: row["rate_date"]):
         if last and day - last["rate_date"] > timedelta(DAYS_COMPARED):
             last = None
-        quotes = list(of_day)
+        quotes = list(day_rows)
         known = [each for each in quotes if each["is_known"]]
         stated = [each for each in quotes if not each["is_known"]]
-        allowed = {_value(each) for each in quotes if each["is_known"] or each["is_accepted"]}
-        fit = [each for each in stated if _is_plausible(each, last) or _value(each) in allowed]
-        if fit and not (known and _value(known[0]) == _value(fit[-1])):
-            yield fit[-1] | {"in_effect": True}
-        if stated and not (fit and fit[-1] is stated[-1]):
-            measure = {"last_rate": last["rate"], "last_date": last["rate_date"]} if last else {}
-            yield stated[-1] | {"in_effect": False, **measure}
-        last = [last, *known, *fit][-1]
+        trusted = {_value(each) for each in quotes if each["is_known"] or each["is_accepted"]}
+        valid = [each for each in stated if _is_plausible(each, last) or _value(each) in trusted]
+        if valid and not (known and _value(known[0]) == _value(valid[-1])):
+            yield valid[-1] | {"in_effect": True}
+        if stated and not (valid and valid[-1] is stated[-1]):
+            compared_with = {"last_rate": last["rate"], "last_date": last["rate_date"]} if last else {}
+            yield stated[-1] | {"in_effect": False, **compared_with}
+        last = [last, *known, *valid][-1]
 
 
-def _judge(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _judge_partition(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     if parts := [batch for batch in batches if len(batch)]:
         quotes = pa.Table.from_batches(parts).sort_by([(name, "ascending") for name in (*KEY, "position")])
         rows = (row for part in quotes.to_batches(10_000) for row in part.to_pylist())
-        for _, of_currency in groupby(rows, lambda row: row["currency"]):
-            yield pa.RecordBatch.from_pylist(list(_judge_currency(of_currency)), _JUDGED)
+        for _, currency_rows in groupby(rows, lambda row: row["currency"]):
+            yield pa.RecordBatch.from_pylist(list(_judge_currency(currency_rows)), _JUDGED_SCHEMA)
 
 
 def judge(stated: DataFrame, known: DataFrame) -> DataFrame:
-    """The quotes that change something, each `in_effect` or not. `stated` has STATED and `is_accepted`."""
-    changing = versions.news(stated, known, KEY, VALUES).select(*KEY)
-    spans = changing.groupBy("currency").agg(
+    """Returns the new quotes that would change a rate. `in_effect` is false for those that are doubted.
+
+    `stated` has the new quotes, with QUOTE_COLUMNS and `is_accepted`. `known` has those already in effect.
+    """
+    changed_days = versions.changed_rows(stated, known, KEY, VALUES).select(*KEY)
+    date_ranges = changed_days.groupBy("currency").agg(
         F.min("rate_date").alias("first"), F.max("rate_date").alias("last")
     )
-    is_near = F.col("rate_date").between(F.date_sub("first", DAYS_COMPARED), F.col("last"))
-    measures = versions.latest(known.join(spans, "currency", "inner").where(is_near), KEY)
+    is_in_range = F.col("rate_date").between(F.date_sub("first", DAYS_COMPARED), F.col("last"))
+    baselines = versions.latest(known.join(date_ranges, "currency", "inner").where(is_in_range), KEY)
     quotes = (
-        stated.join(changing, KEY, "left_semi")
+        stated.join(changed_days, KEY, "left_semi")
         .withColumn("is_known", F.lit(False))
         .unionByName(
-            measures.select(*KEY, *VALUES, "position", F.lit(True).alias("is_known")),
+            baselines.select(*KEY, *VALUES, "position", F.lit(True).alias("is_known")),
             allowMissingColumns=True,
         )
     )
-    return quotes.repartition("currency").mapInArrow(_judge, spark_schema(_JUDGED))
+    return quotes.repartition("currency").mapInArrow(_judge_partition, spark_schema(_JUDGED_SCHEMA))

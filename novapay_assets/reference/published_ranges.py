@@ -1,6 +1,7 @@
-"""The lowest and the highest rate that the European Central Bank has published for each currency.
+"""The lowest and highest rate that the European Central Bank has published for each currency.
 
-They are units per euro, from its reference rates of 1999-01-04 to 2026-11-23.
+The figures are units per euro, from its reference rates of 1999-01-04 to 2026-11-23. `plausibility.py` uses
+them to judge a quote that has no recent quote to be compared with.
 """
 
 from decimal import Decimal

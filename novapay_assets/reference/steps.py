@@ -1,4 +1,7 @@
-"""Bronze to reference data: rates, merchants, customers, labels and lists."""
+"""The steps that copy a batch's reference data from bronze into its own tables.
+
+Each step does nothing unless the batch has a file that concerns it. Booking and scoring run after them.
+"""
 
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
@@ -22,45 +25,51 @@ from novapay_assets.reference.tables import (
 from novapay_assets.reference.views import doubted_quote_rows, doubted_quotes_at
 
 
-def _known(snapshot: Snapshot, table: Table) -> DataFrame:
-    """The rows from before the batch, less those that it takes back."""
+def _known_before(snapshot: Snapshot, table: Table) -> DataFrame:
+    """Returns the table's rows from earlier batches, without those that have been retracted since."""
     return snapshot.upto(table).where(F.col("batch") < snapshot.batch)
 
 
-def _doubted_again(snapshot: Snapshot) -> DataFrame:
-    """The quotes that were doubted before the batch, each with whether it accepts them."""
+def _previously_doubted(snapshot: Snapshot) -> DataFrame:
+    """Returns the quotes doubted before this batch, with `is_accepted` if this batch accepts them."""
     decisions = usable_values(snapshot, "decisions").where(F.col("action") == "accept")
     accepts = decisions.select("record_id", F.lit(True).alias("is_accepted")).distinct()
-    doubted = snapshot.without_retracted(doubted_quotes_at(snapshot.before), "fx").select(plausibility.STATED)
+    doubted = snapshot.without_retracted(doubted_quotes_at(snapshot.before), "fx").select(
+        plausibility.QUOTE_COLUMNS
+    )
     return doubted.join(accepts, "record_id", "left")
 
 
 def write_fx_rates(commit_log: CommitLog, batch: Batch) -> None:
+    """Writes the batch's plausible quotes to `fx_rates`, and all doubted quotes to `doubted_quotes`."""
     if not {"fx", "decisions"}.intersection(batch.kinds):
         return
     lake, snapshot = commit_log.lake, Snapshot(commit_log, batch.batch)
-    has_doubts = bool(doubted_quote_rows(snapshot.before))
-    if "fx" not in batch.kinds and not has_doubts:
+    has_doubted_quotes = bool(doubted_quote_rows(snapshot.before))
+    if "fx" not in batch.kinds and not has_doubted_quotes:
         return
-    stated, known = fx.quotes_in(statements(snapshot, "fx")), _known(snapshot, FX_RATES)
+    stated, known = fx.quotes_in(statements(snapshot, "fx")), _known_before(snapshot, FX_RATES)
     stated = stated.withColumn("is_accepted", F.lit(False))
-    # An accepted or a corrected quote can make those of the following days plausible.
-    stated = stated.unionByName(_doubted_again(snapshot)) if has_doubts else stated
+    # Doubted quotes are judged again, because an accepted or corrected quote can make those of the following
+    # days plausible.
+    stated = stated.unionByName(_previously_doubted(snapshot)) if has_doubted_quotes else stated
     judged = lake.compute_once(plausibility.judge(lake.compute_once(stated), known))
     lake.put(FX_RATES, batch.batch, judged.where("in_effect"))
     lake.put(DOUBTED_QUOTES, batch.batch, judged.where(~F.col("in_effect")))
 
 
 def write_merchants(commit_log: CommitLog, batch: Batch) -> None:
+    """Writes the batch's new and changed merchants to `merchants`."""
     if "merchants" in batch.kinds:
         snapshot = Snapshot(commit_log, batch.batch)
         stated = statements(snapshot, "merchants").select("merchant.*", "position")
         values = ["merchant_name", "category", "country"]
-        changes = versions.news(stated, _known(snapshot, MERCHANTS), ["merchant_id"], values)
+        changes = versions.changed_rows(stated, _known_before(snapshot, MERCHANTS), ["merchant_id"], values)
         commit_log.lake.put(MERCHANTS, batch.batch, changes)
 
 
 def write_labels(commit_log: CommitLog, batch: Batch) -> None:
+    """Writes the batch's fraud labels to `labels`. A label with no `labelled_at` counts from its arrival."""
     if "labels" in batch.kinds:
         labels = usable_values(Snapshot(commit_log, batch.batch), "labels")
         commit_log.lake.put(
@@ -71,31 +80,37 @@ def write_labels(commit_log: CommitLog, batch: Batch) -> None:
 
 
 def write_lists(commit_log: CommitLog, batch: Batch) -> None:
+    """Writes the batch's new and changed list entries to `lists`, in lower case."""
     if "lists" in batch.kinds:
         snapshot = Snapshot(commit_log, batch.batch)
         stated = statements(snapshot, "lists").select("list_entry.*", "position")
-        # Arrow lowers the case here, as it does of the value that is sought. The engines' way differs.
+        # Look-ups convert their value to lower case with Arrow, so this must too. The engines do it
+        # differently.
         key = ["list", "value"]
         entries = with_arrow_columns(
             stated.withColumnsRenamed({name: f"stated_{name}" for name in key}),
             [LISTS.schema.field(name) for name in key],
             lambda rows: [pc.utf8_lower(rows[f"stated_{name}"]) for name in key],
         ).withColumn("removed", F.coalesce("removed", F.lit(False)))
-        changes = versions.news(
-            snapshot.lake.compute_once(entries), _known(snapshot, LISTS), key, ["expires_at", "removed"]
+        changes = versions.changed_rows(
+            snapshot.lake.compute_once(entries),
+            _known_before(snapshot, LISTS),
+            key,
+            ["expires_at", "removed"],
         )
         commit_log.lake.put(LISTS, batch.batch, changes)
 
 
 def write_customers(commit_log: CommitLog, batch: Batch) -> None:
+    """Writes the batch's records to `customer_changes`, and updates those customers in `customer_scd2`."""
     if "customers" not in batch.kinds:
         return
     lake, snapshot = commit_log.lake, Snapshot(commit_log, batch.batch)
     lake.put(CUSTOMER_CHANGES, batch.batch, usable_values(snapshot, "customers"))
-    named = snapshot.in_batch(CUSTOMER_CHANGES).select("customer_id")
-    if cut := snapshot.retracted_rows(CUSTOMER_CHANGES, after=batch.batch - 1):
-        named = named.unionByName(cut.select("customer_id"))
-    stored_customers.redraw(snapshot, named.distinct())
+    changed_ids = snapshot.in_batch(CUSTOMER_CHANGES).select("customer_id")
+    if retracted := snapshot.retracted_rows(CUSTOMER_CHANGES, after=batch.batch - 1):
+        changed_ids = changed_ids.unionByName(retracted.select("customer_id"))
+    stored_customers.rewrite_customers(snapshot, changed_ids.distinct())
 
 
 FX_RATES_STEP = Step("fx_rates", (FX_RATES, DOUBTED_QUOTES), write_fx_rates)

@@ -1,4 +1,4 @@
-"""What transactions are judged and scored against."""
+"""The tables of reference data, which booking and scoring look up."""
 
 from novapay_assets.folders import CUSTOMER_ATTRIBUTES
 from novapay_assets.ingestion.tables import CUSTOMER, QUOTE, values_of
@@ -26,7 +26,7 @@ FX_RATES = Table(
         QUOTE.field("rate_date"),
         column("rate", RATE, "Euros per unit: as quoted, or the rounded inverse of per_eur."),
         QUOTE.field("per_eur"),
-        column("source", TEXT, "The file that brought the quote."),
+        column("source", TEXT, "The file that the quote came from."),
         POSITION,
         BATCH,
     ),
@@ -35,13 +35,13 @@ FX_RATES = Table(
 
 DOUBTED_QUOTES = Table(
     "doubted_quotes",
-    "The quotes that have no effect, being implausible. Each batch that may change them lists all.",
+    "Quotes too implausible to take effect. Each batch that can change the list stores all of it again.",
     (
         *(field for field in FX_RATES.columns if field is not BATCH),
         LINE,
         RECORD_ID,
-        column("last_rate", RATE, "Euros per unit, by the last quote in effect before it, if any."),
-        column("last_date", DATE, "The day of that quote."),
+        column("last_rate", RATE, "The last quote in effect before this one, if any, in euros per unit."),
+        column("last_date", DATE, "The date of last_rate."),
         BATCH,
     ),
     folder="fx",
@@ -49,28 +49,28 @@ DOUBTED_QUOTES = Table(
 
 MERCHANTS = Table(
     "merchants",
-    "Each version of each merchant. The last one names its transactions.",
+    "Each version of each merchant. Transactions take their merchant's name from the latest.",
     (*values_of("merchants"), POSITION, BATCH),
     folder="merchants",
 )
 
 LABELS = Table(
     "labels",
-    "Verdicts on transactions. A score sees only those known before its transaction.",
+    "Fraud verdicts on transactions. A score uses only the labels known before its transaction.",
     (*values_of("labels"), POSITION, BATCH),
     folder="labels",
 )
 
 LISTS = Table(
     "lists",
-    "Each change to a list that a policy can ask. For one list and value, the last stands.",
+    "Each change to the lists that a policy can look up. For each list and value, the latest row applies.",
     (*values_of("lists"), POSITION, BATCH),
     folder="lists",
 )
 
 CUSTOMER_CHANGES = Table(
     "customer_changes",
-    "What each customer record stated: the facts behind customer_scd2.",
+    "Each customer record as it was received. customer_scd2 is computed from these.",
     (*CUSTOMER, ARRIVED_AT, POSITION, BATCH),
     folder="customers",
 )
@@ -81,9 +81,9 @@ CUSTOMER_SCD2 = Table(
     (
         CUSTOMER.field("customer_id"),
         *(column(each.name, TEXT, each.description) for each in CUSTOMER_ATTRIBUTES),
-        column("attributes", TEXT_MAP, "Any other attribute."),
-        column("valid_from", TIME, "When this version took effect; null if it holds from the start."),
-        column("valid_to", TIME, "When it ended, exclusive; null while current."),
+        column("attributes", TEXT_MAP, "The attributes that have no column of their own."),
+        column("valid_from", TIME, "When this version took effect; null if it applies from the start."),
+        column("valid_to", TIME, "When this version ended, exclusive; null while it is current."),
         column("is_current", FLAG, "Whether this is the customer's last version, and not deleted."),
     ),
     is_view=True,

@@ -1,4 +1,4 @@
-"""Merchants, customers and doubted quotes, as they were known at a batch."""
+"""Reads reference data as it was known at a batch. Of several records for one key, the last one applies."""
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -9,29 +9,31 @@ from novapay_assets.reference import customers, versions
 from novapay_assets.reference.tables import CUSTOMER_CHANGES, DOUBTED_QUOTES, MERCHANTS
 
 
-def _last_judged(snapshot: Snapshot) -> int:
-    """The last batch that could change which quotes are doubted."""
+def _last_judging_batch(snapshot: Snapshot) -> int:
+    """Returns the last batch that could change which quotes are doubted. It stored the full list."""
     return max(snapshot.batches_with("fx") + snapshot.batches_with("decisions"), default=0)
 
 
 def doubted_quotes_at(snapshot: Snapshot) -> DataFrame:
-    return snapshot.lake.read(DOUBTED_QUOTES).where(F.col("batch") == _last_judged(snapshot))
+    """Returns the quotes that are doubted at the snapshot."""
+    return snapshot.lake.read(DOUBTED_QUOTES).where(F.col("batch") == _last_judging_batch(snapshot))
 
 
 def doubted_quote_rows(snapshot: Snapshot) -> list[Row]:
-    """The same with no engine, newest first. There are usually none."""
-    rows = snapshot.lake.arrow(DOUBTED_QUOTES, filters=[("batch", "=", _last_judged(snapshot))])
+    """Returns the doubted quotes, newest first, without an engine query. There are usually none."""
+    rows = snapshot.lake.arrow(DOUBTED_QUOTES, filters=[("batch", "=", _last_judging_batch(snapshot))])
     return rows.sort_by([("rate_date", "descending"), ("currency", "ascending")]).to_pylist()
 
 
 def merchants_at(snapshot: Snapshot) -> DataFrame:
+    """Returns the latest version of each merchant."""
     return versions.latest(snapshot.upto(MERCHANTS), ["merchant_id"])
 
 
-def customers_at(snapshot: Snapshot, named: DataFrame | None = None) -> DataFrame:
-    """Rows of `customer_scd2`: of all customers, or of those whose `customer_id` is named."""
+def customers_at(snapshot: Snapshot, customer_ids: DataFrame | None = None) -> DataFrame:
+    """Computes the rows of `customer_scd2` at the snapshot, for all customers or only for `customer_ids`."""
     changes = snapshot.upto(CUSTOMER_CHANGES)
-    if named:
-        # Sail's semi-join meets each pair of rows that share a key.
-        changes = changes.join(named.select("customer_id").distinct(), "customer_id", "left_semi")
+    if customer_ids:
+        # Sail's semi-join visits every pair of rows that share a key, so the ids are made distinct first.
+        changes = changes.join(customer_ids.select("customer_id").distinct(), "customer_id", "left_semi")
     return customers.intervals(changes)

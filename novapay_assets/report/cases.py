@@ -1,4 +1,4 @@
-"""The report's third question: who should be looked at?"""
+"""Reads the report's third section, "Who should be looked at?": the open fraud cases."""
 
 from dataclasses import dataclass
 from decimal import Decimal
@@ -13,58 +13,70 @@ from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.risk.cases import exposure
 from novapay_assets.risk.cases.timeline import abridged, nearest_frauds, timelines
 
-_SHOWN = 20
-# Of a timeline: its first events, how many of those come before the case, and its later alerts.
-_FIRST, _LEADING_UP, _WORST = 24, 6, 5
+_CASES_SHOWN = 20
+# A long timeline shows a run of _FIRST_EVENTS events, of which _EVENTS_BEFORE_CASE precede the case. It also
+# shows the _TOP_ALERTS largest alerts, and as many with the highest scores.
+_FIRST_EVENTS, _EVENTS_BEFORE_CASE, _TOP_ALERTS = 24, 6, 5
 
 
 @dataclass(frozen=True)
 class Cases:
+    """The totals of the open cases, and the cases that the report lists."""
+
     count: int
+    # The number of cases at the alert level. The others are at the review level.
     at_alert: int
     at_stake_eur: Decimal
+    # A phrase to append to the euro total, about amounts that have no exchange rate. It may be empty.
     without_rate: str
-    # Those with the most at stake, each with its `events`.
+    # The cases with the most money at stake, each with its timeline in `events`.
     first: list[Row]
 
 
 def _events(alerts: list[Row], timeline: list[Row]) -> list[Row]:
-    """The customer's timeline, in which the case's alerts are open. It has no resend that is held."""
-    around = {each["position"]: each for each in timeline if "position" in each}
-    ids = {(each["feed"], each["transaction_id"]) for each in around.values()}
+    """Returns the customer's timeline, with the case's alerts marked `is_open`.
+
+    A resend that is held in quarantine is not in the timeline, so its alert is added and marked `is_resend`.
+    """
+    by_position = {each["position"]: each for each in timeline if "position" in each}
+    ids = {(each["feed"], each["transaction_id"]) for each in by_position.values()}
     for each in alerts:
-        is_resend = each["position"] not in around and (each["feed"], each["transaction_id"]) in ids
-        marks = {"at": each["as_at"], "is_open": True, "is_resend": is_resend}
-        around[each["position"]] = around.get(each["position"], {}) | each | marks
+        is_resend = each["position"] not in by_position and (each["feed"], each["transaction_id"]) in ids
+        flags = {"at": each["as_at"], "is_open": True, "is_resend": is_resend}
+        by_position[each["position"]] = by_position.get(each["position"], {}) | each | flags
     changes = (each for each in timeline if "position" not in each)
-    return sorted([*changes, *around.values()], key=lambda each: each["at"])
+    return sorted([*changes, *by_position.values()], key=lambda each: each["at"])
 
 
-def _cut(events: list[Row]) -> list[Row]:
-    """The customer's known frauds, how the case began, and its largest and worst alerts."""
-    opened = [place for place, each in enumerate(events) if each.get("is_open")]
-    start = max(opened[0] - _LEADING_UP, 0)
+def _abridged_timeline(events: list[Row]) -> list[Row]:
+    """Keeps the customer's known frauds, the case's start, and its largest and highest-scoring alerts."""
+    open_indexes = [index for index, each in enumerate(events) if each.get("is_open")]
+    start = max(open_indexes[0] - _EVENTS_BEFORE_CASE, 0)
     kept = {
-        *nearest_frauds(events, events[opened[0]]["at"]),
-        *range(start, start + _FIRST),
-        *nlargest(_WORST, opened, lambda place: events[place]["amount_eur"] or events[place]["amount"] or 0),
-        *nlargest(_WORST, opened, lambda place: events[place]["score"]),
+        *nearest_frauds(events, events[open_indexes[0]]["at"]),
+        *range(start, start + _FIRST_EVENTS),
+        *nlargest(
+            _TOP_ALERTS,
+            open_indexes,
+            lambda index: events[index]["amount_eur"] or events[index]["amount"] or 0,
+        ),
+        *nlargest(_TOP_ALERTS, open_indexes, lambda index: events[index]["score"]),
     }
     return abridged(events, kept)
 
 
 def read_cases(snapshot: Snapshot, open_alerts: pa.Table, days: Days) -> Cases:
-    """A case that has an open alert in these days is taken whole."""
+    """Returns the cases that have an open alert in `days`, with all their open alerts of any date."""
     day = pc.field("business_date")
-    touching = open_alerts.filter((day >= days.first) & (day <= days.last))["case_id"]
-    alerts = open_alerts.filter(pc.is_in(open_alerts["case_id"], touching))
-    first = exposure.cases(alerts, _SHOWN)
-    of_each = [alerts.filter(pc.field("case_id") == case["case_id"]).to_pylist() for case in first]
-    events = map(_events, of_each, timelines(snapshot, of_each))
+    case_ids = open_alerts.filter((day >= days.first) & (day <= days.last))["case_id"]
+    alerts = open_alerts.filter(pc.is_in(open_alerts["case_id"], case_ids))
+    first = exposure.cases(alerts, _CASES_SHOWN)
+    alerts_by_case = [alerts.filter(pc.field("case_id") == case["case_id"]).to_pylist() for case in first]
+    events = map(_events, alerts_by_case, timelines(snapshot, alerts_by_case))
     return Cases(
         count=exposure.count(alerts),
         at_alert=exposure.count(exposure.at_level(alerts, "alert")),
         at_stake_eur=exposure.at_stake(alerts),
         without_rate=exposure.without_rate(alerts),
-        first=[case | {"events": _cut(each)} for case, each in zip(first, events, strict=True)],
+        first=[case | {"events": _abridged_timeline(each)} for case, each in zip(first, events, strict=True)],
     )

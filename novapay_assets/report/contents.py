@@ -1,4 +1,7 @@
-"""What a report says. Each part is a total or a list that is cut, so its size does not follow the lake's."""
+"""Gathers everything that the report shows.
+
+Each part is a total or a list of limited length, so the report does not grow with the lake.
+"""
 
 from dataclasses import dataclass
 
@@ -19,31 +22,37 @@ from novapay_assets.settings import Home
 
 @dataclass(frozen=True)
 class Contents:
+    """The values that the report's templates receive."""
+
     period: str | None
     days: Days
-    # A closed month is shown as it was known at its close, so that its page can be filed.
+    # The batch shown. A closed month is shown as it was known at its close, so that its report can be
+    # archived.
     batch: int
+    # The decision that closed the period, if it is closed.
     close: Row | None
     health: Health
     money: Money
     cases: Cases
-    # The last rows of `mart_latency`. A month's page has none.
+    # The latest rows of `mart_latency`. A report on one month has none.
     recent_files: list[Row]
 
 
-def _close_of(snapshot: Snapshot, period: str) -> Row | None:
+def _close_decision(snapshot: Snapshot, period: str) -> Row | None:
+    """Returns the applied decision that closed the period, or None if the period is open."""
     applied: list[Filter] = [("action", "=", "close"), ("applied", "=", True), ("period", "=", period)]
     rows = snapshot.lake.arrow(DECISIONS, filters=[*applied, ("batch", "<=", snapshot.batch)])
     return next(iter(rows.to_pylist()), None)
 
 
 def read_contents(home: Home, now: Snapshot, period: str | None = None) -> Contents:
+    """Returns the contents of the report on one month or, with no `period`, on all dates."""
     days = ALL_DAYS if period is None else Days.of(period)
-    if close := _close_of(now, period) if period else None:
+    if close := _close_decision(now, period) if period else None:
         now.lake.assert_whole()
         snapshot, problems = Snapshot(now.commit_log, close["batch"]), problems_at_close(close)
-        close |= {"has_list": problems is not None, "since": booked_since(now, snapshot, days)}
-        # The marts have moved on since.
+        close |= {"recorded_problems": problems is not None, "since": booked_since(now, snapshot, days)}
+        # The marts have changed since the close, so only the books are proved.
         proof, alerts, files = prove_books(snapshot, days), queue.open_alerts(snapshot), []
     else:
         snapshot, status, proof = now, read_status(home, now), prove(home, now, days)

@@ -1,4 +1,4 @@
-"""One payout and one case, which the demo follows."""
+"""Picks the payout and the fraud score that `novapay demo` shows as examples."""
 
 from decimal import Decimal
 
@@ -20,7 +20,7 @@ def _before_fees(entries: list[Row], *types: str) -> Decimal:
 
 
 def arrived_payout(snapshot: Snapshot) -> Row | None:
-    """The latest that its rows explain to the cent, with what those add up to."""
+    """Returns the latest payout that arrived and exactly equals its rows, with the totals of those rows."""
     explained = payouts_at(snapshot).where((F.col("status") == "arrived") & (F.col("unexplained") == 0))
     for payout in collect(explained.orderBy(F.desc("business_date"), "payout_id").limit(1)):
         is_paid = (F.col("feed") == payout["feed"]) & (F.col("payout_id") == payout["payout_id"])
@@ -36,8 +36,8 @@ def arrived_payout(snapshot: Snapshot) -> Row | None:
     return None
 
 
-def worst_of(snapshot: Snapshot, case: Row) -> Row:
-    """The explanation of the highest score in one of `Cases.first`."""
-    worst = max((each for each in case["events"] if each.get("is_open")), key=lambda each: each["score"])
-    score = scores_of(snapshot, worst["transaction_id"], worst["feed"])[-1]
-    return explain(snapshot, score) | {"merchant": worst["merchant"]}
+def explain_top_score(snapshot: Snapshot, case: Row) -> Row:
+    """Returns the explanation of the highest open score in a case from `Cases.first`."""
+    top = max((each for each in case["events"] if each.get("is_open")), key=lambda each: each["score"])
+    score = scores_of(snapshot, top["transaction_id"], top["feed"])[-1]
+    return explain(snapshot, score) | {"merchant": top["merchant"]}

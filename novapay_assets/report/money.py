@@ -1,4 +1,7 @@
-"""The report's second question: where is the money? The answer is the journal's, plus opening balances."""
+"""Reads the report's second section, "Where is the money?".
+
+The figures are the journal's, plus the opening balances that providers state.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -21,89 +24,98 @@ from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.settlement.candidates import open_payouts
 from novapay_assets.settlement.payouts import payouts_at
 
-_NOTHING = Decimal("0.00")
-# The journal's accounts: what was earned, and where it waits on its way to the bank.
+_ZERO = Decimal("0.00")
+# The journal's accounts: those for income and costs, with their labels, and those that money passes through
+# on its way to the bank.
 _NET = {"sales": "Sales", "refunds": "Refunds", "chargebacks": "Chargebacks"}
 _COSTS = {"fees": "Fees", "fx_difference": "Exchange differences", "other": "Other"}
-_ON_THE_WAY = ("unsettled", "provider", "in_transit")
+_CLEARING_ACCOUNTS = ("unsettled", "provider", "in_transit")
 _BROUGHT_FORWARD = {
     "earlier": "Still on its way from earlier months",
     "opening": "Providers' balances before their first file",
 }
-# One provider's debt is never netted against another's credit, so each sign has a line of its own.
-_PLACES = {
+# Where the money is. What one provider owes is never netted against what is owed to another, so each sign has
+# its own line.
+_LOCATIONS = {
     "unsettled": "Sold, less what providers have reported",
     "provider": "Owed by providers",
     "owed_to_providers": "Owed to providers",
     "in_transit": "In transit to the bank",
-    "came_back": "Paid back to providers, beyond their open payouts",
+    "returned": "Paid back to providers, beyond their open payouts",
     "bank": "Reached the bank",
 }
-# These have a line only when they are not zero.
-_RARE = ("fx_difference", "other", *_BROUGHT_FORWARD, "unsettled", "owed_to_providers", "came_back")
+# These lines are shown only when they are not zero.
+_HIDDEN_IF_ZERO = ("fx_difference", "other", *_BROUGHT_FORWARD, "unsettled", "owed_to_providers", "returned")
 Sums = defaultdict[str, Decimal]
 
 
-class Line(NamedTuple):
-    """A step of the way from sales to the bank. Its bar runs from `start` to `start + eur`."""
+class BridgeLine(NamedTuple):
+    """One line of the bridge chart from sales to the bank. Its bar runs from `start` to `start + eur`."""
 
     label: str
     kind: str
     eur: Decimal
-    start: Decimal = _NOTHING
+    start: Decimal = _ZERO
 
 
 @dataclass(frozen=True)
 class Money:
-    lines: list[Line]
+    """The bridge chart, and the tables that follow it."""
+
+    lines: list[BridgeLine]
     net: Decimal
-    # By the names in `_PLACES`: where the money is when the period ends, and what reached the `bank` in it.
-    places: Sums
+    # Keyed as `_LOCATIONS`. Each is a balance at the period's end, but `bank` is what arrived during the
+    # period.
+    locations: Sums
     feeds: list[Row]
-    # The feeds that owe something, and have never reported a payout.
+    # The feeds that have a balance but have never reported a payout.
     without_payouts: list[str]
     owed: list[Row]
     in_transit: list[Row]
-    # Those that had not reached the bank when the period ended, oldest first.
+    # The payouts that had not reached the bank at the period's end, oldest first.
     payouts: list[Row]
     has_returns: bool
-    # The business dates that have entries, in order.
+    # The totals of each business date that has entries, in date order.
     days: list[Row]
 
     @property
     def months(self) -> list[Row]:
         by_month = groupby(self.days, lambda day: period_of(day["when"]))
-        return [{"when": month, **_added(list(days))} for month, days in by_month]
+        return [{"when": month, **_totals(list(days))} for month, days in by_month]
 
 
-def _added(days: list[Row]) -> Row:
+def _totals(days: list[Row]) -> Row:
     return {name: sum(day[name] for day in days) for name in ("transactions", "net_eur")}
 
 
 def _by_account(posted: pa.Table) -> Sums:
     sums = aggregated(posted, ["account"], ("eur", "sum")).to_pylist()
-    return defaultdict(lambda: _NOTHING, {row["account"]: row["eur"] for row in sums})
+    return defaultdict(lambda: _ZERO, {row["account"]: row["eur"] for row in sums})
 
 
 def _by_sign(rows: list[Row]) -> tuple[Decimal, Decimal]:
-    """The sum of the positive balances, and that of the negative ones."""
-    positive = sum((row["eur"] for row in rows if row["eur"] > 0), _NOTHING)
-    negative = sum((row["eur"] for row in rows if row["eur"] < 0), _NOTHING)
+    """Returns the sum of the positive balances, and the sum of the negative ones."""
+    positive = sum((row["eur"] for row in rows if row["eur"] > 0), _ZERO)
+    negative = sum((row["eur"] for row in rows if row["eur"] < 0), _ZERO)
     return positive, negative
 
 
-def _places(so_far: pa.Table, moved: Sums, owed: list[Row]) -> Sums:
-    places = _by_account(so_far)
-    in_transit = aggregated(so_far.filter(pc.field("account") == "in_transit"), ["feed"], ("eur", "sum"))
-    places["provider"], places["owed_to_providers"] = _by_sign(owed)
-    places["in_transit"], places["came_back"] = _by_sign(in_transit.to_pylist())
-    places["bank"] = moved["bank"]
-    return places
+def _locations(to_date: pa.Table, in_period: Sums, owed: list[Row]) -> Sums:
+    locations = _by_account(to_date)
+    in_transit = aggregated(to_date.filter(pc.field("account") == "in_transit"), ["feed"], ("eur", "sum"))
+    locations["provider"], locations["owed_to_providers"] = _by_sign(owed)
+    locations["in_transit"], locations["returned"] = _by_sign(in_transit.to_pylist())
+    locations["bank"] = in_period["bank"]
+    return locations
 
 
-def _brought_forward(so_far: Sums, moved: Sums, owed: list[Row], days: Days) -> dict[str, Decimal]:
-    """An opening balance has its own line in the period in which its account begins."""
-    earlier, opening = sum((so_far[name] - moved[name] for name in _ON_THE_WAY), _NOTHING), _NOTHING
+def _brought_forward(to_date: Sums, in_period: Sums, owed: list[Row], days: Days) -> dict[str, Decimal]:
+    """Returns the money that the period starts with, keyed as `_BROUGHT_FORWARD`.
+
+    A provider's opening balance has its own line in the period in which its account begins. In later periods
+    it is part of `earlier`.
+    """
+    earlier, opening = sum((to_date[name] - in_period[name] for name in _CLEARING_ACCOUNTS), _ZERO), _ZERO
     for account in owed:
         if account["first_day"] < days.first:
             earlier += account["opening_eur"]
@@ -112,25 +124,26 @@ def _brought_forward(so_far: Sums, moved: Sums, owed: list[Row], days: Days) -> 
     return {"earlier": earlier, "opening": opening}
 
 
-def _lines(moved: Sums, brought_forward: dict[str, Decimal], places: Sums) -> list[Line]:
-    lines, total = [], _NOTHING
+def _bridge_lines(in_period: Sums, brought_forward: dict[str, Decimal], locations: Sums) -> list[BridgeLine]:
+    """Returns the bridge: the steps from sales to the amount to account for, and then where that money is."""
+    lines, total = [], _ZERO
 
     def add(kind: str, labels: dict[str, str], amounts: dict[str, Decimal]) -> None:
         nonlocal total
         for name, label in labels.items():
-            if amounts[name] or name not in _RARE:
-                lines.append(Line(label, kind, amounts[name], total))
+            if amounts[name] or name not in _HIDDEN_IF_ZERO:
+                lines.append(BridgeLine(label, kind, amounts[name], total))
                 total += amounts[name]
 
-    # The journal has income as a credit.
-    income = {name: _NOTHING - moved[name] for name in _NET | _COSTS}
+    # The journal records income as a credit, which is negative.
+    income = {name: _ZERO - in_period[name] for name in _NET | _COSTS}
     add("step", _NET, income)
-    lines.append(Line("Net sales", "total", total))
+    lines.append(BridgeLine("Net sales", "total", total))
     add("step", _COSTS, income)
     add("step", _BROUGHT_FORWARD, brought_forward)
-    lines.append(Line("To account for", "total", total))
-    total = _NOTHING
-    add("place", _PLACES, places)
+    lines.append(BridgeLine("To account for", "total", total))
+    total = _ZERO
+    add("place", _LOCATIONS, locations)
     return lines
 
 
@@ -141,9 +154,10 @@ def _without_payouts(posted: pa.Table) -> list[str]:
 
 
 def _payouts(snapshot: Snapshot, days: Days) -> list[Row]:
+    """Returns the payouts that had been sent by the period's end, and had not reached the bank by then."""
     still_open = [row for row in open_payouts(snapshot) if row["business_date"] <= days.last]
-    was_on_its_way = (F.col("business_date") <= days.last) & (F.col("bank_date") > days.last)
-    arrived_since = collect(payouts_at(snapshot).where(was_on_its_way))
+    was_in_transit = (F.col("business_date") <= days.last) & (F.col("bank_date") > days.last)
+    arrived_since = collect(payouts_at(snapshot).where(was_in_transit))
     return sorted([*still_open, *arrived_since], key=itemgetter("business_date", "feed", "transaction_id"))
 
 
@@ -154,25 +168,28 @@ def _days(snapshot: Snapshot, days: Days) -> list[Row]:
 
 
 def read_money(snapshot: Snapshot, days: Days) -> Money:
-    so_far = journal.within(journal.posted_at(snapshot), Days(last=days.last))
-    moved, owed = _by_account(journal.within(so_far, days)), figures.owed_in_euros(snapshot, days, so_far)
-    places, payouts = _places(so_far, moved, owed), _payouts(snapshot, days)
+    """Returns the section for these days."""
+    to_date = journal.within(journal.posted_at(snapshot), Days(last=days.last))
+    in_period = _by_account(journal.within(to_date, days))
+    owed = figures.owed_in_euros(snapshot, days, to_date)
+    brought_forward = _brought_forward(_by_account(to_date), in_period, owed, days)
+    locations, payouts = _locations(to_date, in_period, owed), _payouts(snapshot, days)
     return Money(
-        lines=_lines(moved, _brought_forward(_by_account(so_far), moved, owed, days), places),
-        net=_NOTHING - sum(moved[name] for name in _NET),
-        places=places,
+        lines=_bridge_lines(in_period, brought_forward, locations),
+        net=_ZERO - sum(in_period[name] for name in _NET),
+        locations=locations,
         feeds=figures.with_total(figures.by_feed(snapshot, days)),
-        without_payouts=_without_payouts(so_far),
+        without_payouts=_without_payouts(to_date),
         owed=owed,
         in_transit=figures.in_transit(snapshot, days),
         payouts=payouts,
-        has_returns=bool(payouts) and not figures.came_back(snapshot).isEmpty(),
+        has_returns=bool(payouts) and not figures.returned_payouts(snapshot).isEmpty(),
         days=_days(snapshot, days),
     )
 
 
 def booked_since(now: Snapshot, closed: Snapshot, days: Days) -> Row:
-    """The entries that are dated in a closed month, and came after its close."""
+    """Returns the count and totals of the entries dated in a closed month but booked after its close."""
     late = now.upto(SILVER, closed.batch).where(days.include())
     sums = (F.sum(name).alias(name) for name in ("net_eur", "fee_eur"))
     return one(late.agg(F.count("*").alias("entries"), *sums))

@@ -1,4 +1,4 @@
-"""The report as one HTML file. It has no script and asks for nothing, so it can be mailed and filed."""
+"""Renders the report as one HTML file with no scripts or external resources, for mailing or archiving."""
 
 import re
 from collections.abc import Iterable
@@ -17,6 +17,7 @@ from novapay_assets.report.recent import latency_by_stage
 from novapay_assets.settings import Home
 from novapay_assets.words import counted, shortened
 
+# The target time from a file's arrival to its scores.
 OBJECTIVE_SECONDS = 10
 
 
@@ -34,32 +35,33 @@ def _euros(value: Decimal | None) -> str:
 
 
 def _with_code(text: str) -> Markup:
-    """For our own sentences, in which a command stands between backticks."""
+    """Escapes one of NOVAPAY's own messages, and shows the text between backticks as code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _bar(start: Decimal, length: Decimal, scale: Iterable[Decimal]) -> str:
-    """The CSS that places a bar on a scale that holds zero and all these values."""
+    """Returns the CSS that positions a bar on an axis that covers zero and all the values in `scale`."""
     values = [Decimal(0), *scale]
     low, span = min(values), (max(values) - min(values)) or 1
     return f"margin-left:{(min(start, start + length) - low) / span:.1%};width:{abs(length) / span:.1%}"
 
 
 def render(home: Home, contents: Contents) -> str:
+    """Returns the report's HTML."""
     zone = ZoneInfo(home.settings.timezone)
 
     def local(at: datetime) -> str:
         return f"{at.astimezone(zone):%Y-%m-%d %H:%M}"
 
-    pages = jinja2.Environment(
+    templates = jinja2.Environment(
         loader=jinja2.PackageLoader("novapay_assets", "templates/report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    pages.filters |= {"number": _number, "euros": _euros, "with_code": _with_code, "local": local}
-    pages.filters |= {"counted": counted, "shortened": shortened}
-    pages.globals |= {"bar": _bar, "latency_by_stage": latency_by_stage}
-    page = pages.get_template("page.html").render(
+    templates.filters |= {"number": _number, "euros": _euros, "with_code": _with_code, "local": local}
+    templates.filters |= {"counted": counted, "shortened": shortened}
+    templates.globals |= {"bar": _bar, "latency_by_stage": latency_by_stage}
+    page = templates.get_template("page.html").render(
         **vars(contents),
         terms=proof.TERMS,
         objective=OBJECTIVE_SECONDS,

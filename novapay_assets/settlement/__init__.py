@@ -1,1 +1,1 @@
-"""What providers owe, and whether their reports agree with themselves and with the shop."""
+"""Settlement: what providers owe, whether their reports match the shop's sales, and where payouts are."""

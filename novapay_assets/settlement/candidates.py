@@ -1,4 +1,7 @@
-"""For a person who is to match a payout: the bank lines that it may be."""
+"""Lists the open payouts with the bank lines that could be theirs, for a person to match by hand.
+
+`novapay payouts` and the report show this list.
+"""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -16,23 +19,25 @@ from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.settlement.payouts import payouts_at
 
 COLUMNS = ("feed", "payout_id", "business_date", "amount", "currency", "status", "unexplained", "candidates")
-MOST_CANDIDATES = 5
+MAX_CANDIDATES = 5
 
 
-def _free_credits(snapshot: Snapshot, since: date) -> list[Row]:
-    taken = payouts_at(snapshot).select(F.col("bank_record_id").alias("record_id"))
+def _unmatched_credits(snapshot: Snapshot, since: date) -> list[Row]:
+    """Returns the bank credits booked from `since` onwards that are not matched to a payout."""
+    matched = payouts_at(snapshot).select(F.col("bank_record_id").alias("record_id"))
     credits = snapshot.upto(BANK_LINES).where((F.col("amount") > 0) & (F.col("booking_date") >= since))
-    free = credits.join(taken, "record_id", "left_anti").orderBy("booking_date", "position")
-    return collect(free.select("record_id", "booking_date", "amount", "currency", "account", "text"))
+    unmatched = credits.join(matched, "record_id", "left_anti").orderBy("booking_date", "position")
+    return collect(unmatched.select("record_id", "booking_date", "amount", "currency", "account", "text"))
 
 
-def _why(payout: Row, line: Row, is_named: bool) -> str:
+def _describe_candidate(payout: Row, line: Row, has_reference: bool) -> str:
+    """Returns how the bank line compares with the payout, such as "has its reference, 12.00 short"."""
     days = (line["booking_date"] - payout["business_date"]).days
-    reasons = ["has its reference"] * is_named
+    reasons = ["has its reference"] * has_reference
     if line["currency"] != payout["currency"]:
         reasons.append("in another currency")
-    elif short := payout["amount"] - line["amount"]:
-        reasons.append(f"{abs(short):,.2f} {'short' if short > 0 else 'over'}")
+    elif shortfall := payout["amount"] - line["amount"]:
+        reasons.append(f"{abs(shortfall):,.2f} {'short' if shortfall > 0 else 'over'}")
     else:
         reasons.append("same amount")
     if not pairing.in_window(payout, line):
@@ -41,25 +46,32 @@ def _why(payout: Row, line: Row, is_named: bool) -> str:
 
 
 def open_payouts(snapshot: Snapshot, feed: str | None = None) -> list[Row]:
-    """Oldest first, each with its `candidates`: free credits that name it, then later ones of its amount."""
+    """Returns the payouts that are not matched at the bank, oldest first, each with its `candidates`.
+
+    The candidates are unmatched credits: first those that carry the payout's reference, and then those of the
+    same amount that were booked on or after its date.
+    """
     assert_feed(snapshot, feed)
     rows = payouts_at(snapshot).where(F.col("status").isin(*pairing.OPEN))
     rows = rows.where(F.col("feed") == feed) if feed else rows
     payouts = collect(rows.orderBy("business_date", "feed", "payout_id", "transaction_id"))
     if not payouts:
         return []
-    references, naming, by_amount = pairing.References(payouts), defaultdict(list), defaultdict(list)
-    for line in _free_credits(snapshot, payouts[0]["business_date"] - pairing.WINDOW):
+    references, by_reference, by_amount = pairing.References(payouts), defaultdict(list), defaultdict(list)
+    for line in _unmatched_credits(snapshot, payouts[0]["business_date"] - pairing.WINDOW):
         by_amount[line["currency"], line["amount"]].append(line)
         for payout in references.carried_by(line):
-            naming[pairing.key_of(payout)].append(line)
+            by_reference[pairing.key_of(payout)].append(line)
 
     def candidates(payout: Row) -> Iterator[Row]:
-        named, alike = naming[pairing.key_of(payout)], by_amount[payout["currency"], payout["amount"]]
-        yield from (line | {"why": _why(payout, line, True)} for line in named)
-        later = bisect_left(alike, payout["business_date"], key=lambda line: line["booking_date"])
-        for line in alike[later : later + MOST_CANDIDATES]:
-            if line not in named:
-                yield line | {"why": _why(payout, line, False)}
+        with_reference, same_amount = (
+            by_reference[pairing.key_of(payout)],
+            by_amount[payout["currency"], payout["amount"]],
+        )
+        yield from (line | {"why": _describe_candidate(payout, line, True)} for line in with_reference)
+        first_later = bisect_left(same_amount, payout["business_date"], key=lambda line: line["booking_date"])
+        for line in same_amount[first_later : first_later + MAX_CANDIDATES]:
+            if line not in with_reference:
+                yield line | {"why": _describe_candidate(payout, line, False)}
 
-    return [payout | {"candidates": list(islice(candidates(payout), MOST_CANDIDATES))} for payout in payouts]
+    return [payout | {"candidates": list(islice(candidates(payout), MAX_CANDIDATES))} for payout in payouts]

@@ -1,4 +1,7 @@
-"""What moved each account on each day. An account is a feed's money in one settled currency."""
+"""Sums the entries of silver into daily movements for each provider account.
+
+An account is one feed's money in one settled currency. `balances.py` turns the movements into balances.
+"""
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
@@ -13,10 +16,12 @@ from novapay_assets.lake.schema import COUNT, DATE, TEXT, TOTAL
 from novapay_assets.lake.snapshot import Snapshot
 
 DAY = ("feed", "currency", "business_date")
+# The amount columns of `mart_balances`, such as payments, refunds and fees.
 LINES = tuple(dict.fromkeys(each.balance_line for each in TYPES.values()))
-# The standing entries that state a balance, and those whose own figures disagree.
+# Two counts of a day's unreversed entries, each with the column that an entry must have to be counted: those
+# that state a running balance, and those whose net is not their gross less their fee.
 _COUNTS = {"stating": "stated_balance", "miscounted": "net_difference"}
-_MOVES = CachedAggregate(
+_MOVEMENTS = CachedAggregate(
     "moves",
     pa.schema(
         [
@@ -29,19 +34,19 @@ _MOVES = CachedAggregate(
 )
 
 
-def _line(line: str) -> Column:
-    """A row's amount goes to the line of its type, and its fee to `fees`."""
-    kinds = [name for name, each in TYPES.items() if each.balance_line == line]
-    amount = F.when(F.col("type").isin(kinds), F.col("balance_change") + F.col("provider_fee")).otherwise(0)
+def _amount_on_line(line: str) -> Column:
+    """Returns what an entry adds to `line`: its amount goes to its type's line, and its fee to `fees`."""
+    types = [name for name, each in TYPES.items() if each.balance_line == line]
+    amount = F.when(F.col("type").isin(types), F.col("balance_change") + F.col("provider_fee")).otherwise(0)
     return amount - F.col("provider_fee") if line == "fees" else amount
 
 
-def by_day(entries: DataFrame) -> DataFrame:
+def _sum_by_day(entries: DataFrame) -> DataFrame:
     return (
         entries.where(F.col("counts_in") != "sales")
         .groupBy("feed", F.col("settled_currency").alias("currency"), "business_date")
         .agg(
-            *(F.sum(_line(line)).alias(line) for line in LINES),
+            *(F.sum(_amount_on_line(line)).alias(line) for line in LINES),
             *(
                 F.sum(F.when(F.col(stated).isNotNull(), sign()).otherwise(0)).alias(name)
                 for name, stated in _COUNTS.items()
@@ -51,14 +56,17 @@ def by_day(entries: DataFrame) -> DataFrame:
     )
 
 
-def moves_at(snapshot: Snapshot, *, keep: bool = False) -> pa.Table:
-    """A row for each account and day that has entries, in order. `keep` spares the next call the past."""
-    moves, after = _MOVES.recall(snapshot)
+def movements_at(snapshot: Snapshot, *, keep: bool = False) -> pa.Table:
+    """Returns a row for each account and day that has entries, sorted by account and date.
+
+    With `keep`, the result is cached, so that the next call reads only newer batches.
+    """
+    movements, after = _MOVEMENTS.recall(snapshot)
     if after < snapshot.batch:
-        new = by_day(snapshot.upto(SILVER, after)).toArrow().cast(_MOVES.schema)
+        new = _sum_by_day(snapshot.upto(SILVER, after)).toArrow().cast(_MOVEMENTS.schema)
         totals = [*((name, "sum") for name in (*LINES, *_COUNTS)), ("last_batch", "max")]
-        moves = aggregated(pa.concat_tables([moves, new]), list(DAY), *totals)
-        moves = moves.cast(_MOVES.schema).sort_by([(name, "ascending") for name in DAY])
+        movements = aggregated(pa.concat_tables([movements, new]), list(DAY), *totals)
+        movements = movements.cast(_MOVEMENTS.schema).sort_by([(name, "ascending") for name in DAY])
         if keep:
-            _MOVES.keep(snapshot, moves)
-    return moves
+            _MOVEMENTS.keep(snapshot, movements)
+    return movements

@@ -1,4 +1,4 @@
-"""Payouts, and how they came to stand as they do."""
+"""The tables of payouts: their current state, and the history of their states."""
 
 from novapay_assets.books.tables import SILVER
 from novapay_assets.lake.schema import (
@@ -15,46 +15,50 @@ from novapay_assets.lake.schema import (
     column,
 )
 
-FACTS = Table(
+PAYOUT_FACTS = Table(
     "payout_facts",
-    "What the books alone say of a payout.",
+    "The columns of a payout that come from the books, before it is matched at the bank.",
     (
         FEED,
-        column("payout_id", TEXT, "The provider's id for it; or else its row's transaction_id."),
+        column("payout_id", TEXT, "The provider's id for the payout, or else its transaction_id."),
         BUSINESS_DATE,
-        column("currency", TEXT, "What it is sent in."),
-        column("amount", AMOUNT, "What was sent to the bank."),
+        column("currency", TEXT, "The currency in which the payout was sent."),
+        column("amount", AMOUNT, "The amount that was sent to the bank."),
         column(
             "unexplained",
             TOTAL,
-            "Its settled amount, less the balance_change of the other rows that name it. Null if none does.",
+            "The settled amount, less the balance_change of the rows paid out. Null if no row names it.",
         ),
         *map(SILVER.schema.field, ("provider_fee", "amount_eur", "bank_reference", "transaction_id")),
-        column("record_id", TEXT, "Its row in the provider's report."),
-        column("is_returned", FLAG, "Whether the provider reports that it came back."),
+        column("record_id", TEXT, "The payout's record in the provider's report."),
+        column("is_returned", FLAG, "Whether the provider reports that the payout was returned."),
     ),
 )
 PAYOUTS = Table(
     "payouts",
-    "Each payout: whether its rows explain it, and whether it has reached the bank.",
+    "Each payout: whether its rows add up to it, and whether it has reached the bank.",
     (
-        *FACTS.columns,
+        *PAYOUT_FACTS.columns,
         column("status", TEXT, "arrived, in_transit, ambiguous or returned."),
-        column("matched_by", TEXT, "reference, amount or decision."),
-        column("bank_date", DATE, "The day on which the bank booked it."),
-        column("bank_record_id", TEXT, "Its line in bank_lines."),
-        column("bank_amount", AMOUNT, "What the bank booked. It differs only after a decision."),
-        column("bank_currency", TEXT, "The currency of that."),
+        column("matched_by", TEXT, "How it was matched to a bank line: reference, amount or decision."),
+        column("bank_date", DATE, "The day on which the bank booked the payout."),
+        column("bank_record_id", TEXT, "The record_id of the matched line in bank_lines."),
+        column(
+            "bank_amount",
+            AMOUNT,
+            "The amount that the bank booked. Only a decision can match another amount.",
+        ),
+        column("bank_currency", TEXT, "The currency of bank_amount."),
         BATCH,
     ),
     is_view=True,
 )
 PAYOUT_EVENTS = Table(
     "payout_events",
-    "Each state of each payout. A change ends the old state, and begins the new.",
+    "The history of each payout. A change adds one row that ends the old state, and one that begins the new.",
     (
         *PAYOUTS.columns,
         column("sign", COUNT, "1 where the state begins, and -1 where it ends."),
-        column("since", COUNT, "The batch in which it began."),
+        column("since", COUNT, "The batch in which the state began."),
     ),
 )

@@ -1,4 +1,4 @@
-"""The shop's sales as Adyen's settlement details report has them: a batch for each day."""
+"""Simulates Adyen's settlement details report of the shop's sales, with one settlement batch a day."""
 
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
@@ -6,7 +6,14 @@ from decimal import Decimal
 from functools import lru_cache
 
 from novapay_assets.simulator import reference, shop
-from novapay_assets.simulator.reports import Payout, Report, as_table, cents, clock, code
+from novapay_assets.simulator.reports import (
+    Payout,
+    Report,
+    as_table,
+    provider_id,
+    provider_time,
+    round_to_cents,
+)
 from novapay_assets.simulator.world import World
 
 FEED = "adyen"
@@ -19,8 +26,8 @@ _COLUMNS = (
     *("Payment Method Variant", "Modification Merchant Reference", "Batch Number"),
     *(f"Reserved{number}" for number in range(4, 11)),
 )
-# A method's fee is either one commission, or set out in its three parts.
-_SHARES = {
+# A payment method's fee is either a single commission, or split into three parts.
+_FEE_RATES = {
     "visa": {"Markup (NC)": "0.006", "Scheme Fees (NC)": "0.0012", "Interchange (NC)": "0.003"},
     "mc": {"Markup (NC)": "0.006", "Scheme Fees (NC)": "0.0015", "Interchange (NC)": "0.002"},
     "amex": {"Commission (NC)": "0.029"},
@@ -35,11 +42,11 @@ Row = dict[str, object]
 
 
 def batch(world: World, day: date) -> Report:
-    """What happened on a day. The batch closes on the next morning, with a payout of all that it holds."""
+    """Returns the report of one day's events. The batch closes the next morning, and is paid out in full."""
     sales = shop.sales(world, day).to_pylist()
-    events = [*(_settled(sale, day) for sale in sales), *_disputes(world, day)]
+    events = [*(_settlement_event(sale, day) for sale in sales), *_disputes(world, day)]
     paid_on = day + timedelta(1)
-    closed_at = world.bounds(paid_on)[0] + 6 * 3600
+    closed_at = world.day_bounds(paid_on)[0] + 6 * 3600
     fee = _PROCESSING_FEE * len(sales)
     amount = sum((net for _, net in events), -fee)
 
@@ -57,8 +64,8 @@ def batch(world: World, day: date) -> Report:
 
 def _row(kind: str, second: float, modification: str, net: Decimal) -> Row:
     return {
-        "Creation Date": f"{clock(second):%Y-%m-%d %H:%M:%S}",
-        "TimeZone": clock(second).tzname(),
+        "Creation Date": f"{provider_time(second):%Y-%m-%d %H:%M:%S}",
+        "TimeZone": provider_time(second).tzname(),
         "Type": kind,
         "Modification Reference": modification,
         "Net Currency": "EUR",
@@ -66,38 +73,43 @@ def _row(kind: str, second: float, modification: str, net: Decimal) -> Row:
     }
 
 
-def _settled(sale: Sale, day: date) -> tuple[Row, Decimal]:
+def _settlement_event(sale: Sale, day: date) -> tuple[Row, Decimal]:
     kind = "Refunded" if sale["type"] == "refund" else "Settled"
     return _event(kind, sale, day, datetime.fromisoformat(sale["transaction_date"]).timestamp())
 
 
 def _disputes(world: World, day: date) -> Iterator[tuple[Row, Decimal]]:
-    """Real disputes take weeks. These take hours, so that a home has the payment of each chargeback."""
-    late_evening = world.bounds(day)[1] - 1800
+    """Yields the day's chargeback or chargeback reversal, if it has one.
+
+    Real disputes take weeks. These take hours, so that the disputed payment is always among the simulated
+    days.
+    """
+    late_evening = world.day_bounds(day)[1] - 1800
     if day.toordinal() % 2 == 0:
-        yield _event("Chargeback", _disputed_on(world, day), day, late_evening)
-    # Every other dispute is won, the next day.
+        yield _event("Chargeback", _disputed_sale(world, day), day, late_evening)
+    # Every second dispute is won on the following day.
     if day.toordinal() % 4 == 1:
-        yield _event("ChargebackReversed", _disputed_on(world, day - timedelta(1)), day, late_evening)
+        yield _event("ChargebackReversed", _disputed_sale(world, day - timedelta(1)), day, late_evening)
 
 
-def _disputed_on(world: World, day: date) -> Sale:
+def _disputed_sale(world: World, day: date) -> Sale:
+    """Returns the day's first sale that was not refunded."""
     sales: list[Sale] = shop.sales(world, day).to_pylist()
     refunded = {sale["original_transaction_id"] for sale in sales}
     return next(sale for sale in sales if sale["transaction_id"] not in refunded)
 
 
 def _event(kind: str, sale: Sale, day: date, second: float) -> tuple[Row, Decimal]:
-    """A row about one of the shop's payments, and its net."""
+    """Returns a report row about one of the shop's payments, and the row's net amount."""
     payment = sale["original_transaction_id"] or sale["transaction_id"]
-    psp_reference = code(payment, 16)
+    psp_reference = provider_id(payment, 16)
     method = _METHODS[ord(psp_reference[0]) % len(_METHODS)]
     goes_out, rate = kind in ("Refunded", "Chargeback"), _rate(sale["currency"], day)
-    eur = cents(Decimal(sale["amount"]) * rate)
+    eur = round_to_cents(Decimal(sale["amount"]) * rate)
     fees = _fees(kind, method, eur)
     net = (-eur if goes_out else eur) - sum(fees.values())
     # A reversal repeats the reference of its chargeback.
-    modification = code(f"{kind.removesuffix('Reversed')} {sale['transaction_id']}", 16)
+    modification = provider_id(f"{kind.removesuffix('Reversed')} {sale['transaction_id']}", 16)
     return _row(kind, second, modification, net) | {
         "Psp Reference": psp_reference,
         "Merchant Reference": payment,
@@ -113,7 +125,7 @@ def _event(kind: str, sale: Sale, day: date, second: float) -> tuple[Row, Decima
 
 @lru_cache(16)
 def _rate(currency: str, day: date) -> Decimal:
-    """Euros for one unit: a little fewer than the day's quote gives."""
+    """Returns Adyen's rate in euros per unit, which is slightly worse than the day's quote."""
     if currency == "EUR":
         return Decimal(1)
     return Decimal(f"{(1 - _CONVERSION_MARGIN) / reference.per_eur(currency, day):.6f}")
@@ -122,4 +134,4 @@ def _rate(currency: str, day: date) -> Decimal:
 def _fees(kind: str, method: str, eur: Decimal) -> dict[str, Decimal]:
     if kind != "Settled":
         return {"Commission (NC)": _CHARGEBACK_FEE} if kind == "Chargeback" else {}
-    return {name: cents(eur * Decimal(share)) for name, share in _SHARES[method].items()}
+    return {name: round_to_cents(eur * Decimal(fee_rate)) for name, fee_rate in _FEE_RATES[method].items()}

@@ -1,4 +1,4 @@
-"""One day's traffic: what each feed sends, and the labels that will follow."""
+"""Simulates one day of the two main feeds: the records that they send, and the labels that follow later."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -7,43 +7,49 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from novapay_assets.simulator import faults, traffic
+from novapay_assets.simulator import bad_records, traffic
 from novapay_assets.simulator.text import times, words
 from novapay_assets.simulator.world import World
 
 CSV_FEED, JSON_FEED = "terminals", "webshops"
 LONGEST_LABEL_DELAY_DAYS = 7
-_LABELLED_SHARE_OF_HONEST = 0.02
+_LABELLED_SHARE_OF_LEGITIMATE = 0.02
 
 
 @dataclass(frozen=True)
 class Day:
+    """The records of both feeds, their labels, and the numbers of bad records and frauds among them."""
+
     terminals: pa.Table
     webshops: pa.Table
-    labels: dict[date, pa.Table]  # By the day on which they become known.
-    faults: int
+    labels: dict[date, pa.Table]  # Keyed by the day on which they become known.
+    errors: int
     frauds: int
 
 
 def make_day(world: World, day: date) -> Day:
+    """Returns the day's records and labels, which depend only on the world and the date."""
     rng = world.rng("feeds", day.toordinal())
     payments = traffic.whole_day(world, day)
     records = traffic.as_records(world, payments, f"{day:%Y%m%d}")
-    fraud = payments["story"] != traffic.HONEST
+    fraud = payments["reason"] != traffic.LEGITIMATE
 
-    # Faults spare frauds, refunds and refunded payments, so that what names them finds them booked.
+    # Frauds, refunds and refunded payments get no errors, so that the labels and refunds that refer to them
+    # find them booked.
     refund = payments["refund_of"] >= 0
-    # A sum of yen under a wrong currency would look like a fortune.
-    spared = fraud | refund | np.asarray(pc.equal(records["currency"], "JPY"))
-    spared[payments["refund_of"][refund]] = True
-    sent, spoiled = faults.spoil(world, day, records, payments["second"], np.flatnonzero(~spared))
+    # Nor do payments in yen, whose amounts would look enormous under a wrong currency.
+    exempt = fraud | refund | np.asarray(pc.equal(records["currency"], "JPY"))
+    exempt[payments["refund_of"][refund]] = True
+    sent, corrupted = bad_records.inject_errors(
+        world, day, records, payments["second"], np.flatnonzero(~exempt)
+    )
 
-    labelled = fraud | (rng.random(len(payments)) < _LABELLED_SHARE_OF_HONEST)
-    labelled[spoiled] = False
+    labelled = fraud | (rng.random(len(payments)) < _LABELLED_SHARE_OF_LEGITIMATE)
+    labelled[corrupted] = False
 
     online = pc.equal(sent["channel"], "online")
     labels = _labels(world, rng, day, payments[labelled], records.filter(labelled))
-    return Day(sent.filter(pc.invert(online)), sent.filter(online), labels, len(spoiled), int(fraud.sum()))
+    return Day(sent.filter(pc.invert(online)), sent.filter(online), labels, len(corrupted), int(fraud.sum()))
 
 
 def _labels(
@@ -57,10 +63,10 @@ def _labels(
         labels[known_on] = pa.table(
             {
                 "transaction_id": records["transaction_id"].filter(delays == delay),
-                "is_fraud": words(["false", "true"], due["story"] != traffic.HONEST),
+                "is_fraud": words(["false", "true"], due["reason"] != traffic.LEGITIMATE),
                 "feed": words([CSV_FEED, JSON_FEED], world.online[due["merchant"]]),
-                "labelled_at": times(rng.integers(*world.bounds(known_on), len(due))),
-                "reason": words(traffic.STORIES, due["story"]),
+                "labelled_at": times(rng.integers(*world.day_bounds(known_on), len(due))),
+                "reason": words(traffic.LABEL_REASONS, due["reason"]),
             }
         )
     return labels

@@ -1,4 +1,4 @@
-"""What the providers' reports have in common."""
+"""The types and helpers that the simulated Adyen and PayPal reports share."""
 
 import base64
 import hashlib
@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 
-# The providers keep their own clock, whatever the home's time zone.
+# The providers report in their own time zone, whatever the home's is.
 _ZONE = ZoneInfo("Europe/Amsterdam")
 
 
@@ -25,16 +25,16 @@ class Report(NamedTuple):
     payout: Payout
 
 
-def cents(amount: Decimal) -> Decimal:
+def round_to_cents(amount: Decimal) -> Decimal:
     return amount.quantize(Decimal("0.01"), ROUND_HALF_UP)
 
 
-def clock(second: float) -> datetime:
+def provider_time(second: float) -> datetime:
     return datetime.fromtimestamp(second, _ZONE)
 
 
-def code(subject: str, length: int) -> str:
-    """A provider's id for something. It is the same in every report that names it."""
+def provider_id(subject: str, length: int) -> str:
+    """Returns an id in a provider's style. The same `subject` gets the same id in every report."""
     return base64.b32encode(hashlib.sha256(subject.encode()).digest()).decode()[:length]
 
 

@@ -1,4 +1,7 @@
-"""The simulator's only way into a home. Invented rates must not reach real books."""
+"""Writes the simulator's files into a home, after checking that the home holds no real data.
+
+All of the simulator's writes go through here, because invented exchange rates must never reach real books.
+"""
 
 import json
 import os
@@ -20,44 +23,47 @@ from novapay_assets.simulator import reference
 from novapay_assets.simulator.text import as_csv
 from novapay_assets.simulator.world import World
 
-_OWN_NAME = re.compile(r"simulated-[a-z]+-\d{4}-\d\d-\d\d(-\w+)?\.(csv|jsonl|xml)(\.\d+\.tmp)?")
-# What people add while they try the product.
-_OPEN_FOLDERS = ("decisions", "labels", "lists")
-_FOLDER_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep")
-_ELSEWHERE = "Nothing was simulated. Use a home of its own: novapay simulate --home demo-home"
+_SIMULATED_FILE_NAME = re.compile(r"simulated-[a-z]+-\d{4}-\d\d-\d\d(-\w+)?\.(csv|jsonl|xml)(\.\d+\.tmp)?")
+# People add their own files to these folders while they try NOVAPAY, so a simulated home allows that.
+_USER_FOLDERS = ("decisions", "labels", "lists")
+_IGNORED_FILES = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep")
+_USE_ANOTHER_HOME = "Nothing was simulated. Use a separate home: novapay simulate --home demo-home"
 
 
 class Sandbox:
-    """A home that holds simulated data only, and is marked as such."""
+    """A home that holds only simulated data, and has a marker file that says so."""
 
     def __init__(self, home: Home, world: World) -> None:
         _refuse_real_data(home)
         self.home, self.world = home, world
         self.calendar = open_days(home.settings.fx)
         self.files_written = 0
-        self._mark()
+        self._update_marker()
 
     def _days_by_world(self) -> dict[str, list[str]]:
-        mark = self.home.simulation_file
+        marker = self.home.simulation_file
         try:
-            return dict(json.loads(mark.read_bytes()).get("days", {})) if mark.exists() else {}
+            return dict(json.loads(marker.read_bytes()).get("days", {})) if marker.exists() else {}
         except (ValueError, AttributeError, TypeError):
-            raise UsageError(f"{mark} is not as the simulator wrote it. {_ELSEWHERE}") from None
+            raise UsageError(
+                f"{marker} has been changed since the simulator wrote it. {_USE_ANOTHER_HOME}"
+            ) from None
 
-    def _mark(self, *days: date) -> None:
+    def _update_marker(self, *days: date) -> None:
         known = self._days_by_world()
         known[self.world.tag] = sorted({*known.get(self.world.tag, []), *map(str, days)})
         _write(self.home.simulation_file, json.dumps({"simulated": True, "days": known}).encode())
 
     def days(self) -> set[date]:
-        """The days of this world that have been written whole. Their files may since have been removed."""
+        """Returns this world's completely written days. Their files may have been removed since."""
         return set(map(date.fromisoformat, self._days_by_world().get(self.world.tag, [])))
 
     def finish(self, day: date) -> None:
-        self._mark(day)
+        """Records that all of the day's files have been written."""
+        self._update_marker(day)
 
     def set_settles(self, provider: str, shop: str) -> None:
-        """Adds the setting without which the shop's sales would count twice. The rest of the file is kept."""
+        """Adds `settles` to novapay.toml, so that the shop's sales count once. Other settings are kept."""
         file = (self.home.path / "novapay.toml").resolve()
         text = file.read_bytes().decode()
         if _shops(text).get(provider) == shop:
@@ -78,6 +84,7 @@ class Sandbox:
         _write(file, changed.encode())
 
     def put(self, folder: str, day: date, ending: str, content: bytes) -> Path:
+        """Writes one file into a landing folder, and returns its path."""
         owner = "rates" if folder == "fx" else self.world.tag
         path = Path(self.home.landing, folder, f"simulated-{owner}-{day}{ending}")
         self.files_written += _write(path, content)
@@ -87,8 +94,8 @@ class Sandbox:
         if len(table):
             self.put(folder, day, f"{part}.csv", as_csv(table))
 
-    def put_opening(self, day: date) -> None:
-        """All that a day needs from the past, unless the day before has brought it."""
+    def put_initial_reference_data(self, day: date) -> None:
+        """Writes recent rates and all merchants and customers, unless the day before was simulated."""
         if day - timedelta(1) in self.days():
             return
         first = date.fromisoformat(str(np.busday_offset(day, -5, roll="backward", busdaycal=self.calendar)))
@@ -97,14 +104,15 @@ class Sandbox:
         self.put_table("merchants", day, reference.merchants(self.world), "-all")
         self.put_table("customers", day, reference.customer_snapshot(self.world, day), "-all")
 
-    def put_morning(self, day: date) -> None:
-        """The day's rates, and the merchant that was missing yesterday."""
+    def put_daily_reference_data(self, day: date) -> None:
+        """Writes the day's rates, and the merchant that was still unknown the day before."""
         self.put_table("fx", day, reference.quotes(day, self.calendar))
         late = reference.new_merchant(self.world, day - timedelta(1))
         self.put_table("merchants", day, pa.Table.from_pylist([late]), "-new")
 
 
 def _shops(settings: str) -> dict[str, str]:
+    """Returns the shop that each provider settles in these settings, or nothing if they are invalid."""
     try:
         return parse_settings(settings.removeprefix("\ufeff")).shops
     except UsageError:
@@ -112,7 +120,10 @@ def _shops(settings: str) -> dict[str, str]:
 
 
 def _write(path: Path, content: bytes) -> bool:
-    """Makes a file appear whole. One that is already so is left alone, and wakes no sensor."""
+    """Writes a file atomically, and returns whether it changed.
+
+    A file that already has this content is left alone, so that it does not trigger the sensor.
+    """
     partial = path.with_name(f"{path.name}.{os.getpid()}.tmp")
     try:
         if path.exists() and path.read_bytes() == content:
@@ -126,35 +137,41 @@ def _write(path: Path, content: bytes) -> bool:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise NovapayError(f"Could not write {path}: {error.strerror}. Earlier files are whole.") from None
+        raise NovapayError(
+            f"Could not write {path}: {error.strerror}. The files written before it are complete."
+        ) from None
     return True
 
 
 def _refuse_real_data(home: Home) -> None:
-    for name, place in (("landing", home.landing), ("lake", home.lake)):
-        if "://" in place:
-            raise UsageError(f"The simulator works on local folders only; {name} is {place}. {_ELSEWHERE}")
+    """Raises UsageError unless landing and the lake are local, and hold only simulated data."""
+    for name, location in (("landing", home.landing), ("lake", home.lake)):
+        if "://" in location:
+            raise UsageError(
+                f"The simulator works on local folders only; {name} is {location}. {_USE_ANOTHER_HOME}"
+            )
     marked = home.simulation_file.exists()
-    for place, paths in ((home.landing, _landed(home)), (home.lake, _in_ledger(home, marked))):
+    for location, paths in ((home.landing, _landed(home)), (home.lake, _registered(home, marked))):
         for path in paths:
-            if not (marked and (path.parts[0] in _OPEN_FOLDERS or _OWN_NAME.fullmatch(path.name))):
+            if not (marked and (path.parts[0] in _USER_FOLDERS or _SIMULATED_FILE_NAME.fullmatch(path.name))):
                 raise UsageError(
-                    f"{place} holds data that was not simulated for this home, such as {path}, "
-                    f"and invented rates must not reach real books. {_ELSEWHERE}"
+                    f"{location} holds data that was not simulated for this home, such as {path}, "
+                    f"and invented rates must not reach real books. {_USE_ANOTHER_HOME}"
                 )
 
 
 def _landed(home: Home) -> Iterator[Path]:
     for folder, _, names in os.walk(home.landing, followlinks=True):
         within = Path(folder).relative_to(home.landing)
-        yield from (within / name for name in sorted(names) if name not in _FOLDER_LITTER)
+        yield from (within / name for name in sorted(names) if name not in _IGNORED_FILES)
 
 
-def _in_ledger(home: Home, ingested_only: bool) -> Iterator[Path]:
-    # Files may be removed from landing once ingested, so an empty landing proves nothing.
-    ledger = str(Path(home.lake, FILES.name))
-    if Path(ledger).is_dir() and DeltaTable.is_deltatable(ledger):
-        files = DeltaTable(ledger).to_pyarrow_table(columns=["path", "status"], engine="datafusion")
+def _registered(home: Home, ingested_only: bool) -> Iterator[Path]:
+    """Yields the paths in the lake's file registry."""
+    # Files may be removed from landing once they are ingested, so an empty landing folder proves nothing.
+    registry = str(Path(home.lake, FILES.name))
+    if Path(registry).is_dir() and DeltaTable.is_deltatable(registry):
+        files = DeltaTable(registry).to_pyarrow_table(columns=["path", "status"], engine="datafusion")
         for file in files.to_pylist():
             if file["status"] == "ingested" or not ingested_only:
                 yield Path(file["path"])

@@ -1,4 +1,7 @@
-"""Columns of text, and the lines of a file. Most values hold no comma or quote to escape."""
+"""Builds text columns with Arrow, and formats tables as CSV or JSON Lines.
+
+For speed, only `as_quoted_csv` escapes values. The others need values with no comma or quote.
+"""
 
 import csv
 import io
@@ -10,18 +13,22 @@ import pyarrow.compute as pc
 
 
 def joined(*parts: str | pa.Array) -> pa.Array:
+    """Concatenates the parts row by row."""
     return pc.binary_join_element_wise(*parts, "")
 
 
 def digits(numbers: np.ndarray, width: int = 1) -> pa.Array:
+    """Formats the numbers as text, padded with zeros to `width`."""
     return pc.ascii_lpad(pa.array(numbers).cast(pa.string()), width, "0")
 
 
 def words(choices: Sequence[str], indices: np.ndarray) -> pa.Array:
+    """Returns the choice at each index."""
     return pa.array(choices).take(indices.astype(np.int64))
 
 
 def times(seconds: np.ndarray) -> pa.Array:
+    """Formats Unix times as ISO 8601, in UTC."""
     spaced = pa.array(seconds, pa.timestamp("s")).cast(pa.string())
     return joined(pc.binary_replace_slice(spaced, 10, 11, "T"), "Z")
 
@@ -32,7 +39,7 @@ def as_csv(table: pa.Table) -> bytes:
 
 
 def as_quoted_csv(table: pa.Table) -> bytes:
-    """Slower than `as_csv`, but a value may hold a comma."""
+    """Formats the table as CSV with quoting. It is slower than `as_csv`, but values may contain commas."""
     text = io.StringIO()
     writer = csv.DictWriter(text, table.column_names, lineterminator="\n")
     writer.writeheader()
@@ -41,6 +48,7 @@ def as_quoted_csv(table: pa.Table) -> bytes:
 
 
 def json_lines(table: pa.Table) -> list[str]:
+    """Returns each row as a JSON object. `amount` is a JSON number, unless it is not numeric."""
     members = []
     for name in table.column_names:
         value = joined('"', table[name], '"')

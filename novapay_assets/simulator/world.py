@@ -1,4 +1,7 @@
-"""Who pays whom. All of it follows from the seed and the size, so any day can be made without the others."""
+"""The simulated customers and merchants.
+
+They depend only on the seed and the daily volume, so any day can be simulated without the days before it.
+"""
 
 import hashlib
 import zlib
@@ -11,7 +14,7 @@ import pyarrow as pa
 
 from novapay_assets.errors import UsageError
 
-USUAL_PER_DAY, MAX_PER_DAY = 70_000, 2_000_000
+DEFAULT_PER_DAY, MAX_PER_DAY = 70_000, 2_000_000
 
 
 class Country(NamedTuple):
@@ -23,9 +26,9 @@ class Country(NamedTuple):
 class Category(NamedTuple):
     name: str
     share: float
-    price: float  # Against the customer's usual amount.
+    price: float  # A multiple of the customer's typical amount.
     online: bool
-    signs: tuple[str, ...]
+    name_suffixes: tuple[str, ...]
 
 
 COUNTRIES = (
@@ -57,7 +60,7 @@ _NAME_ENDS = ("brook", "court", "dale", "field", "gate", "haven", "mont", "ridge
 
 
 class World:
-    """Customers and merchants, each known by its index in these arrays."""
+    """The customers and merchants of one simulation. Each is identified by its index in these arrays."""
 
     def __init__(self, seed: int, per_day: int, timezone: str) -> None:
         if not 1 <= per_day <= MAX_PER_DAY:
@@ -66,11 +69,12 @@ class World:
         self.zone = ZoneInfo(timezone)
         digest = hashlib.sha256(f"{seed}/{per_day}".encode()).digest()
         self._key = int.from_bytes(digest[:8])
-        # In every id and file name, so that two worlds can share a home. Consonants spell no word.
+        # The tag is part of every id and file name, so that two worlds can share a home. It has only
+        # consonants, so that it cannot spell a word.
         self.tag = "".join("bcdfghjklmnpqrstvwxz"[byte % 20] for byte in digest[8:15])
         self.id_prefix = f"{self.tag}_"
-        if (seed, per_day) == (0, USUAL_PER_DAY):
-            # People read the demo's ids, so they are the short ones.
+        if (seed, per_day) == (0, DEFAULT_PER_DAY):
+            # People read the demo's ids, so the default world gets short ones.
             self.tag, self.id_prefix = "demo", ""
         rng = self.rng("world")
         shares = np.array([country.share for country in COUNTRIES])
@@ -78,11 +82,11 @@ class World:
         self.customers = max(300, per_day * 2 // 3)
         self.customer_ids = pa.array([f"cus_{self.id_prefix}{index}" for index in range(self.customers)])
         self.home_country = rng.choice(len(COUNTRIES), self.customers, p=shares)
-        self.usual_eur = rng.lognormal(np.log(26), 0.5, self.customers)
+        self.typical_eur = rng.lognormal(np.log(26), 0.5, self.customers)
         activity = rng.gamma(4, size=self.customers)
         self.activity = activity / activity.sum()
 
-        # A country's merchants are neighbours in the arrays, the busiest first.
+        # Each country's merchants are adjacent in the arrays, with the busiest first.
         self.merchants_in = np.ceil(shares * max(400, per_day // 35)).astype(np.int64)
         self.first_merchant = self.merchants_in.cumsum() - self.merchants_in
         self.merchant_country = np.repeat(np.arange(len(COUNTRIES)), self.merchants_in)
@@ -94,10 +98,11 @@ class World:
         self.online = np.array([each.online for each in CATEGORIES])[self.category]
 
     def rng(self, subject: str, *numbers: int) -> np.random.Generator:
+        """Returns a random generator that depends only on this world and the arguments."""
         return np.random.default_rng([self._key, zlib.crc32(subject.encode()), *numbers])
 
-    def chance(self, subject: str, *numbers: Any) -> np.ndarray:
-        """Numbers in [0, 1) that look random, but are the same whenever the same thing is asked."""
+    def stable_random(self, subject: str, *numbers: Any) -> np.ndarray:
+        """Returns numbers in [0, 1) that look random, but depend only on this world and the arguments."""
         state = np.array([self._key ^ zlib.crc32(subject.encode())], np.uint64)
         for number in numbers:
             # SplitMix64's mixing step.
@@ -107,21 +112,22 @@ class World:
             state ^= state >> np.uint64(31)
         return (state >> np.uint64(11)) / 2.0**53
 
-    def merchant_in(self, country: np.ndarray, chance: np.ndarray) -> np.ndarray:
-        return self.first_merchant[country] + (chance**1.6 * self.merchants_in[country]).astype(np.int64)
+    def merchant_in(self, country: np.ndarray, draw: np.ndarray) -> np.ndarray:
+        """Returns a merchant in each country, chosen by a `draw` in [0, 1) that favours the busiest."""
+        return self.first_merchant[country] + (draw**1.6 * self.merchants_in[country]).astype(np.int64)
 
-    def bounds(self, day: date) -> tuple[int, int]:
-        """A business day's first second, and that of the next."""
+    def day_bounds(self, day: date) -> tuple[int, int]:
+        """Returns the Unix times at which the business day and the next one start."""
         start, end = (datetime.combine(day + timedelta(n), time(), self.zone).timestamp() for n in (0, 1))
         return int(start), int(end)
 
 
 def shop_name(rng: np.random.Generator, category: Category) -> str:
-    parts = (_NAME_STARTS, _NAME_MIDDLES, _NAME_ENDS, category.signs)
-    start, middle, end, sign = (part[rng.integers(len(part))] for part in parts)
-    return f"{start}{middle}{end} {sign}"
+    parts = (_NAME_STARTS, _NAME_MIDDLES, _NAME_ENDS, category.name_suffixes)
+    start, middle, end, suffix = (part[rng.integers(len(part))] for part in parts)
+    return f"{start}{middle}{end} {suffix}"
 
 
-def abroad(country: np.ndarray, chance: np.ndarray) -> np.ndarray:
-    """Any country but the given one."""
-    return (country + 1 + (chance * (len(COUNTRIES) - 1)).astype(np.int64)) % len(COUNTRIES)
+def abroad(country: np.ndarray, draw: np.ndarray) -> np.ndarray:
+    """Returns a country other than `country`, chosen by a `draw` in [0, 1)."""
+    return (country + 1 + (draw * (len(COUNTRIES) - 1)).astype(np.int64)) % len(COUNTRIES)

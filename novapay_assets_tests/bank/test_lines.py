@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pyarrow as pa
 
-from novapay_assets.bank.lines import each_once
+from novapay_assets.bank.lines import deduplicate
 from novapay_assets.lake.engine.frames import collect
 
 # Each record's file, statement, format and text; and whether it is a new line. All have one day and amount.
@@ -29,5 +29,5 @@ def test_statements_that_overlap_add_no_line_twice(spark):
         | {"_file": file, "_line": n, "position": n}
         for n, (file, statement, format, text, _) in enumerate(RECORDS)
     ]
-    found = collect(each_once(spark.createDataFrame(pa.Table.from_pylist(rows))))
+    found = collect(deduplicate(spark.createDataFrame(pa.Table.from_pylist(rows))))
     assert sorted(row["position"] for row in found) == [n for n, each in enumerate(RECORDS) if each[-1]]

@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from novapay_assets.bank.statements import gaps, series
+from novapay_assets.bank.statements import gaps, page_series
 from novapay_assets.ingestion.reader.formats.statements import Statement
 
 
@@ -40,5 +40,5 @@ def test_pages_are_one_series_and_a_statement_that_covers_them_is_none_of_it():
         "first": (1, 2, 0, 50),
         "middle": (2, 2, 50, 100),
     }
-    found = series({statement(*each): name for name, each in stated.items()})
+    found = page_series({statement(*each): name for name, each in stated.items()})
     assert found == dict.fromkeys(("first", "middle", "last"), 0)
