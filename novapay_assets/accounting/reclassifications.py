@@ -54,10 +54,10 @@ def _reclassifications(span: _ShopSpan) -> Iterator[Column]:
 
 
 def reclassified_entries(snapshot: Snapshot, after: int) -> DataFrame | None:
-    """Returns a copy of the entry for each reclassification after batch `after`, or None if there can be
-    none.
+    """Returns a copy of an entry for each time it is reclassified after batch `after`.
 
-    The copy's `batch` is that of the reclassification. Its amounts are negated for a move back.
+    The copy's `batch` is that of the reclassification, and its amounts are negated for a move back. The
+    result is None if no entry can have been reclassified.
     """
     if not (spans := [span for span in _shop_spans(snapshot) if span.last >= after]):
         return None

@@ -1,4 +1,4 @@
-"""Two months of a shop, its provider and a dollar account. The figures are worked out by hand."""
+"""Two months of a shop, its provider and a dollar account, against figures worked out beforehand."""
 
 import json
 import shutil
@@ -42,11 +42,18 @@ MARCH = {
 }
 
 
+def book_and_publish(site, files=None, checks=()):
+    """Runs a pass with only the given checks. Publishing caches the journal's sums for the next batch."""
+    findings = site.book(files, checks=checks)
+    site.publish()
+    return findings
+
+
 @pytest.fixture(scope="module")
 def march(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("march"))
     site.configure('[feeds.acquirer]\nsettles = "shop"\n')
-    site.findings = site.run(MARCH)
+    site.findings = book_and_publish(site, MARCH, checks=["payouts_add_up", "payouts_arrive"])
     return site
 
 
@@ -70,9 +77,10 @@ def test_each_account_has_what_a_bookkeeper_would_post(march):
         "refunds": 32,
         "chargebacks": 20,
         "fees": 2 + 1 + 15 + 9 + 4,
-        # The sale's dollars fell from 90 to 80, and fetched 79. Those of `us` fell from 135 to 101.50.
+        # The sale's dollars fell from 90 to 80 euros, and were converted to 79. The dollars of feed `us` fell
+        # from 135 to 101.50 euros.
         "fx_difference": 10 + 1 + Decimal("33.50"),
-        # The acquirer paid out a euro less than its rows. Nothing is left of the dollars, or unsettled.
+        # The acquirer paid out one euro less than its rows. The dollar account and `unsettled` end at zero.
         "provider": 1,
         "in_transit": Decimal("101.50"),
         "bank": 90,
@@ -97,20 +105,20 @@ def test_a_shops_sale_is_traced_to_its_bank_line(march):
     assert "A: arrived on 2025-03-06, as 90.00 EUR in FR, matched by amount (bank/a.csv, line 2)" in last
 
 
-def test_a_held_record_with_no_date_is_in_the_proof_of_each_month_that_it_may_belong_to(march):
+def test_an_undated_held_record_is_in_the_proof_of_every_month(march):
     assert [row["open_amount"] for row in rows(march, "proof", "2025-03") if row["open_records"]] == [
         "7.0000"
     ]
     assert "1 held record with no date" in run(march, "proof", "2016-06")
 
 
-def test_what_comes_after_a_close_is_posted_in_the_next_month(site):
+def test_entries_that_arrive_after_a_close_are_posted_in_the_next_month(site):
     run(site, "accept", "payouts_add_up", "--reason", "a reserve")
     run(site, "close", "2025-03", "--reason", "month-end")
     assert site.book(checks=["payouts_add_up"])["payouts_add_up"].passed
     march = run(site, "journal", "2025-03")
-    ((kept,),) = site.sql("select signed from decisions where action = 'close' and applied")
-    signed = json.loads(kept)
+    ((stored,),) = site.sql("select signed from decisions where action = 'close' and applied")
+    signed = json.loads(stored)
     assert [(row["feed"], row["net"], row["fees"]) for row in signed["feeds"]] == [
         ("acquirer", "-20.00", "-18.00"),
         ("shop", "140.00", "0.00"),
@@ -120,7 +128,8 @@ def test_what_comes_after_a_close_is_posted_in_the_next_month(site):
     assert [(row["feed"], row["undated"]) for row in signed["held"]] == [("us", 1)]
     assert "payouts_arrive" in [each["check"] for each in signed["failed_checks"]]
 
-    # A second credit of 90 undoes that arrival. The dollars come converted, and a sale comes late.
+    # A second credit of 90 makes the first match ambiguous. The dollar payout arrives in euros, and a March
+    # sale arrives late.
     site.book(
         {
             "bank/b.csv": BANK + "FR,2025-03-07,90,EUR,another\nFR,2025-04-02,100,EUR,from US ref B\n",
@@ -132,7 +141,7 @@ def test_what_comes_after_a_close_is_posted_in_the_next_month(site):
     assert [line["why"] for line in second["candidates"]] == ["has its reference, in another currency"]
     run(site, "match", "B", second["candidates"][0]["record_id"], "--reason", "the bank converted it")
     assert rows(site, "close", "2025-04", "--reason", "month-end")[0]["outcome"].startswith("closed at 83.00")
-    site.run()
+    book_and_publish(site)
 
     assert run(site, "journal", "2025-03") == march
     assert sums(rows(site, "journal", "2025-04"), "date", "account") == {
@@ -160,10 +169,10 @@ def test_a_shops_sales_from_before_settles_are_not_owed_twice(tmp_path, is_close
     sales = report(
         "o1,payment,100,USD,2025-03-03", "o2,payment,50,EUR,2025-03-03", "o3,payment,7,EUR,2025-03-03"
     )
-    site.run({"fx/a.csv": MARCH["fx/a.csv"], "transactions/shop/a.csv": sales})
+    book_and_publish(site, {"fx/a.csv": MARCH["fx/a.csv"], "transactions/shop/a.csv": sales})
     if is_closed:
         run(site, "close", "2025-03", "--reason", "month-end")
-        site.run()
+        book_and_publish(site)
     march = rows(site, "journal", "2025-03")
 
     def posted(*options):
@@ -171,12 +180,12 @@ def test_a_shops_sales_from_before_settles_are_not_owed_twice(tmp_path, is_close
 
     site.configure(setting)
     settled = report("p1,payment,100,USD,2025-03-04,2,A,o1,79,EUR", "p2,payment,50,EUR,2025-03-04,1,A,o2")
-    site.run({"transactions/acquirer/a.csv": settled})
+    book_and_publish(site, {"transactions/acquirer/a.csv": settled})
     owed = {"sales": -147, "fees": 3, "fx_difference": 11, "provider": 126}
     assert sums(posted(), "account") == sums(posted("--entries"), "account") == owed | {"unsettled": 7}
 
     run(site, "void", "o3", "--reason", "test traffic")
-    site.run()
+    book_and_publish(site)
     after_void = posted()
     assert sums(after_void, "account") == owed | {"sales": -140}
     assert (rows(site, "journal", "2025-03") == march) == is_closed
@@ -184,10 +193,15 @@ def test_a_shops_sales_from_before_settles_are_not_owed_twice(tmp_path, is_close
     site.configure("")
     with pytest.raises(UsageError, match="`settles` has changed"):
         run(site, "close", "2025-04", "--reason", "month-end")
-    site.run({"transactions/shop/b.csv": report("o4,payment,9,EUR,2025-04-02")})
-    apart = owed | {"sales": -149, "provider": 126 + 149, "unsettled": -(80 + 50), "fx_difference": 1}
-    assert sums(posted(), "account") == sums(posted("--entries"), "account") == apart
+    book_and_publish(site, {"transactions/shop/b.csv": report("o4,payment,9,EUR,2025-04-02")})
+    without_settles = owed | {
+        "sales": -149,
+        "provider": 126 + 149,
+        "unsettled": -(80 + 50),
+        "fx_difference": 1,
+    }
+    assert sums(posted(), "account") == sums(posted("--entries"), "account") == without_settles
     site.configure(setting)
-    site.run()
-    together = owed | {"sales": -149, "unsettled": 9}
-    assert sums(posted(), "account") == sums(posted("--entries"), "account") == together
+    book_and_publish(site)
+    with_settles = owed | {"sales": -149, "unsettled": 9}
+    assert sums(posted(), "account") == sums(posted("--entries"), "account") == with_settles

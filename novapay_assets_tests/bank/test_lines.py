@@ -6,7 +6,8 @@ import pyarrow as pa
 from novapay_assets.bank.lines import deduplicate
 from novapay_assets.lake.engine.frames import collect
 
-# Each record's file, statement, format and text; and whether it is a new line. All have one day and amount.
+# Each record's file, statement, format and text, and whether it is a new line. All have the same date and
+# amount.
 RECORDS = [
     ("a", "0", "table", "charges", True),
     ("a", "0", "table", "charges", True),
@@ -15,7 +16,8 @@ RECORDS = [
     ("b", "0", "table", "charges", True),
     ("c", "0", "table", None, True),
     ("d", "0", "table", None, False),
-    # Another format words those four otherwise, and has a fifth. Its file has the statement twice.
+    # Another format has different text for those four lines, and a fifth line. Its file repeats the
+    # statement.
     *(("e", "0", "MT940", f"fee {n}", n == 5) for n in range(1, 6)),
     ("e", "1", "MT940", "fee 1", False),
 ]

@@ -11,18 +11,25 @@ def statement(first, last, opening, closing, account="A"):
     return Statement(account=account, currency="EUR", opening=opening, closing=closing, **days)
 
 
-# Each statement's first and last day and its balances; and the first days of those that follow a gap.
+# Each case has its statements (first day, last day, opening and closing balance), and then the first day of
+# each statement that follows a gap.
 CASES = {
-    "in turn": ([(1, 1, 0, 5), (2, 2, 5, 9), (5, 5, 9, 9)], []),
-    "each opening on the day that the last closed": ([(1, 2, 0, 5), (2, 3, 5, 9)], []),
+    "consecutive statements": ([(1, 1, 0, 5), (2, 2, 5, 9), (5, 5, 9, 9)], []),
+    "each opens on the day that the last closed": ([(1, 2, 0, 5), (2, 3, 5, 9)], []),
     "one is missing": ([(1, 1, 0, 5), (3, 3, 9, 4), (4, 4, 4, 6)], [3]),
-    "before one with no entry": ([(1, 1, 0, 5), (3, 3, 9, 9)], [3]),
-    "though an older one closed on that balance": ([(1, 1, 0, 5), (2, 2, 5, 7), (4, 4, 5, 6)], [4]),
+    "one is missing before an empty statement": ([(1, 1, 0, 5), (3, 3, 9, 9)], [3]),
+    "one is missing, though an older one closed on that balance": (
+        [(1, 1, 0, 5), (2, 2, 5, 7), (4, 4, 5, 6)],
+        [4],
+    ),
     "pages of one day": ([(1, 1, 0, 5), (2, 2, 8, 3), (2, 2, 5, 8)], []),
     "a page is missing": ([(1, 2, 0, 5), (2, 2, 900, 3)], [2]),
-    "on the account's first day": ([(2, 2, 0, 5), (2, 2, 900, 3)], [2]),
+    "a page is missing on the account's first day": ([(2, 2, 0, 5), (2, 2, 900, 3)], [2]),
     "a day that is downloaded twice": ([(1, 1, 0, 5), (1, 1, 0, 7), (2, 2, 7, 9)], []),
-    "days within a month": ([(1, 30, 0, 50), (7, 7, 3, 4), (30, 30, 45, 50), (31, 31, 50, 1)], []),
+    "daily statements within a monthly one": (
+        [(1, 30, 0, 50), (7, 7, 3, 4), (30, 30, 45, 50), (31, 31, 50, 1)],
+        [],
+    ),
     "another account": ([(1, 1, 0, 5), (3, 3, 9, 4, "B")], []),
 }
 
@@ -33,7 +40,7 @@ def test_a_gap_is_where_balances_do_not_link_up(stated, days):
         assert [gap.after.first_day.day for gap in gaps([statement(*each) for each in in_order])] == days
 
 
-def test_pages_are_one_series_and_a_statement_that_covers_them_is_none_of_it():
+def test_pages_form_a_series_that_excludes_a_statement_covering_them_all():
     stated = {
         "last": (2, 2, 100, 150),
         "whole": (2, 2, 0, 150),

@@ -22,19 +22,19 @@ from novapay_assets.cli.output import print_rows
         (None, ""),
     ],
 )
-def test_a_spreadsheet_runs_no_formula(capsys, value, written):
+def test_csv_output_escapes_spreadsheet_formulas(capsys, value, written):
     print_rows([{"id": 1, "value": value}], "csv")
     assert list(csv.reader(io.StringIO(capsys.readouterr().out)))[1] == ["1", written]
 
 
 @pytest.mark.parametrize("style", ["table", "csv", "json"])
-def test_a_terminal_gets_no_control_code(capsys, style):
+def test_control_characters_are_escaped(capsys, style):
     hostile = "\x1b[2J\x9b31m\u202e\r"
     print_rows([{hostile: hostile, "list": [hostile], "map": {hostile: hostile}}], style)
     assert not set(capsys.readouterr().out) & set("\x1b\x9b\u202e\r")
 
 
-def test_json_loses_nothing(capsys):
+def test_json_output_keeps_every_value_exact(capsys):
     moment = datetime(2025, 3, 14, 11, tzinfo=ZoneInfo("Europe/Paris"))
     print_rows([{"eur": Decimal("0E-18"), "at": moment, "codes": ["a"], "text": "é\x9b"}], "json")
     assert json.loads(capsys.readouterr().out) == [

@@ -11,8 +11,8 @@ from novapay_assets.doctor import engine
 from novapay_assets.lake.store import Lake
 from novapay_assets.pipeline.steps import LAKE_SCHEMA
 
-# Runs the doctor where any use of the network is an error, and prints the cloud libraries that it loaded.
-WATCHED = """
+# This script runs the doctor with all network use blocked, and prints the cloud libraries that it loaded.
+OFFLINE_DOCTOR = """
 import sys
 def refuse(event, _):
     if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"):
@@ -38,7 +38,7 @@ def failures(result):
     return [line.split()[1].rstrip(":") for line in result.output.splitlines() if line.startswith("FAIL")]
 
 
-def java_that_says(text, folder, monkeypatch):
+def install_fake_java(text, folder, monkeypatch):
     java = folder / "bin/java"
     java.parent.mkdir()
     java.write_text(f"#!/bin/sh\necho '{text}' >&2\n")
@@ -46,9 +46,9 @@ def java_that_says(text, folder, monkeypatch):
     monkeypatch.setenv("JAVA_HOME", str(folder))
 
 
-def test_a_new_home_passes_with_no_call_no_cloud_library_and_no_change(site, doctor):
+def test_a_new_home_passes_without_network_calls_cloud_libraries_or_changes(site, doctor):
     before = sorted(site.path.rglob("*"))
-    done = subprocess.run([sys.executable, "-c", WATCHED, "doctor"], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", OFFLINE_DOCTOR, "doctor"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "called" not in done.stdout
     assert done.stdout.endswith("loaded []\n")
@@ -61,7 +61,7 @@ def lose_a_table(site):
 
 
 @pytest.mark.parametrize(
-    ("damage", "target", "says"),
+    ("damage", "target", "message"),
     [
         (lambda site: site.configure("engin = 1"), "settings", 'did you mean "engine"'),
         (lambda site: (site.path / "novapay.toml").unlink(), "settings", "novapay init"),
@@ -74,14 +74,14 @@ def lose_a_table(site):
         (lose_a_table, "tables", "lake/silver"),
     ],
 )
-def test_each_fault_is_named_and_exits_1(site, doctor, damage, target, says):
+def test_each_problem_is_reported_and_exits_1(site, doctor, damage, target, message):
     damage(site)
     result = doctor()
     assert (result.exit_code, failures(result)) == (1, [target])
-    assert says in result.output
+    assert message in result.output
 
 
-def test_a_package_out_of_its_range_is_named(doctor, monkeypatch):
+def test_a_package_of_the_wrong_version_is_reported(doctor, monkeypatch):
     monkeypatch.setattr(engine.metadata, "requires", lambda _: ["click<2", "absent>=1", "x; extra == 'dev'"])
     result = doctor()
     assert failures(result) == ["versions"]
@@ -102,7 +102,7 @@ def test_a_package_out_of_its_range_is_named(doctor, monkeypatch):
 )
 def test_spark_needs_java_17(site, doctor, tmp_path, monkeypatch, banner, failed):
     site.configure('engine = "spark"')
-    java_that_says(banner, tmp_path, monkeypatch)
+    install_fake_java(banner, tmp_path, monkeypatch)
     assert failures(doctor()) == failed
 
 
@@ -120,7 +120,7 @@ def test_a_connect_server_must_answer_needs_no_java_and_its_token_is_not_shown(s
     assert "secret" not in silent.output + answering.output
 
 
-def test_start_runs_a_task_and_names_what_it_lacks(doctor, monkeypatch):
+def test_start_runs_a_task_and_reports_missing_packages(doctor, monkeypatch):
     assert "ok    engine" in doctor("--start").output
     monkeypatch.setitem(engine.EXECUTOR_PACKAGES, "absent_module", "absent-package")
     result = doctor("--start")

@@ -25,7 +25,7 @@ from novapay_assets.settings import Fx
         pytest.param(Fx(calendar="weekdays"), "2025-04-18", True, id="weekdays has no holidays"),
         pytest.param(Fx(calendar="weekdays"), "2025-04-20", False, id="weekdays has weekends"),
         pytest.param(Fx(calendar="every_day"), "2025-04-20", True, id="every day"),
-        pytest.param(Fx(closed_days=[date(2025, 7, 14)]), "2025-07-14", False, id="a day closed by hand"),
+        pytest.param(Fx(closed_days=[date(2025, 7, 14)]), "2025-07-14", False, id="a day in closed_days"),
     ],
 )
 def test_open_days(fx, day, is_open):

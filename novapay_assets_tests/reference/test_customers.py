@@ -15,9 +15,10 @@ def change(month=None, arrived=12, deleted=False, **attributes):
     }
 
 
-# What a customer's records said, in the order of arrival; then (from, to, country, other attributes).
+# Each case has a customer's records in order of arrival, and then the expected versions: the months of
+# valid_from and valid_to, the country, and the other attributes.
 HISTORIES = {
-    "a first version without a date holds from the start": (
+    "a first version without a date applies from the start": (
         [change(arrived=6, country="FR"), change(arrived=7, country="DE")],
         [(None, 7, "FR", {}), (7, None, "DE", {})],
     ),
@@ -25,7 +26,7 @@ HISTORIES = {
         [change(1, country="FR"), change(2, country="FR")],
         [(1, None, "FR", {})],
     ),
-    "a late change goes between": (
+    "a late change is inserted between earlier versions": (
         [change(1, country="FR"), change(5, country="FR"), change(3, country="DE")],
         [(1, 3, "FR", {}), (3, 5, "DE", {}), (5, None, "FR", {})],
     ),
@@ -37,7 +38,7 @@ HISTORIES = {
         [change(1, country="FR"), change(1, country="DE")],
         [(1, None, "DE", {})],
     ),
-    "and so of two undated ones in the first file": (
+    "of two undated records in the first file, the last wins": (
         [change(country="FR"), change(country="DE")],
         [(None, None, "DE", {})],
     ),
@@ -45,7 +46,7 @@ HISTORIES = {
         [change(1, country="FR"), change(4, deleted=True)],
         [(1, 4, "FR", {})],
     ),
-    "a customer can come back": (
+    "a deleted customer can return": (
         [change(1, country="FR"), change(4, deleted=True), change(6)],
         [(1, 4, "FR", {}), (6, None, "FR", {})],
     ),

@@ -14,11 +14,11 @@ QUOTED = ["2025-04-11", "2025-04-16", "2025-04-17", "2025-04-22", "2025-04-25", 
 
 
 def rate_dates(spark, choose, days):
-    needs = spark.createDataFrame(
+    needed = spark.createDataFrame(
         [("USD", date.fromisoformat(day)) for day in days], "currency string, business_date date"
     )
     chosen = collect(
-        fx.with_rate(needs, choose(needs, quotes(spark, *(("USD", day, "0.9") for day in QUOTED))))
+        fx.with_rate(needed, choose(needed, quotes(spark, *(("USD", day, "0.9") for day in QUOTED))))
     )
     assert len(chosen) == len(days)
     return {str(row["business_date"]): row["rate_date"] and str(row["rate_date"]) for row in chosen}
@@ -28,25 +28,32 @@ def rate_dates(spark, choose, days):
     ("settings", "expected"),
     [
         pytest.param(
-            Fx(), {"2025-04-13": "2025-04-11", "2025-04-21": "2025-04-17"}, id="closed days carry a rate"
-        ),
-        pytest.param(Fx(), {"2025-04-23": None, "2025-04-14": None}, id="a stale feed is no holiday"),
-        pytest.param(
-            Fx(), {"2025-04-26": "2025-04-26", "2025-04-27": "2025-04-26"}, id="a closed day's own quote"
+            Fx(),
+            {"2025-04-13": "2025-04-11", "2025-04-21": "2025-04-17"},
+            id="a closed day takes the last open day's rate",
         ),
         pytest.param(
-            Fx(closed_days=[date(2025, 4, 23)]), {"2025-04-23": "2025-04-22"}, id="a further closed day"
+            Fx(), {"2025-04-23": None, "2025-04-14": None}, id="a missing quote is not taken for a holiday"
+        ),
+        pytest.param(
+            Fx(),
+            {"2025-04-26": "2025-04-26", "2025-04-27": "2025-04-26"},
+            id="a closed day takes its own quote",
+        ),
+        pytest.param(
+            Fx(closed_days=[date(2025, 4, 23)]), {"2025-04-23": "2025-04-22"}, id="a day in closed_days"
         ),
         pytest.param(
             Fx(policy="previous_day"),
             {"2025-04-17": "2025-04-16", "2025-04-22": "2025-04-17", "2025-04-24": None},
-            id="the last open day before",
+            id="previous_day takes the last open day",
         ),
     ],
 )
 def test_a_booking_takes_the_rate_of_its_date(spark, settings, expected):
     assert (
-        rate_dates(spark, lambda needs, known: fx.booking_rates(needs, known, settings), expected) == expected
+        rate_dates(spark, lambda needed, known: fx.booking_rates(needed, known, settings), expected)
+        == expected
     )
 
 

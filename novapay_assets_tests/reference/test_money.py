@@ -20,7 +20,7 @@ rates = st.one_of(
 )
 
 
-def by_decimal(amount, quote, is_per_eur):
+def convert_with_decimal(amount, quote, is_per_eur):
     with localcontext(prec=100):
         return (amount / quote if is_per_eur else amount * quote).quantize(Decimal("0.01"), ROUND_HALF_UP)
 
@@ -41,11 +41,11 @@ def table(cases):
     ("amount", "quote", "is_per_eur", "expected"),
     [
         pytest.param("2.01", "0.5", False, "1.01", id="half a cent goes up"),
-        pytest.param("-2.01", "0.5", False, "-1.01", id="and down below zero"),
+        pytest.param("-2.01", "0.5", False, "-1.01", id="a negative half cent goes down"),
         pytest.param("8.04", "8", True, "1.01", id="units per euro divide"),
         pytest.param("0.01", "2.000000000000000001", True, "0.00", id="just under half is not rounded twice"),
         pytest.param(
-            "99999999999999", "1000000000", False, "99999999999999000000000", id="the largest there is"
+            "99999999999999", "1000000000", False, "99999999999999000000000", id="the largest amount and rate"
         ),
     ],
 )
@@ -56,7 +56,7 @@ def test_an_amount_is_rounded_once(amount, quote, is_per_eur, expected):
 
 @settings(max_examples=8)
 @given(st.lists(st.tuples(amounts, rates, st.booleans()), min_size=100, max_size=150))
-def test_the_engine_gives_what_decimal_gives(spark, cases):
+def test_the_engine_agrees_with_python_decimal(spark, cases):
     priced = spark.createDataFrame(table(cases), spark_schema(SCHEMA))
     found = [row["amount_eur"] for row in collect(money.with_amount_eur(priced))]
-    assert sorted(found) == sorted(by_decimal(*case) for case in cases)
+    assert sorted(found) == sorted(convert_with_decimal(*case) for case in cases)

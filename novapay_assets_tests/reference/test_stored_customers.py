@@ -6,9 +6,10 @@ from novapay_assets.reference import stored_customers
 def test_a_change_rewrites_only_its_customers_file(site, monkeypatch):
     monkeypatch.setattr(stored_customers, "FILE_ROWS", 10)
 
-    def land(name, ids, country):
-        lines = "".join(f"c{n},{country},2025-03-{name:02}\n" for n in ids)
-        site.book({f"customers/{name}.csv": f"customer_id,country,effective_at\n{lines}"})
+    def land(day, ids, country):
+        lines = "".join(f"c{n},{country},2025-03-{day:02}\n" for n in ids)
+        files = {f"customers/{day}.csv": f"customer_id,country,effective_at\n{lines}"}
+        site.book(files, assets=["bronze", "customer_scd2"])
         return DeltaTable(site.path / "lake/customer_scd2")
 
     before = set(land(1, range(80), "FR").file_uris())

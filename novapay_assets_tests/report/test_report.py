@@ -23,7 +23,7 @@ held,payment,-70,EUR,2025-03-06,Shop,
 april,payment,9,EUR,2025-04-02,Shop,
 """
 BANK = "account,booking_date,amount,currency\nFR,2025-03-11,600,EUR\nFR,2025-04-01,200,EUR\n"
-# The elements that end past the screen's edge, and the smallest text.
+# This script returns the page's width, the elements that overflow the screen, and the smallest font size.
 MEASURE = """() => {
     document.querySelectorAll("details").forEach(each => each.open = true);
     const all = [...document.querySelectorAll("body *")];
@@ -42,12 +42,15 @@ def page():
 
 
 def show(page, site, *options):
-    """Each section's text. The page must fit a phone, a tablet and a laptop, and run nothing."""
+    """Opens the report and returns each section's text.
+
+    It also checks that the page fits a phone, a tablet and a laptop, and that it runs and loads nothing.
+    """
     file = site.path / "report.html"
     run(site, "report", "--out", file, *options)
+    page.goto(file.as_uri())
     for width in (390, 800, 1280):
         page.set_viewport_size({"width": width, "height": 900})
-        page.goto(file.as_uri())
         page_width, outside, smallest = page.evaluate(MEASURE)
         assert (page_width, outside[:1]) == (width, [])
         assert smallest >= 11
@@ -63,7 +66,7 @@ def bridge(page):
     return dict(row.strip().split("\t") for row in page.locator(".bridge tr").all_inner_texts())
 
 
-def test_a_home_with_no_books_says_what_stands_in_their_way(page, site):
+def test_an_empty_home_reports_its_waiting_and_refused_files(page, site):
     assert "No transactions yet" in show(page, site)["#wrong"]
 
     site.land({"transactions/a.csv": "no,such\nfields,here\n"})
@@ -84,12 +87,12 @@ def test_the_proof_says_that_it_holds_and_shows_when_it_does_not(page, site):
     assert page.locator("nav .good").count() == 1
 
     site.run({"transactions/b.csv": payments(payment("held", "90000", merchant=""))})
-    sound = show(page, site)
+    with_held = show(page, site)
     held = "1 record held in quarantine, worth about €90,000.00."
-    assert sound["#wrong"].startswith(f"Is anything wrong? Yes: 1 thing to look at. {held}")
+    assert with_held["#wrong"].startswith(f"Is anything wrong? Yes: 1 thing to look at. {held}")
     assert held in page.inner_text("nav .warn")
-    assert f"These figures leave out {held}" in sound["#money"]
-    assert "The proof holds 3 received = 2 booked + 1 held." in sound["#wrong"]
+    assert f"These figures leave out {held}" in with_held["#money"]
+    assert "The proof holds 3 received = 2 booked + 1 held." in with_held["#wrong"]
     assert "Not in the books: 1 held record, worth about 90,000.00 EUR." in run(site, "status")
 
     site.configure("[quarantine]\nwarn_after_hours = 0.00001\nfail_after_hours = 0.0001")
@@ -121,23 +124,24 @@ def test_a_month_follows_its_money_to_the_bank_and_stays_as_it_was_closed(page, 
     assert bridge(page) == march
 
     run(site, "close", "2025-03", "--reason", "month-end", "--by", "ana")
-    site.run()
-    filed = show(page, site, "--period", "2025-03")
-    assert "by ana: month-end" in filed["header"]
-    assert "closed at 850.00 EUR before fees" in filed["header"]
+    site.book()
+    at_close = show(page, site, "--period", "2025-03")
+    assert "by ana: month-end" in at_close["header"]
+    assert "closed at 850.00 EUR before fees" in at_close["header"]
     assert (
-        "1 thing stood open at the close. 1 record held in quarantine, worth about €70.00" in filed["#wrong"]
+        "1 problem was open at the close. 1 record held in quarantine, worth about €70.00"
+        in at_close["#wrong"]
     )
-    assert "arrived on 2025-04-01 200.00 EUR" in filed["#money"]
+    assert "arrived on 2025-04-01 200.00 EUR" in at_close["#money"]
     assert page.pdf().startswith(b"%PDF")
 
     run(site, "quarantine", "fix", "held", "--set", "amount=70", "--reason", "a typing error")
     late_fee = REPORT.splitlines()[0] + "\nlate,fee,5,EUR,2025-03-09,,\n"
-    site.run({"transactions/refused.csv": "no,such\nfields,here\n", "transactions/acme/b.csv": late_fee})
+    site.book({"transactions/refused.csv": "no,such\nfields,here\n", "transactions/acme/b.csv": late_fee})
     later = show(page, site, "--period", "2025-03")
     assert "posted in a later one: 2 entries, for €70.00 before fees, and €5.00 of fees" in later["header"]
-    assert [later[name] for name in ("#wrong", "#cases")] == [filed[name] for name in ("#wrong", "#cases")]
-    assert (later["#money"], bridge(page)) == (filed["#money"], march)
+    assert [later[name] for name in ("#wrong", "#cases")] == [at_close[name] for name in ("#wrong", "#cases")]
+    assert (later["#money"], bridge(page)) == (at_close["#money"], march)
 
     show(page, site, "--period", "2025-04")
     assert bridge(page)["Sales"] == "€79.00"
@@ -147,8 +151,8 @@ def test_a_month_follows_its_money_to_the_bank_and_stays_as_it_was_closed(page, 
 
 
 def test_what_a_provider_owes_includes_its_opening_balance_and_is_not_netted(page, site):
-    # PayPal held 5,000 EUR and 1,000 USD before. Acme paid a refund, and returned a payout that is older
-    # than the lake.
+    # PayPal's opening balances are 5,000 EUR and 1,000 USD. Acme paid a refund, and returned a payout that
+    # was sent before its first file.
     paypal = """Date,Time,TimeZone,Type,Status,Currency,Gross,Fee,Net,Transaction ID,Reference Txn ID,Balance
 03/14/2025,10:00:00,UTC,Website Payment,Completed,EUR,100,-3,97,sale,,5097
 03/14/2025,11:00:00,UTC,General Withdrawal,Completed,EUR,-4000,0,-4000,euros,,1097
@@ -159,12 +163,12 @@ r,refund,out,230,EUR,2025-03-14,Shop
 back,payout,in,30,EUR,2025-03-14,
 """
     rates = "currency,rate_date,per_eur\nUSD,2025-03-14,1.25\n"
-    site.run({"transactions/paypal/a.csv": paypal, "transactions/acme/a.csv": acme, "fx/a.csv": rates})
+    site.book({"transactions/paypal/a.csv": paypal, "transactions/acme/a.csv": acme, "fx/a.csv": rates})
     money = show(page, site)["#money"]
     assert "Providers owe €1,297.00, €4,600.00 is in transit" in money
     assert "You owe €200.00 to acme." in money
     assert "acme EUR −200.00 −200.00 paypal EUR 1,097.00 1,097.00 paypal USD 250.00 200.00" in money
-    places = {
+    locations = {
         "To account for": "€5,667.00",
         "Owed by providers": "€1,297.00",
         "Owed to providers": "−€200.00",
@@ -173,10 +177,10 @@ back,payout,in,30,EUR,2025-03-14,
     }
     assert (
         bridge(page).items()
-        >= (places | {"Providers' balances before their first file": "€5,800.00"}).items()
+        >= (locations | {"Providers' balances before their first file": "€5,800.00"}).items()
     )
     show(page, site, "--period", "2025-04")
-    assert bridge(page).items() >= (places | {"Still on its way from earlier months": "€5,667.00"}).items()
+    assert bridge(page).items() >= (locations | {"Still on its way from earlier months": "€5,667.00"}).items()
 
 
 def test_a_timeline_keeps_the_frauds_behind_an_alert_and_counts_what_it_leaves_out(page, site):
@@ -188,7 +192,7 @@ def test_a_timeline_keeps_the_frauds_behind_an_alert_and_counts_what_it_leaves_o
     usual = [paid(f"usual-{n}", f"03-{2 + n // 3:02}T1{n % 3}") for n in range(30)]
     march = [paid("new-fraud", "03-01T10"), *usual, paid("alert", "03-14T10")]
     labels = "transaction_id,is_fraud,labelled_at\nold-fraud,true,2025-03-13\nnew-fraud,true,2025-03-13\n"
-    site.run({"transactions/a.csv": payments(*january, *march), "labels/a.csv": labels})
+    site.book({"transactions/a.csv": payments(*january, *march), "labels/a.csv": labels})
 
     def expected(shown):
         last = [f"usual-{n}" for n in range(30 - shown, 30)]
@@ -201,7 +205,7 @@ def test_a_timeline_keeps_the_frauds_behind_an_alert_and_counts_what_it_leaves_o
     assert "(10 rows not shown)" in run(site, "case", "vera")
 
 
-def test_the_open_cases_come_by_money_at_stake_and_open_on_their_timelines(page, site):
+def test_open_cases_are_sorted_by_money_at_stake_and_expand_to_their_timelines(page, site):
     def paid(id, amount, at, merchant, customer):
         return payment(id, amount, at=f"2025-03-{at}Z", merchant=merchant, customer=customer)
 
@@ -214,10 +218,10 @@ def test_the_open_cases_come_by_money_at_stake_and_open_on_their_timelines(page,
         paid("voided", 80_000, "14T10:00", "Casino", "val"),
     ]
     small = [paid(f"small-{n}", 1, "15T10:00", "Kiosk", f"c{n}") for n in range(22)]
-    site.run({"transactions/a.csv": payments(*large, *small)})
+    site.book({"transactions/a.csv": payments(*large, *small)})
     run(site, "verdict", "judged", "good")
     run(site, "void", "voided", "--reason", "test traffic")
-    site.run({"transactions/b.csv": payments(paid("large-2", 25_000, "14T10:30", "Jeweller", "vera"))})
+    site.book({"transactions/b.csv": payments(paid("large-2", 25_000, "14T10:30", "Jeweller", "vera"))})
 
     cases = show(page, site)["#cases"]
     assert "First vera, with €75,000.00 at stake. In all, 23 open cases, with €75,022.00" in cases
@@ -244,13 +248,13 @@ def test_a_long_case_shows_its_largest_payment_and_names_a_refund(page, site):
     after = (
         "big,payment,75000,EUR,2025-03-14T11:00:00Z,Kiosk,c\nr,refund,9,EUR,2025-03-14T11:01:00Z,Kiosk,c\n"
     )
-    site.run({"transactions/a.csv": head + probes + after})
+    site.book({"transactions/a.csv": head + probes + after})
     cases = show(page, site)["#cases"]
     assert "36 rows not shown 2025-03-14 12:00 big Kiosk flagged 75,000.00 EUR" in cases
     assert "r Kiosk refund, flagged 9.00 EUR" in cases
 
 
-def test_a_closed_month_calls_nothing_sound_that_failed_or_is_not_known(page, site):
+def test_a_closed_month_shows_failed_and_unrecorded_checks_as_such(page, site):
     site.configure(policy=FLAGS)
     lines = [
         payment("a"),
@@ -258,11 +262,11 @@ def test_a_closed_month_calls_nothing_sound_that_failed_or_is_not_known(page, si
         payment("february", 5, "EURO", at="2025-02-14"),
         payment("moved", 5, "EURO"),
     ]
-    site.run({"transactions/a.csv": payments(*lines), "transactions/refused.csv": "no,such\nfields,here\n"})
+    site.book({"transactions/a.csv": payments(*lines), "transactions/refused.csv": "no,such\nfields,here\n"})
     run(site, "quarantine", "fix", "moved", "--set", "transaction_date=2025-04-01", "--reason", "misdated")
-    site.run({"decisions/own.csv": "action,period,decided_by,reason\nclose,2025-01,ana,by hand\n"})
+    site.book({"decisions/own.csv": "action,period,decided_by,reason\nclose,2025-01,ana,by hand\n"})
     run(site, "close", "2025-03", "--reason", "month-end")
-    site.run()
+    site.book()
 
     show(page, site, "--period", "2025-01")
     assert "Not recorded" in page.inner_text("nav")
@@ -276,7 +280,7 @@ def test_a_closed_month_calls_nothing_sound_that_failed_or_is_not_known(page, si
     damaged = show(page, site, "--period", "2025-03")
     assert "closed at 10.00 EUR before fees" in damaged["header"]
     assert "may differ from what was signed" in damaged["header"]
-    assert "stood open" not in damaged["#wrong"]
+    assert "open at the close" not in damaged["#wrong"]
 
 
 def test_extreme_amounts_dates_and_texts_stay_on_the_page_as_text(page, site):
@@ -288,7 +292,7 @@ def test_extreme_amounts_dates_and_texts_stay_on_the_page_as_text(page, site):
         payment("odd", f"-{largest}", currency="</table>", merchant="Casino"),
         payment("ahead", at="2062-03-14"),
     ]
-    site.run(
+    site.book(
         {f"transactions/{'f' * 80}/a.csv": payments(*lines), f"transactions/{HOSTILE}.csv": "a,b\n1,2\n"}
     )
     run(site, "quarantine", "accept", "ahead", "--reason", "it is right")

@@ -1,4 +1,4 @@
-"""Payouts as providers report them, and the bank's statements beside them."""
+"""Payouts as providers report them, matched against the bank's statements."""
 
 from novapay_assets_tests.commands import run
 from novapay_assets_tests.ingestion.statements import balance, camt, entry
@@ -8,7 +8,7 @@ STRIPE = "balance_transaction_id,created_utc,currency,gross,fee,net,reporting_ca
 PAYOUTS = "payout_id,effective_at_utc,currency,gross,fee,net,reporting_category,balance_transaction_id"
 
 
-def test_a_later_report_names_the_rows_of_a_payout_and_one_that_failed_is_not_awaited(site):
+def test_a_later_report_links_rows_to_their_payout_and_a_failed_payout_is_returned(site):
     sale = "t1,2025-03-10,eur,100,2,98,charge"
     payouts = (
         "po_1,2025-03-12,eur,98,0,98,payout,t2",
@@ -26,23 +26,25 @@ def test_a_later_report_names_the_rows_of_a_payout_and_one_that_failed_is_not_aw
     assert site.book(files, checks=["statements_follow"])["statements_follow"].offenders == [
         "FR76 0001: 98 EUR on 2025-03-14, then 90 on 2025-03-20. -8 is in no statement"
     ]
-    stand = "select payout_id, status, unexplained from payouts order by 1"
-    assert site.sql(stand) == [("po_1", "returned", None), ("po_2", "arrived", None)]
+    states = "select payout_id, status, unexplained from payouts order by 1"
+    assert site.sql(states) == [("po_1", "returned", None), ("po_2", "arrived", None)]
 
-    # Its two pages have an equal line each.
-    pages = (balance("OPBD", held) + balance("CLBD", held - 4) + entry(4, "DBIT") for held in (94, 98))
+    # The missing statement has two pages, with an equal line on each.
+    pages = (
+        balance("OPBD", opening) + balance("CLBD", opening - 4) + entry(4, "DBIT") for opening in (94, 98)
+    )
     missing = camt(*pages).replace("03-14", "03-17")
     files = {
         "transactions/stripe/paid.csv": f"{STRIPE},automatic_payout_id\n{sale},po_2\n",
         "bank/17.xml": missing,
     }
     assert site.book(files, checks=["statements_follow"])["statements_follow"].passed
-    assert site.sql(stand) == [("po_1", "returned", None), ("po_2", "arrived", 0)]
+    assert site.sql(states) == [("po_1", "returned", None), ("po_2", "arrived", 0)]
     assert site.sql("select count(*), sum(amount) from bank_lines") == [(3, 90)]
-    assert site.sql(stand, as_of=1)[1] == ("po_2", "arrived", None)
+    assert site.sql(states, as_of=1)[1] == ("po_2", "arrived", None)
 
 
-def test_a_line_that_names_its_payout_overrules_a_match_by_amount_and_no_other_does(site):
+def test_a_decision_overrules_a_match_by_amount_only_with_a_line_that_names_the_payout(site):
     bank = "account,booking_date,amount,currency,text\n" + "".join(
         f"FR,2025-03-15,{amount},EUR,{text}\n"
         for amount, text in ((10, "invoice 77"), (9, "other"), (8, "PAYOUT po"))
@@ -60,7 +62,7 @@ def test_a_line_that_names_its_payout_overrules_a_match_by_amount_and_no_other_d
     assert site.sql(posted, as_of=2) == [("bank", 8), ("in_transit", 0), ("other", 2), ("provider", -10)]
 
 
-def test_accepting_what_one_check_reports_leaves_the_other_watching(site):
+def test_accepting_a_payout_for_one_check_does_not_accept_it_for_the_other(site):
     header = "transaction_id,type,amount,currency,transaction_date,merchant_name,payout_id\n"
     report = header + "a,payment,100,EUR,2025-03-03,Shop,P\nP,payout,90,EUR,2025-03-04,,P\n"
     bank = "account,booking_date,amount,currency\nFR,2025-03-05,1,EUR\n"

@@ -1,4 +1,4 @@
-"""A shop's sales against its provider's report of them."""
+"""A shop's sales compared with its provider's report of them."""
 
 from datetime import date, timedelta
 from decimal import Decimal
@@ -11,7 +11,7 @@ from novapay_assets_tests.commands import rows, run
 from novapay_assets_tests.frames import frame
 
 SETTLES = '[feeds.acquirer]\nsettles = "shop"\n'
-OPEN = "select transaction_id, cause from mart_unsettled order by 1"
+UNSETTLED_ROWS = "select transaction_id, cause from mart_unsettled order by 1"
 
 
 def entry(feed, id, amount, **values):
@@ -45,7 +45,7 @@ def in_dollars(id, euros):
     return settled(id, 12, currency="USD", amount_eur=Decimal(euros))
 
 
-# The entries, and what is unsettled among them.
+# Each case has its entries, and then the cause for each id that is expected to be unsettled.
 CASES = [
     ([sold("a"), settled("a")], {}),
     ([sold("b")], {"b": "not_settled"}),
@@ -64,30 +64,30 @@ CASES = [
 ]
 
 
-def test_each_way_in_which_the_two_agree_or_do_not(spark):
+def test_each_kind_of_difference_between_shop_and_provider_gets_its_cause(spark):
     listed = [row for case, _ in CASES for row in case]
     entries = frame(
         spark, SILVER, [row | {"position": n, "record_id": f"r{n}"} for n, row in enumerate(listed)]
     )
     found = collect(unsettled(entries, {"acquirer": "shop"}, {"shop": date(2025, 3, 1)}))
-    due = [each for _, causes in CASES for each in causes.items()]
-    assert sorted((row["transaction_id"], row["cause"]) for row in found) == sorted(due)
+    expected = [each for _, causes in CASES for each in causes.items()]
+    assert sorted((row["transaction_id"], row["cause"]) for row in found) == sorted(expected)
 
 
 def file(feed, *sales):
-    """Each sale is its id in the shop, and its age in days."""
+    """Returns a feed's file. Each sale is given as its id in the shop and its age in days."""
     lines = (f"{feed}-{id},shop-{id},10,EUR,{now().date() - timedelta(age)},Shop" for id, age in sales)
     header = "transaction_id,merchant_reference,amount,currency,transaction_date,merchant_name"
     return {f"transactions/{feed}/{sales[0][0]}.csv": "\n".join([header, *lines, ""])}
 
 
-def test_a_shop_that_has_no_records_is_named(site):
+def test_a_shop_that_has_no_records_is_reported(site):
     site.configure(SETTLES.replace("shop", "shoq"))
     found = site.book(file("acquirer", ("a", 0)), checks=["sales_settled"])["sales_settled"]
     assert found.offenders == ['feed acquirer settles "shoq"']
 
 
-def test_a_sale_counts_once_and_is_named_while_it_waits(site):
+def test_a_sale_counts_once_and_is_reported_while_it_is_overdue(site):
     def overdue(files=None):
         found = site.book(files, checks=["sales_settled"])["sales_settled"]
         site.publish()
@@ -98,15 +98,17 @@ def test_a_sale_counts_once_and_is_named_while_it_waits(site):
         "shop-old"
     ]
     assert overdue(file("acquirer", ("new", 2))) == ["shop-old"]
-    assert site.sql(OPEN) == [("shop-old", "not_settled")]
+    assert site.sql(UNSETTLED_ROWS) == [("shop-old", "not_settled")]
     assert "settled as" in {line["event"] for line in rows(site, "trace", "shop-a")}
 
-    # What was settled in an earlier batch is open again once the provider's row is voided.
+    # A sale that was settled in an earlier batch is unsettled again once the provider's row is voided.
     run(site, "void", "acquirer-a", "--reason", "another shop's")
     run(site, "accept", "sales_settled", "--reason", "paid in cash")
     assert overdue() == ["shop-a"]
     assert (
-        site.sql(OPEN) == site.sql(OPEN, as_of=3) == [("shop-a", "not_settled"), ("shop-old", "not_settled")]
+        site.sql(UNSETTLED_ROWS)
+        == site.sql(UNSETTLED_ROWS, as_of=3)
+        == [("shop-a", "not_settled"), ("shop-old", "not_settled")]
     )
     assert site.sql("select sum(transactions), sum(net_eur) from mart_daily_totals") == [(3, 30)]
     assert site.sql("select feed, count(*) from risk_scores group by 1") == [("shop", 3)]

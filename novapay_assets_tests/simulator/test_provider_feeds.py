@@ -1,4 +1,4 @@
-"""The simulated shop and its providers. What is expected is read from the files."""
+"""The simulated shop and its providers. The expected values are read from the simulated files."""
 
 import csv
 import re
@@ -48,7 +48,7 @@ def net(row):
 
 
 def unsettled(home):
-    """The shop's rows that no batch has, after a check that every batch has the shop's amounts."""
+    """Returns the shop's rows that Adyen has not settled, and checks the amounts of those that it has."""
     waiting = {row["transaction_id"]: row for row in rows(home, "webshop")}
     for row in rows(home, "adyen"):
         if row["Type"] in ("Settled", "Refunded"):
@@ -108,28 +108,28 @@ def test_each_payout_reaches_the_bank_the_next_day_but_one_is_late_and_one_short
                 found[
                     (line["booking_date"] - date.fromisoformat(payout[0])).days, payout[1] - line["amount"]
                 ] += 1
-    # The last day's two are on their way.
+    # The last day's two payouts are still in transit.
     assert found == {(1, 0): 19, (9, 0): 1, (1, 12): 1}
 
 
 @pytest.mark.parametrize(
     "calls",
     [
-        pytest.param([(3, 4), (4, 0)], id="carried on"),
+        pytest.param([(3, 4), (4, 0)], id="later days written later"),
         pytest.param([(4, 0), (3, 4)], id="earlier days written later"),
         pytest.param([(2, 5), (2, 0), (3, 2)], id="a gap filled last"),
     ],
 )
-def test_several_calls_write_what_one_does(home, week, calls):
+def test_several_calls_write_the_same_files_as_one(home, week, calls):
     for days, before_end in calls:
         simulate(home, days=days, per_day=100, end=END - timedelta(before_end))
     assert [reports(home, feed) for feed in FEEDS] == [reports(week, feed) for feed in FEEDS]
     assert simulate(home, days=2, per_day=100, end=END - timedelta(2)).files == 0
 
 
-@pytest.mark.parametrize("at_first", [True, False], ids=["after a gap", "in a home that had no shop"])
-def test_only_the_last_day_waits_and_the_balance_runs_on(home, at_first):
-    simulate(home, days=2, per_day=100, end=END - timedelta(9), providers=at_first)
+@pytest.mark.parametrize("had_providers", [True, False], ids=["after a gap", "in a home that had no shop"])
+def test_only_the_last_day_is_unsettled_and_the_running_balance_is_unbroken(home, had_providers):
+    simulate(home, days=2, per_day=100, end=END - timedelta(9), providers=had_providers)
     simulate(home, days=2, per_day=100, end=END)
     assert list(unsettled(home).values()) == reports(home, "webshop")[-1]
     balance = Decimal("250.00")
@@ -171,7 +171,7 @@ def test_the_setting_is_added_once_and_the_rest_is_kept(home, settings):
 
 
 @pytest.mark.parametrize("settings", ['[feeds.adyen]\nsettles = "other"\n', "feeds = { acme = {} }\n"])
-def test_settings_that_cannot_take_it_are_left_and_nothing_lands(home, settings):
+def test_nothing_is_written_if_the_setting_cannot_be_added(home, settings):
     (home.path / "novapay.toml").write_text(settings)
     with pytest.raises(UsageError, match='needs settles = "webshop"'):
         simulate(home, days=1, per_day=1, end=END)
@@ -186,7 +186,7 @@ def test_a_real_homes_settings_are_not_touched(site):
     assert not (site.path / "novapay.toml").read_text()
 
 
-def test_a_pass_books_each_sale_once_and_closes_where_the_files_do(site):
+def test_a_pass_books_each_sale_once_and_its_balances_match_the_files(site):
     # These days end yesterday, since sales that have waited for a week raise a warning.
     simulate(site.home, days=3, per_day=1)
     findings = site.book(checks=["reports_add_up", "sales_settled", "statements_follow", "payouts_add_up"])

@@ -26,7 +26,7 @@ from novapay_assets.settings import Home
 from novapay_assets.simulator import Live
 
 PARIS = ZoneInfo("Europe/Paris")
-# The twelve days up to it hold Easter 2024, on which the clocks went forward too.
+# The twelve days up to this date include Easter 2024, when the clocks also went forward.
 END = date(2024, 4, 5)
 CODES = {"R01", "R02", "R03", "R04", "R05", "E01", "E02", "E03", "E04"}
 QUOTED = {"EUR", "USD", "GBP", "CHF", "PLN", "SEK", "JPY", "NOK"}
@@ -38,7 +38,7 @@ simulate = partial(simulator.simulate, providers=False)
 
 
 def read(path):
-    """A file's records as text. A broken line is an empty record."""
+    """Returns a file's records with their values as text. A truncated line gives an empty record."""
     lines = path.read_text("utf-8").splitlines()
     if path.suffix == ".csv":
         return list(csv.DictReader(lines))
@@ -59,7 +59,7 @@ def contents(home):
 
 
 def route(records):
-    """Each record with its fault, or None: the routing rules, said again in their simplest form."""
+    """A minimal model of routing. Yields each record with the code of the rule that it breaks, or None."""
     booked, now = {}, datetime.now(UTC)
     for record in records:
         if not record.get("transaction_id") or record["transaction_date"].startswith("0000"):
@@ -79,13 +79,13 @@ def route(records):
             "R05": when(record["transaction_date"]) > now,
             "E02": record["currency"] not in QUOTED,
         }
-        code = next((code for code, holds in broken.items() if holds), None)
+        code = next((code for code, applies in broken.items() if applies), None)
         if code is None:
             booked[record["transaction_id"]] = values
         yield code, record
 
 
-def sound(home):
+def valid_records(home):
     return {
         record["transaction_id"]: record for code, record in route(rows(home, "transactions")) if not code
     }
@@ -105,7 +105,7 @@ def easter(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def booked(easter):
-    return sound(easter)
+    return valid_records(easter)
 
 
 def frauds(home, booked, reason):
@@ -126,22 +126,26 @@ def test_each_feed_has_a_file_a_day_and_every_file_its_columns(easter):
 
 @settings(max_examples=12, derandomize=True, deadline=None, database=None)
 @given(seed=st.integers(0, 2**70), per_day=st.integers(1, 300), end=st.dates(date(2000, 1, 1), END))
-def test_any_small_day_has_every_fault_and_stays_within_its_date(tmp_path_factory, seed, per_day, end):
+def test_any_small_day_has_every_kind_of_error_and_stays_within_its_date(
+    tmp_path_factory, seed, per_day, end
+):
     home = Home.create(tmp_path_factory.mktemp("small"))
     summary = simulate(home, days=1, per_day=per_day, seed=seed, end=end)
     routed = list(route(rows(home, "transactions")))
     assert {code for code, _ in routed} == {*CODES, None}
     assert summary.transactions == len(routed)
-    assert {when(each["transaction_date"]).astimezone(PARIS).date() for each in sound(home).values()} == {end}
+    assert {
+        when(each["transaction_date"]).astimezone(PARIS).date() for each in valid_records(home).values()
+    } == {end}
 
 
-def test_about_one_record_in_200_is_faulty(home):
+def test_about_one_record_in_200_has_an_error(home):
     simulate(home, days=1, per_day=20_000, end=END)
     codes = [code for code, _ in route(rows(home, "transactions"))]
     assert 0.004 < 1 - codes.count(None) / len(codes) < 0.006
 
 
-def test_some_faults_heal(easter, booked):
+def test_later_records_and_files_fix_some_errors(easter, booked):
     day, next_day = "2024-04-03", "2024-04-04"
     routed = list(route(rows(easter, "transactions", day)))
     resent = {code for code, record in routed if record.get("transaction_id") in booked}
@@ -180,7 +184,7 @@ def test_a_refund_follows_an_approved_payment_and_does_not_exceed_it(booked):
         assert all(payment[name] == refund[name] for name in ("customer_id", "merchant_id", "currency"))
 
 
-def test_traffic_has_a_rhythm_and_customers_mostly_stay_at_home(easter, booked):
+def test_traffic_varies_by_hour_and_weekday_and_is_mostly_domestic(easter, booked):
     local = [when(record["transaction_date"]).astimezone(PARIS) for record in booked.values()]
     hours, days = Counter(each.hour for each in local), Counter(each.date() for each in local)
     assert hours[12] > 10 * hours[3]
@@ -241,7 +245,7 @@ def test_a_compromised_merchant_takes_ordinary_amounts_for_days(easter, booked):
     assert median(float(payment["amount"]) for payment in payments) < 200
 
 
-def test_two_calls_write_what_one_does(home, easter):
+def test_two_calls_write_the_same_files_as_one(home, easter):
     simulate(home, days=8, per_day=1500, end=END - timedelta(4))
     simulate(home, days=4, per_day=1500, end=END)
     assert contents(home) == contents(easter)
@@ -293,16 +297,16 @@ def test_impossible_options_write_nothing(home, options, message):
     [
         pytest.param(False, "landing", "transactions/acme/march.csv", True, id="a real file"),
         pytest.param(False, "landing", "labels/march.csv", True, id="real labels"),
-        pytest.param(False, "landing", "fx/.DS_Store", False, id="a file manager's litter"),
+        pytest.param(False, "landing", "fx/.DS_Store", False, id="a file manager's own file"),
         pytest.param(False, "lake", "transactions/march.csv", True, id="ingested, then removed"),
         pytest.param(True, "landing", "fx/eurofxref.csv", True, id="a real file among simulated ones"),
         pytest.param(True, "lake", "transactions/march.csv", True, id="a real file in a simulated lake"),
         pytest.param(True, "lake", "fx/simulated-rates-2024-04-05.csv", False, id="its own file, ingested"),
-        pytest.param(True, "landing", "decisions/mine.csv", False, id="a decision made while trying"),
-        pytest.param(True, "lake", "labels/mine.csv", False, id="a verdict given while trying"),
+        pytest.param(True, "landing", "decisions/mine.csv", False, id="a user's decision"),
+        pytest.param(True, "lake", "labels/mine.csv", False, id="a user's verdict"),
     ],
 )
-def test_invented_rates_stay_away_from_real_data(home, marked, place, path, refused):
+def test_a_home_with_real_data_is_refused(home, marked, place, path, refused):
     if marked:
         simulate(home, days=1, per_day=1, end=END - timedelta(1))
     if place == "lake":
@@ -329,7 +333,7 @@ def test_a_bucket_is_refused(tmp_path, key):
         simulate(Home.open(tmp_path), days=1, per_day=1)
 
 
-def test_a_live_file_holds_the_last_seconds_and_brings_what_it_needs(home):
+def test_a_live_file_covers_the_last_seconds_and_comes_with_its_reference_data(home):
     moment, live = datetime(2024, 4, 3, 15, tzinfo=UTC), Live(home, per_day=3000)
     records = read(live.drop(200, moment))
     assert len(records) == 200
@@ -341,7 +345,7 @@ def test_a_live_file_holds_the_last_seconds_and_brings_what_it_needs(home):
     assert max(when(each["effective_at"]) for each in customers) <= moment
 
     assert len(read(live.drop(3, moment + timedelta(milliseconds=1), fraud=True))) >= 5
-    assert len(sound(home)) == live.transactions
+    assert len(valid_records(home)) == live.transactions
 
 
 def test_the_command_says_what_it_made_and_what_comes_next(tmp_path, monkeypatch):
@@ -365,5 +369,5 @@ def test_live_mode_ends_cleanly_on_ctrl_c(home):
         next(line for line in process.stderr if " sent" in line)
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 0
-        sent = len(sound(home))
+        sent = len(valid_records(home))
         assert f"Simulated {sent} transaction{'s' * (sent != 1)}, live" in process.stdout.read()
