@@ -1,8 +1,17 @@
-"""The batch protocol, which carries all three promises.
+"""The batch protocol: how a step's results become visible, and why a step can always be run again.
 
-A step takes batches one at a time. It reads its inputs as of the batch, replaces that batch's rows in its
-tables, and commits last. The rows are on the disk by then, and only the commit makes them exist. So a step
-that is stopped at any point, by a kill or a power cut, is simply run again.
+Ingestion (the step `bronze`) puts newly landed files into a batch, and numbers the batches from 1. Every
+other step then processes those batches one at a time, in order. For each batch, a step:
+
+1. reads its inputs as they were at that batch, through a `Snapshot`;
+2. replaces that batch's rows in its own tables, with `Lake.put`;
+3. waits until the rows are on disk, and then commits by adding a row to the table `commits`.
+
+Readers ignore the rows of a batch that their step has not committed. So a step that is stopped at any point,
+even by a kill or a power cut, is simply run again, and overwrites whatever the first attempt left.
+
+A step's *cursor* is the last batch that it has committed. The lake's *head* is the last batch that every step
+has committed. `CommitLog.advance` is the loop that runs a step.
 """
 
 import logging
@@ -13,22 +22,29 @@ from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
-from novapay_assets.lake.clock import in_order, now
+from novapay_assets.lake.clock import corrected_times, now
 from novapay_assets.lake.engine.frames import Row
+from novapay_assets.lake.reading import Filter
 from novapay_assets.lake.schema import POSITIONS_PER_BATCH, Table
-from novapay_assets.lake.store import Filter, Lake
+from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import BATCHES, COMMITS, FILES
 from novapay_assets.settings import Settings
 
-# In a backlog, a step that takes longer than this over a batch shows its progress.
-_SLOW_SECONDS = 2
+# While there is a backlog, a step logs its progress after each batch that took longer than this.
+_SLOW_BATCH_SECONDS = 2
+# How many later rows of `batches` are loaded together with the one that was asked for.
+_READ_AHEAD_BATCHES = 100
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Batch:
-    """A row of `batches`."""
+    """A row of the table `batches`: everything besides bronze that a batch's results depend on.
+
+    Steps take the time, the settings and the policy from here, and never from the host or the home. That is
+    why an old batch gives the same results when it is computed again. `lake/tables.py` describes each field.
+    """
 
     batch: int
     started_at: datetime
@@ -49,49 +65,67 @@ class Batch:
 
     @cached_property
     def config(self) -> Settings:
+        """The settings that were in force for this batch, parsed from `settings`."""
         return Settings.from_stored(self.settings)
 
     def reads_like(self, other: "Batch") -> bool:
-        """If not, the later of the two may read a held record otherwise."""
+        """Returns whether both batches have the same settings, transaction types and columns.
+
+        If they do not, the later batch may parse a held record differently.
+        """
         return (self.config, self.types, self.columns) == (other.config, other.types, other.columns)
 
     @property
     def first_position(self) -> int:
+        """The lowest `position` that a record of this batch can have."""
         return self.batch * POSITIONS_PER_BATCH
 
 
 @dataclass(frozen=True)
 class Step:
-    """Which steps it follows is not stated here: that is the graph of the assets, in `defs`."""
+    """A stage of the pipeline that computes its tables one batch at a time.
+
+    A step does not say which steps it depends on. The asset graph in `defs` is the only statement of that.
+    """
 
     name: str
-    # Those that it writes.
+    # The tables that the step writes.
     tables: tuple[Table, ...]
+    # Computes and writes the rows of one batch. It does not commit: `CommitLog.advance` does.
     apply: Callable[["CommitLog", Batch], None]
 
 
 class RetractedRange(NamedTuple):
-    """A range of one file's records, which turned out to be of an upload that was cut."""
+    """Consecutive records of one file that no longer count, because they came from a truncated upload."""
 
+    # The file's landing folder, such as "transactions".
     kind: str
-    # The batch that took them back.
+    # The batch that retracted the records.
     batch: int
     file_id: str
+    # The positions of the first and the last retracted record.
     first: int
     last: int
 
 
 class CommitLog:
-    """A lake's batches and commits: as they stood when first asked for, plus those made through it."""
+    """Which batches a lake has, and how far each step has come through them.
+
+    The commits are read once, when they are first needed. After that, this object sees only the commits that
+    are made through it. Create a new one to see what another process has committed since.
+    """
 
     def __init__(self, lake: Lake) -> None:
         self.lake = lake
         self._batches: dict[int, Batch] = {}
-        # The stored start of each batch, from the first.
-        self._stamps: list[datetime] = []
-        # Commits that wait to be stored with the next.
-        self._waiting: list[Row] = []
-        self._retracted: tuple[int, list[RetractedRange]] = 0, []
+        # The stored `started_at` of batch 1, batch 2 and so on.
+        self._stored_start_times: list[datetime] = []
+        # Rows for `commits` that the next `flush` will store.
+        self._pending_commits: list[Row] = []
+        self._retracted: list[RetractedRange] = []
+        self._retracted_read_upto = 0
+
+    # How far the steps have come.
 
     @cached_property
     def _cursors(self) -> dict[str, int]:
@@ -100,90 +134,109 @@ class CommitLog:
         return dict(zip(last["step"].to_pylist(), last["batch_max"].to_pylist(), strict=True))
 
     def cursor(self, step: str) -> int:
-        """The last batch that the step has committed; 0 before the first."""
+        """Returns the last batch that the step has committed, or 0 if it has committed none.
+
+        A step that was added to an existing lake skips the batches from before it was added.
+        """
         return max(self._cursors.get(step, 0), self.lake.contents.steps.get(step, 0))
 
     @property
     def head(self) -> int:
-        """The last whole batch: all of the lake's steps have committed it."""
+        """The last complete batch: the last one that every step has committed."""
         return min(map(self.cursor, self.lake.contents.steps), default=0)
 
     def behind(self, steps: Iterable[str]) -> list[str]:
-        """Those of the steps that have a batch left to take."""
+        """Returns those of the given steps that have not yet committed the last ingested batch."""
         return [step for step in steps if self.cursor(step) < self.cursor("bronze")]
 
+    # What the batches contain.
+
     def batch(self, number: int) -> Batch:
+        """Returns the batch with this number, which bronze must have committed."""
         if number not in self._batches:
-            # Steps go forwards, and look one batch back.
-            near = [("batch", ">=", number - 1), ("batch", "<=", min(number + 100, self.cursor("bronze")))]
-            rows = self.lake.arrow(BATCHES, filters=near).to_pylist()
+            # A step works forwards and also looks at the previous batch, so one read loads those too.
+            last = min(number + _READ_AHEAD_BATCHES, self.cursor("bronze"))
+            nearby: list[Filter] = [("batch", ">=", number - 1), ("batch", "<=", last)]
+            rows = self.lake.arrow(BATCHES, filters=nearby).to_pylist()
             self._batches |= {row["batch"]: Batch(**row) for row in rows}
         return self._batches[number]
 
+    @property
+    def last(self) -> Batch | None:
+        """The last ingested batch, or None if the lake has no batch yet."""
+        return self.batch(number) if (number := self.cursor("bronze")) else None
+
     def kinds(self, after: int, upto: int) -> set[str]:
-        """The landing folders from which these batches brought records."""
+        """Returns the landing folders whose records batches `after` + 1 to `upto` ingested or retracted."""
         return {kind for number in range(after + 1, upto + 1) for kind in self.batch(number).kinds}
 
     @property
     def retracted(self) -> list[RetractedRange]:
-        if (upto := self.cursor("bronze")) != self._retracted[0]:
-            taking: list[Filter] = [("batch", "<=", upto), ("taken_back", ">", 0)]
-            files = (
-                self.lake.arrow(FILES, ["kind", "batch", "takes_back"], taking).sort_by("batch").to_pylist()
-            )
-            ranges = [
-                RetractedRange(file["kind"], file["batch"], **each)
-                for file in files
-                for each in file["takes_back"]
+        """Every range of records that has been retracted, in the order of the batches that retracted them."""
+        if (upto := self.cursor("bronze")) != self._retracted_read_upto:
+            retracting: list[Filter] = [("batch", "<=", upto), ("taken_back", ">", 0)]
+            files = self.lake.arrow(FILES, ["kind", "batch", "takes_back"], retracting)
+            self._retracted = [
+                RetractedRange(file["kind"], file["batch"], **records)
+                for file in files.sort_by("batch").to_pylist()
+                for records in file["takes_back"]
             ]
-            self._retracted = upto, ranges
-        return self._retracted[1]
+            self._retracted_read_upto = upto
+        return self._retracted
 
     def start_times(self, upto: int, until: datetime | None = None) -> dict[int, datetime]:
-        """When each batch started, going by its neighbours where the host's clock was wrong."""
-        if len(self._stamps) < upto:
-            rows = self.lake.arrow(BATCHES, ["batch", "started_at"], [("batch", "<=", upto)])
-            self._stamps = rows.sort_by("batch")["started_at"].to_pylist()
-        return dict(enumerate(in_order(self._stamps[:upto], until), start=1))
+        """Returns when each of the batches 1 to `upto` started, corrected where the host's clock was wrong.
 
-    @property
-    def last(self) -> Batch | None:
-        """The last batch that bronze has committed."""
-        return self.batch(number) if (number := self.cursor("bronze")) else None
+        No time is later than `until`, if that is given. `lake/clock.py` explains the correction.
+        """
+        if len(self._stored_start_times) < upto:
+            rows = self.lake.arrow(BATCHES, ["batch", "started_at"], [("batch", "<=", upto)])
+            self._stored_start_times = rows.sort_by("batch")["started_at"].to_pylist()
+        return dict(enumerate(corrected_times(self._stored_start_times[:upto], until), start=1))
+
+    # Running a step, and committing.
+
+    def advance(self, step: Step, needs: Collection[str]) -> None:
+        """Runs the step on each batch that it has not committed and that all the steps in `needs` have.
+
+        Most steps write nothing in most batches. Such a commit is only queued, to be stored with the next
+        one, because losing it just means running the step again. So the caller must end with `flush`.
+        """
+        last_ready = min(map(self.cursor, needs))
+        for number in range(self.cursor(step.name) + 1, last_ready + 1):
+            batch = self.batch(number)
+            started, writes_before = time.monotonic(), self.lake.writes
+            with self.lake.scratch():
+                step.apply(self, batch)
+            if self.lake.writes == writes_before:
+                self._queue_commit(step.name, number)
+            else:
+                self.commit(step.name, number)
+            has_backlog = self.cursor("bronze") > self.head + 1
+            if has_backlog and time.monotonic() - started > _SLOW_BATCH_SECONDS:
+                log.info("%s: batch %d of %d is done", step.name, number, self.cursor("bronze"))
 
     def commit(self, step: str, upto: int) -> None:
+        """Waits until the written rows are on disk, and then commits the step's batches up to `upto`."""
         self.lake.assert_writer()
         self.lake.sync()
         self.record(step, upto)
 
     def record(self, step: str, upto: int) -> None:
-        """Commits for a step that runs under a lock of its own, as publication does."""
-        self._note(step, upto)
+        """Commits the step's batches up to `upto`, without the writer's lock and without syncing any table.
+
+        This is for publication, which has a lock of its own and whose rows are outside the lake.
+        """
+        self._queue_commit(step, upto)
         self.flush()
 
-    def _note(self, step: str, upto: int) -> None:
+    def _queue_commit(self, step: str, upto: int) -> None:
         finished_at = now()
         numbers = range(self.cursor(step) + 1, upto + 1)
-        self._waiting += [{"step": step, "batch": n, "finished_at": finished_at} for n in numbers]
+        self._pending_commits += [{"step": step, "batch": n, "finished_at": finished_at} for n in numbers]
         self._cursors[step] = max(upto, self.cursor(step))
 
     def flush(self) -> None:
-        rows, self._waiting = self._waiting, []
+        """Stores the queued commits, so that other processes see them."""
+        rows, self._pending_commits = self._pending_commits, []
         self.lake.add_commits(rows)
-
-    def advance(self, step: Step, needs: Collection[str]) -> None:
-        """Takes the step as far as those that it needs have gone. The caller ends with `flush`.
-
-        Most steps write nothing in most batches. Their commits go with the next: a lost one costs nothing.
-        """
-        ready = min(map(self.cursor, needs))
-        for batch in map(self.batch, range(self.cursor(step.name) + 1, ready + 1)):
-            started, writes = time.monotonic(), self.lake.writes
-            with self.lake.scratch():
-                step.apply(self, batch)
-            if self.lake.writes == writes:
-                self._note(step.name, batch.batch)
-            else:
-                self.commit(step.name, batch.batch)
-            if time.monotonic() - started > _SLOW_SECONDS and self.cursor("bronze") > self.head + 1:
-                log.info("%s: batch %d of %d is done", step.name, batch.batch, self.cursor("bronze"))

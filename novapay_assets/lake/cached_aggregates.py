@@ -1,6 +1,6 @@
-"""Small results that are carried from one batch to a later one, so that the past is not read again.
+"""Small aggregates that are cached at one batch, so that a later batch need not read all history again.
 
-Each follows from the facts up to its batch. Losing one costs time, and changes no answer.
+Each can be computed from the facts up to its batch. Losing one costs time, and changes no result.
 """
 
 import json
@@ -16,9 +16,11 @@ from novapay_assets.lake.storage.folders import OWN
 
 
 class CachedAggregate(NamedTuple):
+    """An Arrow table that is stored in one file, with the batch that it was computed at."""
+
     name: str
     schema: pa.Schema
-    # All else that the result depends on.
+    # Everything besides the facts that the aggregate depends on. If this changes, the cache is ignored.
     given: str = ""
 
     @property
@@ -26,12 +28,19 @@ class CachedAggregate(NamedTuple):
         return f"{OWN}/notes/{self.name}.arrow"
 
     def _origin(self, snapshot: Snapshot, batch: int) -> str:
-        """A restored lake may have another batch of the same number, with another start."""
+        """Returns the text that must be unchanged for a cache of this batch to be valid.
+
+        It includes the batch's start time, because a restored lake may have a different batch with the same
+        number.
+        """
         started_at = snapshot.commit_log.batch(batch).started_at.isoformat()
         return json.dumps([__version__, self.schema.names, snapshot.lake.identity, started_at, self.given])
 
     def recall(self, snapshot: Snapshot) -> tuple[pa.Table, int]:
-        """The last result that the snapshot can build on, and its batch. That of batch 0 is empty."""
+        """Returns the cached rows and their batch, if the snapshot can build on them.
+
+        Otherwise it returns an empty table and batch 0.
+        """
         with suppress(OSError, pa.ArrowException):
             rows = pa.ipc.open_file(snapshot.lake.folder.read(self._key)).read_all()
             batch, origin = (rows.schema.metadata[name].decode() for name in (b"batch", b"origin"))
@@ -40,8 +49,9 @@ class CachedAggregate(NamedTuple):
         return self.schema.empty_table(), 0
 
     def keep(self, snapshot: Snapshot, rows: pa.Table) -> None:
-        notes = {"batch": str(snapshot.batch), "origin": self._origin(snapshot, snapshot.batch)}
+        """Caches the rows as the aggregate at the snapshot's batch."""
+        metadata = {"batch": str(snapshot.batch), "origin": self._origin(snapshot, snapshot.batch)}
         packed = pa.BufferOutputStream()
-        # Parquet takes several times as long, and each pass writes these.
-        feather.write_feather(rows.cast(self.schema).replace_schema_metadata(notes), packed, "lz4")
+        # Every pass writes these files, and Parquet would take several times as long.
+        feather.write_feather(rows.cast(self.schema).replace_schema_metadata(metadata), packed, "lz4")
         snapshot.lake.folder.write(self._key, packed.getvalue().to_pybytes())

@@ -1,4 +1,4 @@
-"""What a lake has, as its `format.json` says: a format, tables, columns and steps."""
+"""The lake's catalog, `format.json`: its format number, and which tables, columns and steps it has."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -7,14 +7,14 @@ from typing import Any
 
 from novapay_assets import __version__
 from novapay_assets.errors import NovapayError
-from novapay_assets.lake.delta import shapes
+from novapay_assets.lake.delta import evolution
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.storage.folders import OWN, Folder
 
 FORMAT = 3
 _FILE = f"{OWN}/format.json"
 
-# What the code has: each step's name, with the tables that it writes.
+# What the code declares: each step's name, with the tables that the step writes.
 LakeSchema = Mapping[str, Sequence[Table]]
 
 
@@ -24,20 +24,23 @@ class NeedsUpgrade(NovapayError):
 
 @dataclass(frozen=True)
 class Contents:
-    # Empty where there is no lake yet.
+    """What a stored lake has. It can be less than the code declares, until the next pass extends it."""
+
+    # The names of the tables. The list is empty if the lake does not exist yet.
     tables: list[str]
-    # Each step, with the last batch from before it was added. It takes the later ones only.
+    # For each step, the last batch from before the step was added. It processes only later batches.
     steps: dict[str, int]
-    # The digest of the layout whose columns its tables were last given.
+    # A hash of the columns that were declared when the tables were last extended.
     columns: str = ""
     # The last batch that is sealed (see `lake/seal.py`), or 0 if none is.
     sealed: int = 0
 
     def extended(self, lake_schema: LakeSchema, last_batch: int) -> "Contents":
+        """Returns the contents with the lake schema added. A new step starts after `last_batch`."""
         tables = [table for tables in lake_schema.values() for table in tables]
         names = list(dict.fromkeys([*self.tables, *(table.name for table in tables)]))
         steps = {name: self.steps.get(name, last_batch) for name in lake_schema}
-        return replace(self, tables=names, steps=steps, columns=shapes.digest(tables))
+        return replace(self, tables=names, steps=steps, columns=evolution.columns_digest(tables))
 
 
 def _damaged(folder: Folder) -> NovapayError:
@@ -45,10 +48,13 @@ def _damaged(folder: Folder) -> NovapayError:
 
 
 def stored(folder: Folder) -> tuple[int, dict[str, Any]]:
-    """The lake's format, and all else that the file says. A folder with no lake has today's format."""
+    """Returns the lake's format number and the rest of `format.json`, whatever the format is.
+
+    A folder with no lake counts as having the current format.
+    """
     try:
-        stated = dict(json.loads(folder.read(_FILE)))
-        return int(stated.pop("format")), stated
+        fields = dict(json.loads(folder.read(_FILE)))
+        return int(fields.pop("format")), fields
     except FileNotFoundError:
         return FORMAT, asdict(Contents([], {}))
     except (ValueError, KeyError, TypeError):
@@ -56,7 +62,8 @@ def stored(folder: Folder) -> tuple[int, dict[str, Any]]:
 
 
 def read(folder: Folder) -> Contents:
-    found, stated = stored(folder)
+    """Returns the lake's contents. Raises if the lake's format is not the current one."""
+    found, fields = stored(folder)
     if found < FORMAT:
         raise NeedsUpgrade(
             f"{folder.url} has format {found}, and NOVAPAY {__version__} works on format {FORMAT}. "
@@ -68,7 +75,7 @@ def read(folder: Folder) -> Contents:
             "Nothing was changed. Upgrade NOVAPAY."
         )
     try:
-        return Contents(**stated)
+        return Contents(**fields)
     except TypeError:
         raise _damaged(folder) from None
 

@@ -1,4 +1,8 @@
-"""How a table is declared: once, with its descriptions, for Delta, Dagster, BigQuery and the docs."""
+"""The types and classes with which tables are declared.
+
+A table is declared once, with its descriptions. Delta, Dagster, BigQuery and the manual all use that
+declaration.
+"""
 
 from dataclasses import dataclass, field
 
@@ -18,16 +22,17 @@ RATE = pa.decimal128(28, 18)
 EUROS = pa.decimal128(28, 2)
 TOTAL = pa.decimal128(28, 4)
 
-# A record's position is its batch times this, plus its place in the batch.
+# A record's `position` is its batch number times this, plus its index within the batch.
 POSITIONS_PER_BATCH = 2**32
 
 
 def batch_of(position: int) -> int:
-    """The batch that brought a record. A later one may have amended it."""
+    """Returns the batch that ingested the record at this position. A later batch may have amended it."""
     return position // POSITIONS_PER_BATCH
 
 
 def column(name: str, kind: pa.DataType, description: str) -> pa.Field:
+    """Declares a column with its description."""
     return pa.field(name, kind, metadata={"comment": description})
 
 
@@ -37,18 +42,23 @@ def description_of(field: pa.Field) -> str:
 
 @dataclass(frozen=True)
 class Table:
+    """The declaration of a Delta table."""
+
     name: str
     description: str
     columns: tuple[pa.Field, ...]
-    # The landing folder whose records its rows repeat. A row counts only until its record is taken back.
+    # Set this if the rows are copies of one landing folder's records. A `Snapshot` then hides each row whose
+    # record has been retracted.
     folder: str | None = field(default=None, kw_only=True)
-    # Whether it holds the current state of other tables' facts, for other Delta readers. Its rows change.
+    # A view stores the current state that follows from other tables' facts, for outside Delta readers. Its
+    # rows change, whereas facts are only appended.
     is_view: bool = field(default=False, kw_only=True)
-    # Whether it is stored with ID_HASH, which only `Snapshot.with_ids` reads.
+    # Whether the table is stored with the extra column ID_HASH, which only `Snapshot.with_ids` reads.
     is_sought_by_id: bool = field(default=False, kw_only=True)
 
     @property
     def stored(self) -> tuple[pa.Field, ...]:
+        """The columns on disk: the declared ones, and ID_HASH if the table has it."""
         return (*self.columns, ID_HASH) if self.is_sought_by_id else self.columns
 
     @property
@@ -62,20 +72,24 @@ class Table:
 
 @dataclass(frozen=True)
 class Mart(Table):
-    """A published table. A publication replaces whole slices: all rows with one value of `sliced_by`."""
+    """The declaration of a published table.
+
+    A *slice* is all the rows that have one value of the column `sliced_by`. A publication replaces whole
+    slices.
+    """
 
     sliced_by: str
-    # Whether each publication replaces all its slices, as it must where rows can go.
+    # Whether every publication replaces the entire mart. This is needed if rows can disappear.
     is_whole: bool = False
 
 
-BATCH = column("batch", COUNT, "The batch that made this row known.")
-RECORD_ID = column("record_id", TEXT, "The bronze record. The same on every run.")
-POSITION = column("position", COUNT, "The record's order: by batch, path, then place in its file.")
+BATCH = column("batch", COUNT, "The batch in which this row became known.")
+RECORD_ID = column("record_id", TEXT, "The id of the bronze record. It is the same on every run.")
+POSITION = column("position", COUNT, "Orders the records: by batch, then path, then order in the file.")
 FEED = column("feed", TEXT, "The provider: the first folder under landing/transactions.")
 FILE = column("_file", TEXT, "The file's path in landing.")
 LINE = column("_line", COUNT, "The line on which the record starts, from 1.")
-RAW = column("raw", TEXT, "The record as it came, with card data masked.")
+RAW = column("raw", TEXT, "The record as it was received, with card data masked.")
 ARRIVED_AT = column("arrived_at", TIME, "When storage received the file.")
 BUSINESS_DATE = column("business_date", DATE, "The transaction's date in the business time zone.")
 ID_HASH = column("id_hash", COUNT, "xxhash64 of transaction_id, which is quicker to search.")

@@ -1,4 +1,7 @@
-"""A scratch lake that reads some of its tables from the real one, and never writes to that."""
+"""A temporary lake that is layered over the real one.
+
+`verify` and `rebuild` compute tables again in it, and commands that only read use it for scratch space.
+"""
 
 import tempfile
 from collections.abc import Iterator
@@ -15,7 +18,7 @@ from deltalake.transaction import create_table_with_add_actions
 
 from novapay_assets.lake.catalog import LakeSchema
 from novapay_assets.lake.delta import data_files
-from novapay_assets.lake.delta.logs import create_table, widen
+from novapay_assets.lake.delta.logs import add_missing_columns, create_table
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import BATCHES
@@ -23,6 +26,11 @@ from novapay_assets.settings import Settings
 
 
 class ScratchLake(Lake):
+    """Has its own copy, empty at first, of the tables in `own`, and reads all others from `base`.
+
+    It never writes to the tables of `base`.
+    """
+
     def __init__(self, base: Lake, url: str, settings: Settings, own: LakeSchema) -> None:
         super().__init__(url, settings)
         self.base, self._own = base, {table.name for tables in own.values() for table in tables}
@@ -32,8 +40,11 @@ class ScratchLake(Lake):
             create_table(self.location(table), table)
 
     def start_from_base(self, table: Table) -> None:
-        """Gives a table of its own the real table's data files, less any that is missing or torn."""
-        stored, place = self.base.delta(table), self.location(table)
+        """Fills one of this lake's own tables with the data files of the real table.
+
+        A file that is missing or corrupt is left out.
+        """
+        stored, location = self.base.delta(table), self.location(table)
         self.folder.remove(table.name)
         self._logs.opened.pop(table.name, None)
         added = []
@@ -46,11 +57,12 @@ class ScratchLake(Lake):
                 added.append(data_files.addition(name, file["size_bytes"], pq.read_metadata(data), table))
                 self._link(f"{table.name}/{name}")
         create_table_with_add_actions(
-            place, stored.schema(), added, configuration=stored.metadata().configuration
+            location, stored.schema(), added, configuration=stored.metadata().configuration
         )
-        widen(DeltaTable(place), table)
+        add_missing_columns(DeltaTable(location), table)
 
     def _link(self, key: str) -> None:
+        """Makes a file of the base lake available here: by a symlink if it is local, or else by a copy."""
         if "://" in self.base.url:
             self.folder.write(key, self.base.folder.read(key))
         else:
@@ -63,18 +75,18 @@ class ScratchLake(Lake):
     def _open(self, name: str) -> DeltaTable:
         return super()._open(name) if name in self._own else self.base._open(name)
 
-    def _mirrored(self, table: Table, after: int) -> str | None:
-        return None if table.name in self._own else self.base._mirrored(table, after)
+    def _local_copy(self, table: Table, after: int) -> str | None:
+        return None if table.name in self._own else self.base._local_copy(table, after)
 
     def assert_writer(self) -> None:
-        """Nobody else knows of this lake, so it needs no lock."""
+        """Does nothing: no other process knows of this lake, so it needs no lock."""
 
     def sync(self) -> None:
-        """This lake ends with its process, so nothing need reach the disk."""
+        """Does nothing: this lake does not outlive its process, so it need not reach the disk."""
 
 
 @contextmanager
 def temporary(base: Lake, own: LakeSchema | None = None) -> Iterator[ScratchLake]:
-    """Gives a scratch lake in the system's temporary folder, on the embedded engine."""
+    """Yields a scratch lake in the system's temporary folder, on the embedded engine."""
     with tempfile.TemporaryDirectory(prefix="novapay-") as folder:
         yield ScratchLake(base, folder, Settings(), own or {})

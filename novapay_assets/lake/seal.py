@@ -1,7 +1,8 @@
-"""Digests of stored facts, by table and batch.
+"""The seal: digests of the stored facts, one for each table and batch.
 
-An upgrade seals the batches that earlier rules made. Their rows are then checked against these digests, and
-are not computed again, so no step has to know those rules. `verify` notes its own progress in the same way.
+An upgrade seals the batches that were computed under earlier rules. From then on, their rows are checked
+against the digests instead of being computed again, so no step needs to know the earlier rules. `verify` uses
+the same digests to record how far it has checked.
 """
 
 import json
@@ -23,20 +24,23 @@ from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import COMMITS
 
 _FILE = f"{OWN}/seal.json"
-# When a step ran is no part of its result.
-_STAMPS = ("scored_at",)
+# These columns say when a step ran. They are not part of its result, so they are not hashed.
+_RUN_TIME_COLUMNS = ("scored_at",)
 
-# By batch. A batch that has no rows has no digest.
+# Maps a batch number to its digest. A batch with no rows has no digest.
 Digests = dict[int, str]
 
 
 def facts(tables: Iterable[Table]) -> list[Table]:
-    """Those whose rows are only ever appended, batch by batch."""
+    """Returns the fact tables among these: the tables whose rows are only appended, batch by batch."""
     return [table for table in tables if not table.is_view and table is not COMMITS]
 
 
 def _hashable(value: Column, kind: pa.DataType, path: str) -> Iterator[Column]:
-    """The value in parts that every engine hashes alike. A null has none, so a new column changes no hash."""
+    """Splits a value into parts that every engine hashes in the same way.
+
+    A null adds nothing to the hash, so adding a column changes no existing digest.
+    """
     if pa.types.is_struct(kind):
         for member in sorted(kind, key=lambda member: member.name):
             # On Sail, a field of a null struct can hold a stray value.
@@ -52,15 +56,21 @@ def _hashable(value: Column, kind: pa.DataType, path: str) -> Iterator[Column]:
         items = F.transform(value, lambda each: F.xxhash64(*_hashable(each, kind.value_type, "")))
         yield F.array_join(items.cast("array<string>"), ",")
     elif pa.types.is_decimal(kind):
-        # Engines hash wide decimals differently, and Spark may spell a rate near zero with an exponent.
+        # Engines hash wide decimals differently, so the text is hashed. Adding 1 keeps Spark from writing a
+        # rate near zero with an exponent.
         yield (value + 1).cast("string")
     else:
         yield value
 
 
 def digests_of(table: Table, rows: DataFrame) -> Digests:
-    """Each is the number of a batch's rows and the sum of their hashes, so their order does not count."""
-    columns = sorted((each for each in table.columns if each.name not in _STAMPS), key=lambda each: each.name)
+    """Returns each batch's digest: its number of rows and the sum of their hashes.
+
+    The order of the rows therefore does not matter.
+    """
+    columns = sorted(
+        (each for each in table.columns if each.name not in _RUN_TIME_COLUMNS), key=lambda each: each.name
+    )
     row_hash = F.xxhash64(*(part for c in columns for part in _hashable(F.col(c.name), c.type, c.name)))
     hashed = rows.select(
         F.coalesce("batch", F.lit(0)).alias("batch"), row_hash.cast("decimal(20, 0)").alias("hash")
@@ -69,27 +79,31 @@ def digests_of(table: Table, rows: DataFrame) -> Digests:
     return {row["batch"]: f"{row['rows']}:{int(row['hash']) % 2**64:016x}" for row in collect(sums)}
 
 
-def differing(found: Mapping[int, str], due: Mapping[int, str]) -> list[int]:
-    return sorted(batch for batch in {*found, *due} if found.get(batch) != due.get(batch))
+def differing(found: Mapping[int, str], expected: Mapping[int, str]) -> list[int]:
+    """Returns the batches whose digests differ, or that have a digest on only one side."""
+    return sorted(batch for batch in {*found, *expected} if found.get(batch) != expected.get(batch))
 
 
 @dataclass(frozen=True)
 class Seal:
-    # By step, the last batch that it covers. Steps differ only where a pass was cut short.
+    """The digests of every fact table, up to a given batch of each step."""
+
+    # For each step, the last batch that the seal covers. These differ only if a pass was interrupted.
     steps: dict[str, int] = field(default_factory=dict)
-    # By the name of each fact table of those steps.
+    # The digests of those steps' fact tables, by table name.
     digests: dict[str, Digests] = field(default_factory=dict)
 
     @classmethod
-    def of_json(cls, stored: dict[str, Any]) -> Self:
+    def from_json(cls, stored: dict[str, Any]) -> Self:
         digests = {name: {int(n): each[n] for n in each} for name, each in stored["digests"].items()}
         return cls(stored["steps"], digests)
 
     def reach(self, step: str) -> int:
+        """Returns the last batch of the step that the seal covers, or 0 if it covers none."""
         return self.steps.get(step, 0)
 
     def extended(self, commit_log: CommitLog, lake_schema: LakeSchema) -> "Seal":
-        """Also covers all that was committed since. Only those batches are read."""
+        """Returns a seal that also covers the batches committed since. It reads only those batches."""
         steps = {step: max(commit_log.cursor(step), self.reach(step)) for step in lake_schema}
         digests = dict(self.digests)
         for step, tables in lake_schema.items():
@@ -101,11 +115,11 @@ class Seal:
 
 
 def read(lake: Lake) -> Seal:
-    """An empty one, where no batch is sealed."""
+    """Returns the lake's seal, which is empty if no batch is sealed."""
     if not lake.contents.sealed:
         return Seal()
     try:
-        return Seal.of_json(json.loads(lake.folder.read(_FILE)))
+        return Seal.from_json(json.loads(lake.folder.read(_FILE)))
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         raise NovapayError(
             f"{lake.url}/{_FILE} is missing or damaged, so batches 1 to {lake.contents.sealed} cannot be "
@@ -114,5 +128,5 @@ def read(lake: Lake) -> Seal:
 
 
 def write(lake: Lake, seal: Seal) -> None:
-    """It takes effect once the lake's contents say which batches are sealed."""
+    """Stores the seal. It takes effect only once `Contents.sealed` is set too."""
     lake.folder.write(_FILE, json.dumps(asdict(seal)).encode())

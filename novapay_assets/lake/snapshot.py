@@ -1,4 +1,18 @@
-"""The lake as it was known at one batch. Steps, marts, checks and tools all read through this."""
+"""A view of the lake as it was at one batch. Steps, marts, checks and commands all read through it.
+
+Every stored fact has a `batch` column, which says in which batch it became known. A snapshot hides the rows
+of later batches, and the rows of records that had been retracted by its batch. So a query on a snapshot gives
+the same answer however much has been ingested since:
+
+    snapshot = Snapshot(commit_log, 7)
+    snapshot.in_batch(SILVER)         # the entries that batch 7 booked
+    snapshot.upto(SILVER)             # those of batches 1 to 7
+    snapshot.upto(SILVER, after=4)    # those of batches 5 to 7
+    snapshot.before.upto(SILVER)      # those of batches 1 to 6
+
+A snapshot does not check the commits. Whoever creates one picks a batch that has been committed by the steps
+whose tables it will read, such as `commit_log.head`.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,138 +30,170 @@ from novapay_assets.lake import scratch_lake
 from novapay_assets.lake.batches import CommitLog, RetractedRange
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.engine.frames import collect, id_hash, is_among
+from novapay_assets.lake.reading import Filter, of_batches
 from novapay_assets.lake.schema import ID_HASH, Table
-from novapay_assets.lake.store import Filter, Lake
+from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import FILES
 from novapay_assets.settings import Kind
 
-# Below this, reading all of a table's ids takes no longer than a further query.
+# In a table with fewer rows than this, reading every id is as fast as the extra query that `with_ids` runs.
 FEW_ROWS = 1_000_000
 
 
-def retracted_from(cut: Sequence[RetractedRange]) -> Column:
-    """The file_id of the range that a row's `position` is in; null if it is in none."""
+def retracted_from(ranges: Sequence[RetractedRange]) -> Column:
+    """Returns the `file_id` of the range that contains a row's `position`, or null if no range does."""
     position = F.col("position")
-    return F.coalesce(*(F.when(position.between(each.first, each.last), each.file_id) for each in cut))
+    return F.coalesce(*(F.when(position.between(each.first, each.last), each.file_id) for each in ranges))
 
 
 @dataclass(frozen=True)
 class Snapshot:
+    """The lake's tables as they were at `batch`. At batch 0, every table is empty."""
+
     commit_log: CommitLog
     batch: int
 
     def __post_init__(self) -> None:
-        # PySpark cannot build a Column until a session exists.
+        # This starts the engine, because PySpark cannot build a Column until a session exists.
         _ = self.lake.engine
 
     @property
     def lake(self) -> Lake:
         return self.commit_log.lake
 
+    @property
+    def before(self) -> "Snapshot":
+        """The snapshot at the previous batch."""
+        return Snapshot(self.commit_log, self.batch - 1)
+
     @contextmanager
     def with_scratch(self) -> Iterator["Snapshot"]:
-        """The same, with scratch space outside the lake: a reader holds no lock, and may not write there."""
+        """Yields the same snapshot with its scratch space in a temporary folder.
+
+        A command that only reads needs this for `Lake.compute_once`: it holds no lock, so it may not write to
+        the scratch space inside the lake.
+        """
         with scratch_lake.temporary(self.lake) as lake:
             yield Snapshot(CommitLog(lake), self.batch)
 
-    @property
-    def before(self) -> "Snapshot":
-        return Snapshot(self.commit_log, self.batch - 1)
-
-    @property
-    def timezone(self) -> str:
-        return self.commit_log.batch(self.batch).config.timezone if self.batch else "UTC"
-
-    def day_of(self, moment: datetime) -> date:
-        """In the business time zone."""
-        return moment.astimezone(ZoneInfo(self.timezone)).date()
+    # Tables as DataFrames.
 
     def upto(self, table: Table, after: int = 0) -> DataFrame:
-        """The table's rows up to this batch, or only those of batches after `after`."""
+        """Returns the table's rows from batch `after` + 1 up to this batch, without retracted records."""
         rows = self.lake.read(table, after).where(F.col("batch").between(after + 1, self.batch))
         return self.without_retracted(rows, table.folder) if table.folder else rows
 
-    def with_ids(self, table: Table, ids: DataFrame, *also_in: str) -> DataFrame:
-        """Some of `upto`, among which are all rows that have a `transaction_id` of `ids`.
+    def in_batch(self, table: Table) -> DataFrame:
+        """Returns the rows that this batch added to the table."""
+        return self.upto(table, after=self.batch - 1)
 
-        Random ids let no file be skipped, and take long to decode. So their hashes are searched first, and
-        only the batches that have one are read. `also_in` are further columns, mostly null, to find them in.
+    def with_ids(self, table: Table, ids: DataFrame, *also_in: str) -> DataFrame:
+        """Returns a subset of `upto(table)` that includes every row whose `transaction_id` is in `ids`.
+
+        The subset has other rows too, so the caller must still join it to `ids`. `also_in` names further
+        columns, which should be mostly null, in which an id also counts as a match.
+
+        Transaction ids are random, so file statistics cannot rule out any file, and they are slow to decode.
+        In a large table, this searches their stored hashes first, and reads only the batches with a match.
         """
         rows = self.upto(table)
         delta = self.lake.delta(table) if table.name in self.lake.tables else None
         if not delta or delta.count() < FEW_ROWS:
             return rows
-        sought = self.lake.compute_once(ids.select(id_hash().alias("sought")).distinct())
+        wanted = self.lake.compute_once(ids.select(id_hash().alias("hash")).distinct())
         stored = self.lake.as_stored(table).where(F.col("batch") <= self.batch)
-        hashes = [stored.select("batch", F.col(ID_HASH.name).alias("sought"))]
-        hashes += [
-            stored.where(F.col(name).isNotNull()).select("batch", id_hash(name).alias("sought"))
+        stored_hashes = [stored.select("batch", F.col(ID_HASH.name).alias("hash"))]
+        stored_hashes += [
+            stored.where(F.col(name).isNotNull()).select("batch", id_hash(name).alias("hash"))
             for name in also_in
         ]
-        found = (sought.join(each, "sought").select("batch").distinct() for each in hashes)
-        batches = {row["batch"] for each in found for row in collect(each)}
+        matches = (wanted.join(each, "hash", "inner").select("batch").distinct() for each in stored_hashes)
+        batches = {row["batch"] for each in matches for row in collect(each)}
+        # `is_among` needs at least one value, and no row has batch 0.
         return rows.where(is_among("batch", batches or [0]))
 
-    def without_retracted(self, rows: DataFrame, *kinds: str) -> DataFrame:
-        """The rows whose `position` is not that of a record of these folders that was taken back."""
-        cut = [each for kind in kinds for each in self.retracted(kind)]
-        return rows.where(retracted_from(cut).isNull()) if cut else rows
-
-    def retracted_rows(self, table: Table, after: int = 0) -> DataFrame | None:
-        """What `upto` leaves out, because a batch after `after` took it back. None if there can be none."""
-        cut = self.retracted(table.folder or "", after)
-        return self.lake.read(table).where(retracted_from(cut).isNotNull()) if cut else None
-
-    def in_batch(self, table: Table) -> DataFrame:
-        """The rows of this batch alone."""
-        return self.upto(table, after=self.batch - 1)
-
-    # These ask no engine, so a step can skip a folder that never brought a file at no cost.
-
-    def has_rows(self, table: Table, *filters: Filter, after: int = 0) -> bool:
-        """Whether a row of the batches after `after`, up to this one, passes the filters.
-
-        Delta's statistics rule out most files, so a step can ask this before it plans a query.
-        """
-        in_range: list[Filter] = [("batch", ">", after), ("batch", "<=", self.batch)]
-        return self.lake.arrow(table, ["batch"], [*in_range, *filters]).num_rows > 0
+    # Retracted records: those that turned out to come from a truncated upload.
 
     def retracted(self, kind: str, after: int = 0) -> list[RetractedRange]:
+        """Returns the ranges of a landing folder's records that batches `after` + 1 to this one retracted."""
         return [
             each
             for each in self.commit_log.retracted
             if each.kind == kind and after < each.batch <= self.batch
         ]
 
+    def without_retracted(self, rows: DataFrame, *kinds: str) -> DataFrame:
+        """Drops each row whose `position` is that of a retracted record of these landing folders."""
+        ranges = [each for kind in kinds for each in self.retracted(kind)]
+        return rows.where(retracted_from(ranges).isNull()) if ranges else rows
+
+    def retracted_rows(self, table: Table, after: int = 0) -> DataFrame | None:
+        """Returns the rows that `upto` hides because batches `after` + 1 to this one retracted them.
+
+        Returns None if those batches retracted nothing from the table's landing folder.
+        """
+        ranges = self.retracted(table.folder or "", after)
+        return self.lake.read(table).where(retracted_from(ranges).isNotNull()) if ranges else None
+
+    # What has been ingested. None of this runs a query on the engine, so a step can cheaply skip its work.
+
+    def has_rows(self, table: Table, *filters: Filter, after: int = 0) -> bool:
+        """Returns whether any row from batch `after` + 1 up to this batch passes all the filters.
+
+        Rows of retracted records count too. Delta's statistics rule out most files, so this is much cheaper
+        than planning a query.
+        """
+        return self.lake.arrow(table, ["batch"], [*of_batches(after, self.batch), *filters]).num_rows > 0
+
     @cached_property
-    def _ingested(self) -> pa.Table:
-        ingested = [("batch", "<=", self.batch), ("records", ">", 0)]
-        return self.lake.arrow(FILES, ["kind", "feed", "batch", "has_references"], ingested)
+    def _files_with_records(self) -> pa.Table:
+        filters: list[Filter] = [("batch", "<=", self.batch), ("records", ">", 0)]
+        return self.lake.arrow(FILES, ["kind", "feed", "batch", "has_references"], filters)
+
+    def _distinct_in_files(self, column: str, condition: pc.Expression) -> list:
+        return self._files_with_records.filter(condition)[column].unique().to_pylist()
 
     def batches_with(self, kind: Kind) -> list[int]:
-        """Those that brought records from a folder, or took some back."""
-        bringing = self._ingested.filter(pc.field("kind") == kind)["batch"].unique().to_pylist()
-        return sorted({*bringing, *(each.batch for each in self.retracted(kind))})
-
-    @property
-    def shops(self) -> dict[str, str]:
-        """By a provider's feed, the feed whose sales it settles."""
-        return self.commit_log.batch(self.batch).config.shops if self.batch else {}
+        """Returns, in order, the batches that ingested or retracted records of this landing folder."""
+        ingesting = self._distinct_in_files("batch", pc.field("kind") == kind)
+        return sorted({*ingesting, *(each.batch for each in self.retracted(kind))})
 
     @cached_property
     def feeds(self) -> list[str]:
-        return self._ingested.filter(pc.field("kind") == "transactions")["feed"].unique().to_pylist()
+        """The feeds from which transactions have been ingested."""
+        return self._distinct_in_files("feed", pc.field("kind") == "transactions")
 
     @cached_property
     def feeds_with_references(self) -> list[str]:
-        """Those whose transactions can have a merchant_reference."""
-        return self._ingested.filter(pc.field("has_references"))["feed"].unique().to_pylist()
+        """The feeds whose transactions can have a `merchant_reference`."""
+        return self._distinct_in_files("feed", pc.field("has_references"))
 
     def first_batch_of(self, feed: str) -> int:
-        return pc.min(self._ingested.filter(pc.field("feed") == feed)["batch"]).as_py()
+        """Returns the first batch that ingested records of the feed."""
+        return pc.min(self._files_with_records.filter(pc.field("feed") == feed)["batch"]).as_py()
+
+    # Settings and times.
+
+    @property
+    def shops(self) -> dict[str, str]:
+        """Maps each provider's feed that has the setting `settles` to the shop's feed that it settles."""
+        return self.commit_log.batch(self.batch).config.shops if self.batch else {}
+
+    @property
+    def timezone(self) -> str:
+        """The name of the business time zone."""
+        return self.commit_log.batch(self.batch).config.timezone if self.batch else "UTC"
+
+    def day_of(self, moment: datetime) -> date:
+        """Returns the date of a moment in the business time zone."""
+        return moment.astimezone(ZoneInfo(self.timezone)).date()
 
     def hours_since(self) -> dict[int, float]:
-        """How long ago each batch started. Unlike the rest, it reads the wall clock, so no step may ask."""
-        time = now()
-        starts = self.commit_log.start_times(self.batch, until=time)
-        return {batch: (time - start) / timedelta(hours=1) for batch, start in starts.items()}
+        """Returns, for each batch up to this one, how many hours ago it started.
+
+        This is the only method here that reads the wall clock. A step must not call it, because the step's
+        result would then depend on when it ran.
+        """
+        present = now()
+        starts = self.commit_log.start_times(self.batch, until=present)
+        return {batch: (present - start) / timedelta(hours=1) for batch, start in starts.items()}

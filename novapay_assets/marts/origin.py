@@ -1,7 +1,8 @@
-"""The marts belong to the lake that they were published from.
+"""Keeps a lake from publishing over the marts of another lake.
 
-A wrong `lake` setting would otherwise start a second lake, and publish it over them. A lake keeps its id when
-it is moved, restored or rebuilt, so none of those is refused.
+Each target stores its *origin*: the id of the lake that it was published from. Without that, a mistyped
+`lake` setting would start a second lake and overwrite the marts. A lake keeps its id when it is moved,
+restored or rebuilt, so none of those is refused.
 """
 
 import json
@@ -14,35 +15,40 @@ from novapay_assets.lake.storage.folders import LocalFolder
 from novapay_assets.lake.store import Lake
 from novapay_assets.settings import BigQuery, Home
 
-# A copy of what BigQuery's watermark says of its lake, so that no pass has to wait for BigQuery.
+# A file in the home with a copy of the origin in BigQuery,
+# so that a pass can check it without calling BigQuery.
 BIGQUERY_ORIGIN = "bigquery.json"
 
 
 def origin_of(lake: Lake) -> dict[str, Any]:
-    """What a target keeps with each publication."""
+    """Returns the origin that a target stores with each publication from this lake."""
     return {"lake": lake.identity, "lake_url": lake.url}
 
 
 def is_from(origin: Mapping[str, Any], lake: Lake) -> bool:
-    # The part after the slash changes with each rebuild.
+    # Ignore the part after the slash, which changes with each rebuild.
     return origin["lake"].partition("/")[0] == (lake.identity or "").partition("/")[0]
 
 
-def require_origin(origin: Mapping[str, Any], lake: Lake, marts: str, release: str) -> None:
-    """Raises if the marts are another lake's. `release` says how to give them up."""
+def require_origin(origin: Mapping[str, Any], lake: Lake, marts: str, how_to_reset: str) -> None:
+    """Raises if the marts were published from another lake.
+
+    For the message, `marts` says where they are, and `how_to_reset` how the user can discard them.
+    """
     if origin and not is_from(origin, lake):
         found = f"{lake.url} holds another one" if lake.exists else f"there is none at {lake.url}"
         where = f" at {origin['lake_url']}" if "lake_url" in origin else ""
         raise UsageError(
             f"The marts in {marts} were published from a lake{where}, but {found}. The marts were not "
             "changed. Correct `lake` in novapay.toml, or move or restore their lake to that place. "
-            f"If you mean to leave their lake behind, {release}."
+            f"To discard these marts and start from a new lake, {how_to_reset}."
         )
 
 
 def require_dataset_origin(origin: Mapping[str, Any], lake: Lake, settings: BigQuery) -> None:
-    release = f"drop {settings.dataset}.novapay_watermark and remove {BIGQUERY_ORIGIN} from the home"
-    require_origin(origin, lake, f"BigQuery ({_dataset(settings)})", release)
+    """Raises if the marts in BigQuery were published from another lake."""
+    how_to_reset = f"drop {settings.dataset}.novapay_watermark and remove {BIGQUERY_ORIGIN} from the home"
+    require_origin(origin, lake, f"BigQuery ({_dataset(settings)})", how_to_reset)
 
 
 def _dataset(settings: BigQuery) -> str:
@@ -50,7 +56,7 @@ def _dataset(settings: BigQuery) -> str:
 
 
 def last_sent_to_bigquery(home: Home) -> dict[str, Any]:
-    """Empty if this home has not published to the dataset that its settings now name."""
+    """Returns the home's copy of the origin, or {} if it has none for the configured dataset."""
     try:
         origin = json.loads((home.path / BIGQUERY_ORIGIN).read_bytes())
     except (FileNotFoundError, ValueError):
@@ -59,8 +65,9 @@ def last_sent_to_bigquery(home: Home) -> dict[str, Any]:
 
 
 def note_sent_to_bigquery(home: Home, lake: Lake) -> None:
+    """Saves the home's copy of the origin, after a publication to BigQuery."""
     origin = origin_of(lake) | {"dataset": _dataset(home.settings.bigquery)}
     if origin != last_sent_to_bigquery(home):
-        # In a home that cannot be written, the watermark still protects the marts.
+        # If the home is read-only, the watermark table in BigQuery still protects the marts.
         with suppress(OSError):
             LocalFolder(str(home.path)).write(BIGQUERY_ORIGIN, json.dumps(origin).encode())

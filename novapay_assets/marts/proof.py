@@ -1,4 +1,4 @@
-"""The proof's last step: the published marts against the books."""
+"""The last stage of `novapay proof`: compares the totals in the published marts with those in the books."""
 
 from dataclasses import replace
 from decimal import Decimal
@@ -19,6 +19,7 @@ from novapay_assets.settings import Home
 
 
 def _totals(rows: DataFrame, days: Days, count: Column) -> dict[str, tuple[int, Decimal, Decimal]]:
+    """Returns the count, net amount and fees by currency, or under "all" if the rows have no currency."""
     key = F.col("currency") if "currency" in rows.columns else F.lit("all")
     sums = (
         rows.where(days.include())
@@ -30,50 +31,60 @@ def _totals(rows: DataFrame, days: Days, count: Column) -> dict[str, tuple[int, 
     return {row["key"]: (row["count"], row["net_eur"], row["fee_eur"]) for row in collect(sums)}
 
 
-def _mart_faults(warehouse: Warehouse, published: Snapshot, days: Days) -> list[str]:
-    faults = []
-    due = _totals(published.upto(SILVER), days, entries.transactions())
-    overall = {"all": tuple(map(sum, zip(*due.values(), strict=True)))} if due else {}
+def _total_differences(warehouse: Warehouse, published: Snapshot, days: Days) -> list[str]:
+    """Describes each total in the marts of transactions that differs from silver."""
+    differences = []
+    booked = _totals(published.upto(SILVER), days, entries.transactions())
+    overall = {"all": tuple(map(sum, zip(*booked.values(), strict=True)))} if booked else {}
     for definition, count, expected in (
-        (books.TRANSACTIONS, entries.transactions(), due),
-        (books.DAILY_TOTALS, F.col("transactions"), due),
+        (books.TRANSACTIONS, entries.transactions(), booked),
+        (books.DAILY_TOTALS, F.col("transactions"), booked),
         (books.MERCHANTS, F.col("transactions"), overall),
     ):
         found = _totals(warehouse.read(definition.mart), days, count)
         for key in sorted({*found, *expected}, key=str):
             if found.get(key) != expected.get(key):
-                has, should = (
+                in_mart, in_books = (
                     "{} for {} EUR, and {} of fees".format(*each.get(key, (0, 0, 0)))
                     for each in (found, expected)
                 )
-                faults.append(f"{definition.mart.name}, {key}: {has}, where the books have {should}")
-    return faults
+                differences.append(
+                    f"{definition.mart.name}, {key}: {in_mart}, where the books have {in_books}"
+                )
+    return differences
 
 
 def _by_account(rows: DataFrame, days: Days, currency: str, change: Column) -> dict[str, Decimal]:
+    """Returns the sum of `change` for each feed and currency, unless that sum is zero."""
     sums = rows.where(days.include()).groupBy("feed", currency).agg(F.sum(change).alias("change"))
     return {f"feed {row['feed']}, {row[currency]}": row["change"] for row in collect(sums) if row["change"]}
 
 
-def _balance_faults(warehouse: Warehouse, published: Snapshot, days: Days) -> list[str]:
+def _balance_differences(warehouse: Warehouse, published: Snapshot, days: Days) -> list[str]:
+    """Describes each provider's balance whose movement in the mart differs from that in silver."""
     mart, silver = settlement.BALANCES.mart, published.upto(SILVER)
-    owing = silver.where(~F.col("feed").isin(*published.shops.values(), ""))
-    due = _by_account(owing, days, "settled_currency", F.col("balance_change"))
+    of_providers = silver.where(~F.col("feed").isin(*published.shops.values(), ""))
+    booked = _by_account(of_providers, days, "settled_currency", F.col("balance_change"))
     found = _by_account(warehouse.read(mart), days, "currency", F.col("closing") - F.col("opening"))
     return [
-        f"{mart.name}, {key}: it moves by {found.get(key, 0)}, and the books by {due.get(key, 0)}"
-        for key in sorted({*found, *due})
-        if found.get(key) != due.get(key)
+        f"{mart.name}, {key}: it moves by {found.get(key, 0)}, and the books by {booked.get(key, 0)}"
+        for key in sorted({*found, *booked})
+        if found.get(key) != booked.get(key)
     ]
 
 
 def prove(home: Home, snapshot: Snapshot, days: Days = ALL_DAYS) -> Proof:
-    """From the files to the marts. Those in BigQuery are read back by their own check."""
+    """Proves the totals from the landed files through the books to the local marts.
+
+    Marts in BigQuery are not included. The check in `readback.py` covers those.
+    """
     proof = prove_books(snapshot, days)
     warehouse = comparable_warehouse(home, snapshot)
-    # Marts that an older version published lack columns, until the next pass fills them again.
-    if not warehouse or not warehouse.has([each.mart for each in MARTS]):
+    # Marts that an older version published may lack columns, until the next pass fills them again.
+    if not warehouse or not warehouse.has_current_columns([each.mart for each in MARTS]):
         return proof
     published = Snapshot(snapshot.commit_log, warehouse.cursor())
-    faults = _mart_faults(warehouse, published, days) + _balance_faults(warehouse, published, days)
-    return replace(proof, faults=proof.faults + faults, marts_at=published.batch)
+    differences = _total_differences(warehouse, published, days) + _balance_differences(
+        warehouse, published, days
+    )
+    return replace(proof, faults=proof.faults + differences, marts_at=published.batch)

@@ -1,10 +1,13 @@
-"""Lake to marts. It has its own cursor and lock, so that a slow target delays no booking."""
+"""Publishes the marts from the lake to a target.
+
+Publication has its own cursor and its own lock, so that a slow target never delays booking.
+"""
 
 from novapay_assets.books.audit import reconciliation
 from novapay_assets.errors import NovapayError
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.engine.frames import conform, in_parallel
-from novapay_assets.lake.failures import failing_softly
+from novapay_assets.lake.failures import logging_upkeep_failure
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts import origin
@@ -13,13 +16,16 @@ from novapay_assets.marts.target import Staged, Target
 from novapay_assets.marts.warehouse import Warehouse
 from novapay_assets.settings import Home
 
+# The name under which publications are recorded in `commits`, whichever the target is.
 NAME = "bigquery_marts"
-_SENT = "publishing"
-# A backlog goes out in publications of about this many records.
+# The cached state that says up to which batch the last publication tried to go.
+_LAST_ATTEMPT = "publishing"
+# A backlog is split into publications of about this many records.
 _MAX_RECORDS = 1_000_000
 
 
-def _reach(commit_log: CommitLog, after: int) -> int:
+def _last_batch_to_publish(commit_log: CommitLog, after: int) -> int:
+    """Returns the last batch to include in a publication that starts after batch `after`."""
     records = 0
     for number in range(after + 1, commit_log.head):
         records += commit_log.batch(number).records
@@ -28,21 +34,28 @@ def _reach(commit_log: CommitLog, after: int) -> int:
     return commit_log.head
 
 
-def _is_dated_anew(commit_log: CommitLog, after: int, upto: int) -> bool:
-    """Whether the new batches show that published ones ran on a wrong clock. Their days then move."""
+def _start_times_changed(commit_log: CommitLog, after: int, upto: int) -> bool:
+    """Returns whether the new batches show that published ones ran on a wrong clock.
+
+    The corrected start times of the published batches then change, and so do their days in the marts.
+    """
     return not commit_log.start_times(upto).items() >= commit_log.start_times(after).items()
 
 
 def resume_after(commit_log: CommitLog, target: Target) -> int:
-    """The last batch that the target holds of this lake; 0 if all its marts must be filled again."""
+    """Returns the last batch that the target holds, or 0 if every mart must be filled again."""
     after = target.cursor()
-    # A new mart, or a new column of one, is filled from the start, and the marts move together.
-    if after and isinstance(target, Warehouse) and not target.has([each.mart for each in MARTS]):
+    # A new mart or column must be filled from the first batch, and all marts are published together.
+    if (
+        after
+        and isinstance(target, Warehouse)
+        and not target.has_current_columns([each.mart for each in MARTS])
+    ):
         return 0
-    # Marts ahead of what this lake knows it sent have batches from before it was restored from a
-    # backup. Its own batches of those numbers may differ.
+    # If the target has batches that this lake never sent, the lake was restored from a backup. The lake's own
+    # batches with those numbers may be different.
     if after > commit_log.head or (
-        after > commit_log.cursor(NAME) and after != commit_log.lake.cached_state(_SENT).get("upto")
+        after > commit_log.cursor(NAME) and after != commit_log.lake.cached_state(_LAST_ATTEMPT).get("upto")
     ):
         return 0
     return after
@@ -53,11 +66,14 @@ def require_own_lake(home: Home, lake: Lake) -> None:
     if home.settings.bigquery.project:
         origin.require_dataset_origin(origin.last_sent_to_bigquery(home), lake, home.settings.bigquery)
     else:
-        Warehouse(home.warehouse, lake).require_own()
+        Warehouse(home.warehouse, lake).require_same_lake()
 
 
 def publish(lake: Lake, target: Target) -> int:
-    """Takes the marts to the last whole batch, so never past the last reconciled one. Gives their cursor."""
+    """Publishes every batch up to the lake's head, and returns the last batch that the marts then hold.
+
+    The head is the last batch that all steps have committed, so the marts never get ahead of reconciliation.
+    """
     if not lake.exists:
         return 0
     with lake.lock("publisher") as assert_held, lake.naming_damage():
@@ -72,23 +88,24 @@ def publish(lake: Lake, target: Target) -> int:
                 "written to it since. `novapay run` reconciles it again."
             )
         while after < commit_log.head:
-            snapshot = Snapshot(commit_log, _reach(commit_log, after))
-            if _is_dated_anew(commit_log, after, snapshot.batch):
+            snapshot = Snapshot(commit_log, _last_batch_to_publish(commit_log, after))
+            if _start_times_changed(commit_log, after, snapshot.batch):
                 after = 0
             with lake.scratch("publisher"):
                 rows = (conform(each.rows(snapshot, after), each.mart) for each in MARTS)
                 staged = [
-                    Staged(each.mart, place.folder, place.key)
-                    for each, place in zip(MARTS, in_parallel(lake.space.export, *rows), strict=True)
+                    Staged(each.mart, output.folder, output.key)
+                    for each, output in zip(MARTS, in_parallel(lake.scratch_space.export, *rows), strict=True)
                 ]
                 assert_held()
-                lake.keep_state(_SENT, {"upto": snapshot.batch})
+                lake.keep_state(_LAST_ATTEMPT, {"upto": snapshot.batch})
                 target.publish(after, snapshot.batch, staged)
             assert_held()
             commit_log.record(NAME, after := snapshot.batch)
             if warehouse:
-                with failing_softly():
+                with logging_upkeep_failure():
                     warehouse.maintain([each.mart for each in MARTS])
-        # The last publication may have died between the target's commit and ours.
+        # The previous publication may have died after the target committed,
+        # but before that was recorded here.
         commit_log.record(NAME, after)
         return after

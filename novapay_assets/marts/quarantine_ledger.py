@@ -1,4 +1,7 @@
-"""The quarantine as a ledger: opening + entered ± amended − each kind of exit = closing."""
+"""Computes the quarantine's daily ledger: opening + entered + amended − each kind of exit = closing.
+
+`definitions/quarantine.py` publishes it as `mart_quarantine`.
+"""
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
@@ -12,8 +15,13 @@ MOVEMENTS = ("entered", "amended", *EXITS)
 
 
 def movements(events: DataFrame) -> DataFrame:
-    """`batch`, `currency`, `movement`, `records` and `amount`; `waited` marks an exit after a stay."""
-    stated = events.select(
+    """Turns quarantine events into movements of the ledger.
+
+    Each row has `batch`, `currency`, `movement`, `records` and `amount`. `waited` is true for the exit of a
+    record that entered in an earlier batch. An amendment gives two rows: one adds the new values, and one
+    subtracts the old.
+    """
+    event_values = events.select(
         "position",
         "batch",
         "entered_batch",
@@ -22,23 +30,24 @@ def movements(events: DataFrame) -> DataFrame:
         currency_account(F.col("transaction.currency")).alias("currency"),
         "transaction.amount",
     )
-    # Sail pays for each partition of a window, so records share them. Only a record's first event is new.
-    in_order = Window.partitionBy(F.pmod("position", F.lit(16))).orderBy("position", "batch")
+    # Each partition of a window is costly on Sail, so records share 16 of them. `lag` never reads another
+    # record's row, because it is not used for a record's first event.
+    by_record = Window.partitionBy(F.pmod("position", F.lit(16))).orderBy("position", "batch")
     is_new, is_open = F.col("batch") == F.col("entered_batch"), F.col("status") == "open"
-    # A record leaves with what it stood at, even if a fix is what lets it go.
-    both = stated.withColumns(
+    # A record leaves at the amount at which it was held, even if a fix to that amount is what released it.
+    with_old_values = event_values.withColumns(
         {
-            f"old_{name}": F.when(is_new, F.col(name)).otherwise(F.lag(name).over(in_order))
+            f"old_{name}": F.when(is_new, F.col(name)).otherwise(F.lag(name).over(by_record))
             for name in ("currency", "amount")
         }
     )
 
-    def line(holds: Column, movement: Column, values: str, sign: int = 1) -> Column:
+    def line(condition: Column, movement: Column, prefix: str, sign: int = 1) -> Column:
         return F.struct(
-            F.when(holds, movement).alias("movement"),
-            F.col(f"{values}currency").alias("currency"),
+            F.when(condition, movement).alias("movement"),
+            F.col(f"{prefix}currency").alias("currency"),
             F.lit(sign).alias("records"),
-            (F.col(f"{values}amount") if sign > 0 else -F.col(f"{values}amount")).alias("amount"),
+            (F.col(f"{prefix}amount") if sign > 0 else -F.col(f"{prefix}amount")).alias("amount"),
         )
 
     is_amended = is_open & F.col("amended")
@@ -49,14 +58,17 @@ def movements(events: DataFrame) -> DataFrame:
         line(~is_open, F.col("status"), "old_"),
     )
     return (
-        both.select("batch", (~is_new & ~is_open).alias("waited"), F.explode(lines).alias("line"))
+        with_old_values.select("batch", (~is_new & ~is_open).alias("waited"), F.explode(lines).alias("line"))
         .select("batch", "waited", "line.*")
         .where(F.col("movement").isNotNull())
     )
 
 
 def ledger(moved: DataFrame, days: DataFrame) -> DataFrame:
-    """A row per day and currency that had a backlog or a movement. Both frames have `business_date`."""
+    """Returns a row for each day and currency that had a backlog or a movement.
+
+    `moved` is the result of `movements` with a `business_date` added, and `days` lists every `business_date`.
+    """
     daily = (
         moved.withColumn("account", F.coalesce("currency", F.lit("")))
         .groupBy("business_date", "account")
@@ -87,7 +99,8 @@ def ledger(moved: DataFrame, days: DataFrame) -> DataFrame:
             net -= F.col(name)
         closing = F.sum(net).over(so_far)
         rows = rows.withColumns({f"closing_{measure}": closing, f"opening_{measure}": closing - net})
-    # A record that is closed as it enters was never a backlog. Counted, it would hide one that never moves.
+    # The exit rate leaves out records that were closed as they entered. They were never a backlog, and
+    # counting them would hide a backlog that nobody works on.
     worked_off = F.coalesce("worked_off", F.lit(0)).cast("double")
     exit_rate = F.round(worked_off / F.nullif(worked_off + F.col("closing_records"), F.lit(0.0)), 4)
     return rows.where(F.col("lines").isNotNull() | (F.col("closing_records") != 0)).withColumns(

@@ -1,7 +1,7 @@
-"""Reads the marts back from their target, and holds them to the lake's counts and sums.
+"""Reads the marts back from their target, and compares their counts and sums with the lake's.
 
-It covers the slices published since it last passed. It covers them all daily, and when something else has
-written to the target.
+Normally it covers the slices that were published since the check last passed. It covers all slices once a
+day, and whenever another program has written to the target.
 """
 
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts.definitions import MARTS
 from novapay_assets.marts.definitions.definition import Definition
-from novapay_assets.marts.target import Target, Totals, as_totals, summed
+from novapay_assets.marts.target import Target, Totals, as_totals, summed_columns
 from novapay_assets.words import counted
 
 NAME = "marts_match_lake"
@@ -32,31 +32,37 @@ def _state(lake: Lake, target: Target) -> dict[str, Any]:
 
 
 def vouched_for(lake: Lake, target: Target) -> int:
-    """The batch up to which the target need not be read again. Ask before publishing to it."""
-    note = lake.cached_state(NAME)
-    if not note or is_due(datetime.fromisoformat(note["whole_at"]), AUDIT_EVERY):
+    """Returns the batch up to which the target has been checked and has not changed since.
+
+    Call this before publishing, because a publication changes the target's stamp.
+    """
+    state = lake.cached_state(NAME)
+    if not state or is_due(datetime.fromisoformat(state["whole_at"]), AUDIT_EVERY):
         return 0
-    return note["batch"] if _state(lake, target).items() <= note.items() else 0
+    return state["batch"] if _state(lake, target).items() <= state.items() else 0
 
 
 def _totals(definition: Definition, snapshot: Snapshot, after: int) -> DataFrame:
+    """Returns the lake's row count and sums for each slice that the batches after `after` changed."""
     mart = definition.mart
     rows = conform(definition.rows(snapshot, after), mart).groupBy(mart.sliced_by)
-    return rows.agg(F.count("*").alias("_rows"), *(F.sum(name).alias(name) for name in summed(mart)))
+    return rows.agg(F.count("*").alias("_rows"), *(F.sum(name).alias(name) for name in summed_columns(mart)))
 
 
-def _differences(mart: Mart, due: Totals, found: Totals) -> Iterator[str]:
-    names = ["rows", *summed(mart)]
-    nothing = (0,) * len(names)
-    for key in sorted(due.keys() | found.keys(), key=str):
-        for name, ours, theirs in zip(names, due.get(key, nothing), found.get(key, nothing), strict=True):
-            if ours != theirs:
-                yield f"{mart.name}, {mart.sliced_by} {key}: {name} is {theirs}, and {ours} in the lake"
+def _differences(mart: Mart, expected: Totals, found: Totals) -> Iterator[str]:
+    """Describes the first differing figure of each slice."""
+    names = ["rows", *summed_columns(mart)]
+    zeros = (0,) * len(names)
+    for key in sorted(expected.keys() | found.keys(), key=str):
+        figures = zip(names, expected.get(key, zeros), found.get(key, zeros), strict=True)
+        for name, in_lake, in_target in figures:
+            if in_lake != in_target:
+                yield f"{mart.name}, {mart.sliced_by} {key}: {name} is {in_target}, and {in_lake} in the lake"
                 break
 
 
 def read_back(lake: Lake, target: Target, after: int, remedy: str) -> Finding:
-    """Compares the slices that the batches after `after` touched; with none, those of the last batch."""
+    """Compares the slices that the batches after `after` changed, or else those of the last batch."""
     if not CommitLog(lake).head:
         return Finding(True, "there is nothing to publish yet")
     with lake.lock("publisher"), lake.naming_damage(), lake.scratch("publisher"):
@@ -67,25 +73,27 @@ def read_back(lake: Lake, target: Target, after: int, remedy: str) -> Finding:
                 False, "the target does not hold this lake's marts", "error", remedy="`novapay run`"
             )
         snapshot, after = Snapshot(commit_log, batch), min(after, batch - 1)
-        faults: list[str] = []
+        differences: list[str] = []
         rows = 0
         in_lake = in_parallel(collect, *(_totals(each, snapshot, after) for each in MARTS))
         for each, slices in zip(MARTS, in_lake, strict=True):
-            due, is_whole = as_totals(row.values() for row in slices), each.mart.is_whole or not after
-            if due or is_whole:
-                faults += _differences(
-                    each.mart, due, target.totals(each.mart, None if is_whole else list(due))
+            expected, is_whole = as_totals(row.values() for row in slices), each.mart.is_whole or not after
+            if expected or is_whole:
+                differences += _differences(
+                    each.mart, expected, target.totals(each.mart, None if is_whole else list(expected))
                 )
-                rows += int(sum(figures[0] for figures in due.values()))
+                rows += int(sum(figures[0] for figures in expected.values()))
+        # When every slice was last compared. After a failure the state is cleared, so that the next check
+        # compares them all.
         whole_at = lake.cached_state(NAME).get("whole_at") if after else now().isoformat()
-        lake.keep_state(NAME, state | {"whole_at": whole_at} if whole_at and not faults else {})
+        lake.keep_state(NAME, state | {"whole_at": whole_at} if whole_at and not differences else {})
     return Finding(
-        passed=not faults,
-        summary=f"the marts differ from the lake in {counted(len(faults), 'slice')}"
-        if faults
+        passed=not differences,
+        summary=f"the marts differ from the lake in {counted(len(differences), 'slice')}"
+        if differences
         else f"{counted(rows, 'row')} read back at batch {batch} have the lake's counts and sums",
         severity="error",
-        offenders=faults[:NAMED],
+        offenders=differences[:NAMED],
         remedy=remedy,
-        figures={"rows_compared": rows, "from_batch": after + 1, "slices_differing": len(faults)},
+        figures={"rows_compared": rows, "from_batch": after + 1, "slices_differing": len(differences)},
     )

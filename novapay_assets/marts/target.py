@@ -1,4 +1,4 @@
-"""What the marts are published to."""
+"""The interface between publication and a target, which is the local warehouse or a BigQuery dataset."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,12 +13,12 @@ from novapay_assets.lake.engine.scratch import committed_files
 from novapay_assets.lake.schema import Mart
 from novapay_assets.lake.storage.folders import Folder
 
-# By slice: its number of rows, then the sum of each of `summed`.
+# For each slice, its number of rows followed by the sum of each of `summed_columns`.
 Totals = dict[Any, tuple[Decimal, ...]]
 
 
-def summed(mart: Mart) -> list[str]:
-    """The columns whose sums are exact, and so must be equal wherever they are taken."""
+def summed_columns(mart: Mart) -> list[str]:
+    """Returns the decimal and integer columns. Their sums are exact, so every system must agree on them."""
     return [
         field.name
         for field in mart.columns
@@ -28,19 +28,20 @@ def summed(mart: Mart) -> list[str]:
 
 
 def as_totals(rows: Iterable[Iterable[Any]]) -> Totals:
-    """From rows of a slice, its count and its sums. The sum of no value is zero."""
+    """Builds `Totals` from rows of a slice's value, its count and its sums. A null sum becomes zero."""
     return {key: tuple(Decimal(figure or 0) for figure in figures) for key, *figures in rows}
 
 
 @dataclass(frozen=True)
 class Staged:
-    """A mart's changed slices, whole, as the Parquet files that the engine wrote."""
+    """All the rows of a mart's changed slices, in Parquet files that the engine wrote to scratch space."""
 
     mart: Mart
     folder: Folder
     key: str
 
     def batches(self, columns: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
+        """Yields the rows as Arrow record batches, with the given columns or else all of them."""
         names = list(columns or self.mart.names)
         schema = pa.schema([self.mart.schema.field(name) for name in names])
         for key in committed_files(self.folder, self.key):
@@ -48,22 +49,24 @@ class Staged:
                 yield batch.cast(schema)
 
     def slices(self) -> list[Any]:
+        """Returns the distinct values of the mart's `sliced_by` column, in order."""
         parts = self.batches([self.mart.sliced_by])
         return sorted({value for part in parts for value in pc.unique(part[0]).to_pylist()})
 
 
 class Target(Protocol):
     def cursor(self) -> int:
-        """The last batch that it holds; 0 if it is empty, incomplete or another lake's."""
+        """Returns the last batch that the target holds, or 0 if it is empty, incomplete or another lake's."""
 
     def publish(self, after: int, upto: int, marts: Sequence[Staged]) -> None:
-        """Replaces the staged slices and moves the cursor, all or nothing.
+        """Replaces the staged slices and moves the cursor from `after` to `upto`, atomically.
 
-        From 0, it replaces every row, unless the marts are another lake's: then it raises.
+        If `after` is 0, it replaces every row. It raises instead if the marts were published from another
+        lake.
         """
 
     def stamp(self) -> str:
-        """Differs whenever a mart was written, by anyone. Ask for the cursor first."""
+        """Returns a value that changes whenever any program writes to a mart. Call `cursor` first."""
 
     def totals(self, mart: Mart, slices: Sequence[Any] | None) -> Totals:
-        """What a reader of the target finds in these slices; with None, in all."""
+        """Returns the totals that the target has in these slices, or in all if `slices` is None."""

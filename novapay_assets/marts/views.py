@@ -1,4 +1,4 @@
-"""The marts, as a tool reads them. None calls BigQuery."""
+"""The marts as NOVAPAY's own commands read them. Nothing here calls BigQuery."""
 
 import logging
 
@@ -15,14 +15,19 @@ log = logging.getLogger(__name__)
 
 
 def derived_mart(snapshot: Snapshot, definition: Definition) -> DataFrame:
-    """As it follows from what was known."""
+    """Computes a whole mart from the lake, as it was at the snapshot's batch."""
     return conform(definition.rows(snapshot, 0), definition.mart)
 
 
 def published_mart(home: Home, snapshot: Snapshot, definition: Definition) -> DataFrame:
+    """Returns a mart as it was last published.
+
+    A local mart is read from the warehouse. One in BigQuery is computed from the lake, at the last published
+    batch.
+    """
     if not home.settings.bigquery.project:
         warehouse = Warehouse(home.warehouse, snapshot.lake)
-        warehouse.require_own()
+        warehouse.require_same_lake()
         if warehouse.is_empty and snapshot.commit_log.cursor(publication.NAME):
             log.warning(
                 f"{definition.mart.name} reads as empty, because marts are missing from {home.warehouse}. "
@@ -34,7 +39,7 @@ def published_mart(home: Home, snapshot: Snapshot, definition: Definition) -> Da
 
 
 def comparable_warehouse(home: Home, snapshot: Snapshot) -> Warehouse | None:
-    """The local marts, if there are any and they are not ahead of the snapshot."""
+    """Returns the local warehouse, or None if it is unused, empty or ahead of the snapshot."""
     warehouse = Warehouse(home.warehouse, snapshot.lake)
     return (
         None if home.settings.bigquery.project or not 0 < warehouse.cursor() <= snapshot.batch else warehouse

@@ -1,7 +1,7 @@
-"""The marts as Delta tables in a folder.
+"""The local warehouse: the marts as Delta tables in a folder. It is the target unless BigQuery is set up.
 
-Delta commits one table at a time. The marts move together because `cursor.json` names a version of each,
-and is replaced last.
+Delta commits one table at a time. To publish all marts together, `cursor.json` names a version of each table
+and is replaced last. NOVAPAY reads the versions that it names.
 """
 
 import json
@@ -15,7 +15,7 @@ import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder, write_deltalake
 from pyspark.sql import DataFrame
 
-from novapay_assets.lake.delta import damage, durability, shapes
+from novapay_assets.lake.delta import damage, durability, evolution
 from novapay_assets.lake.delta.logs import create_table
 from novapay_assets.lake.delta.upkeep import UpkeepRule, maintain
 from novapay_assets.lake.engine.frames import in_parallel
@@ -23,17 +23,22 @@ from novapay_assets.lake.schema import Mart, Table
 from novapay_assets.lake.storage.folders import LocalFolder
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts.origin import is_from, origin_of, require_origin
-from novapay_assets.marts.target import Staged, Totals, as_totals, summed
+from novapay_assets.marts.target import Staged, Totals, as_totals, summed_columns
 
 _CURSOR = "cursor.json"
 
 
 def _sql_list(values: Sequence[Any]) -> str:
-    """Numbers or dates, as the list of an IN. Never a provider's text."""
+    """Formats integers or dates as the list of an SQL IN. It is never given text from a provider.
+
+    `deltalake` accepts the predicate of an overwrite only as SQL text, with no parameters.
+    """
     return ", ".join(str(value) if isinstance(value, int) else f"'{value:%Y-%m-%d}'" for value in values)
 
 
 class Warehouse:
+    """The `Target` that keeps the marts in a local folder."""
+
     def __init__(self, path: Path, lake: Lake) -> None:
         self.path = path
         self._folder = LocalFolder(str(path))
@@ -42,25 +47,28 @@ class Warehouse:
         self.refresh()
 
     def refresh(self) -> None:
-        """Sees what another publisher did while this one waited for the lock."""
+        """Reads `cursor.json` again. Another process may have published while this one waited."""
         try:
             self._stored = json.loads(self._folder.read(_CURSOR))
         except (FileNotFoundError, NotADirectoryError, ValueError):
             self._stored = {}
         self._state = self._usable(self._stored)
 
-    def require_own(self) -> None:
-        """Raises if these are another lake's marts."""
+    def require_same_lake(self) -> None:
+        """Raises if the marts were published from another lake."""
         require_origin(self._stored, self._lake, str(self.path), f"remove {self.path}")
 
     def _open(self, name: str) -> DeltaTable:
         return damage.open_table(self._folder, name, self._remedy)
 
     def _usable(self, state: dict[str, Any]) -> dict[str, Any]:
-        is_whole = state and all((self.path / name / "_delta_log").is_dir() for name in state["versions"])
-        if not is_whole or not is_from(state, self._lake):
+        """Returns the stored cursor, or an empty one if a mart is missing or the lake is another."""
+        has_all_tables = state and all(
+            (self.path / name / "_delta_log").is_dir() for name in state["versions"]
+        )
+        if not has_all_tables or not is_from(state, self._lake):
             return {"batch": 0, "versions": {}}
-        # After a rebuild the marts are filled anew, and can be read until then.
+        # After a rebuild, the marts must be filled again from batch 0. They stay readable until then.
         return state if state["lake"] == self._lake.identity else state | {"batch": 0}
 
     @property
@@ -74,17 +82,18 @@ class Warehouse:
         table, version = self._open(mart.name), self._state["versions"][mart.name]
         if table.version() != version:
             table.load_as_version(version)
-        return shapes.stored_schema(table)
+        return evolution.stored_schema(table)
 
-    def has(self, marts: Sequence[Mart]) -> bool:
-        """Whether these were published, each with the columns that it now declares."""
-        return self._state.get("columns") == shapes.digest(marts) or all(
+    def has_current_columns(self, marts: Sequence[Mart]) -> bool:
+        """Returns whether all these marts have been published with the columns that they now declare."""
+        return self._state.get("columns") == evolution.columns_digest(marts) or all(
             mart.name in self._state["versions"]
-            and shapes.paths(self._published_schema(mart)) == shapes.paths(mart.columns)
+            and evolution.paths(self._published_schema(mart)) == evolution.paths(mart.columns)
             for mart in marts
         )
 
     def read(self, mart: Mart) -> DataFrame:
+        """Returns the mart at the version that the cursor names."""
         if mart.name not in self._state["versions"]:
             return self._lake.empty(mart)
         stored = self._published_schema(mart)
@@ -92,10 +101,11 @@ class Warehouse:
             "versionAsOf", self._state["versions"][mart.name]
         )
         rows = reader.load(self._lake.engine.path_to(str(self.path / mart.name)))
-        return shapes.reshaped(rows, stored, mart.schema)
+        return evolution.align_frame(rows, stored, mart.schema)
 
     @contextmanager
-    def _naming_damage(self) -> Iterator[None]:
+    def _diagnosing_damage(self) -> Iterator[None]:
+        """If the block fails and a mart is damaged, raises an error that names the damage."""
         try:
             yield
         except Exception as error:
@@ -104,30 +114,30 @@ class Warehouse:
             raise
 
     def stamp(self) -> str:
-        with self._naming_damage():
+        with self._diagnosing_damage():
             return str([self._open(name).version() for name in self._state["versions"]])
 
     def totals(self, mart: Mart, slices: Sequence[Any] | None) -> Totals:
-        sums = "".join(f', sum("{name}")' for name in summed(mart))
+        sums = "".join(f', sum("{name}")' for name in summed_columns(mart))
         where = "true" if slices is None else f"{mart.sliced_by} in ({_sql_list(slices)})"
         query = f"select {mart.sliced_by}, count(*){sums} from mart where {where} group by 1"
-        with self._naming_damage():
-            # The newest version, which is the one that other Delta readers see.
+        with self._diagnosing_damage():
+            # Read the newest version and not the cursor's, because that is what other Delta readers see.
             stored = QueryBuilder().register("mart", self._open(mart.name))
             return as_totals(row.values() for row in pa.table(stored.execute(query)).to_pylist())
 
     def publish(self, after: int, upto: int, marts: Sequence[Staged]) -> None:
         if not after:
-            self.require_own()
+            self.require_same_lake()
             self._create([staged.mart for staged in marts])
-        with self._naming_damage():
+        with self._diagnosing_damage():
             written = in_parallel(partial(self._write, whole=not after), *marts)
         versions = {staged.mart.name: version for staged, version in zip(marts, written, strict=True)}
         state = origin_of(self._lake) | {"batch": upto, "versions": self._state["versions"] | versions}
-        self._commit(state | {"columns": shapes.digest(staged.mart for staged in marts)})
+        self._commit(state | {"columns": evolution.columns_digest(staged.mart for staged in marts)})
 
     def _create(self, marts: Sequence[Mart]) -> None:
-        """Those that are not there."""
+        """Creates the marts that do not exist yet."""
         for mart in marts:
             durability.recover(self._folder, mart.name)
             if not any(self._folder.list(f"{mart.name}/_delta_log")):
@@ -135,18 +145,23 @@ class Warehouse:
                 durability.sync(self._folder, [mart.name], anew=True)
 
     def _commit(self, state: dict[str, Any]) -> None:
+        """Waits until the marts are on disk, and then replaces `cursor.json`."""
         durability.sync(self._folder, state["versions"])
         self._folder.write(_CURSOR, json.dumps(state).encode())
         self._state = state
 
     def maintain(self, marts: Sequence[Mart]) -> None:
-        """Upkeep, right after a publication: each table's last version then holds the cursor's rows."""
+        """Runs upkeep on the marts.
+
+        Call it right after a publication, when each table's newest version has the rows that the cursor
+        names.
+        """
         opened: dict[str, DeltaTable] = {}
 
         def delta(table: Table) -> DeltaTable:
             return opened.setdefault(table.name, self._open(table.name))
 
-        # The next publication writes the latency of this one's batches again.
+        # Do not compact the latest batches: the next publication rewrites their rows in `mart_latency`.
         below = {"batch": self.cursor() - 1}
         rules = [UpkeepRule(mart, mart.sliced_by, below.get(mart.sliced_by)) for mart in marts]
         maintain(self._folder, self.cursor(), rules, delta)
@@ -155,13 +170,16 @@ class Warehouse:
             self._commit(self._state | {"versions": self._state["versions"] | versions})
 
     def _write(self, staged: Staged, whole: bool) -> int:
+        """Replaces the staged slices, or with `whole` the entire table. Returns the table's version."""
         mart = staged.mart
         table = self._open(mart.name)
         if not whole and not (slices := staged.slices()) and not (mart.is_whole and table.count()):
-            # An upkeep that died may have left a later version, with the same rows.
+            # Nothing changed.
+            # An interrupted upkeep may have left a newer version, but that has the same rows.
             return table.version()
-        # Delta refuses to add rows whose columns are described otherwise, as a newer version may.
-        schema = mart.schema if whole else shapes.stored_schema(table)
+        # Use the stored schema, because Delta refuses rows whose column descriptions differ, and a newer
+        # release may have reworded them.
+        schema = mart.schema if whole else evolution.stored_schema(table)
         rows = pa.RecordBatchReader.from_batches(schema, (batch.cast(schema) for batch in staged.batches()))
         where = None if whole or mart.is_whole else f"{mart.sliced_by} in ({_sql_list(slices)})"
         write_deltalake(

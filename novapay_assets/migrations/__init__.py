@@ -1,1 +1,1 @@
-"""The only code that knows an earlier format of the lake. It runs once: see `upgrading`."""
+"""The only code that knows the lake's earlier formats. It runs once for a lake, from `upgrading.py`."""

@@ -1,4 +1,4 @@
-"""What the rows of format 1, which release 0.1.0 wrote, lack of today's tables."""
+"""Migrates rows of format 1, which release 0.1.0 wrote, by filling in the columns and tables added since."""
 
 import json
 from collections.abc import Callable
@@ -30,7 +30,7 @@ from novapay_assets.reference.views import customers_at
 from novapay_assets.risk import scoring
 from novapay_assets.risk.tables import FRAUD_SCORES, RISK_SCORES
 
-# Each of these steps has a table of its name.
+# The steps of format 1. Each writes a table with the same name.
 _STEPS = ["bronze", "fx_rates", "merchants", "customer_scd2", "labels", "silver", "risk_scores"]
 _OTHER_TABLES = [
     "batches",
@@ -41,7 +41,7 @@ _OTHER_TABLES = [
     "quarantine",
     "decisions",
 ]
-# Its `format.json` holds only the number.
+# In format 1, `format.json` has only the format number, so the contents are listed here.
 CONTENTS = Contents([*_STEPS, *_OTHER_TABLES], dict.fromkeys([*_STEPS, "reconciliation"], 0))
 
 _RULES = """
@@ -60,7 +60,7 @@ customer_countries_24h new_merchant new_country customer_minutes_since_last cust
 customer_frauds_30d merchant_frauds_7d merchant_frauds_30d merchant_labelled_30d merchant_fraud_run
 merchant_fraud_run_days merchant_fraud_run_ordinary
 """
-# What its batches ran under, and did not store.
+# The values that applied to every batch of format 1, which did not store them.
 _BATCH: dict[str, Any] = {
     "rules": _RULES.split(),
     "types": ["payment", "refund"],
@@ -70,38 +70,39 @@ _BATCH: dict[str, Any] = {
     "format": 1,
     "caseless": [],
 }
-# It stored only the settings that differed from these defaults.
+# Format 1 stored only the settings that differed from these defaults.
 _FILE_SETTINGS = {"amount_unit": "major", "negative_is_refund": False, "ids_look_like_cards": False}
 _FX = {"policy": "same_day", "calendar": "TARGET", "closed_days": []}
 _QUARANTINE = {"warn_after_hours": 24, "fail_after_hours": 72, "warn_above_records": 1000}
 
 
-def _spelled_out(settings: str) -> str:
-    kept = json.loads(settings)
-    folders = {kind: _FILE_SETTINGS | kept.get("folders", {}).get(kind, {}) for kind in KINDS}
+def _with_defaults(settings: str) -> str:
+    """Returns a batch's stored settings with the defaults of format 1 filled in."""
+    stored = json.loads(settings)
+    folders = {kind: _FILE_SETTINGS | stored.get("folders", {}).get(kind, {}) for kind in KINDS}
     shared = folders["transactions"] | {"on_conflict": "hold"}
     sections = {
         "folders": folders,
-        "feeds": {name: shared | own for name, own in kept.get("feeds", {}).items()},
-        "fx": _FX | kept.get("fx", {}),
-        "quarantine": _QUARANTINE | kept.get("quarantine", {}),
+        "feeds": {name: shared | own for name, own in stored.get("feeds", {}).items()},
+        "fx": _FX | stored.get("fx", {}),
+        "quarantine": _QUARANTINE | stored.get("quarantine", {}),
     }
-    return json.dumps({"timezone": "Europe/Paris", "currencies": None} | kept | sections)
+    return json.dumps({"timezone": "Europe/Paris", "currencies": None} | stored | sections)
 
 
 def fill_batches(lake: Lake) -> int:
-    """Gives the last batch of format 1, or 0 if there is none."""
+    """Fills in the rows of `batches` that have format 1. Returns the last such batch, or 0."""
     rows = lake.arrow(BATCHES).to_pylist()
     earlier = [row for row in rows if row["format"] in (None, 1)]
     for row in earlier:
-        row |= _BATCH | {"settings": _spelled_out(row["settings"])}
+        row |= _BATCH | {"settings": _with_defaults(row["settings"])}
     if earlier:
         lake.replace(BATCHES, rows)
     return max((row["batch"] for row in earlier), default=0)
 
 
 def _rewrite(lake: Lake, table: Table, upto: int, change: Callable[[DataFrame], DataFrame]) -> None:
-    """A part of the batches at a time, so that memory does not grow with the lake."""
+    """Applies `change` to batches 1 to `upto`, in parts, so that memory use does not grow with the lake."""
     edges = [1, *(start for start in reconciliation.part_starts(lake) if start <= upto), upto + 1]
     for first, end in pairwise(edges):
         with lake.scratch():
@@ -110,15 +111,18 @@ def _rewrite(lake: Lake, table: Table, upto: int, change: Callable[[DataFrame], 
 
 
 def _with_sizes(files: DataFrame) -> DataFrame:
-    """It kept a file's size only in the stamp of a local file."""
+    """Fills in `size`. Format 1 kept a file's size only in its stamp, and only for a local file."""
     stamp = F.col("stamp")
     in_stamp = F.substring_index(F.when(stamp.contains(":"), stamp), ":", 1).cast("long")
     return files.withColumn("size", F.coalesce("size", in_stamp))
 
 
-def _with_effects(entries: DataFrame) -> DataFrame:
-    """Each entry is a payment or a refund with no fee, settled in its own currency."""
-    amount, nothing = F.col("amount"), F.lit(0).cast(spark_type(EUROS))
+def _with_money_columns(entries: DataFrame) -> DataFrame:
+    """Fills in the fee, settlement and balance columns of silver.
+
+    In format 1, every entry is a payment or a refund with no fee, settled in its own currency.
+    """
+    amount, zero = F.col("amount"), F.lit(0).cast(spark_type(EUROS))
     change = (
         F.when(F.col("status") == "declined", 0).when(F.col("type") == "payment", amount).otherwise(-amount)
     )
@@ -127,25 +131,25 @@ def _with_effects(entries: DataFrame) -> DataFrame:
         | {
             "settled_rate": F.col("applied_rate"),
             "settled_rate_date": F.col("rate_date"),
-            "fee_eur": nothing,
-            "fx_difference_eur": nothing,
+            "fee_eur": zero,
+            "fx_difference_eur": zero,
             "balance_change": change.cast(spark_type(TOTAL)),
             "counts_in": F.lit("both"),
         }
     )
 
 
-def _with_fields(then: Snapshot, scores: DataFrame) -> DataFrame:
-    """Its scores kept no amount, no provider's fields and no customer's attributes."""
+def _with_score_inputs(snapshot: Snapshot, scores: DataFrame) -> DataFrame:
+    """Fills in what a score of format 1 lacks: its amount, provider fields and customer attributes."""
     span = one(scores.agg(F.min("position").alias("first"), F.max("position").alias("last")))
-    records = then.upto(BRONZE).where(F.col("position").between(span["first"] or 0, span["last"] or 0))
+    records = snapshot.upto(BRONZE).where(F.col("position").between(span["first"] or 0, span["last"] or 0))
     sent = records.select("position", "transaction.extra", "transaction.amount").join(
         scores.select("position"), "position", "left_semi"
     )
-    amended = then.upto(QUARANTINE_EVENTS).where("amended")
+    amended = snapshot.upto(QUARANTINE_EVENTS).where("amended")
     fixes = amended.select("position", "batch", F.col("transaction.amount").alias("fixed_amount"))
-    versions = customers_at(then, scores.select("customer_id")).select(
-        F.col("customer_id").alias("whose"),
+    versions = customers_at(snapshot, scores.select("customer_id")).select(
+        F.col("customer_id").alias("version_customer_id"),
         "valid_from",
         "valid_to",
         F.col("attributes").alias("customer_attributes"),
@@ -153,8 +157,12 @@ def _with_fields(then: Snapshot, scores: DataFrame) -> DataFrame:
     rows = look_up(
         scores.drop("amount", "extra", "customer_attributes"), scoring.with_plain_names(sent), "position"
     )
-    holds = (F.col("customer_id") == F.col("whose")) & customers.holds_at(F.col("as_at"))
-    return versions.join(look_up(rows, fixes, ["position", "batch"]), holds, "right").withColumns(
+    is_version_in_force = (F.col("customer_id") == F.col("version_customer_id")) & customers.holds_at(
+        F.col("as_at")
+    )
+    return versions.join(
+        look_up(rows, fixes, ["position", "batch"]), is_version_in_force, "right"
+    ).withColumns(
         {
             "amount": F.coalesce("fixed_amount", "amount"),
             "currency": F.col("inputs.currency"),
@@ -166,7 +174,10 @@ def _with_fields(then: Snapshot, scores: DataFrame) -> DataFrame:
 
 
 def _copy_fraud_scores(scored: Snapshot) -> None:
-    """Each is copied in the first batch after its own that knows of its fraud."""
+    """Fills `fraud_scores` with the score of every transaction that was ever labelled as fraud.
+
+    Each copy belongs to the first batch after the score's own in which the label is known.
+    """
     labelled = (
         scored.upto(LABELS).where("is_fraud").groupBy("transaction_id").agg(F.min("batch").alias("since"))
     )
@@ -176,10 +187,13 @@ def _copy_fraud_scores(scored: Snapshot) -> None:
     scored.lake.replace(FRAUD_SCORES, rows.withColumn("batch", F.greatest(F.col("scored_in") + 1, "since")))
 
 
-def _alias_wrapped_ids(then: Snapshot) -> None:
-    """It booked the id ="007" as it stood, where today's reader gives 007."""
-    lake, booked_as = then.lake, F.col("transaction_id")
-    wrapped = then.upto(SILVER).select("feed", booked_as).where(booked_as.rlike(WRAPPED)).distinct()
+def _alias_wrapped_ids(snapshot: Snapshot) -> None:
+    """Records an alias for each id that was booked in a spreadsheet's wrapping.
+
+    Format 1 booked the id ="007" literally, whereas the current reader gives 007.
+    """
+    lake, booked_as = snapshot.lake, F.col("transaction_id")
+    wrapped = snapshot.upto(SILVER).select("feed", booked_as).where(booked_as.rlike(WRAPPED)).distinct()
     if not wrapped.isEmpty():
         create_table(lake.location(ID_ALIASES), ID_ALIASES)
         lake.set_contents(replace(lake.contents, tables=[*lake.tables, ID_ALIASES.name]))
@@ -188,16 +202,16 @@ def _alias_wrapped_ids(then: Snapshot) -> None:
 
 
 def migrate(commit_log: CommitLog, last_batch: int) -> None:
-    """`last_batch` is the last of format 1."""
+    """Migrates every table but `batches`, up to `last_batch`, which is the last batch of format 1."""
     lake = commit_log.lake
     if not (upto := min(last_batch, commit_log.cursor("bronze"))):
         return
-    then = Snapshot(commit_log, upto)
+    snapshot = Snapshot(commit_log, upto)
     _rewrite(lake, FILES, upto, _with_sizes)
-    _rewrite(lake, SILVER, upto, _with_effects)
-    _rewrite(lake, RISK_SCORES, upto, lambda scores: _with_fields(then, scores))
-    _alias_wrapped_ids(then)
+    _rewrite(lake, SILVER, upto, _with_money_columns)
+    _rewrite(lake, RISK_SCORES, upto, lambda scores: _with_score_inputs(snapshot, scores))
+    _alias_wrapped_ids(snapshot)
     if 0 < (scored := commit_log.cursor("risk_scores")) <= upto:
         _copy_fraud_scores(Snapshot(commit_log, scored))
-    # Nothing says which of its writes reached the disk, so the next pass reconciles them all.
+    # Format 1 did not record which writes reached the disk, so make the next pass reconcile the whole lake.
     lake.keep_state("audit", {"passed": False})

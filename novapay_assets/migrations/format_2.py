@@ -1,4 +1,4 @@
-"""What the rows of format 2, which release 0.2.0 wrote, lack of today's tables."""
+"""Migrates rows of format 2, which release 0.2.0 wrote, by filling in the columns added since."""
 
 from pyspark.sql import functions as F
 
@@ -7,15 +7,19 @@ from novapay_assets.lake.engine.frames import look_up
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import BATCHES, FILES
 
+# The features that the policies of earlier formats compared without regard to letter case.
 _CASELESS = ("channel", "customer_segment", "customer_risk_level", "customer_kyc_status")
 
 
 def migrate(lake: Lake) -> None:
+    """Fills in `batches.caseless` and `files.has_references`."""
     batches = lake.read(BATCHES)
     caseless = F.coalesce("caseless", F.array(*map(F.lit, _CASELESS)))
     lake.replace(BATCHES, batches.withColumn("caseless", caseless))
 
-    referring = lake.read(BRONZE).where(F.col("transaction.merchant_reference").isNotNull())
-    marks = referring.select(F.col("_file").alias("path"), "batch", F.lit(True).alias("found")).distinct()
-    files = look_up(lake.read(FILES), lake.compute_once(marks), ["path", "batch"])
+    with_reference = lake.read(BRONZE).where(F.col("transaction.merchant_reference").isNotNull())
+    referring_files = with_reference.select(
+        F.col("_file").alias("path"), "batch", F.lit(True).alias("found")
+    ).distinct()
+    files = look_up(lake.read(FILES), lake.compute_once(referring_files), ["path", "batch"])
     lake.replace(FILES, files.withColumn("has_references", F.col("found").isNotNull()))

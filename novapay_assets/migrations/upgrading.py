@@ -1,7 +1,7 @@
-"""Brings a lake's stored rows to today's tables, and then seals them.
+"""Upgrades a lake: migrates its stored rows to the current tables, and then seals them.
 
-Each change is one Delta commit that can be made twice, and the new format is written last. So an upgrade that
-was interrupted is simply run again.
+Each change is one Delta commit that can safely be repeated, and the new format number is written last. So an
+interrupted upgrade is simply run again.
 """
 
 import logging
@@ -22,22 +22,22 @@ log = logging.getLogger(__name__)
 
 class Upgraded(NamedTuple):
     from_format: int
-    # The last batch that it sealed.
+    # The last batch that the upgrade sealed.
     sealed: int
 
 
 class _EarlierLake(Lake):
-    """Its `format.json` stays as it is until the upgrade has ended."""
+    """A lake of an earlier format. Its `format.json` is not written until the upgrade has finished."""
 
     def _read_contents(self) -> Contents:
-        self.format, stated = catalog.stored(self.folder)
-        return Contents(stated["tables"], stated["steps"]) if "tables" in stated else format_1.CONTENTS
+        self.format, fields = catalog.stored(self.folder)
+        return Contents(fields["tables"], fields["steps"]) if "tables" in fields else format_1.CONTENTS
 
     def set_contents(self, contents: Contents) -> None:
         self.contents = contents
 
 
-def _assert_whole(lake: Lake) -> None:
+def _assert_intact(lake: Lake) -> None:
     remedy = (
         "The lake was not upgraded. Restore it from a backup, or repair it with `novapay rebuild` of the "
         "release that wrote it."
@@ -47,9 +47,9 @@ def _assert_whole(lake: Lake) -> None:
 
 
 def upgrade(home: Home, lake_schema: LakeSchema) -> Upgraded | None:
-    """None if there is nothing to upgrade."""
+    """Upgrades the home's lake. Returns None if it already has the current format, or does not exist."""
     if catalog.stored(open_folder(home.lake))[0] >= FORMAT:
-        # This refuses a later format.
+        # Opening the lake raises if its format is newer than this code.
         Lake.of(home)
         return None
     lake = _EarlierLake.of(home)
@@ -57,7 +57,7 @@ def upgrade(home: Home, lake_schema: LakeSchema) -> Upgraded | None:
         # Another process may have upgraded it while this one waited for the lock.
         if lake.format >= FORMAT:
             return None
-        _assert_whole(lake)
+        _assert_intact(lake)
         log.info("Upgrading %s from format %d to format %d.", lake.url, lake.format, FORMAT)
         home.close_to_others()
         lake.extend(lake_schema)

@@ -1,4 +1,4 @@
-"""In a large lake, ids are sought by their hashes first."""
+"""In a large lake, `Snapshot.with_ids` searches the hashes of ids before it reads any rows."""
 
 from novapay_assets.books.tables import SILVER
 from novapay_assets.lake import snapshot
@@ -10,7 +10,8 @@ from novapay_assets_tests.site import HEADER, payment, payments
 def test_only_batches_with_the_hash_are_read_and_no_id_is_missed(site, spark, monkeypatch):
     monkeypatch.setattr(snapshot, "FEW_ROWS", 0)
     for id in ("old", "a", "b", "c"):
-        site.book({f"transactions/{id}.csv": payments(payment(id))})
+        site.book({f"transactions/{id}.csv": payments(payment(id))}, assets=["bronze"])
+    site.book()
     found = snapshot.Snapshot(CommitLog(Lake.of(site.home)), 4).with_ids(
         SILVER, spark.createDataFrame([("b",), ("new",)], "transaction_id string")
     )
@@ -19,14 +20,14 @@ def test_only_batches_with_the_hash_are_read_and_no_id_is_missed(site, spark, mo
     def refunds(*lines):
         return "\n".join([f"{HEADER},type,original_transaction_id", *lines])
 
-    site.book({"transactions/d.csv": refunds(payment("r1", 6) + ",refund,c")})
-    again = (
+    site.book({"transactions/d.csv": refunds(payment("r1", 6) + ",refund,c")}, assets=["bronze"])
+    resent = (
         payment("old") + ",,",
         payment("a", 11) + ",,",
         payment("b") + ",odd,",
         payment("r2", 6) + ",refund,c",
     )
-    findings = site.book({"transactions/e.csv": refunds(*again)}, checks=["refunds_match"])
+    findings = site.book({"transactions/e.csv": refunds(*resent)}, checks=["refunds_match"])
     assert site.sql("select transaction_id, left(rules_violated[0], 3) from quarantine order by 1") == [
         ("a", "E03"),
         ("b", "E01"),

@@ -13,7 +13,8 @@ from pyspark.sql import is_remote
 
 from novapay_assets.lake.engine import private_port
 
-# It reads the greeting that an HTTP/2 server sends unasked, and then reads on until it is disconnected.
+# A client that reads the greeting that an HTTP/2 server sends first,
+# and keeps reading until it is disconnected.
 EARLY_CLIENT = """
 import socket, sys
 connection = socket.create_connection(("127.0.0.1", int(sys.argv[1])))
@@ -38,9 +39,9 @@ def test_the_engine_serves_only_the_process_that_started_it(spark):
         socket.create_connection(address)
     with pytest.raises(OSError, match="already in use"):
         socket.create_server(address)
-    # PySpark opens a further channel for a cloned session.
-    with channels.toChannel() as further:
-        grpc.channel_ready_future(further).result(60)
+    # PySpark opens a second channel for a cloned session, which must still work.
+    with channels.toChannel() as second_channel:
+        grpc.channel_ready_future(second_channel).result(60)
     assert spark.range(3).mapInArrow(lambda batches: batches, "id long").count() == 3
 
 

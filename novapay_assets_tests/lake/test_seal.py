@@ -1,4 +1,4 @@
-"""A digest is the same on every engine and in every later version, or no sealed lake could be verified."""
+"""A digest must be the same on every engine and in every later version, or sealed lakes fail `verify`."""
 
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -36,7 +36,7 @@ def digests(spark, *rows, table=TABLE):
 
 
 def test_stored_digests_stay_valid(spark):
-    # Apache Spark gives this too. If it changes, every sealed lake fails `verify`.
+    # Apache Spark gives the same digests. If they change, every sealed lake fails `verify`.
     assert digests(spark, ROW, {"batch": 2}) == {1: "1:55a47ef32b33c594", 2: "1:24106e524377102d"}
 
 
@@ -48,7 +48,7 @@ def test_a_new_column_and_the_order_of_rows_and_keys_change_nothing(spark):
 
 CHANGES = {
     "a value moves to the next field": {"pair": {"a": None, "b": "x"}},
-    "so it does in a list": {"pairs": [{"a": None, "b": "x"}]},
+    "a value moves to the next field, in a list": {"pairs": [{"a": None, "b": "x"}]},
     "a list is in another order": {"texts": ["b", "a"]},
     "a list is empty": {"texts": []},
     "a list is null": {"texts": None},
@@ -59,6 +59,6 @@ CHANGES = {
 }
 
 
-def test_any_other_change_shows(spark):
+def test_any_other_change_gives_a_different_digest(spark):
     found = {name: digests(spark, ROW | change)[1] for name, change in CHANGES.items()}
     assert len({*found.values(), digests(spark, ROW)[1]}) == len(CHANGES) + 1, found

@@ -1,3 +1,5 @@
+"""Upkeep keeps a table's files and log small, changes no row, and is safe beside readers and writers."""
+
 import json
 import os
 import threading
@@ -15,14 +17,13 @@ from hypothesis import strategies as st
 from novapay_assets.lake.delta.upkeep import UpkeepRule, compaction, housekeeping, maintain
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import COMMITS
-from novapay_assets.pipeline.steps import LAKE_SCHEMA
 from novapay_assets.reference.tables import LABELS, MERCHANTS
 
 MB = 2**20
 
 
-def age(sizes):
-    """Appends files of these sizes, merging after each. Gives the files left, and the bytes rewritten."""
+def simulate_appends(sizes):
+    """Appends files of these sizes, merging after each. Returns the files left and the bytes rewritten."""
     files, rewritten = [], 0
     for number, size in enumerate(sizes):
         files.append({"size_bytes": size, "batches": [number]})
@@ -44,8 +45,10 @@ def age(sizes):
         pytest.param(30 * MB, 50, 50, 0, id="a backfill is never rewritten"),
     ],
 )
-def test_files_stay_few_and_a_byte_is_rewritten_seldom(size, batches, most_files, most_rewrites):
-    files, rewritten = age([size] * batches)
+def test_compaction_limits_both_the_file_count_and_the_bytes_rewritten(
+    size, batches, most_files, most_rewrites
+):
+    files, rewritten = simulate_appends([size] * batches)
     assert len(files) <= most_files
     assert rewritten <= most_rewrites * size * batches
 
@@ -53,7 +56,7 @@ def test_files_stay_few_and_a_byte_is_rewritten_seldom(size, batches, most_files
 @settings(max_examples=50)
 @given(st.lists(st.sampled_from([900, 20_000, 300_000, 2 * MB, 7 * MB, 40 * MB]), max_size=80))
 def test_merged_files_stay_in_the_order_of_their_batches(sizes):
-    files, _ = age(sizes)
+    files, _ = simulate_appends(sizes)
     assert [number for file in files for number in file["batches"]] == list(range(len(sizes)))
 
 
@@ -62,11 +65,11 @@ def lake(site, monkeypatch):
     monkeypatch.setattr(housekeeping, "LOG_GRACE_SECONDS", 0)
     monkeypatch.setattr(housekeeping, "KEPT_VERSIONS", 5)
     lake = Lake.of(site.home)
-    with lake.writing(LAKE_SCHEMA):
+    with lake.writing({"step": [COMMITS, LABELS, MERCHANTS]}):
         yield lake
 
 
-def label(lake, batch):
+def write_label(lake, batch):
     lake.put(LABELS, batch, [{"transaction_id": f"t{batch:03}", "position": batch, "is_fraud": True}])
 
 
@@ -78,7 +81,7 @@ def test_an_aged_table_has_few_files_a_short_log_and_the_same_rows(lake):
     reader = Lake(lake.url, lake._settings)
     assert reader.arrow(LABELS).num_rows == 0
     for batch in range(1, 31):
-        label(lake, batch)
+        write_label(lake, batch)
         before = lake.delta(LABELS).version()
         maintain_labels(lake, batch)
         assert not lake.written_by_others(LABELS, before)
@@ -94,20 +97,20 @@ def test_an_aged_table_has_few_files_a_short_log_and_the_same_rows(lake):
     # A stream that follows the table must not see merged rows again.
     actions = [json.loads(line) for entry in log for line in entry.read_text().splitlines()]
     assert {each["remove"]["dataChange"] for each in actions if "remove" in each} == {False}
-    # This reader last saw a version that has since left the log.
+    # This reader last saw a version that has since been deleted from the log.
     assert sorted(reader.arrow(LABELS)["batch"].to_pylist()) == list(range(1, 31))
     assert reader.arrow(LABELS, ["transaction_id"], [("batch", "=", 7)]).to_pylist() == [
         {"transaction_id": "t007"}
     ]
 
 
-def test_unused_files_outlive_their_readers_and_then_go(lake, monkeypatch):
+def test_unused_files_are_deleted_only_after_the_grace_period(lake, monkeypatch):
     clock = [datetime.now(UTC).timestamp()]
     monkeypatch.setattr(
         "novapay_assets.lake.delta.upkeep.time", type("Clock", (), {"time": lambda: clock[0]})
     )
     for batch in range(1, 7):
-        label(lake, batch)
+        write_label(lake, batch)
     reading = DeltaTable(lake.location(LABELS))
     left_by_kills = [
         "labels/part-0-orphan.parquet",
@@ -164,28 +167,28 @@ def test_a_time_past_2262_that_spark_stored_as_int96_is_merged_unchanged(lake):
     assert lake.arrow(LABELS)["labelled_at"].to_pylist() == [far] * 4
 
 
-def test_a_table_whose_upkeep_fails_holds_up_no_other(lake, caplog):
+def test_a_failure_in_one_table_does_not_stop_the_upkeep_of_others(lake, caplog):
     for batch in range(1, 7):
-        label(lake, batch)
+        write_label(lake, batch)
         lake.put(MERCHANTS, batch, [{"position": batch}])
     Path(lake.delta(MERCHANTS).file_uris()[0]).write_bytes(b"no Parquet")
     maintain(lake.folder, 6, [UpkeepRule(MERCHANTS, "batch"), UpkeepRule(LABELS, "batch")], lake.delta)
     assert [len(lake.delta(table).file_uris()) for table in (MERCHANTS, LABELS)] == [6, 1]
-    assert "The upkeep of merchants was put off" in caplog.text
+    assert "The upkeep of merchants failed" in caplog.text
 
 
-def test_a_merge_by_a_writer_that_froze_doubles_no_row(lake):
+def test_a_merge_by_a_writer_with_a_stale_log_duplicates_no_row(lake):
     for batch in range(1, 5):
-        label(lake, batch)
+        write_label(lake, batch)
     frozen = DeltaTable(lake.location(LABELS))
     for delta in (lake.delta(LABELS), frozen):
         compaction.compact(delta, lake.folder, LABELS, "batch")
     assert (frozen.count(), len(frozen.file_uris())) == (4, 1)
 
 
-def test_a_reader_does_not_take_a_later_pass_for_another_writer(lake):
+def test_a_reader_does_not_mistake_a_later_pass_for_another_program(lake):
     reader = Lake(lake.url, lake._settings)
     reader.catch_up()
     reader.assert_whole()
-    label(lake, 1)
+    write_label(lake, 1)
     assert not reader.written_by_others(LABELS, lake.delta(LABELS).version())

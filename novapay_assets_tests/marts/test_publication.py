@@ -1,3 +1,5 @@
+"""Publication to the local warehouse."""
+
 import shutil
 
 import pytest
@@ -8,21 +10,23 @@ from novapay_assets.marts.definitions import MARTS
 from novapay_assets.pipeline.work import find_work
 from novapay_assets_tests.site import payment, payments
 
-
-def deliver(site):
-    site.run(
-        {
-            "transactions/a.csv": payments(
-                payment("a", "1"), payment("b", "2", at="2025-03-15"), payment("c", "8", "USD")
-            )
-        }
-    )
-    site.run({"transactions/b.csv": payments(payment("late", "16"))})
-    site.run({"fx/a.csv": "currency,rate_date,rate\nUSD,2025-03-14,0.5\n"})
+FILES = {
+    "transactions/a.csv": payments(
+        payment("a", "1"), payment("b", "2", at="2025-03-15"), payment("c", "8", "USD")
+    ),
+    "transactions/b.csv": payments(payment("late", "16")),
+    "fx/a.csv": "currency,rate_date,rate\nUSD,2025-03-14,0.5\n",
+}
 
 
-def test_marts_published_in_parts_equal_those_made_at_once(site):
-    deliver(site)
+def book_and_publish(site, files):
+    site.book(files)
+    site.publish()
+
+
+def test_marts_published_batch_by_batch_equal_those_computed_at_once(site):
+    for name, content in FILES.items():
+        book_and_publish(site, {name: content})
     assert site.sql(
         "select day(business_date), currency, transactions, net_eur from mart_daily_totals order by 1, 2"
     ) == [
@@ -36,7 +40,7 @@ def test_marts_published_in_parts_equal_those_made_at_once(site):
 
 
 def test_a_lost_mart_is_noticed_and_filled_again(site, caplog):
-    deliver(site)
+    book_and_publish(site, FILES)
     shutil.rmtree(site.path / "warehouse/mart_transactions")
     assert find_work(site.home).published == 0
     site.sql("select * from mart_transactions")
@@ -47,7 +51,7 @@ def test_a_lost_mart_is_noticed_and_filled_again(site, caplog):
 
 def test_a_mistyped_lake_is_refused_and_a_move_or_a_fresh_start_is_not(site):
     published = "select transaction_id from mart_transactions order by 1"
-    site.run({"transactions/a.csv": payments(payment("a"))})
+    book_and_publish(site, {"transactions/a.csv": payments(payment("a"))})
     (site.path / "landing/transactions/a.csv").unlink()
     site.land({"transactions/b.csv": payments(payment("b"))})
 
@@ -61,7 +65,7 @@ def test_a_mistyped_lake_is_refused_and_a_move_or_a_fresh_start_is_not(site):
     assert run_once(site.home).exit_code == 0
     assert site.sql(published) == [("a",), ("b",)]
 
-    # A second lake that was made all the same.
+    # A second lake that was created anyway, by steps that ran outside a pass.
     site.configure('lake = "second"')
     site.book()
     with pytest.raises(UsageError, match=f"holds another one.* remove {site.home.warehouse}"):
@@ -72,7 +76,7 @@ def test_a_mistyped_lake_is_refused_and_a_move_or_a_fresh_start_is_not(site):
 
 
 def test_latency_has_each_stage_in_order(site):
-    site.run({"transactions/a.csv": payments(payment("a"))})
+    book_and_publish(site, {"transactions/a.csv": payments(payment("a"))})
     ((records, *stamps, total),) = site.sql(
         "select records, arrived_at, ingested_at, scored_at, published_at, arrival_to_score_s "
         "from mart_latency"

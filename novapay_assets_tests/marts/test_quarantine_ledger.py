@@ -1,3 +1,5 @@
+"""The quarantine's daily ledger, computed from a few events."""
+
 from datetime import date
 from decimal import Decimal
 
@@ -9,7 +11,7 @@ from novapay_assets.lake.engine.frames import collect
 from novapay_assets.marts import quarantine_ledger
 from novapay_assets_tests.frames import frame
 
-# Batch n runs on the nth. Position, batch, status, amount, whether amended.
+# Position, batch, status, amount, and whether the record was amended. Batch n runs on March n.
 EVENTS = [
     (1, 1, "open", 10, False),
     (2, 1, "open", 20, False),

@@ -1,3 +1,5 @@
+"""`novapay query` runs read-only SQL on the lake's tables, and refuses everything else."""
+
 import pytest
 
 from novapay_assets.books.periods.as_of import snapshot_at
@@ -7,7 +9,7 @@ from novapay_assets_tests.site import payment, payments
 
 
 @pytest.mark.parametrize(
-    ("query", "said"),
+    ("query", "message"),
     [
         ("delete from silver", "Only one SELECT"),
         ("select 1; drop table silver", "Only one SELECT"),
@@ -18,8 +20,8 @@ from novapay_assets_tests.site import payment, payments
         ("select (", "cannot be read"),
     ],
 )
-def test_a_wrong_query_is_explained(site, query, said):
-    with pytest.raises(UsageError, match=said):
+def test_a_wrong_query_is_explained(site, query, message):
+    with pytest.raises(UsageError, match=message):
         site.sql(query)
 
 
@@ -28,7 +30,7 @@ def test_an_empty_home_has_empty_tables(site):
     assert site.sql(query) == [(0,)]
 
 
-def test_only_whole_batches_show_and_the_past_can_be_asked(site):
+def test_a_query_sees_only_complete_batches_now_or_as_of_an_earlier_time(site):
     count = "select (select count(*) from bronze), (select count(*) from silver)"
     site.book({"transactions/a.csv": payments(payment("a"))})
     between = now().isoformat()
@@ -84,5 +86,5 @@ def test_a_query_reads_nothing_outside_the_lake(site, tmp_path, monkeypatch, que
         ("select count(s.amount) as identifier from `silver` s", [(0,)]),
     ],
 )
-def test_a_query_can_make_rows_of_its_own(site, query, rows):
+def test_a_query_can_generate_rows_without_reading_a_table(site, query, rows):
     assert site.sql(query) == rows

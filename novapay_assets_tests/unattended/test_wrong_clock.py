@@ -1,4 +1,4 @@
-"""One pass runs while the host's clock is a year off. Nothing after it may suffer."""
+"""A pass that runs while the host's clock is off by a year must not affect any later result."""
 
 import time
 from contextlib import contextmanager
@@ -35,16 +35,27 @@ def clock_moved(by):
 
 
 def held(name):
+    """Returns a file whose only record will be held, because its amount is negative."""
     return {f"transactions/{name}.csv": payments(payment(name, "-1", at="2020-03-13"))}
 
 
+def run_with_age_checks(site, files=None):
+    """Runs a pass with only the checks that measure how long ago a batch started."""
+    findings = site.book(files, checks=["quarantine_age", "feed_silence"])
+    site.publish()
+    return findings
+
+
 @pytest.mark.parametrize("wrong", [0, 1], ids=["the first pass", "a later pass"])
-def test_after_a_pass_a_year_ahead(site, wrong):
+def test_a_pass_a_year_ahead_affects_no_later_age_date_or_schedule(site, wrong):
     site.configure("[feeds.default]\nexpected_every_hours = 24")
     started = clock.now()
     for number in range(3):
-        with clock_moved(YEAR if number == wrong else timedelta(0)):
-            findings = site.run(held(f"t{number}"))
+        if number == wrong:
+            with clock_moved(YEAR):
+                site.run(held(f"t{number}"))
+        else:
+            findings = run_with_age_checks(site, held(f"t{number}"))
 
     (last_start,) = site.sql("select started_at from batches where batch = 3")[0]
     assert started < last_start < clock.now()
@@ -62,18 +73,19 @@ def test_after_a_pass_a_year_ahead(site, wrong):
 
     with clock_moved(timedelta(days=4)):
         assert reconciliation.audit_is_due(Lake.of(site.home))
-        later = site.run()
+        later = run_with_age_checks(site)
     assert later["quarantine_age"].severity == "error"
     assert not later["feed_silence"].passed
     assert Lake.of(site.home).cached_state("upkeep")["swept_at"] < time.time() + 5 * 86_400
 
 
 def test_a_pass_a_year_behind_makes_nothing_look_old(site):
-    site.run(held("a"))
-    site.run(held("b"))
+    site.book(held("a"), assets=["bronze"])
+    site.book(held("b"))
+    site.publish()
     with clock_moved(-YEAR):
         site.run(held("c"))
-    assert site.run()["quarantine_age"].passed
+    assert run_with_age_checks(site)["quarantine_age"].passed
     (days_spanned,) = site.sql("select datediff(max(business_date), min(business_date)) from mart_quarantine")
     assert days_spanned < (2,)
 
@@ -83,24 +95,26 @@ def days(*numbers):
 
 
 @pytest.mark.parametrize(
-    ("stamped", "mended"),
+    ("stored", "corrected"),
     [
-        ((1, 2, 2, 3), (1, 2, 2, 3)),
-        ((1, 366, 3), (1, 3, 3)),
-        ((366, 2), (2, 2)),
-        ((1, 2, -365), (1, 2, 2)),
-        ((1, -365, 3), (1, 3, 3)),
-        ((1, 2, -365, 4), (1, 2, 4, 4)),
-        ((1, 366, 3, 4, 400), (1, 3, 3, 4, 400)),
+        pytest.param((1, 2, 2, 3), (1, 2, 2, 3), id="times in order are kept"),
+        pytest.param((1, 366, 3), (1, 3, 3), id="a middle pass is ahead"),
+        pytest.param((366, 2), (2, 2), id="the first pass is ahead"),
+        pytest.param((1, 2, -365), (1, 2, 2), id="the last pass is behind"),
+        pytest.param((1, -365, 3), (1, 3, 3), id="the second pass is behind"),
+        pytest.param((1, 2, -365, 4), (1, 2, 4, 4), id="the third pass is behind"),
+        pytest.param((1, 366, 3, 4, 400), (1, 3, 3, 4, 400), id="a long gap that nothing contradicts"),
+        pytest.param((1, 366, 367, 4, 5, 6), (1, 4, 4, 4, 5, 6), id="two passes in a row are ahead"),
+        pytest.param((1, 2, 3, -362, -361, 6), (1, 2, 3, 6, 6, 6), id="two passes in a row are behind"),
     ],
 )
-def test_a_stamp_that_the_others_contradict_takes_its_neighbours(stamped, mended):
-    assert clock.in_order(days(*stamped)) == days(*mended)
+def test_a_time_that_the_others_contradict_is_replaced_by_a_neighbouring_one(stored, corrected):
+    assert clock.corrected_times(days(*stored)) == days(*corrected)
 
 
 @given(st.lists(st.integers(0, 20)), st.integers(0, 20))
-def test_mended_times_never_go_back_nor_pass_the_present(stamped, present):
+def test_corrected_times_never_decrease_or_exceed_the_present(stored, present):
     (until,) = days(present)
-    mended = clock.in_order(days(*stamped), until)
-    assert len(mended) == len(stamped)
-    assert [*mended, until] == sorted([*mended, until])
+    corrected = clock.corrected_times(days(*stored), until)
+    assert len(corrected) == len(stored)
+    assert [*corrected, until] == sorted([*corrected, until])

@@ -1,1 +1,1 @@
-"""Delta Lake's files and logs: writing them durably, checking them and compacting them."""
+"""The Delta Lake layer: writing data files and logs durably, detecting damage, and compaction."""

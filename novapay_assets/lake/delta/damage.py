@@ -1,4 +1,4 @@
-"""Says what is wrong with storage, where an engine would only name a file, or nothing."""
+"""Finds out what is wrong with a table or its storage, since an engine's error names a file at most."""
 
 import errno
 import os
@@ -13,7 +13,7 @@ from novapay_assets.errors import NovapayError
 from novapay_assets.lake.delta import data_files, durability
 from novapay_assets.lake.storage.folders import Folder, LocalFolder
 
-# What a table that is damaged past reading raises.
+# The exceptions that reading a badly damaged table can raise.
 UNREADABLE = (NovapayError, DeltaError, PySparkException, OSError)
 _SYSTEM_CAUSES = {
     errno.ENOSPC: "The disk is full. Free some space",
@@ -21,51 +21,58 @@ _SYSTEM_CAUSES = {
     errno.EFBIG: "A file has reached the size that this process may write. Raise the limit",
     errno.EROFS: "The file system is read-only. Make it writable",
     errno.EACCES: "Permission was denied. Give this user access",
-    errno.ENOTDIR: "A file stands where a folder should. Move it, or correct novapay.toml",
+    errno.ENOTDIR: "There is a file where a folder should be. Move it, or correct novapay.toml",
 }
 
 
 def system_cause(error: BaseException) -> str | None:
-    """Engines pass on the system's words, wrapped in their own."""
+    """Returns advice if the error comes from the operating system, such as a full disk.
+
+    Engines wrap such errors in their own types, so this looks for the system's message in the text.
+    """
     return next((cause for code, cause in _SYSTEM_CAUSES.items() if os.strerror(code) in str(error)), None)
 
 
-def _damaged(folder: Folder, name: str, fault: str, remedy: str) -> NovapayError:
-    return NovapayError(f"The table {folder.url}/{name} is damaged: {fault}. {remedy}")
+def _damaged(folder: Folder, name: str, problem: str, remedy: str) -> NovapayError:
+    return NovapayError(f"The table {folder.url}/{name} is damaged: {problem}. {remedy}")
 
 
 def open_table(folder: Folder, name: str, remedy: str) -> DeltaTable:
-    """Raises if the table lacks what was committed: Delta's readers take an emptied entry for no change."""
-    if fault := durability.recover(folder, name):
-        raise _damaged(folder, name, fault, remedy)
-    place = f"{folder.url}/{name}"
+    """Opens a table, and raises an error that ends with `remedy` if it has lost committed data.
+
+    Delta's readers would not notice on their own: they treat an emptied log entry as a version with no
+    changes.
+    """
+    if problem := durability.recover(folder, name):
+        raise _damaged(folder, name, problem, remedy)
+    url = f"{folder.url}/{name}"
     try:
-        return DeltaTable(place)
+        return DeltaTable(url)
     except (DeltaError, OSError) as error:
         if system_cause(error):
             raise
-        # A listing that fails has a better reason to give than "not found".
+        # If storage cannot be listed, this raises with a more useful cause than "not found".
         if not any(folder.list(f"{name}/_delta_log")):
-            raise NovapayError(f"The table {place} is missing. {remedy}") from error
+            raise NovapayError(f"The table {url} is missing. {remedy}") from error
         cause = " ".join(str(error).split())[:300]
-        raise NovapayError(f"The log of the table {place} cannot be read: {cause}. {remedy}") from error
+        raise NovapayError(f"The log of the table {url} cannot be read: {cause}. {remedy}") from error
 
 
 def assert_whole(folder: Folder, name: str, remedy: str) -> None:
-    """Raises if the table's log cannot be read, or a file that it names is gone or torn."""
+    """Raises if the table's log cannot be read, or if one of its data files is missing or incomplete."""
     files = data_files.files_of(open_table(folder, name, remedy))
     sizes = {unquote(file["path"]): file["size_bytes"] for file in files}
-    for path, fault in _file_faults(folder, name, sizes).items():
-        if fault:
-            raise _damaged(folder, name, f"{path} {fault}", remedy)
+    for path, problem in _file_problems(folder, name, sizes).items():
+        if problem:
+            raise _damaged(folder, name, f"{path} {problem}", remedy)
 
 
-def _file_faults(folder: Folder, name: str, sizes: dict[str, int]) -> dict[str, str | None]:
+def _file_problems(folder: Folder, name: str, sizes: dict[str, int]) -> dict[str, str | None]:
     if isinstance(folder, LocalFolder):
         return {
-            path: durability.file_fault(Path(folder.url, name, path), size) for path, size in sizes.items()
+            path: durability.file_problem(Path(folder.url, name, path), size) for path, size in sizes.items()
         }
-    # An object is stored whole or not at all, so a listing tells as much as reading would.
+    # A bucket stores an object completely or not at all, so comparing sizes is enough.
     stored = {entry.key.removeprefix(f"{name}/"): entry.size for entry in folder.list(name)}
     return {
         path: f"has {stored[path]:,} bytes, not {size:,}" if path in stored else "is missing"

@@ -1,8 +1,10 @@
-"""Carries Delta tables on a local disk through a power cut.
+"""Makes Delta tables on a local disk survive a power cut.
 
-No Delta writer waits for the disk. So tables are synced before each commit, and `synced.json` keeps the
-sizes of each log's last entries. A later version that a cut has torn is taken back. An earlier one is damage.
-An object store needs none of this: it has an object whole, or not at all.
+Delta writers do not call fsync. So NOVAPAY syncs the tables before each commit, and records the sizes of each
+log's latest entries in `synced.json`. If a power cut leaves a version incomplete (a torn write) and that
+version had not been synced yet, it is rolled back. If it had been synced, the table is reported as damaged.
+
+An object store needs none of this, because it stores an object completely or not at all.
 """
 
 import json
@@ -17,54 +19,56 @@ from urllib.parse import unquote
 from novapay_assets.lake.storage.folders import OWN, Folder, LocalFolder, sync_path
 from novapay_assets.lake.tables import COMMITS
 
-# An entry of a table's log, a checkpoint, or a checksum of either. The group is its version.
+# Matches the name of a log entry, a checkpoint, or a checksum of either. The group is the version.
 LOG_FILE = re.compile(r"\.?(\d{20})\.")
-_NO_DRAFT = re.compile(r"\d{20}\.(json|crc|checkpoint\.parquet)")
-_MARK = b"PAR1"
+_FINISHED_LOG_FILE = re.compile(r"\d{20}\.(json|crc|checkpoint\.parquet)")
+_PARQUET_MAGIC = b"PAR1"
 _SYNCED = f"{OWN}/synced.json"
-# Upkeep makes a checkpoint sooner than this, and no reader needs the entries before one.
+# How many entries' sizes are recorded for each table. Upkeep writes a checkpoint more often than this, and no
+# reader needs the entries before a checkpoint.
 _SIZES_KEPT = 30
 
 
-class _Tear(NamedTuple):
-    """A version of a table that is not whole."""
+class _TornVersion(NamedTuple):
+    """A version of a table whose log entry or data file is incomplete."""
 
     version: int
-    fault: str
+    problem: str
 
 
-def file_fault(file: Path, size: int) -> str | None:
-    """What is wrong with a data file, which its table's log says has this size."""
+def file_problem(file: Path, size: int) -> str | None:
+    """Returns what is wrong with a data file that should have this size, or None if it is intact."""
     try:
         with file.open("rb") as opened:
             if (found := opened.seek(0, os.SEEK_END)) != size:
                 return f"has {found:,} bytes, not {size:,}"
-            opened.seek(max(size - len(_MARK), 0))
-            return None if opened.read() == _MARK else "has lost its content"
+            opened.seek(max(size - len(_PARQUET_MAGIC), 0))
+            return None if opened.read() == _PARQUET_MAGIC else "has lost its content"
     except FileNotFoundError:
         return "is missing"
 
 
 class _Log:
-    """A table's log, as files."""
+    """A table's `_delta_log` folder, read as plain files because Delta may be unable to open it."""
 
     def __init__(self, folder: LocalFolder, name: str) -> None:
         self.table = Path(folder.url, name)
         self.path = self.table / "_delta_log"
-        self.pointer = self.path / "_last_checkpoint"
+        self.checkpoint_pointer = self.path / "_last_checkpoint"
         names = sorted(os.listdir(self.path)) if self.path.is_dir() else []  # noqa: PTH208
         self.files = {name: int(found[1]) for name in names if (found := LOG_FILE.match(name))}
-        # A checksum or a checkpoint shows that its entry was written, though the entry may be lost.
-        entries = [version for name, version in self.files.items() if _NO_DRAFT.fullmatch(name)]
+        # A checksum or a checkpoint proves that its version was written, even if the entry itself is lost.
+        entries = [version for name, version in self.files.items() if _FINISHED_LOG_FILE.fullmatch(name)]
         self.oldest, self.newest = min(entries, default=0), max(entries, default=-1)
 
     def size(self, version: int) -> int:
+        """Returns the size in bytes of a version's entry, or 0 if the entry is missing."""
         with suppress(FileNotFoundError):
             return (self.path / f"{version:020}.json").stat().st_size
         return 0
 
     def actions(self, version: int) -> list[dict[str, Any]]:
-        """Empty if the entry is missing or torn: a sound one has at least one action."""
+        """Returns a version's actions, or none if its entry is missing or torn. A valid entry has some."""
         try:
             lines = (self.path / f"{version:020}.json").read_bytes().splitlines()
             return [dict(json.loads(line)) for line in lines if line.strip()]
@@ -72,7 +76,7 @@ class _Log:
             return []
 
     def sync(self, first: int) -> None:
-        """Waits until the disk has this version and the later ones, with their data files."""
+        """Waits until version `first`, the later versions and their data files are on disk."""
         data = [
             self.table / unquote(action["add"]["path"])
             for version in range(max(first, self.oldest), self.newest + 1)
@@ -80,58 +84,70 @@ class _Log:
             if "add" in action
         ]
         log = [self.path / name for name, version in self.files.items() if version >= first]
-        for path in (*data, self.table, *log, self.pointer, self.path):
-            # Upkeep may have deleted an old file, and a writer its draft.
+        for path in (*data, self.table, *log, self.checkpoint_pointer, self.path):
+            # Upkeep may have deleted an old file in the meantime, or a writer its temporary file.
             with suppress(FileNotFoundError):
                 sync_path(path)
         if first <= 0:
             sync_path(self.table.parent)
 
     def last_checkpoint(self) -> int:
-        """Its version. A torn one is deleted on the way, since the log's entries say the same."""
+        """Returns the version of the last intact checkpoint, or -1 if there is none.
+
+        Any later checkpoint is torn and is deleted. Nothing is lost, since the log's entries have the same
+        information.
+        """
         with suppress(FileNotFoundError):
-            if not self.pointer.read_bytes().rstrip().endswith(b"}"):
-                self.pointer.unlink()
+            if not self.checkpoint_pointer.read_bytes().rstrip().endswith(b"}"):
+                self.checkpoint_pointer.unlink()
         for name in reversed(self.files):
             if name.endswith(".checkpoint.parquet"):
                 file = self.path / name
                 with suppress(FileNotFoundError):
-                    # A file that is cut after its first four bytes still ends with Parquet's mark.
-                    if (size := file.stat().st_size) > len(_MARK) and not file_fault(file, size):
+                    # A Parquet file also starts with the magic bytes, so one that is truncated to four bytes
+                    # ends with them.
+                    if (size := file.stat().st_size) > len(_PARQUET_MAGIC) and not file_problem(file, size):
                         return self.files[name]
-                    self.pointer.unlink(missing_ok=True)
+                    self.checkpoint_pointer.unlink(missing_ok=True)
                     file.unlink()
         return -1
 
-    def first_tear(self, kept: int, sizes: dict[int, int]) -> _Tear | None:
-        """Among the versions after `kept`, and those that no checkpoint covers."""
-        tears = []
+    def first_torn_version(self, last_committed: int, sizes: dict[int, int]) -> _TornVersion | None:
+        """Returns the earliest torn version that is after `last_committed` or not covered by a checkpoint.
+
+        `sizes` has the size that each entry had when it was synced.
+        """
+        torn_versions = []
         in_use: dict[str, tuple[int, int]] = {}
-        for version in range(max(min(self.last_checkpoint(), kept) + 1, self.oldest), self.newest + 1):
+        first = max(min(self.last_checkpoint(), last_committed) + 1, self.oldest)
+        for version in range(first, self.newest + 1):
             actions = self.actions(version)
             if not actions or self.size(version) < sizes.get(version, 0):
-                tears.append(_Tear(version, f"entry {version} of its log is missing, empty or cut short"))
+                torn_versions.append(
+                    _TornVersion(version, f"entry {version} of its log is missing, empty or cut short")
+                )
             for action in actions:
                 if added := action.get("add"):
                     in_use[unquote(added["path"])] = version, added["size"]
                 elif removed := action.get("remove"):
                     in_use.pop(unquote(removed["path"]), None)
         for path, (version, size) in in_use.items():
-            if fault := file_fault(self.table / path, size):
-                tears.append(_Tear(version, f"{path} {fault}"))
-        return min(tears, default=None)
+            if problem := file_problem(self.table / path, size):
+                torn_versions.append(_TornVersion(version, f"{path} {problem}"))
+        return min(torn_versions, default=None)
 
-    def take_back(self, first: int) -> None:
-        self.pointer.unlink(missing_ok=True)
-        # Newest first, so that a second cut leaves no gap.
+    def roll_back(self, first: int) -> None:
+        """Deletes version `first` and all later versions from the log."""
+        self.checkpoint_pointer.unlink(missing_ok=True)
+        # Delete the newest first, so that another power cut leaves no gap in the log.
         for name in sorted(self.files, key=self.files.__getitem__, reverse=True):
             if self.files[name] >= first:
                 (self.path / name).unlink(missing_ok=True)
         sync_path(self.path)
 
 
-def _synced(folder: LocalFolder) -> dict[str, dict[int, int]]:
-    """By table and version. Empty until the first sync."""
+def _synced_sizes(folder: LocalFolder) -> dict[str, dict[int, int]]:
+    """Returns the sizes of the synced log entries, by table and version. It is empty before any sync."""
     try:
         return {name: dict(sizes) for name, sizes in json.loads(folder.read(_SYNCED)).items()}
     except (FileNotFoundError, NotADirectoryError, ValueError, TypeError, AttributeError):
@@ -139,13 +155,13 @@ def _synced(folder: LocalFolder) -> dict[str, dict[int, int]]:
 
 
 def sync(folder: Folder, names: Iterable[str], *, anew: bool = False) -> None:
-    """Waits until the disk has all of these tables. The caller holds the lock of their writer.
+    """Waits until these tables are on disk. The caller must hold the lock of their writer.
 
-    `anew` is for tables that were just made, whose versions may start again.
+    Pass `just_created` for new or recreated tables, whose version numbers may have started again from 0.
     """
     if not isinstance(folder, LocalFolder):
         return
-    before = _synced(folder)
+    before = _synced_sizes(folder)
     synced = dict(before)
     for name in names:
         sizes = {} if anew else before.get(name, {})
@@ -160,56 +176,67 @@ def sync(folder: Folder, names: Iterable[str], *, anew: bool = False) -> None:
 
 
 def sync_commits(folder: Folder) -> None:
-    """The writer, the publisher and the notifier all write `commits`, so each syncs the last 3 versions."""
+    """Waits until the last three versions of `commits` are on disk.
+
+    The writer, the publisher and the notifier all append to that table, so each also syncs what the other two
+    may just have written.
+    """
     if isinstance(folder, LocalFolder):
         log = _Log(folder, COMMITS.name)
         log.sync(log.newest - 2)
 
 
 def sync_checkpoint(folder: Folder, name: str, version: int) -> None:
+    """Waits until the checkpoint of this version is on disk."""
     if isinstance(folder, LocalFolder):
         _Log(folder, name).sync(version)
 
 
-def _examine(folder: LocalFolder, name: str) -> tuple[_Tear | None, bool]:
-    """The table's first torn version, and whether that may be taken back."""
-    # Read before the log, so that no commit made meanwhile is held against the table.
-    sizes = _synced(folder).get(name, {})
+def _examine(folder: LocalFolder, name: str) -> tuple[_TornVersion | None, bool]:
+    """Returns the table's first torn version, if any, and whether it may be rolled back."""
+    # Read the sizes before the log.
+    # Otherwise a commit made between the two reads would look like a lost entry.
+    sizes = _synced_sizes(folder).get(name, {})
     log = _Log(folder, name)
     if name == COMMITS.name:
-        # A step whose commit is taken back runs again.
-        kept = max([*sizes, log.newest - 1])
+        # The newest version may always be rolled back unless it was recorded:
+        # its step then simply runs again.
+        last_committed = max([*sizes, log.newest - 1])
     elif sizes or log.newest == 0:
-        # A table's first version has no rows.
-        kept = max(sizes, default=-1)
+        # Whatever was not synced may be rolled back. That includes a lone first version, which has no rows.
+        last_committed = max(sizes, default=-1)
     else:
-        kept = log.newest
-    if 0 <= log.newest < kept:
-        return _Tear(kept, f"its log ends at entry {log.newest}, but entry {kept} was committed"), False
-    tear = log.first_tear(kept, sizes)
-    return tear, bool(tear and tear.version > kept)
+        # With no record of what was synced, every version may have been committed.
+        last_committed = log.newest
+    if 0 <= log.newest < last_committed:
+        lost = f"its log ends at entry {log.newest}, but entry {last_committed} was committed"
+        return _TornVersion(last_committed, lost), False
+    torn = log.first_torn_version(last_committed, sizes)
+    return torn, bool(torn and torn.version > last_committed)
 
 
 def ends_early(folder: Folder, name: str) -> bool:
-    """Whether the table's log has lost its last entries."""
+    """Returns whether the table's log has lost its latest synced entries."""
     if not isinstance(folder, LocalFolder):
         return False
-    return _Log(folder, name).newest < max(_synced(folder).get(name, {}), default=-1)
+    return _Log(folder, name).newest < max(_synced_sizes(folder).get(name, {}), default=-1)
 
 
 def recover(folder: Folder, name: str) -> str | None:
-    """Takes back a torn write that was never committed. Says what is wrong if a committed one is torn.
+    """Rolls back a torn write that was never committed. Returns the problem if a committed one is torn.
 
-    A reader calls this too. Only a power cut leaves a torn write, so no live writer is at work on it.
+    Readers call this too. That is safe because only a power cut leaves a torn write, so no running writer is
+    still working on it.
     """
     if not isinstance(folder, LocalFolder):
         return None
-    tear, may_go = _examine(folder, name)
-    if may_go:
+    torn, can_roll_back = _examine(folder, name)
+    if can_roll_back:
         with folder.lock(f"{OWN}/recovery.lock"):
-            # Another process may have taken it back meanwhile, and written that version again.
-            tear, may_go = _examine(folder, name)
-            if tear and may_go:
-                _Log(folder, name).take_back(tear.version)
+            # Look again under the lock:
+            # another process may have rolled it back and written that version again.
+            torn, can_roll_back = _examine(folder, name)
+            if torn and can_roll_back:
+                _Log(folder, name).roll_back(torn.version)
                 return None
-    return tear.fault if tear else None
+    return torn.problem if torn else None

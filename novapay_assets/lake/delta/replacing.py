@@ -1,4 +1,9 @@
-"""Which of a table's stored rows a write replaces."""
+"""Selects the stored rows that `Lake.replace` removes, and builds the actions that remove them.
+
+`Among` and `Since` select by a column's value. Given that column's minimum and maximum in a file, they say
+whether the file may have selected rows (`overlaps`) and whether it has no others (`covers`), so that most
+files need not be read.
+"""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -7,7 +12,7 @@ from typing import Any
 import pyarrow.compute as pc
 from deltalake import DeltaTable
 
-from novapay_assets.lake.delta import data_files, shapes
+from novapay_assets.lake.delta import data_files, evolution
 from novapay_assets.lake.delta.data_files import Action
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.storage.folders import Folder
@@ -15,43 +20,43 @@ from novapay_assets.lake.storage.folders import Folder
 
 @dataclass(frozen=True)
 class Among:
-    """The rows that have one of these values."""
+    """Selects the rows whose `column` has one of these values."""
 
     column: str
     values: Collection[Any]
 
     @property
-    def holds(self) -> pc.Expression:
+    def condition(self) -> pc.Expression:
         return pc.field(self.column).isin(list(self.values))
 
-    def meets(self, first: Any, last: Any) -> bool:
-        return any(first <= value <= last for value in self.values)
+    def overlaps(self, low: Any, high: Any) -> bool:
+        return any(low <= value <= high for value in self.values)
 
-    def covers(self, first: Any, last: Any) -> bool:
-        return first == last and first in self.values
+    def covers(self, low: Any, high: Any) -> bool:
+        return low == high and low in self.values
 
 
 @dataclass(frozen=True)
 class Since:
-    """The rows that have this value, or a later one."""
+    """Selects the rows whose `column` is greater than or equal to this value."""
 
     column: str
     value: Any
 
     @property
-    def holds(self) -> pc.Expression:
+    def condition(self) -> pc.Expression:
         return pc.field(self.column).is_valid() & (pc.field(self.column) >= self.value)
 
-    def meets(self, first: Any, last: Any) -> bool:
-        return last >= self.value
+    def overlaps(self, low: Any, high: Any) -> bool:
+        return high >= self.value
 
-    def covers(self, first: Any, last: Any) -> bool:
-        return first >= self.value
+    def covers(self, low: Any, high: Any) -> bool:
+        return low >= self.value
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """The files that were written under one of these labels."""
+    """Selects the files that were written with one of these labels."""
 
     labels: Collection[str]
 
@@ -59,8 +64,10 @@ class Labelled:
 Replaced = Among | Since | Labelled
 
 
-def taking_out(folder: Folder, table: Table, delta: DeltaTable, rows: Replaced | None) -> Iterator[Action]:
-    """None is all of them."""
+def removal_actions(
+    folder: Folder, table: Table, delta: DeltaTable, rows: Replaced | None
+) -> Iterator[Action]:
+    """Yields the actions that remove the selected rows, or all rows if `rows` is None."""
     if isinstance(rows, Among | Since):
         return _by_value(folder, table, delta, rows)
     files = data_files.files_of(delta)
@@ -70,15 +77,17 @@ def taking_out(folder: Folder, table: Table, delta: DeltaTable, rows: Replaced |
 
 
 def _by_value(folder: Folder, table: Table, delta: DeltaTable, rows: Among | Since) -> Iterator[Action]:
-    """A file that has other rows too is written again with those alone."""
+    """Removes each file that has selected rows, and writes its other rows to a new file."""
     for file in data_files.files_of(delta):
-        first, last, nulls = (file.get(f"{figure}.{rows.column}") for figure in ("min", "max", "null_count"))
-        has_bounds = None not in (first, last)
-        if file["num_records"] == 0 or (has_bounds and not rows.meets(first, last)):
+        low, high, nulls = (
+            file.get(f"{statistic}.{rows.column}") for statistic in ("min", "max", "null_count")
+        )
+        has_bounds = None not in (low, high)
+        if file["num_records"] == 0 or (has_bounds and not rows.overlaps(low, high)):
             continue
-        if not (has_bounds and nulls == 0 and rows.covers(first, last)):
-            schema = shapes.stored_schema(delta)
-            kept = [part.filter(~rows.holds) for part in data_files.read(folder, table, schema, [file])]
+        if not (has_bounds and nulls == 0 and rows.covers(low, high)):
+            schema = evolution.stored_schema(delta)
+            kept = [part.filter(~rows.condition) for part in data_files.read(folder, table, schema, [file])]
             if sum(map(len, kept)) == file["num_records"]:
                 continue
             if any(kept):

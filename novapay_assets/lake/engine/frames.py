@@ -1,4 +1,4 @@
-"""Between DataFrames and Arrow, in the same way on every engine."""
+"""Helpers for DataFrames and Arrow that behave in the same way on every engine."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,9 +16,9 @@ from pyspark.sql.types import DataType, StructField, StructType
 from novapay_assets.lake.schema import Table
 
 Row = dict[str, Any]
-Given = TypeVar("Given")
-Got = TypeVar("Got")
-_AT_ONCE = 3
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_PARALLEL_QUERIES = 3
 
 
 def spark_type(kind: pa.DataType) -> DataType:
@@ -32,6 +32,7 @@ def spark_schema(fields: Iterable[pa.Field]) -> StructType:
 
 
 def null(kind: pa.DataType) -> Column:
+    """Returns a null literal of this type."""
     return F.lit(None).cast(spark_type(kind))
 
 
@@ -39,60 +40,74 @@ def _typed(field: pa.Field) -> Column:
     return F.col(field.name).cast(spark_type(field.type)).alias(field.name)
 
 
-def conform(frame: DataFrame, table: Table, *more: str) -> DataFrame:
-    """Exactly the table's columns and types, and any more that are named. A missing column fails here."""
-    return frame.select(*map(_typed, table.columns), *more)
+def conform(frame: DataFrame, table: Table, *extra: str) -> DataFrame:
+    """Selects the table's columns, cast to their types, and any `extra` ones. A missing column raises."""
+    return frame.select(*map(_typed, table.columns), *extra)
 
 
 def id_hash(name: str = "transaction_id") -> Column:
+    """Returns the hash of an id column, as it is stored in the column ID_HASH."""
     return F.xxhash64(name)
 
 
 def is_among(name: str, values: Collection[Any]) -> Column:
-    """There must be some values. Naming their range too lets the engine skip files."""
+    """Returns the condition that a column has one of the values, of which there must be at least one.
+
+    The condition also states the values' range, which lets the engine skip files.
+    """
     return F.col(name).between(min(values), max(values)) & F.col(name).isin(sorted(values))
 
 
 def first_of(rows: DataFrame, key: Sequence[str], *order: Column) -> DataFrame:
-    """One row per key: the first in this order."""
+    """Returns one row for each key: the first in the given order."""
     rank = F.row_number().over(Window.partitionBy(*key).orderBy(*order))
     return rows.withColumn("rank", rank).where(F.col("rank") == 1).drop("rank")
 
 
 def file_id_of(record_id: str) -> Column:
-    """A record's id is that of its file, a dash, and its number there."""
+    """Returns the file id in a column of record ids. A record id is FILE_ID-NUMBER."""
     return F.substring_index(record_id, "-", 1)
 
 
 def shared_window(key: Column | str, *order: Column | str) -> WindowSpec:
-    """Keys share partitions, since Sail pays for each. So `order` must keep a key's rows together."""
+    """Returns a window that hashes the keys into 256 partitions, because each one is costly on Sail.
+
+    Several keys share a partition, so `order` must keep the rows of one key together.
+    """
     return Window.partitionBy(F.pmod(F.xxhash64(key), F.lit(256))).orderBy(*order)
 
 
 def open_parquet(data: bytes, **options: Any) -> pq.ParquetFile:
-    """Spark stores times as INT96, which Arrow would read as nanoseconds. Those end in 2262."""
+    """Opens a Parquet file from its bytes, reading INT96 timestamps as microseconds.
+
+    Spark can store timestamps as INT96. By default Arrow reads those as nanoseconds, which overflow in 2262.
+    """
     return pq.ParquetFile(pa.BufferReader(data), coerce_int96_timestamp_unit="us", **options)
 
 
 def collect(frame: DataFrame) -> list[Row]:
-    """A small result. `DataFrame.collect` would give times in the host's zone."""
+    """Returns a small result as dicts. `DataFrame.collect` would convert times to the host's time zone."""
     return frame.toArrow().to_pylist(maps_as_pydicts="lossy")
 
 
 def one(frame: DataFrame) -> Row:
+    """Returns the only row of a result."""
     (row,) = collect(frame)
     return row
 
 
-def in_parallel(run: Callable[[Given], Got], *each: Given) -> list[Got]:
-    """Runs independent queries side by side: much of a small one is planning, on one core."""
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        return list(pool.map(run, each))
+def in_parallel(run: Callable[[Item], Result], *items: Item) -> list[Result]:
+    """Calls `run` on each item in a few threads, and returns the results in order.
+
+    This speeds up small independent queries, which spend much of their time being planned on one core.
+    """
+    with ThreadPoolExecutor(_PARALLEL_QUERIES) as pool:
+        return list(pool.map(run, items))
 
 
 @contextmanager
-def in_background(run: Callable[[], Got]) -> Iterator[Future[Got]]:
-    """Runs a task beside the block. Both have ended when the block is left."""
+def in_background(run: Callable[[], Result]) -> Iterator[Future[Result]]:
+    """Runs a task in another thread during the block, and waits for it when the block ends."""
     with ThreadPoolExecutor(1) as pool:
         task = pool.submit(run)
         yield task
@@ -100,24 +115,31 @@ def in_background(run: Callable[[], Got]) -> Iterator[Future[Got]]:
 
 
 def union(frames: Iterable[DataFrame]) -> DataFrame:
-    """Sail cannot group by a column that only some parts describe. Compute such a union once, first."""
+    """Returns the union of the frames, matching columns by name.
+
+    Sail cannot group the result by a column that has a description in only some of the frames. In that case,
+    pass the result through `Lake.compute_once`, or the frames through `without_descriptions`.
+    """
     return reduce(lambda first, second: first.unionByName(second), frames)
 
 
 def undescribed(frame: DataFrame, names: Iterable[str]) -> DataFrame:
-    """These columns without their descriptions, so that their union can be grouped as it is."""
+    """Selects these columns without their descriptions, so that Sail can group a `union` of them."""
     return frame.select(*(F.coalesce(name, name).alias(name) for name in names))
 
 
 def look_up(rows: DataFrame, found: DataFrame, on: str | list[str]) -> DataFrame:
-    """A left join to a smaller or narrower frame. Unless it knows better, Sail holds the left side."""
+    """Left-joins `rows` to `found`, which should be the smaller or narrower frame.
+
+    It is written as a right join because Sail holds the left side in memory unless it knows the sizes.
+    """
     return found.join(rows, on, "right")
 
 
 def with_arrow_columns(
     frame: DataFrame, fields: list[pa.Field], compute: Callable[[pa.RecordBatch], list[pa.Array]]
 ) -> DataFrame:
-    """Adds columns that Arrow computes, on the executors."""
+    """Adds columns that `compute` calculates from each Arrow batch, on the executors."""
 
     def add(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
@@ -129,6 +151,9 @@ def with_arrow_columns(
 
 
 def aggregated(rows: pa.Table, key: list[str], *totals: tuple[str, str]) -> pa.Table:
-    """A row for each `key`. Each total is a column and an Arrow function, and keeps its column's name."""
+    """Groups Arrow rows by `key`. Each total is a column's name and an Arrow function, such as "sum".
+
+    The aggregated columns keep their names.
+    """
     found = rows.group_by(key).aggregate(list(totals))
     return found.select([*key, *map("_".join, totals)]).rename_columns([*key, *(name for name, _ in totals)])

@@ -1,7 +1,8 @@
-"""Keeps the embedded engine to this process.
+"""Keeps other processes from using the embedded engine.
 
-Sail serves a TCP port with no authentication, and runs Python for whoever connects. So this process makes
-one connection, and then closes the port. Sail has no call for that, but its sockets are this process's own.
+Sail serves a TCP port with no authentication, and runs Python code for whoever connects. So this process
+makes one connection, and then closes the port. Sail has no call for that, but it runs inside this process, so
+its sockets can be reached by their file descriptors.
 """
 
 import os
@@ -23,12 +24,13 @@ _CLOSE_SECONDS = 10
 class _Socket(NamedTuple):
     descriptor: int
     local: Address
-    # A listener has none.
+    # None for a listening socket.
     peer: Address | None
 
 
 @contextmanager
 def _borrowed(descriptor: int) -> Iterator[socket.socket]:
+    """Wraps a file descriptor as a socket, without closing it afterwards."""
     borrowed = socket.socket(fileno=descriptor)
     try:
         yield borrowed
@@ -37,12 +39,12 @@ def _borrowed(descriptor: int) -> Iterator[socket.socket]:
 
 
 def _ipv4(address: Address) -> Address:
-    """gRPC reaches an IPv4 address through an IPv6 socket."""
+    """Returns the plain IPv4 form of an address. gRPC reaches IPv4 addresses through an IPv6 socket."""
     return address[0].removeprefix("::ffff:"), address[1]
 
 
 def _sockets() -> list[_Socket]:
-    """The internet sockets of this process, in the order of their descriptors."""
+    """Returns this process's internet sockets, in the order of their descriptors."""
     found = []
     for descriptor in sorted(map(int, os.listdir("/dev/fd"))):  # noqa: PTH208
         # Most descriptors are not sockets.
@@ -56,11 +58,13 @@ def _sockets() -> list[_Socket]:
 
 
 def _stop_listening(address: Address) -> None:
-    """Closes the listener by putting another socket on its descriptor, one that Sail is not waiting on."""
+    """Closes the listening socket, by replacing its descriptor with a socket that nobody uses."""
     listener = next(each for each in _sockets() if each.local == address and not each.peer)
-    # Sail may call `accept` once more, and would repeat for ever a call that failed. So this one listens too.
+    # The replacement listens too,
+    # because Sail may call `accept` once more and would retry a failure for ever.
     with TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as unused:
-        # Linux chooses a name itself, which works however long the temporary folder's path is.
+        # On Linux, an empty name lets the kernel choose one,
+        # so a long temporary path cannot exceed the limit.
         unused.bind("" if sys.platform == "linux" else f"{folder}/s")
         unused.listen()
         unused.setblocking(False)
@@ -68,7 +72,7 @@ def _stop_listening(address: Address) -> None:
 
 
 def _reserve(address: Address) -> socket.socket:
-    """Binds the port without listening. That succeeds only once the listener is really gone."""
+    """Binds the port without listening on it, which succeeds only once the listener is really closed."""
     reservation = socket.socket()
     reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     deadline = time.monotonic() + _CLOSE_SECONDS
@@ -88,6 +92,7 @@ def _reserve(address: Address) -> socket.socket:
 
 
 def _disconnect_others(address: Address) -> None:
+    """Shuts down each connection to the address that does not come from this process."""
     sockets = _sockets()
     own = {each.local for each in sockets if each.peer == address}
     for each in sockets:
@@ -97,9 +102,9 @@ def _disconnect_others(address: Address) -> None:
 
 
 def close(address: Address) -> socket.socket:
-    """Closes the port of a server in this process, and each connection to it from another process.
+    """Closes the port of a server in this process, and disconnects any other process from it.
 
-    While the caller keeps the returned socket, no other process can listen there and pose as the server.
+    As long as the caller keeps the returned socket, no other process can listen there and pose as the server.
     """
     _stop_listening(address)
     try:

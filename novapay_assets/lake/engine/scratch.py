@@ -1,27 +1,40 @@
-"""Scratch space for an engine's results. It stands in for a cache, which serverless Databricks lacks."""
+"""Scratch space, where the engine writes intermediate results as Parquet files.
+
+It takes the place of `DataFrame.cache`, which serverless Databricks does not have.
+"""
 
 import json
 import uuid
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from posixpath import basename, dirname
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
+from pyspark.sql.types import StructType
 
 from novapay_assets.errors import NovapayError
 from novapay_assets.lake.engine.frames import in_background
 from novapay_assets.lake.engine.sessions import Engine
 from novapay_assets.lake.storage.folders import Folder
 
-# Sail reads these, and Spark passes over them. A file that is read once, and whole, then costs half.
-_PASSING = {"dictionary_enabled": "false", "statistics_enabled": "none"}
-LASTING = {"statistics_enabled": "chunk", "skip_arrow_metadata": "true", "max_row_group_size": "131072"}
+# Parquet options that Sail applies and Spark ignores. The first set halves the cost of a file that is read
+# only once, and in full. The second is for files that become part of a table.
+_READ_ONCE_OPTIONS = {"dictionary_enabled": "false", "statistics_enabled": "none"}
+TABLE_FILE_OPTIONS = {
+    "statistics_enabled": "chunk",
+    "skip_arrow_metadata": "true",
+    "max_row_group_size": "131072",
+}
 
 
 def committed_files(folder: Folder, key: str) -> list[str]:
-    """The keys of the Parquet files that make up one finished write. A failed task can leave others.
+    """Returns the keys of the Parquet files of a finished write, without those of failed tasks.
 
-    Apache Spark keeps those under `_temporary`. Databricks leaves them among the good ones: it marks each
-    folder that it writes to with `_started_<id>`, and names the good files in `_committed_<id>`.
+    Apache Spark keeps a failed task's files under `_temporary`. Databricks leaves them among the good ones:
+    it marks each folder that it writes to with `_started_<id>`, and lists the good files in
+    `_committed_<id>`.
     """
     keys = [entry.key for entry in folder.list(key) if "/_temporary/" not in entry.key.removeprefix(key)]
     files = [each for each in keys if each.endswith(".parquet")]
@@ -38,16 +51,19 @@ def committed_files(folder: Folder, key: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Scratch:
+    """The subfolder `key` of `folder`, used as scratch space."""
+
     engine: Engine
     folder: Folder
     key: str
 
     def new(self) -> "Scratch":
+        """Returns a new, empty subfolder."""
         return replace(self, key=f"{self.key}/{uuid.uuid4().hex}")
 
     @property
     def path(self) -> str:
-        """Under which the engine finds it."""
+        """The path by which the engine refers to this subfolder."""
         top, _, rest = self.key.partition("/")
         return f"{self.engine.path_to(f'{self.folder.url}/{top}')}/{rest}/"
 
@@ -58,17 +74,32 @@ class Scratch:
         self.folder.remove(self.key)
 
     def export(
-        self, frame: DataFrame, options: dict[str, str] = _PASSING, by: str | None = None
+        self, frame: DataFrame, options: dict[str, str] = _READ_ONCE_OPTIONS, by: str | None = None
     ) -> "Scratch":
-        """Writes a frame to a new subfolder. With `by`, that has a folder for each value of the column."""
-        place = self.new()
-        frame.write.options(**options).parquet(place.path, partitionBy=by, compression="snappy")
-        return place
+        """Writes a frame to a new subfolder and returns that. `by` names a column to partition it by."""
+        output = self.new()
+        frame.write.options(**options).parquet(output.path, partitionBy=by, compression="snappy")
+        return output
 
     def compute_once(self, frame: DataFrame) -> DataFrame:
-        # Asking for the schema plans the query a second time.
+        """Writes the frame here, and returns a frame that reads the written rows."""
+        # Asking for the schema plans the query a second time, so that is done while the query runs.
         with in_background(lambda: frame.schema) as schema:
-            place = self.export(frame)
-        files = [place.path + key.removeprefix(f"{place.key}/") for key in place.files()]
-        # Parquet has forgotten which values cannot be null, and Sail would hold that against the schema.
-        return self.engine.spark.read.schema(schema.result().toNullable()).parquet(*files or [place.path])
+            output = self.export(frame)
+        files = [output.path + key.removeprefix(f"{output.key}/") for key in output.files()]
+        # The files do not record which values cannot be null, so Sail would reject a schema that says so.
+        return self.engine.spark.read.schema(schema.result().toNullable()).parquet(*files or [output.path])
+
+    def upload(self, batches: Iterable[pa.RecordBatch], schema: StructType | str) -> DataFrame:
+        """Returns a frame of rows that the driver produces, for an engine whose workers cannot reach storage.
+
+        Each Arrow batch is written as a file, so the driver never holds all the rows at once.
+        """
+        output, count = self.new(), 0
+        for count, batch in enumerate(batches, 1):
+            file = pa.BufferOutputStream()
+            pq.write_table(pa.table(batch), file)
+            output.folder.write(f"{output.key}/{count}.parquet", file.getvalue().to_pybytes())
+        if not count:
+            return self.engine.spark.createDataFrame([], schema)
+        return self.engine.spark.read.schema(schema).parquet(output.path)

@@ -1,4 +1,8 @@
-"""Plain files: listing, reading, atomic writes and locks. Tables are not read through this."""
+"""Plain files in a local folder or a bucket: listing, reading, atomic writes and locks.
+
+`Folder` is the interface and `LocalFolder` the local implementation. The one for buckets is in `gcs/`.
+Engines read Delta tables directly, not through this.
+"""
 
 import logging
 import os
@@ -24,27 +28,30 @@ log = logging.getLogger(__name__)
 
 
 def modified_ns(stamp: str) -> int:
-    """A local file's modification time, from its stamp. It is 0 for an object in a bucket, which has none."""
+    """Returns the modification time in a local file's stamp, or 0 for an object in a bucket."""
     return int(stamp.split(":")[1]) if ":" in stamp else 0
 
 
 class Entry(NamedTuple):
-    """A listed file."""
+    """A file in a listing."""
 
     key: str
     size: int
-    # It changes whenever the content may have changed.
+    # Changes whenever the content may have changed:
+    # SIZE:MTIME:CTIME for a local file, or an object's generation.
     stamp: str
+    # When the file arrived in this storage, in seconds since the epoch.
     received_at: float
+    # When its content or its metadata last changed: a local file's ctime, or an object's creation time.
     changed_at: float
-    # Why it cannot be read, where the listing already shows that.
+    # Why the file cannot be read, if the listing already shows that.
     fault: str | None = None
-    # What to call it, where its key must not be stored or shown.
+    # The path to use instead of the key, if the key must not be stored or shown.
     alias: str | None = None
 
     @property
     def written_at(self) -> float:
-        """When its content was last written. A move, a new owner or a faithful copy leaves this as it is."""
+        """When the content was last written. A move, a new owner or `cp -p` does not change this."""
         return (
             min(modified_ns(self.stamp) / 1e9, self.changed_at)
             if modified_ns(self.stamp)
@@ -53,14 +60,14 @@ class Entry(NamedTuple):
 
     @property
     def path(self) -> str:
-        """The key as text that a table can hold: a file's name need not be UTF-8."""
+        """The key as text that can be stored in a table. A file's name is not always valid UTF-8."""
         if self.alias:
             return self.alias
         return self.key if self.key.isascii() else os.fsencode(self.key).decode(errors="backslashreplace")
 
 
 class Folder(Protocol):
-    """A tree of files. It can be pickled, so that executors read through it too."""
+    """A tree of files, each named by a key such as "a/b.csv". It can be pickled and sent to executors."""
 
     @property
     def url(self) -> str: ...
@@ -70,33 +77,39 @@ class Folder(Protocol):
     def stat(self, key: str) -> Entry | None: ...
 
     def read(self, key: str) -> bytes:
-        """Raises FileNotFoundError, or another OSError."""
+        """Returns the file's content. Raises FileNotFoundError or another OSError."""
 
     def read_listed(self, entry: Entry) -> bytes:
-        """Reads the content as it was listed. Raises FileNotFoundError if it has changed or gone."""
+        """Returns the content as it was listed. Raises FileNotFoundError if it has changed or gone."""
 
     def open(self, key: str) -> BinaryIO:
-        """For reading a small part of it."""
+        """Opens the file, so that a small part of it can be read without fetching the rest."""
 
     def take(self, key: str, source: "Folder", source_key: str) -> None:
-        """Gets a file from a local folder, or one in the same storage. It may be gone from there after."""
+        """Moves or copies a file here from a local folder, or from a folder in the same storage."""
 
     def write(self, key: str, data: bytes) -> None:
-        """Readers see the old content or the new, never a part, even after a power cut."""
+        """Writes a file atomically: readers see the old content or the new, even after a power cut."""
 
     def remove(self, under: str) -> None:
-        """Removes a folder and all in it, if it is there."""
+        """Removes a subfolder with everything in it, if it exists."""
 
     def lock(self, key: str, wait_seconds: float = ...) -> AbstractContextManager[Callable[[], None]]:
-        """Excludes other holders, or raises Busy. Gives a function that raises if the lock was lost."""
+        """Holds an exclusive lock, and yields a function that raises if the lock has been lost.
+
+        Raises `Busy` if another process still holds the lock after `wait_seconds`.
+        """
 
 
 class Busy(NovapayError):
     """Another process holds the lock."""
 
 
-def taken_over(lock: str) -> str:
-    """Has a mark from when a lock is taken from a holder who may yet wake, until someone removes it."""
+def takeover_marker(lock: str) -> str:
+    """Returns the subfolder whose content shows that a lock was taken from a holder that may resume.
+
+    The marker stays until the new holder has made sure that the old one can no longer write.
+    """
     return f"{lock}.taken-over"
 
 
@@ -105,7 +118,7 @@ def this_process() -> str:
 
 
 def sync_path(path: Path) -> None:
-    """Waits until the disk has a file's content, or a folder's names."""
+    """Waits until a file's content, or a folder's list of names, is on disk."""
     handle = os.open(path, os.O_RDONLY)
     try:
         os.fsync(handle)
@@ -123,14 +136,16 @@ def _entry(key: str, found: os.stat_result, fault: str | None = None) -> Entry:
 
 @dataclass(frozen=True)
 class LocalFolder:
+    """A `Folder` on a local disk. Its `url` is a plain path."""
+
     url: str
 
     def list(self, under: str = "") -> Iterator[Entry]:
         yield from self._walk(under, frozenset())
 
-    def _walk(self, folder: str, above: frozenset[Path]) -> Iterator[Entry]:
+    def _walk(self, folder: str, ancestors: frozenset[Path]) -> Iterator[Entry]:
         place = Path(self.url, folder).resolve()
-        if place in above:  # a link back to a parent
+        if place in ancestors:  # a link back to a parent
             return
         try:
             children = list(os.scandir(place))
@@ -146,7 +161,7 @@ class LocalFolder:
             key = prefix + child.name
             try:
                 if child.is_dir():
-                    yield from self._walk(key, above | {place})
+                    yield from self._walk(key, ancestors | {place})
                 else:
                     yield _entry(key, child.stat())
             except OSError as error:
@@ -178,15 +193,15 @@ class LocalFolder:
         target = Path(self.url, key)
         new_folders = [folder for folder in target.parents if not folder.exists()]
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f"{target.name}.{uuid.uuid4().hex}.tmp")
+        temporary = target.with_name(f"{target.name}.{uuid.uuid4().hex}.tmp")
         try:
-            draft.write_bytes(data)
-            sync_path(draft)
-            draft.replace(target)
+            temporary.write_bytes(data)
+            sync_path(temporary)
+            temporary.replace(target)
         finally:
-            draft.unlink(missing_ok=True)
-        for named in (target, *new_folders):
-            sync_path(named.parent)
+            temporary.unlink(missing_ok=True)
+        for created in (target, *new_folders):
+            sync_path(created.parent)
 
     def remove(self, under: str) -> None:
         shutil.rmtree(Path(self.url, under), ignore_errors=True)
@@ -195,7 +210,7 @@ class LocalFolder:
     def lock(self, key: str, wait_seconds: float = LOCK_WAIT_SECONDS) -> Iterator[Callable[[], None]]:
         lock, holder = FileLock(Path(self.url, key)), Path(self.url, f"{key}.holder")
 
-        def held() -> str:
+        def held_by() -> str:
             name = holder.read_text() if holder.exists() else ""
             return f"{self.url} is being written by {name or 'another process'}"
 
@@ -204,10 +219,10 @@ class LocalFolder:
                 lock.acquire(timeout=0)
             except Timeout:
                 if wait_seconds:
-                    log.info("%s. Waiting for it.", held())
+                    log.info("%s. Waiting for it.", held_by())
                 lock.acquire(timeout=wait_seconds)
         except Timeout:
-            raise Busy(f"{held()}. Nothing was changed: try again when it has ended.") from None
+            raise Busy(f"{held_by()}. Nothing was changed: try again when it has ended.") from None
         try:
             holder.write_text(this_process())
             # The operating system holds this lock for as long as the process lives.
@@ -218,7 +233,7 @@ class LocalFolder:
 
 def open_folder(url: str) -> Folder:
     if url.startswith("gs://"):
-        # A home on one machine does not pay for Google's imports.
+        # Imported here, so that a home without buckets does not wait for Google's libraries to load.
         from novapay_assets.lake.storage.gcs import folder
 
         return folder.open_folder(url)

@@ -1,6 +1,7 @@
-"""Small JSON files beside a folder's tables. They save work or time, and losing one changes no row.
+"""Small JSON files beside a folder's tables. They only save work, so losing one changes no row.
 
-Without `audit`, a lake that had failed its audit is trusted until the next pass audits it again.
+One loss has a visible effect: without the state `audit`, a lake that had failed its audit is trusted until
+the next pass audits it again.
 """
 
 import json
@@ -10,6 +11,7 @@ from novapay_assets.lake.storage.folders import OWN, Folder
 
 
 def read(folder: Folder, name: str) -> dict[str, Any]:
+    """Returns the state that was saved under this name, or an empty dict if it is missing or corrupt."""
     try:
         return json.loads(folder.read(f"{OWN}/notes/{name}.json"))
     except (FileNotFoundError, ValueError):
@@ -17,4 +19,5 @@ def read(folder: Folder, name: str) -> dict[str, Any]:
 
 
 def keep(folder: Folder, name: str, state: dict[str, Any]) -> None:
+    """Saves the state under this name."""
     folder.write(f"{OWN}/notes/{name}.json", json.dumps(state).encode())

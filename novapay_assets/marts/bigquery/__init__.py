@@ -1,1 +1,1 @@
-"""The marts in BigQuery. Imported only where a project is set."""
+"""Publishes the marts to BigQuery. This package is imported only if `bigquery.project` is set."""

@@ -1,7 +1,8 @@
-"""A BigQuery dataset as the marts' target.
+"""The target that keeps the marts in a BigQuery dataset.
 
-Changed slices are loaded into tables with fresh names, since loads are rationed by table name. One
-transaction then moves the watermark, swaps the slices in, and asserts their counts and sums.
+The changed slices are first loaded into staging tables. Each has a new name, because BigQuery limits the
+number of loads per table name. One transaction then advances the watermark (a one-row table with the cursor),
+swaps the slices in, and asserts their counts and sums.
 """
 
 import logging
@@ -30,24 +31,27 @@ from novapay_assets.settings import BigQuery
 
 WATERMARK = Table(
     "novapay_watermark",
-    "One row: how far the marts have come. Drop this table to have them all filled again.",
+    "One row, with the last published batch. Drop this table to have them all filled again.",
     (
         column("batch", COUNT, "The last batch that the marts hold."),
         column("lake", TEXT, "The lake that they come from."),
-        column("tables_created", TEXT, "When each table was created. One made anew has lost its rows."),
+        column("tables_created", TEXT, "When each table was created. A recreated table has lost its rows."),
         column("publication", TEXT, "The last publication's id."),
-        column("sent_at", TIME, "When it began."),
+        column("sent_at", TIME, "When that publication began."),
     ),
 )
-# At nine loads each, a day then has at most 77,760 of the project's 100,000.
+# The least time between publications.
+# At nine loads each, a day then uses at most 77,760 of the project's quota of 100,000.
 SPACING_SECONDS = 10.0
-# What a killed run leaves behind goes by itself.
-_STAGING_LIFE = timedelta(hours=6)
+# Staging tables expire, in case a killed run leaves one behind.
+_STAGING_LIFETIME = timedelta(hours=6)
 
 log = logging.getLogger(__name__)
 
 
 class Dataset:
+    """The `Target` for BigQuery. Call `cursor` before any other method, since it fetches the tables."""
+
     def __init__(
         self, client: bigquery.Client, settings: BigQuery, lake: Lake, marts: Sequence[Mart]
     ) -> None:
@@ -56,23 +60,25 @@ class Dataset:
         self._lake = lake
         self._declared = (WATERMARK, *marts)
         self._reference = bigquery.DatasetReference(client.project, settings.dataset)
-        # As `cursor` last found them.
+        # The tables' metadata and the watermark's row, as `cursor` last fetched them.
         self._tables: dict[str, bigquery.Table] = {}
         self._watermark: dict[str, Any] = {}
 
     def _table(self, table: Table) -> bigquery.TableReference:
         return self._reference.table(table.name)
 
-    def _fits(self, table: Table) -> bool:
+    def _has_declared_columns(self, table: Table) -> bool:
+        """Returns whether the table exists with all its declared columns and types."""
         found = self._tables.get(table.name)
-        return found is not None and not layout.unmatched(table, found)
+        return found is not None and not layout.mismatched_columns(table, found)
 
     def _origin(self) -> dict[str, Any]:
+        """Returns the values that the watermark must have for its cursor to be valid."""
         created = " ".join(f"{self._tables[table.name].created:%FT%T.%f}" for table in self._declared)
         return {"lake": self._lake.identity, "tables_created": created}
 
     def _read_watermark(self) -> dict[str, Any]:
-        # Listing a table's rows is no job, and costs nothing.
+        # Listing a table's rows does not start a job, and is free.
         rows = calls.rows_of(self._client.list_rows, self._tables[WATERMARK.name])
         return dict(rows[0]) if len(rows) == 1 and None not in rows[0].values() else {}
 
@@ -81,13 +87,17 @@ class Dataset:
         for table in self._declared:
             with suppress(NotFound):
                 self._tables[table.name] = call(self._client.get_table, self._table(table))
-        self._watermark = self._read_watermark() if self._fits(WATERMARK) else {}
-        is_whole = all(map(self._fits, self._declared)) and self._origin().items() <= self._watermark.items()
-        return self._watermark["batch"] if is_whole else 0
+        self._watermark = self._read_watermark() if self._has_declared_columns(WATERMARK) else {}
+        is_valid = (
+            all(map(self._has_declared_columns, self._declared))
+            and self._origin().items() <= self._watermark.items()
+        )
+        return self._watermark["batch"] if is_valid else 0
 
     def stamp(self) -> str:
         if self._settings.endpoint:
-            # An emulator's metadata does not follow DML, so any table may have been written.
+            # An emulator does not update a table's metadata after DML, so assume that every table was
+            # written.
             return uuid.uuid4().hex
         return str([(table.full_table_id, table.modified, table.num_rows) for table in self._tables.values()])
 
@@ -98,13 +108,13 @@ class Dataset:
         return as_totals(calls.rows_of(job.result))
 
     def publish(self, after: int, upto: int, marts: Sequence[Staged]) -> None:
-        self._keep_spacing()
+        self._wait_for_spacing()
         if not after:
             self._prepare()
-        self._keep_for_ever()
-        moved = self._mark(upto)
+        self._remove_expiry()
+        watermark = self._new_watermark(upto)
         script = Script()
-        script.move_watermark(self._table(WATERMARK), self._watermark["publication"], moved)
+        script.move_watermark(self._table(WATERMARK), self._watermark["publication"], watermark)
         with ExitStack() as cleanup:
             for staged in marts:
                 table, is_whole = self._table(staged.mart), staged.mart.is_whole or not after
@@ -112,18 +122,20 @@ class Dataset:
                     script.replace(table, None if is_whole else slices, staged, self._load(staged, cleanup))
                 elif is_whole:
                     script.clear(table)
-            self._commit(script, moved)
-        self._watermark = moved
+            self._commit(script, watermark)
+        self._watermark = watermark
 
-    def _mark(self, batch: int) -> dict[str, Any]:
+    def _new_watermark(self, batch: int) -> dict[str, Any]:
+        """Returns the watermark's row for a new publication up to this batch."""
         return self._origin() | {"batch": batch, "publication": uuid.uuid4().hex, "sent_at": now()}
 
-    def _keep_spacing(self) -> None:
+    def _wait_for_spacing(self) -> None:
         if self._watermark.get("batch"):
             passed = max(0, (now() - self._watermark["sent_at"]).total_seconds())
             time.sleep(max(0, SPACING_SECONDS - passed))
 
     def _refuse_conflicts(self) -> None:
+        """Raises if publishing would overwrite tables that are not this lake's, or cannot fit."""
         for table in self._declared:
             if not (found := self._tables.get(table.name)):
                 continue
@@ -134,16 +146,18 @@ class Dataset:
                     "its rows. Nothing was changed. Drop it, or set bigquery.dataset to another dataset."
                 )
             stored = {field.name for field in found.schema}
-            if retyped := [field.name for field in layout.unmatched(table, found) if field.name in stored]:
+            if retyped := [
+                field.name for field in layout.mismatched_columns(table, found) if field.name in stored
+            ]:
                 raise UsageError(
-                    f"The column {retyped[0]} of {name} has another type than NOVAPAY writes. Nothing was "
+                    f"The column {retyped[0]} of {name} is not of the type that NOVAPAY writes. Nothing was "
                     f"changed. Run `ALTER TABLE {name} DROP COLUMN {retyped[0]}`. The next publication adds "
                     "it again and fills it; then put back any policy tag that it had."
                 )
         require_dataset_origin(self._watermark, self._lake, self._settings)
 
     def _prepare(self) -> None:
-        """Adds missing tables and columns. It never deletes a mart, whose access policies would be lost."""
+        """Adds missing tables and columns. It never drops a mart, which would lose its access policies."""
         self._refuse_conflicts()
         if not calls.find_dataset(self._client, self._settings):
             dataset = bigquery.Dataset(self._reference)
@@ -155,9 +169,10 @@ class Dataset:
                 call(self._client.create_table, layout.table_of(table, self._table(table)), exists_ok=True)
                 self._tables[table.name] = call(self._client.get_table, self._table(table))
         self._add_columns(WATERMARK)
-        # A new column is null in the old rows. From here, even a run that follows a kill fills them again.
-        if not self._watermark or not all(map(self._fits, self._declared)):
-            script, first = Script(), self._mark(0)
+        # A new column is null in the old rows. Reset the watermark before adding it, so that the marts are
+        # filled again even if this run is killed.
+        if not self._watermark or not all(map(self._has_declared_columns, self._declared)):
+            script, first = Script(), self._new_watermark(0)
             script.set_row(self._table(WATERMARK), first)
             calls.query(self._client, script.transaction, script.parameters)
             self._watermark = first
@@ -166,41 +181,47 @@ class Dataset:
 
     def _add_columns(self, table: Table) -> None:
         found = self._tables[table.name]
-        if missing := layout.unmatched(table, found):
-            # The stored columns are sent back as they came, with their policy tags.
+        if missing := layout.mismatched_columns(table, found):
+            # Send the stored columns back unchanged, so that they keep their policy tags.
             found.schema = [*found.schema, *missing]
             self._tables[table.name] = call(self._client.update_table, found, ["schema"])
 
-    def _keep_for_ever(self) -> None:
-        """A new table takes its dataset's default expiry, for itself or its partitions, without a word."""
+    def _remove_expiry(self) -> None:
+        """Removes any expiry from the tables and their partitions.
+
+        A new table silently inherits its dataset's default expiry, which would delete published rows.
+        """
         for name, table in self._tables.items():
-            if fields := layout.without_expiry(table):
+            if fields := layout.clear_expiry(table):
                 self._tables[name] = call(self._client.update_table, table, fields)
                 log.warning("%s.%s was set to expire, and now keeps its rows.", self._settings.dataset, name)
 
     def _load(self, staged: Staged, cleanup: ExitStack) -> bigquery.TableReference:
+        """Loads the staged rows into a new staging table, which `cleanup` will drop."""
         mart = staged.mart
         staging = bigquery.Table(
             self._reference.table(f"staged_{mart.name}_{uuid.uuid4().hex}"), layout.schema_of(mart)
         )
-        staging.expires = now() + _STAGING_LIFE
+        staging.expires = now() + _STAGING_LIFETIME
         call(self._client.create_table, staging, exists_ok=True)
         cleanup.callback(self._drop, staging)
         calls.load(self._client, staging, mart.schema, staged.batches())
         return staging.reference
 
     def _drop(self, staging: bigquery.Table) -> None:
-        # One short try: it expires anyway.
+        # One short attempt is enough, because the table expires anyway.
         with suppress(GoogleAPIError, GoogleAuthError, RequestException):
-            calls.once(self._client.delete_table, staging, timeout=5)
+            calls.call_once(self._client.delete_table, staging, timeout=5)
 
-    def _commit(self, script: Script, moved: dict[str, Any]) -> None:
+    def _commit(self, script: Script, watermark: dict[str, Any]) -> None:
+        """Runs the publication's transaction, which should leave `watermark` as the watermark's row."""
         try:
             calls.query(self._client, script.transaction, script.parameters)
         except GoogleAPIError:
-            # A script can be reported failed after its commit, or be overtaken by that of a killed run.
+            # A script can be reported as failed after it committed. A killed run's script may also have
+            # published the same batches first. Either way, the marts are as they should be.
             found = self._read_watermark()
             is_new = found.get("publication") != self._watermark["publication"]
-            if not is_new or any(found.get(key) != moved[key] for key in ("batch", *self._origin())):
+            if not is_new or any(found.get(key) != watermark[key] for key in ("batch", *self._origin())):
                 raise
-            moved.update(found)
+            watermark.update(found)

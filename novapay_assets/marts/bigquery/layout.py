@@ -1,15 +1,15 @@
-"""A mart as a BigQuery table: its types, partitions and clusters all follow from its declaration."""
+"""Derives a BigQuery table's column types, partitioning and clustering from a mart's declaration."""
 
 import pyarrow as pa
 from google.cloud import bigquery
 
 from novapay_assets.lake.schema import COUNT, DATE, FLAG, REAL, TEXT, TIME, Mart, Table
 
-# Marks the tables that NOVAPAY may replace.
+# The label that marks a table as created by NOVAPAY. No other table's rows are ever replaced.
 LABEL = "novapay"
 
 _TYPES = {TEXT: "STRING", COUNT: "INTEGER", FLAG: "BOOLEAN", DATE: "DATE", TIME: "TIMESTAMP", REAL: "FLOAT"}
-# What people filter by, the commonest first.
+# The columns that people filter by, with the most common first.
 _FILTERS = ("business_date", "level", "status", "feed", "merchant_id", "currency", "customer_id")
 _MAX_CLUSTERING_COLUMNS = 4
 
@@ -34,12 +34,15 @@ def schema_of(table: Table) -> list[bigquery.SchemaField]:
 
 
 def _type_of(field: bigquery.SchemaField) -> tuple:
-    """Without what its readers may add to it, such as policy tags."""
+    """Returns a column's type, without anything that users may have added, such as policy tags."""
     return field.field_type, field.mode, [(member.name, _type_of(member)) for member in field.fields]
 
 
-def unmatched(table: Table, stored: bigquery.Table) -> list[bigquery.SchemaField]:
-    """The declared columns that the stored table lacks, or has with another type. It may have more."""
+def mismatched_columns(table: Table, stored: bigquery.Table) -> list[bigquery.SchemaField]:
+    """Returns the declared columns that the stored table lacks or has with a different type.
+
+    Any additional columns in the stored table are ignored.
+    """
     types = {field.name: _type_of(field) for field in stored.schema}
     return [field for field in schema_of(table) if types.get(field.name) != _type_of(field)]
 
@@ -48,32 +51,34 @@ def _partitioning(mart: Mart) -> bigquery.TimePartitioning | None:
     times = [field.name for kind in (DATE, TIME) for field in mart.columns if field.type == kind]
     if not times or mart.is_whole:
         return None
-    # By month, as one job may touch 4,000 partitions: a backfill with stray dates could pass that in days.
-    # Clustering narrows a month down to the day.
+    # Partition by month, because one job may change at most 4,000 partitions, and a backfill with stray dates
+    # could exceed that many days. Clustering narrows a month down to the day.
     by = "business_date" if "business_date" in times else times[0]
     return bigquery.TimePartitioning(bigquery.TimePartitioningType.MONTH, by)
 
 
 def table_of(table: Table, reference: bigquery.TableReference) -> bigquery.Table:
-    made = bigquery.Table(reference, schema_of(table))
-    made.description = table.description
-    made.labels = {LABEL: "true"}
+    """Returns the definition from which the table is created in BigQuery."""
+    definition = bigquery.Table(reference, schema_of(table))
+    definition.description = table.description
+    definition.labels = {LABEL: "true"}
     if isinstance(table, Mart):
-        made.time_partitioning = _partitioning(table)
-        # The slice comes first, so that a publication is billed for its own slices alone.
+        definition.time_partitioning = _partitioning(table)
+        # Cluster by the slice column first,
+        # so that a publication is billed only for the slices that it changes.
         by = dict.fromkeys(name for name in (table.sliced_by, *_FILTERS) if name in table.names)
-        made.clustering_fields = list(by)[:_MAX_CLUSTERING_COLUMNS]
-    return made
+        definition.clustering_fields = list(by)[:_MAX_CLUSTERING_COLUMNS]
+    return definition
 
 
-def without_expiry(table: bigquery.Table) -> list[str]:
-    """Clears it in this description of the table, and gives the fields to send, if it had any."""
+def clear_expiry(table: bigquery.Table) -> list[str]:
+    """Clears any expiry in this table object, and returns the fields to send to `update_table`."""
     fields = []
     if table.expires:
         table.expires = None
         fields.append("expires")
     if (partitioning := table.time_partitioning) and partitioning.expiration_ms:
-        # A patch keeps what it does not name, so the null must be sent.
+        # An update keeps whatever it does not mention, so an explicit null must be sent.
         table.time_partitioning = bigquery.TimePartitioning.from_api_repr(
             partitioning.to_api_repr() | {"expirationMs": None}
         )

@@ -1,4 +1,4 @@
-"""The SQL of a publication. Only declared names are written into it: every value is a parameter."""
+"""Builds the SQL of a publication. The text has only declared names, and every value is a parameter."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from google.cloud import bigquery
 
 from novapay_assets.lake.schema import Mart
-from novapay_assets.marts.target import Staged, summed
+from novapay_assets.marts.target import Staged, summed_columns
 
 _TYPES = {"int": "INT64", "str": "STRING", "date": "DATE", "datetime": "TIMESTAMP", "Decimal": "BIGNUMERIC"}
 
@@ -20,23 +20,26 @@ def _name(table: bigquery.TableReference) -> str:
 
 
 def _figures(mart: Mart) -> list[str]:
-    return ["COUNT(*)", *(f"IFNULL(SUM(`{name}`), 0)" for name in summed(mart))]
+    """Returns the SQL expressions for a mart's row count and sums."""
+    return ["COUNT(*)", *(f"IFNULL(SUM(`{name}`), 0)" for name in summed_columns(mart))]
 
 
 def _staged_figures(staged: Staged) -> list[int | Decimal]:
-    """The same figures, from the files that the engine made of the lake."""
-    names = summed(staged.mart)
+    """Returns the values that `_figures` should have, computed from the staged files."""
+    names = summed_columns(staged.mart)
     parts = [
         [batch.num_rows, *(pc.sum(batch[name], min_count=0) for name in names)]
         for batch in staged.batches([staged.mart.sliced_by, *names])
     ]
     rows, *sums = zip(*parts, strict=True)
-    # Arrow adds these too, as Python's decimals would round past 28 digits.
+    # Add the partial sums with Arrow too, because Python's decimals round beyond 28 digits.
     return [sum(rows), *(pc.sum(pa.array(each)).as_py() for each in sums)]
 
 
 @dataclass
 class Script:
+    """A list of SQL statements with their parameters. Each public method appends statements."""
+
     statements: list[str] = field(default_factory=list)
     parameters: list[Any] = field(default_factory=list)
 
@@ -46,10 +49,11 @@ class Script:
 
     @property
     def transaction(self) -> str:
-        """A failed statement ends the script, and BigQuery then rolls it all back."""
+        """The statements as one transaction. If any of them fails, BigQuery rolls all of them back."""
         return f"BEGIN TRANSACTION;\n{self.text};\nCOMMIT TRANSACTION;"
 
-    def _value(self, value: Any) -> str:
+    def _parameter(self, value: Any) -> str:
+        """Adds a parameter with this value, and returns its placeholder."""
         name = f"p{len(self.parameters)}"
         if isinstance(value, list):
             self.parameters.append(bigquery.ArrayQueryParameter(name, _TYPES[type(value[0]).__name__], value))
@@ -59,22 +63,27 @@ class Script:
         return f"@{name}"
 
     def _within(self, mart: Mart, slices: Sequence[Any] | None) -> str:
+        """Returns the condition that selects these slices, or all rows if `slices` is None."""
         if slices is None:
             return "TRUE"
         # The range is what lets BigQuery skip partitions and blocks.
-        by, first, last = f"`{mart.sliced_by}`", self._value(min(slices)), self._value(max(slices))
-        return f"{by} BETWEEN {first} AND {last} AND {by} IN UNNEST({self._value(list(slices))})"
+        by, first, last = f"`{mart.sliced_by}`", self._parameter(min(slices)), self._parameter(max(slices))
+        return f"{by} BETWEEN {first} AND {last} AND {by} IN UNNEST({self._parameter(list(slices))})"
 
     def set_row(self, table: bigquery.TableReference, row: dict[str, Any]) -> None:
+        """Makes this row the table's only row."""
         self.clear(table)
-        values = ", ".join(map(self._value, row.values()))
+        values = ", ".join(map(self._parameter, row.values()))
         self.statements.append(f"INSERT INTO {_name(table)} ({', '.join(row)}) VALUES ({values})")
 
     def move_watermark(self, table: bigquery.TableReference, seen: str, row: dict[str, Any]) -> None:
-        """Stops a script that comes late, or twice."""
-        changes = ", ".join(f"{name} = {self._value(value)}" for name, value in row.items())
+        """Updates the watermark, and fails unless it still has the publication id `seen`.
+
+        That stops a script that runs late, or runs twice.
+        """
+        changes = ", ".join(f"{name} = {self._parameter(value)}" for name, value in row.items())
         self.statements += [
-            f"UPDATE {_name(table)} SET {changes} WHERE publication = {self._value(seen)}",
+            f"UPDATE {_name(table)} SET {changes} WHERE publication = {self._parameter(seen)}",
             "ASSERT @@row_count = 1 AS 'another publication moved the watermark meanwhile'",
         ]
 
@@ -88,10 +97,11 @@ class Script:
         staged: Staged,
         loaded: bigquery.TableReference,
     ) -> None:
+        """Replaces the slices with the rows of the table `loaded`, and asserts their count and sums."""
         mart = staged.mart
         within, columns = self._within(mart, slices), ", ".join(f"`{name}`" for name in mart.names)
         agree = " AND ".join(
-            f"{figure} = {self._value(expected)}"
+            f"{figure} = {self._parameter(expected)}"
             for figure, expected in zip(_figures(mart), _staged_figures(staged), strict=True)
         )
         self.statements += [
@@ -102,6 +112,7 @@ class Script:
         ]
 
     def totals(self, table: bigquery.TableReference, mart: Mart, slices: Sequence[Any] | None) -> None:
+        """Selects the row count and the sums of each slice."""
         self.statements.append(
             f"SELECT `{mart.sliced_by}`, {', '.join(_figures(mart))} FROM {_name(table)} "
             f"WHERE {self._within(mart, slices)} GROUP BY 1"

@@ -1,8 +1,12 @@
-"""The marts. Each is a function of the lake at a batch: published in parts, or asked as of then."""
+"""The list of marts.
+
+Each mart is a function of a snapshot. Publication uses it to compute the slices that changed, and `--as-of`
+to compute the whole mart at an earlier batch.
+"""
 
 from novapay_assets.marts.definitions import alerts, books, journal, latency, quarantine, settlement
 
-# Latency comes last, so that it times the others.
+# Latency comes last, so that its publication time includes the time taken to compute the others.
 MARTS = (
     books.TRANSACTIONS,
     books.DAILY_TOTALS,

@@ -1,4 +1,4 @@
-"""The mart that fraud analysts read."""
+"""`mart_alerts`: the flagged transactions, for fraud analysts."""
 
 from pyspark.sql import DataFrame
 
@@ -9,7 +9,7 @@ from novapay_assets.risk.cases.flagged import flagged_scores, near_days, touched
 from novapay_assets.risk.labels.views import with_verdicts
 from novapay_assets.risk.tables import RISK_SCORES
 
-_KEPT = (
+_SCORE_COLUMNS = (
     "record_id",
     "feed",
     "transaction_id",
@@ -29,15 +29,16 @@ _MART = Mart(
     "mart_alerts",
     "Transactions at level alert or review, with their reasons, their case and their verdict.",
     (
-        *map(RISK_SCORES.schema.field, _KEPT),
+        *map(RISK_SCORES.schema.field, _SCORE_COLUMNS),
         column(
             "case_id",
             TEXT,
-            "The record_id of the first in a customer's burst: each within 3 hours of the last.",
+            "The record_id of the case's first transaction. A case is a customer's flagged "
+            "transactions that are each within 3 hours of the previous one.",
         ),
         column("verdict", TEXT, "fraud or good, by the latest label; null while there is none."),
         column("verdict_at", TIME, "That label's labelled_at."),
-        column("verdict_reason", TEXT, "That label's reason, or the chargeback that it is."),
+        column("verdict_reason", TEXT, "That label's reason, or the chargeback that it came from."),
         column("verdict_by", TEXT, "The analyst who gave it, if one did."),
     ),
     sliced_by="business_date",
@@ -48,7 +49,7 @@ def _rows(snapshot: Snapshot, after: int) -> DataFrame:
     days = touched_days(snapshot, after) if after else None
     if days == []:
         return snapshot.lake.empty(_MART)
-    flagged = flagged_scores(snapshot).select(*_KEPT, "position", "as_at")
+    flagged = flagged_scores(snapshot).select(*_SCORE_COLUMNS, "position", "as_at")
     return with_verdicts(snapshot, with_cases_on(flagged, days), near_days(flagged, days))
 
 

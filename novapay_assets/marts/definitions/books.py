@@ -1,29 +1,37 @@
-"""The marts that controllers read."""
+"""The marts of the books, for controllers: every entry, and daily totals by feed and by merchant."""
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books.entries import transactions
 from novapay_assets.books.tables import SILVER
+from novapay_assets.lake.engine.frames import collect, is_among
 from novapay_assets.lake.schema import BUSINESS_DATE, COUNT, EUROS, FEED, Mart, column
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.marts.definitions.definition import Definition, on_days_of
+from novapay_assets.marts.definitions.definition import Definition
 
 _INTERNAL = ("extra", "fingerprint", "is_provisional", "revision", "position", "_file", "_line")
 _TOTALS = (
-    column("transactions", COUNT, "Payments and refunds that stand, declined ones too, and each sale once."),
-    column("declined", COUNT, "Those that were declined."),
-    column("refunds", COUNT, "Those that are refunds."),
+    column("transactions", COUNT, "Unreversed payments and refunds, even if declined. A sale counts once."),
+    column("declined", COUNT, "How many of the transactions were declined."),
+    column("refunds", COUNT, "How many of the transactions are refunds."),
     column("net_eur", EUROS, "Sales less refunds and chargebacks, before fees."),
     column("fee_eur", EUROS, "Providers' fees. Positive is a cost."),
-    column("fx_difference_eur", EUROS, "What providers' conversions gained on the day's rates."),
+    column("fx_difference_eur", EUROS, "The gain from providers' conversions, against the day's rates."),
 )
 
 
+def _on_days_of(rows: DataFrame, changes: DataFrame) -> DataFrame:
+    """Returns the rows whose business date occurs in `changes`."""
+    days = [row["business_date"] for row in collect(changes.select("business_date").distinct())]
+    return rows.where(is_among("business_date", days)) if days else rows.limit(0)
+
+
 def _totals(snapshot: Snapshot, after: int, *key: str) -> DataFrame:
+    """Returns totals by business date and `key`, for each date that has entries after batch `after`."""
     entries = snapshot.upto(SILVER)
     if after:
-        entries = on_days_of(entries, snapshot.upto(SILVER, after))
+        entries = _on_days_of(entries, snapshot.upto(SILVER, after))
     counts = transactions()
     return entries.groupBy("business_date", *key).agg(
         F.sum(counts).alias("transactions"),

@@ -1,4 +1,4 @@
-"""The journal, as a mart."""
+"""`mart_journal`: the lines of the accounting journal, each with its month."""
 
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame

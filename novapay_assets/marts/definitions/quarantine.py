@@ -1,4 +1,4 @@
-"""The quarantine as a mart: its daily ledger."""
+"""`mart_quarantine`: the daily ledger of held records, which `marts/quarantine_ledger.py` computes."""
 
 from datetime import timedelta
 
@@ -15,11 +15,11 @@ from novapay_assets.marts.definitions.definition import Definition
 _LINES = {
     "opening": "held when the day began",
     "entered": "that entered",
-    "amended": "that a fix or a setting changed, and left held: new less old",
-    "released": "that left for the books",
+    "amended": "that a fix or a setting changed but did not release: new minus old",
+    "released": "that were released to the books",
     "written_off": "that were written off",
-    "superseded": "that a sound resend made needless",
-    "duplicate": "that repeated another",
+    "superseded": "that a valid resend replaced",
+    "duplicate": "that duplicated another record",
     "closing": "held when the day ended",
 }
 
@@ -47,7 +47,7 @@ def _rows(snapshot: Snapshot, after: int) -> DataFrame:
     days = pa.table({"business_date": [first + timedelta(n) for n in range((last - first).days + 1)]})
     dated = lake.frame(pa.table({"batch": list(day_of), "business_date": list(day_of.values())}))
     moved = quarantine_ledger.movements(snapshot.upto(QUARANTINE_EVENTS)).join(dated, "batch", "inner")
-    # The days before that of the last publication can no longer change.
+    # Only the day of the last published batch and later days can have changed.
     return quarantine_ledger.ledger(moved, lake.frame(days)).where(
         F.col("business_date") >= day_of[max(after, 1)]
     )

@@ -1,4 +1,7 @@
-"""The marts on providers' money. Both are small, and their rows can go, so they are published whole."""
+"""`mart_balances` and `mart_unsettled`: what providers owe, and the sales that they have not settled.
+
+Both are small and their rows can disappear, so every publication replaces them entirely.
+"""
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -11,16 +14,19 @@ from novapay_assets.settlement.balances import accounts_at
 from novapay_assets.settlement.daily_movements import LINES
 from novapay_assets.settlement.unsettled import UNSETTLED, unsettled_at
 
-_LINES = {"fees": "Fee rows, and the fees of all other rows."}
+_MOVEMENT_DESCRIPTIONS = {"fees": "Fee rows, and the fees of all other rows."}
 _BALANCES = Mart(
     "mart_balances",
-    "What each provider owes, on each day that has entries. The signed lines lead from opening to closing.",
+    "What each provider owes, on each day that has entries. Opening plus the movements equals closing.",
     (
         BUSINESS_DATE,
         FEED,
         column("currency", TEXT, "The settled currency, which all amounts here are in."),
-        column("opening", TOTAL, "The last closing. The first is what the provider states, or else zero."),
-        *(column(line, TOTAL, _LINES.get(line, "The rows of that type, before fees.")) for line in LINES),
+        column("opening", TOTAL, "The previous closing. At first, the provider's stated balance, or zero."),
+        *(
+            column(line, TOTAL, _MOVEMENT_DESCRIPTIONS.get(line, "The rows of that type, before fees."))
+            for line in LINES
+        ),
         column("closing", TOTAL, "What the provider owes when the day ends."),
     ),
     sliced_by="business_date",
@@ -29,14 +35,15 @@ _BALANCES = Mart(
 _UNSETTLED = Mart(
     "mart_unsettled",
     UNSETTLED.description,
-    (*UNSETTLED.columns, column("age_days", COUNT, "From its date to the day of the last batch.")),
+    (*UNSETTLED.columns, column("age_days", COUNT, "Days from the sale's date to the last batch.")),
     sliced_by="business_date",
     is_whole=True,
 )
 
 
 def _balances(snapshot: Snapshot, after: int) -> DataFrame:
-    # Only a publication that follows another writes to the lake. A query never does.
+    # Only an incremental publication saves the cached aggregate.
+    # A query has `after` 0, and never writes to the lake.
     days = [day for account in accounts_at(snapshot, keep=bool(after)) for day in account]
     return snapshot.lake.frame(pa.Table.from_pylist(days, _BALANCES.schema))
 

@@ -1,4 +1,4 @@
-"""A workspace: reaching it, putting the package there, and running one job in it."""
+"""A Databricks workspace: signing in, deploying the package, and running a job."""
 
 import base64
 import io
@@ -23,11 +23,11 @@ from novapay_assets.pipeline.databricks import wheel
 from novapay_assets.pipeline.databricks.job import code_digest
 from novapay_assets.settings import Home
 
-# How long a call is tried again, and how long a job may run. What it has committed by then is kept.
+# How long a call is retried, and how long a job may run. A job that times out keeps what it has committed.
 RETRY_SECONDS = 45
 JOB_LIMIT = timedelta(hours=12)
 
-# A task of this kind, unlike a wheel's, is one that the emulator runs too.
+# A job runs this script. A wheel task would be simpler, but the emulator cannot run one.
 _LAUNCHER = '''"""Starts a NOVAPAY pass. Written by `novapay deploy`."""
 
 import os
@@ -46,15 +46,19 @@ log = logging.getLogger(__name__)
 
 
 class _TaskTriedOnce(jobs.SubmitTask):
-    """Serverless would retry a failed task, though Pipes reads the first attempt alone."""
+    """A task without retries. Serverless would retry it, but Pipes reads only the first attempt."""
 
     def as_dict(self) -> dict[str, Any]:
-        # The Jobs API has these fields. The SDK that dagster-databricks allows has them only for saved jobs.
+        # The Jobs API accepts these fields,
+        # but the SDK version that dagster-databricks allows has them only for saved jobs.
         return super().as_dict() | {"disable_auto_optimization": True, "max_retries": 0}
 
 
 def require_shared_paths(home: Home) -> None:
-    """The sensor and the job run on two machines, and must see the same files."""
+    """Raises unless landing and the lake are in buckets, and the volume's path is valid.
+
+    The sensor and the job run on different machines, and must see the same files.
+    """
     for key, place in (("landing", home.landing), ("lake", home.lake)):
         if not place.startswith("gs://"):
             raise UsageError(
@@ -68,6 +72,7 @@ def require_shared_paths(home: Home) -> None:
 
 @contextmanager
 def explained(doing: str, needs: str) -> Iterator[None]:
+    """Converts the SDK's errors to messages. `doing` names the action, and `needs` the access it takes."""
     try:
         yield
     except errors.Unauthenticated as error:
@@ -85,6 +90,8 @@ def explained(doing: str, needs: str) -> Iterator[None]:
 
 
 class Workspace:
+    """The workspace that the environment's Databricks credentials lead to."""
+
     def __init__(self, home: Home) -> None:
         self.settings = home.settings.databricks
         if not self.settings.volume:
@@ -101,10 +108,10 @@ class Workspace:
             )
         except (ValueError, OSError) as error:
             raise UsageError(
-                "Databricks cannot be signed in to. Set DATABRICKS_HOST, with DATABRICKS_TOKEN or with "
+                "Could not sign in to Databricks. Set DATABRICKS_HOST, with DATABRICKS_TOKEN or with "
                 f"DATABRICKS_CLIENT_ID and DATABRICKS_CLIENT_SECRET. ({error})"
             ) from None
-        # An emulator runs its jobs on this machine, where every path means the same.
+        # An emulator runs its jobs on this machine, so they can see local folders.
         self.is_emulated = urlsplit(config.host).hostname in ("127.0.0.1", "::1", "localhost")
         if not self.is_emulated:
             require_shared_paths(home)
@@ -128,10 +135,14 @@ class Workspace:
 
     @property
     def launcher(self) -> str:
+        """The workspace path of the script that a job runs."""
         return f"/Workspace/Users/{self.user}/novapay/launch_{self._digest}.py"
 
     def deploy(self) -> None:
-        """Earlier releases stay in the volume, so that a running job keeps its own."""
+        """Uploads the launcher and the wheel, and creates the secret scope.
+
+        Earlier wheels stay in the volume, because a running job may still need one.
+        """
         with explained("writing the launcher", f"CAN MANAGE on /Workspace/Users/{self.user}"):
             self.client.workspace.mkdirs(self.launcher.rpartition("/")[0])
             content = base64.b64encode(_LAUNCHER.encode()).decode()
@@ -150,7 +161,10 @@ class Workspace:
         return explained("managing the cluster's libraries", needs)
 
     def other_wheels(self) -> list[str]:
-        """Other releases on the named cluster. A job's wheel stays installed there, even after a restart."""
+        """Returns the wheels of other NOVAPAY releases on the configured cluster.
+
+        A job's wheel stays installed on a cluster, even after a restart.
+        """
         # The emulator has no Libraries API, and installs nothing.
         with self._managing_libraries(), suppress(errors.NotImplemented):
             if cluster := self.settings.cluster:
@@ -160,7 +174,10 @@ class Workspace:
         return []
 
     def uninstall_other_wheels(self) -> list[str]:
-        """Databricks removes them at the cluster's next restart, so a running job is not disturbed."""
+        """Uninstalls the wheels of other releases, and returns their paths.
+
+        Databricks removes them at the cluster's next restart, so a running job is not disturbed.
+        """
         if (paths := self.other_wheels()) and self.settings.cluster:
             with self._managing_libraries():
                 libraries = [compute.Library(whl=path) for path in paths]
@@ -179,7 +196,10 @@ class Workspace:
                 ) from None
 
     def share_secrets(self, names: Collection[str]) -> None:
-        """Before each job, so that it never works with a key that has since been changed here."""
+        """Copies these environment variables to the secret scope.
+
+        Call it before each job, so that no job uses a key that has since been changed on this host.
+        """
         with self.using_secrets():
             for name in names:
                 self.client.secrets.put_secret(
@@ -202,13 +222,16 @@ class Workspace:
             tasks=[task],
             environments=environments,
             timeout_seconds=int(JOB_LIMIT.total_seconds()),
-            # The SDK sends a request again when its answer is lost.
+            # The SDK repeats a request whose response was lost, which must not start a second run.
             idempotency_token=uuid.uuid4().hex,
         )
         return submitted.run_id
 
     def run(self, name: str, arguments: Sequence[str]) -> jobs.Run:
-        """Gives the run once it has ended, well or not. If the wait is broken off, the run is cancelled."""
+        """Runs a job and returns the run once it has ended, whether or not it succeeded.
+
+        If the wait is interrupted, the run is cancelled.
+        """
         cluster = self.settings.cluster
         needs = f"CAN MANAGE on the cluster {cluster}" if cluster else "serverless jobs to be enabled"
         with explained("running the job", needs):
@@ -224,10 +247,10 @@ class Workspace:
                 raise
 
     def why_failed(self, run: jobs.Run) -> str:
-        """In Databricks' words, for a job that could not say so itself."""
-        told = [run.state.state_message if run.state else None]
+        """Returns Databricks' own account of a failed run, for a job that reported no error itself."""
+        messages = [run.state.state_message if run.state else None]
         for task in run.tasks or []:
             with suppress(OSError):
                 output = self.client.jobs.get_run_output(task.run_id or 0)
-                told.append(output.error or (output.logs or "").strip().rpartition("\n")[2])
-        return "; ".join(" ".join(each.split())[:400].rstrip(".") for each in told if each)
+                messages.append(output.error or (output.logs or "").strip().rpartition("\n")[2])
+        return "; ".join(" ".join(each.split())[:400].rstrip(".") for each in messages if each)

@@ -1,4 +1,7 @@
-"""The jars that Spark lacks: fetched from Maven Central once, and named by path from then on."""
+"""The jars that Spark needs for Delta Lake and Cloud Storage.
+
+Spark fetches them from Maven Central on its first start. Later starts use the cached files by path.
+"""
 
 import hashlib
 import json
@@ -11,7 +14,8 @@ from platformdirs import user_cache_path
 from novapay_assets.lake.storage.folders import LocalFolder
 
 GCS_CONNECTOR = "com.google.cloud.bigdataoss:gcs-connector:4.0.9"
-# Delta asks for these, but Spark's own copies come first on the class path.
+# Delta depends on these groups, but they are not fetched,
+# since Spark's own copies come first on the class path.
 _IN_SPARK = (
     "org.apache.hadoop",
     "org.apache.parquet",
@@ -20,8 +24,8 @@ _IN_SPARK = (
     "com.fasterxml.jackson.core",
     "org.roaringbitmap",
 )
-# Spark's default would ask other repositories too. And its coordinates cannot name the connector's shaded
-# build, the one whose libraries do not clash with its own.
+# By default Spark would ask other repositories too. Its package coordinates also cannot name the GCS
+# connector's shaded build, which is the one whose libraries do not clash with Spark's.
 _IVY_SETTINGS = """<ivysettings>
   <settings defaultResolver="central"/>
   <resolvers>
@@ -37,6 +41,7 @@ _IVY_SETTINGS = """<ivysettings>
 
 
 def delta_package() -> str:
+    """Returns the Maven coordinates of the Delta Lake build that matches the installed PySpark."""
     spark = ".".join(version("pyspark").split(".")[:2])
     return f"io.delta:delta-spark_{spark}_2.13:{version('delta-spark')}"
 
@@ -47,8 +52,10 @@ def _joined(*lists: str) -> str:
 
 @dataclass(frozen=True)
 class Jars:
+    """The jars for one configuration, and their cache."""
+
     with_gcs: bool
-    # The user's `spark.config`. Its jars and packages are added to ours.
+    # The user's `spark.config`. Any jars and packages in it are added to NOVAPAY's.
     config: dict[str, str]
 
     @property
@@ -56,7 +63,8 @@ class Jars:
         return LocalFolder(str(user_cache_path("novapay") / "spark"))
 
     @property
-    def _request(self) -> dict[str, str]:
+    def _fetch_settings(self) -> dict[str, str]:
+        """The Spark settings that make it fetch the jars."""
         own = {key: value for key, value in self.config.items() if key.startswith("spark.jars")}
         return (
             {
@@ -74,18 +82,21 @@ class Jars:
         )
 
     @property
-    def _record(self) -> str:
-        return f"{hashlib.sha256(json.dumps(self._request, sort_keys=True).encode()).hexdigest()[:16]}.json"
+    def _list_file(self) -> str:
+        """The name of the cache file that lists the jars fetched for these settings."""
+        settings = json.dumps(self._fetch_settings, sort_keys=True)
+        return f"{hashlib.sha256(settings.encode()).hexdigest()[:16]}.json"
 
     def cached(self) -> list[str]:
-        """The paths of the cached jars, or none if any is missing."""
+        """Returns the paths of the cached jars, or an empty list if any is missing."""
         try:
-            paths = json.loads(self._cache.read(self._record))
+            paths = json.loads(self._cache.read(self._list_file))
         except (FileNotFoundError, ValueError):
             return []
         return paths if all(Path(path).is_file() for path in paths) else []
 
     def settings(self) -> dict[str, str]:
+        """Returns the Spark settings that use the cached jars, or else those that fetch them."""
         if paths := self.cached():
             return {
                 "spark.jars": _joined(
@@ -94,7 +105,8 @@ class Jars:
                 "spark.jars.packages": "",
             }
         self._cache.write("ivysettings.xml", _IVY_SETTINGS.encode())
-        return self._request
+        return self._fetch_settings
 
     def remember(self, paths: list[str]) -> None:
-        self._cache.write(self._record, json.dumps(paths).encode())
+        """Records where Spark stored the jars that it fetched."""
+        self._cache.write(self._list_file, json.dumps(paths).encode())

@@ -1,4 +1,4 @@
-"""Apache Spark with Delta Lake: in this process, on a standalone cluster, or behind a Connect server."""
+"""Starts Apache Spark with Delta Lake: locally, on a standalone cluster, or through a Connect server."""
 
 import atexit
 import logging
@@ -23,13 +23,14 @@ from novapay_assets.lake.engine.spark.jars import Jars, delta_package
 from novapay_assets.lake.engine.spark.master import Master, find_java
 from novapay_assets.settings import Settings
 
-# A cluster's size is not known at the start, and never through Connect. Spare tasks cost little.
+# How many tasks to use on a cluster. Its size is unknown at the start, and is never known through Connect.
+# Extra tasks cost little.
 CLUSTER_TASKS = 16
 EXECUTOR_WAIT_SECONDS = 300
 # In one small pass, the JVM's optimizing compiler costs more time than it saves.
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseParallelGC"
 
-# A session can set these, so they reach a Connect server too.
+# These can be set on a running session, so they apply on a Connect server too.
 _SESSION = {
     # The default, INT96, carries no time zone for other readers.
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
@@ -46,12 +47,12 @@ _DRIVER = {
     "spark.driver.memory": "3g",
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
-    # Each query's plan is put into words for a UI that is off.
+    # Spark renders each query's plan as text for the UI, even when the UI is off.
     "spark.sql.ui.explainMode": "simple",
     # Over rows of 50 columns, this costs more planning than it saves work.
     "spark.sql.constraintPropagation.enabled": "false",
     "spark.log.level": "ERROR",
-    # Each query on a Delta table compiles much the same code. These let it be found again.
+    # Every query on a Delta table generates nearly the same code. These two settings let Spark reuse it.
     "spark.sql.artifact.isolation.enabled": "false",
     "spark.sql.codegen.cache.maxEntries": "2000",
 }
@@ -61,11 +62,14 @@ log = logging.getLogger(__name__)
 
 
 def _one_machine(cores: int) -> dict[str, str]:
-    """Spark's defaults are a cluster's: a trusted network, and hundreds of tasks for a few rows."""
+    """Returns settings for a single machine.
+
+    Spark's defaults suit a cluster: they assume a trusted network, and use hundreds of tasks for a few rows.
+    """
     return {
-        # Otherwise the driver's ports answer any process on this host. Spark makes up the secret.
+        # Otherwise any process on this host could use the driver's ports. Spark generates the secret.
         "spark.authenticate": "true",
-        # Spark lets every account read its shuffle files, which hold rows.
+        # Shuffle files contain rows, and by default every account on the host can read them.
         "spark.local.dir": _private_folder(),
         "spark.sql.shuffle.partitions": str(cores),
         "spark.sql.sources.parallelPartitionDiscovery.parallelism": str(cores),
@@ -77,7 +81,7 @@ def _one_machine(cores: int) -> dict[str, str]:
 
 
 def _gcs_connector() -> dict[str, str]:
-    """Google's connector, on the same credentials, or the same emulator, as the other clients."""
+    """Returns settings for Google's connector, with the other clients' credentials or emulator."""
     connector = {
         "spark.hadoop.fs.gs.impl": "com.google.cloud.hadoop.fs.gcs.GoogleHadoopFileSystem",
         "spark.hadoop.fs.AbstractFileSystem.gs.impl": "com.google.cloud.hadoop.fs.gcs.GoogleHadoopFS",
@@ -98,7 +102,7 @@ def jars(settings: Settings) -> Jars:
 
 
 def configuration(settings: Settings) -> dict[str, str]:
-    """What a driver in this process starts with. The user's `spark.config` has the last word."""
+    """Returns the settings for a driver in this process. The user's `spark.config` overrides ours."""
     master, needed = Master(settings.spark.master), jars(settings)
     config = {"spark.master": master.url} | _SESSION | DELTA | _DRIVER
     if master.is_on_this_machine:
@@ -113,7 +117,7 @@ def configuration(settings: Settings) -> dict[str, str]:
 
 
 def pack(folder: str) -> str:
-    """This package as a zip that Python imports from, so that executors need no copy of their own."""
+    """Zips this package into the folder, so that executors need not install it. Returns the zip's path."""
     package = Path(novapay_assets.__file__).parent
     target = Path(folder, f"{package.name}.zip")
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
@@ -124,20 +128,20 @@ def pack(folder: str) -> str:
 
 
 def why_it_failed(output: str) -> str:
-    """The lines of the JVM's output that say what went wrong, without their stacks."""
+    """Returns the lines of the JVM's output that say what went wrong, without stack traces."""
     lines = [
         line.strip()
         for line in output.splitlines()
         if line.strip() and not re.match(r"\s+(at |\.\.\.)", line)
     ]
-    telling = [
+    relevant = [
         line for line in lines if re.search(r"error|exception|invalid|unrecognized", line, re.IGNORECASE)
     ]
-    return "\n".join(f"  {line[:300]}" for line in list(dict.fromkeys(telling or lines[-3:]))[:6])
+    return "\n".join(f"  {line[:300]}" for line in list(dict.fromkeys(relevant or lines[-3:]))[:6])
 
 
 def _launch(config: dict[str, str]) -> SparkContext:
-    """Starts the JVM, whose chatter is kept off our output unless it is needed."""
+    """Starts the JVM. Its output is shown only if it fails to start, or if NOVAPAY_DEBUG is set."""
     conf = SparkConf(loadDefaults=False).setAll(list(config.items()))
     with tempfile.TemporaryFile("a+", errors="replace") as output:
         streams = sys.__stderr__ if os.environ.get("NOVAPAY_DEBUG") else output
@@ -154,11 +158,11 @@ def _launch(config: dict[str, str]) -> SparkContext:
 
 
 def _await_executor(context: SparkContext, master: Master) -> None:
-    """With no executor, the first query would wait for ever, and hold the writer's lock."""
+    """Waits for an executor. With none, the first query would hold the writer's lock for ever."""
     if context.getConf().get("spark.dynamicAllocation.enabled", "false").lower() == "true":
         return
     deadline = time.monotonic() + EXECUTOR_WAIT_SECONDS
-    # The driver is listed too.
+    # The list includes the driver.
     while len(context.statusTracker().getExecutorInfos()) < 2:
         if time.monotonic() > deadline:
             context.stop()
@@ -169,9 +173,10 @@ def _await_executor(context: SparkContext, master: Master) -> None:
         time.sleep(0.2)
 
 
-def _drive(settings: Settings, master: Master) -> SparkSession:
+def _start_driver(settings: Settings, master: Master) -> SparkSession:
+    """Starts a Spark driver in this process."""
     find_java()
-    # A parent process on the embedded engine leaves this behind.
+    # A parent process that uses the embedded engine passes this variable on.
     os.environ.pop("SPARK_CONNECT_MODE_ENABLED", None)
     # PySpark reads the executors' Python from the environment alone.
     if python := settings.spark.config.get("spark.pyspark.python"):
@@ -180,10 +185,10 @@ def _drive(settings: Settings, master: Master) -> SparkSession:
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     needed = jars(settings)
-    if is_first := not needed.cached():
+    if must_fetch := not needed.cached():
         log.info("Fetching Spark's jars from Maven Central. This is done once.")
     context = _launch(configuration(settings))
-    if is_first:
+    if must_fetch:
         found = context.getConf().get("spark.jars", "").split(",")
         own = settings.spark.config.get("spark.jars", "")
         paths = [unquote(urlsplit(jar).path) for jar in found]
@@ -196,13 +201,17 @@ def _drive(settings: Settings, master: Master) -> SparkSession:
 
 @cache
 def _private_folder() -> str:
-    """Closed to other accounts. It lasts as long as the process, since an executor can join late."""
+    """Returns a temporary folder that other accounts cannot read.
+
+    It lasts as long as the process, because an executor that joins late still needs the zipped package in it.
+    """
     folder = tempfile.mkdtemp(prefix="novapay-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return folder
 
 
 def _connect(settings: Settings, master: Master) -> SparkSession:
+    """Opens a session on a Spark Connect server."""
     # Otherwise the server keeps the session, with its Python workers, for an hour.
     os.environ.setdefault("SPARK_CONNECT_RELEASE_SESSION_ON_EXIT", "true")
     spark = SparkSession.builder.remote(master.url).getOrCreate()
@@ -219,14 +228,14 @@ def _connect(settings: Settings, master: Master) -> SparkSession:
 
 
 def start(settings: Settings) -> tuple[SparkSession, int]:
-    """A session, and how many files it can parse at once."""
+    """Returns a session, and the number of files that it can parse at once."""
     master = Master(settings.spark.master)
     master.reach()
     if master.is_connect:
         return _connect(settings, master), int(
             settings.spark.config.get("spark.default.parallelism", CLUSTER_TASKS)
         )
-    spark = _drive(settings, master)
+    spark = _start_driver(settings, master)
     tasks = spark.sparkContext.defaultParallelism
     is_known = master.is_local or "spark.default.parallelism" in settings.spark.config
     return spark, tasks if is_known else max(tasks, CLUSTER_TASKS)

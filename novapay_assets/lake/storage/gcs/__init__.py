@@ -1,1 +1,1 @@
-"""A lake or a landing on Google Cloud Storage. Imported only where one is."""
+"""Google Cloud Storage. This package is imported only if the lake or landing is a gs:// URL."""

@@ -1,4 +1,4 @@
-"""Reaching Google Cloud Storage: as whom, how patiently, and what a failure means to a person."""
+"""The Cloud Storage client: its credentials, its timeouts, and the messages for its errors."""
 
 import json
 import os
@@ -17,45 +17,53 @@ from requests import RequestException
 
 from novapay_assets.errors import NovapayError, UsageError
 
-# Sail and deltalake have a client of their own, which takes its key, and an emulator's address, from here.
-_ENGINES_KEY = "GOOGLE_SERVICE_ACCOUNT_KEY"
-_GCLOUDS_FILE = "~/.config/gcloud/application_default_credentials.json"
+# Sail and deltalake use their own storage client.
+# It reads its key, or an emulator's address, from this variable.
+_ENGINE_KEY_VARIABLE = "GOOGLE_SERVICE_ACCOUNT_KEY"
+_GCLOUD_CREDENTIALS = "~/.config/gcloud/application_default_credentials.json"
 
 
 class StorageError(NovapayError):
-    """Storage failed, not a file. It is no OSError, since one of those has the file refused for good."""
+    """The storage service failed, as opposed to one file being unreadable.
+
+    This is not an OSError, because ingestion permanently refuses a file whose read raises one.
+    """
 
 
 def emulator() -> str | None:
+    """Returns the URL of the storage emulator, if the environment names one."""
     return os.environ.get("STORAGE_EMULATOR_HOST", "").rstrip("/") or None
 
 
-def _engines_key() -> dict[str, Any]:
+def _engine_key() -> dict[str, Any]:
     try:
-        return dict(json.loads(os.environ.get(_ENGINES_KEY) or "{}"))
+        return dict(json.loads(os.environ.get(_ENGINE_KEY_VARIABLE) or "{}"))
     except (ValueError, TypeError):
-        raise UsageError(f"{_ENGINES_KEY} is not a key in JSON. Correct it, or unset it.") from None
+        raise UsageError(f"{_ENGINE_KEY_VARIABLE} is not a key in JSON. Correct it, or unset it.") from None
 
 
 def align_clients() -> None:
-    """Keeps a lake's files and its tables on one server: both on an emulator, or neither."""
-    host, key = emulator(), _engines_key()
+    """Points the engines' client and Google's client at the same server, emulated or real.
+
+    Otherwise the lake's tables and its other files could end up on different servers.
+    """
+    host, key = emulator(), _engine_key()
     if host and not key:
         blank = dict.fromkeys(("client_email", "private_key", "private_key_id"), "")
-        os.environ[_ENGINES_KEY] = json.dumps({"gcs_base_url": host, "disable_oauth": True, **blank})
+        os.environ[_ENGINE_KEY_VARIABLE] = json.dumps({"gcs_base_url": host, "disable_oauth": True, **blank})
     elif bool(host) != bool(key.get("disable_oauth")):
         raise UsageError(
-            f"Only one of STORAGE_EMULATOR_HOST and {_ENGINES_KEY} names an emulator, so the lake would be "
-            "split between two servers. Unset the one that is left over."
+            f"Only one of STORAGE_EMULATOR_HOST and {_ENGINE_KEY_VARIABLE} names an emulator, so the lake "
+            "would be split between two servers. Unset the one that is left over."
         )
 
 
 def credentials_fault() -> str | None:
-    """Why the engines' client cannot use the default credentials, which Google's own client can."""
-    if emulator() or _engines_key():
+    """Returns a message if the default credentials are of a type that the engines cannot use."""
+    if emulator() or _engine_key():
         return None
-    file = Path(os.environ.get("GOOGLE_APPLICATION_CREDENTIALS") or _GCLOUDS_FILE).expanduser()
-    # A file that is missing or broken is named by Google's client.
+    file = Path(os.environ.get("GOOGLE_APPLICATION_CREDENTIALS") or _GCLOUD_CREDENTIALS).expanduser()
+    # Google's client reports a missing or malformed file itself.
     with suppress(OSError, ValueError, KeyError, TypeError):
         if (kind := json.loads(file.read_bytes())["type"]) not in ("service_account", "authorized_user"):
             return (
@@ -68,28 +76,31 @@ def credentials_fault() -> str | None:
 
 @cache
 def _client(host: str | None, _process: int) -> Client:
-    # For its traces, the client would ask for the bucket's metadata, which object roles do not allow.
+    # For tracing, the client would read the bucket's metadata, which the object roles do not allow.
     os.environ.setdefault("DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA", "true")
     if host:
         return Client(project=None, credentials=AnonymousCredentials(), client_options={"api_endpoint": host})
-    if key := _engines_key():
+    if key := _engine_key():
         return Client.from_service_account_info(key)
     return Client(project=None)
 
 
 def client() -> Client:
-    """Each process has its own: Spark forks its Python workers, which must not share a connection."""
+    """Returns this process's client. Spark forks its Python workers, which must not share a connection."""
     return _client(emulator(), os.getpid())
 
 
 def within(seconds: float) -> dict[str, Any]:
-    """A call's arguments. The retries also wait out the limit of one write a second to an object."""
+    """Returns the arguments that give a call this timeout, and retry it for as long.
+
+    The retries also cover Cloud Storage's limit of one write per second to an object.
+    """
     return {"timeout": seconds, "retry": DEFAULT_RETRY.with_timeout(seconds)}
 
 
 @contextmanager
 def explained(url: str, permissions: str) -> Iterator[None]:
-    """Turns the client's failures into ours. `permissions` are those that the enclosed calls need."""
+    """Converts the client's errors to `StorageError`. `permissions` names what the block's calls need."""
     try:
         yield
     except (GoogleAuthError, exceptions.Unauthorized) as error:

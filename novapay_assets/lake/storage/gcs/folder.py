@@ -1,4 +1,4 @@
-"""A folder on Google Cloud Storage."""
+"""The implementation of `Folder` for Google Cloud Storage."""
 
 import errno
 from collections.abc import Callable, Iterator
@@ -16,13 +16,13 @@ from novapay_assets.lake.storage.gcs.access import explained, within
 PAGE_SIZE = 1000
 # A Parquet footer is rarely larger.
 _CHUNK_BYTES = 2**18
-_LISTED = "items(name,size,generation,timeCreated),nextPageToken"
+_LISTED_FIELDS = "items(name,size,generation,timeCreated),nextPageToken"
 
 
 @dataclass(frozen=True)
 class GcsFolder:
     url: str
-    # How long a call is tried again, and how long the server may be silent.
+    # How long a call is retried, and also how long it waits for a response.
     patience_seconds: float = 60
 
     @property
@@ -33,7 +33,7 @@ class GcsFolder:
         return "/".join([*self.url.split("/")[3:], key])
 
     def _entry(self, blob: Blob) -> Entry:
-        # Each write of a name makes a new object, with a generation and a creation time of its own.
+        # Every write creates a new object, with a new generation and a new creation time.
         created = blob.time_created.timestamp()
         return Entry(
             blob.name.removeprefix(self._name("")), blob.size, str(blob.generation), created, created
@@ -44,7 +44,7 @@ class GcsFolder:
             yield from self.bucket.list_blobs(
                 prefix=self._name(f"{under}/" if under else ""),
                 page_size=PAGE_SIZE,
-                fields=_LISTED,
+                fields=_LISTED_FIELDS,
                 **within(self.patience_seconds),
             )
 
@@ -68,27 +68,28 @@ class GcsFolder:
         with explained(url, "storage.objects.get"):
             blob = self.bucket.blob(self._name(key), generation=generation)
             try:
-                # The bytes come as stored. The readers unpack a compressed object, within their size limit.
+                # Download the bytes as stored.
+                # The file readers decompress them, and enforce a size limit as they do.
                 return blob.download_as_bytes(raw_download=True, **within(self.patience_seconds))
             except NotFound:
                 raise FileNotFoundError(errno.ENOENT, "there is no such object", url) from None
-            except BadRequest as error:  # such as one under a key that its sender keeps
+            except BadRequest as error:  # for example, it is encrypted with a customer-supplied key
                 raise OSError(errno.EINVAL, error.message, url) from None
 
     def open(self, key: str) -> BinaryIO:
         return self.bucket.blob(self._name(key)).open("rb", _CHUNK_BYTES, **within(self.patience_seconds))
 
     def take(self, key: str, source: Folder, source_key: str) -> None:
-        blob, patience = self.bucket.blob(self._name(key)), within(self.patience_seconds)
+        blob, timeouts = self.bucket.blob(self._name(key)), within(self.patience_seconds)
         with explained(f"{self.url}/{key}", "storage.objects.get and storage.objects.create"):
             if isinstance(source, GcsFolder):
                 original = source.bucket.blob(source._name(source_key))
-                token = blob.rewrite(original, **patience)[0]
+                token = blob.rewrite(original, **timeouts)[0]
                 while token:
-                    token = blob.rewrite(original, token, **patience)[0]
+                    token = blob.rewrite(original, token, **timeouts)[0]
             else:
                 blob.upload_from_filename(
-                    f"{source.url}/{source_key}", "application/octet-stream", **patience
+                    f"{source.url}/{source_key}", "application/octet-stream", **timeouts
                 )
 
     def write(self, key: str, data: bytes) -> None:

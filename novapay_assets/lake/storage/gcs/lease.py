@@ -1,8 +1,8 @@
-"""A lock on Cloud Storage, where nothing ends with the process that made it.
+"""A lock on Cloud Storage, built as a lease because nothing there is released when a process dies.
 
-The lease is an object, written only on condition that it is still the generation last seen. Its holder
-writes it again and again; once it has gone unwritten for a term, anyone may take it. Its age is measured
-on the server's clock, so the hosts' clocks need not agree.
+The lease is an object, and every write to it is conditional on the generation that the writer last saw. The
+holder renews the lease by rewriting it. Once it has not been written for `TERM_SECONDS`, anyone may take it
+over. Its age is measured on the server's clock, so the hosts' clocks need not agree.
 """
 
 import logging
@@ -17,10 +17,10 @@ from google.api_core.exceptions import PreconditionFailed
 from google.cloud.storage import Blob, Bucket
 
 from novapay_assets.errors import NovapayError
-from novapay_assets.lake.storage.folders import Busy, taken_over, this_process
+from novapay_assets.lake.storage.folders import Busy, takeover_marker, this_process
 from novapay_assets.lake.storage.gcs.access import StorageError, explained, within
 
-# A term is shorter than the wait for a lock, so the pass after a crash gets the lease.
+# The term is shorter than `LOCK_WAIT_SECONDS`, so that the first pass after a crash gets the lease.
 TERM_SECONDS = 45.0
 RENEW_SECONDS = 10.0
 POLL_SECONDS = 2.0
@@ -34,7 +34,7 @@ class LeaseLost(NovapayError):
     """Another process has taken the lease."""
 
 
-def _field(lease: Blob | None, name: str) -> str:
+def _metadata(lease: Blob | None, name: str) -> str:
     return (lease and lease.metadata and lease.metadata.get(name)) or ""
 
 
@@ -43,22 +43,24 @@ class Lease:
         self._url, self._bucket, self._name = url, bucket, name
         self._token = uuid.uuid4().hex
         self._generation = 0
+        # When the last successful write was sent, by the monotonic clock and by the wall clock.
         self._written_at = (0.0, 0.0)
-        self._turn = threading.Lock()
+        self._mutex = threading.Lock()
 
     @contextmanager
     def held(self, wait_seconds: float) -> Iterator[Callable[[], None]]:
+        """Holds the lease and renews it in a thread. Yields a function that raises if it has been lost."""
         with explained(self._url, PERMISSIONS):
             self._acquire(wait_seconds)
         ended = threading.Event()
-        renewer = threading.Thread(target=self._keep, args=(ended,), name="lease", daemon=True)
+        renewer = threading.Thread(target=self._renew_until, args=(ended,), name="lease", daemon=True)
         renewer.start()
         try:
-            yield self._check
+            yield self._assert_held
         finally:
             ended.set()
             renewer.join()
-            # If this fails, the lease runs out by itself.
+            # If the release fails, the lease simply expires.
             with suppress(StorageError), explained(self._url, PERMISSIONS):
                 self._write(holder="")
 
@@ -66,7 +68,7 @@ class Lease:
         return self._bucket.get_blob(self._name, **within(_CALL_SECONDS))
 
     def _write(self, holder: str) -> bool:
-        """False if someone else has written it since we saw it."""
+        """Writes the lease. Returns False if another process has written it since this one last saw it."""
         while True:
             lease, sent_at = self._bucket.blob(self._name), (time.monotonic(), time.time())
             lease.metadata = {"holder": holder, "token": self._token}
@@ -74,9 +76,9 @@ class Lease:
                 lease.upload_from_string(b"", if_generation_match=self._generation, **within(_CALL_SECONDS))
             except PreconditionFailed:
                 found = self._read()
-                if not found or _field(found, "token") != self._token:
+                if not found or _metadata(found, "token") != self._token:
                     return False
-                # Our own write went through, and its answer was lost.
+                # An earlier write of ours succeeded, but its response was lost.
                 self._generation = found.generation
             else:
                 self._generation, self._written_at = lease.generation, sent_at
@@ -84,20 +86,23 @@ class Lease:
 
     @cached_property
     def _server_ahead_seconds(self) -> float:
-        """By our monotonic clock. A slow answer can only make a lease seem younger than it is."""
+        """The server's time minus this process's monotonic time.
+
+        A slow response can only make a lease seem younger than it is, which is the safe direction.
+        """
         mark = self._bucket.blob(f"{self._name}.clock")
         mark.upload_from_string(b"", **within(_CALL_SECONDS))
         return mark.time_created.timestamp() - time.monotonic()
 
-    def _has_run_out(self, lease: Blob) -> bool:
+    def _has_expired(self, lease: Blob) -> bool:
         return self._server_ahead_seconds + time.monotonic() - lease.time_created.timestamp() >= TERM_SECONDS
 
     def _acquire(self, wait_seconds: float) -> None:
-        deadline, told = time.monotonic() + wait_seconds, False
+        deadline, has_logged = time.monotonic() + wait_seconds, False
         while True:
             lease = self._read()
-            holder = _field(lease, "holder")
-            if not (lease and holder) or self._has_run_out(lease):
+            holder = _metadata(lease, "holder")
+            if not (lease and holder) or self._has_expired(lease):
                 self._generation = lease.generation if lease else 0
                 if self._write(this_process()):
                     if holder:
@@ -107,32 +112,39 @@ class Lease:
             held = f"{self._url} is being written by {holder}"
             if time.monotonic() >= deadline:
                 raise Busy(f"{held}. Nothing was changed: try again when it has ended.")
-            if not told:
+            if not has_logged:
                 log.info("%s. Waiting for it, or %.0f s at most if it has died.", held, TERM_SECONDS)
-                told = True
+                has_logged = True
             time.sleep(POLL_SECONDS)
 
     def _mark_takeover(self) -> None:
-        """If this fails, the lease is not released. So the next holder takes it over in turn."""
-        self._bucket.blob(f"{taken_over(self._name)}/mark").upload_from_string(b"", **within(_CALL_SECONDS))
+        """Leaves the marker that makes the new holder fence off the previous one.
 
-    def _keep(self, ended: threading.Event) -> None:
+        If this write fails, the lease is not released, so the next holder takes it over and writes the
+        marker.
+        """
+        self._bucket.blob(f"{takeover_marker(self._name)}/mark").upload_from_string(
+            b"", **within(_CALL_SECONDS)
+        )
+
+    def _renew_until(self, ended: threading.Event) -> None:
         while not ended.wait(RENEW_SECONDS / 4):
             # If storage is still down at the next commit, that commit reports it.
-            with suppress(StorageError), self._turn, explained(self._url, PERMISSIONS):
-                if self._is_due() and not self._write(this_process()):
+            with suppress(StorageError), self._mutex, explained(self._url, PERMISSIONS):
+                if self._needs_renewal() and not self._write(this_process()):
                     return
 
-    def _is_due(self) -> bool:
-        # The monotonic clock stands still while a host sleeps, and the other can be set back.
-        steady, wall = self._written_at
-        return max(time.monotonic() - steady, time.time() - wall) >= RENEW_SECONDS
+    def _needs_renewal(self) -> bool:
+        """Returns whether it is time to renew the lease."""
+        # Use both clocks: the monotonic one stops while the host sleeps, and the wall clock can be set back.
+        monotonic, wall = self._written_at
+        return max(time.monotonic() - monotonic, time.time() - wall) >= RENEW_SECONDS
 
-    def _check(self) -> None:
-        """Returns only if the server names us as the holder, with most of a term to go."""
-        with self._turn, explained(self._url, PERMISSIONS):
-            is_ours = _field(self._read(), "token") == self._token
-            if not is_ours or (self._is_due() and not self._write(this_process())):
+    def _assert_held(self) -> None:
+        """Raises unless the server shows this process as the holder, with most of the term remaining."""
+        with self._mutex, explained(self._url, PERMISSIONS):
+            is_ours = _metadata(self._read(), "token") == self._token
+            if not is_ours or (self._needs_renewal() and not self._write(this_process())):
                 raise LeaseLost(
                     f"{self._url}: this process's lease ran out, and another writer has taken over. This one "
                     "stops before its next commit, and nothing committed was lost. Run again."

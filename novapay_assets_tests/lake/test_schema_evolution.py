@@ -1,4 +1,4 @@
-"""A table that gains columns and fields, some of them between the older ones."""
+"""A table can gain columns and nested fields, even between existing ones, and keep its old rows."""
 
 import os
 
@@ -15,15 +15,22 @@ A, B, C = (column(name, TEXT, name) for name in "abc")
 
 
 def table(fields, *more):
-    told = f"Of {len(fields)} fields."
-    nested = (column("one", pa.struct(fields), told), column("many", pa.list_(pa.struct(fields)), told))
+    description = f"Of {len(fields)} fields."
+    nested = (
+        column("one", pa.struct(fields), description),
+        column("many", pa.list_(pa.struct(fields)), description),
+    )
     return Table("things", "Things.", (BATCH, *more, *nested))
 
 
 OLD, NEW = table([A, C]), table([A, B, C], column("size", COUNT, "Its size."))
-THEN, PADDED, NOW = {"a": "a", "c": "c"}, {"a": "a", "b": None, "c": "c"}, {"a": "a", "b": "b", "c": "c"}
-OLDER = [
-    {"batch": 1, "size": None, "one": PADDED, "many": [PADDED]},
+OLD_STRUCT, OLD_STRUCT_READ_BACK, NEW_STRUCT = (
+    {"a": "a", "c": "c"},
+    {"a": "a", "b": None, "c": "c"},
+    {"a": "a", "b": "b", "c": "c"},
+)
+OLD_ROWS = [
+    {"batch": 1, "size": None, "one": OLD_STRUCT_READ_BACK, "many": [OLD_STRUCT_READ_BACK]},
     {"batch": 2, "size": None, "one": None, "many": None},
 ]
 
@@ -32,7 +39,7 @@ OLDER = [
 def lake(spark, tmp_path):
     lake = Lake(str(tmp_path), Settings(engine=os.environ.get("NOVAPAY_ENGINE", "embedded")))
     with lake.writing({"step": [OLD]}):
-        lake.put(OLD, 1, [{"one": THEN, "many": [THEN]}])
+        lake.put(OLD, 1, [{"one": OLD_STRUCT, "many": [OLD_STRUCT]}])
         lake.put(OLD, 2, [{}])
     return lake
 
@@ -42,20 +49,20 @@ def assert_reads(lake, expected):
     assert lake.arrow(NEW).sort_by("batch").to_pylist() == expected
 
 
-def test_what_a_table_lacks_reads_as_null(lake):
-    assert_reads(lake, OLDER)
+def test_columns_that_are_not_stored_read_as_null(lake):
+    assert_reads(lake, OLD_ROWS)
     assert lake.arrow(NEW, ["size"]).to_pylist() == [{"size": None}] * 2
     assert lake.arrow(NEW, ["batch"], [("size", ">", 0)]).num_rows == 0
 
 
 def test_old_and_new_rows_keep_their_values_when_their_files_are_merged(lake):
-    row = {"size": 7, "one": NOW, "many": [NOW]}
+    row = {"size": 7, "one": NEW_STRUCT, "many": [NEW_STRUCT]}
     with lake.writing({"step": [NEW]}):
         lake.put(NEW, 3, [row])
         lake.put(NEW, 4, lake.frame(pa.Table.from_pylist([row], NEW.schema)))
-        expected = [*OLDER, row | {"batch": 3}, row | {"batch": 4}]
+        expected = [*OLD_ROWS, row | {"batch": 3}, row | {"batch": 4}]
         assert_reads(lake, expected)
-        # Code that knows fewer columns loses none.
+        # Compaction by older code, which declares fewer columns, must not lose the new ones.
         compact(lake.delta(OLD), lake.folder, OLD, "batch")
         assert len(lake.delta(OLD).file_uris()) == 1
     assert_reads(lake, expected)
