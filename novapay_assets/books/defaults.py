@@ -1,4 +1,8 @@
-"""What a transaction's money columns mean where its record leaves them out."""
+"""The defaults for the money columns that a transaction record may leave out.
+
+Bronze and quarantine keep such a column null, as it was received, and silver stores the default. Code that
+compares the two therefore fills in the defaults first.
+"""
 
 from collections.abc import Callable
 
@@ -9,15 +13,18 @@ from novapay_assets.ingestion.values.transaction_types import INCOMING
 from novapay_assets.lake.engine.frames import spark_type
 from novapay_assets.lake.schema import AMOUNT
 
-# Gives a transaction's value by its name, wherever the frame keeps it.
+# Returns one of a transaction's values by name. Use `F.col` where the values are top-level columns, as in
+# silver, and `in_struct("transaction")` where they are nested, as in bronze.
 Getter = Callable[[str], Column]
 
 
-def in_struct(name: str) -> Getter:
-    return lambda value: F.col(f"{name}.{value}")
+def in_struct(struct: str) -> Getter:
+    """Returns a getter for the fields of a struct column."""
+    return lambda name: F.col(f"{struct}.{name}")
 
 
 def usual(get: Getter) -> dict[str, Column]:
+    """Returns the default of each optional money column, by the column's name."""
     return {
         "direction": F.when(get("type").isin(INCOMING), "in").otherwise("out"),
         "settled_amount": get("amount"),
@@ -26,5 +33,6 @@ def usual(get: Getter) -> dict[str, Column]:
     }
 
 
-def filled(get: Getter) -> dict[str, Column]:
-    return {name: F.coalesce(get(name), value) for name, value in usual(get).items()}
+def stated_or_default(get: Getter) -> dict[str, Column]:
+    """Returns each optional money column as the record states it, or its default where it is null."""
+    return {name: F.coalesce(get(name), default) for name, default in usual(get).items()}

@@ -1,4 +1,8 @@
-"""Entries in the books. None ever changes: a reversal negates one, and a correction takes its place."""
+"""Builds the rows of silver, which are called entries.
+
+An entry never changes. A `booking` enters a record in the books, a `reversal` negates an earlier entry, and a
+`correction` takes the place of the entry that was reversed. A plain sum over silver is therefore right.
+"""
 
 from collections.abc import Mapping
 
@@ -12,87 +16,97 @@ from novapay_assets.ingestion.values.transaction_types import TRADES
 from novapay_assets.lake.engine.frames import null, spark_type
 from novapay_assets.lake.schema import AMOUNT, EUROS, TEXT, TOTAL
 
-# The step stamps the batch.
+# The columns of a new entry. `batch` is added when the entry is stored.
 COLUMNS = [name for name in SILVER.names if name != "batch"]
-# What a reversal negates. A balance that a report states is no amount of the entry's.
-_MONEY = [
-    each.name
-    for each in SILVER.columns
-    if each.type in (AMOUNT, EUROS, TOTAL) and each.name != "stated_balance"
+# The columns that a reversal negates. `stated_balance` is the balance of the provider's account, not an
+# amount of the entry, so it keeps its sign.
+_MONEY_COLUMNS = [
+    column.name
+    for column in SILVER.columns
+    if column.type in (AMOUNT, EUROS, TOTAL) and column.name != "stated_balance"
 ]
 
 
 def sign() -> Column:
-    """What an entry adds to a count of bookings."""
+    """Returns what an entry adds to a count of bookings: -1 for a reversal, and 1 otherwise."""
     return F.when(F.col("entry") == "reversal", -1).otherwise(1)
 
 
 def transactions() -> Column:
-    """What an entry adds to a count of payments and refunds, in which each sale is once."""
+    """Returns what an entry adds to a count of payments and refunds.
+
+    A sale that both a shop and its provider report is counted only in the shop's feed.
+    """
     return F.when(F.col("type").isin(TRADES) & (F.col("counts_in") != "balance"), sign()).otherwise(0)
 
 
-def _negated(entries: DataFrame, **changes: Column) -> DataFrame:
-    return entries.withColumns({name: -F.col(name) for name in _MONEY} | changes).select(COLUMNS)
+def standing(entries: DataFrame) -> DataFrame:
+    """Returns the bookings and corrections that no reversal has negated. An id has at most one."""
+    is_reversal, key = F.col("entry") == "reversal", ["position", "revision"]
+    return entries.where(~is_reversal).join(entries.where(is_reversal).select(*key), key, "left_anti")
 
 
 def bookings(judged: DataFrame, shops: Mapping[str, str]) -> DataFrame:
-    """Rows of `silver`, with `replaces`, for the records that were judged fit."""
-    # The name is the listed merchant's, where there is one.
-    stated = [F.col(f"transaction.{field.name}") for field in TRANSACTION if field.name != "merchant_name"]
-    replaces = F.col("replaces").isNotNull()
+    """Returns an entry for each judged record whose outcome is `booked`.
+
+    The entries keep the column `replaces`. A record that replaces a booking is entered as a correction.
+    """
+    # Routing has looked up `merchant_name`, because a listed merchant's name overrides the record's own.
+    values = [F.col(f"transaction.{field.name}") for field in TRANSACTION if field.name != "merchant_name"]
+    is_replacement = F.col("replaces").isNotNull()
     quoted = judged.where(F.col("fate") == "booked").select(
-        *stated,
+        *values,
         "record_id",
         "feed",
         "merchant_name",
         "business_date",
-        *pricing.QUOTES,
-        *pricing.QUOTES.values(),
+        *pricing.QUOTE_COLUMNS,
+        *pricing.QUOTE_COLUMNS.values(),
         "fingerprint",
         "_file",
         "_line",
         "position",
         "replaces",
-        F.when(replaces, "correction").otherwise("booking").alias("entry"),
-        F.when(replaces, "replacement").otherwise(F.col("cause")).alias("cause"),
-        F.coalesce("cause_id", F.when(replaces, F.col("record_id"))).alias("cause_id"),
+        F.when(is_replacement, "correction").otherwise("booking").alias("entry"),
+        F.when(is_replacement, "replacement").otherwise(F.col("cause")).alias("cause"),
+        F.coalesce("cause_id", F.when(is_replacement, F.col("record_id"))).alias("cause_id"),
         F.lit(1).cast("long").alias("revision"),
     )
     return pricing.priced(quoted.withColumn("counts_in", pricing.counts_in(shops)))
 
 
-def standing(entries: DataFrame) -> DataFrame:
-    """The entries that no reversal has negated: at most one for an id."""
-    is_reversal, key = F.col("entry") == "reversal", ["position", "revision"]
-    return entries.where(~is_reversal).join(entries.where(is_reversal).select(*key), key, "left_anti")
+def _negated(entries: DataFrame, **changes: Column) -> DataFrame:
+    return entries.withColumns({name: -F.col(name) for name in _MONEY_COLUMNS} | changes).select(COLUMNS)
 
 
-def reversals(entries: DataFrame, causes: DataFrame, cause: str) -> DataFrame:
-    """Negates the standing entries of the records in `causes`, which has `position` and `cause_id`."""
-    undone = (
-        standing(entries).drop("cause_id").join(causes.select("position", "cause_id"), "position", "inner")
+def reversals(entries: DataFrame, targets: DataFrame, cause: str) -> DataFrame:
+    """Returns a reversal for the unreversed entry of each record in `targets`.
+
+    `targets` has the record's `position`, and the `cause_id` to store with the reversal.
+    """
+    to_reverse = (
+        standing(entries).drop("cause_id").join(targets.select("position", "cause_id"), "position", "inner")
     )
-    return _negated(undone, entry=F.lit("reversal"), cause=F.lit(cause))
+    return _negated(to_reverse, entry=F.lit("reversal"), cause=F.lit(cause))
 
 
-def replaced(corrections: DataFrame) -> DataFrame:
-    """The `causes` of the reversals that go with these rows of `bookings`."""
-    return corrections.where(F.col("replaces").isNotNull()).select(
+def replaced_records(new_entries: DataFrame) -> DataFrame:
+    """Returns the records that rows of `bookings` replace, as `targets` for `reversals`."""
+    return new_entries.where(F.col("replaces").isNotNull()).select(
         F.col("replaces").alias("position"), "cause_id"
     )
 
 
 def reinstatements(reversals: DataFrame) -> DataFrame:
-    """Books again what these reversals took out, under its old date and rate."""
+    """Returns corrections that book the reversed entries again, at their original date and rate."""
     return _negated(
         reversals, entry=F.lit("correction"), cause=F.lit("reinstatement"), revision=F.col("revision") + 1
     )
 
 
-def as_settlements(standing: DataFrame) -> DataFrame:
-    """The corrections of a provider's sales that count in its shop's feed from now on."""
-    return standing.withColumns(
+def as_settlements(provider_sales: DataFrame) -> DataFrame:
+    """Returns corrections that keep a provider's sales in its balance, and take them out of net sales."""
+    return provider_sales.withColumns(
         {
             "counts_in": F.lit("balance"),
             "net_eur": F.lit(0).cast(spark_type(EUROS)),
@@ -104,10 +118,10 @@ def as_settlements(standing: DataFrame) -> DataFrame:
     ).select(COLUMNS)
 
 
-def restatements(repriced: DataFrame) -> DataFrame:
-    """The corrections of standing entries that were given a new quote."""
+def restatements(requoted: DataFrame) -> DataFrame:
+    """Returns corrections that price entries again, after the entries were given new quotes."""
     return (
-        pricing.priced(repriced.drop("amount_eur"))
+        pricing.priced(requoted.drop("amount_eur"))
         .withColumns(
             {"entry": F.lit("correction"), "cause": F.lit("restatement"), "revision": F.col("revision") + 1}
         )

@@ -1,4 +1,7 @@
-"""An entry's money: the rates of its two currencies, and its effects on the books and on the balance."""
+"""Converts an entry to euros, and computes its effects on net sales, fees and the provider's balance.
+
+A record has two currencies: its own, and the one in which the provider settled it. Each needs a quote.
+"""
 
 from collections.abc import Mapping
 
@@ -12,31 +15,42 @@ from novapay_assets.lake.engine.frames import spark_type
 from novapay_assets.reference import fx, money
 from novapay_assets.settings import Fx
 
-# The columns of a quote, each with its name where the quote is of the settled currency.
-QUOTES = {"applied_rate": "settled_rate", "per_eur": "settled_per_eur", "rate_date": "settled_rate_date"}
+# Maps each quote column of the record's own currency to the same column for the settled currency.
+QUOTE_COLUMNS = {
+    "applied_rate": "settled_rate",
+    "per_eur": "settled_per_eur",
+    "rate_date": "settled_rate_date",
+}
 
 
 def rates_for(records: DataFrame, quotes: DataFrame, settings: Fx) -> DataFrame:
-    """The quotes that book the records' `currency` and `settled_currency` on their `business_date`."""
+    """Returns the quotes that apply to the records' two currencies on their business dates."""
     pairs = records.select("currency", "settled_currency", "business_date").distinct()
-    needs = pairs.select(
+    needed = pairs.select(
         F.explode(F.array("currency", "settled_currency")).alias("currency"), "business_date"
     )
-    return fx.booking_rates(needs, quotes, settings)
+    return fx.booking_rates(needed, quotes, settings)
 
 
 def with_quotes(records: DataFrame, rates: DataFrame) -> DataFrame:
-    """Adds both sets of QUOTES. They are null where there is no rate."""
-    renamed = rates.withColumnsRenamed({"currency": "settled_currency", **QUOTES})
-    both = fx.with_rate(fx.with_rate(records, rates), renamed, "settled_currency", "settled_rate")
-    is_own = F.col("settled_currency").isNull()
-    return both.withColumns(
-        {settled: F.when(is_own, F.col(own)).otherwise(F.col(settled)) for own, settled in QUOTES.items()}
+    """Adds the quote columns for both currencies. They are null where no rate is known."""
+    settled_rates = rates.withColumnsRenamed({"currency": "settled_currency", **QUOTE_COLUMNS})
+    quoted = fx.with_rate(fx.with_rate(records, rates), settled_rates, "settled_currency", "settled_rate")
+    settles_in_own_currency = F.col("settled_currency").isNull()
+    return quoted.withColumns(
+        {
+            settled: F.when(settles_in_own_currency, F.col(own)).otherwise(F.col(settled))
+            for own, settled in QUOTE_COLUMNS.items()
+        }
     )
 
 
 def counts_in(shops: Mapping[str, str]) -> Column:
-    """A sale that a shop and its provider both report counts once in the sales, and once in the balance."""
+    """Returns where an entry counts: in `sales`, in the provider's `balance`, or in `both`.
+
+    `shops` maps a provider's feed to the shop's feed that it settles. Both feeds report the same sale, so the
+    shop's row counts only in sales, and the provider's row only in the balance.
+    """
     if not shops:
         return F.lit("both")
     feed = F.col("feed")
@@ -48,26 +62,32 @@ def counts_in(shops: Mapping[str, str]) -> Column:
 
 
 def moved(amount: Column) -> Column:
-    """Plus when it comes in. A declined or a pending row moves none of it."""
+    """Returns the amount as positive if it comes in, negative if it goes out, and 0 if it was not paid.
+
+    Declined and pending rows were not paid.
+    """
     return F.when(F.col("status").isin(UNPAID), 0).when(F.col("direction") == "in", amount).otherwise(-amount)
 
 
 def priced(quoted: DataFrame) -> DataFrame:
-    """Adds the euros and the effects. An undeclared type has no `net_eur`, so reconciliation stops at it."""
-    settled = ("settled_rate", "settled_per_eur")
+    """Adds the amounts in euros, and `net_eur`, `fee_eur`, `fx_difference_eur` and `balance_change`.
+
+    An entry of an undeclared type gets a null `net_eur`, so that reconciliation fails on it.
+    """
+    settled_quote = ("settled_rate", "settled_per_eur")
     converted = money.with_euros(
         quoted,
         amount_eur=("amount", "applied_rate", "per_eur"),
-        settled_eur=("settled_amount", *settled),
-        provider_fee_eur=("provider_fee", *settled),
-    ).withColumns(defaults.filled(F.col))
+        settled_eur=("settled_amount", *settled_quote),
+        provider_fee_eur=("provider_fee", *settled_quote),
+    ).withColumns(defaults.stated_or_default(F.col))
     kind, counts, moved_eur = F.col("type"), F.col("counts_in"), moved(F.col("amount_eur"))
     is_revenue = kind.isin(REVENUE) & (counts != "balance")
-    gain = moved(F.coalesce("settled_eur", "amount_eur")) - moved_eur
+    conversion_gain = moved(F.coalesce("settled_eur", "amount_eur")) - moved_eur
     effects = {
         "net_eur": F.when(is_revenue, moved_eur).when(kind.isin(*TYPES), 0),
         "fee_eur": F.coalesce("provider_fee_eur", F.lit(0)) - F.when(kind == "fee", moved_eur).otherwise(0),
-        "fx_difference_eur": F.when(counts == "sales", 0).otherwise(gain),
+        "fx_difference_eur": F.when(counts == "sales", 0).otherwise(conversion_gain),
         "balance_change": F.when(counts == "sales", 0).otherwise(
             moved(F.col("settled_amount")) - F.col("provider_fee")
         ),

@@ -1,4 +1,8 @@
-"""Five rules and five exceptions. A rule routes a record to quarantine; it never drops one."""
+"""The reasons for holding a record in quarantine. A rule routes a record, and never drops it.
+
+The R codes are business rules on a record's own values. The E codes are exceptions: the record is unreadable,
+is waiting for an exchange rate, or repeats another record.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -11,12 +15,17 @@ from novapay_assets.ingestion.values.transaction_types import REVENUE
 
 
 class Rule(NamedTuple):
-    """Batches name their rules by code, so a rule stays as it is once used. A new condition is a new rule."""
+    """A condition that holds a record in quarantine.
+
+    Each batch stores the codes of the rules that it ran under, so that it can be computed again. Never change
+    a rule that has been used: add a new rule instead.
+    """
 
     code: str
-    # It is given the batch's known currencies, and reads `transaction`, `arrived_at` and the looked-up
-    # `merchant_name`. A null breaks nothing.
+    # Takes the currencies that the batch knows, and returns the condition. The condition may read the columns
+    # `transaction`, `arrived_at` and `merchant_name`. If it is null, the rule is not broken.
     is_broken: Callable[[Sequence[str]], Column]
+    # Tells the user what would release a record that the rule holds.
     cleared_by: str
 
 
@@ -64,7 +73,7 @@ CLEARED_BY = {rule.code: rule.cleared_by for rule in RULES} | {
 
 
 def _has_currencies_in(currencies: Sequence[str]) -> Column:
-    # A null is in no list and outside none, so its outcome is stated.
+    # `isin` is null for a null. A missing currency is unknown, but a missing settled currency is allowed.
     own, settled = (
         F.col(f"transaction.{name}").isin(*currencies) for name in ("currency", "settled_currency")
     )
@@ -77,21 +86,28 @@ def _lacks_settled_amount() -> Column:
 
 
 def is_future() -> Column:
-    """Against the file's stored arrival, not the clock: so time alone releases nothing."""
-    allowance_for_clocks = F.expr("interval 5 minutes")
-    return F.col("transaction.transaction_date") > F.col("arrived_at") + allowance_for_clocks
+    """Returns whether a record is dated after its file arrived.
+
+    The stored arrival time is used instead of the clock, so the passing of time never releases a record.
+    """
+    allowed_clock_skew = F.expr("interval 5 minutes")
+    return F.col("transaction.transaction_date") > F.col("arrived_at") + allowed_clock_skew
 
 
 def broken_rules(currencies: Sequence[str], in_force: Sequence[str]) -> Column:
-    """The codes that a record breaks on its own. E03 and E04 depend on other records: see `routing`."""
-    if lost := [code for code in in_force if code not in CODES]:
+    """Returns the array of codes that a record breaks, out of the rules `in_force`, E01, E02 and E05.
+
+    An unreadable record gets only E01. E03 and E04 depend on the other records with the same id, so
+    `router.judge` adds those.
+    """
+    if undeclared := [code for code in in_force if code not in CODES]:
         raise NovapayError(
-            f"A batch ran under {', '.join(lost)}, which books/rules.py does not declare, so it cannot be "
-            "judged. Use a version that has that rule."
+            f"A batch ran under {', '.join(undeclared)}, which books/rules.py does not declare, so it "
+            "cannot be judged. Use a version that has that rule."
         )
     conditions = {rule.code: rule.is_broken(currencies) for rule in RULES if rule.code in in_force}
     lacks_rate = F.col("applied_rate").isNull() | F.col("settled_rate").isNull()
     conditions[E02] = _has_currencies_in(currencies) & lacks_rate
-    conditions[E05] = F.col("advice").isNotNull()
-    broken = F.array_compact(F.array(*(F.when(holds, code) for code, holds in conditions.items())))
+    conditions[E05] = F.col("shared_sale_hint").isNotNull()
+    broken = F.array_compact(F.array(*(F.when(is_broken, code) for code, is_broken in conditions.items())))
     return F.when(F.col("problem").isNotNull(), F.array(F.lit(E01))).otherwise(broken)

@@ -1,11 +1,15 @@
-"""Bronze to silver and quarantine. One step writes both, since each needs the other's past."""
+"""The step that turns bronze's transaction records into silver entries and quarantine events.
 
+One step writes both tables, because each depends on the other's history: a held record may be booked later,
+and a new record may be held because its id is already booked. `book_batch` lists the stages in order.
+"""
+
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books.decisions import applying
-from novapay_assets.books.quarantine import events as quarantine
-from novapay_assets.books.routing import router, settling, truncated_lines
-from novapay_assets.books.routing.rereading import reread_under_new_settings
+from novapay_assets.books.decisions import applying, scheduling
+from novapay_assets.books.quarantine import events
+from novapay_assets.books.routing import rereading, router, settles_setting, truncated_lines
 from novapay_assets.books.routing.state import RoutingState
 from novapay_assets.books.tables import DECISIONS, QUARANTINE, QUARANTINE_EVENTS, SILVER
 from novapay_assets.books.views import open_records_at
@@ -15,62 +19,85 @@ from novapay_assets.lake.delta.replacing import Among
 from novapay_assets.lake.engine.frames import collect, in_background, union
 from novapay_assets.lake.snapshot import Snapshot
 
-# Records of these folders can move any record that is held.
-_RELEASING = {"fx", "merchants", "decisions"}
+# A record from one of these landing folders can release any held record.
+_RELEASING_FOLDERS = {"fx", "merchants", "decisions"}
 
 
-def _can_release(commit_log: CommitLog, batch: Batch) -> bool:
-    if _RELEASING.intersection(batch.kinds) or batch.batch == 1:
-        return True
-    # A record that is taken back frees its id.
-    if any(each.batch == batch.batch for each in commit_log.retracted):
-        return True
-    before = commit_log.batch(batch.batch - 1)
-    return (batch.rules, batch.currencies) != (before.rules, before.currencies) or not batch.reads_like(
-        before
-    )
-
-
-def can_move_records(commit_log: CommitLog, batch: Batch) -> bool:
-    return "transactions" in batch.kinds or _can_release(commit_log, batch)
-
-
-def _route(commit_log: CommitLog, batch: Batch) -> None:
+def book_batch(commit_log: CommitLog, batch: Batch) -> None:
+    """Books or holds each new record of the batch, and applies the batch's decisions."""
     if not can_move_records(commit_log, batch):
         return
     lake, snapshot = commit_log.lake, Snapshot(commit_log, batch.batch)
+
+    # 1. Collect the candidates: the new records, and the held records that this batch could move.
+    #    Each later stage adds its entries and quarantine events to `state`.
     new = router.new_candidates(records_of(snapshot, "transactions"))
-    held = router.held_candidates(open_records_at(snapshot.before))
-    # Without other news, only a record of its own id moves one. So a long backlog slows no small file.
-    held = (
-        reread_under_new_settings(snapshot, held)
-        if _can_release(commit_log, batch)
-        else router.peers(held, new)
-    )
-    state = RoutingState(batch, snapshot.before, snapshot, held)
+    state = RoutingState(batch, snapshot.before, snapshot, _held_candidates(snapshot, batch, new))
 
-    def rest_of_batch() -> None:
-        truncated_lines.take_back(state)
-        state.finish(new)
-        settling.count_once(state)
-
+    # 2. Apply the decisions on records first. So a record that is written off is not booked by a rate
+    #    that arrives in the same batch.
+    schedule = scheduling.NO_DECISIONS
     if "decisions" in batch.kinds:
-        outcomes = applying.carry_out(state, records_of(snapshot, "decisions"), rest_of_batch)
-        lake.put(DECISIONS, batch.batch, outcomes)
-    else:
-        rest_of_batch()
+        schedule = scheduling.schedule(state, records_of(snapshot, "decisions"))
+    results = [applying.apply(state, group) for group in schedule.before_routing]
+
+    # 3. Undo the effects of any line that turned out to be the end of a truncated upload.
+    truncated_lines.undo(state)
+
+    # 4. Book or hold each new record, and release the held records that no longer break a rule.
+    state.route(new)
+
+    # 5. Correct the sales that a shop and its provider both booked before `settles` linked their feeds.
+    settles_setting.correct_double_counted_sales(state)
+
+    # 6. Apply the matches and closes last, because they depend on all of the batch's entries.
+    results += [applying.apply(state, group) for group in schedule.after_routing]
+
+    # 7. Store the results.
+    if schedule.decisions is not None:
+        lake.put(DECISIONS, batch.batch, applying.decision_rows(schedule.decisions, results, batch))
     with in_background(lambda: lake.put(SILVER, batch.batch, union(state.entries))):
         lake.put(QUARANTINE_EVENTS, batch.batch, union(state.events))
         _store_quarantine(snapshot)
 
 
+STEP = Step("silver", (SILVER, QUARANTINE_EVENTS, QUARANTINE, DECISIONS), book_batch)
+
+
+def can_move_records(commit_log: CommitLog, batch: Batch) -> bool:
+    """Returns whether the batch can change silver or quarantine at all."""
+    return "transactions" in batch.kinds or _can_release_any_record(commit_log, batch)
+
+
+def _can_release_any_record(commit_log: CommitLog, batch: Batch) -> bool:
+    """Returns whether the batch has something, other than a resend, that could release a held record."""
+    if _RELEASING_FOLDERS.intersection(batch.kinds) or batch.batch == 1:
+        return True
+    # A retracted record frees its id, for which a held record may be waiting.
+    if any(retracted.batch == batch.batch for retracted in commit_log.retracted):
+        return True
+    previous = commit_log.batch(batch.batch - 1)
+    rules_changed = (batch.rules, batch.currencies) != (previous.rules, previous.currencies)
+    return rules_changed or not batch.reads_like(previous)
+
+
+def _held_candidates(snapshot: Snapshot, batch: Batch, new: DataFrame) -> DataFrame:
+    """Returns the held records that have to be judged again in this batch."""
+    held = router.held_candidates(open_records_at(snapshot.before))
+    if _can_release_any_record(snapshot.commit_log, batch):
+        return rereading.reread_under_new_settings(snapshot, held)
+    # Only a new record with the same id can move a held record now. Leaving out the other held records
+    # keeps a long backlog from slowing down a small file.
+    return router.with_same_ids(held, new)
+
+
 def _store_quarantine(snapshot: Snapshot) -> None:
-    """For outside readers. Only the records that entered along with one that moved are written again."""
-    moved = snapshot.in_batch(QUARANTINE_EVENTS).select("entered_batch").distinct()
-    if cohorts := sorted(row["entered_batch"] for row in collect(moved)):
-        events = snapshot.upto(QUARANTINE_EVENTS, after=cohorts[0] - 1)
-        rows = quarantine.state(events.where(F.col("entered_batch").isin(cohorts)))
-        snapshot.lake.replace(QUARANTINE, rows, replaced=Among("entered_batch", cohorts))
+    """Updates the table `quarantine`, which is stored for other Delta readers.
 
-
-STEP = Step("silver", (SILVER, QUARANTINE_EVENTS, QUARANTINE, DECISIONS), _route)
+    Records are grouped by the batch that held them, and only the groups with a new event are rewritten.
+    """
+    changed = snapshot.in_batch(QUARANTINE_EVENTS).select("entered_batch").distinct()
+    if batches := sorted(row["entered_batch"] for row in collect(changed)):
+        history = snapshot.upto(QUARANTINE_EVENTS, after=batches[0] - 1)
+        rows = events.quarantine_rows(history.where(F.col("entered_batch").isin(batches)))
+        snapshot.lake.replace(QUARANTINE, rows, replaced=Among("entered_batch", batches))

@@ -1,4 +1,4 @@
-"""The two fates of a transaction record, silver or quarantine, and the decisions that move it."""
+"""Declares silver, quarantine, and the table of the decisions that move records between them."""
 
 from novapay_assets.ingestion.tables import (
     DECISION,
@@ -39,16 +39,16 @@ _CAUSE = (
         "file, rate, merchant, settings, fix, accept, write_off, replacement, reinstatement, "
         "restatement, settles, void or freed.",
     ),
-    column("cause_id", TEXT, "The record_id of the decision or the resend that brought this about."),
+    column("cause_id", TEXT, "The record_id of the decision or the resend that caused this row."),
 )
 _DECIDED_BY = column("decided_by", TEXT, "Who made the last decision on the record.")
 _STATE = (
-    column("rules_violated", TEXTS, "Every code that the record broke when it entered."),
-    column("open_rules", TEXTS, "The codes that still hold it."),
+    column("rules_violated", TEXTS, "Every code that the record broke when it was first held."),
+    column("open_rules", TEXTS, "The codes that still hold the record."),
     column("status", TEXT, "open, released, written_off, superseded or duplicate."),
-    column("entered_at", TIME, "The start of the batch that held it."),
-    column("left_at", TIME, "The start of the batch that closed it."),
-    column("entered_batch", COUNT, "The batch that held it."),
+    column("entered_at", TIME, "When the batch that first held the record started."),
+    column("left_at", TIME, "When the batch that closed the record started."),
+    column("entered_batch", COUNT, "The batch that first held the record."),
     _DECIDED_BY,
 )
 
@@ -67,19 +67,24 @@ SILVER = Table(
         column("net_eur", EUROS, "Sales less refunds and chargebacks, before fees. Zero unless approved."),
         column("settled_rate", RATE, "applied_rate, for the settled currency."),
         column("settled_rate_date", DATE, "rate_date, for the settled currency."),
-        column("fee_eur", EUROS, "The row's cost: its provider_fee, and a fee row's own amount."),
-        column("fx_difference_eur", EUROS, "What the provider's conversion gained on the day's rates."),
+        column("fee_eur", EUROS, "The row's provider_fee in euros, plus its own amount if it is a fee row."),
+        column(
+            "fx_difference_eur", EUROS, "The gain from the provider's conversion, against the day's rates."
+        ),
         column("balance_change", TOTAL, "The effect on what the provider owes, in the settled currency."),
         column(
             "counts_in",
             TEXT,
-            "both; or, where a provider settles a shop, sales for the shop's row and balance for its own.",
+            "both, unless a provider settles a shop: then sales for the shop's row, and balance for the "
+            "provider's.",
         ),
         *STATED,
         column("entry", TEXT, "booking, reversal or correction."),
         *_CAUSE,
         column(
-            "revision", COUNT, "1, and one more each time it is booked again. A reversal has its entry's."
+            "revision",
+            COUNT,
+            "Starts at 1, and rises each time the record is booked again. A reversal repeats it.",
         ),
         EXTRA,
         column("fingerprint", COUNT, "A hash of the record's values, to tell a resend from a conflict."),
@@ -93,7 +98,7 @@ SILVER = Table(
 
 QUARANTINE_EVENTS = Table(
     "quarantine_events",
-    "A held record's whole state, each time that it changed: the facts behind quarantine.",
+    "One row for each change to a held record, with its whole state. quarantine is derived from it.",
     (
         BATCH,
         POSITION,
@@ -102,14 +107,14 @@ QUARANTINE_EVENTS = Table(
         *_STATE,
         *_CAUSE,
         column("amended", FLAG, "Whether this event changed the record's values."),
-        column("accepted", FLAG, "Whether a decision has accepted its date, so that R05 no longer holds it."),
+        column("accepted", FLAG, "Whether a decision has accepted the record's date, which waives R05."),
         PROBLEM,
         HINT,
         ARRIVED_AT,
         FILE,
         LINE,
         RAW,
-        column("transaction", TRANSACTION, "The record's values as they stand."),
+        column("transaction", TRANSACTION, "The record's values after this event."),
     ),
 )
 
@@ -127,31 +132,35 @@ QUARANTINE = Table(
         FILE,
         LINE,
         POSITION,
-        column("batch", COUNT, "The batch that last changed it."),
+        column("batch", COUNT, "The batch that last changed the record."),
     ),
     is_view=True,
 )
 
-# Only an upgrade writes it, and a lake that needs none does not have it.
+# Only an upgrade creates this table, so most lakes do not have it.
 ID_ALIASES = Table(
     "id_aliases",
-    "The booked ids that today's reader spells otherwise, so that a resend still finds its booking.",
+    "The booked ids that the reader now spells differently, so that a resend still finds its booking.",
     (FEED, TRANSACTION.field("transaction_id"), column("booked_as", TEXT, "The id in silver.")),
 )
 
+# The `outcome` of an `accept` that applied to a check's finding. No other column tells such an `accept` from
+# one that released a held record, so rows are selected by this stored value. It must never be reworded.
+FINDING_ACCEPTED = "it is no longer reported"
+
 DECISIONS = Table(
     "decisions",
-    "Each decision that landed, with what came of it.",
+    "One row per decision that landed, with its outcome.",
     (
         BATCH,
         POSITION,
-        column("decision_id", TEXT, "Its own record_id in bronze, and the cause_id of what it moved."),
+        column("decision_id", TEXT, "The decision's record_id in bronze, and the cause_id of its effects."),
         *map(DECISION.field, ("action", "decided_by", "reason", "record_id", "feed", "transaction_id")),
         *map(DECISION.field, ("file", "period", "payout_id", "check_name", "signed")),
-        column("file_id", TEXT, "The file that it voided."),
-        column("applied", FLAG, "False if it changed nothing."),
-        column("outcome", TEXT, "What it did, or why it did not apply."),
-        column("applied_at", TIME, "The start of its batch."),
+        column("file_id", TEXT, "The file that the decision voided."),
+        column("applied", FLAG, "False if the decision changed nothing."),
+        column("outcome", TEXT, "What the decision did, or why it did not apply."),
+        column("applied_at", TIME, "When the decision's batch started."),
         FILE,
         LINE,
     ),

@@ -1,4 +1,7 @@
-"""Why a total moved: from what was known at one batch to what is known at another, by cause."""
+"""Explains why a total changed between two batches, for `novapay changes`.
+
+The answer is a bridge: the opening total, the entries in between summed by cause, and the closing total.
+"""
 
 from decimal import Decimal
 
@@ -18,7 +21,7 @@ from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.tables import FILES
 from novapay_assets.reference.tables import FX_RATES, MERCHANTS
 
-# Silver's causes, as a bridge names and orders them.
+# The label of each `cause`, in the order in which a bridge lists them. Silver stores `late` as `file`.
 CAUSES = {
     "file": "new file",
     "late": "late file",
@@ -45,35 +48,45 @@ def _sums() -> tuple[Column, ...]:
     )
 
 
-def _balance(name: str, snapshot: Snapshot, total: Selection) -> Row:
-    found = one(total.of(snapshot, snapshot.upto(SILVER)).agg(*_sums()))
+def _balance(label: str, snapshot: Snapshot, selection: Selection) -> Row:
+    """Returns the opening or the closing row of a bridge."""
+    found = one(selection.of(snapshot, snapshot.upto(SILVER)).agg(*_sums()))
     return {
-        "cause": name,
+        "cause": label,
         "batch": snapshot.batch,
         "transactions": found["transactions"] or 0,
         **{name: found[name] or Decimal("0.00") for name in SUMS[1:]},
     }
 
 
-def _is_late(then: Snapshot, snapshot: Snapshot) -> Column:
-    """Since a close, an entry of a closed month is late. Since another batch, one of a day that was over."""
+def _is_late(since: Snapshot, snapshot: Snapshot) -> Column:
+    """Returns whether an entry from a new file arrived late.
+
+    If the bridge opens at a close, an entry is late if its month was closed before it was booked. Otherwise
+    it is late if its day was already over at the opening.
+    """
     closes, day = closes_at(snapshot), F.col("business_date")
-    if then.batch in closes.values():
+    if since.batch in closes.values():
         month = business_month()
-        return F.coalesce(*(F.when(month == each, F.col("batch") > by) for each, by in closes.items()))
-    if not then.batch:
+        return F.coalesce(
+            *(F.when(month == period, F.col("batch") > batch) for period, batch in closes.items())
+        )
+    if not since.batch:
         return F.lit(False)
-    return day < then.day_of(then.commit_log.batch(then.batch).started_at)
+    return day < since.day_of(since.commit_log.batch(since.batch).started_at)
 
 
-def _sources(then: Snapshot, snapshot: Snapshot, total: Selection) -> list[Row]:
-    """The movements by cause, and by the file that brought the record, rate, merchant, resend or decision."""
+def _sources(since: Snapshot, snapshot: Snapshot, selection: Selection) -> list[Row]:
+    """Returns the movements by cause and source, largest first.
+
+    The source is the file with the record, rate, merchant, resend or decision that caused the entries.
+    """
     cause = F.col("cause")
-    named = F.when((cause == "file") & _is_late(then, snapshot), "late").otherwise(cause)
-    moves = (
-        total.of(snapshot, snapshot.upto(SILVER, then.batch))
+    cause_or_late = F.when((cause == "file") & _is_late(since, snapshot), "late").otherwise(cause)
+    movements = (
+        selection.of(snapshot, snapshot.upto(SILVER, since.batch))
         .groupBy(
-            named.alias("cause"),
+            cause_or_late.alias("cause"),
             "batch",
             "cause_id",
             F.when(cause == "file", F.col("_file")).alias("own_file"),
@@ -84,9 +97,9 @@ def _sources(then: Snapshot, snapshot: Snapshot, total: Selection) -> list[Row]:
     )
 
     def new(table: Table, *columns: str | Column) -> DataFrame:
-        return snapshot.upto(table, then.batch).select(*columns)
+        return snapshot.upto(table, since.batch).select(*columns)
 
-    listings = snapshot.upto(BRONZE, then.batch).where(F.col("kind") == "merchants")
+    listings = snapshot.upto(BRONZE, since.batch).where(F.col("kind") == "merchants")
     merchants = new(MERCHANTS, "merchant_id", "batch", "position").join(
         listings.select("position", F.col("_file").alias("listing")), "position", "inner"
     )
@@ -94,7 +107,7 @@ def _sources(then: Snapshot, snapshot: Snapshot, total: Selection) -> list[Row]:
     paths = snapshot.upto(FILES).groupBy("file_id").agg(F.min_by("path", "batch").alias("path"))
     quotes = new(FX_RATES, *_QUOTE, "batch", "source")
     found = (
-        moves.join(quotes, [*_QUOTE, "batch"], "left")
+        movements.join(quotes, [*_QUOTE, "batch"], "left")
         .join(quotes.toDF(*_SETTLED_QUOTE, "batch", "settled_source"), [*_SETTLED_QUOTE, "batch"], "left")
         .join(merchants, ["merchant_id", "batch"], "left")
         .join(decisions, "cause_id", "left")
@@ -116,24 +129,22 @@ def _sources(then: Snapshot, snapshot: Snapshot, total: Selection) -> list[Row]:
     return sorted(rows, key=lambda row: (-abs(row["net_eur"]), row["batch"], row["source"] or ""))
 
 
-def bridge(then: Snapshot, snapshot: Snapshot, total: Selection) -> list[Row]:
-    """The opening, each cause with its `sources`, largest first, and the closing."""
-    if then.batch > snapshot.batch:
-        raise UsageError(
-            f"The bridge would run backwards, from batch {then.batch} to batch {snapshot.batch}."
-        )
+def bridge(since: Snapshot, snapshot: Snapshot, selection: Selection) -> list[Row]:
+    """Returns the opening total, a row for each cause with its `sources`, and the closing total."""
+    if since.batch > snapshot.batch:
+        raise UsageError(f"--since (batch {since.batch}) is after --until (batch {snapshot.batch}).")
     if (
-        total.currency
+        selection.currency
         and snapshot.batch
-        and total.currency.upper() not in snapshot.commit_log.batch(snapshot.batch).currencies
+        and selection.currency.upper() not in snapshot.commit_log.batch(snapshot.batch).currencies
     ):
-        raise UsageError(f'"{total.currency}" is no known currency.')
-    sources, causes = _sources(then, snapshot, total), []
+        raise UsageError(f'"{selection.currency}" is not a known currency.')
+    sources, causes = _sources(since, snapshot, selection), []
     for cause in dict.fromkeys([*CAUSES, *(row["cause"] for row in sources)]):
         name = CAUSES.get(cause, cause)
         rows: list[Row] = [row | {"cause": name} for row in sources if row["cause"] == cause]
         if rows:
             sums = {measure: sum(row[measure] for row in rows) for measure in SUMS}
             causes.append({"cause": name, "batch": None, **sums, "sources": rows})
-    opening, closing = _balance("opening", then, total), _balance("closing", snapshot, total)
+    opening, closing = _balance("opening", since, selection), _balance("closing", snapshot, selection)
     return [opening | {"sources": []}, *causes, closing | {"sources": []}]

@@ -1,4 +1,7 @@
-"""What became of the records received, as postings: rows that add 1 or -1 `records` to a `term`."""
+"""Counts the received records by outcome, for the proof and for `novapay status`.
+
+The counts are sums of postings. A posting is a row that adds 1 or -1 `records` to one `term` of the proof.
+"""
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -13,6 +16,7 @@ OUTCOMES = ("booked", "replaced", "voided", "open", "written_off", "superseded",
 
 
 def posted(rows: DataFrame, term: str | Column, records: int | Column = 1) -> DataFrame:
+    """Turns rows into postings that add `records` to `term`."""
     return rows.withColumns({"term": F.lit(term), "records": F.lit(records)})
 
 
@@ -21,39 +25,48 @@ def negated(rows: DataFrame) -> DataFrame:
 
 
 def booked(silver: DataFrame) -> DataFrame:
+    """Returns postings that add up to the unreversed bookings."""
     return posted(silver, "booked", entries.sign())
 
 
-def undone(silver: DataFrame) -> DataFrame:
-    """Posts the records that were voided or replaced. A restated one is booked again, so it is left out."""
+def voided_or_replaced(silver: DataFrame) -> DataFrame:
+    """Returns postings for the records that were voided or replaced.
+
+    A reinstatement cancels a replacement. A restated record is booked again at once, so it is left out.
+    """
     cause = F.col("cause")
-    is_back = cause == "reinstatement"
-    moves = silver.where(((F.col("entry") == "reversal") & cause.isin("replacement", "void")) | is_back)
-    fate = F.when(cause == "void", "voided").otherwise("replaced")
-    return posted(negated(moves), fate, F.when(is_back, -1).otherwise(1))
+    is_reinstatement = cause == "reinstatement"
+    undoing = silver.where(
+        ((F.col("entry") == "reversal") & cause.isin("replacement", "void")) | is_reinstatement
+    )
+    outcome = F.when(cause == "void", "voided").otherwise("replaced")
+    return posted(negated(undoing), outcome, F.when(is_reinstatement, -1).otherwise(1))
 
 
-def kept_out(events: DataFrame) -> DataFrame:
+def never_booked(events: DataFrame) -> DataFrame:
+    """Returns a posting for each record that is held, or that left quarantine without being booked."""
     return posted(quarantine.last_events(events).where(F.col("status") != "released"), F.col("status"))
 
 
 def count_outcomes(snapshot: Snapshot) -> dict[str, int]:
-    """The proof's counts alone, which need neither bronze nor an amount."""
+    """Returns the number of records with each outcome. Unlike the proof, this does not read bronze."""
     silver, events = snapshot.upto(SILVER), snapshot.upto(QUARANTINE_EVENTS)
-    others = union(each.select("term", "records") for each in (undone(silver), kept_out(events)))
+    others = union(
+        part.select("term", "records") for part in (voided_or_replaced(silver), never_booked(events))
+    )
     sums = collect(others.groupBy("term").agg(F.sum("records").alias("records")))
-    # This equals the sum of `booked`, and reads only the files that have a reversal.
-    standing = silver.count() - 2 * silver.where(F.col("entry") == "reversal").count()
-    return dict.fromkeys(OUTCOMES, 0) | {"booked": standing} | {row["term"]: row["records"] for row in sums}
+    # This equals the sum of the `booked` postings, but reads only the data files that have a reversal.
+    unreversed = silver.count() - 2 * silver.where(F.col("entry") == "reversal").count()
+    return dict.fromkeys(OUTCOMES, 0) | {"booked": unreversed} | {row["term"]: row["records"] for row in sums}
 
 
-def equation(received: int, fates: dict[str, int], fixes: int = 0) -> str:
-    """The proof's counts in one line. It shows ≠ if they do not add up."""
+def equation(received: int, counts: dict[str, int], fixes: int = 0) -> str:
+    """Formats the counts as one equation, with ≠ if they do not add up."""
     terms = (
-        f"{count:,} {'held' if fate == 'open' else fate.replace('_', ' ')}"
-        for fate, count in fates.items()
-        if count or fate in ("booked", "open")
+        f"{count:,} {'held' if outcome == 'open' else outcome.replace('_', ' ')}"
+        for outcome, count in counts.items()
+        if count or outcome in ("booked", "open")
     )
     moved = f" {'−' if fixes < 0 else '+'} {abs(fixes):,} moved by fixes" if fixes else ""
-    sign = "=" if received + fixes == sum(fates.values()) else "≠"
+    sign = "=" if received + fixes == sum(counts.values()) else "≠"
     return f"{received:,} received{moved} {sign} {' + '.join(terms)}"

@@ -1,4 +1,9 @@
-"""Reads the stored tables back, and commits a batch only if every record is accounted for."""
+"""Reads the stored tables back, and checks that every record and file is accounted for.
+
+`advance` does that for each new batch. Scores and marts follow this step, so they never show a batch that
+failed it. `audit` does it for the whole lake: once a day, and after another program has written to a table.
+The comparison itself is in `unaccounted.py`.
+"""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -24,32 +29,39 @@ from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import BATCHES, FILES
 
 AUDIT_EVERY = timedelta(days=1)
-# The whole lake is read in parts of about this many records, so that memory does not grow with its age.
+# An audit reads the lake in parts of about this many records, so that its memory does not grow with the lake.
 _PART_RECORDS = 1_000_000
-_WATCHED = (FILES, BRONZE, SILVER, QUARANTINE_EVENTS, QUARANTINE)
+# A write to one of these tables by another program makes the lake untrusted.
+_AUDITED_TABLES = (FILES, BRONZE, SILVER, QUARANTINE_EVENTS, QUARANTINE)
 
 
 @dataclass
 class Faults:
+    """The records and files that are not accounted for: how many there are, and the first few."""
+
     count: int = 0
     examples: list[str] = field(default_factory=list)
 
     def add(self, faults: DataFrame) -> None:
-        """`faults` has two columns: what is at fault, and how."""
+        """Adds a frame with two columns: the record or the file, and what is wrong with it."""
         first, count = first_and_count(faults, faults.columns[0])
         self.count += count
         self.examples = [*self.examples, *("{}: {}".format(*row.values()) for row in first)][:NAMED]
 
 
 class Unreconciled(NovapayError):
+    """Raised when a record or a file is not accounted for."""
+
     def __init__(self, faults: Faults) -> None:
         self.faults = faults
         super().__init__(
-            f"{faults.count:,} records or files are not accounted for. Scores and marts stay where they are."
+            f"{faults.count:,} records or files are not accounted for. Scores and marts are not updated."
         )
 
 
 def _record_faults(snapshot: Snapshot, scope: Column, among: DataFrame | None = None) -> DataFrame:
+    """Returns the faults of the records in `scope`, or only of those that are also in `among`."""
+
     def covered(rows: DataFrame) -> DataFrame:
         return rows.where(scope).join(among, "record_id", "left_semi") if among else rows.where(scope)
 
@@ -61,7 +73,8 @@ def _record_faults(snapshot: Snapshot, scope: Column, among: DataFrame | None = 
     )
 
 
-def _reconcile(commit_log: CommitLog, batch: Batch) -> None:
+def _reconcile_batch(commit_log: CommitLog, batch: Batch) -> None:
+    """Reconciles the batch's new records, and the older records that it moved."""
     if not can_move_records(commit_log, batch):
         return
     snapshot, position = Snapshot(commit_log, batch.batch), F.col("position")
@@ -70,8 +83,8 @@ def _reconcile(commit_log: CommitLog, batch: Batch) -> None:
     )
     moved = entries.unionByName(events).where(position < batch.first_position)
     faults = Faults()
-    reach = moved.agg(F.min(position).alias("first"), F.max(position).alias("last"))
-    with in_background(lambda: one(reach)) as span:
+    moved_span = moved.agg(F.min(position).alias("first"), F.max(position).alias("last"))
+    with in_background(lambda: one(moved_span)) as span:
         faults.add(_record_faults(snapshot, position >= batch.first_position))
     older = span.result()
     if older["first"] is not None:
@@ -84,11 +97,11 @@ def _reconcile(commit_log: CommitLog, batch: Batch) -> None:
         raise Unreconciled(faults)
 
 
-STEP = Step("reconciliation", (), _reconcile)
+STEP = Step("reconciliation", (), _reconcile_batch)
 
 
 def part_starts(lake: Lake) -> list[int]:
-    """Cuts the lake into parts of about equal size, and gives the first batch of each but the first."""
+    """Splits the batches into parts of about equal size, and returns where each part but the first starts."""
     starts, records = [], 0
     for batch in lake.arrow(BATCHES, ["batch", "records"]).sort_by("batch").to_pylist():
         if records and records + batch["records"] > _PART_RECORDS:
@@ -99,34 +112,45 @@ def part_starts(lake: Lake) -> list[int]:
 
 
 def in_parts(lake: Lake, rows: DataFrame) -> list[DataFrame]:
-    """For `Lake.replace`. Each part gets files of its own, so a read of the last batches skips the rest."""
+    """Splits a table's rows into those parts, for `Lake.replace`.
+
+    Each part gets data files of its own, so that a read of the latest batches can skip the others.
+    """
     edges = [0, *part_starts(lake), 2**31]
     return [rows.where(F.col("batch").between(first, end - 1)) for first, end in pairwise(edges)]
 
 
 def _parts(snapshot: Snapshot) -> list[Column]:
-    """Ranges of position that leave no row out, not even one whose position is damaged."""
-    cuts, position = [batch * POSITIONS_PER_BATCH for batch in part_starts(snapshot.lake)], F.col("position")
-    if not cuts:
+    """Returns a condition for each part. Together they cover every row, even one with a damaged position."""
+    starts, position = (
+        [batch * POSITIONS_PER_BATCH for batch in part_starts(snapshot.lake)],
+        F.col("position"),
+    )
+    if not starts:
         return [F.lit(True)]
-    middle = (position.between(first, end - 1) for first, end in pairwise(cuts))
-    return [F.coalesce(position, F.lit(0)) < cuts[0], *middle, position >= cuts[-1]]
+    middle = (position.between(first, end - 1) for first, end in pairwise(starts))
+    return [F.coalesce(position, F.lit(0)) < starts[0], *middle, position >= starts[-1]]
 
 
 def file_faults(snapshot: Snapshot) -> DataFrame:
-    promised = snapshot.upto(FILES).select(F.col("path").alias("_file"), "batch", "records")
+    """Returns the files for which bronze has another number of records than the file registry states."""
+    registered = snapshot.upto(FILES).select(F.col("path").alias("_file"), "batch", "records")
     stored = snapshot.upto(BRONZE).groupBy("_file", "batch").count()
-    both = promised.join(stored, ["_file", "batch"], "full").fillna(0, ["records", "count"])
+    both = registered.join(stored, ["_file", "batch"], "full").fillna(0, ["records", "count"])
     fault = F.concat_ws(" ", F.col("records"), F.lit("records were read, and bronze has"), F.col("count"))
     return both.where(F.col("records") != F.col("count")).select("_file", fault.alias("fault"))
 
 
 def _stored_quarantine_faults(snapshot: Snapshot) -> DataFrame:
+    """Returns the records for which the stored table `quarantine` disagrees with their events."""
     state = ("record_id", "status", "currency", "amount")
-    due = quarantine_at(snapshot).select(*state, F.lit(1).alias("side"))
+    expected = quarantine_at(snapshot).select(*state, F.lit(1).alias("side"))
     stored = snapshot.lake.read(QUARANTINE).select(*state, F.lit(-1).alias("side"))
     unmatched = (
-        due.unionByName(stored).groupBy(*state).agg(F.sum("side").alias("side")).where(F.col("side") != 0)
+        expected.unionByName(stored)
+        .groupBy(*state)
+        .agg(F.sum("side").alias("side"))
+        .where(F.col("side") != 0)
     )
     return unmatched.select(
         "record_id", F.lit("the stored quarantine differs from its events").alias("fault")
@@ -134,21 +158,21 @@ def _stored_quarantine_faults(snapshot: Snapshot) -> DataFrame:
 
 
 def _versions(lake: Lake) -> dict[str, int]:
-    return {table.name: lake.delta(table).version() for table in _WATCHED}
+    return {table.name: lake.delta(table).version() for table in _AUDITED_TABLES}
 
 
 def is_trusted(lake: Lake) -> bool:
-    """Whether the lake passed its last audit, and only NOVAPAY has written to it since."""
-    # Without a note, every version is looked at: a new lake has only ours.
+    """Returns whether the lake passed its last audit, and only NOVAPAY has written to it since."""
+    # If no audit is on record, every Delta version is examined. In a new lake, all of them are NOVAPAY's.
     audit = lake.cached_state("audit")
     since = audit.get("versions", {})
     return audit.get("passed", True) and not any(
-        lake.written_by_others(table, since.get(table.name, 0)) for table in _WATCHED
+        lake.written_by_others(table, since.get(table.name, 0)) for table in _AUDITED_TABLES
     )
 
 
 def all_faults(snapshot: Snapshot) -> Faults:
-    """Every record and file that is not accounted for. This writes nothing."""
+    """Returns every record and file that is not accounted for. Unlike `audit`, this writes nothing."""
     faults = Faults()
     for part in _parts(snapshot):
         faults.add(_record_faults(snapshot, part))
@@ -157,22 +181,23 @@ def all_faults(snapshot: Snapshot) -> Faults:
 
 
 def audit(commit_log: CommitLog, gives_way: Callable[[], bool] | None = None) -> None:
-    """Reconciles the whole lake.
+    """Reconciles the whole lake, and records the result for `is_trusted`. Raises Unreconciled.
 
-    With `gives_way`, it stops between two parts once that is true, and the next such call goes on from there.
+    `gives_way` lets more urgent work interrupt the audit. It is called between two parts, and if it returns
+    True, the audit stops. The next audit with `gives_way` resumes from there.
     """
     lake, snapshot = commit_log.lake, Snapshot(commit_log, commit_log.cursor("silver"))
     versions, faults, parts = _versions(lake), Faults(), _parts(snapshot)
-    begun = lake.cached_state("audit")
-    # As the lake grows, only its last part changes. So that one is never noted as done.
-    start = min(begun.get("parts_done", 0), len(parts) - 1) if gives_way else 0
+    progress = lake.cached_state("audit")
+    # Only the last part changes as the lake grows, so the last part is never recorded as done.
+    start = min(progress.get("parts_done", 0), len(parts) - 1) if gives_way else 0
     for done, part in enumerate(parts[start:], start + 1):
         faults.add(_record_faults(snapshot, part))
         if gives_way and done < len(parts) and not faults.count and gives_way():
-            lake.keep_state("audit", begun | {"parts_done": done})
+            lake.keep_state("audit", progress | {"parts_done": done})
             return
     faults.add(file_faults(snapshot))
-    # While silver has a batch to finish, the stored view may be ahead of its commit.
+    # While silver has an uncommitted batch, the stored `quarantine` may be ahead of the committed events.
     if snapshot.batch == commit_log.cursor("bronze"):
         faults.add(_stored_quarantine_faults(snapshot))
     lake.keep_state("audit", {"at": now().isoformat(), "passed": not faults.count, "versions": versions})
@@ -181,18 +206,19 @@ def audit(commit_log: CommitLog, gives_way: Callable[[], bool] | None = None) ->
 
 
 def advance(commit_log: CommitLog, needs: Collection[str]) -> None:
-    """Reconciles what the pending batches brought or moved; first the whole lake, if it is in doubt."""
+    """Reconciles the pending batches, after an audit if the lake is not trusted. Raises Unreconciled."""
     lake = commit_log.lake
     versions, is_new = _versions(lake), not commit_log.cursor(STEP.name)
     if not is_trusted(lake):
         audit(commit_log)
     commit_log.advance(STEP, needs)
-    # A lake's first batches, each reconciled, are the whole of it.
+    # In a new lake these batches are all there is, so reconciling them counts as an audit.
     note = ({"at": now().isoformat()} if is_new else {}) | lake.cached_state("audit")
     if note.get("versions") != versions:
         lake.keep_state("audit", note | {"passed": True, "versions": versions})
 
 
 def audit_is_due(lake: Lake) -> bool:
+    """Returns whether the lake has had no complete audit within AUDIT_EVERY."""
     at = lake.cached_state("audit").get("at")
     return not at or is_due(datetime.fromisoformat(at), AUDIT_EVERY)

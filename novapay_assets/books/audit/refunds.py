@@ -1,4 +1,7 @@
-"""Refunds against their originals. This only reports: the money did move, so nothing is held back."""
+"""Compares refunds with the payments that they refund, which are called their originals.
+
+The check `refunds_match` only reports a mismatch. The refund stays booked, because the money did move.
+"""
 
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
@@ -9,13 +12,17 @@ _KEY = ["feed", "original"]
 
 
 def _by_original(entries: DataFrame) -> DataFrame:
-    """A payment is there under its id, and under the reference that its provider gives to all its events."""
+    """Returns the approved payments and refunds, with `original`: the id of the payment that they belong to.
+
+    Some providers give one reference to a payment and to all its later events. Such a payment has a second
+    row under that reference, marked `is_alias`.
+    """
     approved = entries.where((F.col("status") == "approved") & F.col("type").isin("payment", "refund"))
     is_payment, named = F.col("type") == "payment", F.col("original_transaction_id")
     by_id = approved.withColumns(
         {"original": F.when(is_payment, F.col("transaction_id")).otherwise(named), "is_alias": F.lit(False)}
     )
-    # `concat` drops the column's description, without which Sail could not group the union.
+    # `concat` drops the column's description. With the description, Sail could not group the union.
     by_reference = approved.where(is_payment & (named != F.col("transaction_id"))).withColumns(
         {"original": F.concat(named), "is_alias": F.lit(True)}
     )
@@ -23,51 +30,52 @@ def _by_original(entries: DataFrame) -> DataFrame:
 
 
 def put_in_doubt(new: DataFrame) -> DataFrame:
-    """The originals that these entries refund, or take out of the books."""
-    doubtful = (F.col("type") == "refund") | (F.col("entry") == "reversal")
-    return _by_original(new.where(doubtful)).select(*_KEY).distinct()
+    """Returns the originals that need checking, because these entries refund them or reverse an entry."""
+    affects_original = (F.col("type") == "refund") | (F.col("entry") == "reversal")
+    return _by_original(new.where(affects_original)).select(*_KEY).distinct()
 
 
 def faults(entries: DataFrame, originals: DataFrame) -> DataFrame:
-    """A row for each of these originals that is refunded and not booked, or refunded beyond its amount."""
-    is_refund, stands = F.col("type") == "refund", F.col("count") > 0
-    # A refund that failed comes in, and a capture that was undone goes out.
-    way = F.when(is_refund == (F.col("direction") == "out"), 1).otherwise(-1)
-    standing = (
-        # Sail holds the left side in memory. A semi-join would have all the books there.
+    """Returns the originals that are refunded although they are not booked, or beyond their amount."""
+    is_refund, is_unreversed = F.col("type") == "refund", F.col("count") > 0
+    # A failed refund comes in, and an undone capture goes out. Each counts against the total of its type.
+    factor = F.when(is_refund == (F.col("direction") == "out"), 1).otherwise(-1)
+    unreversed = (
+        # Sail holds the left side of a join in memory. A semi-join would put all of silver there.
         originals.join(_by_original(entries), _KEY, "inner")
         .groupBy(*_KEY, "type", "transaction_id", "currency", "is_alias")
         .agg(
             F.sum(sign()).alias("count"),
-            *(F.sum(F.col(name) * way).alias(name) for name in ("amount", "amount_eur")),
+            *(F.sum(F.col(name) * factor).alias(name) for name in ("amount", "amount_eur")),
         )
-        .where(stands)
-        # Later payments of a subscription may name its first, and are no part of that one.
+        .where(is_unreversed)
+        # Later payments of a subscription may give its first payment as their reference. They are not part
+        # of that payment, so aliases are ignored wherever a payment has the id itself.
         .withColumn("has_own", F.max(~is_refund & ~F.col("is_alias")).over(Window.partitionBy(*_KEY)))
         .where(~(F.col("is_alias") & F.col("has_own")))
     )
-    totals = standing.groupBy(*_KEY).agg(
+    totals = unreversed.groupBy(*_KEY).agg(
         F.max(F.when(is_refund, F.col("transaction_id"))).alias("refund"),
-        (F.min("currency") == F.max("currency")).alias("alike"),
+        (F.min("currency") == F.max("currency")).alias("has_one_currency"),
         F.min("currency").alias("currency"),
         *(
-            F.sum(F.when(holds, F.col(name))).alias(f"{side}_{name}")
-            for side, holds in (("paid", ~is_refund), ("refunded", is_refund))
+            F.sum(F.when(is_side, F.col(name))).alias(f"{side}_{name}")
+            for side, is_side in (("paid", ~is_refund), ("refunded", is_refund))
             for name in ("amount", "amount_eur")
         ),
     )
     # Rates move between a payment and its refund, so euros are compared only across currencies.
-    alike = F.col("alike")
+    has_one_currency = F.col("has_one_currency")
     compared = totals.select(
         *_KEY,
         "refund",
-        F.when(alike, F.col("currency")).otherwise("EUR").alias("currency"),
+        F.when(has_one_currency, F.col("currency")).otherwise("EUR").alias("currency"),
         *(
-            F.when(alike, F.col(f"{side}_amount").cast("decimal(32, 4)"))
+            F.when(has_one_currency, F.col(f"{side}_amount").cast("decimal(32, 4)"))
             .otherwise(F.col(f"{side}_amount_eur").cast("decimal(32, 4)"))
             .alias(side)
             for side in ("paid", "refunded")
         ),
     )
-    at_fault = F.col("paid").isNull() | (F.col("refunded") > F.col("paid"))
-    return compared.where(F.col("refund").isNotNull() & at_fault)
+    is_mismatch = F.col("paid").isNull() | (F.col("refunded") > F.col("paid"))
+    return compared.where(F.col("refund").isNotNull() & is_mismatch)

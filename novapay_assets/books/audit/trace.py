@@ -1,4 +1,8 @@
-"""One transaction's story: its records, the rules that held them, the decisions, the entries, the score."""
+"""Builds one transaction's history, for `novapay trace`.
+
+The history has the records as received, their quarantine events, the decisions on them, their entries and
+scores, and the entries of related records, such as refunds and the payout.
+"""
 
 from collections.abc import Iterator, Mapping
 
@@ -16,15 +20,19 @@ from novapay_assets.lake.snapshot import Snapshot
 
 COLUMNS = ("batch", "at", "feed", "transaction_id", "record_id", "event", "detail", "net_eur", "fee_eur")
 MAX_RECORDS = 500
-_MOST_FOLLOWED = 4
-_NAMES = ("transaction_id", "original_transaction_id", "merchant_reference", "payout_id", "type")
-# What comes of a payment, and so counts in what it earned.
-_FOLLOWING = ("settled as", "its refund", "its chargeback", "its fee")
-# Within a batch, the order in which things happen.
+# The most records whose relations are followed, since each adds conditions or a query.
+_MAX_FOLLOWED = 4
+_ID_COLUMNS = ("transaction_id", "original_transaction_id", "merchant_reference", "payout_id", "type")
+# Values of `event` for a related record. Any other is "its " and the related record's type.
+_SETTLED_AS, _IN_THE_SHOP, _ITS_ORIGINAL = "settled as", "in the shop", "its original"
+# The related entries that result from a payment, and so count towards what the payment earned.
+_COUNTED_EVENTS = (_SETTLED_AS, "its refund", "its chargeback", "its fee")
+# The order of events within a batch: decisions, then the older records that moved, then new records.
 _DECISION, _OLD_RECORD, _NEW_RECORD = range(3)
 
 
-def _of_records(snapshot: Snapshot, table: Table, positions: set[int], *columns: str) -> list[Row]:
+def _rows_of(snapshot: Snapshot, table: Table, positions: set[int], *columns: str) -> list[Row]:
+    """Collects a table's rows for the records with these positions."""
     if not positions:
         return []
     position = F.col("position")
@@ -33,29 +41,34 @@ def _of_records(snapshot: Snapshot, table: Table, positions: set[int], *columns:
     return collect(found.select(*columns) if columns else found)
 
 
-def _sightings(snapshot: Snapshot) -> DataFrame:
-    booked = snapshot.upto(SILVER).select("position", "record_id", "feed", *_NAMES)
+def _identifiers(snapshot: Snapshot) -> DataFrame:
+    """Returns the ids and the type of every entry and every quarantine event."""
+    booked = snapshot.upto(SILVER).select("position", "record_id", "feed", *_ID_COLUMNS)
     held = snapshot.upto(QUARANTINE_EVENTS).select(
-        "position", "record_id", "feed", *(f"transaction.{name}" for name in _NAMES)
+        "position", "record_id", "feed", *(f"transaction.{name}" for name in _ID_COLUMNS)
     )
     return booked.unionByName(held)
 
 
-def _latest(sightings: DataFrame, where: Column) -> list[Row]:
-    return collect(sightings.where(where).distinct().orderBy(F.desc("position")).limit(MAX_RECORDS))
+def _latest(identifiers: DataFrame, where: Column) -> list[Row]:
+    return collect(identifiers.where(where).distinct().orderBy(F.desc("position")).limit(MAX_RECORDS))
 
 
-def _own(sightings: DataFrame, id: str, feed: str | None) -> list[Row]:
-    """By a transaction's id, or else a record's; or else by what a provider calls a payment or a payout."""
-    sightings, kind = sightings.where(F.col("feed") == feed) if feed else sightings, F.col("type")
-    if own := _latest(sightings, F.col("transaction_id") == id):
+def _own_records(identifiers: DataFrame, id: str, feed: str | None) -> list[Row]:
+    """Returns the transaction's own records.
+
+    `id` is tried as a transaction_id, then as a record_id, and last as a provider's reference for a payment
+    or a payout.
+    """
+    identifiers, kind = identifiers.where(F.col("feed") == feed) if feed else identifiers, F.col("type")
+    if own := _latest(identifiers, F.col("transaction_id") == id):
         return own
-    if own := _latest(sightings, F.col("record_id") == id):
+    if own := _latest(identifiers, F.col("record_id") == id):
         is_same = (F.col("feed") == own[0]["feed"]) & (F.col("transaction_id") == own[0]["transaction_id"])
-        return own + _latest(sightings, is_same)
-    is_called = (F.col("original_transaction_id") == id) | (F.col("merchant_reference") == id)
+        return own + _latest(identifiers, is_same)
+    has_reference = (F.col("original_transaction_id") == id) | (F.col("merchant_reference") == id)
     if own := _latest(
-        sightings, ((kind == "payment") & is_called) | ((kind == "payout") & (F.col("payout_id") == id))
+        identifiers, ((kind == "payment") & has_reference) | ((kind == "payout") & (F.col("payout_id") == id))
     ):
         return own
     raise UsageError(f'No transaction or record has the id "{id}"{f" in feed {feed}" if feed else ""}.')
@@ -66,51 +79,53 @@ def _is_payout_of(row: Row) -> Column:
     return (F.col("feed") == row["feed"]) & (F.col("type") == "payout") & is_named
 
 
-def _ties(row: Row, shops: Mapping[str, str]) -> Iterator[tuple[Column, Column]]:
-    """Each way in which another record bears on this one: its condition, and what it is then called."""
+def _relations(row: Row, shops: Mapping[str, str]) -> Iterator[tuple[Column, Column]]:
+    """Yields each way in which another record can relate to `row`: a condition, and the event's name."""
     feed, kind, id, named = (
         F.col(name) for name in ("feed", "type", "transaction_id", "original_transaction_id")
     )
-    its, is_near, original = (
-        F.concat(F.lit("its "), kind),
-        feed == row["feed"],
-        row["original_transaction_id"],
-    )
-    yield is_near & (named == row["transaction_id"]), its
-    yield is_near & (id == original), F.lit("its original")
-    # Some providers give one reference to a payment and to all that follows it.
+    its_type, in_same_feed = F.concat(F.lit("its "), kind), feed == row["feed"]
+    original = row["original_transaction_id"]
+    yield in_same_feed & (named == row["transaction_id"]), its_type
+    yield in_same_feed & (id == original), F.lit(_ITS_ORIGINAL)
+    # Some providers give the same reference to a payment and to all its later events.
     is_payment = row["type"] == "payment"
     yield (
-        is_near & (named == original) & ((kind == "payment") != is_payment),
-        its if is_payment else F.lit("its original"),
+        in_same_feed & (named == original) & ((kind == "payment") != is_payment),
+        its_type if is_payment else F.lit(_ITS_ORIGINAL),
     )
-    yield _is_payout_of(row), its
+    yield _is_payout_of(row), its_type
     for provider, shop in shops.items():
         if row["feed"] == shop:
-            called = F.when(kind == row["type"], "settled as").otherwise(its)
-            yield (feed == provider) & (F.col("merchant_reference") == row["transaction_id"]), called
+            relation = F.when(kind == row["type"], _SETTLED_AS).otherwise(its_type)
+            yield (feed == provider) & (F.col("merchant_reference") == row["transaction_id"]), relation
         elif row["feed"] == provider:
-            yield (feed == shop) & (id == row["merchant_reference"]), F.lit("in the shop")
+            yield (feed == shop) & (id == row["merchant_reference"]), F.lit(_IN_THE_SHOP)
 
 
-def _find(snapshot: Snapshot, id: str, feed: str | None) -> tuple[set[int], dict[int, str]]:
-    """The positions of the transaction's own records; and of those that bear on it, each with its tie."""
-    sightings = _sightings(snapshot)
-    own = _own(sightings, id, feed)
-    kinds = {tuple(row[name] for name in ("feed", *_NAMES)): row for row in own}
-    ties = [tie for row in list(kinds.values())[:_MOST_FOLLOWED] for tie in _ties(row, snapshot.shops)]
-    called = sightings.withColumn("called", F.coalesce(*(F.when(*tie) for tie in ties)))
+def _find_records(snapshot: Snapshot, id: str, feed: str | None) -> tuple[set[int], dict[int, str]]:
+    """Returns the positions of the transaction's own records, and the relation of each related position."""
+    identifiers = _identifiers(snapshot)
+    own = _own_records(identifiers, id, feed)
+    kinds = {tuple(row[name] for name in ("feed", *_ID_COLUMNS)): row for row in own}
+    relations = [
+        relation
+        for row in list(kinds.values())[:_MAX_FOLLOWED]
+        for relation in _relations(row, snapshot.shops)
+    ]
+    labelled = identifiers.withColumn("relation", F.coalesce(*(F.when(*relation) for relation in relations)))
     positions = {row["position"] for row in own}
-    related = _latest(called, F.col("called").isNotNull())
-    # A shop's sale is paid out with the provider's row of it.
-    for row in [row for row in related if row["called"] == "settled as" and row["payout_id"]][
-        :_MOST_FOLLOWED
-    ]:
-        related += _latest(sightings.withColumn("called", F.lit("its payout")), _is_payout_of(row))
-    return positions, {row["position"]: row["called"] for row in related if row["position"] not in positions}
+    related = _latest(labelled, F.col("relation").isNotNull())
+    # A shop's sale has no payout of its own. The provider's row for the sale names the payout.
+    settlements = [row for row in related if row["relation"] == _SETTLED_AS and row["payout_id"]]
+    for row in settlements[:_MAX_FOLLOWED]:
+        related += _latest(identifiers.withColumn("relation", F.lit("its payout")), _is_payout_of(row))
+    return positions, {
+        row["position"]: row["relation"] for row in related if row["position"] not in positions
+    }
 
 
-def _entry(row: Row) -> str:
+def _describe_entry(row: Row) -> str:
     kind = TYPES.get(row["type"])
     way = "" if kind and kind.is_trade and kind.direction == row["direction"] else f" {row['direction']}"
     text = "{status} {type}{} of {} {currency} on {business_date}".format(way, trimmed(row["amount"]), **row)
@@ -130,14 +145,15 @@ def _entry(row: Row) -> str:
     return text if row["cause"] == "file" else f"{text}; cause: {row['cause']}"
 
 
-def _events(events: list[Row]) -> Iterator[tuple[Row, str, str]]:
+def _describe_events(events: list[Row]) -> Iterator[tuple[Row, str, str]]:
+    """Yields each quarantine event with its name and detail. An amendment also yields what it changed."""
     before: dict[int, Row] = {}
     for row in sorted(events, key=lambda row: row["batch"]):
         values, old = row["transaction"], before.get(row["position"])
         before[row["position"]] = values
         if row["amended"] and old:
             changes = (f"{name}: {old[name]} → {new}" for name, new in values.items() if new != old[name])
-            yield row, "amended", "; ".join(changes) or "as it stood"
+            yield row, "amended", "; ".join(changes) or "no value changed"
         if row["status"] == "open":
             why = "; ".join(filter(None, (row["problem"], row["hint"])))
             yield row, "held", ", ".join(row["open_rules"]) + (f" ({why})" if why else "")
@@ -146,12 +162,12 @@ def _events(events: list[Row]) -> Iterator[tuple[Row, str, str]]:
 
 
 def trace(snapshot: Snapshot, scores: Table, id: str, feed: str | None = None) -> list[Row]:
-    """Rows with COLUMNS, in the order in which they became known. `id` is a transaction's or a record's.
+    """Returns a transaction's history as rows with COLUMNS, in the order in which the events became known.
 
-    `scores` is the table of risk scores, of which the books know nothing else.
+    `scores` is the table of risk scores. It is passed in because `books` may not import `risk`.
     """
-    own, related = _find(snapshot, id, feed)
-    # Positions are all of one batch or a few, so bronze is read only there.
+    own, related = _find_records(snapshot, id, feed)
+    # The records are in one batch or a few, so only those batches of bronze are read.
     batches = {batch_of(position) for position in own}
     records = collect(
         snapshot.upto(BRONZE)
@@ -161,48 +177,48 @@ def trace(snapshot: Snapshot, scores: Table, id: str, feed: str | None = None) -
         )
     )
     entries, events = (
-        _of_records(snapshot, SILVER, own),
-        _of_records(snapshot, QUARANTINE_EVENTS, own),
+        _rows_of(snapshot, SILVER, own),
+        _rows_of(snapshot, QUARANTINE_EVENTS, own),
     )
     ids = {row["position"]: row["transaction_id"] for row in (*records, *entries)}
-    story: list[tuple[tuple[int, ...], Row]] = []
+    history: list[tuple[tuple[int, ...], Row]] = []
 
-    def tell(row: Row, event: str, detail: str, is_entry: bool = False) -> None:
+    def add(row: Row, event: str, detail: str, is_entry: bool = False) -> None:
         is_new = batch_of(row["position"]) == row["batch"]
-        turn = _DECISION if event == "decision" else _NEW_RECORD if is_new else _OLD_RECORD
+        order = _DECISION if event == "decision" else _NEW_RECORD if is_new else _OLD_RECORD
         line = {name: row[name] for name in ("batch", "feed", "record_id")} | {
             "at": snapshot.commit_log.batch(row["batch"]).started_at,
             "transaction_id": row.get("transaction_id") or ids.get(row["position"]),
             **{"event": event, "detail": detail},
             **{name: row[name] if is_entry else None for name in ("net_eur", "fee_eur")},
         }
-        story.append(((row["batch"], turn, row["position"], len(story)), line))
+        history.append(((row["batch"], order, row["position"], len(history)), line))
 
     for row in records:
-        tell(row, "received", f"{row['_file']}, line {row['_line']}: {row['raw']}")
-    for row, event, detail in _events(events):
-        tell(row, event, detail)
+        add(row, "received", f"{row['_file']}, line {row['_line']}: {row['raw']}")
+    for row, event, detail in _describe_events(events):
+        add(row, event, detail)
     for row in sorted(entries, key=lambda row: (row["revision"], row["entry"] == "reversal")):
-        tell(row, row["entry"], _entry(row), is_entry=True)
-    for row in _of_records(snapshot, SILVER, set(related)):
-        detail = f"{row['transaction_id']}: {row['entry']}, {_entry(row)}"
-        tell(row, tie := related[row["position"]], detail, is_entry=tie in _FOLLOWING)
+        add(row, row["entry"], _describe_entry(row), is_entry=True)
+    for row in _rows_of(snapshot, SILVER, set(related)):
+        detail = f"{row['transaction_id']}: {row['entry']}, {_describe_entry(row)}"
+        add(row, relation := related[row["position"]], detail, is_entry=relation in _COUNTED_EVENTS)
     scored = ("batch", "position", "record_id", "feed", "score", "level", "reasons")
-    for row in _of_records(snapshot, scores, own, *scored):
-        tell(
+    for row in _rows_of(snapshot, scores, own, *scored):
+        add(
             row, "scored", f"{row['score']}, {row['level']}" + "".join(f", {each}" for each in row["reasons"])
         )
 
     causes = [row["cause_id"] for row in (*entries, *events) if row["cause_id"]]
     feeds = {row["feed"] for row in records}
     by_id = F.col("transaction_id").isin([each for each in ids.values() if each] or [""])
-    concerns = (
+    is_relevant = (
         F.col("decision_id").isin(causes or [""])
         | F.col("record_id").isin([row["record_id"] for row in records])
         | (by_id & (F.col("feed").isNull() | F.col("feed").isin(*feeds)))
     )
-    for row in collect(snapshot.upto(DECISIONS).where(concerns).limit(MAX_RECORDS)):
-        outcome = row["outcome"] if row["applied"] else f"did not apply, as {row['outcome']}"
+    for row in collect(snapshot.upto(DECISIONS).where(is_relevant).limit(MAX_RECORDS)):
+        outcome = row["outcome"] if row["applied"] else f"did not apply, because {row['outcome']}"
         made = f'{row["action"]} by {row["decided_by"]}, "{row["reason"]}"'
-        tell(row, "decision", f"{made}: {outcome} ({row['_file']}, line {row['_line']})")
-    return [line for _, line in sorted(story, key=lambda each: each[0])]
+        add(row, "decision", f"{made}: {outcome} ({row['_file']}, line {row['_line']})")
+    return [line for _, line in sorted(history, key=lambda each: each[0])]

@@ -1,4 +1,4 @@
-"""Whether each received record has exactly one fate, with its amount."""
+"""Finds the records that do not have exactly one outcome, or whose money differs from bronze's."""
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -10,76 +10,86 @@ from novapay_assets.lake.engine.frames import look_up, null
 from novapay_assets.lake.schema import FLAG
 
 
-def money_digest(get: defaults.Getter, negated: Column | None = None) -> Column:
-    """A hash of all of a record's money. Where it is `negated`, of the money that the record had."""
-    values = {name: get(name) for name in ("currency", "amount")} | defaults.filled(get)
+def _money_hash(get: defaults.Getter, negated: Column | None = None) -> Column:
+    """Returns a hash of a record's currencies, amounts, fee and direction.
+
+    Where `negated` is true, the amounts are negated first, so that a reversal has the hash of its booking.
+    """
+    values = {name: get(name) for name in ("currency", "amount")} | defaults.stated_or_default(get)
     if negated is not None:
         for name in ("amount", "settled_amount", "provider_fee"):
             values[name] = F.when(negated, -values[name]).otherwise(values[name])
     return F.xxhash64(*values.values())
 
 
-def _sightings(rows: DataFrame, place: Column, money: Column, flag: Column | None = None) -> DataFrame:
+def _occurrences(rows: DataFrame, place: Column, money: Column, flag: Column | None = None) -> DataFrame:
+    """Brings rows of bronze, quarantine or silver into one shape.
+
+    In quarantine, `flag` says that the record was amended. In silver, it says that the entry is priced right.
+    """
     flag = null(FLAG) if flag is None else flag
     return rows.select("record_id", place.alias("place"), money.alias("money"), flag.alias("flag"))
 
 
 def _rounds_to(stored: Column, exact: Column) -> Column:
-    # The doubles' own error grows with the largest amount that went into `stored`.
+    # Half a cent is allowed, plus the doubles' own error, which grows with the largest amount involved.
     noise = 1e-8 * (1 + F.abs(exact)) + 1e-14 * F.abs(F.col("amount_eur").cast("double"))
     return F.abs(stored.cast("double") - exact) <= 0.005 + noise
 
 
 def is_priced_right() -> Column:
-    """Whether its effects follow from its values. Doubles see damage, and share no code with booking."""
+    """Returns whether an entry's euros and `balance_change` follow from its amounts, rates and type.
+
+    This deliberately shares no code with `pricing.py`. It uses doubles, which are exact enough to see damage.
+    """
 
     def times(amount: str, rate: str) -> Column:
         return F.col(amount).cast("double") * F.col(rate).cast("double")
 
     kind, counts, amount_eur = F.col("type"), F.col("counts_in"), F.col("amount_eur")
-    way = F.when(F.col("status").isin(UNPAID), 0).when(F.col("direction") == "in", 1).otherwise(-1)
-    in_net = F.when(kind.isin(REVENUE) & (counts != "balance"), way).otherwise(0)
+    sign = F.when(F.col("status").isin(UNPAID), 0).when(F.col("direction") == "in", 1).otherwise(-1)
+    in_net = F.when(kind.isin(REVENUE) & (counts != "balance"), sign).otherwise(0)
     in_balance = F.when(counts == "sales", 0).otherwise(1)
-    own_cost = F.when(kind == "fee", -way).otherwise(0) * amount_eur.cast("double")
-    gained = F.col("fx_difference_eur").cast("double") + way * in_balance * amount_eur.cast("double")
-    holds = (
+    own_cost = F.when(kind == "fee", -sign).otherwise(0) * amount_eur.cast("double")
+    gained = F.col("fx_difference_eur").cast("double") + sign * in_balance * amount_eur.cast("double")
+    is_right = (
         kind.isin(*TYPES)
         & _rounds_to(amount_eur, times("amount", "applied_rate"))
         & (F.col("net_eur") == amount_eur * in_net)
         & _rounds_to(F.col("fee_eur").cast("double") - own_cost, times("provider_fee", "settled_rate"))
-        & _rounds_to(gained, way * in_balance * times("settled_amount", "settled_rate"))
-        & (F.col("balance_change") == (F.col("settled_amount") * way - F.col("provider_fee")) * in_balance)
+        & _rounds_to(gained, sign * in_balance * times("settled_amount", "settled_rate"))
+        & (F.col("balance_change") == (F.col("settled_amount") * sign - F.col("provider_fee")) * in_balance)
     )
-    return F.coalesce(holds, F.lit(False))
+    return F.coalesce(is_right, F.lit(False))
 
 
 def faults(bronze: DataFrame, silver: DataFrame, events: DataFrame) -> DataFrame:
-    """`record_id` and `fault`, for each record that is not accounted for.
+    """Returns `record_id` and `fault` for each record that is not accounted for.
 
-    Records are matched one by one: a count, or even a sum, passes when one row is lost and another doubled.
+    Records are compared one by one, because counts and sums can agree if one row is lost and another doubled.
     """
     amended = events.where("amended").select("position", F.lit(True).alias("was_amended")).distinct()
     held = look_up(quarantine.last_events(events), amended, "position")
     stated, booked = (
-        money_digest(defaults.in_struct("transaction")),
-        money_digest(F.col, F.col("entry") == "reversal"),
+        _money_hash(defaults.in_struct("transaction")),
+        _money_hash(F.col, F.col("entry") == "reversal"),
     )
-    sightings = (
-        _sightings(bronze, F.lit("bronze"), stated)
-        .unionByName(_sightings(held, F.col("status"), stated, F.col("was_amended")))
-        .unionByName(_sightings(silver, F.col("entry"), booked, is_priced_right()))
+    occurrences = (
+        _occurrences(bronze, F.lit("bronze"), stated)
+        .unionByName(_occurrences(held, F.col("status"), stated, F.col("was_amended")))
+        .unionByName(_occurrences(silver, F.col("entry"), booked, is_priced_right()))
     )
 
     place = F.col("place")
     in_bronze, in_silver = place == "bronze", place.isin("booking", "reversal", "correction")
     in_quarantine = ~in_bronze & ~in_silver
     value = F.col("money")
-    records = sightings.groupBy("record_id").agg(
+    records = occurrences.groupBy("record_id").agg(
         F.count_if(in_bronze).alias("received"),
         F.count_if(place == "booking").alias("bookings"),
         F.count_if(place == "reversal").alias("reversals"),
         F.count_if(in_silver).alias("entries"),
-        F.count_if(in_quarantine & (place != "released")).alias("kept_out"),
+        F.count_if(in_quarantine & (place != "released")).alias("never_booked"),
         F.count_if(in_silver & ~F.col("flag")).alias("mispriced"),
         F.max(F.when(in_bronze, value)).alias("as_received"),
         F.max(F.when(in_quarantine, value)).alias("as_held"),
@@ -88,21 +98,21 @@ def faults(bronze: DataFrame, silver: DataFrame, events: DataFrame) -> DataFrame
         F.max(F.when(in_silver, value)).alias("most_booked"),
     )
 
-    fates = (F.col("entries") > 0).cast("int") + F.col("kept_out")
-    standing = F.col("entries") - 2 * F.col("reversals")
-    due = F.coalesce("as_fixed", "as_received")
+    outcomes = (F.col("entries") > 0).cast("int") + F.col("never_booked")
+    unreversed = F.col("entries") - 2 * F.col("reversals")
+    expected = F.coalesce("as_fixed", "as_received")
     fault = (
         F.when(F.col("received") == 0, "not in bronze")
         .when(F.col("received") > 1, "twice in bronze")
-        .when(fates == 0, "in neither silver nor quarantine")
-        .when(fates > 1, "in both silver and quarantine")
-        .when((F.col("bookings") > 1) | (standing > 1), "booked twice")
-        .when(standing < 0, "reversed without a booking")
+        .when(outcomes == 0, "in neither silver nor quarantine")
+        .when(outcomes > 1, "in both silver and quarantine")
+        .when((F.col("bookings") > 1) | (unreversed > 1), "booked twice")
+        .when(unreversed < 0, "reversed without a booking")
         .when(
-            (F.col("least_booked") != due) | (F.col("most_booked") != due),
+            (F.col("least_booked") != expected) | (F.col("most_booked") != expected),
             "booked with another amount, fee or direction",
         )
-        .when(F.col("as_held") != due, "held with another amount, fee or direction")
+        .when(F.col("as_held") != expected, "held with another amount, fee or direction")
         .when(
             F.col("mispriced") > 0,
             "its euros or its balance_change do not follow from its amounts, rates and type",

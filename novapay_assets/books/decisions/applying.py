@@ -1,6 +1,10 @@
-"""Carries out a batch's decisions in record order, as many at a time as do not bear on each other."""
+"""Applies one group of decisions to the books and the quarantine, and reports each decision's outcome.
 
-from collections.abc import Callable
+There is one function for each operation. It finds the decisions' targets, changes the `RoutingState`, and
+returns a row of results for each decision. A decision that is refused changes nothing.
+"""
+
+from collections.abc import Sequence
 from itertools import chain
 
 import pyarrow as pa
@@ -9,239 +13,265 @@ from pyspark.sql import functions as F
 
 from novapay_assets.books import entries, rules
 from novapay_assets.books.audit import cross_feed_duplicates
-from novapay_assets.books.decisions import closes, matches, resolving, restating
+from novapay_assets.books.decisions import closes, matches, resolving
+from novapay_assets.books.decisions.resolving import TARGET_COLUMNS
+from novapay_assets.books.decisions.scheduling import Group
 from novapay_assets.books.routing import router
 from novapay_assets.books.routing.state import RoutingState
-from novapay_assets.books.views import ACCEPTED_AS_REPORTED, unfinished_pages, unvoided_files_at
+from novapay_assets.books.tables import FINDING_ACCEPTED
+from novapay_assets.books.views import unfinished_pages, unvoided_files_at
 from novapay_assets.ingestion.landing import voids
 from novapay_assets.ingestion.tables import BRONZE
-from novapay_assets.lake.engine.frames import collect, file_id_of, null, union
+from novapay_assets.lake.batches import Batch
+from novapay_assets.lake.engine.frames import Row, collect, file_id_of, null, union
 from novapay_assets.lake.schema import COUNT, FLAG, POSITIONS_PER_BATCH, TEXT
 from novapay_assets.reference.views import doubted_quotes_at
 
-_RESULT = pa.schema(
+_RESULT_SCHEMA = pa.schema(
     [
         ("decision", COUNT),
-        *((name, TEXT) for name in (*resolving.NAMED_BY, "file_id", "outcome")),
+        *((name, TEXT) for name in (*TARGET_COLUMNS, "file_id", "outcome")),
         ("applied", FLAG),
     ]
 )
 
 
+def apply(state: RoutingState, group: Group) -> DataFrame:
+    """Applies a group of decisions to `state`, and returns whether each one `applied`, with its `outcome`."""
+    match group.operation:
+        case "write_off":
+            return _write_off(state, group.decisions)
+        case "fix":
+            return _fix(state, group.decisions)
+        case "accept":
+            return _accept(state, group.decisions)
+        case "restate":
+            return _restate(state, group.decisions)
+        case "void":
+            return _void(state, group.decisions)
+        case "void_file":
+            return _as_frame(state, _void_files(state, group.decisions))
+        case "match":
+            return _as_frame(state, matches.judge(state, group.decisions))
+        case "close":
+            return _as_frame(state, closes.judge(state, group.decisions))
+    raise ValueError(f"Unknown operation: {group.operation}")
+
+
+def decision_rows(decisions: DataFrame, results: Sequence[DataFrame], batch: Batch) -> DataFrame:
+    """Returns the rows of the table `decisions`, from a schedule's decisions and its groups' results."""
+    never_applied = _results(decisions.where(F.col("refusal").isNotNull()), null(TEXT))
+    return (
+        decisions.drop(*TARGET_COLUMNS)
+        .join(union([never_applied, *results]), "decision", "inner")
+        .withColumns({"position": F.col("decision"), "applied_at": F.lit(batch.started_at)})
+    )
+
+
+# The operations
+
+
+def _write_off(state: RoutingState, decisions: DataFrame) -> DataFrame:
+    """Closes held records without booking them."""
+    targets = _held_targets(state, decisions, state.held)
+    state.close_held(resolving.mark_decided(state.held, targets, "write_off"), "written_off")
+    return _results(targets, F.lit("written off"))
+
+
+def _fix(state: RoutingState, decisions: DataFrame) -> DataFrame:
+    """Gives held records new values, and judges them again."""
+    targets = _held_targets(state, decisions, state.held)
+    fixed = resolving.with_new_values(resolving.mark_decided(state.held, targets, "fix"))
+    with_outcomes = targets.join(_judge_again(state, fixed), "position", "left")
+    unchanged = F.when(F.col("outcome").isNull(), "it gives no new value")
+    return _results(_with_refusal(with_outcomes, unchanged), F.col("outcome"))
+
+
+def _accept(state: RoutingState, decisions: DataFrame) -> DataFrame:
+    """Waives R05 for a held record, lets a conflicting resend replace its booking, or accepts a finding."""
+    # R05 is evaluated again, because this batch's settings may have given the record another date.
+    is_future = rules.is_future() & ~F.col("accepted") & F.col("problem").isNull()
+    eligible = state.held.where(is_future | F.array_contains("open_rules", rules.E03))
+    targets = _held_targets(state, decisions, eligible, "record held by R05 or E03")
+    accepted = resolving.mark_decided(state.held, targets, "accept").withColumn("accepted", F.lit(True))
+    examined = state.compute_once(state.examine(accepted))
+
+    own_codes, id_is_booked = F.col("own_codes"), F.col("booked_fingerprint").isNotNull()
+    refusal = F.when(
+        F.col("fingerprint") == F.col("booked_fingerprint"), "its id is booked with these very values"
+    ).when(
+        id_is_booked & (F.size(own_codes) > 0),
+        F.concat(F.lit("it also breaks "), F.array_join(own_codes, ", ")),
+    )
+    replacements = examined.where(id_is_booked & refusal.isNull()).withColumns(
+        {"fate": F.lit("booked"), "codes": own_codes, "replaces": F.col("booked_position")}
+    )
+    state.book(replacements)
+    state.update_held(replacements)
+    outcomes = _judge_again(state, examined.where(~id_is_booked))
+
+    refusals = examined.select("position", refusal.alias("new_refusal"))
+    with_outcomes = targets.join(refusals, "position", "left").join(outcomes, "position", "left")
+    results = _results(
+        _with_refusal(with_outcomes, F.col("new_refusal")),
+        F.coalesce("outcome", F.lit("booked in place of the earlier record")),
+    )
+    return _accept_findings(state, targets, results)
+
+
+def _accept_findings(state: RoutingState, targets: DataFrame, results: DataFrame) -> DataFrame:
+    """Updates the results of the accepts that name no held record, but a record that a check can report.
+
+    Such an accept changes no entry. Checks read it from the table `decisions` and stop reporting the record,
+    and a doubted quote takes effect.
+    """
+    unresolved = targets.where(F.col("position").isNull()).select("decision", "record_id")
+    if unresolved.isEmpty():
+        return results
+    booked = state.compute_once(state.silver.join(unresolved, "record_id", "left_semi"))
+    # Checks report labels, bank lines, unreadable reference records, and the first record of a page.
+    is_label_or_bank_line, is_unreadable = F.col("kind").isin("labels", "bank"), F.col("problem").isNotNull()
+    reportable_records = state.past.upto(BRONZE).where(
+        ((F.col("kind") != "transactions") & (is_label_or_bank_line | is_unreadable))
+        | F.col("record_id").isin(*(page["record_id"] for page in unfinished_pages(state.past)), "")
+    )
+    is_reportable_entry = (
+        F.col("type").isin("refund", "chargeback", "payout")
+        | F.coalesce("stated_balance", "net_difference").isNotNull()
+        | F.col("feed").isin(*chain(*state.batch.config.shops.items()), "")
+    )
+
+    def accepts_of(records: DataFrame, outcome: str = FINDING_ACCEPTED) -> DataFrame:
+        accepts = unresolved.join(records.select("record_id"), "record_id", "left_semi")
+        return state.compute_once(accepts.select("decision", F.lit(outcome).alias("new_outcome")))
+
+    new_outcomes = union(
+        [
+            accepts_of(reportable_records),
+            accepts_of(booked.where(is_reportable_entry)),
+            accepts_of(cross_feed_duplicates.booked_before(booked, state.silver)),
+            accepts_of(doubted_quotes_at(state.past), "its quote takes effect"),
+        ]
+    ).distinct()
+    return (
+        results.join(new_outcomes, "decision", "left")
+        .withColumns(
+            {
+                "applied": F.col("applied") | F.col("new_outcome").isNotNull(),
+                "outcome": F.coalesce("new_outcome", "outcome"),
+            }
+        )
+        .drop("new_outcome")
+    )
+
+
+def _restate(state: RoutingState, decisions: DataFrame) -> DataFrame:
+    """Converts bookings again, at the rate now known for their date."""
+    targets = _booked_targets(state, decisions)
+    with_refusals = targets.join(state.restate(_to_reverse(targets)), "position", "left")
+    return _results(_with_refusal(with_refusals, F.col("new_refusal")), F.lit("restated"))
+
+
+def _void(state: RoutingState, decisions: DataFrame) -> DataFrame:
+    """Reverses bookings, which frees their ids."""
+    targets = _booked_targets(state, decisions)
+    state.reverse(_to_reverse(targets), "void")
+    return _results(targets, F.lit("voided"))
+
+
+def _void_files(state: RoutingState, decisions: DataFrame) -> list[Row]:
+    """Voids whole files. A file can be voided only once."""
+    files, results, voided = unvoided_files_at(state.past), [], []
+    in_order = decisions.select("decision", "decision_id", "decided_by", "file").orderBy("decision")
+    for decision in collect(in_order):
+        files = [file for file in files if file["file_id"] not in state.voided_file_ids]
+        try:
+            file = voids.find(files, decision["file"])
+        except voids.NoSuchFile as error:
+            results.append(decision | {"applied": False, "outcome": str(error)})
+            continue
+        state.voided_file_ids.add(file["file_id"])
+        voided.append(decision | file)
+        outcome = f"voided {file['path']}, of batch {file['batch']}"
+        results.append(decision | file | {"applied": True, "outcome": outcome})
+    if voided:
+        _void_records_of(state, voided)
+    return results
+
+
+def _void_records_of(state: RoutingState, files: list[Row]) -> None:
+    """Reverses the files' bookings, and writes off their held records. Each file comes with its decision."""
+    schema = pa.schema((name, TEXT) for name in ("file_id", "decision_id", "decided_by"))
+    decisions = state.snapshot.lake.frame(pa.Table.from_pylist(files, schema))
+    first, last = min(file["batch"] for file in files), max(file["last_batch"] for file in files)
+    in_batches = F.col("position").between(first * POSITIONS_PER_BATCH, (last + 1) * POSITIONS_PER_BATCH)
+
+    def targets_among(rows: DataFrame) -> DataFrame:
+        return (
+            rows.where(in_batches)
+            .select("position", file_id_of("record_id").alias("file_id"))
+            .join(F.broadcast(decisions), "file_id", "inner")
+            .withColumns({"refusal": null(TEXT), "new_values": null(TEXT)})
+        )
+
+    booked = entries.standing(state.silver.select("position", "revision", "entry", "record_id"))
+    state.reverse(state.compute_once(_to_reverse(targets_among(booked))), "void")
+    # If a record of the file stayed held, a new rate or a freed id could still get it booked.
+    state.close_held(resolving.mark_decided(state.held, targets_among(state.held), "void"), "written_off")
+
+
+# What the operations share
+
+
+def _held_targets(
+    state: RoutingState, decisions: DataFrame, eligible: DataFrame, description: str = "open record"
+) -> DataFrame:
+    records = eligible.select("position", "record_id", "feed", "transaction.transaction_id")
+    return state.compute_once(resolving.resolve_targets(decisions, records, description))
+
+
+def _booked_targets(state: RoutingState, decisions: DataFrame) -> DataFrame:
+    records = entries.standing(state.silver.select("position", "revision", "entry", *TARGET_COLUMNS))
+    return state.compute_once(resolving.resolve_targets(decisions, records, "booking that stands"))
+
+
+def _to_reverse(targets: DataFrame) -> DataFrame:
+    """Returns the `position` of each resolved target, with its decision as `cause_id`."""
+    return targets.where(F.col("refusal").isNull()).select("position", F.col("decision_id").alias("cause_id"))
+
+
+def _judge_again(state: RoutingState, records: DataFrame) -> DataFrame:
+    """Judges held records together with the other held records of their ids, and applies the result.
+
+    Returns the `position` of each of `records`, with the `outcome` to report for its decision.
+    """
+    records = state.compute_once(records.select(*router.CANDIDATE_COLUMNS))
+    positions = records.select("position")
+    others = router.with_same_ids(state.held, records).join(positions, "position", "left_anti")
+    judged = state.judge(state.examine(records.unionByName(others)))
+    state.book(judged)
+    state.update_held(judged)
+    still_held = F.concat(F.lit("still held by "), F.array_join("codes", ", "))
+    outcome = F.when(F.col("fate") == "open", still_held).otherwise(F.col("fate"))
+    return judged.join(positions, "position", "left_semi").select("position", outcome.alias("outcome"))
+
+
+def _with_refusal(targets: DataFrame, refusal: Column) -> DataFrame:
+    """Refuses the decisions for which `refusal` is not null. An earlier refusal is kept."""
+    return targets.withColumn("refusal", F.coalesce("refusal", refusal))
+
+
 def _results(targets: DataFrame, outcome: Column) -> DataFrame:
+    """Returns a row of results for each decision: its refusal if it has one, and otherwise `outcome`."""
     refusal = F.col("refusal")
     return targets.select(
         "decision",
-        *resolving.NAMED_BY,
+        *TARGET_COLUMNS,
         null(TEXT).alias("file_id"),
         F.coalesce(refusal, outcome).alias("outcome"),
         refusal.isNull().alias("applied"),
     )
 
 
-def _refusing(targets: DataFrame, refusal: Column) -> DataFrame:
-    return targets.withColumn("refusal", F.coalesce("refusal", refusal))
-
-
-def _at_held(
-    state: RoutingState, due: DataFrame, eligible: DataFrame, what: str = "open record"
-) -> DataFrame:
-    records = eligible.select("position", "record_id", "feed", "transaction.transaction_id")
-    return state.compute_once(resolving.aimed(due, records, what))
-
-
-def _at_booked(state: RoutingState, due: DataFrame) -> DataFrame:
-    records = entries.standing(state.silver.select("position", "revision", "entry", *resolving.NAMED_BY))
-    return state.compute_once(resolving.aimed(due, records, "booking that stands"))
-
-
-def _causes(targets: DataFrame) -> DataFrame:
-    return targets.where(F.col("refusal").isNull()).select("position", F.col("decision_id").alias("cause_id"))
-
-
-def _close_records(state: RoutingState, records: DataFrame) -> None:
-    state.settle(records.withColumns({"fate": F.lit("written_off"), "codes": F.col("open_rules")}))
-
-
-def _judge_again(state: RoutingState, records: DataFrame) -> DataFrame:
-    """With the other open records of their ids. Gives each one's `position` and `outcome`."""
-    records = state.compute_once(records.select(*router.CANDIDATE))
-    peers = router.peers(state.held, records).join(records.select("position"), "position", "left_anti")
-    judged = state.judge(state.examine(records.unionByName(peers)))
-    state.book(judged)
-    state.settle(judged)
-    outcome = F.when(
-        F.col("fate") == "open", F.concat(F.lit("still held by "), F.array_join("codes", ", "))
-    ).otherwise(F.col("fate"))
-    return judged.join(records.select("position"), "position", "left_semi").select(
-        "position", outcome.alias("outcome")
-    )
-
-
-def _write_off(state: RoutingState, due: DataFrame) -> DataFrame:
-    targets = _at_held(state, due, state.held)
-    _close_records(state, resolving.decided(state.held, targets, "write_off"))
-    return _results(targets, F.lit("written off"))
-
-
-def _fix(state: RoutingState, due: DataFrame) -> DataFrame:
-    targets = _at_held(state, due, state.held)
-    outcomes = _judge_again(state, resolving.fixed(resolving.decided(state.held, targets, "fix")))
-    unchanged = F.when(F.col("outcome").isNull(), "it gives no new value")
-    return _results(_refusing(targets.join(outcomes, "position", "left"), unchanged), F.col("outcome"))
-
-
-def _accept(state: RoutingState, due: DataFrame) -> DataFrame:
-    held_by = F.col("open_rules")
-    # A setting of this batch may have read the date anew, so R05 is looked at again.
-    is_future = rules.is_future() & ~F.col("accepted") & F.col("problem").isNull()
-    eligible = state.held.where(is_future | F.array_contains(held_by, rules.E03))
-    targets = _at_held(state, due, eligible, "record held by R05 or E03")
-    accepted = resolving.decided(state.held, targets, "accept").withColumn("accepted", F.lit(True))
-    examined = state.compute_once(state.examine(accepted))
-
-    broken, conflicts = F.col("broken"), F.col("booked").isNotNull()
-    new_refusal = F.when(
-        F.col("fingerprint") == F.col("booked"), "its id is booked with these very values"
-    ).when(conflicts & (F.size(broken) > 0), F.concat(F.lit("it also breaks "), F.array_join(broken, ", ")))
-    replacing = examined.where(conflicts & new_refusal.isNull()).withColumns(
-        {"fate": F.lit("booked"), "codes": broken, "replaces": F.col("booked_position")}
-    )
-    state.book(replacing)
-    state.settle(replacing)
-    outcomes = _judge_again(state, examined.where(~conflicts))
-    found = targets.join(examined.select("position", new_refusal.alias("new_refusal")), "position", "left")
-    results = _results(
-        _refusing(found.join(outcomes, "position", "left"), F.col("new_refusal")),
-        F.coalesce("outcome", F.lit("booked in place of the earlier record")),
-    )
-    return _accepting_reported(state, targets, results)
-
-
-def _accepting_reported(state: RoutingState, targets: DataFrame, results: DataFrame) -> DataFrame:
-    """An `accept` also applies to a record that a check reports: a doubted quote, or one past mending."""
-    unheld = targets.where(F.col("position").isNull()).select("decision", "record_id")
-    if unheld.isEmpty():
-        return results
-    may_be_named, is_unusable = F.col("kind").isin("labels", "bank"), F.col("problem").isNotNull()
-    booked = state.compute_once(state.silver.join(unheld, "record_id", "left_semi"))
-    references = state.past.upto(BRONZE).where(
-        ((F.col("kind") != "transactions") & (may_be_named | is_unusable))
-        | F.col("record_id").isin(*(page["record_id"] for page in unfinished_pages(state.past)), "")
-    )
-
-    may_be_reported = (
-        F.col("type").isin("refund", "chargeback", "payout")
-        | F.coalesce("stated_balance", "net_difference").isNotNull()
-        | F.col("feed").isin(*chain(*state.batch.config.shops.items()), "")
-    )
-
-    def naming(records: DataFrame, outcome: str = ACCEPTED_AS_REPORTED) -> DataFrame:
-        named = unheld.join(records.select("record_id"), "record_id", "left_semi")
-        return state.compute_once(named.select("decision", F.lit(outcome).alias("said")))
-
-    marks = union(
-        [
-            naming(references),
-            naming(booked.where(may_be_reported)),
-            naming(cross_feed_duplicates.booked_before(booked, state.silver)),
-            naming(doubted_quotes_at(state.past), "its quote takes effect"),
-        ]
-    ).distinct()
-    return (
-        results.join(marks, "decision", "left")
-        .withColumns(
-            {
-                "applied": F.col("applied") | F.col("said").isNotNull(),
-                "outcome": F.coalesce("said", "outcome"),
-            }
-        )
-        .drop("said")
-    )
-
-
-def _restate(state: RoutingState, due: DataFrame) -> DataFrame:
-    targets = _at_booked(state, due)
-    found = targets.join(restating.restate(state, _causes(targets)), "position", "left")
-    return _results(_refusing(found, F.col("new_refusal")), F.lit("restated"))
-
-
-def _void(state: RoutingState, due: DataFrame) -> DataFrame:
-    targets = _at_booked(state, due)
-    state.reverse(_causes(targets), "void")
-    return _results(targets, F.lit("voided"))
-
-
-def _void_files(state: RoutingState, due: DataFrame, files: list[voids.File]) -> DataFrame:
-    """`files` are those that can still be voided. The voided ones are taken out of it."""
-    lake, results, voided = state.snapshot.lake, [], []
-    for decision in collect(due.select("decision", "decision_id", "decided_by", "file").orderBy("decision")):
-        try:
-            file = voids.find(files, decision["file"])
-        except voids.NoSuchFile as why:
-            results.append(decision | {"applied": False, "outcome": str(why)})
-            continue
-        files[:] = [each for each in files if each["file_id"] != file["file_id"]]
-        voided.append(decision | file)
-        outcome = f"voided {file['path']}, of batch {file['batch']}"
-        results.append(decision | file | {"applied": True, "outcome": outcome})
-    if voided:
-        schema = pa.schema((name, TEXT) for name in ("file_id", "decision_id", "decided_by"))
-        marks = lake.frame(pa.Table.from_pylist(voided, schema))
-        first, last = min(file["batch"] for file in voided), max(file["last_batch"] for file in voided)
-
-        def of_files(rows: DataFrame) -> DataFrame:
-            near = F.col("position").between(first * POSITIONS_PER_BATCH, (last + 1) * POSITIONS_PER_BATCH)
-            file_id = file_id_of("record_id").alias("file_id")
-            records = (
-                rows.where(near).select("position", file_id).join(F.broadcast(marks), "file_id", "inner")
-            )
-            return records.withColumns({"refusal": null(TEXT), "given": null(TEXT)})
-
-        booked = entries.standing(state.silver.select("position", "revision", "entry", "record_id"))
-        state.reverse(state.compute_once(_causes(of_files(booked))), "void")
-        # Left open, a record of the file could still be booked, by a rate or by its id being freed.
-        _close_records(state, resolving.decided(state.held, of_files(state.held), "void"))
-    return lake.frame(pa.Table.from_pylist(results, _RESULT))
-
-
-def carry_out(state: RoutingState, records: DataFrame, rest_of_batch: Callable[[], None]) -> DataFrame:
-    """Moves the held records and entries as these bronze records say. Gives the rows of `decisions`.
-
-    The rest of the batch comes after the decisions on records, and before any match or close.
-    """
-    stated = resolving.stated(records)
-    ids = union(
-        [
-            state.held.select("record_id", "transaction.transaction_id"),
-            state.silver.select("record_id", "transaction_id"),
-        ]
-    ).join(stated.select("record_id"), "record_id", "left_semi")
-    scheduled = state.compute_once(resolving.scheduled(stated, state.compute_once(ids)))
-    files = unvoided_files_at(state.past)
-    # In one round, a write-off goes before a fix of another record of the same id.
-    deeds: dict[str, Callable[[RoutingState, DataFrame], DataFrame]] = {
-        **{"write_off": _write_off, "fix": _fix, "accept": _accept, "restate": _restate, "void": _void},
-        resolving.VOID_FILE: lambda state, due: _void_files(state, due, files),
-    }
-    usable = scheduled.where(F.col("refusal").isNull())
-    results = [_results(scheduled.where(F.col("refusal").isNotNull()), null(TEXT))]
-    turns = collect(usable.select("phase", "round", "deed").distinct())
-    on_records = [turn for turn in turns if turn["deed"] in deeds]
-    for turn in sorted(
-        on_records, key=lambda turn: (turn["phase"], turn["round"], list(deeds).index(turn["deed"]))
-    ):
-        due = usable
-        for name, value in turn.items():
-            due = due.where(F.col(name) == value)
-        results.append(deeds[turn["deed"]](state, due))
-    rest_of_batch()
-    for deed, judge in (("match", matches.judged), ("close", closes.judged)):
-        if any(turn["deed"] == deed for turn in turns):
-            judged = judge(state, usable.where(F.col("deed") == deed))
-            results.append(state.snapshot.lake.frame(pa.Table.from_pylist(judged, _RESULT)))
-    return (
-        scheduled.drop(*resolving.NAMED_BY)
-        .join(union(results), "decision", "inner")
-        .withColumns({"position": F.col("decision"), "applied_at": F.lit(state.batch.started_at)})
-    )
+def _as_frame(state: RoutingState, results: list[Row]) -> DataFrame:
+    return state.snapshot.lake.frame(pa.Table.from_pylist(results, _RESULT_SCHEMA))

@@ -1,4 +1,7 @@
-"""The decisions that a person asks for, as lines that are not yet signed or tried."""
+"""Builds the decisions that a command asks for, as lines for a file in landing/decisions.
+
+The lines have no author or reason yet. `rehearsal.py` adds those, and finds out which of the lines apply.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,7 +14,7 @@ from novapay_assets.books import entries
 from novapay_assets.books.periods import posting_periods
 from novapay_assets.books.periods.days import Days
 from novapay_assets.books.quarantine import backlog
-from novapay_assets.books.quarantine.selection import Selection, assert_feed, chosen
+from novapay_assets.books.quarantine.selection import Selection, assert_feed, collect_selected
 from novapay_assets.books.tables import SILVER
 from novapay_assets.books.views import closes_at, unvoided_files_at
 from novapay_assets.errors import UsageError
@@ -22,52 +25,63 @@ from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.settings import Home
 
 
-def _each(action: str, records: list[Row]) -> list[Row]:
+def _one_per_record(action: str, records: list[Row]) -> list[Row]:
     return [{"action": action, "record_id": record["record_id"]} for record in records]
 
 
-def _standing(snapshot: Snapshot, selection: Selection) -> DataFrame:
+def _selected_bookings(snapshot: Snapshot, selection: Selection) -> DataFrame:
     return entries.standing(selection.of(snapshot, snapshot.upto(SILVER)))
 
 
 def on_held(snapshot: Snapshot, selection: Selection, action: str) -> list[Row]:
-    return _each(action, chosen(backlog.held(snapshot, selection), selection.ids, "open record"))
+    """Returns a decision with this action for each selected held record."""
+    return _one_per_record(
+        action, collect_selected(backlog.held(snapshot, selection), selection.ids, "open record")
+    )
 
 
 def fixes(snapshot: Snapshot, selection: Selection, values: Mapping[str, str]) -> list[Row]:
+    """Returns a fix that sets these values for each selected held record."""
     lines = on_held(snapshot, selection, "fix")
     if "transaction_id" in values and len(lines) > 1:
-        raise UsageError(f"That gives one transaction_id to {len(lines):,} records. Use --sheet.")
+        raise UsageError(f"That would give {len(lines):,} records the same transaction_id. Use --sheet.")
     return [{**line, **values} for line in lines]
 
 
 def restatements(snapshot: Snapshot, selection: Selection) -> list[Row]:
+    """Returns a restatement for each selected booking that involves a currency other than the euro."""
     own, settled = F.col("currency"), F.col("settled_currency")
-    foreign = _standing(snapshot, replace(selection, currency=None)).where(
+    foreign = _selected_bookings(snapshot, replace(selection, currency=None)).where(
         (own != "EUR") | (settled != "EUR")
     )
     if code := selection.currency and selection.currency.upper():
-        # A corrected rate bears on the fees that were settled in its currency too.
+        # A corrected rate also affects the amounts and fees that were settled in its currency.
         foreign = foreign.where((own == code) | (settled == code))
-    return _each("restate", chosen(foreign, selection.ids, "booking in a foreign currency"))
+    return _one_per_record(
+        "restate", collect_selected(foreign, selection.ids, "booking in a foreign currency")
+    )
 
 
 def voids_of_bookings(snapshot: Snapshot, selection: Selection) -> list[Row]:
-    return _each("void", chosen(_standing(snapshot, selection), selection.ids, "booking that stands"))
+    """Returns a void for each selected booking."""
+    bookings = _selected_bookings(snapshot, selection)
+    return _one_per_record("void", collect_selected(bookings, selection.ids, "unreversed booking"))
 
 
 def voids_of_files(snapshot: Snapshot, names: Sequence[str], feed: str | None) -> list[Row]:
+    """Returns a void for each named file. The decision names the file by its id, which is unambiguous."""
     assert_feed(snapshot, feed)
     files, ids = [file for file in unvoided_files_at(snapshot) if feed in (None, file["feed"])], []
     for name in names:
         try:
             ids.append(voids.find(files, name)["file_id"])
-        except voids.NoSuchFile as why:
-            raise UsageError(f"{name}: {why}.") from None
+        except voids.NoSuchFile as error:
+            raise UsageError(f"{name}: {error}.") from None
     return [{"action": "void", "file": id} for id in dict.fromkeys(ids)]
 
 
 def close(home: Home, snapshot: Snapshot, period: str, *, early: bool) -> Row:
+    """Returns the close of a period, with the totals that the books now have for it."""
     days, today = Days.of(period), now().astimezone(ZoneInfo(home.settings.timezone)).date()
     if today < days.first:
         raise UsageError(f"{period} has not begun.")
@@ -79,9 +93,10 @@ def close(home: Home, snapshot: Snapshot, period: str, *, early: bool) -> Row:
         raise UsageError(f"Nothing was written, since it was closed by batch {closes[period]}.")
     if snapshot.batch and home.settings.shops != snapshot.shops:
         raise UsageError(
-            "`settles` has changed, which moves what is owed. Run `novapay run`, and close then."
+            "`settles` has changed, which affects what providers owe. Run `novapay run` first, then close."
         )
     total, fees = (
-        posting_periods.total(snapshot.upto(SILVER), period, closes, of) for of in ("net_eur", "fee_eur")
+        posting_periods.total(snapshot.upto(SILVER), period, closes, column)
+        for column in ("net_eur", "fee_eur")
     )
     return {"action": "close", "period": period, "total": f"{total:.2f}", "fees": f"{fees:.2f}"}

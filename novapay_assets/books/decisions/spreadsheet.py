@@ -1,4 +1,4 @@
-"""A selection as a spreadsheet, and the spreadsheet, corrected, as decisions."""
+"""Exports held records as a spreadsheet, and reads the corrected spreadsheet back as decisions."""
 
 from datetime import datetime
 from decimal import Decimal
@@ -7,7 +7,7 @@ from typing import Any
 
 from novapay_assets.books.decisions import rehearsal
 from novapay_assets.books.quarantine import backlog
-from novapay_assets.books.quarantine.selection import Selection, chosen
+from novapay_assets.books.quarantine.selection import Selection, collect_selected
 from novapay_assets.errors import UsageError
 from novapay_assets.ingestion.reader.source import Refusal
 from novapay_assets.ingestion.tables import TRANSACTION_VALUES
@@ -16,9 +16,9 @@ from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.settings import Home
 
 VALUES = [field.name for field in TRANSACTION_VALUES]
-_ABOUT = ("open_rules", "problem", "hint", "_file", "_line", "raw")
-# New values have empty columns of their own. A spreadsheet that turns the id 007 into 7, or drops a
-# time's seconds, then damages only what is not read back.
+_CONTEXT_COLUMNS = ("open_rules", "problem", "hint", "_file", "_line", "raw")
+# Each value has a `current_` column, which is never read back, and an empty column for the new value. So it
+# does no harm if a spreadsheet turns the id 007 into 7, or drops the seconds of a time.
 COLUMNS = (
     "record_id",
     "held_by",
@@ -32,7 +32,10 @@ COLUMNS = (
 
 
 def rows(snapshot: Snapshot, selection: Selection) -> list[Row]:
-    found = chosen(backlog.held(snapshot, selection), selection.ids, "open record", *VALUES[1:], *_ABOUT)
+    """Returns a spreadsheet row with COLUMNS for each selected held record."""
+    found = collect_selected(
+        backlog.held(snapshot, selection), selection.ids, "open record", *VALUES[1:], *_CONTEXT_COLUMNS
+    )
     return [
         dict.fromkeys(COLUMNS)
         | {f"current_{name}": record[name] for name in VALUES}
@@ -46,32 +49,32 @@ def rows(snapshot: Snapshot, selection: Selection) -> list[Row]:
     ]
 
 
-def _text(value: Any) -> str:
+def _as_text(value: Any) -> str:
     if isinstance(value, Decimal):
         return f"{value:f}"
     return value.isoformat() if isinstance(value, datetime) else value
 
 
 def decisions_in(home: Home, snapshot: Snapshot, path: Path, decided_by: str, reason: str) -> list[Row]:
-    """The rows that have an action or a new value. Without an action, a row is a fix."""
-    usual = {"action": "fix", "decided_by": decided_by, "reason": reason}
+    """Returns a decision for each row that has an action or a new value. The default action is `fix`."""
+    fallbacks = {"action": "fix", "decided_by": decided_by, "reason": reason}
     folder = home.settings.for_files("decisions")
-    blanks = {name: folder.values.get(name, {}) | {"": value} for name, value in usual.items()}
+    blanks = {name: folder.values.get(name, {}) | {"": value} for name, value in fallbacks.items()}
     settings = folder.model_copy(
-        update={"defaults": folder.defaults | usual, "values": folder.values | blanks}
+        update={"defaults": folder.defaults | fallbacks, "values": folder.values | blanks}
     )
     try:
-        records = rehearsal.read(home, path.read_bytes(), settings)
+        records = rehearsal.read_decisions(home, path.read_bytes(), settings)
     except Refusal as refusal:
         raise UsageError(f"{path}: {refusal}") from None
     lines, currencies = [], snapshot.commit_log.batch(snapshot.batch).currencies if snapshot.batch else []
     for row in records.select(["_line", "problem", "decision"]).to_pylist():
         decision = row["decision"]
-        if found := rehearsal.mistake(row["problem"], decision, currencies):
+        if found := rehearsal.find_mistake(row["problem"], decision, currencies):
             raise UsageError(f"{path}, line {row['_line']}: {found}. Nothing was written.")
         new = [name for name in VALUES if decision[name] is not None]
         if decision["action"] != "fix" or new:
-            lines.append({name: _text(value) for name, value in decision.items() if value is not None})
+            lines.append({name: _as_text(value) for name, value in decision.items() if value is not None})
     if not lines:
         raise UsageError(f"{path} has no action and no new value. Type them beside the current_ columns.")
     return lines

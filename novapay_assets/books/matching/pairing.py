@@ -1,4 +1,7 @@
-"""Which bank line is which payout. The answer depends on no order, and nothing is matched by guess."""
+"""Pairs payouts with bank lines, in plain Python.
+
+The result does not depend on the order of the rows, and a payout with several possible lines stays ambiguous.
+"""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -10,20 +13,23 @@ from typing import NamedTuple
 
 from novapay_assets.lake.engine.frames import Row
 
+# How long after a payout's date its bank line may be booked.
 WINDOW = timedelta(7)
 _WORD = re.compile(r"[^\W_]+")
 _DATE = re.compile(r"(?<!\S)\d{1,4}([-./])\d\d?\1\d{2,4}(?![^\s,.;])")
-_money, _day, _booked = (
+_money, _payout_date, _booking_date = (
     itemgetter("currency", "amount"),
     itemgetter("business_date"),
     itemgetter("booking_date"),
 )
-# A payout's feed and transaction_id. A resend that replaces it has the same.
+# A payout's feed and transaction_id. A resend that replaces the payout has the same key.
 Key = tuple[str, str]
 key_of = itemgetter("feed", "transaction_id")
 
 
 class Outcome(NamedTuple):
+    """A payout's status. If it has arrived, also its bank line, and how that line was found."""
+
     status: str
     line: Row | None = None
     matched_by: str | None = None
@@ -34,7 +40,10 @@ OPEN = (IN_TRANSIT.status, AMBIGUOUS.status)
 
 
 def _references(payout: Row) -> set[str]:
-    """Banks change the case of a reference, and drop or add marks in it. They may keep only its start."""
+    """Returns the texts by which a bank line may name the payout, in upper case and without punctuation.
+
+    Banks change a reference's case and punctuation, and may keep only its first word.
+    """
     texts = {payout["payout_id"], payout["transaction_id"]}
     if stated := payout["bank_reference"]:
         texts |= {stated, *re.findall(r"^(?=\S*\d)\S{6,}", stated)}
@@ -42,7 +51,7 @@ def _references(payout: Row) -> set[str]:
 
 
 class References:
-    """Finds the payouts that a text names, in time that does not grow with their number."""
+    """An index of payouts by reference. The time of a search does not grow with the number of payouts."""
 
     def __init__(self, payouts: Iterable[Row]) -> None:
         self._named = defaultdict(list)
@@ -52,7 +61,8 @@ class References:
         self._longest = max(map(len, self._named), default=0)
 
     def carried_by(self, line: Row) -> list[Row]:
-        # A short number such as 12 is no reference where it is part of a date.
+        """Returns the payouts whose reference is a word, or several consecutive words, of the line's text."""
+        # Dates are removed first, so that the 12 in 12.03.2025 is not taken for a payout's id.
         words = _WORD.findall(_DATE.sub(" ", (line["text"] or "").upper()))
         found: dict[Key, Row] = {}
         for start in range(len(words)):
@@ -66,10 +76,11 @@ class References:
 
 
 def in_window(payout: Row, line: Row) -> bool:
-    return timedelta(0) <= _booked(line) - _day(payout) <= WINDOW
+    return timedelta(0) <= _booking_date(line) - _payout_date(payout) <= WINDOW
 
 
 def _between(days: list[date], day: date, before: timedelta, after: timedelta) -> range:
+    """Returns the indexes of the sorted `days` that are within this distance of `day`."""
     ordinal = date.toordinal
     return range(
         bisect_left(days, ordinal(day) - before.days, key=ordinal),
@@ -78,6 +89,7 @@ def _between(days: list[date], day: date, before: timedelta, after: timedelta) -
 
 
 def _by_reference(payouts: list[Row], lines: list[Row]) -> dict[Key, Outcome]:
+    """Matches a payout to the line that names it, unless either of the two is in another such pair."""
     references = References(payouts)
     pairs = [(each, line) for line in lines for each in references.carried_by(line) if in_window(each, line)]
     per_payout = Counter(key_of(payout) for payout, _ in pairs)
@@ -90,11 +102,14 @@ def _by_reference(payouts: list[Row], lines: list[Row]) -> dict[Key, Outcome]:
 
 
 def _by_elimination(payouts: list[Row], lines: list[Row]) -> dict[Key, Outcome]:
-    """Candidates are counted and never listed, since a thousand payouts may have one amount."""
-    lines, found, none = sorted(lines, key=_booked), {}, timedelta(0)
-    paid_on, booked_on = sorted(map(_day, payouts)), list(map(_booked, lines))
+    """Matches a payout to a line if each is the other's only candidate within the window.
+
+    Candidates are counted and never listed, because a thousand payouts may have the same amount.
+    """
+    lines, found, none = sorted(lines, key=_booking_date), {}, timedelta(0)
+    paid_on, booked_on = sorted(map(_payout_date, payouts)), list(map(_booking_date, lines))
     for payout in payouts:
-        candidates = _between(booked_on, _day(payout), none, WINDOW)
+        candidates = _between(booked_on, _payout_date(payout), none, WINDOW)
         if len(candidates) == 1 and len(_between(paid_on, booked_on[candidates[0]], WINDOW, none)) == 1:
             found[key_of(payout)] = Outcome("arrived", lines[candidates[0]], "amount")
         elif candidates:
@@ -102,7 +117,7 @@ def _by_elimination(payouts: list[Row], lines: list[Row]) -> dict[Key, Outcome]:
     return found
 
 
-def _without(
+def _unmatched(
     payouts: list[Row], lines: list[Row], done: Mapping[Key, Outcome]
 ) -> tuple[list[Row], list[Row]]:
     taken = {each.line["record_id"] for each in done.values() if each.line}
@@ -113,19 +128,23 @@ def _without(
 
 
 def match(payouts: list[Row], credits: list[Row], decided: Iterable[tuple[Key, str]]) -> dict[Key, Outcome]:
-    """Each payout's outcome. `decided` has each `match` decision's payout and line, the latest first."""
+    """Returns each payout's outcome. `decided` has each `match` decision's payout and line, latest first.
+
+    Decisions go first. The other rows of each currency and amount are matched by reference, then by
+    elimination.
+    """
     found = {key_of(payout): RETURNED for payout in payouts if payout["is_returned"]}
-    standing, free = set(map(key_of, payouts)), {line["record_id"]: line for line in credits}
+    keys, free = set(map(key_of, payouts)), {line["record_id"]: line for line in credits}
     for key, record_id in decided:
-        if key in standing and key not in found and record_id in free:
+        if key in keys and key not in found and record_id in free:
             found[key] = Outcome("arrived", free.pop(record_id), "decision")
 
-    alike: defaultdict[object, tuple[list[Row], list[Row]]] = defaultdict(lambda: ([], []))
-    for side, rows in enumerate(_without(payouts, credits, found)):
+    by_amount: defaultdict[object, tuple[list[Row], list[Row]]] = defaultdict(lambda: ([], []))
+    for side, rows in enumerate(_unmatched(payouts, credits, found)):
         for row in rows:
-            alike[_money(row)][side].append(row)
-    for paid, received in filter(all, alike.values()):
+            by_amount[_money(row)][side].append(row)
+    for paid, received in filter(all, by_amount.values()):
         found |= (named := _by_reference(paid, received))
         if len(named) < len(paid):
-            found |= _by_elimination(*_without(paid, received, named))
-    return {key: found.get(key, IN_TRANSIT) for key in standing}
+            found |= _by_elimination(*_unmatched(paid, received, named))
+    return {key: found.get(key, IN_TRANSIT) for key in keys}

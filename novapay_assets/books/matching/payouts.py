@@ -1,4 +1,4 @@
-"""The payouts that stand in the books, and the bank's credits that bear on some of them."""
+"""Reads the payouts in the books, and the bank's credits that could be matched to them."""
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Window
@@ -12,7 +12,7 @@ from novapay_assets.lake.schema import TEXT
 from novapay_assets.lake.snapshot import Snapshot
 
 KEY, MONEY = ["feed", "transaction_id"], ["currency", "amount"]
-# What this module reads of silver.
+# The columns of silver that this module reads.
 ENTRY = (
     *KEY,
     *MONEY,
@@ -28,22 +28,27 @@ def is_payout() -> Column:
 
 
 def with_returns(silver: DataFrame) -> DataFrame:
-    """The standing rows of type payout. One that came back under its own id `is_returned`, on both rows."""
+    """Returns the unreversed payout entries, both outgoing and incoming, with `is_returned`.
+
+    If a payout came back under the same id and amount, `is_returned` is true on both of its entries.
+    """
     rows = entries.standing(silver.where(is_payout()).select(*ENTRY)).withColumn(
         "payout_id", F.coalesce("payout_id", "transaction_id")
     )
-    alike, goes_out = Window.partitionBy("feed", "payout_id", *MONEY), F.col("direction") == "out"
+    same_payout, goes_out = Window.partitionBy("feed", "payout_id", *MONEY), F.col("direction") == "out"
     last_out, last_in = (
-        F.max(F.when(way, F.col("transaction_date"))).over(alike) for way in (goes_out, ~goes_out)
+        F.max(F.when(way, F.col("transaction_date"))).over(same_payout) for way in (goes_out, ~goes_out)
     )
     return rows.withColumn("is_returned", F.coalesce(last_in > last_out, F.lit(False)))
 
 
-def standing(silver: DataFrame) -> DataFrame:
+def outgoing(silver: DataFrame) -> DataFrame:
+    """Returns the rows of `with_returns` in which money leaves for the bank."""
     return with_returns(silver).where(F.col("direction") == "out")
 
 
 def decided_at(snapshot: Snapshot) -> Decided:
+    """Returns the payout and the bank line of each `match` decision that applied, latest first."""
     applied = [("action", "=", "match"), ("applied", "=", True), ("batch", "<=", snapshot.batch)]
     rows = snapshot.lake.arrow(DECISIONS, [*KEY, "record_id", "position"], applied)
     latest_first = rows.sort_by([("position", "descending")]).to_pylist()
@@ -53,9 +58,10 @@ def decided_at(snapshot: Snapshot) -> Decided:
 def near(
     snapshot: Snapshot, payouts: DataFrame, lines: DataFrame, amounts: DataFrame, decided: Decided
 ) -> tuple[list[Row], list[Row]]:
-    """All that `matching` needs to judge the payouts of these `amounts`, and those that were decided on.
+    """Collects the payouts and credits that have one of `amounts`, or the amount of a row in `decided`.
 
-    Payouts and credits of different amounts bear on each other only through a decision.
+    That is all that `pairing.match` needs, because rows of different amounts affect each other only through
+    a decision.
     """
     lake, credits = snapshot.lake, lines.where(F.col("amount") > 0)
     parts = [amounts.select(MONEY)]

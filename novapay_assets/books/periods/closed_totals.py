@@ -1,4 +1,4 @@
-"""What making the books again would do to the periods that are closed."""
+"""Shows how a rebuild would change the totals of closed periods."""
 
 from pyspark.sql import functions as F
 
@@ -9,18 +9,21 @@ from novapay_assets.lake.snapshot import Snapshot
 
 
 def is_signed(snapshot: Snapshot, period: str) -> bool:
-    """Whether the batch's close of the period carries its total, and so applies at no other."""
+    """Returns whether this batch's close of the period states a total, and so applies only at that total."""
     closes = usable_values(snapshot, "decisions").where(F.col("action") == "close")
     return closes.where((F.col("period") == period) & F.col("amount").isNull()).isEmpty()
 
 
-def moves(stored: Snapshot, remade: Snapshot, period: str, closes: Closes) -> list[str]:
-    """How the period's total would move, in words: as it was closed, and with the entries that came late."""
+def moves(stored: Snapshot, rebuilt: Snapshot, period: str, closes: Closes) -> list[str]:
+    """Describes how a rebuild would change a closed period's total. The list is empty if it would not.
+
+    Two totals are compared: the one at the close, and today's, which includes the late entries.
+    """
     found, closed_by = [], closes[period]
     for batch in sorted({closed_by, stored.batch}):
-        books = (Snapshot(each.commit_log, batch).upto(SILVER) for each in (stored, remade))
-        was, due = (total(each, period, closes if batch == closed_by else {}) for each in books)
-        if was != due:
+        books = (Snapshot(version.commit_log, batch).upto(SILVER) for version in (stored, rebuilt))
+        old, new = (total(silver, period, closes if batch == closed_by else {}) for silver in books)
+        if old != new:
             when = "at its close" if batch == closed_by else "today"
-            found.append(f"its total {when} goes from {was:,} to {due:,} EUR before fees")
+            found.append(f"its total {when} goes from {old:,} to {new:,} EUR before fees")
     return found

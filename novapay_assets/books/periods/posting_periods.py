@@ -1,4 +1,8 @@
-"""An entry is posted in the month of its date or, if that was closed, in the first open one after."""
+"""Says in which accounting period an entry is posted, and what a period's total is.
+
+An entry is posted in the month of its business date. If that month was already closed when the entry was
+booked, the entry is late, and is posted in the first month after it that was still open.
+"""
 
 from collections.abc import Mapping
 from datetime import date, timedelta
@@ -9,6 +13,7 @@ from pyspark.sql import functions as F
 
 from novapay_assets.lake.engine.frames import collect
 
+# A period is a calendar month, written as 2026-03.
 PERIOD = r"^[12][0-9]{3}-(0[1-9]|1[0-2])$"
 # Each closed period, with the batch that closed it.
 Closes = Mapping[str, int]
@@ -19,34 +24,42 @@ def period_of(day: date) -> str:
 
 
 def business_month() -> Column:
+    """Returns the period in which a row is dated, which may differ from the one in which it is posted."""
     return F.substring(F.col("business_date").cast("string"), 1, 7)
 
 
 def next_month(day: date) -> date:
+    """Returns the first day of the following month."""
     return (day.replace(day=28) + timedelta(4)).replace(day=1)
 
 
 def last_close(closes: Closes) -> Column:
-    """The last closing batch before a row's own, or 0. Rows that share it saw the same months closed."""
+    """Returns the last batch before the row's own that closed a period, or 0.
+
+    Rows with the same value were booked while the same periods were closed, so they can be summed together.
+    """
     batches = sorted(set(closes.values()), reverse=True)
-    return F.coalesce(*(F.when(F.col("batch") > each, each) for each in batches), F.lit(0)).cast("long")
+    return F.coalesce(*(F.when(F.col("batch") > batch, batch) for batch in batches), F.lit(0)).cast("long")
 
 
 def posted_on(day: date, last_close: int, closes: Closes) -> date:
-    """A late row is posted on the first day of its month."""
+    """Returns a row's posting date: its own date or, if it is late, the first day of the next open month."""
     while closes.get(period_of(day), last_close + 1) <= last_close:
         day = next_month(day)
     return day
 
 
-def total(silver: DataFrame, period: str, closes: Closes, of: str = "net_eur") -> Decimal:
-    """What is posted in the period. With no closes, what is dated in it."""
+def total(silver: DataFrame, period: str, closes: Closes, column: str = "net_eur") -> Decimal:
+    """Returns the sum of a column over the entries posted in the period.
+
+    With an empty `closes`, that is the sum over the entries dated in the period.
+    """
     first = F.lit(f"{period}-01").cast("date")
     candidates = silver.where(F.col("business_date") <= F.last_day(first))
     if not any(closed < period for closed in closes):
         candidates = candidates.where(F.col("business_date") >= first)
     days = candidates.groupBy("business_date", last_close(closes).alias("last_close")).agg(
-        F.sum(of).alias("sum")
+        F.sum(column).alias("sum")
     )
     posted = (
         day["sum"] or 0

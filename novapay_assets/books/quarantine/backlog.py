@@ -1,4 +1,4 @@
-"""The open records: what holds them, and what would clear them."""
+"""Lists the records that are still held, with what holds them and what would release them."""
 
 from collections.abc import Sequence
 
@@ -6,9 +6,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books import rules
-from novapay_assets.books.audit.proof import may_be_in
 from novapay_assets.books.defaults import Getter
-from novapay_assets.books.periods.days import ALL_DAYS, Days
+from novapay_assets.books.periods.days import ALL_DAYS, Days, may_be_in
 from novapay_assets.books.quarantine.selection import Selection
 from novapay_assets.books.views import open_records_at, quarantine_at
 from novapay_assets.errors import UsageError
@@ -18,8 +17,8 @@ from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import money
 from novapay_assets.reference.tables import FX_RATES
 
-# For a code that another version of NOVAPAY gave.
-_ANY_CODE = "`quarantine fix`, or `quarantine write-off`"
+# The remedy for a code that this version of NOVAPAY does not declare.
+_GENERAL_REMEDY = "`quarantine fix`, or `quarantine write-off`"
 GROUP_COLUMNS = ("cause", "records", "oldest_hours", "at_stake_eur", "unpriced", "examples", "cleared_by")
 RECORD_COLUMNS = (
     "record_id",
@@ -34,26 +33,28 @@ RECORD_COLUMNS = (
 )
 
 
-def _code(rule: str) -> str:
+def _full_code(rule: str) -> str:
+    """Returns R01_UNKNOWN_CURRENCY for that code, for R01 or for UNKNOWN_CURRENCY, in upper or lower case."""
     for code in rules.CLEARED_BY:
         if rule.upper() in (code, code[:3], code[4:]):
             return code
-    raise UsageError(f'No record is held by "{rule}". The codes are {", ".join(rules.CLEARED_BY)}.')
+    raise UsageError(f'"{rule}" is not a rule. The codes are {", ".join(rules.CLEARED_BY)}.')
 
 
 def cleared_by(codes: Sequence[str]) -> str:
-    return "; and ".join(rules.CLEARED_BY.get(code, _ANY_CODE) for code in codes)
+    """Returns what would release a record that these codes hold."""
+    return "; and ".join(rules.CLEARED_BY.get(code, _GENERAL_REMEDY) for code in codes)
 
 
 def currencies_of(get: Getter) -> Column:
-    """Those that may be unknown, or lack a rate: a record's own, and its settled one."""
+    """Returns the record's currencies that may be unknown or lack a rate, as in "USD or GBP"."""
     own, settled = get("currency"), get("settled_currency")
     is_converted = (settled != own) & (settled != "EUR")
     return F.when(is_converted, F.concat_ws(" or ", F.when(own != "EUR", own), settled)).otherwise(own)
 
 
 def held(snapshot: Snapshot, selection: Selection, days: Days = ALL_DAYS) -> DataFrame:
-    """The last events of the open records that may be of these days, with each value as a column."""
+    """Returns the selected held records that may belong to these days, with each value as a column."""
     rows = (
         open_records_at(snapshot)
         .where(may_be_in(snapshot, days))
@@ -73,17 +74,20 @@ def held(snapshot: Snapshot, selection: Selection, days: Days = ALL_DAYS) -> Dat
         )
     )
     if selection.rule:
-        rows = rows.where(F.array_contains("open_rules", _code(selection.rule)))
+        rows = rows.where(F.array_contains("open_rules", _full_code(selection.rule)))
     return selection.of(snapshot, rows)
 
 
 def records(snapshot: Snapshot, selection: Selection) -> list[Row]:
-    """A row per record, with RECORD_COLUMNS."""
+    """Returns a row with RECORD_COLUMNS for each selected held record."""
     return collect(held(snapshot, selection).orderBy("position").select(*RECORD_COLUMNS))
 
 
 def groups(snapshot: Snapshot, selection: Selection, days: Days = ALL_DAYS) -> list[Row]:
-    """A row per cause, oldest first. The money at stake is an estimate, at each currency's newest rate."""
+    """Returns a row with GROUP_COLUMNS for each combination of codes, oldest first.
+
+    The money at stake is an estimate, at each currency's newest rate.
+    """
     newest = first_of(snapshot.upto(FX_RATES), ["currency"], F.desc("rate_date"), F.desc("position"))
     codes = F.col("open_rules")
     example = (
@@ -132,8 +136,8 @@ def groups(snapshot: Snapshot, selection: Selection, days: Days = ALL_DAYS) -> l
     ]
 
 
-def shown(snapshot: Snapshot, selection: Selection) -> list[Row]:
-    """Rows of `quarantine`, open or not."""
+def details(snapshot: Snapshot, selection: Selection) -> list[Row]:
+    """Returns the selected rows of `quarantine`, whether or not the records are still held."""
     rows = collect(selection.of(snapshot, quarantine_at(snapshot)).orderBy("position"))
     found = {row[name] for row in rows for name in ("record_id", "transaction_id")}
     for id in selection.ids:

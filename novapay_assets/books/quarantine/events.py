@@ -1,4 +1,7 @@
-"""The quarantine: events, and the state that they add up to."""
+"""Builds the rows of `quarantine_events`, and derives the state of the quarantine from them.
+
+Each event has the record's whole state, so a record's current state is simply its last event.
+"""
 
 from datetime import datetime
 
@@ -9,23 +12,26 @@ from novapay_assets.books.tables import QUARANTINE
 from novapay_assets.lake.engine.frames import null
 from novapay_assets.lake.schema import TEXT
 
-_EVENT = ["position", "batch"]
+# A record has at most one event in a batch.
+_EVENT_KEY = ["position", "batch"]
+# What the proof and the quarantine's ledger add up for each currency.
+MEASURES = ("records", "amount")
 
 
 def has_changed() -> Column:
-    """Whether a record that stays held has changed, and so needs an event."""
-    other_codes = F.array_join("codes", ",") != F.array_join("open_rules", ",")
-    return F.col("touched") | F.col("amended") | other_codes
+    """Returns whether a record that stays held has changed, and so needs an event."""
+    has_other_codes = F.array_join("codes", ",") != F.array_join("open_rules", ",")
+    return F.col("needs_event") | F.col("amended") | has_other_codes
 
 
-def events(judged: DataFrame, at: datetime) -> DataFrame:
-    """A row for each record that enters, changes or leaves."""
-    fate, is_new = F.col("fate"), F.col("entered_at").isNull()
-    is_open = fate == "open"
+def events_for(judged: DataFrame, at: datetime) -> DataFrame:
+    """Returns an event for each judged record that enters quarantine, changes there, or leaves it."""
+    outcome, is_new = F.col("fate"), F.col("entered_at").isNull()
+    is_open = outcome == "open"
     changed = ~is_open | has_changed()
-    return judged.where(F.when(is_new, fate != "booked").otherwise(changed)).withColumns(
+    return judged.where(F.when(is_new, outcome != "booked").otherwise(changed)).withColumns(
         {
-            "status": F.when(fate == "booked", "released").otherwise(fate),
+            "status": F.when(outcome == "booked", "released").otherwise(outcome),
             "rules_violated": F.coalesce("rules_violated", "codes"),
             "open_rules": F.when(is_open, F.col("codes")).otherwise(F.array_compact(F.array(null(TEXT)))),
             "entered_at": F.coalesce("entered_at", F.lit(at)),
@@ -35,32 +41,34 @@ def events(judged: DataFrame, at: datetime) -> DataFrame:
 
 
 def _last_batches(events: DataFrame) -> DataFrame:
-    """The batch of each record's last event: it has at most one in a batch. A window would be slower."""
+    """Returns the batch of each record's last event. Joining to this is faster than a window."""
     return events.groupBy("position").agg(
         F.max("batch").alias("batch"), F.max(F.col("status") != "open").alias("is_closed")
     )
 
 
 def last_events(events: DataFrame) -> DataFrame:
-    return events.join(_last_batches(events), _EVENT, "left_semi")
+    """Returns the last event of each record."""
+    return events.join(_last_batches(events), _EVENT_KEY, "left_semi")
 
 
 def open_records(events: DataFrame) -> DataFrame:
+    """Returns the last event of each record that is still held."""
     return events.where(F.col("status") == "open").join(
-        _last_batches(events).where(~F.col("is_closed")), _EVENT, "left_semi"
+        _last_batches(events).where(~F.col("is_closed")), _EVENT_KEY, "left_semi"
     )
 
 
-def state(events: DataFrame) -> DataFrame:
-    """Rows of `quarantine`."""
+def quarantine_rows(events: DataFrame) -> DataFrame:
+    """Returns the rows of the table `quarantine`: each record's last event, flattened."""
     values = ("transaction_id", "amount", "currency", "transaction_date")
     flat = events.withColumns({name: F.col(f"transaction.{name}") for name in values})
     return last_events(flat.select(*QUARANTINE.names))
 
 
-MEASURES = ("records", "amount")
-
-
 def currency_account(currency: Column) -> Column:
-    """The currency that a record is counted under. Ids that were read as currencies count as none."""
+    """Returns the currency under which a record is counted, or null if the value cannot be a currency.
+
+    If ids were read as currencies by mistake, each record would otherwise get a total of its own.
+    """
     return F.when(currency.rlike("^[^0-9]{1,8}$"), currency)

@@ -1,4 +1,4 @@
-"""Which records or entries a person means."""
+"""Selects held records or entries by the ids and options of a command."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ MAX_SELECTED = 200_000
 
 
 def assert_feed(snapshot: Snapshot, feed: str | None) -> None:
+    """Raises UsageError if a feed is named, and the lake has no file of that feed."""
     if feed:
         feeds = set(snapshot.lake.arrow(FILES, ["feed"])["feed"].drop_null().to_pylist())
         if feed not in feeds:
@@ -35,13 +36,13 @@ def _file_ids(snapshot: Snapshot, name: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Selection:
-    """A record is selected if it meets every field. An id is a record's or a transaction's."""
+    """The conditions that a record must all meet. Each of `ids` is a record_id or a transaction_id."""
 
     ids: Sequence[str] = ()
     file: str | None = None
     feed: str | None = None
     currency: str | None = None
-    # Only a held record has a rule, and only an entry a business date.
+    # `rule` applies only to held records, and `days` only to entries.
     rule: str | None = None
     days: Days = ALL_DAYS
 
@@ -50,7 +51,7 @@ class Selection:
         return self == Selection()
 
     def of(self, snapshot: Snapshot, rows: DataFrame) -> DataFrame:
-        """Selects by every field but `rule`."""
+        """Returns the rows that meet every condition except `rule`, which `backlog.held` applies."""
         assert_feed(snapshot, self.feed)
         if self.file:
             rows = rows.where(file_id_of("record_id").isin(_file_ids(snapshot, self.file)))
@@ -63,26 +64,29 @@ class Selection:
         return rows.where(self.days.include())
 
 
-def chosen(rows: DataFrame, ids: Sequence[str], what: str, *columns: str) -> list[Row]:
-    """Selected rows, in record order. Each id that was given must name exactly one."""
+def collect_selected(rows: DataFrame, ids: Sequence[str], description: str, *columns: str) -> list[Row]:
+    """Collects the selected rows in record order. `description` is what an error calls such a row.
+
+    Raises UsageError if there are none or too many, or if one of `ids` does not name exactly one row.
+    """
     named = rows.select("position", "record_id", "feed", "transaction_id", *columns)
     found = collect(named.orderBy("position").limit(MAX_SELECTED + 1))
     if len(found) > MAX_SELECTED:
-        raise UsageError(
-            f"That selects more than {MAX_SELECTED:,} records. Narrow it, as by --file or --feed."
-        )
-    meant: dict[str, list[Row]] = {id: [] for id in ids}
+        raise UsageError(f"That selects more than {MAX_SELECTED:,} records. Narrow it with --file or --feed.")
+    rows_by_id: dict[str, list[Row]] = {id: [] for id in ids}
     for row in found:
-        for id in {row["record_id"], row["transaction_id"]} & meant.keys():
-            meant[id].append(row)
-    for id, its in meant.items():
-        if not its:
+        for id in {row["record_id"], row["transaction_id"]} & rows_by_id.keys():
+            rows_by_id[id].append(row)
+    for id, matches in rows_by_id.items():
+        if not matches:
             raise UsageError(
-                f'No {what} has the id "{id}". `novapay trace` tells what became of a transaction.'
+                f'No {description} has the id "{id}". `novapay trace` shows what happened to a transaction.'
             )
-        if len(its) > 1:
-            choices = ", ".join(f"{row['record_id']} (feed {row['feed']})" for row in its[:5])
-            raise UsageError(f'"{id}" names {len(its):,} records. Give a record\'s id, such as {choices}.')
+        if len(matches) > 1:
+            choices = ", ".join(f"{row['record_id']} (feed {row['feed']})" for row in matches[:5])
+            raise UsageError(
+                f'"{id}" names {len(matches):,} records. Give a record\'s id, such as {choices}.'
+            )
     if not found:
-        raise UsageError(f"That selects no {what}.")
+        raise UsageError(f"That selects no {description}.")
     return found

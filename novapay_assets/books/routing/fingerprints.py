@@ -1,4 +1,9 @@
-"""Tells a resend from a conflict, also where the reader or its columns have changed since the booking."""
+"""Tells an exact resend from a conflicting one, by a hash of the record's values that silver stores.
+
+A booking's fingerprint was computed from the values that the reader gave at the time. A new version of
+NOVAPAY, or a newly declared column, can give the same line other values. `resends_across_readers` keeps such
+a change from turning a duplicate into a conflict.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -18,79 +23,88 @@ from novapay_assets.lake.engine.frames import collect
 from novapay_assets.lake.schema import POSITIONS_PER_BATCH, TEXT, TIME
 from novapay_assets.lake.snapshot import Snapshot
 
-# These enter the hash by their place, and all others by name. Silver stores the hash, so this cannot change.
+# These columns are hashed in this order, and all others as `name=value`. Silver stores the hash, so this list
+# must never change.
 _POSITIONAL = (
     *("transaction_id", "amount", "currency", "transaction_date", "customer_id", "merchant_id"),
     *("merchant_name", "type", "status", "country", "channel", "original_transaction_id"),
 )
-_CARD = "([0-9][^0-9]{0,3}){13}"
+# Enough digits for a card number, with or without separators.
+_CARD_DIGITS = "([0-9][^0-9]{0,3}){13}"
 
 
-def _text(value: Column, field: pa.Field) -> Column:
+def _as_text(value: Column, field: pa.Field) -> Column:
     return (F.unix_micros(value) if field.type == TIME else value).cast("string")
 
 
-def digest(transaction: str, instead: Mapping[str, Column] | None = None) -> Column:
-    """A hash of a transaction's values as parsed."""
-    values = {name: F.col(f"{transaction}.{name}") for name in TRANSACTION.names} | dict(instead or {})
-    # A default that is spelled out, such as a fee of 0, is the same as none.
-    for name, usual in defaults.usual(values.__getitem__).items():
-        values[name] = F.when(~values[name].eqNullSafe(usual), values[name])
-    texts = {field.name: _text(values[field.name], field) for field in TRANSACTION_VALUES}
-    first = [F.coalesce(texts.pop(name), F.lit("")) for name in _POSITIONAL]
-    # A later column counts only where it has a value, so that adding one changes no stored hash.
-    later = [F.concat(F.lit(f"{name}="), texts[name]) for name in sorted(texts)]
-    return F.xxhash64(F.concat_ws("\x1f", *first, *later))
+def hash_of_values(struct: str, overrides: Mapping[str, Column] | None = None) -> Column:
+    """Returns a hash of all parsed values of the transaction in the column `struct`."""
+    values = {name: F.col(f"{struct}.{name}") for name in TRANSACTION.names} | dict(overrides or {})
+    # A value that equals its default, such as a fee of 0, is hashed as if it were missing.
+    for name, default in defaults.usual(values.__getitem__).items():
+        values[name] = F.when(~values[name].eqNullSafe(default), values[name])
+    texts = {field.name: _as_text(values[field.name], field) for field in TRANSACTION_VALUES}
+    positional = [F.coalesce(texts.pop(name), F.lit("")) for name in _POSITIONAL]
+    # A null value leaves no trace here, so declaring a new column changes no stored hash.
+    named = [F.concat(F.lit(f"{name}="), texts[name]) for name in sorted(texts)]
+    return F.xxhash64(F.concat_ws("\x1f", *positional, *named))
 
 
-def fingerprint(transaction: str) -> Column:
-    """Tells a resend without reading the past's values.
+def fingerprint(struct: str) -> Column:
+    """Returns the hash by which a record is compared with the other records of its id.
 
-    A provider's reports give one row with different references, and a payout with different dates. So rows
-    of a layout are the same if they move the same money in the same minute.
+    A provider's different reports show the same row with different references, and the same payout with
+    different dates. So for a record that a provider layout read, only the id, type, status, money and minute
+    are hashed, and for a payout not even the minute. For any other record, all values are hashed.
     """
-    get = defaults.in_struct(transaction)
+    get = defaults.in_struct(struct)
     minute = F.when(get("type") != "payout", F.floor(F.unix_seconds(get("transaction_date")) / 60))
-    money = (*map(get, ("type", "status", "amount", "currency")), *defaults.filled(get).values())
-    by_money = F.xxhash64(*money, minute, get("transaction_id"))
-    return F.when(get("layout").isNull(), digest(transaction)).otherwise(by_money)
+    money = (*map(get, ("type", "status", "amount", "currency")), *defaults.stated_or_default(get).values())
+    hash_of_money = F.xxhash64(*money, minute, get("transaction_id"))
+    return F.when(get("layout").isNull(), hash_of_values(struct)).otherwise(hash_of_money)
 
 
 def _is_same_text(old: Column, new: Column) -> Column:
-    """Whether a booked text is the new one, but for what the reader cleans away or hides."""
+    """Returns whether a booked text equals a new one, apart from the reader's cleaning and card masking."""
     unwrapped = F.regexp_replace(old, WRAPPED, "$1")
     cleaned = F.regexp_replace(F.regexp_replace(unwrapped, ODD_SPACE, " "), NO_WIDTH, "")
-    # Only the key could tell whether a token is of that very card, and no result may depend on a secret.
-    is_hidden = new.rlike(f"^{detection.TOKEN.pattern}$") | (
-        F.regexp_replace(new, "[*]", "0").rlike(_CARD) & new.contains("*")
+    # Any token or mask matches any card number. Telling whether a token is of that very card would take the
+    # card key, and no result may depend on a secret.
+    is_token_or_mask = new.rlike(f"^{detection.TOKEN.pattern}$") | (
+        F.regexp_replace(new, "[*]", "0").rlike(_CARD_DIGITS) & new.contains("*")
     )
-    return (cleaned == new) | (is_hidden & old.rlike(_CARD))
+    return (cleaned == new) | (is_token_or_mask & old.rlike(_CARD_DIGITS))
 
 
-def _is_among(bookings: Mapping[str, list[int]]) -> Column:
-    """`bookings` has the numbers of their batches, by feed."""
-    each = ((F.col("feed") == feed) & F.col("old_batch").isin(batches) for feed, batches in bookings.items())
-    return reduce(or_, each, F.lit(False))
+def _was_booked_in(batches_by_feed: Mapping[str, list[int]]) -> Column:
+    """Returns whether `old_batch` is one of the batches that are listed for the row's feed."""
+    conditions = (
+        (F.col("feed") == feed) & F.col("old_batch").isin(batches)
+        for feed, batches in batches_by_feed.items()
+    )
+    return reduce(or_, conditions, F.lit(False))
 
 
-def _as_read_then(batches: list[Batch]) -> dict[str, Column]:
-    """The values that an older reader would have given a record in place of today's."""
+def _values_as_first_read(batches: list[Batch]) -> dict[str, Column]:
+    """Returns overrides that give a new record the values that the reader of `old_batch` would have given."""
     values = {}
     for field in TRANSACTION_VALUES:
-        if unaware := [batch.batch for batch in batches if field.name not in batch.columns]:
-            values[field.name] = F.when(~F.col("old_batch").isin(unaware), F.col(f"transaction.{field.name}"))
+        new = F.col(f"transaction.{field.name}")
+        if without_column := [batch.batch for batch in batches if field.name not in batch.columns]:
+            values[field.name] = F.when(~F.col("old_batch").isin(without_column), new)
         elif field.type == TEXT:
-            old, new = F.col(f"old.{field.name}"), F.col(f"transaction.{field.name}")
+            old = F.col(f"old.{field.name}")
             values[field.name] = F.when(_is_same_text(old, new), old).otherwise(new)
     return values
 
 
-def resends_of_older(
+def resends_across_readers(
     past: Snapshot, batch: Batch, records: DataFrame, contested: DataFrame
 ) -> DataFrame | None:
-    """The `position` of each keyed record that repeats a booking which another reader made.
+    """Returns the `position` of each record that repeats a booking from before the reader last changed.
 
-    None if no record has the id of such a booking.
+    A record repeats such a booking if the earlier reader would have given it the same values, or if it is the
+    same raw line under the same settings. Returns None if no record has the id of such a booking.
     """
     if batch.reader_since == 1:
         return None
@@ -100,14 +114,14 @@ def resends_of_older(
     if not found:
         return None
     batches = {number: past.commit_log.batch(number) for number in sorted({row["batch"] for row in found})}
-    # Under other settings the same line is meant to give other values.
-    same_settings = defaultdict(list)
+    # Under other settings, the same line is meant to give other values.
+    with_same_settings = defaultdict(list)
     for row in found:
         if batch.config.reads_like(batches[row["batch"]].config, row["feed"]):
-            same_settings[row["feed"]].append(row["batch"])
+            with_same_settings[row["feed"]].append(row["batch"])
 
     bronze = past.upto(BRONZE).where(F.col("batch").isin(list(batches)))
-    booked = older.select(*ID, "booked", "booked_position").join(
+    booked = older.select(*ID, "booked_fingerprint", "booked_position").join(
         bronze.select(
             F.col("position").alias("booked_position"),
             F.col("batch").alias("old_batch"),
@@ -117,10 +131,14 @@ def resends_of_older(
         "booked_position",
         "inner",
     )
-    has_same_values = digest("transaction", _as_read_then(list(batches.values()))) == F.col("booked")
-    # A booking that was fixed no longer has the values of its line.
-    is_same_line = (F.col("raw") == F.col("old_raw")) & (fingerprint("old") == F.col("booked"))
-    repeats = booked.join(records, ID, "inner").where(
-        has_same_values | (is_same_line & _is_among(same_settings))
+    booked_fingerprint, as_first_read = (
+        F.col("booked_fingerprint"),
+        _values_as_first_read([*batches.values()]),
     )
-    return past.lake.compute_once(repeats.select("position"))
+    has_same_values = hash_of_values("transaction", as_first_read) == booked_fingerprint
+    # The second condition leaves out a booking that was fixed, which no longer has the values of its line.
+    is_same_line = (F.col("raw") == F.col("old_raw")) & (fingerprint("old") == booked_fingerprint)
+    resends = booked.join(records, ID, "inner").where(
+        has_same_values | (is_same_line & _was_booked_in(with_same_settings))
+    )
+    return past.lake.compute_once(resends.select("position"))

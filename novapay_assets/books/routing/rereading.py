@@ -1,4 +1,8 @@
-"""A feed's open records are read again when its settings change, or the declared types or columns do."""
+"""Parses a feed's held records again when its settings, or the declared types or columns, have changed.
+
+This is how a corrected setting releases the records that it had caused to be held. The records are parsed
+from the fields that bronze keeps, so the files are not needed. Booked records are never parsed again.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -8,7 +12,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from novapay_assets.books.routing.fingerprints import digest
+from novapay_assets.books.routing.fingerprints import hash_of_values
 from novapay_assets.folders import COLUMNS
 from novapay_assets.ingestion.landing.paths import Place
 from novapay_assets.ingestion.mapping import generated_ids
@@ -19,7 +23,7 @@ from novapay_assets.lake.engine.frames import file_id_of, spark_schema
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.tables import FILES
 
-_REREAD = pa.schema(
+_REREAD_SCHEMA = pa.schema(
     [
         ("position", pa.int64()),
         ("new_problem", pa.string()),
@@ -29,41 +33,44 @@ _REREAD = pa.schema(
 )
 
 
-def _with_repeats_numbered(both: DataFrame) -> DataFrame:
-    """As the reader does with the made ids of a whole file. A record that had its number keeps it."""
+def _with_repeats_numbered(old_and_new: DataFrame) -> DataFrame:
+    """Numbers the generated ids that repeat within a file, as the reader does when it reads a whole file.
+
+    A record whose generated id has not changed keeps the number that it had.
+    """
     new, old = F.col("new_transaction.transaction_id"), F.col("transaction.transaction_id")
     file_id = file_id_of("record_id")
     number = F.row_number().over(Window.partitionBy(file_id, new).orderBy("position"))
-    is_made = new.rlike(generated_ids.MADE)
-    id = (
-        F.when(is_made & old.startswith(new), old)
-        .when(is_made & (F.col("number") > 1), F.concat_ws("-", new, F.col("number").cast("string")))
+    is_generated = new.rlike(generated_ids.MADE)
+    transaction_id = (
+        F.when(is_generated & old.startswith(new), old)
+        .when(is_generated & (F.col("number") > 1), F.concat_ws("-", new, F.col("number").cast("string")))
         .otherwise(new)
     )
-    # Bronze's fields are masked, so a card's token cannot be made from them again.
-    kept = {"transaction_id": id, "keyed_extra": F.col("transaction.keyed_extra")}
+    # Card numbers are masked in bronze's fields, so the tokens in `keyed_extra` cannot be computed again.
+    kept = {"transaction_id": transaction_id, "keyed_extra": F.col("transaction.keyed_extra")}
     values = {name: F.col(f"new_transaction.{name}") for name in TRANSACTION.names} | kept
     struct = F.struct(*(value.alias(name) for name, value in values.items()))
-    return both.withColumn("number", number).withColumn("new_transaction", struct)
+    return old_and_new.withColumn("number", number).withColumn("new_transaction", struct)
 
 
 def reread_under_new_settings(snapshot: Snapshot, held: DataFrame) -> DataFrame:
-    """The held candidates, with new values and `amended` where the batch's settings read them otherwise."""
+    """Returns the held candidates. Those that this batch reads differently get new values and `amended`."""
     if snapshot.batch == 1:
         return held
-    this, before = map(snapshot.commit_log.batch, (snapshot.batch, snapshot.batch - 1))
-    new, old = this.config, before.config
-    knows_more = (this.types, this.columns) != (before.types, before.columns)
-    if (new.feeds, new.folders, new.layouts) == (old.feeds, old.folders, old.layouts) and not knows_more:
+    current, previous = map(snapshot.commit_log.batch, (snapshot.batch, snapshot.batch - 1))
+    new, old = current.config, previous.config
+    declarations_changed = (current.types, current.columns) != (previous.types, previous.columns)
+    settings_changed = (new.feeds, new.folders, new.layouts) != (old.feeds, old.folders, old.layouts)
+    if not (settings_changed or declarations_changed):
         return held
-    changed = [feed for feed in snapshot.feeds if knows_more or not new.reads_like(old, feed)]
+    changed = [feed for feed in snapshot.feeds if declarations_changed or not new.reads_like(old, feed)]
     if not changed:
         return held
 
-    types, later = (
-        tuple(this.types),
-        tuple(name for name in COLUMNS["transactions"] if name not in this.columns),
-    )
+    types = tuple(current.types)
+    # An old batch that is computed again must not read the columns that were declared after it.
+    later = tuple(name for name in COLUMNS["transactions"] if name not in current.columns)
 
     def reread(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
@@ -74,25 +81,27 @@ def reread_under_new_settings(snapshot: Snapshot, held: DataFrame) -> DataFrame:
                 source = source_of(Place("transactions", group["feed"]), new, None)
                 source = replace(source, types=types, later_columns=later)
                 values = reading.reread(rows["fields"], source, group["reading"])
-                yield pa.record_batch([rows["position"], *values], schema=_REREAD)
+                yield pa.record_batch([rows["position"], *values], schema=_REREAD_SCHEMA)
 
-    # What a person has decided outranks a setting.
-    due = held.where(F.col("feed").isin(changed) & F.col("decided_by").isNull()).select("position")
+    # A record that a person has decided on is not read again, because a decision outranks a setting.
+    to_reread = held.where(F.col("feed").isin(changed) & F.col("decided_by").isNull()).select("position")
     files = snapshot.upto(FILES).select(F.col("path").alias("_file"), "batch", "reading")
     values = (
         snapshot.before.upto(BRONZE)
         .where(F.col("fields").isNotNull())
-        .join(due, "position", "left_semi")
+        .join(to_reread, "position", "left_semi")
         .join(files, ["_file", "batch"], "inner")
         .select("position", "feed", "reading", "fields")
-        .mapInArrow(reread, spark_schema(_REREAD))
+        .mapInArrow(reread, spark_schema(_REREAD_SCHEMA))
     )
-    both = _with_repeats_numbered(held.join(values.withColumn("is_reread", F.lit(True)), "position", "left"))
+    old_and_new = _with_repeats_numbered(
+        held.join(values.withColumn("is_reread", F.lit(True)), "position", "left")
+    )
     differs = F.col("is_reread").isNotNull() & ~(
         F.col("problem").eqNullSafe(F.col("new_problem"))
-        & digest("transaction").eqNullSafe(digest("new_transaction"))
+        & hash_of_values("transaction").eqNullSafe(hash_of_values("new_transaction"))
     )
-    amended = both.where(differs).withColumns(
+    amended = old_and_new.where(differs).withColumns(
         {
             "problem": F.col("new_problem"),
             "hint": F.col("new_hint"),
@@ -101,4 +110,4 @@ def reread_under_new_settings(snapshot: Snapshot, held: DataFrame) -> DataFrame:
             "amended": F.lit(True),
         }
     )
-    return both.where(~differs).select(held.columns).unionByName(amended.select(held.columns))
+    return old_and_new.where(~differs).select(held.columns).unionByName(amended.select(held.columns))

@@ -1,4 +1,8 @@
-"""Feeds with `on_conflict = "latest"`: each sound resend with other values takes the booking's place."""
+"""The two cases in which a resend replaces a booking without a decision.
+
+In any feed, a record replaces a booking that is further from final: see `stage`. In a feed with
+`on_conflict = "latest"`, so does each valid resend with other values: see `judge_latest_wins`.
+"""
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
@@ -8,55 +12,58 @@ from novapay_assets.ingestion.tables import ID
 
 
 def stage(get: Getter) -> Column:
-    """How far a record is from final: 0 if it is final, 1 if provisional, and 2 if pending.
+    """Returns how far a record is from final: 0 if it is final, 1 if provisional, and 2 if pending.
 
-    A record replaces a booking of a higher stage with no decision, and never one of a lower stage.
+    A record replaces a booking of a higher stage without a decision, and never a booking of a lower stage.
     """
     return F.when(get("status") == "pending", 2).when(get("is_provisional"), 1).otherwise(0).cast("long")
 
 
-def in_turn(examined: DataFrame) -> DataFrame:
-    """`position`, `resend_fate` and `replaces`, for the records that share their id with another."""
+def judge_latest_wins(examined: DataFrame) -> DataFrame:
+    """Returns `position`, `resend_outcome` and `replaces` for the records whose id is booked or repeated."""
     records = examined.select(
         *ID,
-        *("position", "fingerprint", "booked", "booked_position", "booked_stage"),
-        (F.size("broken") == 0).alias("sound"),
+        *("position", "fingerprint", "booked_fingerprint", "booked_position", "booked_stage"),
+        (F.size("own_codes") == 0).alias("is_valid"),
         stage(in_struct("transaction")).alias("stage"),
     )
-    shared = records.groupBy(*ID).agg(((F.count("*") > 1) | (F.count("booked") > 0)).alias("shared"))
-    contested = records.join(shared.where("shared"), ID, "left_semi")
+    is_contested = (F.count("*") > 1) | (F.count("booked_fingerprint") > 0)
+    ids = records.groupBy(*ID).agg(is_contested.alias("is_contested"))
+    contested = records.join(ids.where("is_contested"), ID, "left_semi")
 
-    position, fingerprint, fit = F.col("position"), F.col("fingerprint"), F.col("fit")
+    position, fingerprint = F.col("position"), F.col("fingerprint")
     in_order = Window.partitionBy(*ID).orderBy("position")
     earlier = in_order.rowsBetween(Window.unboundedPreceding, -1)
-    whole = in_order.rowsBetween(Window.unboundedPreceding, Window.unboundedFollowing)
-    # Twins are equal records that are held between the same two sound ones.
-    twins = Window.partitionBy(*ID, "fingerprint", "fit", "fit_before").orderBy("position")
-    # A record that was held must not undo one that came after it.
-    is_older = (position < F.col("booked_position")) & (F.col("stage") >= F.col("booked_stage"))
-    is_outdated = F.col("stage") > F.least("booked_stage", F.min("stage").over(whole))
-    contested = contested.withColumn("is_stale", F.coalesce(is_older, F.lit(False)) | is_outdated)
-    is_stale = F.col("is_stale")
-    ranked = contested.withColumn("fit", F.col("sound") & ~is_stale).withColumns(
+    whole_id = in_order.rowsBetween(Window.unboundedPreceding, Window.unboundedFollowing)
+
+    # A record is stale if it arrived before the booked record (it was held, and must not undo a later
+    # resend), or if another record of its id is closer to final.
+    predates_booking = (position < F.col("booked_position")) & (F.col("stage") >= F.col("booked_stage"))
+    is_outranked = F.col("stage") > F.least("booked_stage", F.min("stage").over(whole_id))
+    contested = contested.withColumn("is_stale", F.coalesce(predates_booking, F.lit(False)) | is_outranked)
+    is_stale, is_bookable = F.col("is_stale"), F.col("is_bookable")
+    ranked = contested.withColumn("is_bookable", F.col("is_valid") & ~is_stale).withColumns(
         {
-            "standing": F.coalesce(
-                F.last(F.when(fit, fingerprint), ignorenulls=True).over(earlier), "booked"
+            "previous_fingerprint": F.coalesce(
+                F.last(F.when(is_bookable, fingerprint), ignorenulls=True).over(earlier), "booked_fingerprint"
             ),
-            "fit_before": F.max(F.when(fit, position)).over(earlier),
-            "last_fit": F.max(F.when(fit, position)).over(whole),
+            "previous_bookable": F.max(F.when(is_bookable, position)).over(earlier),
+            "last_bookable": F.max(F.when(is_bookable, position)).over(whole_id),
         }
     )
-    repeats = (fingerprint == F.col("standing")) | (
-        fingerprint.isNotNull() & (F.row_number().over(twins) > 1)
+    # Equal records that cannot be booked are duplicates only if no bookable record came between them.
+    copies = Window.partitionBy(*ID, "fingerprint", "is_bookable", "previous_bookable").orderBy("position")
+    is_duplicate = (fingerprint == F.col("previous_fingerprint")) | (
+        fingerprint.isNotNull() & (F.row_number().over(copies) > 1)
     )
-    resend_fate = (
-        F.when(repeats, "duplicate")
-        .when(fit, "booked")
-        .when(is_stale | (position < F.col("last_fit")), "superseded")
+    outcome = (
+        F.when(is_duplicate, "duplicate")
+        .when(is_bookable, "booked")
+        .when(is_stale | (position < F.col("last_bookable")), "superseded")
         .otherwise("open")
     )
-    is_booked = F.col("resend_fate") == "booked"
-    last_booked = F.coalesce(F.max(F.when(is_booked, position)).over(earlier), "booked_position")
-    return ranked.withColumn("resend_fate", resend_fate).select(
-        "position", "resend_fate", F.when(is_booked, last_booked).alias("replaces")
+    is_booked = F.col("resend_outcome") == "booked"
+    previous_booking = F.coalesce(F.max(F.when(is_booked, position)).over(earlier), "booked_position")
+    return ranked.withColumn("resend_outcome", outcome).select(
+        "position", "resend_outcome", F.when(is_booked, previous_booking).alias("replaces")
     )

@@ -1,13 +1,15 @@
-"""Each record's fate: a batch's new records are judged with the open ones, id by id, in record order.
+"""Gives each record its outcome: booked, open (held), superseded or duplicate.
 
-A frame gains columns on its way:
+A batch's new records and the held records are judged together, and both are called candidates. Records with
+the same id are judged in the order of their `position`. Each function adds columns for the next one:
 
-| after     | it also has |
-| --------- | ----------- |
-| `keyed`   | `transaction_id`, both currencies, `merchant_id` and `business_date` |
-| `examine` | the rates, `merchant_name`, `fingerprint`; `broken`, the codes that it breaks on its own; and |
-|           | `booked` and `booked_position`, the fingerprint and the record that stand for its id |
-| `judge`   | `fate`; `codes`, all that it breaks; and `replaces`, the booked record whose place it takes |
+| function    | adds |
+| ----------- | ---- |
+| `with_keys` | `transaction_id`, `currency`, `settled_currency`, `merchant_id` and `business_date` |
+| `examine`   | the quotes, `merchant_name`, `fingerprint`, `own_codes`, and the columns of `contested_ids` |
+| `judge`     | `outcome`, `codes` and `replaces` |
+
+A record is valid if it has no `own_codes`, which are the codes that it breaks regardless of resends.
 """
 
 from collections.abc import Sequence
@@ -25,7 +27,7 @@ from novapay_assets.lake.engine.frames import look_up, null
 from novapay_assets.lake.schema import COUNT, TEXT, TEXTS, TIME
 from novapay_assets.reference import fx
 
-_RECORD = (
+_RECORD_COLUMNS = (
     "position",
     "record_id",
     "feed",
@@ -37,22 +39,23 @@ _RECORD = (
     "raw",
     "transaction",
 )
+# A record's state in quarantine before this batch.
+_HISTORY_COLUMNS = ("rules_violated", "open_rules", "entered_at", "entered_batch", "decided_by", "accepted")
+# The last four columns say what has happened to the record in this batch so far.
+CANDIDATE_COLUMNS = (*_RECORD_COLUMNS, *_HISTORY_COLUMNS, "cause", "cause_id", "amended", "needs_event")
 _KEYS = ("transaction_id", "currency", "settled_currency", "merchant_id")
-# Past every position.
-_AFTER_ALL = 2**61
-_PAST = ("rules_violated", "open_rules", "entered_at", "entered_batch", "decided_by", "accepted")
-# What has happened to a held record so far in this batch. If it is `touched`, it gets an event.
-CANDIDATE = (*_RECORD, *_PAST, "cause", "cause_id", "amended", "touched")
+# Every position is below 2**61, so a record's stage fits in the bits above its position.
+_POSITION_BITS = 61
 
 
-def _as_yet_unmoved() -> tuple[Column, ...]:
-    return null(TEXT).alias("cause_id"), F.lit(False).alias("amended"), F.lit(False).alias("touched")
+def _unchanged_so_far() -> tuple[Column, ...]:
+    return null(TEXT).alias("cause_id"), F.lit(False).alias("amended"), F.lit(False).alias("needs_event")
 
 
 def new_candidates(records: DataFrame) -> DataFrame:
-    """Gives new bronze records the columns of held ones, so that both are judged together."""
+    """Turns new bronze records into candidates, with no history in quarantine."""
     return records.select(
-        *_RECORD,
+        *_RECORD_COLUMNS,
         null(TEXTS).alias("rules_violated"),
         null(TEXTS).alias("open_rules"),
         null(TIME).alias("entered_at"),
@@ -60,47 +63,54 @@ def new_candidates(records: DataFrame) -> DataFrame:
         null(TEXT).alias("decided_by"),
         F.lit(False).alias("accepted"),
         F.lit("file").alias("cause"),
-        *_as_yet_unmoved(),
+        *_unchanged_so_far(),
     )
 
 
 def held_candidates(open_records: DataFrame) -> DataFrame:
-    return open_records.select(*_RECORD, *_PAST, null(TEXT).alias("cause"), *_as_yet_unmoved())
+    """Turns the last events of the held records into candidates."""
+    return open_records.select(
+        *_RECORD_COLUMNS, *_HISTORY_COLUMNS, null(TEXT).alias("cause"), *_unchanged_so_far()
+    )
 
 
-def peers(held: DataFrame, records: DataFrame) -> DataFrame:
-    """The held candidates that have the id of one of these."""
+def with_same_ids(held: DataFrame, records: DataFrame) -> DataFrame:
+    """Returns the held candidates that have the same feed and id as one of `records`."""
     ids = records.select("feed", "transaction.transaction_id")
-    keyed = held.withColumn("transaction_id", F.col("transaction.transaction_id"))
-    return keyed.join(ids, ID, "left_semi").select(*CANDIDATE)
+    with_id = held.withColumn("transaction_id", F.col("transaction.transaction_id"))
+    return with_id.join(ids, ID, "left_semi").select(*CANDIDATE_COLUMNS)
 
 
-def keyed(candidates: DataFrame, timezone: str) -> DataFrame:
-    """Adds what a record is looked up by: its id, its merchant's, its currencies and its business date."""
+def with_keys(candidates: DataFrame, timezone: str) -> DataFrame:
+    """Adds the columns by which a candidate is joined to bookings, merchants and rates."""
     return candidates.select(
-        *CANDIDATE,
+        *CANDIDATE_COLUMNS,
         *(F.col(f"transaction.{name}").alias(name) for name in _KEYS),
         fx.business_date(F.col("transaction.transaction_date"), timezone).alias("business_date"),
     )
 
 
-def contested(records: DataFrame, entries: DataFrame) -> DataFrame:
-    """The ids that come twice, or are in the books; with the fingerprint and the record that stand there."""
+def contested_ids(records: DataFrame, entries: DataFrame) -> DataFrame:
+    """Returns a row for each id of `records` that is already booked, or that occurs more than once.
+
+    `booked_fingerprint`, `booked_position` and `booked_stage` describe the id's unreversed booking. They are
+    null if the id has none.
+    """
     ids = records.select(*ID)
-    standing = (
+    booked = (
         entries.select(*ID, "fingerprint", "position", "entry", resends.stage(F.col).alias("stage"))
         .join(ids, ID, "left_semi")
         .groupBy(*ID, "fingerprint", "position", "stage")
-        .agg(F.sum(sign()).alias("standing"))
-        .where(F.col("standing") > 0)
-        # An id that has an alias can be booked under both spellings.
+        .agg(F.sum(sign()).alias("unreversed"))
+        .where(F.col("unreversed") > 0)
+        # An id that has an alias can be booked under both spellings. The later booking is used.
         .groupBy(*ID)
         .agg(*(F.max_by(name, "position").alias(name) for name in ("fingerprint", "position", "stage")))
     )
     repeated = ids.groupBy(*ID).count().where(F.col("count") > 1)
-    return standing.join(repeated, ID, "full").select(
+    return booked.join(repeated, ID, "full").select(
         *ID,
-        F.col("fingerprint").alias("booked"),
+        F.col("fingerprint").alias("booked_fingerprint"),
         F.col("position").alias("booked_position"),
         F.col("stage").alias("booked_stage"),
         F.lit(True).alias("is_contested"),
@@ -114,128 +124,147 @@ def examine(
     contested: DataFrame,
     currencies: Sequence[str],
     in_force: Sequence[str],
-    resent: DataFrame | None = None,
-    shared: DataFrame | None = None,
+    known_resends: DataFrame | None = None,
+    shared_sales: DataFrame | None = None,
 ) -> DataFrame:
-    """Looks up each keyed record, and adds `broken`: the codes that it breaks on its own.
+    """Looks up each record's quotes, merchant and existing booking, and adds the codes that it breaks.
 
-    `resent` has the positions of those that repeat their id's booking, whatever their values say.
-    `shared` has those of the sales that another feed has too, each with its `advice`.
+    `known_resends` has the positions of the records that repeat their id's booking although their values
+    differ. `shared_sales` has the positions of the sales that another feed has reported, each with a hint.
     """
     names = merchants.select("merchant_id", F.col("merchant_name").alias("listed_name"))
     found = look_up(look_up(pricing.with_quotes(records, rates), names, "merchant_id"), contested, ID)
-    broken, own = F.col("broken"), fingerprint("transaction")
-    if resent:
-        found = look_up(found, resent.withColumn("is_resent", F.lit(True)), "position")
-        own = F.when(F.col("is_resent"), F.col("booked")).otherwise(own)
-    found = look_up(found, shared, "position") if shared else found.withColumn("advice", null(TEXT))
-    own_hint = F.when(~F.coalesce(F.array_contains("open_rules", rules.E05), F.lit(False)), F.col("hint"))
+    own_codes, own_fingerprint = F.col("own_codes"), fingerprint("transaction")
+    if known_resends:
+        found = look_up(found, known_resends.withColumn("is_resend", F.lit(True)), "position")
+        own_fingerprint = F.when(F.col("is_resend"), F.col("booked_fingerprint")).otherwise(own_fingerprint)
+    if shared_sales:
+        found = look_up(found, shared_sales, "position")
+    else:
+        found = found.withColumn("shared_sale_hint", null(TEXT))
+    # A record that E05 holds has the hint of an earlier batch, which must go once E05 no longer applies.
+    was_shared_sale = F.coalesce(F.array_contains("open_rules", rules.E05), F.lit(False))
+    unless_accepted = F.when(F.col("accepted"), F.array_remove(own_codes, rules.R05)).otherwise(own_codes)
     return (
-        found.withColumn("hint", F.coalesce(own_hint, "advice"))
+        found.withColumn("hint", F.coalesce(F.when(~was_shared_sale, F.col("hint")), "shared_sale_hint"))
         .withColumn("merchant_name", F.coalesce("listed_name", "transaction.merchant_name"))
-        .withColumn("fingerprint", F.when(F.col("problem").isNull(), own))
-        .withColumn("broken", rules.broken_rules(currencies, in_force))
-        .withColumn("broken", F.when(F.col("accepted"), F.array_remove(broken, rules.R05)).otherwise(broken))
-        .drop("listed_name", "is_resent", "advice")
+        .withColumn("fingerprint", F.when(F.col("problem").isNull(), own_fingerprint))
+        .withColumn("own_codes", rules.broken_rules(currencies, in_force))
+        .withColumn("own_codes", unless_accepted)
+        .drop("listed_name", "is_resend", "shared_sale_hint")
     )
 
 
-def split(examined: DataFrame) -> tuple[DataFrame, DataFrame]:
-    """Most records are new, sound and alone with their id. Gives those as booked, and the rest to judge."""
-    is_plain = F.col("entered_at").isNull() & (F.size("broken") == 0) & F.col("is_contested").isNull()
-    booked = examined.where(is_plain).withColumns({"fate": F.lit("booked"), "replaces": null(COUNT)})
-    return booked, examined.where(~is_plain)
+def split_off_simple(examined: DataFrame) -> tuple[DataFrame, DataFrame]:
+    """Returns the records that can be booked at once, and the rest, which need `judge`.
+
+    This is the fast path: most records are new, valid and the only ones with their id.
+    """
+    is_simple = F.col("entered_at").isNull() & (F.size("own_codes") == 0) & F.col("is_contested").isNull()
+    booked = examined.where(is_simple).withColumns({"fate": F.lit("booked"), "replaces": null(COUNT)})
+    return booked, examined.where(~is_simple)
 
 
-def _with_peers(examined: DataFrame, is_sound: Column) -> DataFrame:
-    """Adds `winner`, the position of the id's record to book; its fingerprint; and `has_earlier_twin`.
+def _with_winner(examined: DataFrame, is_valid: Column) -> DataFrame:
+    """Adds `winner_position`, `winner_stage`, `winner_fingerprint` and `has_earlier_copy`.
 
-    That is the first of its sound records that are nearest to final.
+    An id's winner is the candidate that should be booked: among its valid candidates of the lowest stage, the
+    first. A copy is a candidate with the same id and fingerprint.
     """
     position = F.col("position")
-    turn = F.when(is_sound, position + resends.stage(in_struct("transaction")) * _AFTER_ALL)
-    # Few ids come twice, so these joins are small where a window would sort every row.
-    shared = F.count("*") > 1
+    # One number that sorts by stage, and then by position.
+    rank = F.when(is_valid, position + resends.stage(in_struct("transaction")) * 2**_POSITION_BITS)
+    # Few ids occur twice, so these joins are small, whereas a window would sort every row.
+    is_repeated = F.count("*") > 1
     rivals = examined.groupBy(*ID).agg(
-        shared.alias("has_rivals"), F.min(turn).alias("turn"), F.min_by("fingerprint", turn).alias("winning")
+        is_repeated.alias("has_rivals"),
+        F.min(rank).alias("best_rank"),
+        F.min_by("fingerprint", rank).alias("winner_fingerprint"),
     )
-    twins = examined.groupBy(*ID, "fingerprint").agg(
-        shared.alias("has_twins"), F.min(position).alias("first_twin")
+    copies = examined.groupBy(*ID, "fingerprint").agg(
+        is_repeated.alias("has_copies"), F.min(position).alias("first_copy")
     )
-    first_turn = F.coalesce("turn", turn)
+    winner_rank = F.coalesce("best_rank", rank)
     return (
         examined.join(rivals.where("has_rivals"), ID, "left")
-        .join(twins.where("has_twins"), [*ID, "fingerprint"], "left")
+        .join(copies.where("has_copies"), [*ID, "fingerprint"], "left")
         .withColumns(
             {
-                "winner": first_turn % _AFTER_ALL,
-                "winner_stage": F.shiftright(first_turn, _AFTER_ALL.bit_length() - 1),
+                "winner_position": winner_rank % 2**_POSITION_BITS,
+                "winner_stage": F.shiftright(winner_rank, _POSITION_BITS),
             }
         )
-        .withColumn("has_earlier_twin", F.coalesce(F.col("first_twin") < position, F.lit(False)))
-        .drop("has_rivals", "has_twins", "first_twin", "turn")
+        .withColumn("has_earlier_copy", F.coalesce(F.col("first_copy") < position, F.lit(False)))
+        .drop("has_rivals", "has_copies", "first_copy", "best_rank")
     )
 
 
-def judge(examined: DataFrame, restating_feeds: Sequence[str] = ()) -> DataFrame:
-    """Adds `fate` (booked, open, superseded or duplicate), and `codes`: all that the record breaks.
+def judge(examined: DataFrame, latest_wins_feeds: Sequence[str] = ()) -> DataFrame:
+    """Adds each record's `outcome`, and `codes`: its own codes, with E03 or E04 if it is a resend.
 
-    A final record takes the place of a pending booking, and in `restating_feeds` any resend takes the
-    booking's. `replaces` is then the booked record's position.
+    A final record replaces a pending or provisional booking. In `latest_wins_feeds`, any valid resend with
+    other values replaces the booking. `replaces` is then the position of the booked record.
     """
-    position, broken, stage = F.col("position"), F.col("broken"), resends.stage(in_struct("transaction"))
-    is_sound = F.size(broken) == 0
-    ranked = _with_peers(examined, is_sound)
+    position, winner_position = F.col("position"), F.col("winner_position")
+    own_codes, stage = F.col("own_codes"), resends.stage(in_struct("transaction"))
+    is_valid, is_readable = F.size(own_codes) == 0, F.col("problem").isNull()
+    ranked = _with_winner(examined, is_valid)
 
-    gives_way = F.coalesce(F.col("booked_stage") > F.col("winner_stage"), F.lit(False))
-    stays_booked = F.col("booked").isNotNull() & ~gives_way
-    standing_stage = F.when(stays_booked, F.col("booked_stage")).otherwise(F.col("winner_stage"))
-    # Such a record is held by its own codes alone, and replaces the pending one once they clear.
-    is_next = F.coalesce(standing_stage > stage, F.lit(False))
-    is_taken = (stays_booked | F.coalesce(position > F.col("winner"), F.lit(False))) & ~is_next
-    is_readable, own = F.col("problem").isNull(), F.col("fingerprint")
-    standing = F.when(stays_booked, F.col("booked")).otherwise(F.col("winning"))
-    # A final record that confirms a provisional booking replaces it, so that nothing else can.
-    repeats_booking = (own.eqNullSafe(F.col("booked")) & (stage >= F.col("booked_stage"))) | (
-        is_taken & (own == standing)
+    # The id's holder is its existing booking, unless there is none or the winner is closer to final.
+    winner_replaces_booking = F.coalesce(F.col("booked_stage") > F.col("winner_stage"), F.lit(False))
+    booking_stays = F.col("booked_fingerprint").isNotNull() & ~winner_replaces_booking
+    holder_stage, holder_fingerprint = (
+        F.when(booking_stays, F.col(f"booked_{name}")).otherwise(F.col(f"winner_{name}"))
+        for name in ("stage", "fingerprint")
     )
-    repeats_held = ~is_taken & ~is_sound & F.col("has_earlier_twin")
-    fate = (
-        F.when(is_readable & (repeats_booking | repeats_held), "duplicate")
-        .when(is_taken & (stage > 0), "superseded")
-        .when(is_taken | is_next, "open")
-        .when(position == F.col("winner"), "booked")
-        .when(position < F.col("winner"), "superseded")
+    # An invalid record that is closer to final than the holder is no conflict. Only its own codes hold it,
+    # and it replaces the holder once they are cleared.
+    outranks_holder = F.coalesce(holder_stage > stage, F.lit(False))
+    id_is_taken = (booking_stays | F.coalesce(position > winner_position, F.lit(False))) & ~outranks_holder
+
+    # A final record with the values of a provisional booking is not a duplicate. It replaces the booking,
+    # which makes the booking final, so that no later record can replace it without a decision.
+    own_fingerprint = F.col("fingerprint")
+    repeats_booking = (
+        own_fingerprint.eqNullSafe(F.col("booked_fingerprint")) & (stage >= F.col("booked_stage"))
+    ) | (id_is_taken & (own_fingerprint == holder_fingerprint))
+    repeats_held_record = ~id_is_taken & ~is_valid & F.col("has_earlier_copy")
+    outcome = (
+        F.when(is_readable & (repeats_booking | repeats_held_record), "duplicate")
+        .when(id_is_taken & (stage > 0), "superseded")
+        .when(id_is_taken | outranks_holder, "open")
+        .when(position == winner_position, "booked")
+        .when(position < winner_position, "superseded")
         .otherwise("open")
     )
-    replaces = F.when(gives_way & (position == F.col("winner")), F.col("booked_position"))
-    conflicts = is_readable & is_taken
-    if restating_feeds:
-        restates = F.col("feed").isin(*restating_feeds)
-        ranked = ranked.join(resends.in_turn(examined.where(restates)), "position", "left")
-        fate, conflicts = F.coalesce("resend_fate", fate), conflicts & ~restates
-        replaces = F.when(restates, F.col("replaces")).otherwise(replaces)
+    replaces = F.when(winner_replaces_booking & (position == winner_position), F.col("booked_position"))
+    is_conflict = is_readable & id_is_taken
+    if latest_wins_feeds:
+        latest_wins = F.col("feed").isin(*latest_wins_feeds)
+        ranked = ranked.join(resends.judge_latest_wins(examined.where(latest_wins)), "position", "left")
+        outcome, is_conflict = F.coalesce("resend_outcome", outcome), is_conflict & ~latest_wins
+        replaces = F.when(latest_wins, F.col("replaces")).otherwise(replaces)
     codes = (
         F.when(F.col("fate") == "duplicate", F.array(F.lit(rules.E04)))
-        .when(conflicts, F.array_append(broken, rules.E03))
-        .otherwise(broken)
+        .when(is_conflict, F.array_append(own_codes, rules.E03))
+        .otherwise(own_codes)
     )
     return (
-        ranked.withColumns({"fate": fate, "replaces": replaces})
+        ranked.withColumns({"fate": outcome, "replaces": replaces})
         .withColumns({"codes": codes, "cause": _cause(F.col("fate"))})
-        .drop("booked", "booked_position", "booked_stage", "broken", "resend_fate")
-        .drop("winner", "winning", "winner_stage", "has_earlier_twin")
+        .drop("booked_fingerprint", "booked_position", "booked_stage", "own_codes", "resend_outcome")
+        .drop("winner_position", "winner_fingerprint", "winner_stage", "has_earlier_copy")
     )
 
 
-def _cause(fate: Column) -> Column:
-    """What moved a held record that nobody decided on: the last thing that it waited for."""
-    waited_for = F.col("open_rules")
+def _cause(outcome: Column) -> Column:
+    """Returns the record's `cause`. For a held record that has none yet, this is what it was waiting for."""
+    was_held_by = F.col("open_rules")
     return F.coalesce(
         F.col("cause"),
-        F.when(fate.isin("superseded", "duplicate"), "file")
-        .when(F.array_contains(waited_for, rules.E02), "rate")
-        .when(F.array_contains(waited_for, rules.R04), "merchant")
-        .when(F.array_contains(waited_for, rules.E03) & F.col("replaces").isNull(), "freed")
+        F.when(outcome.isin("superseded", "duplicate"), "file")
+        .when(F.array_contains(was_held_by, rules.E02), "rate")
+        .when(F.array_contains(was_held_by, rules.R04), "merchant")
+        .when(F.array_contains(was_held_by, rules.E03) & F.col("replaces").isNull(), "freed")
         .otherwise("settings"),
     )

@@ -1,6 +1,8 @@
-"""Sales that both a shop and its provider report. They count once, and only `settles` can say in which feed.
+"""Finds the sales that both a shop's feed and its payment provider's feed report.
 
-The provider's `merchant_reference` is then the shop's `transaction_id`. A refund's may be its payment's.
+Such a sale must count once, and only the `settles` setting can say in which feed. Until it is set, the second
+report is held with E05. The two reports are linked by the provider's `merchant_reference`, which is the
+shop's `transaction_id`. For a refund, the reference may instead be the id of the refunded payment.
 """
 
 from collections.abc import Collection, Mapping
@@ -22,15 +24,19 @@ _VALUES = (
     "original_transaction_id",
     "merchant_reference",
 )
-_KEY = ["name", "type"]
+_KEY = ["reference", "type"]
 _COMPARED = ["feed", "position", "amount", "currency", "amount_eur", "business_date"]
-# A provider such as Stripe reports a sale in its account's currency, at its own rate, when it is captured.
-_MOST_RATE_DIFFERENCE = 0.03
-_MOST_DAYS_APART = 7
+# A provider such as Stripe reports a sale in its account's currency, at its own rate, on the day of capture.
+# So two reports in different currencies only have to agree within these limits.
+_MAX_RATE_DIFFERENCE = 0.03
+_MAX_DAYS_APART = 7
 
 
-def of_records(records: DataFrame, rates: DataFrame) -> DataFrame:
-    """Keyed candidates, in the columns in which entries have their values. `amount_eur` is an estimate."""
+def flatten(records: DataFrame, rates: DataFrame) -> DataFrame:
+    """Returns the readable candidates with their values in top-level columns, as entries have them.
+
+    `amount_eur` is only an estimate for comparing sales, and is never booked.
+    """
     values = (F.col(f"transaction.{name}") for name in _VALUES)
     amount = F.col("transaction.amount").cast("double")
     euros = F.coalesce(amount / F.col("per_eur"), amount * F.col("applied_rate")).alias("amount_eur")
@@ -38,87 +44,101 @@ def of_records(records: DataFrame, rates: DataFrame) -> DataFrame:
     return readable.select("feed", "position", "business_date", euros, *values)
 
 
-def _named(rows: DataFrame, name: Column) -> DataFrame:
+def _sales_with_reference(rows: DataFrame, reference: Column) -> DataFrame:
     sales = rows.where(F.col("type").isin(TRADES) & (F.col("status") == "approved"))
-    return sales.withColumn("name", name).where(F.col("name").isNotNull())
+    return sales.withColumn("reference", reference).where(F.col("reference").isNotNull())
 
 
 def as_shop(rows: DataFrame) -> DataFrame:
-    """A row for each `name` by which a provider may refer to it."""
-    of_payment = F.when(F.col("type") == "refund", F.col("original_transaction_id"))
-    return _named(rows, F.explode(F.array("transaction_id", of_payment)))
+    """Returns the approved sales, with a row for each `reference` by which a provider may name the sale."""
+    refunded_payment = F.when(F.col("type") == "refund", F.col("original_transaction_id"))
+    return _sales_with_reference(rows, F.explode(F.array("transaction_id", refunded_payment)))
 
 
 def as_provider(rows: DataFrame) -> DataFrame:
-    return _named(rows, F.col("merchant_reference"))
+    """Returns the approved sales that name a shop's sale, with that name as `reference`."""
+    return _sales_with_reference(rows, F.col("merchant_reference"))
 
 
-def _booked_among(names: DataFrame, booked: DataFrame) -> DataFrame:
-    """The standing ones of these named entries that bear one of these names."""
+def _booked_with_references(sales: DataFrame, booked: DataFrame) -> DataFrame:
+    """Returns the unreversed entries of `booked` that share a reference with one of `sales`."""
     narrow = booked.select(*_KEY, *_COMPARED, "revision", "entry")
-    # Sail holds the left side in memory. A semi-join would have all the books there.
-    return entries.standing(names.select("name").distinct().join(narrow, "name", "inner"))
+    # Sail holds the left side of a join in memory. A semi-join would put all of silver there.
+    return entries.standing(sales.select("reference").distinct().join(narrow, "reference", "inner"))
 
 
 def _is_same_money() -> Column:
-    """Whether the shop's and the provider's amounts are equal, or one is a conversion of the other."""
+    """Returns whether the shop's and the provider's amounts are equal, or one is the other converted."""
     euros = F.col("shop_amount_eur")
-    is_converted = (F.abs(F.col("provider_amount_eur") - euros) <= euros * _MOST_RATE_DIFFERENCE) & (
-        F.abs(F.datediff("provider_business_date", "shop_business_date")) <= _MOST_DAYS_APART
+    is_converted = (F.abs(F.col("provider_amount_eur") - euros) <= euros * _MAX_RATE_DIFFERENCE) & (
+        F.abs(F.datediff("provider_business_date", "shop_business_date")) <= _MAX_DAYS_APART
     )
     is_equal = F.col("shop_amount") == F.col("provider_amount")
     return F.when(F.col("shop_currency") == F.col("provider_currency"), is_equal).otherwise(is_converted)
 
 
-def reported_before(
+def _join_side(new: DataFrame, booked: DataFrame, role: str) -> DataFrame:
+    """Returns the new and the booked sales of one role, shop or provider, with the role in column names."""
+    # A booked sale always counts as the first report, so it gets a position below every record's.
+    earlier = booked.withColumns(
+        {"position": F.lit(-1).cast("long"), "amount_eur": F.col("amount_eur").cast("double")}
+    )
+    both = union(undescribed(part, [*_KEY, *_COMPARED]) for part in (new, earlier))
+    return both.withColumnsRenamed({name: f"{role}_{name}" for name in _COMPARED} | {"feed": role})
+
+
+def already_reported(
     records: DataFrame,
-    by_shops: DataFrame,
-    by_providers: DataFrame,
+    shop_entries: DataFrame,
+    provider_entries: DataFrame,
     unlinked: Collection[str],
     linked: Collection[str],
 ) -> DataFrame:
-    """The `position` of each record that repeats another feed's sale, with `advice`.
+    """Returns the `position` of each record that repeats another feed's sale, with a `shared_sale_hint`.
 
-    `by_shops` and `by_providers` are entries among which that sale is, if it is booked. `unlinked` are the
-    feeds that have references and no `settles`, and `linked` those that settle a shop.
+    The first report is sought among `records`, `shop_entries` and `provider_entries`. `unlinked` are the
+    feeds that have merchant references and no `settles`. `linked` are the feeds that already settle a shop.
     """
 
-    def shop(rows: DataFrame) -> DataFrame:
+    def shop_sales(rows: DataFrame) -> DataFrame:
         return as_shop(rows.where(~F.col("feed").isin(*linked, "")))
 
-    def provider(rows: DataFrame) -> DataFrame:
+    def provider_sales(rows: DataFrame) -> DataFrame:
         return as_provider(rows.where(F.col("feed").isin(*unlinked)))
 
-    def side(new: DataFrame, booked: DataFrame, role: str) -> DataFrame:
-        # A booked record came first, whatever its position.
-        earlier = booked.withColumns(
-            {"position": F.lit(-1).cast("long"), "amount_eur": F.col("amount_eur").cast("double")}
-        )
-        both = union(undescribed(each, [*_KEY, *_COMPARED]) for each in (new, earlier))
-        return both.withColumnsRenamed({name: f"{role}_{name}" for name in _COMPARED} | {"feed": role})
-
-    shops, providers = shop(records), provider(records)
-    pairs = side(providers, _booked_among(shops, provider(by_providers)), "provider").join(
-        side(shops, _booked_among(providers, shop(by_shops)), "shop"), _KEY, "inner"
+    new_in_shops, new_at_providers = shop_sales(records), provider_sales(records)
+    booked_at_providers = _booked_with_references(new_in_shops, provider_sales(provider_entries))
+    booked_in_shops = _booked_with_references(new_at_providers, shop_sales(shop_entries))
+    pairs = _join_side(new_at_providers, booked_at_providers, "provider").join(
+        _join_side(new_in_shops, booked_in_shops, "shop"), _KEY, "inner"
     )
-    advice = F.concat(
+    hint = F.concat(
         *(F.lit("feed "), "provider", F.lit(" reports a sale of feed "), "shop"),
         *(F.lit(': set settles = "'), "shop", F.lit('" under [feeds.'), "provider", F.lit("]")),
     )
-    later = F.greatest("shop_position", "provider_position").alias("position")
+    second_report = F.greatest("shop_position", "provider_position").alias("position")
     same_sales = pairs.where((F.col("shop") != F.col("provider")) & _is_same_money())
-    found = same_sales.select(later, advice.alias("advice"))
-    return found.where(F.col("position") >= 0).groupBy("position").agg(F.min("advice").alias("advice"))
+    return (
+        same_sales.select(second_report, hint.alias("shared_sale_hint"))
+        .where(F.col("position") >= 0)
+        .groupBy("position")
+        .agg(F.min("shared_sale_hint").alias("shared_sale_hint"))
+    )
 
 
-def counted_twice(by_providers: DataFrame, by_shops: DataFrame, shops: Mapping[str, str]) -> DataFrame:
-    """The `position` of each standing entry that a provider booked as a sale, and that its shop has too.
+def counted_twice(
+    provider_entries: DataFrame, shop_entries: DataFrame, shops: Mapping[str, str]
+) -> DataFrame:
+    """Returns the `position` of each unreversed sale that a provider and its shop both count in net sales.
 
-    As if `settles` had always been set, the amounts may differ, and a refund goes with its payment.
+    Only the references are compared, as if `settles` had always been set. So the amounts may differ, and a
+    refund is found by the reference of its payment.
     """
-    shop_of = F.coalesce(*(F.when(F.col("feed") == provider, shop) for provider, shop in shops.items()))
-    own = by_providers.where(F.col("feed").isin(*shops) & (F.col("counts_in") == "both"))
-    reported = as_provider(entries.standing(own)).select("position", "name", shop_of.alias("shop"))
-    sold = as_shop(entries.standing(by_shops.where(F.col("feed").isin(*shops.values()))))
-    known = sold.select("name", F.col("feed").alias("shop"))
-    return reported.join(known, ["name", "shop"], "inner").select("position").distinct()
+    shop_of_feed = F.coalesce(*(F.when(F.col("feed") == provider, shop) for provider, shop in shops.items()))
+    own_sales = provider_entries.where(F.col("feed").isin(*shops) & (F.col("counts_in") == "both"))
+    at_providers = as_provider(entries.standing(own_sales)).select(
+        "position", "reference", shop_of_feed.alias("shop")
+    )
+    shop_sales = entries.standing(shop_entries.where(F.col("feed").isin(*shops.values())))
+    in_shops = as_shop(shop_sales).select("reference", F.col("feed").alias("shop"))
+    return at_providers.join(in_shops, ["reference", "shop"], "inner").select("position").distinct()

@@ -1,4 +1,8 @@
-"""The books and the quarantine in the middle of a batch: what was stored, and what it has moved so far."""
+"""The books and the quarantine while a batch is being processed.
+
+Each stage of `silver.book_batch` must see what the earlier stages did, but nothing is stored until the end.
+`RoutingState` holds those unstored rows, and runs the transforms of `router.py` against them.
+"""
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -13,121 +17,183 @@ from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.tables import FX_RATES
 from novapay_assets.reference.views import merchants_at
 
-_EVENT = [name for name in QUARANTINE_EVENTS.names if name != "batch"]
+_EVENT_COLUMNS = [name for name in QUARANTINE_EVENTS.names if name != "batch"]
+_STORED_QUOTE_COLUMNS = (*pricing.QUOTE_COLUMNS, "settled_rate", "settled_rate_date")
 
 
 class RoutingState:
-    """`past` is the lake before the batch. `snapshot` has the batch's own rates and merchants too."""
+    """What a batch has produced so far, on top of what is stored.
+
+    `past` is the lake before the batch. `snapshot` also has the batch's own rates and merchants.
+    """
 
     def __init__(self, batch: Batch, past: Snapshot, snapshot: Snapshot, held: DataFrame) -> None:
         self.batch, self.past, self.snapshot = batch, past, snapshot
         self.compute_once = snapshot.lake.compute_once
-        # The open records, as candidates.
+        # The records that are still held, as candidates.
         self.held = self.compute_once(held)
+        # The batch's new rows of `silver` and of `quarantine_events`.
         self.entries: list[DataFrame] = []
         self.events: list[DataFrame] = []
-        self._stored = past.upto(SILVER).select(entries.COLUMNS)
-        self._restating = self.batch.config.restating
+        # The files that the batch's decisions have voided.
+        self.voided_file_ids: set[str] = set()
         self.feeds, self.feeds_with_references = set(snapshot.feeds), set(snapshot.feeds_with_references)
+        self._stored_entries = past.upto(SILVER).select(entries.COLUMNS)
+
+    # Reading the books
 
     @property
     def silver_parts(self) -> list[DataFrame]:
-        return [self._stored, *self.entries]
+        """The stored entries, followed by each group of entries that the batch has added."""
+        return [self._stored_entries, *self.entries]
 
     @property
     def silver(self) -> DataFrame:
+        """All entries so far, stored or not."""
         return union(self.silver_parts)
 
     def entries_of(self, records: DataFrame) -> DataFrame:
-        """The entries of the records with these positions. Naming their range lets the engine skip files."""
+        """Returns the entries of the records with these positions."""
+        # Filtering on the range of positions first lets the engine skip files.
         span = one(records.agg(F.min("position").alias("first"), F.max("position").alias("last")))
-        near = self.silver.where(F.col("position").between(span["first"] or 0, span["last"] or 0))
-        return near.join(records.select("position"), "position", "left_semi")
+        in_span = self.silver.where(F.col("position").between(span["first"] or 0, span["last"] or 0))
+        return in_span.join(records.select("position"), "position", "left_semi")
 
     def _entries_with_ids(self, records: DataFrame) -> DataFrame:
-        """Some entries, among which are all that have these records' ids, as today's reader spells them."""
+        """Returns a superset of the entries that have these records' ids.
+
+        An entry whose id has an alias is returned with the id as the reader now spells it.
+        """
         ids, lake = records.select("transaction_id"), self.past.lake
         if ID_ALIASES.name not in lake.tables:
             return union([self.past.with_ids(SILVER, ids).select(entries.COLUMNS), *self.entries])
         aliases = self.compute_once(lake.read(ID_ALIASES).join(ids, "transaction_id", "left_semi"))
         stored = self.past.with_ids(SILVER, ids.union(aliases.select("booked_as")))
         found = union([stored.select(entries.COLUMNS), *self.entries])
-        renamed = look_up(
+        with_aliases = look_up(
             found.withColumnRenamed("transaction_id", "booked_as"), aliases, ["feed", "booked_as"]
         )
-        return renamed.withColumn("transaction_id", F.coalesce("transaction_id", "booked_as"))
+        return with_aliases.withColumn("transaction_id", F.coalesce("transaction_id", "booked_as"))
+
+    # Judging candidates, which changes nothing
 
     def _shared_sales(self, records: DataFrame, rates: DataFrame) -> DataFrame | None:
-        """The records whose sale another feed has reported, where no setting says what that means."""
+        """Returns the records that repeat another feed's sale while `settles` is unset. None if none can."""
         settings = self.batch.config
         unlinked = sorted(feed for feed in self.feeds_with_references if settings.feed(feed).settles is None)
         if not unlinked or len(self.feeds) < 2:
             return None
-        sales = shared_sales.of_records(records, rates)
-        named = shared_sales.as_provider(sales).select(F.col("name").alias("transaction_id"))
-        stored = self.past.with_ids(SILVER, named, "original_transaction_id").select(entries.COLUMNS)
-        by_shops = union([stored, *self.entries])
+        sales = shared_sales.flatten(records, rates)
+        references = shared_sales.as_provider(sales).select(F.col("reference").alias("transaction_id"))
+        stored = self.past.with_ids(SILVER, references, "original_transaction_id").select(entries.COLUMNS)
+        shop_entries = union([stored, *self.entries])
         return self.compute_once(
-            shared_sales.reported_before(sales, by_shops, self.silver, unlinked, settings.shops)
+            shared_sales.already_reported(sales, shop_entries, self.silver, unlinked, settings.shops)
         )
 
     def examine(self, candidates: DataFrame) -> DataFrame:
+        """Runs `router.examine` on the candidates, with the rates, merchants and bookings known so far."""
         batch = self.batch
-        records = router.keyed(candidates, batch.config.timezone)
+        records = router.with_keys(candidates, batch.config.timezone)
 
         def rates_and_shared_sales() -> tuple[DataFrame, DataFrame | None]:
             quotes = self.snapshot.upto(FX_RATES)
             rates = self.compute_once(pricing.rates_for(records, quotes, batch.config.fx))
             return rates, self._shared_sales(records, rates)
 
-        # Once these are computed, the engine knows that they are small, and holds them in its joins.
-        with in_background(rates_and_shared_sales) as staged:
-            contested = self.compute_once(router.contested(records, self._entries_with_ids(records)))
-            resent = fingerprints.resends_of_older(self.past, batch, records, contested)
-        merchants, (rates, shared) = merchants_at(self.snapshot), staged.result()
+        # The lookups are computed first, so that the engine knows that they are small. It then holds them in
+        # memory during the joins, instead of the records.
+        with in_background(rates_and_shared_sales) as lookups:
+            contested = self.compute_once(router.contested_ids(records, self._entries_with_ids(records)))
+            known_resends = fingerprints.resends_across_readers(self.past, batch, records, contested)
+        merchants, (rates, shared) = merchants_at(self.snapshot), lookups.result()
         return router.examine(
-            records, merchants, rates, contested, batch.currencies, batch.rules, resent, shared
+            records, merchants, rates, contested, batch.currencies, batch.rules, known_resends, shared
         )
 
     def judge(self, examined: DataFrame) -> DataFrame:
-        return self.compute_once(router.judge(self.compute_once(examined), self._restating))
+        """Runs `router.judge` on examined candidates, under the batch's settings."""
+        return self.compute_once(router.judge(self.compute_once(examined), self.batch.config.restating))
 
-    def finish(self, new: DataFrame | None = None) -> None:
-        """Judges the new records together with the open ones."""
-        plain, doubtful = router.split(self.examine(new.unionByName(self.held) if new else self.held))
-        with in_background(lambda: entries.bookings(plain, self.batch.config.shops)) as booked:
-            judged = self.judge(doubtful)
+    # Adding entries and events
+
+    def route(self, new: DataFrame | None = None) -> None:
+        """Judges the new candidates together with the held ones, and adds their entries and events.
+
+        Call it only once, after everything else that can change a held record.
+        """
+        simple, rest = router.split_off_simple(self.examine(new.unionByName(self.held) if new else self.held))
+        with in_background(lambda: entries.bookings(simple, self.batch.config.shops)) as booked:
+            judged = self.judge(rest)
         self.entries.append(booked.result().select(entries.COLUMNS))
-        self.book(judged, last=True)
-        self.note(judged)
+        self.book(judged, is_read_once=True)
+        self._add_events(judged)
 
-    def reverse(self, causes: DataFrame, cause: str) -> None:
-        self.entries.append(self.compute_once(entries.reversals(self.entries_of(causes), causes, cause)))
+    def book(self, judged: DataFrame, *, is_read_once: bool = False) -> None:
+        """Adds an entry for each record whose outcome is `booked`, and reverses the bookings it replaces.
 
-    def book(self, judged: DataFrame, *, last: bool = False) -> None:
-        """Enters the records that were judged fit. The batch's `last` entries are read only once."""
+        `is_read_once` says that no later judging reads the entries, so they need not be computed in advance.
+        """
         booked = entries.bookings(judged, self.batch.config.shops)
-        replacing = not judged.where(F.col("replaces").isNotNull()).isEmpty()
-        if replacing or not last:
+        has_replacements = not judged.where(F.col("replaces").isNotNull()).isEmpty()
+        if has_replacements or not is_read_once:
             booked = self.compute_once(booked)
         self.entries.append(booked.select(entries.COLUMNS))
-        if replacing:
-            self.reverse(entries.replaced(booked), "replacement")
+        if has_replacements:
+            self.reverse(entries.replaced_records(booked), "replacement")
 
-    def note(self, judged: DataFrame) -> None:
-        """Adds the events of the records that enter, change or leave."""
-        self.events.append(events.events(judged, self.batch.started_at).select(_EVENT))
+    def reverse(self, targets: DataFrame, cause: str) -> None:
+        """Reverses the bookings of `targets`, which has `position` and `cause_id`."""
+        self.entries.append(self.compute_once(entries.reversals(self.entries_of(targets), targets, cause)))
 
-    def settle(self, judged: DataFrame) -> None:
-        """Closes the held records that leave. The others get their one event when the batch ends."""
+    def restate(self, targets: DataFrame) -> DataFrame:
+        """Reverses the bookings of `targets`, and books them again at the rates now known for their dates.
+
+        `targets` has `position` and `cause_id`. Returns each `position` with a `new_refusal`, which is null
+        if the booking was restated, and otherwise says why it was not.
+        """
+        unreversed = entries.standing(self.entries_of(targets))
+        booked = unreversed.drop("cause_id").join(targets, "position", "inner")
+        old = self.compute_once(
+            booked.withColumnsRenamed({name: f"old_{name}" for name in _STORED_QUOTE_COLUMNS})
+        )
+        has_same_quotes = F.lit(True)
+        for name in _STORED_QUOTE_COLUMNS:
+            has_same_quotes &= F.col(name).eqNullSafe(F.col(f"old_{name}"))
+        lacks_rate = F.col("applied_rate").isNull() | F.col("settled_rate").isNull()
+        refusal = F.when(lacks_rate, "no rate is known for its date").when(
+            has_same_quotes, "it is booked at the rate now known"
+        )
+        rates = pricing.rates_for(old, self.snapshot.upto(FX_RATES), self.batch.config.fx)
+        requoted = self.compute_once(pricing.with_quotes(old, rates).withColumn("new_refusal", refusal))
+        changed = requoted.where(F.col("new_refusal").isNull())
+        self.reverse(changed, "restatement")
+        self.entries.append(self.compute_once(entries.restatements(changed)))
+        return requoted.select("position", "new_refusal")
+
+    def update_held(self, judged: DataFrame) -> None:
+        """Applies the outcomes of held records that were judged before `route`.
+
+        A record that leaves quarantine gets its event now. A record that stays is only updated in `held`,
+        and gets its event from `route`, because a record may have only one event in a batch.
+        """
         is_open = F.col("fate") == "open"
-        self.note(judged.where(~is_open))
+        self._add_events(judged.where(~is_open))
         staying = judged.where(is_open).withColumns(
             {
-                "touched": events.has_changed(),
+                "needs_event": events.has_changed(),
                 "open_rules": F.col("codes"),
                 "cause": F.when(F.col("cause_id").isNotNull() | F.col("amended"), F.col("cause")),
             }
         )
         others = self.held.join(judged.select("position"), "position", "left_anti")
-        self.held = self.compute_once(union(each.select(*router.CANDIDATE) for each in (others, staying)))
+        self.held = self.compute_once(
+            union(part.select(*router.CANDIDATE_COLUMNS) for part in (others, staying))
+        )
+
+    def close_held(self, records: DataFrame, outcome: str) -> None:
+        """Takes held records out of quarantine without booking them."""
+        self.update_held(records.withColumns({"fate": F.lit(outcome), "codes": F.col("open_rules")}))
+
+    def _add_events(self, judged: DataFrame) -> None:
+        self.events.append(events.events_for(judged, self.batch.started_at).select(_EVENT_COLUMNS))

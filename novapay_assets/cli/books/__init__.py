@@ -1,4 +1,4 @@
-"""The commands of the books."""
+"""The commands that inspect the books, make decisions on them, and verify or rebuild the lake."""
 
 from novapay_assets.cli.books import (
     accept,

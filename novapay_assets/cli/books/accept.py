@@ -1,4 +1,4 @@
-"""`novapay accept`."""
+"""`novapay accept`: a decision that stops a check from reporting a record."""
 
 from typing import Any
 
@@ -14,10 +14,11 @@ from novapay_assets.errors import UsageError
 @click.argument("record_ids", nargs=-1, type=identifier, metavar="[RECORD_ID]...")
 @deciding
 def accept(check: str, record_ids: tuple[str, ...], **how: Any) -> None:
-    """Accept what a check now reports: the records that you name, or else all.
+    """Accept a check's findings for the named records, or for all.
 
-    CHECK is one whose advice names this command. It turns green with the next pass, and other checks go on
-    reporting the record. No amount moves, but the quotes that plausible_rates doubted take effect.
+    CHECK is a check whose remedy names this command. From the next pass on, it no longer reports these
+    records, though other checks still may. No booked amount changes, but a quote that plausible_rates
+    doubted takes effect.
 
     \b
     novapay accept refunds_match --reason "the sales are from before the lake began"

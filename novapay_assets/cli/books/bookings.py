@@ -1,4 +1,4 @@
-"""Decisions on what is booked: `novapay restate` and `novapay void`."""
+"""`novapay restate` and `novapay void`: decisions on records that are already booked."""
 
 from dataclasses import replace
 from datetime import date
@@ -9,7 +9,7 @@ import click
 from novapay_assets.cli.books.deciding import decide, deciding
 from novapay_assets.cli.books.selecting import (
     currency_option,
-    days_named,
+    days_from_options,
     file_option,
     ids_argument,
     selecting,
@@ -29,12 +29,12 @@ if TYPE_CHECKING:
 def restate(selection: "Selection", day: date | None, period: str | None, **how: Any) -> None:
     """Convert bookings again, at the rate now known for their date.
 
-    Each gets a reversal and a correction. One that is at that rate already is left out.
+    Each booking gets a reversal and a correction. A booking that already has that rate is left out.
 
     \b
     novapay restate --currency USD --date 2026-03-13 --reason "the rate was corrected"
     """
-    selection = replace(selection, days=days_named(day, period))
+    selection = replace(selection, days=days_from_options(day, period))
     if selection.is_everything:
         raise UsageError("Say which bookings: by ID, --date, --period, --currency, --file or --feed.")
     home, snapshot = open_lake()
@@ -49,14 +49,15 @@ def restate(selection: "Selection", day: date | None, period: str | None, **how:
     "files",
     multiple=True,
     metavar="PATH",
-    help="A file of landing, or its file_id. May be repeated.",
+    help="A file in landing, or its file_id. May be repeated.",
 )
 @selecting(ids_argument, feed_option)
 @deciding
 def void(selection: "Selection", files: tuple[str, ...], **how: Any) -> None:
-    """Reverse bookings, or all of a file's, and free their ids.
+    """Reverse bookings or a whole file, and free their ids.
 
-    The file's open records are written off, and the file may land again: the way back from a wrong setting.
+    A voided file's held records are written off, and the file may land again. Use this when a file was
+    booked under a wrong setting.
 
     \b
     novapay void --file transactions/acme/march.csv --reason "amount_unit was not set"

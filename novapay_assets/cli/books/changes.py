@@ -1,4 +1,4 @@
-"""`novapay changes`."""
+"""`novapay changes`: why a total changed between two moments."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from novapay_assets.cli.books.selecting import currency_option, days_named, selecting
+from novapay_assets.cli.books.selecting import currency_option, days_from_options, selecting
 from novapay_assets.cli.options import MOMENT, day_option, feed_option, format_option, home_option, open_lake
 from novapay_assets.cli.output import print_rows, say, say_if_simulated
 
@@ -18,6 +18,8 @@ _SOURCES_SHOWN = 5
 
 
 def _bridge_lines(row: dict[str, Any], sums: Sequence[str], limit: int | None) -> list[dict[str, Any]]:
+    """Returns the table's lines for one cause: its total, followed by at most `limit` of its sources."""
+
     def line(cause: str, source: str, values: dict[str, Any]) -> dict[str, Any]:
         return {
             "cause": cause,
@@ -26,25 +28,29 @@ def _bridge_lines(row: dict[str, Any], sums: Sequence[str], limit: int | None) -
         }
 
     lines = [line(row["cause"], "" if row["batch"] is None else f"batch {row['batch']}", row)]
-    for each in row["sources"][:limit]:
-        decided = f', by {each["decided_by"]}: "{each["reason"]}"' if each["decided_by"] else ""
-        lines.append(line("", f"batch {each['batch']}, {each['source'] or 'a freed id'}{decided}", each))
+    for source in row["sources"][:limit]:
+        decided = f', by {source["decided_by"]}: "{source["reason"]}"' if source["decided_by"] else ""
+        lines.append(
+            line("", f"batch {source['batch']}, {source['source'] or 'a freed id'}{decided}", source)
+        )
     if rest := row["sources"][limit:] if limit else []:
-        totals = {name: sum(each[name] for each in rest) for name in sums}
+        totals = {name: sum(source[name] for source in rest) for name in sums}
         lines.append(line("", f"{len(rest):,} more: see --detail", totals))
-    # One source would only repeat its cause's figures.
+    # A single source has the same figures as its cause, so the two share a line.
     return [lines[1] | {"cause": row["cause"]}] if len(lines) == 2 else lines
 
 
 @click.command()
-@click.option("--since", required=True, metavar=MOMENT, help="The opening: what was known then.")
-@click.option("--until", metavar=MOMENT, help="The closing.  [default: now]")
+@click.option("--since", required=True, metavar=MOMENT, help="Start from what was known at this moment.")
+@click.option("--until", metavar=MOMENT, help="End at this moment.  [default: now]")
 @click.option(
-    "--period", metavar="YYYY-MM|all", help="The total of this month.  [default: that of --since, else all]"
+    "--period",
+    metavar="YYYY-MM|all",
+    help="Explain this month's total.  [default: that of --since, else all]",
 )
-@day_option("--date", "day", help="The total of this business date.")
+@day_option("--date", "day", help="Explain this business date's total.")
 @selecting(feed_option, currency_option)
-@click.option("--detail", is_flag=True, help="A row for every file and decision.")
+@click.option("--detail", is_flag=True, help="Show a row for every file and decision.")
 @format_option
 @home_option
 def changes(
@@ -56,7 +62,7 @@ def changes(
     detail: bool,
     style: str,
 ) -> None:
-    """Show why a total moved. Each cause is traced to its files and decisions.
+    """Show why a total changed. Each cause is traced to its files and decisions.
 
     \b
     novapay changes --since 2026-03                 March, since it was closed
@@ -70,7 +76,7 @@ def changes(
     if not (day or period) and is_period(since):
         period = since
     period = None if period == "all" else period
-    rows = bridge(snapshot_at(home, since), snapshot, replace(selection, days=days_named(day, period)))
+    rows = bridge(snapshot_at(home, since), snapshot, replace(selection, days=days_from_options(day, period)))
     say_if_simulated(home, style)
     if style == "table":
         total = (str(day or period or "all dates"), selection.feed, selection.currency)
@@ -80,7 +86,7 @@ def changes(
             [line for row in rows for line in _bridge_lines(row, sums, None if detail else _SOURCES_SHOWN)]
         )
     elif detail:
-        flat = [dict.fromkeys(SOURCE) | each for row in rows for each in row["sources"] or [row]]
+        flat = [dict.fromkeys(SOURCE) | source for row in rows for source in row["sources"] or [row]]
         print_rows(flat, style, (*SOURCE, *SUMS))
     else:
         print_rows(rows, style, ("cause", "batch", *SUMS))

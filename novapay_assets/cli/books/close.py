@@ -1,4 +1,4 @@
-"""`novapay close`."""
+"""`novapay close`: the decision that closes an accounting period."""
 
 from typing import Any
 
@@ -11,6 +11,7 @@ from novapay_assets.words import counted
 
 
 def _print_signed(signed: dict[str, Any]) -> None:
+    """Prints the figures that the close records, and whatever is still open."""
     from novapay_assets.accounting.figures import with_total
 
     say(f"{signed['period']}, as known at batch {signed['batch']}")
@@ -36,10 +37,11 @@ def _print_signed(signed: dict[str, Any]) -> None:
 @click.option("--early", is_flag=True, help="Close a month before its last day.")
 @deciding
 def close(period: str, early: bool, **how: Any) -> None:
-    """Fix a month's figures and its journal, for good. `--as-of PERIOD` then always gives them.
+    """Make a month's figures and journal final. `--as-of PERIOD` then always shows them.
 
-    It shows what you sign, and the decision keeps that. What lands after the command is posted in the next
-    open month. If files that were already waiting move the total or the fees, the close does not apply.
+    The command prints the figures that you are signing, and stores them with the decision. Records that land
+    afterwards are posted in the next open month. If files that were already waiting change the total or the
+    fees, the close does not apply.
 
     \b
     novapay close 2026-03 --reason "month-end"

@@ -1,4 +1,4 @@
-"""What every command that decides takes, and prints."""
+"""The options and the output that all commands that make a decision share."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 _SHOWN = 10
 
 deciding = several(
-    click.option("--reason", required=True, type=text, help="Why. It is kept with the decision."),
+    click.option("--reason", required=True, type=text, help="Why the decision is made."),
     by_option,
-    click.option("--dry-run", is_flag=True, help="Show what it would do, and write nothing."),
+    click.option("--dry-run", is_flag=True, help="Show the effect, and write nothing."),
     format_option,
     home_option,
 )
@@ -28,7 +28,7 @@ deciding = several(
 def _print_plan(plan: "Plan") -> None:
     outcomes = Counter((row["action"], row["applied"], row["outcome"]) for row in plan.outcomes)
     for (action, applied, outcome), count in outcomes.most_common():
-        say(f"{count:>7,}  {action}: {'' if applied else 'left out, as '}{cell(outcome)}")
+        say(f"{count:>7,}  {action}: {'' if applied else 'left out, because '}{cell(outcome)}")
     if named := [row["transaction_id"] or row["record_id"] for row in plan.outcomes if row["record_id"]]:
         say(f"{'':9}{cell(named[:_SHOWN])}{', …' if len(named) > _SHOWN else ''}")
     say("\nThe books gain these entries:" if plan.entries else "\nThe books gain no entry.")
@@ -45,7 +45,7 @@ def decide(
     dry_run: bool,
     style: str,
 ) -> None:
-    """Shows what the decisions will do, and lands those that apply."""
+    """Rehearses the decisions, prints their effect, and writes those that apply to landing."""
     from novapay_assets.books.decisions.rehearsal import COLUMNS, land, rehearse
 
     plan = rehearse(home, snapshot, lines, by, reason)

@@ -1,4 +1,4 @@
-"""`novapay journal`."""
+"""`novapay journal`: a period's double-entry journal, for an accounting system."""
 
 import click
 
@@ -9,7 +9,7 @@ from novapay_assets.errors import UsageError
 
 @click.command()
 @click.argument("period")
-@click.option("--entries", is_flag=True, help="The entries that each line adds up, with their files.")
+@click.option("--entries", is_flag=True, help="List the entries behind each line, with their files.")
 @feed_option
 @click.option("--account", type=text, metavar="NAME", help="Only this account, by its name or its number.")
 @as_of_option
@@ -19,15 +19,15 @@ from novapay_assets.errors import UsageError
     type=click.Choice(["csv", "json", "table"], case_sensitive=False),
     default="csv",
     show_default=True,
-    help="For an accounting system, a program or a person.",
+    help="csv for an accounting system, json for a program, or table for a person.",
 )
 @home_option
 def journal(
     period: str, entries: bool, feed: str | None, account: str | None, as_of: str | None, style: str
 ) -> None:
-    """Give a month's journal, by day, feed and account. Debits equal credits.
+    """Print a month's journal, by day, feed and account. Debits equal credits.
 
-    `[accounts]` in novapay.toml has your account numbers. A closed month's amounts never change.
+    Set your account numbers under `[accounts]` in novapay.toml. A closed month's amounts never change.
 
     \b
     novapay journal 2026-03 > march.csv

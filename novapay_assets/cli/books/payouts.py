@@ -1,4 +1,4 @@
-"""`novapay payouts` and `novapay match`."""
+"""`novapay payouts` lists the payouts that have no bank line yet, and `novapay match` gives one a line."""
 
 from typing import Any
 
@@ -44,7 +44,7 @@ def _print_payouts(found: list[dict[str, Any]]) -> None:
 @format_option
 @home_option
 def payouts(feed: str | None, as_of: str | None, style: str) -> None:
-    """List the payouts that are not matched at the bank. Each comes with the lines that it may be."""
+    """List the payouts that are not matched at the bank. Each is shown with its candidate bank lines."""
     home, snapshot = open_lake(as_of)
     from novapay_assets.settlement.candidates import COLUMNS, open_payouts
 
@@ -64,7 +64,7 @@ def payouts(feed: str | None, as_of: str | None, style: str) -> None:
 def match(payout_id: str, record_id: str, feed: str | None, **how: Any) -> None:
     """Tie an open payout to a bank line, whatever its date and amount.
 
-    `novapay payouts` shows both ids. What the line falls short by is posted to the account `other`.
+    `novapay payouts` shows both ids. Any shortfall of the bank line is posted to the account `other`.
 
     \b
     novapay match po_1Nq 5d1f0c7e9ab24c33-12 --reason "the bank took its charges"

@@ -1,11 +1,11 @@
-"""`novapay proof`."""
+"""`novapay proof`: the equation that accounts for every record."""
 
 import sys
 from typing import Any
 
 import click
 
-from novapay_assets.cli.books.selecting import days_named
+from novapay_assets.cli.books.selecting import days_from_options
 from novapay_assets.cli.options import as_of_option, format_option, home_option, open_lake
 from novapay_assets.cli.output import cell, print_rows, remark, say, say_if_simulated, tell
 from novapay_assets.words import counted
@@ -14,6 +14,7 @@ _EUROS = ("net_eur", "fee_eur")
 
 
 def _proof_lines(row: dict[str, Any], terms: tuple[str, ...], with_fees: bool) -> list[dict[str, Any]]:
+    """Returns the table's lines for one currency: `received`, `booked`, and each other term that is not 0."""
     signs = {"received": " ", "fixes": "±", "booked": "=", "unexplained": "!"}
     lines = [
         {
@@ -36,18 +37,18 @@ def _proof_lines(row: dict[str, Any], terms: tuple[str, ...], with_fees: bool) -
 @format_option
 @home_option
 def proof(period: str | None, as_of: str | None, style: str) -> None:
-    """Account for every record and every cent. It goes per currency, from the files to the marts.
+    """Account for every record and every cent. Each currency is followed from the files to the marts.
 
     received ± fixes = booked + replaced + voided + open + written off + superseded + duplicate
 
-    With a PERIOD, such as 2026-03, only the records that are dated in it, or may be.
-    Exits 1 if anything is unexplained.
+    With a PERIOD, such as 2026-03, it covers the records dated in that month, and the undated held records
+    that may belong to it. Exits 1 if anything is unexplained.
     """
     home, snapshot = open_lake(as_of)
     from novapay_assets.books.audit.proof import COLUMNS, TERMS
     from novapay_assets.marts.proof import prove
 
-    found = prove(home, snapshot, days_named(None, period))
+    found = prove(home, snapshot, days_from_options(None, period))
     say_if_simulated(home, style)
     if style == "table":
         say(f"{period or 'All dates'}, as known at batch {snapshot.batch}\n")
@@ -62,7 +63,7 @@ def proof(period: str | None, as_of: str | None, style: str) -> None:
         remark(f"\nThis counts {undated} with no date that can be read, which may belong to {period}.", style)
     if found.faults:
         tell("\n".join(["", "The proof fails.", *(f"  {cell(fault)}" for fault in found.faults)]))
-        tell("`novapay verify` names the rows that differ, and `novapay rebuild` makes them again.")
+        tell("`novapay verify` names the rows that differ, and `novapay rebuild` recomputes them.")
         sys.exit(1)
     if style == "table":
         marts = f"agree, up to batch {found.marts_at}" if found.marts_at else "were not read"

@@ -1,4 +1,4 @@
-"""`novapay quarantine`: working the backlog."""
+"""`novapay quarantine`: lists the held records, and fixes, accepts or writes them off."""
 
 import io
 from pathlib import Path
@@ -37,9 +37,9 @@ everything_option = click.option("--all", "everything", is_flag=True, help="Ever
 
 @click.group()
 def quarantine() -> None:
-    """See what is held, and decide on it.
+    """List the held records, and decide on them.
 
-    An ID is a transaction's or a record's. A decision is written to landing/decisions, and the next pass
+    An ID is a transaction_id or a record_id. A decision is written to landing/decisions, and the next pass
     applies it.
     """
 
@@ -57,12 +57,12 @@ def _print_groups(groups: list[dict[str, Any]]) -> None:
 
 @quarantine.command("list")
 @selecting_held
-@click.option("--records", is_flag=True, help="A row for each record, instead of each cause.")
+@click.option("--records", is_flag=True, help="Show a row for each record, not for each cause.")
 @as_of_option
 @format_option
 @home_option
 def list_(selection: "Selection", records: bool, as_of: str | None, style: str) -> None:
-    """Group the open records by cause. Each has its age, the money at stake and what would clear it.
+    """Group the open records by cause. Each cause is shown with its age, money at stake and remedy.
 
     The money is an estimate, at each currency's newest rate. Records with no amount or rate are unpriced.
     """
@@ -85,11 +85,11 @@ def list_(selection: "Selection", records: bool, as_of: str | None, style: str) 
 @format_option
 @home_option
 def show(selection: "Selection", as_of: str | None, style: str) -> None:
-    """Show a record that is or was held, with its line as it came."""
+    """Show a record that is or was held, with its original line."""
     home, snapshot = open_lake(as_of)
-    from novapay_assets.books.quarantine.backlog import shown
+    from novapay_assets.books.quarantine.backlog import details
 
-    rows = shown(snapshot, selection)
+    rows = details(snapshot, selection)
     say_if_simulated(home, style)
     if style != "table":
         print_rows(rows, style)
@@ -102,13 +102,14 @@ def show(selection: "Selection", as_of: str | None, style: str) -> None:
                 say(f"{name.strip('_'):<18}{text}")
 
 
-def _assert_meant(selection: "Selection", everything: bool) -> None:
+def _require_selection(selection: "Selection", everything: bool) -> None:
+    """Refuses an empty selection without --all, so that nobody decides on every record by accident."""
     if selection.is_everything and not everything:
         raise UsageError("Say which records: by ID, --rule, --file, --feed or --currency, or with --all.")
 
 
 def _decide_on_held(action: str, selection: "Selection", everything: bool, **how: Any) -> None:
-    _assert_meant(selection, everything)
+    _require_selection(selection, everything)
     home, snapshot = open_lake()
     from novapay_assets.books.decisions import drafts
 
@@ -116,6 +117,7 @@ def _decide_on_held(action: str, selection: "Selection", everything: bool, **how
 
 
 def _new_values(settings: tuple[str, ...]) -> dict[str, str]:
+    """Parses the `--set` options."""
     from novapay_assets.folders import TRANSACTION_COLUMNS
 
     values = {}
@@ -124,7 +126,7 @@ def _new_values(settings: tuple[str, ...]) -> dict[str, str]:
         if name not in TRANSACTION_COLUMNS or not value or name in values:
             columns = ", ".join(TRANSACTION_COLUMNS)
             raise UsageError(
-                f"--set {setting}: give COLUMN=VALUE, once for a column. The columns are {columns}."
+                f"--set {setting}: give COLUMN=VALUE, once for each column. The columns are {columns}."
             )
         values[name] = value
     return values
@@ -162,7 +164,7 @@ def fix(
     if sheet:
         lines = decisions_in(home, snapshot, sheet, how["by"], how["reason"])
     else:
-        _assert_meant(selection, everything)
+        _require_selection(selection, everything)
         lines = drafts.fixes(snapshot, selection, _new_values(settings))
     decide(home, snapshot, lines, **how)
 
@@ -171,28 +173,29 @@ def fix(
 @selecting_held
 @everything_option
 @deciding
-def accept(**given: Any) -> None:
+def accept(**options: Any) -> None:
     """Book records held by R05 or E03. A conflicting resend (E03) takes its booking's place."""
-    _decide_on_held("accept", **given)
+    _decide_on_held("accept", **options)
 
 
 @quarantine.command("write-off")
 @selecting_held
 @everything_option
 @deciding
-def write_off(**given: Any) -> None:
+def write_off(**options: Any) -> None:
     """Close open records without booking them."""
-    _decide_on_held("write_off", **given)
+    _decide_on_held("write_off", **options)
 
 
 @quarantine.command()
 @selecting_held
-@out_option(required=True, help="The CSV file to make.")
+@out_option(required=True, help="The CSV file to write.")
 @home_option
 def export(selection: "Selection", out: Path) -> None:
     """Write open records to a spreadsheet. Correct it, and give it to `quarantine fix --sheet`.
 
-    Type new values in the empty columns, or write_off or accept under action. Other rows are left alone.
+    Type new values in the empty columns, or type write_off or accept under action. A row in which you type
+    nothing is left alone.
     """
     if out.suffix.lower() != ".csv" or out.exists():
         raise UsageError(f"{out}: name a .csv file that does not exist yet.")
@@ -201,7 +204,7 @@ def export(selection: "Selection", out: Path) -> None:
 
     rows, content = sheet.rows(snapshot, selection), io.StringIO()
     write_csv(rows, sheet.COLUMNS, content)
-    # Without the mark, Excel takes the file for its locale's code page.
+    # Without a byte order mark, Excel would read the file in its locale's code page.
     write_file(out, content.getvalue(), "utf-8-sig")
     say_if_simulated(home)
     say(f"Wrote {out}, with {counted(len(rows), 'open record')}.")

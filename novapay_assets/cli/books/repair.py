@@ -1,4 +1,4 @@
-"""`novapay upgrade`, `novapay verify` and `novapay rebuild`."""
+"""`novapay upgrade`, `novapay verify` and `novapay rebuild`: the commands that work on the whole lake."""
 
 import sys
 from dataclasses import asdict
@@ -16,10 +16,10 @@ _all_option = click.option(
 @click.command()
 @home_option
 def upgrade() -> None:
-    """Bring a lake that an earlier release wrote to today's format, and seal its batches.
+    """Upgrade a lake from an earlier release, and seal its batches.
 
-    It makes no batch, and changes no result. If it is stopped, run it again. Earlier releases cannot open
-    the lake afterwards, so back it up first.
+    The upgrade adds no batch and changes no result. If it is interrupted, run it again. Earlier releases
+    cannot open the lake afterwards, so back the lake up first.
     """
     home = open_home()
     from novapay_assets.lake.catalog import FORMAT
@@ -37,10 +37,11 @@ def upgrade() -> None:
 @format_option
 @home_option
 def verify(everything: bool, style: str) -> None:
-    """Compare every table with what bronze gives. Exits 1 on a difference.
+    """Recompute every table from bronze, and compare. Exits 1 on a difference.
 
-    Sealed batches, and those that it has verified before, are checked against their digests. It needs nothing
-    from landing, changes no table, and can run beside a pass. It works in TMPDIR.
+    Sealed batches, and batches that were verified before, are checked against their digests instead. The
+    command needs nothing from landing, changes no table, and can run during a pass. It writes its temporary
+    files to TMPDIR.
     """
     home = open_home()
     from novapay_assets.defs.graph import plan
@@ -70,17 +71,17 @@ def verify(everything: bool, style: str) -> None:
     "--change-closed",
     metavar="PERIOD",
     multiple=True,
-    help="Let the total of this closed month move, as in 2026-03. Repeat it for each.",
+    help="Allow the total of this closed month, such as 2026-03, to change. May be repeated.",
 )
 @_all_option
 @format_option
 @home_option
 def rebuild(change_closed: tuple[str, ...], everything: bool, style: str) -> None:
-    """Make every derived table again from bronze. The marts are then published anew.
+    """Recompute every derived table from bronze. The marts are then published again.
 
-    It needs nothing from landing, and keeps sealed rows that are sound. If it is stopped, the lake stays
-    usable: run it again. If a sealed batch or a closed month's total would change, it says so, changes
-    nothing and exits 1.
+    The command needs nothing from landing, and keeps the sealed rows that match their digests. If it is
+    interrupted, the lake stays usable: run it again. If a sealed batch or a closed month's total would
+    change, the command says so, changes nothing and exits 1.
     """
     home = open_home()
     from novapay_assets.books.periods.days import Days
@@ -89,7 +90,7 @@ def rebuild(change_closed: tuple[str, ...], everything: bool, style: str) -> Non
     from novapay_assets.pipeline.rebuilding import rebuild
 
     for period in change_closed:
-        # This refuses what is no month, before the long work.
+        # Rejects a mistyped period before the long work starts.
         Days.of(period)
     batch = rebuild(home, plan(), change_closed, everything=everything)
     say_if_simulated(home, style)
@@ -98,4 +99,4 @@ def rebuild(change_closed: tuple[str, ...], everything: bool, style: str) -> Non
         return
     say(f"Rebuilt up to batch {batch}: {', '.join(table.name for table in DERIVED)}.")
     is_local = not home.settings.bigquery.project
-    say("The marts were published anew." if is_local else "`novapay run` now fills BigQuery's marts anew.")
+    say("The marts were published again." if is_local else "`novapay run` now refills the marts in BigQuery.")

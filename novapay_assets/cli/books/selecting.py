@@ -1,4 +1,4 @@
-"""The options that choose records or entries."""
+"""The options by which a command selects records or entries."""
 
 from collections.abc import Callable
 from dataclasses import fields
@@ -15,29 +15,31 @@ if TYPE_CHECKING:
     from novapay_assets.books.periods.days import Days
 
 ids_argument = click.argument("ids", nargs=-1, type=identifier, metavar="[ID]...")
-rule_option = click.option("--rule", type=text, metavar="CODE", help="Only those held by this, as in R01.")
-file_option = click.option("--file", type=text, metavar="PATH", help="Only this file of landing.")
+rule_option = click.option("--rule", type=text, metavar="CODE", help="Only this rule, such as R01.")
+file_option = click.option("--file", type=text, metavar="PATH", help="Only this file in landing.")
 currency_option = click.option("--currency", type=text, metavar="CODE", help="Only this currency.")
 
 
 def selecting(*options: Decorator) -> Decorator:
-    """Adds the options, and hands the command their values as one `selection`."""
+    """Returns a decorator that adds the options, and passes their values on as one `selection`."""
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(command)
-        def with_selection(**given: Any) -> Any:
+        def with_selection(**values: Any) -> Any:
             from novapay_assets.books.quarantine.selection import Selection
 
-            conditions = {each.name: given.pop(each.name) for each in fields(Selection) if each.name in given}
-            return command(selection=Selection(**conditions), **given)
+            conditions = {
+                field.name: values.pop(field.name) for field in fields(Selection) if field.name in values
+            }
+            return command(selection=Selection(**conditions), **values)
 
         return several(*options)(with_selection)
 
     return decorate
 
 
-def days_named(day: date | None, period: str | None) -> "Days":
-    """By --date or by --period; all, by neither."""
+def days_from_options(day: date | None, period: str | None) -> "Days":
+    """Returns the days that --date or --period names, or all days if neither is given."""
     from novapay_assets.books.periods.days import ALL_DAYS, Days
 
     if day and period:

@@ -1,4 +1,4 @@
-"""`novapay trace`."""
+"""`novapay trace`: everything that happened to one transaction."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from novapay_assets.cli.options import (
 )
 from novapay_assets.cli.output import cell, print_rows, say, say_if_simulated
 
-_WIDEST = 240
+_MAX_DETAIL_CHARS = 240
 
 
 def _total(lines: list[dict[str, Any]]) -> str:
@@ -22,20 +22,21 @@ def _total(lines: list[dict[str, Any]]) -> str:
     return f"{net:,.2f} EUR before fees" + (f", and {fees:,.2f} EUR of fees" if fees else "")
 
 
-def _print_story(story: list[dict[str, Any]]) -> None:
-    received = [line for line in story if line["event"] == "received"]
+def _print_history(history: list[dict[str, Any]]) -> None:
+    received = [line for line in history if line["event"] == "received"]
     number = {line["record_id"]: f"#{count}" for count, line in enumerate(received, 1)}
     for line in received:
         say(f"{number[line['record_id']]} is record {line['record_id']}, of feed {cell(line['feed'])}")
     batch = None
-    for line in story:
+    for line in history:
         if line["batch"] != batch:
             say(f"\nBatch {(batch := line['batch'])}, {line['at']:%Y-%m-%d %H:%M:%S} UTC")
-        say(f"  {number.get(line['record_id'], ''):<4}{line['event']:<15}{cell(line['detail'])[:_WIDEST]}")
-    own = [line for line in story if line["record_id"] in number]
+        detail = cell(line["detail"])[:_MAX_DETAIL_CHARS]
+        say(f"  {number.get(line['record_id'], ''):<4}{line['event']:<15}{detail}")
+    own = [line for line in history if line["record_id"] in number]
     say(f"\nIn the books: {_total(own)}")
-    if _total(story) != _total(own):
-        say(f"With its settlement, refunds and disputes: {_total(story)}")
+    if _total(history) != _total(own):
+        say(f"With its settlement, refunds and disputes: {_total(history)}")
 
 
 @click.command()
@@ -45,18 +46,18 @@ def _print_story(story: list[dict[str, Any]]) -> None:
 @format_option
 @home_option
 def trace(id: str, feed: str | None, as_of: str | None, style: str) -> None:
-    """Tell one transaction's story. It runs from its file and line to its payout and the bank.
+    """Show one transaction's history. It runs from the file and line to the payout and the bank.
 
-    ID is a transaction's or a record's, or a provider's reference of a payment or a payout.
+    ID is a transaction_id, a record_id, or a provider's reference for a payment or a payout.
     """
     home, snapshot = open_lake(as_of)
     from novapay_assets.books.audit.trace import COLUMNS, trace
     from novapay_assets.risk.tables import RISK_SCORES
     from novapay_assets.settlement.trace import to_the_bank
 
-    story = to_the_bank(snapshot, trace(snapshot, RISK_SCORES, id, feed))
+    history = to_the_bank(snapshot, trace(snapshot, RISK_SCORES, id, feed))
     say_if_simulated(home, style)
     if style == "table":
-        _print_story(story)
+        _print_history(history)
     else:
-        print_rows(story, style, COLUMNS)
+        print_rows(history, style, COLUMNS)
