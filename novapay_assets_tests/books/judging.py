@@ -1,4 +1,4 @@
-"""Routes records as a first batch does."""
+"""Judges records as the first batch of an empty lake would, without a lake."""
 
 from novapay_assets.books import pricing, rules
 from novapay_assets.books.routing import router
@@ -10,16 +10,16 @@ from novapay_assets_tests.frames import bronze, frame, quotes
 RATES = {"USD": "0.8125"}
 
 
-def judge(spark, records, restating=()):
-    keyed = router.keyed(router.new_candidates(bronze(spark, records)), "Europe/Paris")
+def judge(spark, records, latest_wins_feeds=()):
+    keyed = router.with_keys(router.new_candidates(bronze(spark, records)), "Europe/Paris")
     examined = router.examine(
         keyed,
         frame(spark, MERCHANTS, [{"merchant_id": "m1", "merchant_name": "Listed"}]),
         pricing.rates_for(keyed, quotes(spark, ("USD", "2025-03-14", RATES["USD"])), Fx()),
-        router.contested(keyed, frame(spark, SILVER, [])),
+        router.contested_ids(keyed, frame(spark, SILVER, [])),
         ["EUR", "USD", "GBP"],
         rules.CODES,
     )
-    plain, doubtful = router.split(spark.createDataFrame(examined.toArrow(), examined.schema))
-    judged = router.judge(doubtful, restating)
-    return judged.unionByName(plain.withColumn("codes", plain["broken"]).select(judged.columns))
+    simple, rest = router.split_off_simple(spark.createDataFrame(examined.toArrow(), examined.schema))
+    judged = router.judge(rest, latest_wins_feeds)
+    return judged.unionByName(simple.withColumn("codes", simple["own_codes"]).select(judged.columns))

@@ -1,4 +1,4 @@
-"""A resend of a booking that an older version read otherwise."""
+"""Resends of bookings that an earlier version read differently."""
 
 from novapay_assets.ingestion import batch_config
 from novapay_assets_tests.released.edited import edited
@@ -8,31 +8,32 @@ CARD = "4242424242424242"
 OUTCOMES = "select transaction_id, array_join(rules_violated, ' ') from quarantine order by position"
 
 
-def test_a_card_that_was_stored_in_the_clear_and_is_now_a_token(site, monkeypatch):
-    with monkeypatch.context() as as_it_was:
-        as_it_was.setattr(batch_config, "__version__", "0.1.0")
-        site.configure("[folders.transactions]\nids_look_like_cards = true")
+def test_a_token_matches_the_card_number_that_was_booked_in_the_clear(silver_site, monkeypatch):
+    with monkeypatch.context() as earlier_version:
+        earlier_version.setattr(batch_config, "__version__", "0.1.0")
+        silver_site.configure("[folders.transactions]\nids_look_like_cards = true")
         old = (
             payment("same", customer=CARD),
-            payment("dearer", customer=CARD),
-            payment("other", customer="c"),
+            payment("other amount", customer=CARD),
+            payment("other customer", customer="c"),
         )
-        site.book({"transactions/a.csv": payments(*old)})
-    site.configure("")
+        silver_site.book({"transactions/a.csv": payments(*old)})
+    silver_site.configure("")
     monkeypatch.setenv("NOVAPAY_CARD_KEY", "a key that is long enough for a test")
     resent = (
-        payment(id, amount, customer=CARD) for id, amount in (("same", 10), ("dearer", 11), ("other", 10))
+        payment(id, amount, customer=CARD)
+        for id, amount in (("same", 10), ("other amount", 11), ("other customer", 10))
     )
-    site.book({"transactions/b.csv": payments(*resent)})
-    assert site.sql("select count(*) from bronze where transaction.customer_id like 'card%'") == [(3,)]
-    assert site.sql(OUTCOMES) == [
+    silver_site.book({"transactions/b.csv": payments(*resent)})
+    assert silver_site.sql("select count(*) from bronze where transaction.customer_id like 'card%'") == [(3,)]
+    assert silver_site.sql(OUTCOMES) == [
         ("same", "E04_EXACT_DUPLICATE"),
-        ("dearer", "E03_CONFLICTING_DUPLICATE"),
-        ("other", "E03_CONFLICTING_DUPLICATE"),
+        ("other amount", "E03_CONFLICTING_DUPLICATE"),
+        ("other customer", "E03_CONFLICTING_DUPLICATE"),
     ]
 
 
-def test_the_same_line_is_a_duplicate_unless_the_settings_read_it_otherwise(site, tmp_path):
+def test_the_same_line_is_a_duplicate_unless_the_settings_read_it_differently(site, tmp_path):
     site.book({f"transactions/{feed}/a.csv": payments(payment(feed)) for feed in ("kept", "set")})
     version = ("__init__.py", '__version__ = "', '__version__ = "1')
     capitals = ("folders.py", '"merchant_name", "text"', '"merchant_name", "code"')

@@ -1,3 +1,5 @@
+"""Pairing payouts with bank lines, compared with a model that tries every pair."""
+
 from datetime import date, timedelta
 from decimal import Decimal
 
@@ -34,15 +36,17 @@ def outcomes(payouts, lines, decided=()):
 
 @given(st.lists(transfers, max_size=12), st.lists(transfers, min_size=1, max_size=12), st.data())
 @settings(max_examples=150)
-def test_in_any_order_it_finds_what_trying_every_pair_finds(paid, received, data):
+def test_matching_in_any_order_agrees_with_trying_every_pair(paid, received, data):
     payouts = [Transfer(id, *each) for id, each in zip(IDS, paid, strict=False)]
     lines = [Transfer(f"line{n}", *each) for n, each in enumerate(received)]
     pair = st.tuples(st.sampled_from(IDS), st.sampled_from([each.id for each in lines]))
     decided = data.draw(st.lists(pair, max_size=2))
-    due = {id: getattr(each, "id", each) for id, each in bank_model.match(payouts, lines, decided).items()}
+    expected = {
+        id: getattr(each, "id", each) for id, each in bank_model.match(payouts, lines, decided).items()
+    }
     shuffled = (data.draw(st.permutations(side)) for side in (payouts, lines))
     rows = ([make(*each) for each in side] for make, side in zip((payout, line), shuffled, strict=True))
-    assert outcomes(*rows, decided) == due
+    assert outcomes(*rows, decided) == expected
 
 
 @pytest.mark.parametrize(
@@ -57,13 +61,13 @@ def test_in_any_order_it_finds_what_trying_every_pair_finds(paid, received, data
         ({"bank_reference": "Batch 12"}, "batch 13", False),
     ],
 )
-def test_a_reference_is_known_however_a_bank_writes_it(values, text, is_named):
+def test_a_reference_is_found_however_a_bank_writes_it(values, text, is_named):
     found = outcomes([payout("own", **values), payout("other")], [line("credit", text=text)])
     assert list(map(found.get, ("own", "other"))) == (
         ["credit", "in_transit"] if is_named else ["ambiguous"] * 2
     )
 
 
-def test_a_payout_that_came_back_claims_no_line():
+def test_a_payout_that_was_returned_takes_no_bank_line():
     found = outcomes([payout("back", is_returned=True), payout("again")], [line("credit")])
     assert found == {"back": "returned", "again": "credit"}

@@ -1,3 +1,5 @@
+"""The outcome of each record: the rules, duplicates, conflicts and resends."""
+
 from decimal import Decimal
 
 from hypothesis import given, settings
@@ -10,14 +12,14 @@ from novapay_assets_tests.books.judging import judge
 from novapay_assets_tests.frames import ARRIVAL, record
 
 
-def fates(spark, records):
+def outcomes(spark, records):
     rows = collect(judge(spark, records).orderBy("position").select("fate", "codes"))
     return [" ".join([row["fate"], *(code[:3] for code in row["codes"])]) for row in rows]
 
 
 RULES = {
-    "sound": ({}, "booked"),
-    "nothing to pay": ({"amount": "0"}, "booked"),
+    "valid": ({}, "booked"),
+    "zero amount": ({"amount": "0"}, "booked"),
     "no currency": ({"currency": None}, "open R01"),
     "unknown currency": ({"currency": "XXX"}, "open R01"),
     "no amount": ({"amount": None}, "open R02"),
@@ -25,48 +27,48 @@ RULES = {
     "unlisted merchant": ({"merchant_name": None, "merchant_id": "m2"}, "open R04"),
     "listed merchant": ({"merchant_name": None, "merchant_id": "m1"}, "booked"),
     "five minutes ahead": ({"when": "2025-07-01T12:05:00"}, "booked"),
-    "a moment more": ({"when": "2025-07-01T12:05:00.000001"}, "open R05"),
+    "a microsecond more": ({"when": "2025-07-01T12:05:00.000001"}, "open R05"),
     "with a rate": ({"currency": "USD"}, "booked"),
-    "without one": ({"currency": "GBP"}, "open E02"),
+    "without a rate": ({"currency": "GBP"}, "open E02"),
     "a fee needs no merchant": ({"type": "fee", "merchant_name": None}, "booked"),
-    "a chargeback does": ({"type": "chargeback", "merchant_name": None}, "open R04"),
-    "settled in no currency": ({"settled_currency": "XXX", "settled_amount": Decimal(1)}, "open R01"),
-    "converted into nothing": ({"settled_currency": "USD"}, "open R02"),
+    "a chargeback needs a merchant": ({"type": "chargeback", "merchant_name": None}, "open R04"),
+    "unknown settled currency": ({"settled_currency": "XXX", "settled_amount": Decimal(1)}, "open R01"),
+    "converted without a settled amount": ({"settled_currency": "USD"}, "open R02"),
     "settled below zero": ({"settled_amount": Decimal(-1)}, "open R03"),
     "settled without a rate": ({"settled_currency": "GBP", "settled_amount": Decimal(1)}, "open E02"),
-    "all in order": (
+    "every broken rule is listed": (
         {"currency": "GBP", "amount": "-1", "merchant_name": None, "when": "2099-01-01"},
         "open R03 R04 R05 E02",
     ),
-    "unreadable stands alone": ({"problem": "no date", "when": None, "amount": "-1"}, "open E01"),
+    "an unreadable record gets only E01": ({"problem": "no date", "when": None, "amount": "-1"}, "open E01"),
 }
 
 
 def test_each_rule(spark):
-    found = fates(spark, [record(name, **values) for name, (values, _) in RULES.items()])
-    assert dict(zip(RULES, found, strict=True)) == {name: fate for name, (_, fate) in RULES.items()}
+    found = outcomes(spark, [record(name, **values) for name, (values, _) in RULES.items()])
+    assert dict(zip(RULES, found, strict=True)) == {name: outcome for name, (_, outcome) in RULES.items()}
 
 
-def test_a_providers_reports_agree_on_a_row_if_they_agree_on_its_money(spark):
+def test_rows_of_a_provider_layout_are_duplicates_if_their_money_and_minute_agree(spark):
     others = ({"payout_id": "p", "country": "FR", "when": "2025-03-14T10:00:37"}, {"when": "2025-03-15"})
     rows = [record(layout="any", **values) for values in ({}, *others, {"provider_fee": Decimal(1)})]
     payouts = [record("p", type="payout", layout="any", when=day) for day in ("2025-03-14", "2025-03-17")]
-    assert fates(spark, rows) == ["booked", "duplicate E04", "open E03", "open E03"]
-    assert fates(spark, payouts) == ["booked", "duplicate E04"]
+    assert outcomes(spark, rows) == ["booked", "duplicate E04", "open E03", "open E03"]
+    assert outcomes(spark, payouts) == ["booked", "duplicate E04"]
 
 
-def test_a_resend_with_another_fee_is_a_conflict_and_one_that_spells_out_a_default_is_none(spark):
+def test_a_resend_with_another_fee_is_a_conflict_but_one_that_states_a_default_is_not(spark):
     resends = (
         {"provider_fee": Decimal(0), "direction": "in"},
         {"payout_id": "p"},
         {"provider_fee": Decimal(1)},
     )
-    found = fates(spark, [record(), *(record(**values) for values in resends)])
+    found = outcomes(spark, [record(), *(record(**values) for values in resends)])
     assert found == ["booked", "duplicate E04", "open E03", "open E03"]
 
 
-def by_hand(records):
-    """The routing of one batch, record by record."""
+def modelled_outcomes(records):
+    """Returns the outcomes of one batch by a plain model that routes one record at a time."""
     result, booked, held = [], {}, {}
     for index, each in enumerate(records):
         values = each["transaction"]
@@ -104,20 +106,20 @@ records = st.one_of(
 
 @settings(max_examples=5)
 @given(st.lists(records, min_size=60, max_size=80))
-def test_resends_are_judged_as_one_would_by_hand(spark, delivered):
-    assert fates(spark, delivered) == by_hand(delivered)
+def test_resends_are_judged_as_the_model_judges_them(spark, delivered):
+    assert outcomes(spark, delivered) == modelled_outcomes(delivered)
 
 
 @settings(max_examples=3)
 @given(st.lists(records, min_size=60, max_size=80))
-def test_every_record_has_one_fate(spark, delivered):
+def test_every_record_has_one_outcome(spark, delivered):
     judged = judge(spark, delivered)
     booked = collect(entries.bookings(judged, {}))
-    held = collect(events.events(judged, ARRIVAL))
+    held = collect(events.events_for(judged, ARRIVAL))
     assert sorted(row["position"] for row in booked + held) == list(range(len(delivered)))
 
 
-def test_in_a_restating_feed_each_sound_resend_replaces_the_one_before(spark):
+def test_with_on_conflict_latest_each_valid_resend_replaces_the_one_before(spark):
     resends = [
         ("1", "booked", None),
         ("1.0", "duplicate", None),

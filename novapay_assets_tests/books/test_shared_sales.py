@@ -3,6 +3,7 @@
 import pytest
 
 from novapay_assets_tests.commands import rows, run
+from novapay_assets_tests.steps import ASSETS
 
 COLUMNS = "transaction_id,type,amount,currency,transaction_date,merchant_name"
 SHOP = {
@@ -12,7 +13,7 @@ o2,payment,60,EUR,2025-03-14,Shop,
 r1,refund,30,EUR,2025-03-15,Shop,o1
 """
 }
-# Its sale of 7 euros is from before the shop's first file.
+# The provider's sale of 7 euros is from before the shop's first file, so only the provider reports it.
 PROVIDER = {
     "transactions/psp/a.csv": f"""{COLUMNS},merchant_reference,provider_fee
 p0,payment,7,EUR,2025-03-13,Shop,o0,
@@ -33,45 +34,45 @@ HELD = "select feed, count(*) from quarantine where status = 'open' group by 1"
         pytest.param([SHOP | PROVIDER], "shop", id="both in one batch"),
     ],
 )
-def test_the_second_is_held_until_settles_is_set(site, passes, second):
+def test_the_second_report_is_held_until_settles_is_set(silver_site, passes, second):
     for files in passes:
-        finding = site.book(files, checks=["one_feed_each"])["one_feed_each"]
-    assert site.sql(HELD) == [(second, 3)]
-    assert site.sql(TOTALS)[0][0] == 137
+        finding = silver_site.book(files, checks=["one_feed_each"])["one_feed_each"]
+    assert silver_site.sql(HELD) == [(second, 3)]
+    assert silver_site.sql(TOTALS)[0][0] == 137
     assert 'set settles = "shop" under [feeds.psp] (3 held)' in finding.offenders[0]
 
-    site.configure('[feeds.psp]\nsettles = "shop"')
-    assert site.book(checks=["one_feed_each"])["one_feed_each"].passed
-    assert site.sql(HELD) == []
-    assert site.sql(TOTALS) == [(137, 3, 134)]
-    sales = [row for row in rows(site, "journal", "2025-03") if row["account"] == "sales"]
+    silver_site.configure('[feeds.psp]\nsettles = "shop"')
+    assert silver_site.book(assets=ASSETS, checks=["one_feed_each"])["one_feed_each"].passed
+    assert silver_site.sql(HELD) == []
+    assert silver_site.sql(TOTALS) == [(137, 3, 134)]
+    sales = [row for row in rows(silver_site, "journal", "2025-03") if row["account"] == "sales"]
     assert sum(float(row["credit_eur"]) - float(row["debit_eur"]) for row in sales) == 167
-    run(site, "proof")
+    run(silver_site, "proof")
 
 
-def test_a_shops_file_that_comes_after_the_setting_takes_over_its_sales_too(site):
-    site.book(PROVIDER)
-    site.configure('[feeds.psp]\nsettles = "shop"')
-    site.book()
-    site.book(SHOP)
-    assert site.sql(TOTALS) == [(137, 3, 134)]
-    run(site, "verify")
+def test_a_shops_file_that_comes_after_the_setting_also_takes_over_its_sales(silver_site):
+    silver_site.book(PROVIDER)
+    silver_site.configure('[feeds.psp]\nsettles = "shop"')
+    silver_site.book()
+    silver_site.book(SHOP, assets=ASSETS)
+    assert silver_site.sql(TOTALS) == [(137, 3, 134)]
+    run(silver_site, "verify")
 
 
-def test_an_empty_settles_says_that_they_are_separate_sales(site):
-    site.book(SHOP | PROVIDER)
-    site.configure('[feeds.psp]\nsettles = ""')
-    site.book()
-    assert site.sql(TOTALS)[0][0] == 267
+def test_an_empty_settles_says_that_they_are_separate_sales(silver_site):
+    silver_site.book(SHOP | PROVIDER)
+    silver_site.configure('[feeds.psp]\nsettles = ""')
+    silver_site.book()
+    assert silver_site.sql(TOTALS)[0][0] == 267
 
 
-def test_an_equal_id_with_another_amount_is_another_sale(site):
-    site.book(SHOP | {name: text.replace(",100,", ",99,") for name, text in PROVIDER.items()})
-    assert site.sql("select transaction_id from quarantine order by 1") == [("o2",), ("r1",)]
+def test_an_equal_id_with_another_amount_is_another_sale(silver_site):
+    silver_site.book(SHOP | {name: text.replace(",100,", ",99,") for name, text in PROVIDER.items()})
+    assert silver_site.sql("select transaction_id from quarantine order by 1") == [("o2",), ("r1",)]
 
 
 def converted(euros, day):
-    """A sale of 110 dollars, which is 100 euros, and the provider's report of it in euros."""
+    """Returns a shop's sale of 110 dollars, which is 100 euros, and the provider's report of it in euros."""
     shop = {
         "fx/a.csv": "rate_date,currency,per_eur\n2025-03-14,USD,1.10\n",
         "transactions/shop/a.csv": f"{COLUMNS}\no1,payment,110,USD,2025-03-14,Shop\n",
@@ -81,27 +82,27 @@ def converted(euros, day):
 
 
 @pytest.mark.parametrize(("order", "second"), [(1, "psp"), (-1, "shop")])
-def test_a_sale_that_the_provider_converted_counts_once_too(site, order, second):
+def test_a_sale_that_the_provider_converted_counts_once_too(silver_site, order, second):
     for files in converted("98.40", "2025-03-16")[::order]:
-        site.book(files)
-    assert site.sql(HELD) == [(second, 1)]
+        silver_site.book(files)
+    assert silver_site.sql(HELD) == [(second, 1)]
 
-    site.configure('[feeds.psp]\nsettles = "shop"')
-    site.book()
-    assert site.sql("select sum(net_eur) from silver") == [(100,)]
+    silver_site.configure('[feeds.psp]\nsettles = "shop"')
+    silver_site.book()
+    assert silver_site.sql("select sum(net_eur) from silver") == [(100,)]
 
 
 @pytest.mark.parametrize(("euros", "day"), [(110, "2025-03-14"), (100, "2025-03-22")])
-def test_in_another_currency_an_equal_id_of_another_worth_or_week_is_another_sale(site, euros, day):
+def test_a_converted_amount_too_far_off_in_value_or_date_is_another_sale(silver_site, euros, day):
     shop, provider = converted(euros, day)
-    site.book(shop | provider)
-    assert site.sql("select sum(net_eur) from silver") == [(100 + euros,)]
+    silver_site.book(shop | provider)
+    assert silver_site.sql("select sum(net_eur) from silver") == [(100 + euros,)]
 
 
 @pytest.mark.parametrize("passes", [(SHOP, PROVIDER), (PROVIDER, SHOP)], ids=["shop first", "provider first"])
-def test_a_refund_that_names_no_payment_in_the_shop_counts_once_too(site, passes):
+def test_a_refund_that_names_no_payment_in_the_shop_counts_once_too(silver_site, passes):
     for files in passes:
-        site.book({name: text.replace("Shop,o1\n", "Shop,\n") for name, text in files.items()})
-    site.configure('[feeds.psp]\nsettles = "shop"')
-    site.book()
-    assert site.sql(TOTALS) == [(137, 3, 134)]
+        silver_site.book({name: text.replace("Shop,o1\n", "Shop,\n") for name, text in files.items()})
+    silver_site.configure('[feeds.psp]\nsettles = "shop"')
+    silver_site.book()
+    assert silver_site.sql(TOTALS) == [(137, 3, 134)]

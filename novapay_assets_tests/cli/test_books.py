@@ -1,4 +1,4 @@
-"""A month-end at the command line."""
+"""The commands on the books, through one month-end."""
 
 import csv
 import json
@@ -43,7 +43,16 @@ def march(tmp_path_factory):
 
 
 @pytest.fixture
+def unchanged(march, tmp_path, monkeypatch):
+    """The shared home itself, for the tests that write nothing to it."""
+    monkeypatch.setenv("NOVAPAY_HOME", str(march.path))
+    monkeypatch.chdir(tmp_path)
+    return march
+
+
+@pytest.fixture
 def site(march, tmp_path, monkeypatch):
+    """A copy of the shared home."""
     site = Site(shutil.copytree(march.path, tmp_path / "home"))
     monkeypatch.setenv("NOVAPAY_HOME", str(site.path))
     monkeypatch.chdir(tmp_path)
@@ -68,7 +77,7 @@ def test_refunds_without_an_original_or_beyond_it_are_reported(march):
     assert march.sql("select count(*) from silver where type = 'refund'") == [(4,)]
 
 
-def test_the_backlog_by_cause(site):
+def test_the_backlog_is_listed_by_cause(unchanged):
     assert rows("quarantine list", "cause", "records", "at_stake_eur", "unpriced") == [
         ("R03_AMOUNT_NEGATIVE", 3, "9.00", 0),
         ("E02_MISSING_RATE", 1, None, 1),
@@ -87,18 +96,18 @@ def test_the_backlog_by_cause(site):
         ("quarantine write-off 007 --reason ' '", "it is empty"),
         ("quarantine write-off --rule R9 --reason x", "The codes are"),
         ("quarantine write-off --feed acme --reason x", 'no feed "acme"'),
-        ("quarantine fix 007 --set currency=EURR --reason x", '"EURR" is no known currency'),
+        ("quarantine fix 007 --set currency=EURR --reason x", '"EURR" is not a known currency'),
         ("quarantine fix 007 --set amount=five --reason x", "amount is not a number"),
         ("quarantine fix 007 --set transaction_date=03/04/2025 --reason x", "cannot be read"),
         ("quarantine fix 007 --set curency=EUR --reason x", "The columns are"),
         ("restate dollars --reason x", "booked at the rate now known"),
         ("void --file b.csv --reason x", "no transactions file of that name"),
-        ("void 007 --reason x", "No booking that stands"),
-        ("close 2025-3 --reason x", "is no period"),
+        ("void 007 --reason x", "No unreversed booking"),
+        ("close 2025-3 --reason x", "is not a period"),
         ("close 2999-01 --reason x", "has not begun"),
-        ("proof March", "is no period"),
+        ("proof March", "is not a period"),
         ("changes --since 2025-03", "is not closed"),
-        ("changes --since 1 --currency EURR", '"EURR" is no known currency'),
+        ("changes --since 1 --currency EURR", '"EURR" is not a known currency'),
         ("changes --since 1 --date 2025-03-14 --period 2025-03", "either --date or --period"),
         ("restate --date yesterday --reason x", "is no date"),
         ("restate --reason x", "Say which bookings"),
@@ -107,11 +116,11 @@ def test_the_backlog_by_cause(site):
         ("trace nobody", "No transaction or record"),
     ],
 )
-def test_a_slip_is_named_and_writes_nothing(site, command, message):
+def test_a_mistake_is_explained_and_nothing_is_written(unchanged, command, message):
     done = invoke(command)
     assert getattr(done.exception, "exit_code", done.exit_code) == 2
     assert message in f"{done.exception} {done.stderr}"
-    assert not list((site.path / "landing/decisions").iterdir())
+    assert not list((unchanged.path / "landing/decisions").iterdir())
 
 
 def test_a_dry_run_leaves_the_home_as_it_was(site):
@@ -136,7 +145,7 @@ def test_a_month_end(site, tmp_path):
     assert invoke("quarantine export --out held.csv").exit_code == 0
     sheet = list(csv.DictReader((tmp_path / "held.csv").read_text("utf-8-sig").splitlines()))
     assert sheet[2]["current_transaction_id"] == "'=1+1"
-    # As a French Excel saves it: the id has lost its zeros.
+    # The sheet is saved as a French Excel would save it, and the id has lost its leading zeros.
     sheet[1] |= {"current_transaction_id": "7", "currency": "eur", "amount": "5,50"}
     sheet[2] |= {"action": "write off", "reason": "essai à blanc"}
     with (tmp_path / "held.csv").open("w", encoding="cp1252", newline="") as file:
