@@ -1,62 +1,95 @@
-"""Scores a batch's transactions against what was known at that batch."""
+"""The scoring step: scores a batch's transactions against what was known at that batch.
+
+It runs after silver. `roles.py` selects the records, `scoring.priced` converts their amounts,
+`features/builder.py` computes their features, and `scoring.score` applies the batch's policy.
+"""
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books.tables import QUARANTINE_EVENTS, SILVER
-from novapay_assets.ingestion.stored import records_of
 from novapay_assets.lake.batches import Batch, CommitLog, Step
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.engine.frames import Row, collect, null
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.tables import FX_RATES
 from novapay_assets.reference.views import merchants_at
-from novapay_assets.risk import scoring
-from novapay_assets.risk.features import record
+from novapay_assets.risk import roles, scoring
+from novapay_assets.risk.features import history, record
 from novapay_assets.risk.features.buckets import FEWEST_IN_BUCKET
-from novapay_assets.risk.features.builder import Gathering, periods
+from novapay_assets.risk.features.builder import FeatureBuilder, periods
 from novapay_assets.risk.labels import chargebacks, fraud_scores
 from novapay_assets.risk.labels.views import lists_at
-from novapay_assets.risk.policy import Policy, policy_of
 from novapay_assets.risk.policy.lists import Lists
+from novapay_assets.risk.policy.model import Policy
+from novapay_assets.risk.policy.parsing import policy_of
 from novapay_assets.risk.tables import CHARGEBACKS, FEATURES, FRAUD_SCORES, RISK_SCORES
 
 
-def _stored_apart(rows: DataFrame, days: list[Row]) -> list[DataFrame]:
-    """The bulk of a large batch, and its rows of much later days, such as a backfill's future-dated ones.
-
-    Reads skip a file by its first and last date. One such row would keep it in reach of every new batch.
-    """
-    busiest = max(days, key=lambda day: day["records"])["business_date"]
-    ends = [last for _, last in periods([day["business_date"] for day in days]) if last >= busiest]
-    if len(ends) == 1 or sum(day["records"] for day in days) < FEWEST_IN_BUCKET:
-        return [rows]
-    is_later = F.col("business_date") > ends[0]
-    return [rows.where(~is_later), rows.where(is_later)]
+def score_batch(commit_log: CommitLog, batch: Batch) -> None:
+    """Writes one batch's rows of `chargebacks`, `fraud_scores` and `risk_scores`."""
+    lake, snapshot = commit_log.lake, Snapshot(commit_log, batch.batch)
+    # A batch's labels apply before its transactions, and each of these tables reads the one before it.
+    lake.put(CHARGEBACKS, batch.batch, *chargebacks.batch_rows(snapshot))
+    lake.put(FRAUD_SCORES, batch.batch, *fraud_scores.batch_rows(snapshot))
+    if parts := batch_scores(snapshot):
+        stamp = F.lit(now())
+        lake.put(RISK_SCORES, batch.batch, *(rows.withColumn("scored_at", stamp) for rows in parts))
 
 
-def _moving_entries(snapshot: Snapshot, restates: bool) -> DataFrame | None:
-    """The part of silver that can hold a void, or this batch's replacements."""
-    replacing = [("batch", "=", snapshot.batch), ("cause", "=", "replacement")]
-    restates = restates or bool(snapshot.lake.arrow(SILVER, ["batch"], replacing))
-    batches = snapshot.batches_with("decisions") + [snapshot.batch] * restates
-    batches += [each.batch for each in snapshot.retracted("transactions")]
-    if not batches:
-        return None
-    return snapshot.upto(SILVER).where(F.col("batch").isin(batches) & (F.col("entry") != "booking"))
+STEP = Step("risk_scores", (RISK_SCORES, CHARGEBACKS, FRAUD_SCORES), score_batch)
+
+
+def batch_scores(snapshot: Snapshot) -> list[DataFrame]:
+    """Returns the batch's rows of `risk_scores` without `scored_at`, in the parts that are stored apart."""
+    if not _may_have_records(snapshot.commit_log, snapshot.batch):
+        return []
+    policy = policy_of(snapshot.commit_log.batch(snapshot.batch))
+    records = roles.records_to_score(snapshot)
+    return scores(snapshot, records, snapshot.before, policy, lists_at(snapshot, policy))
 
 
 def scores(
     snapshot: Snapshot, records: DataFrame, past: Snapshot, policy: Policy, lists: Lists
 ) -> list[DataFrame]:
-    """Scores records against one another, and against the scores stored by `past`.
+    """Scores records against one another, and against the scores stored up to `past`.
 
-    The rows come in the parts in which they are stored. Scoring, replay and hindsight all go through this.
+    The rows are returned in the parts that are stored apart. Scoring, replay and hindsight all use this.
     """
+    lake = snapshot.lake
     merchants = merchants_at(snapshot) if snapshot.batches_with("merchants") else None
     priced = scoring.priced(records, snapshot.upto(FX_RATES), snapshot.timezone)
-    new = snapshot.lake.compute_once(record.with_category(priced, merchants))
-    days = collect(
+    new = lake.compute_once(record.with_category(priced, merchants))
+    if not (days := _summary_by_day(new)):
+        return []
+    if any(day["may_repeat"] for day in days):
+        new = lake.compute_once(roles.with_repeats(new, past.with_ids(RISK_SCORES, new.where("may_repeat"))))
+    new = history.with_replacement(new) if any(day["updates"] for day in days) else history.unreplaced(new)
+    features = FeatureBuilder(snapshot, past, new, days).build(policy, lists)
+
+    # A feature that did not exist at this batch stays null, so that a replay gives the stored scores.
+    available = snapshot.commit_log.batch(snapshot.batch).features
+    inputs = (each.name if each.name in available else null(each.type).alias(each.name) for each in FEATURES)
+    stamps = {"policy_version": F.lit(policy.version), "inputs": F.struct(*inputs)}
+    return [
+        scoring.score(features.add_to(part), policy, lists).withColumns(stamps)
+        for part in _split_off_later_days(new, days)
+    ]
+
+
+def _may_have_records(commit_log: CommitLog, number: int) -> bool:
+    """Returns whether a batch can have new or amended records.
+
+    A record that an exchange rate releases needs no new score, because it was scored when it arrived.
+    """
+    batch = commit_log.batch(number)
+    if {"transactions", "decisions"}.intersection(batch.kinds):
+        return True
+    return number > 1 and not batch.reads_like(commit_log.batch(number - 1))
+
+
+def _summary_by_day(new: DataFrame) -> list[Row]:
+    """Returns the counts, and the first and last time, of the new records on each business date."""
+    return collect(
         new.groupBy("business_date").agg(
             F.count("*").alias("records"),
             F.count_if("may_repeat").alias("may_repeat"),
@@ -65,54 +98,17 @@ def scores(
             F.max("as_at").alias("last"),
         )
     )
-    if not days:
-        return []
-    gathering = Gathering(snapshot, past, new, days)
-    featured = gathering.featured(policy, lists)
-
-    # What was added later stays null, so that an old batch keeps its scores.
-    batch = snapshot.commit_log.batch(snapshot.batch)
-    inputs = (
-        each.name if each.name in batch.features else null(each.type).alias(each.name) for each in FEATURES
-    )
-    stamps = {"policy_version": F.lit(policy.version), "inputs": F.struct(*inputs)}
-    parts = _stored_apart(gathering.new, days)
-    return [scoring.score(featured(rows), policy, lists).withColumns(stamps) for rows in parts]
 
 
-def _can_bring_scores(commit_log: CommitLog, number: int) -> bool:
-    """Whether a batch can have new or amended records. One that a rate releases was scored when it came."""
-    batch = commit_log.batch(number)
-    if {"transactions", "decisions"}.intersection(batch.kinds):
-        return True
-    return number > 1 and not batch.reads_like(commit_log.batch(number - 1))
+def _split_off_later_days(rows: DataFrame, days: list[Row]) -> list[DataFrame]:
+    """Splits a large batch into its bulk and its rows of much later days, such as future-dated records.
 
-
-def batch_scores(snapshot: Snapshot) -> list[DataFrame]:
-    """The batch's rows of `risk_scores`, in parts, but for their stamp."""
-    if not _can_bring_scores(snapshot.commit_log, snapshot.batch):
-        return []
-    batch = snapshot.commit_log.batch(snapshot.batch)
-    restating = batch.config.restating
-    events, entries = snapshot.upto(QUARANTINE_EVENTS), _moving_entries(snapshot, bool(restating))
-    records = scoring.to_score(
-        records_of(snapshot, "transactions"), events, entries, snapshot.batch, restating
-    )
-    # The shop's own row of a sale is the one that is scored.
-    if providers := list(snapshot.shops):
-        records = records.where(~F.col("feed").isin(providers))
-    policy = policy_of(batch)
-    return scores(snapshot, records, snapshot.before, policy, lists_at(snapshot, policy))
-
-
-def _score(commit_log: CommitLog, batch: Batch) -> None:
-    lake, snapshot = commit_log.lake, Snapshot(commit_log, batch.batch)
-    # Labels apply before transactions, and each of these reads the one before it.
-    lake.put(CHARGEBACKS, batch.batch, *chargebacks.batch_rows(snapshot))
-    lake.put(FRAUD_SCORES, batch.batch, *fraud_scores.batch_rows(snapshot))
-    if parts := batch_scores(snapshot):
-        stamp = F.lit(now())
-        lake.put(RISK_SCORES, batch.batch, *(rows.withColumn("scored_at", stamp) for rows in parts))
-
-
-STEP = Step("risk_scores", (RISK_SCORES, CHARGEBACKS, FRAUD_SCORES), _score)
+    Reads skip a file by its first and last date. One such row in a backfill's file would make every later
+    batch read that file.
+    """
+    busiest = max(days, key=lambda day: day["records"])["business_date"]
+    ends = [last for _, last in periods([day["business_date"] for day in days]) if last >= busiest]
+    if len(ends) == 1 or sum(day["records"] for day in days) < FEWEST_IN_BUCKET:
+        return [rows]
+    is_later = F.col("business_date") > ends[0]
+    return [rows.where(~is_later), rows.where(is_later)]

@@ -1,52 +1,78 @@
-"""Stored scores, as a policy reads them."""
+"""Reads stored scores: their active versions, their features as columns, and the scores of one id."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
-import pyarrow.compute as pc
+import pyarrow as pa
 from pyspark.sql import DataFrame
+from pyspark.sql.types import StructType
 
-from novapay_assets.books.tables import QUARANTINE_EVENTS
+from novapay_assets.books.tables import DECISIONS, QUARANTINE_EVENTS
+from novapay_assets.ingestion.tables import ID
 from novapay_assets.lake.delta import data_files
+from novapay_assets.lake.engine.frames import spark_schema
+from novapay_assets.lake.schema import TEXT
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.lake.tables import BATCHES
 from novapay_assets.risk.features import history
+from novapay_assets.risk.policy import syntax
+from novapay_assets.risk.policy.conditions import Evaluator
 from novapay_assets.risk.tables import BESIDE_INPUTS, FEATURES, RISK_SCORES
-from novapay_assets.settings import Settings
 
 
-def may_have_updates(snapshot: Snapshot) -> bool:
-    """Whether any score is an update, or a decision, a cut line or another way of reading can make one."""
-    scores = data_files.files_of(snapshot.lake.delta(RISK_SCORES)) if snapshot.batch else []
-    # Of the roles, "update" sorts last.
-    if any(file.get("max.role") == "update" for file in scores):
-        return True
-    if snapshot.batches_with("decisions") or snapshot.retracted("transactions"):
-        return True
-    batch = snapshot.commit_log.batch(snapshot.batch)
-    batches = snapshot.lake.arrow(
-        BATCHES, ["batch", "settings", "types", "columns"], [("batch", "<=", batch.batch)]
-    )
-    # Types and columns are only ever added, so the first batch shows whether any was.
-    first = batches.filter(pc.field("batch") == 1).to_pylist()[0]
+def has_replacements(snapshot: Snapshot) -> bool:
+    """Returns whether any score is an update, or any record was amended and so may have changed its id.
+
+    While this is false every stored score is active, and readers skip the joins of `active`.
+    """
+    files = data_files.files_of(snapshot.lake.delta(RISK_SCORES)) if snapshot.batch else []
+    # "update" sorts last among the roles, so the files' statistics answer without reading a row.
+    highest_roles = {file.get("max.role") for file in files}
     return (
-        bool(batch.config.restating)
-        or any(first[name] != getattr(batch, name) for name in ("types", "columns"))
-        or any(
-            Settings.from_stored(text) != batch.config for text in batches["settings"].unique().to_pylist()
-        )
+        "update" in highest_roles
+        or (None in highest_roles and snapshot.has_rows(RISK_SCORES, ("role", "=", "update")))
+        or snapshot.has_rows(QUARANTINE_EVENTS, ("amended", "=", True))
     )
 
 
-def standing(snapshot: Snapshot, scores: DataFrame) -> DataFrame:
-    """Those of these scores that no later version has replaced."""
-    return history.standing(scores, *replacements(snapshot), snapshot.batch + 1)
+def may_have_voids(snapshot: Snapshot) -> bool:
+    """Returns whether a decision, or the retraction of a truncated upload, can have voided a record."""
+    if snapshot.retracted("transactions"):
+        return True
+    return bool(snapshot.batches_with("decisions")) and snapshot.has_rows(DECISIONS, ("action", "=", "void"))
+
+
+def active(snapshot: Snapshot, scores: DataFrame) -> DataFrame:
+    """Returns the rows of `scores` that no later version has replaced."""
+    return history.active_versions(scores, *replacements(snapshot), snapshot.batch + 1)
 
 
 def replacements(snapshot: Snapshot) -> tuple[DataFrame, DataFrame]:
+    """Returns the two things that can replace a score: updates, and amendments to a record's id."""
     return history.updates(snapshot.upto(RISK_SCORES)), history.renamings(snapshot.upto(QUARANTINE_EVENTS))
 
 
 def flat(scores: DataFrame, columns: Collection[str]) -> DataFrame:
-    """With those of these columns that are in `inputs` taken out of it."""
+    """Copies the named features out of the `inputs` struct into columns of their own."""
     nested = [name for name in FEATURES.names if name in columns and name not in BESIDE_INPUTS]
     return scores.drop(*nested).select("*", *(f"inputs.{name}" for name in nested)) if nested else scores
+
+
+def with_keys(snapshot: Snapshot, scores: DataFrame, keys: Sequence[str]) -> DataFrame:
+    """Returns each score once for each expression in `keys` that has a value for it, such as a device.
+
+    The expression is in the column `by`, and its value in `key`.
+    """
+    read = {name for by in keys for name in syntax.columns(syntax.tree(by))}
+    columns = sorted({*ID, "position", "batch", "as_at", "customer_id", *read})
+    rows = flat(scores, columns).select(columns)
+
+    def apply(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            evaluator = Evaluator(batch)
+            for by in keys:
+                key = evaluator.key(syntax.tree(by))
+                keyed = batch.append_column("by", pa.repeat(by, len(batch))).append_column("key", key)
+                yield keyed.filter(key.is_valid())
+
+    return rows.mapInArrow(
+        apply, StructType([*rows.schema, *spark_schema(pa.schema({"by": TEXT, "key": TEXT}))])
+    )

@@ -1,4 +1,4 @@
-"""Scores, and the features that they are made of."""
+"""Declares the tables that the scoring step writes, and the built-in features that a score stores."""
 
 import pyarrow as pa
 
@@ -21,7 +21,7 @@ from novapay_assets.lake.schema import (
 )
 from novapay_assets.risk.features.transaction import OWN_FEATURES
 
-# A ratio or a duration, cut to two decimals.
+# The type of a ratio or a duration, which is truncated to two decimals.
 MEASURE = pa.decimal128(28, 2)
 
 _OWN = (
@@ -39,14 +39,14 @@ RECORD_FEATURES = (
     column(
         "customer_hours_since_contact_change",
         MEASURE,
-        "The same for an email, phone, address, device, password or bank account that was replaced.",
+        "Hours since an email, phone, address, device, password or bank account changed, if within 30 days.",
     ),
 )
 HABIT_FEATURES = (
     column("customer_count_1h", COUNT, "The customer's transactions in the hour before."),
     column("customer_count_24h", COUNT, "The customer's transactions in the 24 hours before."),
     column("customer_count_30d", COUNT, "The customer's transactions in the 30 days before."),
-    column("customer_mean_30d", EUROS, "The mean amount_eur of those of the 30 days."),
+    column("customer_mean_30d", EUROS, "The mean amount_eur of the customer's last 30 days."),
     column("amount_to_mean", MEASURE, "amount_eur as a multiple of customer_mean_30d."),
     column("customer_large_count_24h", COUNT, "The customer's unusually large amounts in 24 hours."),
     column("customer_large_count_7d", COUNT, "The customer's unusually large amounts in 7 days."),
@@ -66,7 +66,7 @@ MERCHANT_FRAUD_FEATURES = (
     column("merchant_frauds_7d", COUNT, "Of merchant_frauds_30d, those labelled in the last 7 days."),
     column("merchant_frauds_30d", COUNT, "The merchant's transactions of 30 days known to be fraud."),
     column("merchant_labelled_30d", COUNT, "The merchant's transactions of 30 days with a known label."),
-    column("merchant_fraud_run", COUNT, "How many of the latest of those, in a row, were fraud."),
+    column("merchant_fraud_run", COUNT, "The merchant's labelled frauds since its last good label."),
     column("merchant_fraud_run_days", MEASURE, "Days since the first transaction of that run."),
     column("merchant_fraud_run_ordinary", COUNT, "How many in that run were not unusually large."),
 )
@@ -83,30 +83,31 @@ FEATURES = pa.struct(
         FRAUD_PERCENT,
     ]
 )
-# A condition can read these columns of a score too.
-NAMES = (FEED, TRANSACTION.field("customer_id"))
+# Besides the features, a condition can read these columns of a score.
+KEY_COLUMNS = (FEED, TRANSACTION.field("customer_id"))
 FIELDS = (
     column("extra", TEXT_MAP, "The provider's other fields, in snake_case, with a token for each card."),
     column("customer_attributes", TEXT_MAP, "The customer's other attributes then."),
 )
-READABLE = pa.schema([*FEATURES, *NAMES, *FIELDS])
+READABLE = pa.schema([*FEATURES, *KEY_COLUMNS, *FIELDS])
 
-# What later scores read most of a row stands outside `inputs` too, which an engine may read only whole.
+# Later scores read these features most often. They are also stored as columns outside `inputs`, because an
+# engine may be able to read a struct only as a whole.
 BESIDE_INPUTS = ("amount_eur", "country", "status", "merchant")
-# So do these, which the queue reads.
+# The case queue reads these features, so they too are stored outside `inputs`.
 FOR_THE_QUEUE = ("amount", "currency", "type")
 IS_LARGE = column("is_large", FLAG, "Whether the amount was unusually large for the customer.")
 OUTCOME = (
     column("score", COUNT, "The sum of the points of the signals that fired."),
     column("level", TEXT, "alert, review or low."),
     column("reasons", TEXTS, "The names of the signals that fired."),
-    column("shadow_reasons", TEXTS, "The names of the signals on trial that fired. They add no points."),
+    column("shadow_reasons", TEXTS, "The names of the shadow signals that fired. They add no points."),
     column("declared_inputs", TEXT_MAP, "Each feature that the policy declares, if it has a value."),
 )
 
 RISK_SCORES = Table(
     "risk_scores",
-    "Each transaction's score, from what was known when it came. Held records are scored too.",
+    "Each transaction's score, from what was known when it arrived. Held records are scored too.",
     (
         BATCH,
         POSITION,
@@ -120,7 +121,11 @@ RISK_SCORES = Table(
             "as_at", TIME, "The moment scored: transaction_date, or the arrival of a future-dated record."
         ),
         BUSINESS_DATE,
-        column("role", TEXT, "In later scores' history: first counts, repeat does not, update replaces."),
+        column(
+            "role",
+            TEXT,
+            "How later scores count it: first counts, repeat does not, and update replaces earlier versions.",
+        ),
         *(FEATURES.field(name) for name in BESIDE_INPUTS),
         *(FEATURES.field(name) for name in FOR_THE_QUEUE),
         IS_LARGE,
@@ -135,7 +140,7 @@ RISK_SCORES = Table(
 
 FRAUD_SCORES = Table(
     "fraud_scores",
-    "A copy of the scores of transactions with a fraud label, so that no batch seeks them among all.",
+    "A copy of the scores of transactions with a fraud label, so that no batch has to search all scores.",
     (
         *(each for each in RISK_SCORES.columns if each not in OUTCOME and each.name != "scored_at"),
         column("scored_in", COUNT, "The batch of the score."),
@@ -144,18 +149,22 @@ FRAUD_SCORES = Table(
 
 CHARGEBACKS = Table(
     "chargebacks",
-    "Each chargeback's entries in silver, tied to the payment that they label.",
+    "Each chargeback's entries in silver, linked to the payment that they label.",
     (
         BATCH,
         POSITION,
         RECORD_ID,
-        column("sign", COUNT, "1 if it was booked, -1 if reversed, and 0 where only its payment came."),
-        column("chargeback_id", TEXT, "Its own transaction_id."),
-        column("reported_by", TEXT, "Its own feed."),
-        column("named", TEXT, "What it calls its payment."),
+        column(
+            "sign",
+            COUNT,
+            "1 if it was booked, -1 if reversed, and 0 if only its payment arrived in this batch.",
+        ),
+        column("chargeback_id", TEXT, "The chargeback's own transaction_id."),
+        column("reported_by", TEXT, "The chargeback's own feed."),
+        column("named", TEXT, "The payment reference that the chargeback states."),
         *map(TRANSACTION.field, ("transaction_date", "direction", "dispute_reason")),
         column("feed", TEXT, "The feed of the payment that was scored."),
-        column("transaction_id", TEXT, "That payment."),
-        column("is_found", FLAG, "Whether silver had the payment. If not, its name is taken for its id."),
+        column("transaction_id", TEXT, "The id of the payment that was scored."),
+        column("is_found", FLAG, "Whether silver had the payment. If not, the reference is used as its id."),
     ),
 )

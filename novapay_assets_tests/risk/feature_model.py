@@ -1,4 +1,4 @@
-"""The window features as docs/risk.md words them: slow, plain, and sharing nothing with the product."""
+"""A reference model of the window features in docs/risk.md: slow, simple, and independent of the product."""
 
 from datetime import UTC, datetime, timedelta
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Decimal, localcontext
@@ -9,7 +9,7 @@ START = datetime(2025, 3, 1, tzinfo=UTC)
 HOUR, DAY, WEEK, MONTH = timedelta(hours=1), timedelta(1), timedelta(7), timedelta(30)
 CENT = Decimal("0.01")
 
-# Few values, so that ties and the very edges of windows are common.
+# There are few distinct values, so that ties and the exact edges of windows are common.
 moments = st.builds(
     lambda days, minutes, micros: START + timedelta(days, minutes=minutes, microseconds=micros),
     st.sampled_from([0, 0, 0, 1, 1, 2, 7, 8, 15, 30, 31]),
@@ -48,29 +48,29 @@ def order(row):
     return row["as_at"], *name(row)
 
 
-def _cut(value):
+def _truncate(value):
     return value.quantize(CENT, ROUND_DOWN)
 
 
 def _elapsed(span, unit):
-    return _cut(Decimal(span // timedelta.resolution) / (unit // timedelta.resolution))
+    return _truncate(Decimal(span // timedelta.resolution) / (unit // timedelta.resolution))
 
 
 def _seen_by(row, history, key):
-    def stands(other):
+    def is_active(other):
         return not other.get("replaced_at") or order(row) <= (other["replaced_at"], *name(other))
 
     related = (other for other in history if other[key] == row[key] and name(other) != name(row))
     earlier = (each for each in related if order(each) < order(row) and row["as_at"] - each["as_at"] <= MONTH)
-    return sorted(filter(stands, earlier), key=order) if row[key] else []
+    return sorted(filter(is_active, earlier), key=order) if row[key] else []
 
 
-def _habits(row, history):
+def _velocity(row, history):
     month = _seen_by(row, history, "customer_id")
     hour, day, week = ([e for e in month if row["as_at"] - e["as_at"] <= span] for span in (HOUR, DAY, WEEK))
     priced = [each["amount_eur"] for each in month if each["amount_eur"] is not None]
     mean = (sum(priced) / len(priced)).quantize(CENT, ROUND_HALF_UP) if priced else None
-    multiple = _cut(row["amount_eur"] / mean) if mean and row["amount_eur"] is not None else None
+    multiple = _truncate(row["amount_eur"] / mean) if mean and row["amount_eur"] is not None else None
     row["is_large"] = multiple is not None and len(priced) >= 3 and multiple >= 3
     found = {
         "customer_count_1h": len(hour),
@@ -107,14 +107,14 @@ def _judged(row, history, labels, key):
     return judged
 
 
-def _frauds(row, history, labels, whose, key):
+def _frauds(row, history, labels, prefix, key):
     judged = _judged(row, history, labels, key)
     frauds = [each for each in judged if each["is_fraud"]]
     found = {
-        f"{whose}_frauds_7d": sum(row["as_at"] - each["labelled_at"] <= WEEK for each in frauds),
-        f"{whose}_frauds_30d": len(frauds),
+        f"{prefix}_frauds_7d": sum(row["as_at"] - each["labelled_at"] <= WEEK for each in frauds),
+        f"{prefix}_frauds_30d": len(frauds),
     }
-    if whose == "merchant":
+    if prefix == "merchant":
         run = []
         for each in judged:
             run = [*run, each] if each["is_fraud"] else []
@@ -128,11 +128,11 @@ def _frauds(row, history, labels, whose, key):
 
 
 def features(new, stored=(), labels=()):
-    """By position. Rows of `new` gain `is_large`."""
+    """Returns the features by position, and adds `is_large` to each row of `new`."""
     history = [*stored, *(row for row in new if row["role"] != "repeat")]
     with localcontext(prec=60):
         return {
-            row["position"]: _habits(row, history)
+            row["position"]: _velocity(row, history)
             | _frauds(row, history, labels, "customer", "customer_id")
             | _frauds(row, history, labels, "merchant", "merchant")
             for row in sorted(new, key=order)

@@ -100,7 +100,7 @@ def test_explain_reads_as_a_case_note(site):
         run(site, "explain", "nope")
 
 
-def test_replay_holds_after_late_data_a_new_policy_and_compaction(site):
+def test_replay_agrees_after_late_data_a_new_policy_and_compaction(site):
     for table in ("risk_scores", "bronze"):
         delta = DeltaTable(site.path / "lake" / table)
         delta.optimize.compact()
@@ -133,7 +133,7 @@ def test_a_late_alert_and_a_verdict_reach_the_cases_already_published(site):
         "select m.transaction_id, c.transaction_id, m.verdict, m.verdict_reason from mart_alerts m"
         " join risk_scores c on c.record_id = m.case_id order by m.transaction_date"
     )
-    # The provider's labels have their own way of being written.
+    # The provider's label files have their own layout, which must not apply to a verdict's file.
     site.configure('[folders.labels]\ncolumns = { transaction_id = "Ref" }\ndate_format = "%d/%m/%Y"')
     site.publish()
     assert site.sql(query) == [
@@ -152,15 +152,15 @@ def test_a_late_alert_and_a_verdict_reach_the_cases_already_published(site):
         run(site, "verdict", "old", "fraud", "--case")
 
 
-def carried_queue(site):
+def cached_queue(site):
     snapshot = snapshot_at(site.home, None)
-    carried = queue.open_alerts(snapshot).to_pylist()
+    cached = queue.open_alerts(snapshot).to_pylist()
     (site.path / "lake/_novapay/notes/open-alerts.arrow").unlink()
-    assert queue.open_alerts(snapshot, remember=True).to_pylist() == carried
-    return carried
+    assert queue.open_alerts(snapshot, remember=True).to_pylist() == cached
+    return cached
 
 
-def test_the_queue_that_is_carried_from_batch_to_batch_equals_one_made_afresh(tmp_path):
+def test_the_cached_queue_equals_one_computed_from_scratch_after_each_batch(tmp_path):
     site = Site(tmp_path / "home")
     site.configure('timezone = "UTC"', 'signals.any = { when = "amount >= 100", points = 70 }')
 
@@ -180,30 +180,30 @@ def test_the_queue_that_is_carried_from_batch_to_batch_equals_one_made_afresh(tm
         ({"fx/a.csv": "currency,rate_date,per_eur\nJPY,2025-03-05,100\n"}, [["yen"], ["c"], ["b"]]),
     ):
         site.book(files)
-        carried = carried_queue(site)
+        cached = cached_queue(site)
         assert [
-            [row["transaction_id"] for row in case] for _, case in groupby(carried, itemgetter("case_id"))
+            [row["transaction_id"] for row in case] for _, case in groupby(cached, itemgetter("case_id"))
         ] == cases
-    assert carried[0]["amount_eur"] == 1
+    assert cached[0]["amount_eur"] == 1
     site.book({"fx/b.csv": "currency,rate_date,per_eur\nJPY,2025-03-05,125\n"})
-    assert carried_queue(site)[0]["amount_eur"] == Decimal("0.80")
+    assert cached_queue(site)[0]["amount_eur"] == Decimal("0.80")
 
 
-def test_the_carried_queue_follows_a_held_resend_and_an_id_that_is_read_anew(tmp_path):
+def test_the_cached_queue_follows_a_held_resend_and_an_id_that_new_settings_change(tmp_path):
     site = Site(tmp_path / "home")
     latest = '[feeds.default]\non_conflict = "latest"\n'
     site.configure(latest, 'signals.any = { when = "amount >= 100", points = 70 }')
     for amount, day, merchant in ((100, 10, "Shop"), (500, 20, "")):
         resend = payment("a", amount, at=f"2025-03-{day}", merchant=merchant)
         site.book({f"transactions/{day}.csv": payments(resend)})
-        assert [row["amount_eur"] for row in carried_queue(site)] == [amount]
+        assert [row["amount_eur"] for row in cached_queue(site)] == [amount]
 
     held = f"{HEADER},ref\n{payment('y', 200)},y\n{payment('x', 200, merchant='')},y\n"
     site.book({"transactions/other/a.csv": held})
-    assert {row["transaction_id"] for row in carried_queue(site)} == {"a", "x", "y"}
+    assert {row["transaction_id"] for row in cached_queue(site)} == {"a", "x", "y"}
     site.configure(latest + '[feeds.other]\ncolumns = { transaction_id = "ref" }')
     site.book()
-    assert {row["transaction_id"] for row in carried_queue(site)} == {"a", "y"}
+    assert {row["transaction_id"] for row in cached_queue(site)} == {"a", "y"}
 
 
 def test_a_voided_alert_does_not_keep_its_case_open(tmp_path):

@@ -1,4 +1,4 @@
-"""Chargebacks as labels, and labels that are about nothing."""
+"""Chargebacks as labels, and labels that match no transaction."""
 
 import pytest
 
@@ -61,24 +61,29 @@ def test_a_chargeback_labels_its_payment_of_any_age_until_it_is_won_or_voided(si
     raised = [disputed(f"d-{c}", "03-20", f"p-{c}") for c in ("lost", "won", "again", "judged", "voided")]
     raised += [disputed(f"d-{c}", "03-20", f"psp-{c}") for c in ("alias", "late")]
     raised += [disputed("d-goods", "03-20", "p-goods", reason="product_not_received")]
-    findings = site.run(
+    findings = site.book(
         {
             "transactions/shop/2.csv": HEADER
             + "".join(raised + [paid(f"a-{c}", "03-19", c) for c in customers]),
             "transactions/acquirer/2.csv": HEADER + disputed("d-settled", "03-20", "theirs"),
-        }
+        },
+        checks=["labels_match"],
     )
+    site.publish()
     assert findings["labels_match"].offenders == ["transactions/shop/2.csv, line 8: psp-late of feed shop"]
     assert known(site, "a-") == {"judged"}
 
     wins = [disputed(f"w-{c}", "04-10", f"p-{c}", "in", "Reversed") for c in ("won", "again", "judged")]
     later = [paid("p-late", "01-05", "late", alias="psp-late"), disputed("d2", "04-12", "p-again"), *wins]
     later += [paid(f"b-{c}", "03-21", c) for c in customers]
-    assert site.run({"transactions/shop/3.csv": HEADER + "".join(later)})["labels_match"].passed
+    findings = site.book({"transactions/shop/3.csv": HEADER + "".join(later)}, checks=["labels_match"])
+    site.publish()
+    assert findings["labels_match"].passed
     assert known(site, "b-") == set(customers) - {"goods"}
 
     run(site, "void", "d-voided", "--reason", "another account's")
-    site.run({"transactions/shop/4.csv": HEADER + "".join(paid(f"c-{c}", "04-15", c) for c in customers)})
+    site.book({"transactions/shop/4.csv": HEADER + "".join(paid(f"c-{c}", "04-15", c) for c in customers)})
+    site.publish()
     frauds = {"lost", "again", "judged", "alias", "late", "settled"}
     assert known(site, "c-") == frauds
     verdicts = "select customer_id, verdict_reason from mart_alerts where verdict = 'fraud'"
@@ -86,10 +91,10 @@ def test_a_chargeback_labels_its_payment_of_any_age_until_it_is_won_or_voided(si
         "again": "chargeback d2",
         "judged": None,
     }
-    assert site.cli("verify").returncode == 0
+    run(site, "verify")
 
 
-def test_a_label_for_no_transaction_is_named_until_it_is_mended_or_accepted(site):
+def test_a_label_for_no_transaction_is_reported_until_it_is_corrected_or_accepted(site):
     def named(files=None):
         return site.book(files, checks=["labels_match"])["labels_match"].offenders
 
@@ -99,8 +104,8 @@ def test_a_label_for_no_transaction_is_named_until_it_is_mended_or_accepted(site
         "labels/a.csv, line 3: p of feed shpo",
         "labels/a.csv, line 4: never",
     ]
-    mended = {"labels/b.csv": "transaction_id,feed,is_fraud\np,shop,true\n"}
-    assert named(mended | {"transactions/shop/b.csv": HEADER + paid("early", "03-01", "c")}) == [
+    corrected = {"labels/b.csv": "transaction_id,feed,is_fraud\np,shop,true\n"}
+    assert named(corrected | {"transactions/shop/b.csv": HEADER + paid("early", "03-01", "c")}) == [
         "labels/a.csv, line 4: never"
     ]
     run(site, "accept", "labels_match", "--reason", "from before the lake")
@@ -109,7 +114,8 @@ def test_a_label_for_no_transaction_is_named_until_it_is_mended_or_accepted(site
 
 def test_a_chargeback_overturns_a_verdict_that_did_not_know_of_it(site):
     def verdict():
-        site.run()
+        site.book()
+        site.publish()
         return site.sql("select verdict from mart_alerts")
 
     site.configure(policy=POLICY)

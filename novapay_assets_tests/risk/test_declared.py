@@ -1,4 +1,4 @@
-"""Declared features and lists, against the words of docs/risk.md worked out plainly."""
+"""Declared features and lists, compared with a simple implementation of what docs/risk.md says."""
 
 import random
 from datetime import timedelta
@@ -15,10 +15,10 @@ from novapay_assets.errors import UsageError
 from novapay_assets.lake.engine.frames import collect
 from novapay_assets.reference.tables import LISTS
 from novapay_assets.risk import scoring
-from novapay_assets.risk.policy import parse_policy
 from novapay_assets.risk.policy.lists import Lists
-from novapay_assets.risk.tuning.declaring import with_declared
-from novapay_assets.risk.tuning.truth import Labelling, read_truth
+from novapay_assets.risk.policy.parsing import parse_policy
+from novapay_assets.risk.tuning.declared_features import with_declared
+from novapay_assets.risk.tuning.ground_truth import Labelling, read_ground_truth
 from novapay_assets_tests.commands import rows, run
 from novapay_assets_tests.risk.feature_model import CENT, START
 from novapay_assets_tests.site import HEADER, Site, payment
@@ -35,7 +35,7 @@ PLANS = {"c1": "free", "c2": "free", "c3": "gold"}
 
 
 def traffic(pick):
-    """Four batches. Each has late transactions, resends that restate, and labels of any age."""
+    """Returns four batches, each with late transactions, resends that restate, and labels of any age."""
     sent, labels = [], []
     for batch in range(1, 5):
         for id in pick.sample(range(120), 50):
@@ -57,14 +57,14 @@ def expected(row, sent, labels):
     def order(each):
         return each["at"], each["id"]
 
-    def stands(old):
+    def is_active(old):
         later = [
             new for new in sent if new["id"] == old["id"] and old["batch"] < new["batch"] <= row["batch"]
         ]
         return all(new["batch"] == row["batch"] and order(row) <= order(new) for new in later)
 
     known = (each for each in sent if each["batch"] <= row["batch"] and each["id"] != row["id"])
-    past = [each for each in known if order(each) < order(row) and stands(each)]
+    past = [each for each in known if order(each) < order(row) and is_active(each)]
 
     def within(hours, key):
         return [
@@ -74,9 +74,9 @@ def expected(row, sent, labels):
         ]
 
     def is_known_fraud(other):
-        told = [each for each in labels if each["id"] == other["id"] and each["batch"] <= row["batch"]]
+        known = [each for each in labels if each["id"] == other["id"] and each["batch"] <= row["batch"]]
         last = max(
-            reversed([each for each in told if each["at"] < row["at"]]), key=lambda e: e["at"], default=None
+            reversed([each for each in known if each["at"] < row["at"]]), key=lambda e: e["at"], default=None
         )
         return bool(last and last["is_fraud"] and row["at"] - last["at"] <= timedelta(40))
 
@@ -108,33 +108,33 @@ def test_scoring_and_a_backtest_see_only_what_each_batch_knew(site):
             for e in sent
             if e["batch"] == batch
         )
-        told = (f"{e['id']},{e['is_fraud']},{e['at'].isoformat()}" for e in labels if e["batch"] == batch)
+        known = (f"{e['id']},{e['is_fraud']},{e['at'].isoformat()}" for e in labels if e["batch"] == batch)
         site.book(
             {
                 f"transactions/{batch}.csv": "\n".join(
                     [f"{HEADER},{('deviceId', 'DEVICE_ID')[batch % 2]}", *lines, ""]
                 ),
-                f"labels/{batch}.csv": "\n".join(["transaction_id,is_fraud,labelled_at", *told, ""]),
+                f"labels/{batch}.csv": "\n".join(["transaction_id,is_fraud,labelled_at", *known, ""]),
             }
         )
     stored = site.sql("select inputs.customer_count_24h, declared_inputs from risk_scores order by position")
     for row, (count, _) in zip(sent, stored, strict=True):
         row["count_24h"] = count
-    due = [expected(row, sent, labels) for row in sent]
+    wanted = [expected(row, sent, labels) for row in sent]
 
     def numbers(texts):
         return {name: Decimal(text) for name, text in texts.items()}
 
-    assert [numbers(values) for _, values in stored[50:]] == due[50:]
-    assert max(each.get("known", 0) for each in due) > 5
+    assert [numbers(values) for _, values in stored[50:]] == wanted[50:]
+    assert max(each.get("known", 0) for each in wanted) > 5
 
     policy = parse_policy(FEATURES)
     with snapshot_at(site.home).with_scratch() as snapshot:
         past = with_declared(
-            snapshot, read_truth(snapshot, ALL_DAYS, Labelling()).rows, policy.features, Lists()
+            snapshot, read_ground_truth(snapshot, ALL_DAYS, Labelling()).rows, policy.features, Lists()
         )
         again = collect(scoring.score(past, policy, Lists()))
-    last = {row["id"]: values for row, values in zip(sent, due, strict=True)}
+    last = {row["id"]: values for row, values in zip(sent, wanted, strict=True)}
     assert {row["transaction_id"]: numbers(row["declared_inputs"]) for row in again} == last
     assert "no difference" in run(site, "replay")
 
@@ -143,14 +143,14 @@ entries = st.dictionaries(
     st.tuples(st.sampled_from("ab"), st.sampled_from("xyz"), st.integers(1, 4)),
     st.tuples(st.booleans(), st.none() | st.integers(0, 3)),
 )
-asked = st.lists(
+lookups = st.lists(
     st.tuples(st.sampled_from(["x", " Y", "w", None]), st.integers(1, 4), st.integers(0, 3)), min_size=1
 )
 
 
 @settings(max_examples=100)
-@given(entries, asked)
-def test_a_value_is_on_a_list_by_its_last_entry_up_to_the_batch(entries, asked):
+@given(entries, lookups)
+def test_a_value_is_on_a_list_by_its_last_entry_up_to_the_batch(entries, lookups):
     def is_listed(value, batch, day):
         known = [
             entries[key]
@@ -164,10 +164,10 @@ def test_a_value_is_on_a_list_by_its_last_entry_up_to_the_batch(entries, asked):
         | {"expires_at": None if day is None else START + timedelta(day)}
         for (name, value, batch), (removed, day) in entries.items()
     ]
-    values, batches, days = zip(*asked, strict=True)
+    values, batches, days = zip(*lookups, strict=True)
     when = pa.record_batch({"batch": batches, "as_at": [START + timedelta(day) for day in days]})
     found = Lists(pa.Table.from_pylist(stored, LISTS.schema)).has("a", pa.array(values, pa.string()), when)
-    assert found.to_pylist() == [each[0] and is_listed(*each) for each in asked]
+    assert found.to_pylist() == [each[0] and is_listed(*each) for each in lookups]
 
 
 CARDS = """
@@ -176,10 +176,10 @@ signals.blocked = { when = "on_list('Blocked', card)", points = 100 }
 signals.trial = { when = "on_card >= 1", points = 50, shadow = true }
 """
 # These two share their last four digits.
-VISA, TWIN = "4111111111111111", "4000000000061111"
+VISA, OTHER_CARD = "4111111111111111", "4000000000061111"
 
 
-def carded(*numbers, first=0):
+def card_payments(*numbers, first=0):
     lines = (
         f"{payment(f't{n}', at=f'2025-03-14T10:0{n}:00Z')},{each}" for n, each in enumerate(numbers, first)
     )
@@ -190,16 +190,24 @@ def test_a_card_is_a_key_and_a_list_entry_only_as_its_token(site, monkeypatch):
     site.configure(policy=f"{CARDS}# The thief's was {VISA}.")
     with pytest.raises(UsageError, match="NOVAPAY_CARD_KEY"):
         run(site, "list", "add", "blocked", VISA)
-    site.book({"lists/a.csv": f"list,value\nblocked,{TWIN}\n", "transactions/a.csv": carded(VISA, TWIN)})
+    site.book(
+        {
+            "lists/a.csv": f"list,value\nblocked,{OTHER_CARD}\n",
+            "transactions/a.csv": card_payments(VISA, OTHER_CARD),
+        }
+    )
     assert site.sql("select path from files where reason like '%NOVAPAY_CARD_KEY%'") == [("lists/a.csv",)]
     (site.path / "landing/lists/a.csv").unlink()
 
     monkeypatch.setenv("NOVAPAY_CARD_KEY", "a long secret")
     run(site, "list", "add", "blocked", "4111 1111 1111 1111", "--reason", "stolen")
-    site.book({"transactions/b.csv": carded(VISA, TWIN, TWIN, first=2)})
+    site.book({"transactions/b.csv": card_payments(VISA, OTHER_CARD, OTHER_CARD, first=2)})
     run(site, "list", "remove", "BLOCKED", VISA)
     site.book(
-        {"lists/b.csv": f"list,value\nblocked,{TWIN}\n", "transactions/c.csv": carded(VISA, TWIN, first=5)}
+        {
+            "lists/b.csv": f"list,value\nblocked,{OTHER_CARD}\n",
+            "transactions/c.csv": card_payments(VISA, OTHER_CARD, first=5),
+        }
     )
 
     query = "select score, declared_inputs['on_card'], shadow_reasons from risk_scores order by position"
@@ -213,7 +221,7 @@ def test_a_card_is_a_key_and_a_list_entry_only_as_its_token(site, monkeypatch):
         [site.sql(f"select * from {table}") for table in ("batches", "bronze", "lists", "risk_scores")]
     )
     assert VISA not in everything
-    assert TWIN not in everything
+    assert OTHER_CARD not in everything
     assert [len(each["value"]) for each in rows(site, "list", "show")] == [37]
     note = run(site, "explain", "t6")
     assert "on_list('blocked', card) = true" in note
@@ -224,6 +232,6 @@ def test_a_held_record_keeps_its_token_when_it_is_fixed(tmp_path, monkeypatch):
     site = Site(tmp_path / "home")
     monkeypatch.setenv("NOVAPAY_CARD_KEY", "a long secret")
     site.configure(policy=CARDS)
-    site.book({"transactions/a.csv": carded(VISA, VISA).replace("t1,10,EUR", "t1,10,EURO")})
+    site.book({"transactions/a.csv": card_payments(VISA, VISA).replace("t1,10,EUR", "t1,10,EURO")})
     site.book({"decisions/a.csv": "action,transaction_id,currency,decided_by,reason\nfix,t1,EUR,me,typo\n"})
     assert site.sql("select declared_inputs['on_card'] from risk_scores where batch = 2") == [("1",)]

@@ -1,4 +1,4 @@
-"""What the default policy queues, and what it leaves alone. All stories share one lake."""
+"""What the default policy queues, and what it leaves alone. All the scenarios share one lake."""
 
 from datetime import timedelta
 
@@ -16,7 +16,7 @@ def paid(id, minutes, customer, amount=40, currency="EUR", merchant="Shop", devi
 DAY = 1440
 HEALTHY = [paid(f"healthy-{n}", 30 * n, f"h{n}", merchant="Healthy") for n in range(1000)]
 SKIMMED = [paid(f"skimmed-{n}", 720 * n, f"s{n}", merchant="Skimmed") for n in range(40)]
-STORIES = [
+SCENARIOS = [
     *(paid(f"bot-{n}", n / 20, f"b{n}", device="f00d") for n in range(200)),
     *(paid(f"till-{n}", n, f"t{n}", device="till-1", channel="POS") for n in range(50)),
     *(paid(f"blank-{n}", n / 20, f"u{n}", device="unknown") for n in range(50)),
@@ -42,15 +42,15 @@ new-column,2025-03-10T20:00:00Z,c@x.fr,2025-01-01,d1,1
 @pytest.fixture(scope="module")
 def scored(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("lake") / "home")
-    sent = {line.split(",")[0]: line for line in (*HEALTHY, *SKIMMED, *STORIES)}
-    told = [f"{id},true,{sent[id].split(',')[3]}" for id in FRAUDS]
-    told += [f"{who}-0,true,2025-03-06T00:00:00Z" for who in ("victim", "crook", "sleeper")]
+    sent = {line.split(",")[0]: line for line in (*HEALTHY, *SKIMMED, *SCENARIOS)}
+    labels = [f"{id},true,{sent[id].split(',')[3]}" for id in FRAUDS]
+    labels += [f"{who}-0,true,2025-03-06T00:00:00Z" for who in ("victim", "crook", "sleeper")]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("novapay_assets.ingestion.bronze.STILL_SECONDS", 0)
         site.book(
             {
                 "customers/a.csv": CUSTOMERS,
-                "labels/a.csv": "\n".join(["transaction_id,is_fraud,labelled_at", *told, ""]),
+                "labels/a.csv": "\n".join(["transaction_id,is_fraud,labelled_at", *labels, ""]),
                 "transactions/a.csv": "\n".join([f"{HEADER},Device Fingerprint,channel", *sent.values(), ""]),
             }
         )
@@ -70,7 +70,7 @@ def scored(tmp_path_factory):
         *[("dirhams", "review"), ("few-dirhams", "low")],
     ],
 )
-def test_each_story_reaches_its_level(scored, id, level):
+def test_each_scenario_reaches_its_level(scored, id, level):
     assert scored[id][0] == level
 
 

@@ -1,3 +1,5 @@
+"""The built-in window features, compared with the reference model in feature_model.py."""
+
 import random
 from datetime import timedelta
 from decimal import Decimal
@@ -11,7 +13,7 @@ from pyspark.sql import functions as F
 from novapay_assets.lake.engine.frames import collect, null, spark_schema
 from novapay_assets.lake.schema import COUNT, FLAG, TIME
 from novapay_assets.reference.tables import CUSTOMER_SCD2, LABELS
-from novapay_assets.risk.features import frauds, groups, history, record, velocity
+from novapay_assets.risk.features import built_in, frauds, history, record, velocity
 from novapay_assets.risk.labels import chargebacks
 from novapay_assets.risk.tables import (
     CUSTOMER_FRAUD_FEATURES,
@@ -30,12 +32,12 @@ WINDOWS = [field.name for field in (*HABIT_FEATURES, *CUSTOMER_FRAUD_FEATURES, *
 unusual = st.sampled_from([{}] * 8 + [{"amount_eur": None}, {"amount_eur": Decimal(10) ** 22}])
 
 
-def in_turn(rows, stored_count):
-    """Gives the rows roles, and splits them into the versions that stand and a batch."""
-    stored, new, standing = [], [], {}
+def with_roles(rows, stored_count):
+    """Gives each row its role, and splits the rows into the active stored versions and a new batch."""
+    stored, new, active = [], [], {}
     for position, (row, is_update) in enumerate(rows):
         row = row | {"position": position, "batch": 1 + (position >= stored_count), "role": "first"}
-        if earlier := standing.get(model.name(row)):
+        if earlier := active.get(model.name(row)):
             row["role"] = "update" if is_update else "repeat"
         if position >= stored_count:
             new.append(row)
@@ -44,7 +46,7 @@ def in_turn(rows, stored_count):
         elif not earlier:
             stored.append(row := row | {"is_large": is_update})
         if not earlier or (row["role"] == "update" and position >= stored_count):
-            standing.setdefault(model.name(row), []).append(row)
+            active.setdefault(model.name(row), []).append(row)
     return stored, new
 
 
@@ -55,7 +57,7 @@ def batch(rows, schema):
     )
 
 
-def worked_out(new, stored, labels):
+def computed(new, stored, labels):
     found = {row["position"]: dict.fromkeys(WINDOWS) | {"is_large": False} for row in new}
 
     def keep(compute, key, facts):
@@ -66,7 +68,7 @@ def worked_out(new, stored, labels):
             ):
                 found[position] |= values
 
-    keep(velocity.habits, "customer_id", batch(stored, STORED))
+    keep(velocity.compute, "customer_id", batch(stored, STORED))
     new = [row | {"is_large": found[row["position"]].pop("is_large")} for row in new]
     history = {}
     for row in [*stored, *(row for row in new if row["role"] != "repeat")]:
@@ -90,8 +92,8 @@ def worked_out(new, stored, labels):
     st.lists(model.labels, min_size=20),
 )
 def test_features_agree_with_a_plain_model(rows, stored_count, labels):
-    stored, new = in_turn(rows, stored_count)
-    assert worked_out(new, stored, labels) == model.features(new, stored, labels)
+    stored, new = with_roles(rows, stored_count)
+    assert computed(new, stored, labels) == model.features(new, stored, labels)
 
 
 def traffic(count, seed, ids):
@@ -119,7 +121,7 @@ def traffic(count, seed, ids):
 
 def test_an_engine_gives_the_features_of_the_model(spark):
     rows, labels = traffic(300, seed=1, ids=400)
-    stored, new = in_turn(rows, 120)
+    stored, new = with_roles(rows, 120)
 
     def on_engine(rows, schema):
         return spark.createDataFrame(pa.Table.from_pylist(rows, schema), spark_schema(schema))
@@ -127,25 +129,29 @@ def test_an_engine_gives_the_features_of_the_model(spark):
     past = on_engine(stored, STORED)
     stated = frame(spark, LABELS, [label | {"position": n, "batch": 1} for n, label in enumerate(labels)])
     stated = stated.withColumns({name: null(kind) for name, kind in chargebacks.OWN})
-    asking = on_engine(new, NEW)
-    featured = groups.with_habits(asking, groups.from_habits(asking, past, groups.customers_of(asking), 3))
+    new_rows = on_engine(new, NEW)
+    featured = built_in.with_velocity(
+        new_rows, built_in.velocity_features(new_rows, past, built_in.customers_of(new_rows), 3)
+    )
     featured = spark.createDataFrame(featured.toArrow(), featured.schema)
-    found = collect(groups.with_frauds(featured, asking, groups.labelled(featured, past, stated), buckets=3))
+    found = collect(
+        built_in.with_frauds(featured, new_rows, built_in.labelled(featured, past, stated), buckets=3)
+    )
     expected = model.features(new, stored, labels)
     assert {row["position"]: {name: row[name] for name in expected[120]} for row in found} == expected
     assert max(row["merchant_fraud_run"] or 0 for row in found) > 4
 
-    unlabelled = collect(groups.with_frauds(featured, asking, None, buckets=3))
+    unlabelled = collect(built_in.with_frauds(featured, new_rows, None, buckets=3))
     expected = model.features(new, stored)
     assert {row["position"]: {name: row[name] for name in expected[120]} for row in unlabelled} == expected
 
 
-def test_flipping_labels_not_yet_known_moves_nothing():
+def test_a_label_changes_no_feature_before_it_is_known():
     rows, labels = traffic(300, seed=2, ids=10**6)
-    _, new = in_turn(rows, 0)
+    _, new = with_roles(rows, 0)
     moment = model.START + timedelta(20)
     flipped = [each | {"is_fraud": each["is_fraud"] ^ (each["labelled_at"] >= moment)} for each in labels]
-    before, after = worked_out(new, [], labels), worked_out(new, [], flipped)
+    before, after = computed(new, [], labels), computed(new, [], flipped)
     moved = [row["as_at"] for row in new if before[row["position"]] != after[row["position"]]]
     assert moment < min(moved) < moment + timedelta(1)
 
@@ -162,24 +168,25 @@ def test_one_customer_and_merchant_with_very_many_payments():
         {"feed": "a", "transaction_id": f"{n:05}", "is_fraud": n != 9, "labelled_at": at("2025-03-01T09:00")}
         for n in range(count)
     ]
-    found = worked_out([*new, last], [], labels)
+    found = computed([*new, last], [], labels)
     assert [found[n]["customer_count_1h"] for n in (0, 777, count)] == [0, 777, count - 1]
     assert [found[n]["merchant_fraud_run"] for n in (9, 10, 777, count)] == [9, 0, 767, count - 11]
 
 
-def test_an_engine_hands_over_a_bucket_whole(spark):
-    # More rows than one Arrow batch holds, and fewer buckets than cores: nothing may deal them out again.
+def test_an_engine_passes_each_bucket_to_numpy_whole(spark):
+    # There are more rows than one Arrow batch holds, and fewer buckets than cores. The engine must not split
+    # them.
     same = {"feed": "a", "customer_id": "c", "role": "first", "as_at": at("2025-03-01T10:00")}
     numbered = spark.range(25_000, numPartitions=3).select(
         F.col("id").alias("position"), F.col("id").cast("string").alias("transaction_id")
     )
     shape = spark.createDataFrame(pa.Table.from_pylist([same], STORED), spark_schema(STORED))
     new = numbered.crossJoin(shape.drop(*numbered.columns))
-    found = groups.from_habits(new, shape.limit(0), groups.customers_of(new), buckets=1).toArrow()
+    found = built_in.velocity_features(new, shape.limit(0), built_in.customers_of(new), buckets=1).toArrow()
     assert sorted(found["customer_count_1h"].to_pylist()) == list(range(25_000))
 
 
-def test_the_customer_is_as_their_record_stood(spark):
+def test_customer_features_come_from_the_record_in_effect_at_the_time(spark):
     versions = [
         {"customer_id": "c1", "risk_level": "low", "valid_from": at("2025-01-01T00:00")}
         | {"valid_to": at("2025-03-01T00:00")},
@@ -201,9 +208,9 @@ def test_the_customer_is_as_their_record_stood(spark):
         frame(spark, RISK_SCORES, rows).select("position", "customer_id", "as_at", "role")
     )
     shown = ("customer_known", "customer_risk_level", "customer_hours_since_change")
-    # Alone, a transaction is given the fewest versions.
+    # Each transaction is also tried alone, because then it is given the fewest versions.
     for chosen in (range(len(cases)), *([n] for n in range(len(cases)))):
-        asking = new.where(new.position.isin(*chosen))
-        near = record.versions_for(groups.customers_of(asking), frame(spark, CUSTOMER_SCD2, versions))
-        found = collect(record.with_record(asking, near).orderBy("position"))
+        new_rows = new.where(new.position.isin(*chosen))
+        near = record.versions_for(built_in.customers_of(new_rows), frame(spark, CUSTOMER_SCD2, versions))
+        found = collect(record.with_record(new_rows, near).orderBy("position"))
         assert [tuple(row[name] for name in shown) for row in found] == [cases[n][2:] for n in chosen]

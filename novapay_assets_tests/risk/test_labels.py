@@ -1,21 +1,23 @@
+"""Which transaction a label is about, and how alerts are grouped into cases."""
+
 from novapay_assets.lake.engine.frames import collect
 from novapay_assets.reference.tables import LABELS
-from novapay_assets.risk.cases import grouping
+from novapay_assets.risk.cases import flagged
 from novapay_assets.risk.labels import resolving
 from novapay_assets.risk.tables import RISK_SCORES
 from novapay_assets_tests.frames import at, frame
 
 
-def test_which_transaction_a_label_is_about_and_which_label_stands(spark):
+def test_a_label_finds_its_transaction_and_the_latest_label_wins(spark):
     uses = [("a", "only", 1), ("a", "both", 1), ("b", "both", 2), ("b", "reused", 1), ("a", "reused", 9)]
     scored = [{"feed": feed, "transaction_id": id, "as_at": at(f"2025-03-0{day}")} for feed, id, day in uses]
     stated = [
-        (None, "only", 6, "stands: the latest by date"),
+        (None, "only", 6, "latest: by date"),
         ("a", "only", 5, "overturned"),
         ("b", "both", 4, "overturned by the next line"),
-        ("b", "both", 4, "stands: the last of its date"),
+        ("b", "both", 4, "latest: the last of its date"),
         (None, "both", 5, "ambiguous"),
-        (None, "reused", 5, "stands: the other feed came later"),
+        (None, "reused", 5, "latest: the other feed came later"),
         (None, "unknown", 5, "about nothing"),
     ]
     rows = [
@@ -29,8 +31,8 @@ def test_which_transaction_a_label_is_about_and_which_label_stands(spark):
         for n, (feed, id, day, why) in enumerate(stated)
     ]
     both = frame(spark, LABELS, rows), frame(spark, RISK_SCORES, scored)
-    standing = collect(resolving.standing(resolving.with_feed(*both)))
-    assert sorted((row["position"], row["feed"]) for row in standing) == [(0, "a"), (3, "b"), (5, "b")]
+    latest = collect(resolving.latest(resolving.with_feed(*both)))
+    assert sorted((row["position"], row["feed"]) for row in latest) == [(0, "a"), (3, "b"), (5, "b")]
     assert collect(resolving.ambiguous(*both)) == [{"transaction_id": "both", "position": 4}]
 
 
@@ -48,7 +50,7 @@ def test_a_burst_is_one_case(spark):
         {"record_id": id, "customer_id": customer, "as_at": at(when), "business_date": at(when).date()}
         for id, customer, when, _ in alerts
     ]
-    found = collect(grouping.with_case(frame(spark, RISK_SCORES, rows)))
+    found = collect(flagged.with_case(frame(spark, RISK_SCORES, rows)))
     assert sorted((row["record_id"], row["case_id"]) for row in found) == sorted(
         (each[0], each[3]) for each in alerts
     )

@@ -1,7 +1,9 @@
-"""The learner behind `policy fit`, on rows whose chance of fraud the tests know."""
+"""The learner behind `policy fit`, on rows whose probability of fraud the tests know."""
 
 import re
 import sqlite3
+import subprocess
+import sys
 from decimal import Decimal
 
 import numpy as np
@@ -11,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from novapay_assets.risk.policy import conditions
-from novapay_assets.risk.tuning import kinds
+from novapay_assets.risk.tuning import field_kinds
+from novapay_assets.risk.tuning.binning import bin_features
 from novapay_assets.risk.tuning.learning import MAX_SIGNALS, POINTS_PER_DOUBLING, learn
-from novapay_assets.risk.tuning.questions import subjects
 
 COUNT = 3000
 
@@ -34,7 +36,7 @@ def learned(columns, is_fraud, weight=None):
 
 
 def fires(when, columns):
-    """As SQLite works it out."""
+    """Evaluates a condition with SQLite, independently of the product's evaluator."""
     names = {name: f"c{at}" for at, name in enumerate(columns)}
     when = re.sub(r"\w+\['\w+'\]|\b[a-z]\w*", lambda found: names.get(found[0], found[0]), when)
     database = sqlite3.connect(":memory:")
@@ -79,7 +81,20 @@ def test_clean_rules_give_a_short_policy_and_the_same_one_each_time(pick):
     assert learned(columns, is_fraud) == found
 
 
-def test_points_tell_the_odds_of_a_weighted_sample():
+def test_frauds_of_a_single_customer_give_no_signal():
+    is_fraud = np.arange(COUNT) % 300 == 0
+    assert learned({"flag": is_fraud}, is_fraud).signals == {}
+
+
+def test_a_pass_and_the_other_commands_do_not_import_scikit_learn():
+    modules = ("cli.main", "defs.definitions", "risk.risk_scores", "risk.tuning.backtest")
+    imports = ", ".join(f"novapay_assets.{name}" for name in modules)
+    subprocess.run(
+        [sys.executable, "-c", f"import sys, {imports}; sys.exit('sklearn' in sys.modules)"], check=True
+    )
+
+
+def test_points_match_the_odds_of_a_weighted_sample():
     # The odds are 1 to 100 without the flag, and 8 to 100 with it: three doublings.
     flag = np.repeat([False, False, True, True], [400, 4000, 400, 500])
     is_fraud = np.repeat([True, False, True, False], [400, 4000, 400, 500])
@@ -123,13 +138,13 @@ def test_fraud_scores_above_zero_though_most_rows_look_like_it(pick):
         ("extra['mcc']", "123456789", "9", "extra['mcc'] = '9'"),
     ],
 )
-def test_a_rule_is_said_as_a_person_would(pick, name, values, risky, when):
+def test_a_rule_is_written_as_a_person_would_write_it(pick, name, values, risky, when):
     column = [values[at] for at in pick.integers(len(values), size=1000)]
     signals = learned({name: column}, np.array([each in risky for each in column])).signals
     assert [each.when for each in signals.values()] == [when]
 
 
-def test_it_asks_whether_a_payment_is_abroad(pick):
+def test_a_fit_can_test_whether_a_payment_is_abroad(pick):
     home = pick.integers(12, size=COUNT)
     abroad = pick.random(COUNT) < 0.1
     columns = {"customer_country": home, "country": (home + abroad * pick.integers(1, 12, COUNT)) % 12}
@@ -137,7 +152,7 @@ def test_it_asks_whether_a_payment_is_abroad(pick):
     assert signals["abroad"].when == "country <> customer_country"
 
 
-def test_it_asks_nothing_that_tells_who_or_when(pick):
+def test_a_fit_uses_no_field_that_only_identifies_a_customer_or_a_time(pick):
     customer = np.arange(COUNT) % 300
     is_fraud = customer < 40
     fields = {
@@ -152,18 +167,18 @@ def test_it_asks_nothing_that_tells_who_or_when(pick):
     }
     rows = batch({f"extra['{name}']": [str(each) for each in values] for name, values in fields.items()})
     meanings = dict.fromkeys(rows.schema.names[1:], "")
-    asked = subjects(rows, is_fraud, meanings, kinds.customers(rows["customer_id"]))
-    assert [each.word for each in asked] == ["account_age"]
+    features = bin_features(rows, is_fraud, meanings, field_kinds.customers(rows["customer_id"]))
+    assert [each.word for each in features] == ["account_age"]
 
 
 @pytest.mark.parametrize("name", ["Sex", "date_of_birth", "DOB", "customerAge", "age_band", "ethnic group"])
 def test_protected_traits_are_known_by_name(name):
-    assert kinds.is_protected(name)
+    assert field_kinds.is_protected(name)
 
 
 @pytest.mark.parametrize("name", ["account_age_days", "card_age", "trace", "language", "essex_branch"])
 def test_other_names_are_not_protected(name):
-    assert not kinds.is_protected(name)
+    assert not field_kinds.is_protected(name)
 
 
 AMOUNTS = st.decimals(-(10**9), 10**9, places=2) | st.sampled_from([Decimal("0.10"), Decimal("1001.00")])
@@ -183,8 +198,8 @@ def test_a_condition_fires_on_just_the_rows_that_it_was_learned_on(data):
         for name, (values, kind) in COLUMNS.items()
     }
     rows = batch(columns)
-    for subject in subjects(rows, np.arange(40) % 3 == 0, dict.fromkeys(columns, ""), np.arange(40)):
-        chosen = np.array(data.draw(st.lists(st.booleans(), min_size=subject.size, max_size=subject.size)))
-        expected = chosen[subject.bins]
+    for feature in bin_features(rows, np.arange(40) % 3 == 0, dict.fromkeys(columns, ""), np.arange(40)):
+        chosen = np.array(data.draw(st.lists(st.booleans(), min_size=feature.size, max_size=feature.size)))
+        expected = chosen[feature.bins]
         if expected.any() and not expected.all():
-            assert conditions.fires(subject.ask(chosen)[0], rows).tolist() == expected.tolist()
+            assert conditions.fires(feature.condition(chosen)[0], rows).tolist() == expected.tolist()

@@ -1,3 +1,5 @@
+"""The policy's condition language, its error messages, and its version."""
+
 import hashlib
 import re
 from decimal import Decimal
@@ -11,8 +13,9 @@ from hypothesis import strategies as st
 
 from novapay_assets.lake.engine.frames import collect, spark_schema
 from novapay_assets.risk import scoring
-from novapay_assets.risk.policy import InvalidPolicy, checked_policy, conditions, parse_policy, syntax
+from novapay_assets.risk.policy import conditions, syntax
 from novapay_assets.risk.policy.lists import Lists
+from novapay_assets.risk.policy.parsing import InvalidPolicy, checked_policy, parse_policy
 from novapay_assets.risk.tables import READABLE
 from novapay_assets.settings import template
 
@@ -40,7 +43,7 @@ ROW = {
 
 
 def fires(when, *rows):
-    conditions.trial().truth(syntax.tree(when))
+    conditions.dry_run().truth(syntax.tree(when))
     return conditions.fires(when, pa.RecordBatch.from_pylist(list(rows), SCHEMA)).tolist()
 
 
@@ -103,7 +106,7 @@ def test_a_condition_means_what_it_says(when, expected):
     ("when", "says"),
     [
         ("amout_eur > 1", 'did you mean "amount_eur"'),
-        ("silver.amount_eur > 1", "is no feature"),
+        ("silver.amount_eur > 1", "is not a feature"),
         ("country = FR", "text goes in quotes"),
         ("basket = 'a'", "extra['basket']"),
         ("extra.device = 'a'", "name one of its fields"),
@@ -111,7 +114,7 @@ def test_a_condition_means_what_it_says(when, expected):
         ("on_list(country, country)", "not allowed"),
         ("extra['a'] > extra['b']", "two fields"),
         ("on_list('a', '4111111111111111')", "a card's number"),
-        ("batch > 1", "is no feature"),
+        ("batch > 1", "is not a feature"),
         ("status = 'failed'", "status is never 'failed': it is 'approved' or 'declined'"),
         ("type not in ('refund', 'chargeback')", "type is never 'chargeback'"),
         ("'eur' <> currency", "in capitals"),
@@ -142,7 +145,7 @@ def test_a_condition_means_what_it_says(when, expected):
         pytest.param("1" + " + 1" * 3000 + " > 0", "nested", id="a very long sum"),
     ],
 )
-def test_a_faulty_condition_is_named_with_its_line(when, says):
+def test_an_invalid_condition_is_reported_with_its_line(when, says):
     other = '[signals.other]\nwhen = "customer_known" # bad\npoints = 1'
     text = f'{other}\n\n[signals.bad]\npoints = 5\nwhen = "{when}"'
     with pytest.raises(InvalidPolicy, match=rf"line 7: signal bad: .*{re.escape(says)}"):
@@ -175,7 +178,7 @@ def test_a_faulty_condition_is_named_with_its_line(when, says):
         ),
     ],
 )
-def test_a_faulty_file_is_named_with_its_line(text, says):
+def test_an_invalid_file_is_reported_with_its_line(text, says):
     with pytest.raises(InvalidPolicy, match=says):
         parse_policy(text + "\n")
 
@@ -186,14 +189,14 @@ def test_a_faulty_file_is_named_with_its_line(text, says):
         ("value", "median(amount_eur)", "is not count"),
         ("value", "count(distinct country, currency)", "is not count"),
         ("value", "sum(country)", "where a number is needed"),
-        ("value", "sum(own)", "is no feature"),
-        ("by", "devise_id", "is no feature"),
+        ("value", "sum(own)", "is not a feature"),
+        ("by", "devise_id", "is not a feature"),
         ("within", "31d", "30 days at most"),
-        ("within", "soon", "no length of time"),
+        ("within", "soon", "not a length of time"),
         ("where", "amount_eur", "where true or false is needed"),
     ],
 )
-def test_a_faulty_feature_is_named_with_its_line(key, text, says):
+def test_an_invalid_feature_is_reported_with_its_line(key, text, says):
     stated = {"value": "count(*)", "by": "device", "within": "1h", "where": "true"} | {key: text}
     lines = "\n".join(f'{name} = "{value}"' for name, value in stated.items())
     with pytest.raises(InvalidPolicy, match=rf"line {2 + list(stated).index(key)}: feature own: .*{says}"):
@@ -283,7 +286,7 @@ def test_the_manual_has_a_valid_example():
         "upper(channel) = 'ONLINE'",
     ],
 )
-def test_a_providers_word_matches_in_any_letter_case(when):
+def test_a_caseless_feature_matches_in_any_letter_case(when):
     assert fires(when, {"channel": "Online"}, {"channel": "online"}, {"channel": "POS"}) == [
         True,
         True,

@@ -1,4 +1,4 @@
-"""The open cases, one case, and verdicts on it."""
+"""The queue of open cases, the details of one case, and verdicts."""
 
 import shutil
 
@@ -60,15 +60,15 @@ def site(built, tmp_path):
     return Site(shutil.copytree(built.path, tmp_path / "home"))
 
 
-def stakes(site):
+def exposures(site):
     return [
         (each["customer_id"], each["at_stake_eur"], each["no_rate"])
         for each in rows(site, "cases", "--limit", 3)
     ]
 
 
-def test_cases_come_by_money_with_each_payment_once_and_leave_when_voided(site):
-    assert stakes(site) == [
+def test_cases_are_ranked_by_exposure_count_each_payment_once_and_close_when_voided(site):
+    assert exposures(site) == [
         ("ana", "75000.00", []),
         ("di", "60000.00", []),
         ("cy", "0.00", ["50,000.00 USD"]),
@@ -82,7 +82,7 @@ def test_cases_come_by_money_with_each_payment_once_and_leave_when_voided(site):
 
     run(site, "void", "mistake", "back", "--reason", "a test payment")
     site.book({"fx/a.csv": "currency,rate_date,per_eur\nUSD,2025-03-14,1.25\n"})
-    assert stakes(site) == [("ana", "75000.00", []), ("cy", "40000.00", []), ("s0", "1.00", [])]
+    assert exposures(site) == [("ana", "75000.00", []), ("cy", "40000.00", []), ("s0", "1.00", [])]
     assert len(rows(site, "cases", "--as-of", 1)) == 23
     assert rows(site, "cases", "--level", "review") == []
 
@@ -107,9 +107,10 @@ def test_a_case_has_its_alerts_its_timeline_and_who_shares_its_device(built):
 def test_a_verdict_on_a_case_spares_a_chargeback_and_one_on_a_payment_says_what_it_overturns(site):
     assert "stays open for 2 other transactions" in run(site, "verdict", "a1", "good")
     site.book()
-    assert ("ana", "5000.00", []) in stakes(site)
+    assert ("ana", "5000.00", []) in exposures(site)
     assert "a3 is left as it is" in run(site, "verdict", "a1", "good", "--case", "--by", "eve")
-    site.run()
+    site.book()
+    site.publish()
     query = "select distinct transaction_id, verdict, verdict_by from mart_alerts"
     query += " where customer_id = 'ana' order by 1"
     assert site.sql(query) == [

@@ -1,9 +1,15 @@
+"""The scoring step, end to end: which versions of a transaction count, and what each score can see."""
+
 import random
 from datetime import date, timedelta
 from decimal import Decimal
 from itertools import pairwise
 
+import pytest
+
 from novapay_assets import simulator
+from novapay_assets.books.periods.as_of import snapshot_at
+from novapay_assets.risk import stored
 from novapay_assets_tests.risk import feature_model as model
 from novapay_assets_tests.site import Site, payment, payments
 
@@ -14,8 +20,8 @@ def paid(id, hour, amount="10", customer="c1", **more):
     return payment(id, amount, at=f"2025-03-14T{hour}:00Z", customer=customer, **more)
 
 
-def habits(site):
-    """Each id's last score: its count in the day before, and its mean."""
+def velocity(site):
+    """Returns the 24-hour count and the 30-day mean of each id's latest score."""
     rows = site.sql(
         "select transaction_id, inputs.customer_count_24h, inputs.customer_mean_30d from risk_scores"
         " order by batch, position"
@@ -23,40 +29,94 @@ def habits(site):
     return {id: (count, mean) for id, count, mean in rows}
 
 
-def test_a_resend_counts_once_and_never_sees_itself(site):
+def book_each(site, *deliveries):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("novapay_assets.ingestion.bronze.STILL_SECONDS", 0)
+        for files in deliveries:
+            site.book(files)
+    return site
+
+
+@pytest.fixture(scope="module")
+def unreplaced(tmp_path_factory):
+    """A lake with resends, a stray old record and a write-off, in which no score replaces another."""
+
+    def on(id, day):
+        return payment(id, at=f"{day}T23:30:00Z", customer="stray")
+
     typed = "transaction_id,amount,currency,transaction_date,merchant_name,customer_id,type\n"
-    site.book(
-        {"transactions/a.csv": payments(paid("booked", "09:00"), paid("held", "09:10", "20", merchant=""))}
-    )
-    site.book(
-        {
-            "transactions/b.csv": payments(paid("booked", "10:00", "70"), paid("held", "10:10", "80")),
-            "transactions/c.csv": f"{typed}{paid('booked', '10:20', '90')},gift\n{paid('next', '11:00')},",
-        }
-    )
-    assert habits(site) == {"booked": (1, 20), "held": (1, 10), "next": (2, 15)}
-    assert site.sql("select role, count(*) from risk_scores group by 1 order by 1") == [
-        ("first", 3),
-        ("repeat", 3),
-    ]
+    first = {
+        "transactions/a.csv": payments(paid("booked", "09:00"), paid("held", "09:10", "20", merchant="")),
+        "transactions/junk.csv": payments(paid("junk", "09:00", customer="junk", currency="EURO")),
+        "transactions/old.csv": payments(on("a", "2019-01-01"), on("b", "2022-01-01"), on("c", "2025-03-01")),
+    }
+    second = {
+        "decisions/a.csv": DECISIONS + "write_off,junk,,,,me,why\n",
+        "transactions/b.csv": payments(paid("booked", "10:00", "70"), paid("held", "10:10", "80")),
+        "transactions/c.csv": f"{typed}{paid('booked', '10:20', '90')},gift\n{paid('next', '11:00')},",
+        "transactions/stray.csv": payments(on("old", "2019-01-31"), on("new", "2025-03-31")),
+    }
+    return book_each(Site(tmp_path_factory.mktemp("lake") / "home"), first, second)
 
 
-def test_a_fix_and_a_landing_after_a_void_replace_what_was_scored(site):
-    held = {"currency": "EURO", "merchant": "Shop"}
+@pytest.fixture(scope="module")
+def replaced(tmp_path_factory):
+    """A lake with fixes, a record that lands again after a void, and a feed whose resends restate."""
+    site = Site(tmp_path_factory.mktemp("lake") / "home")
+    site.configure('[feeds.restating]\non_conflict = "latest"')
+    held, unnamed = {"currency": "EURO"}, {"customer": "c3", "merchant": ""}
     first = (paid("moved", "09:00", **held), paid("redated", "09:10", **held), paid("voided", "09:20", "30"))
-    site.book({"transactions/a.csv": payments(*first)})
     decisions = (
         "fix,moved,c2,,EUR,me,why\nfix,redated,,2024-01-01T00:00:00Z,EUR,me,why\nvoid,voided,,,,me,why\n"
     )
-    site.book({"decisions/a.csv": DECISIONS + decisions})
-    site.book({"transactions/b.csv": payments(paid("voided", "09:30", "50"))})
-    site.book({"transactions/c.csv": payments(paid("c1", "12:00"), paid("c2", "12:00", customer="c2"))})
-    found = habits(site)
+    resent = (paid("t1", "09:00", "30", **unnamed), paid("t2", "09:20", "40", **unnamed))
+    return book_each(
+        site,
+        {
+            "transactions/a.csv": payments(*first),
+            "transactions/restating/a.csv": payments(paid("t1", "09:00", customer="c3")),
+        },
+        {"decisions/a.csv": DECISIONS + decisions},
+        {
+            "transactions/b.csv": payments(paid("voided", "09:30", "50")),
+            "transactions/restating/b.csv": payments(*resent, paid("t3", "10:00", customer="c3")),
+        },
+        {"transactions/c.csv": payments(paid("c1", "12:00"), paid("c2", "12:00", customer="c2"))},
+    )
+
+
+def test_a_resend_counts_once_and_never_sees_itself(unreplaced):
+    found = velocity(unreplaced)
+    assert (found["booked"], found["held"], found["next"]) == ((1, 20), (1, 10), (2, 15))
+    roles = "select role, count(*) from risk_scores where customer_id = 'c1' group by 1 order by 1"
+    assert unreplaced.sql(roles) == [("first", 3), ("repeat", 3)]
+
+
+def test_a_stray_old_record_is_scored_on_its_own_past(unreplaced):
+    assert unreplaced.sql(
+        "select inputs.customer_count_30d, inputs.local_hour from risk_scores"
+        " where batch = 2 and customer_id = 'stray' order by as_at"
+    ) == [(1, 0), (1, 1)]
+
+
+def test_a_fix_and_a_landing_after_a_void_replace_what_was_scored(replaced):
+    found = velocity(replaced)
     assert (found["voided"], found["c1"], found["c2"]) == ((0, None), (1, 50), (1, 10))
 
 
-def test_scores_do_not_depend_on_how_data_in_order_is_cut(tmp_path):
-    """Over more than two windows, with resends that restate, and labels without a feed."""
+def test_a_held_resend_counts_once_in_a_feed_that_restates(replaced):
+    assert velocity(replaced)["t3"] == (2, Decimal("25.00"))
+
+
+def test_a_write_off_does_not_make_later_batches_look_for_replacements_or_voids(unreplaced, replaced):
+    assert unreplaced.sql("select action, applied from decisions") == [("write_off", True)]
+    for site, expected in ((unreplaced, False), (replaced, True)):
+        assert stored.has_replacements(snapshot_at(site.home)) is expected
+        assert stored.may_have_voids(snapshot_at(site.home)) is expected
+
+
+def test_scores_do_not_depend_on_how_data_in_time_order_is_split_into_batches(tmp_path):
+    """Covers more than two months, with resends that restate and labels that have no feed."""
     pick = random.Random(0)
     rows, versions = [], {}
     for position in range(240):
@@ -109,7 +169,7 @@ def test_scores_do_not_depend_on_how_data_in_order_is_cut(tmp_path):
 
     for cuts in ([0, 240], [0, 100, 101, 240]):
         site = Site(tmp_path / str(len(cuts)))
-        site.configure('[feeds.a]\non_conflict = "latest"')
+        site.configure('[feeds.a]\non_conflict = "latest"', policy="")
         for start, stop in pairwise(cuts):
             begin, end = (model.START + timedelta(hours=8 * n) for n in (start, stop))
             lines = [
@@ -135,27 +195,6 @@ def test_scores_do_not_depend_on_how_data_in_order_is_cut(tmp_path):
             site.book(files)
         found = [inputs for (inputs,) in site.sql("select inputs from risk_scores order by as_at")]
         assert [{name: inputs[name] for name in expected[0]} for inputs in found] == expected
-
-
-def test_a_held_resend_counts_once_in_a_feed_that_restates(site):
-    site.configure('[feeds.default]\non_conflict = "latest"')
-    site.book({"transactions/a.csv": payments(paid("t1", "09:00"))})
-    held = [paid("t1", "09:00", "30", merchant=""), paid("t2", "09:20", "40", merchant="")]
-    site.book({"transactions/b.csv": payments(*held, paid("t3", "10:00"))})
-    assert habits(site)["t3"] == (2, Decimal("25.00"))
-
-
-def test_a_stray_old_record_is_scored_on_its_own_past(site):
-    def on(id, day):
-        return payment(id, at=f"{day}T23:30:00Z", customer="c1")
-
-    site.book(
-        {"transactions/a.csv": payments(on("a", "2019-01-01"), on("b", "2022-01-01"), on("c", "2025-03-01"))}
-    )
-    site.book({"transactions/b.csv": payments(on("old", "2019-01-31"), on("new", "2025-03-31"))})
-    assert site.sql(
-        "select inputs.customer_count_30d, inputs.local_hour from risk_scores where batch = 2 order by as_at"
-    ) == [(1, 0), (1, 1)]
 
 
 def test_a_label_that_could_mean_two_feeds_is_named(site):
@@ -187,13 +226,13 @@ def test_the_default_policy_alerts_on_each_simulated_attack_and_little_else(site
     simulator.simulate(site.home, days=9, per_day=400, seed=3, end=date(2025, 3, 14), providers=False)
     site.book()
     # The labels of the second day are all in by the ninth.
-    stories = site.sql(
+    attacks = site.sql(
         "select l.reason, max(r.score) from labels l join risk_scores r using (feed, transaction_id)"
         " where l.reason in ('card testing', 'account takeover') and r.business_date = '2025-03-07'"
         " group by l.reason, r.customer_id"
     )
-    assert {story for story, _ in stories} == {"card testing", "account takeover"}
-    assert min(score for _, score in stories) >= 70
+    assert {attack for attack, _ in attacks} == {"card testing", "account takeover"}
+    assert min(score for _, score in attacks) >= 70
     assert site.sql(
         "select count(*) from risk_scores r left anti join (select * from labels where is_fraud) l"
         " on l.transaction_id = r.transaction_id where level = 'alert' and business_date = '2025-03-07'"

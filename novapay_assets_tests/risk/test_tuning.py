@@ -1,4 +1,4 @@
-"""backtest and policy fit, on traffic whose fraud follows rules that the test knows."""
+"""`novapay backtest` and `policy fit`, on transactions whose fraud follows rules that the tests know."""
 
 import random
 from datetime import UTC, datetime, timedelta
@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 from novapay_assets.errors import NovapayError, UsageError
-from novapay_assets.risk.policy import read_policy
+from novapay_assets.risk.policy.parsing import read_policy
 from novapay_assets_tests.commands import rows, run, stamps
 from novapay_assets_tests.site import HEADER, Site, payment, payments
 
@@ -20,7 +20,7 @@ def policy(when):
 
 
 def traffic():
-    """Fraud is a large amount, or a middling one by a channel whose name needs quoting."""
+    """Yields payments. A fraud is a large amount, or a medium one by a channel with a quote in its name."""
     pick = random.Random(0)
     for n in range(DAYS * PER_DAY):
         amount = pick.choices([pick.randint(5, 60), pick.randint(100, 200), 900], [80, 18, 2])[0]
@@ -36,7 +36,7 @@ def traffic():
 
 
 TRAFFIC = list(traffic())
-# Only frauds are ever labelled, and those of the last days not yet.
+# Only frauds are labelled, and those of the last days have no label yet.
 LABELLED = [each for each in TRAFFIC if each["fraud"] and each["at"] + WAIT < START + timedelta(DAYS)]
 
 

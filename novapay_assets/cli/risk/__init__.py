@@ -1,4 +1,4 @@
-"""The commands of risk."""
+"""The commands for fraud analysts: the case queue, verdicts, lists, and testing a policy."""
 
 from novapay_assets.cli.risk import backtest, cases, explain, lists, policy, replay, verdict
 

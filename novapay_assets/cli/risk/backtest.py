@@ -1,4 +1,4 @@
-"""`novapay backtest`."""
+"""`novapay backtest`: compares a candidate policy with the one in force, on past transactions."""
 
 from datetime import date
 from pathlib import Path
@@ -8,7 +8,12 @@ import click
 
 from novapay_assets.cli.options import format_option, home_option, open_lake
 from novapay_assets.cli.output import print_rows, print_section, remark, say_if_simulated
-from novapay_assets.cli.risk.past import days_between, days_options, labelling_options, on_unlabelled
+from novapay_assets.cli.risk.shared_options import (
+    coverage_note,
+    days_between,
+    days_options,
+    labelling_options,
+)
 from novapay_assets.words import counted
 
 if TYPE_CHECKING:
@@ -27,6 +32,7 @@ _TITLES = {
 
 
 def _print_scope(found: "Backtest", style: str) -> None:
+    """Prints which transactions the backtest covers, and what their labels can and cannot measure."""
     tried = found.everything
     remark(
         f"{tried.days[0]} to {tried.days[-1]}: {counted(tried.count(), 'transaction')}, "
@@ -34,7 +40,7 @@ def _print_scope(found: "Backtest", style: str) -> None:
         f"{tried.count(None):,} too recent for a label or unjudged.",
         style,
     )
-    remark(on_unlabelled(found.coverage), style)
+    remark(coverage_note(found.coverage), style)
     if found.newer_features:
         names = ", ".join(sorted(found.newer_features))
         remark(f"The first of these scores were stored without {names}, which are null in them.", style)
@@ -43,7 +49,7 @@ def _print_scope(found: "Backtest", style: str) -> None:
 
 
 def _side_by_side(weeks: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The last weeks as columns, each with how often the signal fired."""
+    """Pivots the last weeks into columns. Each cell has the signal's precision and how often it fired."""
     shown = sorted({row["week_from"] for row in weeks})[-_WEEKS_SHOWN:]
     by_signal: dict[str, dict[str, Any]] = {}
     for row in (row for row in weeks if row["week_from"] in shown):
@@ -60,7 +66,7 @@ def _side_by_side(weeks: list[dict[str, Any]]) -> list[dict[str, Any]]:
 @click.option(
     "--table",
     type=click.Choice(list(_TITLES)),
-    help="Print this table alone.  [default: all; as JSON or CSV, summary]",
+    help="Print only this table.  [default: all; as JSON or CSV, summary]",
 )
 @format_option
 @home_option
@@ -75,12 +81,12 @@ def backtest(
 ) -> None:
     """Try a policy on the past, against the one in force. Nothing is written.
 
-    Both see the inputs that each score had at the time, and are judged by the labels known now.
+    Both policies see the inputs that each score had at the time, and are judged by the labels known now.
     """
     home, snapshot = open_lake()
-    from novapay_assets.risk.policy import read_policy
+    from novapay_assets.risk.policy.parsing import read_policy
     from novapay_assets.risk.tuning.backtest import backtest
-    from novapay_assets.risk.tuning.truth import Labelling
+    from novapay_assets.risk.tuning.ground_truth import Labelling
 
     candidate = read_policy(file)
     found = backtest(snapshot, candidate, days_between(first, last), Labelling(label_days, complete_labels))

@@ -1,4 +1,4 @@
-"""The queue: `novapay cases` and `novapay case`."""
+"""`novapay cases` lists the open cases, and `novapay case` shows one of them."""
 
 import shlex
 from collections.abc import Mapping
@@ -25,20 +25,23 @@ _SHOWN = 50
 
 
 def print_queue(alerts: "pa.Table", most: int) -> None:
+    """Prints the number of open cases, their exposure, and the `most` largest cases."""
     from novapay_assets.risk.cases import exposure
 
     if not (count := exposure.count(alerts)):
         say("No case is open.")
         return
     which = f"The {most:,} with the most:" if count > most else "The most first:"
-    stake = f"{exposure.at_stake(alerts):,} EUR at stake{exposure.without_rate(alerts)}"
-    say(f"{counted(count, 'open case')}, with {stake}. {which}")
+    at_stake = f"{exposure.at_stake(alerts):,} EUR at stake{exposure.without_rate(alerts)}"
+    say(f"{counted(count, 'open case')}, with {at_stake}. {which}")
     print_rows(map(exposure.in_brief, exposure.cases(alerts, most)), indent="  ")
 
 
 @click.command()
 @click.option(
-    "--limit", type=click.IntRange(min=1), help=f"At most so many.  [default: {_SHOWN}; as JSON or CSV, all]"
+    "--limit",
+    type=click.IntRange(min=1),
+    help=f"Show at most this many cases.  [default: {_SHOWN}; as JSON or CSV, all]",
 )
 @click.option(
     "--level", type=click.Choice(["alert", "review"]), help="Only the cases whose highest level is this."
@@ -47,7 +50,7 @@ def print_queue(alerts: "pa.Table", most: int) -> None:
 @format_option
 @home_option
 def cases(limit: int | None, level: str | None, as_of: str | None, style: str) -> None:
-    """List the open cases, by money at stake. A case leaves when each of its alerts has a verdict."""
+    """List the open cases, by money at stake. A case closes when each of its alerts has a verdict."""
     home, snapshot = open_lake(as_of)
     from novapay_assets.risk.cases import exposure, queue
 
@@ -75,13 +78,13 @@ def _transaction(row: Mapping[str, Any]) -> dict[str, Any]:
 def _print_case(found: dict[str, Any]) -> None:
     from novapay_assets.risk.cases import exposure
 
-    whose = f"customer {cell(found['customer_id'])}" if found["customer_id"] else "no known customer"
+    customer = f"customer {cell(found['customer_id'])}" if found["customer_id"] else "no known customer"
     state = (
         f"open, with {exposure.in_brief(found)['at_stake']} at stake"
         if found["open_transactions"]
         else "closed"
     )
-    say(f"Case {found['case_id']}, of {whose}: {state}")
+    say(f"Case {found['case_id']}, of {customer}: {state}")
     alerts = [
         {"at": each["as_at"]}
         | _transaction(each)
@@ -106,7 +109,7 @@ def _print_case(found: dict[str, Any]) -> None:
 def case(id: str, feed: str | None, style: str) -> None:
     """Show one case: its alerts, the customer's timeline, and who shares a declared key with it.
 
-    ID is a case's, one of its transactions', or its customer's.
+    ID is the id of a case, of one of its transactions, or of its customer.
     """
     home, snapshot = open_lake()
     from novapay_assets.risk.cases.details import read_case

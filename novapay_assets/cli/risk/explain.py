@@ -1,10 +1,13 @@
-"""`novapay explain`."""
+"""`novapay explain`: prints a score with its signals, its inputs and its score in hindsight."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import click
 
 from novapay_assets.cli.options import feed_option, format_option, home_option, id_argument, open_lake
-from novapay_assets.cli.output import print_rows, say_if_simulated, tell
-from novapay_assets.cli.risk.score_note import print_notes
+from novapay_assets.cli.output import cell, print_rows, print_section, say, say_if_simulated, tell
+from novapay_assets.words import shortened
 
 _VERSIONS_EXPLAINED = 5
 
@@ -15,10 +18,10 @@ _VERSIONS_EXPLAINED = 5
 @format_option
 @home_option
 def explain(id: str, feed: str | None, style: str) -> None:
-    """Show why a transaction scored as it did. Beside it is the score in hindsight.
+    """Show why a transaction scored as it did, and what it would score in hindsight.
 
     ID is a transaction_id or a record_id. Hindsight keeps the policy, and adds the facts that were true
-    before the transaction but came after its score.
+    before the transaction but arrived after it was scored.
     """
     home, snapshot = open_lake()
     from novapay_assets.risk.review.explain import explain
@@ -30,6 +33,103 @@ def explain(id: str, feed: str | None, style: str) -> None:
     notes = [explain(snapshot, score) for score in scores[-_VERSIONS_EXPLAINED:]]
     say_if_simulated(home, style)
     if style == "table":
-        print_notes(notes)
+        _print_notes(notes)
     else:
         print_rows(notes, style)
+
+
+# An explained score, as `risk.review.explain.explain` returns it.
+Note = Mapping[str, Any]
+
+
+def _value(value: Any) -> str:
+    return "no value" if value is None else cell(value)
+
+
+def _pairs(values: Note) -> str:
+    return ", ".join(f"{cell(name)} = {_value(value)}" for name, value in values.items())
+
+
+def _print_summary(note: Note) -> None:
+    inputs, levels = note["inputs"], note["thresholds"]
+    say(f"{cell(note['transaction_id'])} (feed {cell(note['feed'])}) scored {note['score']}: {note['level']}")
+    amount = "no known rate" if inputs["amount_eur"] is None else f"{inputs['amount_eur']:,} euros"
+    where = f" at {cell(inputs['merchant'])}" if inputs["merchant"] else ""
+    say(f"  {inputs['status']} {inputs['type']}, {amount}{where}, {cell(note['transaction_date'])}")
+    if note["as_at"] != note["transaction_date"]:
+        say(f"  Dated in the future, so scored as at its arrival, {cell(note['as_at'])}")
+    say(f"  Record {note['record_id']}, scored in batch {note['batch']} at {cell(note['scored_at'])}")
+    say(f"  Policy {note['policy_version']}: review from {levels['review']}, alert from {levels['alert']}")
+    if label := note["label"]:
+        why = f": {cell(label['reason'])}" if label["reason"] else ""
+        who = f" by {cell(label['decided_by'])}" if label["decided_by"] else ""
+        say(
+            f"  Labelled {'fraud' if label['is_fraud'] else 'good'}{who} at {cell(label['labelled_at'])}{why}"
+        )
+
+
+def _print_signals(note: Note) -> None:
+    say("\nSignals that fired" if note["reasons"] or note["shadow_reasons"] else "\nNo signal fired")
+    for signal in note["signals"]:
+        if signal["fired"]:
+            name = cell(signal["signal"]) + " (shadow, so not counted)" * signal["shadow"]
+            say(f"  {signal['points']:+4}  {name}: {cell(' '.join(signal['when'].split()))}")
+            say(f"        {_pairs(signal['values'])}")
+    if quiet := [signal["signal"] for signal in note["signals"] if not signal["fired"]]:
+        say(f"  Not fired: {cell(quiet)}")
+
+
+def _print_customer(note: Note) -> None:
+    if note["customer_id"] is None:
+        say("\nThe transaction has no customer")
+        return
+    say(f"\nCustomer {cell(note['customer_id'])}, as known then")
+    if not (customer := note["customer"]):
+        say("  No record")
+        return
+    named = {name: value for name, value in customer.items() if name not in ("customer_id", "attributes")}
+    stated = {name: value for name, value in (named | customer["attributes"]).items() if value is not None}
+    say(f"  {_pairs(stated) or 'No attribute'}")
+
+
+def _print_hindsight(note: Note) -> None:
+    later = note["hindsight"]
+    if not later["changes"]:
+        say(f"\nIn hindsight: the same, {later['score']}. No late fact affects it.")
+        return
+    say(f"\nIn hindsight: {later['score']}, {later['level']}")
+    for names, words in ((later["gained"], "Would fire"), (later["lost"], "Would not fire")):
+        if names:
+            say(f"  {words}: {cell(names)}")
+    for change in later["changes"]:
+        say(f"  {change['feature']}: {_value(change['then'])} then, {_value(change['now'])} now")
+    title = "Late facts that made the difference" if later["gained"] or later["lost"] else "Late facts"
+    print_section(title, later["late_facts"])
+
+
+def _print_note(note: Note) -> None:
+    _print_summary(note)
+    _print_signals(note)
+    _print_customer(note)
+    _print_hindsight(note)
+    values = [{"feature": name, "value": _value(each)} for name, each in note["inputs"].items()]
+    declared = note["declared"]
+    print_section("Inputs", [row for row in values if row["feature"] not in declared])
+    print_section(
+        "Declared features",
+        [
+            row | {"is": shortened(declared[row["feature"]], 70)}
+            for row in values
+            if row["feature"] in declared
+        ],
+    )
+    print_section(
+        "The provider's fields", [{"field": n, "value": v} for n, v in (note["extra"] or {}).items()]
+    )
+
+
+def _print_notes(notes: Sequence[Note]) -> None:
+    for at, note in enumerate(notes):
+        if len(notes) > 1:
+            say("\n" * bool(at) + f"Score {at + 1} of {len(notes)}")
+        _print_note(note)

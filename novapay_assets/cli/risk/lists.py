@@ -1,4 +1,4 @@
-"""`novapay list`."""
+"""`novapay list`: adds, removes and shows the values that a policy looks up with `on_list`."""
 
 import click
 
@@ -18,7 +18,7 @@ from novapay_assets.cli.output import cell, print_arrow, say, say_if_simulated, 
 _entry = several(
     click.argument("name", type=text),
     click.argument("value", type=identifier),
-    click.option("--reason", metavar="TEXT", help="Why."),
+    click.option("--reason", metavar="TEXT", help="The reason for the change."),
     by_option,
     home_option,
 )
@@ -26,14 +26,14 @@ _entry = several(
 
 @click.group("list")
 def lists() -> None:
-    """Keep the lists that a policy asks with on_list('NAME', VALUE). Letter case does not count."""
+    """Manage the lists that a policy reads with on_list('NAME', VALUE). Letter case is ignored."""
 
 
 @lists.command()
 @_entry
-@click.option("--expires", metavar="TIME", help="It counts only for transactions before this.")
+@click.option("--expires", metavar="TIME", help="Apply the entry only to transactions before TIME.")
 def add(name: str, value: str, reason: str | None, by: str, expires: str | None) -> None:
-    """Put a value on a list. A card's number is written as its token, which takes NOVAPAY_CARD_KEY.
+    """Put a value on a list. A card number is stored as its token, which needs NOVAPAY_CARD_KEY.
 
     \b
     novapay list add blocked dev_81f2 --expires 2026-06-30 --reason "card testing"
@@ -43,8 +43,8 @@ def add(name: str, value: str, reason: str | None, by: str, expires: str | None)
 
     until = moment(home, "--expires", expires) if expires else None
     path = list_changes.write_entry(home, name, value, by=by, reason=reason, expires_at=until)
-    if name.lower() not in (asked := list_changes.asked_by_policy(home, snapshot)):
-        tell(f"The policy asks no list {cell(name)}. It asks: {cell(sorted(asked)) or 'none'}.")
+    if name.lower() not in (used := list_changes.asked_by_policy(home, snapshot)):
+        tell(f"The policy does not use the list {cell(name)}. It uses: {cell(sorted(used)) or 'none'}.")
     say(f"Wrote {path}. It counts from the next pass.")
 
 
@@ -57,7 +57,7 @@ def remove(name: str, value: str, reason: str | None, by: str) -> None:
 
     path = list_changes.write_entry(home, name, value, by=by, reason=reason, removed=True)
     if not list_changes.has(home, snapshot, name, value):
-        tell(f"As of the last pass, {cell(name)} lacks that value. `novapay list show` gives its entries.")
+        tell(f"As of the last pass, {cell(name)} lacks that value. See `novapay list show`.")
     say(f"Wrote {path}. It counts from the next pass.")
 
 

@@ -1,4 +1,4 @@
-"""`novapay policy`."""
+"""`novapay policy`: checks a policy, lists the features, or learns a policy from labels."""
 
 from datetime import date
 from pathlib import Path
@@ -7,7 +7,12 @@ import click
 
 from novapay_assets.cli.options import format_option, home_option, open_lake, out_option
 from novapay_assets.cli.output import print_rows, print_section, say, say_if_simulated, tell, write_file
-from novapay_assets.cli.risk.past import days_between, days_options, labelling_options, on_unlabelled
+from novapay_assets.cli.risk.shared_options import (
+    coverage_note,
+    days_between,
+    days_options,
+    labelling_options,
+)
 from novapay_assets.errors import UsageError
 from novapay_assets.words import counted
 
@@ -21,9 +26,9 @@ def policy() -> None:
 @click.argument("file", type=click.Path(path_type=Path))
 @home_option
 def check(file: Path) -> None:
-    """Say whether a policy is valid, or name the line that is not (exit 2)."""
-    from novapay_assets.risk.policy import read_policy
-    from novapay_assets.risk.review.policy_warnings import doubts
+    """Check a policy. If it is invalid, name the line and exit 2."""
+    from novapay_assets.risk.policy.parsing import read_policy
+    from novapay_assets.risk.review.policy_warnings import warnings_about
 
     found = read_policy(file)
     say(f"{file} is valid: version {found.version}, review from {found.review}, alert from {found.alert}.")
@@ -38,8 +43,8 @@ def check(file: Path) -> None:
     print_section(
         "Declared features", [{"feature": name, "is": str(each)} for name, each in found.features.items()]
     )
-    for doubt in doubts(found):
-        tell(doubt)
+    for warning in warnings_about(found):
+        tell(warning)
 
 
 @policy.command()
@@ -60,7 +65,7 @@ def features(style: str) -> None:
     type=click.IntRange(min=1),
     default=50,
     show_default=True,
-    help="What the analysts can take. The thresholds are set for it.",
+    help="How many alerts the analysts can handle each day. The thresholds are set to match.",
 )
 @labelling_options
 @home_option
@@ -74,14 +79,15 @@ def fit(
 ) -> None:
     """Learn a policy from the labels of some days. It has up to 30 signals, and is not put in force.
 
-    A first fit is judged on the last fifth of the days, unseen. The file is a fit on them all.
+    A first fit leaves out the last fifth of the days, and is measured on them. The file holds a second fit,
+    on all the days.
     """
     home, snapshot = open_lake()
     if out.resolve() == home.policy_file.resolve():
         raise UsageError(f"{out} is the policy in force. Write to another file, and backtest it first.")
     from novapay_assets.risk.tuning.fit import fit
+    from novapay_assets.risk.tuning.ground_truth import Labelling
     from novapay_assets.risk.tuning.policy_file import as_toml
-    from novapay_assets.risk.tuning.truth import Labelling
 
     fitted = fit(snapshot, days_between(first, last), alerts_per_day, Labelling(label_days, complete_labels))
     write_file(out, as_toml(fitted, home.simulation_file.exists()))
@@ -92,7 +98,7 @@ def fit(
     say(f"\nFor up to {counted(alerts_per_day, 'alert')} a day: {levels}.")
     print_section("How a first fit did, which had not seen the last days", fitted.report())
     print_section("That fit on the days held out, by threshold", fitted.thresholds())
-    say(f"\n{on_unlabelled(fitted.coverage)}")
+    say(f"\n{coverage_note(fitted.coverage)}")
     if names := ", ".join(sorted(fitted.lists_left_out)):
         say(f"To keep the lists {names}, copy their signals from the policy in force.")
     say(f"Wrote {out}. It is not in force. Next: novapay backtest {out}, on later days than these.")

@@ -1,4 +1,4 @@
-"""`novapay replay`."""
+"""`novapay replay`: recomputes stored scores, and reports any that differ."""
 
 import sys
 from datetime import date
@@ -7,7 +7,7 @@ import click
 
 from novapay_assets.cli.options import format_option, home_option, open_lake
 from novapay_assets.cli.output import print_rows, remark, say_if_simulated, tell
-from novapay_assets.cli.risk.past import days_between, days_options
+from novapay_assets.cli.risk.shared_options import days_between, days_options
 from novapay_assets.words import counted
 
 
@@ -31,5 +31,5 @@ def replay(first: date | None, last: date | None, style: str) -> None:
     remark(f"Replayed {replayed}, {days}: {result}.", style)
     print_rows(found.examples, style)
     if found.different:
-        tell("`novapay rebuild` makes the scores again from bronze.")
+        tell("`novapay rebuild` recomputes the scores from bronze.")
         sys.exit(1)

@@ -1,4 +1,4 @@
-"""`novapay verdict`."""
+"""`novapay verdict`: records an analyst's judgement of a transaction or a case as a label."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +11,7 @@ from novapay_assets.words import counted
 
 
 def _label(row: Mapping[str, Any]) -> str:
+    """Describes a transaction's existing label, for a message."""
     who = f" by {row['verdict_by']}" if row["verdict_by"] else ""
     why = f" ({row['verdict_reason']})" if row["verdict_reason"] else ""
     return cell(f"{row['verdict']} label{who} of {row['verdict_at']:%Y-%m-%d}{why}")
@@ -24,8 +25,8 @@ def _label(row: Mapping[str, Any]) -> str:
 @click.option(
     "--since", metavar="TIME", help="Judge the customer's earlier payments too, back to TIME, flagged or not."
 )
-@click.option("--same", metavar="KEY", help="Judge each open alert with its KEY too, such as device.")
-@click.option("--reason", metavar="TEXT", help="Why. It shows in mart_alerts.")
+@click.option("--same", metavar="KEY", help="Also judge each open alert with the same KEY, such as device.")
+@click.option("--reason", metavar="TEXT", help="The reason, which is shown in mart_alerts.")
 @by_option
 @home_option
 def verdict(
@@ -64,7 +65,7 @@ def verdict(
     for row in found.kept:
         say(f"{cell(row['transaction_id'])} is left as it is, with its {_label(row)}.")
     if found.kept and not is_fraud:
-        say("To overturn one, judge it alone.")
+        say("To overturn one, judge that transaction on its own.")
     if found.still_open:
         rest = counted(len(found.still_open), "other transaction")
         say(f"Its case stays open for {rest}. --case judges them all.")

@@ -1,4 +1,4 @@
-"""One case: its alerts, its customer's timeline, and the customers who share a key with it."""
+"""Reads one case for `novapay case`: its alerts, its timeline, and the customers who share a key with it."""
 
 from decimal import Decimal
 
@@ -11,40 +11,40 @@ from novapay_assets.ingestion.tables import ID
 from novapay_assets.lake.engine.frames import Row, collect
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.risk.cases import exposure, queue
-from novapay_assets.risk.cases.shared_keys import with_keys
 from novapay_assets.risk.cases.timeline import SHOWN, described, near, timelines
 from novapay_assets.risk.labels.views import with_verdicts
-from novapay_assets.risk.policy import policy_of
+from novapay_assets.risk.policy.parsing import policy_of
 from novapay_assets.risk.review.lookup import UnknownId, one_transaction
+from novapay_assets.risk.stored import with_keys
 from novapay_assets.risk.tables import RISK_SCORES
 
-_SHARERS = 10
-_JUDGED = ("verdict", "verdict_by", "verdict_reason")
+_MAX_CUSTOMERS_PER_KEY = 10
+_VERDICT_COLUMNS = ("verdict", "verdict_by", "verdict_reason")
 
 
 def _case_id(snapshot: Snapshot, id: str, feed: str | None) -> str:
-    """A customer's id stands for their open case with the most at stake, or else their last."""
+    """Finds the case. For a customer's id, that is their largest open case, or else their latest case."""
     try:
         scores = one_transaction(snapshot, id, feed)
     except UnknownId:
-        if theirs := exposure.cases(queue.open_alerts(snapshot).filter(pc.field("customer_id") == id), 1):
-            return theirs[0]["case_id"]
+        if open_cases := exposure.cases(queue.open_alerts(snapshot).filter(pc.field("customer_id") == id), 1):
+            return open_cases[0]["case_id"]
         chosen = F.col("customer_id") == id
-        lacking = (
+        not_found = (
             f'No case has a transaction, a record or a customer "{id}". `novapay cases` lists the open ones.'
         )
     else:
         chosen = F.col("record_id").isin([score["record_id"] for score in scores])
-        lacking = f'"{id}" scored low, so it is in no case. `novapay explain` shows its score.'
+        not_found = f'"{id}" scored low, so it is in no case. `novapay explain` shows its score.'
     for row in collect(
         queue.flagged(snapshot).where(chosen).orderBy(F.desc("as_at"), F.desc("batch")).limit(1)
     ):
         return row["case_id"]
-    raise UsageError(lacking)
+    raise UsageError(not_found)
 
 
 def _sharing(snapshot: Snapshot, alerts: list[Row]) -> list[Row]:
-    """For each key that the policy in force groups by: the other customers with the case's values of it."""
+    """Returns the other customers who share a value with the case, for each key that the policy groups by."""
     features = policy_of(snapshot.commit_log.batch(snapshot.batch)).features.values()
     if not (keys := sorted({each.by for each in features} - {"customer_id"})):
         return []
@@ -65,11 +65,16 @@ def _sharing(snapshot: Snapshot, alerts: list[Row]) -> list[Row]:
     of_key = Window.partitionBy("by", "key")
     rank = F.row_number().over(of_key.orderBy(F.desc("frauds"), F.desc("transactions"), "customer_id"))
     ranked = sharers.withColumns({"customers_in_all": F.count("*").over(of_key), "rank": rank})
-    return collect(ranked.where(F.col("rank") <= _SHARERS).orderBy("by", "key", "rank").drop("rank"))
+    return collect(
+        ranked.where(F.col("rank") <= _MAX_CUSTOMERS_PER_KEY).orderBy("by", "key", "rank").drop("rank")
+    )
 
 
 def read_case(now: Snapshot, id: str, feed: str | None) -> Row:
-    """`id` is a transaction's, a record's or a customer's. Once some are judged, the money is of the rest."""
+    """Returns the case of a transaction, a record or a customer.
+
+    Only the alerts that are still open count as money at stake.
+    """
     with now.with_scratch() as snapshot:
         case_id = _case_id(snapshot, id, feed)
         scores = snapshot.lake.compute_once(queue.flagged(snapshot).where(F.col("case_id") == case_id))
@@ -80,7 +85,7 @@ def read_case(now: Snapshot, id: str, feed: str | None) -> Row:
             "at_stake_eur": money["at_stake_eur"],
             "no_rate": money["no_rate"],
             "open_transactions": len(still_open),
-            "alerts": [{name: each[name] for name in (*SHOWN, *_JUDGED)} for each in alerts],
+            "alerts": [{name: each[name] for name in (*SHOWN, *_VERDICT_COLUMNS)} for each in alerts],
             "timeline": timelines(now, [alerts])[0],
             "sharing": _sharing(snapshot, alerts),
         }

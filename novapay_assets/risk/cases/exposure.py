@@ -1,4 +1,4 @@
-"""Cases by money at stake, from the rows of `queue.open_alerts`."""
+"""Sums up the rows of `queue.open_alerts` by case, and ranks the cases by exposure (the money at stake)."""
 
 from collections import Counter, defaultdict
 from decimal import Decimal
@@ -14,11 +14,14 @@ COLUMNS = (
     *("case_id", "customer_id", "level", "at_stake_eur", "no_rate", "transactions", "score"),
     *("first_at", "last_at", "merchants", "reasons", "transaction_ids"),
 )
-_NOTHING = Decimal("0.00")
+_ZERO_EUR = Decimal("0.00")
 
 
 def _exposed(alerts: pa.Table) -> pa.ChunkedArray:
-    """A declined attempt cost nothing. A refund beside a payment is the same money again."""
+    """Returns whether each alert's amount is at stake.
+
+    A declined attempt cost nothing, and a refund in a case that has a payment is the same money again.
+    """
     is_approved = pc.not_equal(alerts["status"], "declined").fill_null(True)
     is_refund = pc.equal(alerts["type"], "refund").fill_null(False)
     has_payment = pc.is_in(alerts["case_id"], alerts["case_id"].filter(pc.and_not(is_approved, is_refund)))
@@ -26,27 +29,29 @@ def _exposed(alerts: pa.Table) -> pa.ChunkedArray:
 
 
 def at_stake(alerts: pa.Table) -> Decimal:
-    return pc.sum(alerts["amount_eur"].filter(_exposed(alerts))).as_py() or _NOTHING
+    """Returns the total exposure in euros, without the amounts that have no exchange rate."""
+    return pc.sum(alerts["amount_eur"].filter(_exposed(alerts))).as_py() or _ZERO_EUR
 
 
 def without_rate(alerts: pa.Table) -> str:
-    """Words to follow `at_stake`, if it leaves out an amount."""
+    """Returns a phrase that counts the amounts that `at_stake` leaves out, or "" if there are none."""
     left_out = alerts["amount_eur"].filter(_exposed(alerts)).null_count
     return f", and {counted(left_out, 'amount')} with no rate" if left_out else ""
 
 
 def count(alerts: pa.Table) -> int:
+    """Returns the number of cases."""
     return pc.count_distinct(alerts["case_id"]).as_py()
 
 
 def at_level(alerts: pa.Table, level: str) -> pa.Table:
-    """Those of the cases whose highest level is this."""
+    """Returns the alerts of the cases whose highest level is `level`."""
     has_alert = pc.is_in(alerts["case_id"], alerts.filter(pc.field("level") == "alert")["case_id"])
     return alerts.filter(pc.equal(has_alert, level == "alert"))
 
 
 def _summary(alerts: list[Row]) -> Row:
-    """Of one case. `no_rate` is the money that `at_stake_eur` leaves out."""
+    """Summarises one case. `no_rate` is the money that `at_stake_eur` leaves out."""
     paid, unpriced = [each for each in alerts if each["is_exposed"]], Counter[str]()
     for each in paid:
         if each["amount_eur"] is None and each["amount"] is not None:
@@ -55,7 +60,7 @@ def _summary(alerts: list[Row]) -> Row:
         "case_id": alerts[0]["case_id"],
         "customer_id": alerts[0]["customer_id"],
         "level": min(each["level"] for each in alerts),
-        "at_stake_eur": sum((each["amount_eur"] or 0 for each in paid), _NOTHING),
+        "at_stake_eur": sum((each["amount_eur"] or 0 for each in paid), _ZERO_EUR),
         "no_rate": [f"{amount:,.2f} {currency}" for currency, amount in unpriced.items()],
         "transactions": len(alerts),
         "score": max(each["score"] for each in alerts),
@@ -68,18 +73,22 @@ def _summary(alerts: list[Row]) -> Row:
 
 
 def cases(alerts: pa.Table, most: int | None = None) -> list[Row]:
-    """By money at stake. An amount with no rate is ranked as if it were euros, so that it cannot sink."""
+    """Returns a summary of each case, largest exposure first, up to `most` cases.
+
+    An amount with no exchange rate is ranked as if it were euros, so that its case does not drop out of
+    sight.
+    """
     amounts = pc.coalesce(alerts["amount_eur"], alerts["amount"].cast(EUROS, safe=False))
     alerts = alerts.append_column("is_exposed", _exposed(alerts))
-    stake = pc.if_else(alerts["is_exposed"], amounts, None).fill_null(pa.scalar(_NOTHING, EUROS))
+    exposure = pc.if_else(alerts["is_exposed"], amounts, None).fill_null(pa.scalar(_ZERO_EUR, EUROS))
     totals = aggregated(
-        alerts.append_column("stake", stake),
+        alerts.append_column("exposure", exposure),
         ["case_id"],
-        ("stake", "sum"),
+        ("exposure", "sum"),
         ("score", "max"),
         ("position", "min"),
     )
-    order = [("stake", "descending"), ("score", "descending"), ("position", "ascending")]
+    order = [("exposure", "descending"), ("score", "descending"), ("position", "ascending")]
     first = totals.sort_by(order)["case_id"][:most].combine_chunks()
     by_case = defaultdict(list)
     for row in alerts.filter(pc.is_in(alerts["case_id"], first)).to_pylist():
@@ -88,16 +97,16 @@ def cases(alerts: pa.Table, most: int | None = None) -> list[Row]:
 
 
 def in_brief(case: Row) -> Row:
-    """For a table that a person reads."""
+    """Shortens a case's summary to fit a table that a person reads."""
 
     def first_few(names: list[str]) -> str:
         return ", ".join(map(shortened, names[:2])) + f" +{len(names) - 2}" * (len(names) > 2)
 
-    stake = " + ".join(
+    exposure = " + ".join(
         filter(None, [f"{case['at_stake_eur']:,} EUR" * bool(case["at_stake_eur"]), *case["no_rate"]])
     )
     return {
-        "at_stake": stake or "0.00 EUR",
+        "at_stake": exposure or "0.00 EUR",
         "level": case["level"],
         "customer_id": case["customer_id"],
         "since": f"{case['first_at']:%Y-%m-%d %H:%M}Z",

@@ -1,4 +1,4 @@
-"""An analyst's change to a list: a file in landing, like any other."""
+"""Reads and changes the lists, for `novapay list`. A change is written to landing, like any other file."""
 
 from datetime import datetime
 
@@ -13,18 +13,19 @@ from novapay_assets.lake.clock import now
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import versions
 from novapay_assets.reference.tables import LISTS
-from novapay_assets.risk.policy import parse_policy
 from novapay_assets.risk.policy.loading import load_policy
+from novapay_assets.risk.policy.parsing import parse_policy
 from novapay_assets.settings import Home
 
 
 def _as_stored(home: Home, value: str) -> str:
+    """Returns the value as a list stores it: the token for a card number, and otherwise the value itself."""
     if home.settings.for_files("lists", None).ids_look_like_cards or not detection.card_in_id(value):
         return value
     if not (key := card_key()):
         raise UsageError(
             "That is a card's number, and a list holds only its token. Nothing was written. Set "
-            "NOVAPAY_CARD_KEY to the key that the passes have."
+            "NOVAPAY_CARD_KEY to the key that the passes use."
         )
     return detection.token(value, key)
 
@@ -39,7 +40,7 @@ def write_entry(
     expires_at: datetime | None = None,
     removed: bool = False,
 ) -> str:
-    """Gives the file's path in landing."""
+    """Writes one addition or removal to landing, and returns the file's path there."""
     entry = {
         "list": name,
         "value": _as_stored(home, value),
@@ -53,7 +54,7 @@ def write_entry(
 
 
 def entries(snapshot: Snapshot, name: str | None) -> DataFrame:
-    """Those that were not removed. Some may have expired."""
+    """Returns the entries that have not been removed, of one list or of all. Some may have expired."""
     changes = snapshot.upto(LISTS)
     last = versions.latest(
         changes.where(F.col("list") == name.lower()) if name else changes, ["list", "value"]
@@ -66,4 +67,5 @@ def has(home: Home, snapshot: Snapshot, name: str, value: str) -> bool:
 
 
 def asked_by_policy(home: Home, snapshot: Snapshot) -> set[str]:
+    """Returns the names of the lists that the policy in force uses."""
     return parse_policy(load_policy(home, snapshot.commit_log.last).text).lists

@@ -1,4 +1,8 @@
-"""The open cases: what was flagged, and has been neither judged nor voided."""
+"""Keeps the queue: the flagged transactions that have been neither judged nor voided.
+
+The queue is a cached aggregate. A pass stores it, and a reader recomputes only the days that later batches
+can have changed.
+"""
 
 from datetime import date
 
@@ -25,16 +29,16 @@ from novapay_assets.risk.labels.views import about, has_labels, known_labels
 from novapay_assets.risk.tables import FEATURES, FOR_THE_QUEUE, RISK_SCORES
 
 _KEPT = ("position", "batch", *ID, "customer_id", "merchant", "as_at", "status", "level", "score", "reasons")
-_PLACE = ("business_date", "merchant_id")
+_CACHE_KEYS = ("business_date", "merchant_id")
 _MONEY = (*FOR_THE_QUEUE, "amount_eur")
-# The decisions that can close an alert, or open one again.
-_MOVING = ["void", "fix", "accept"]
+# The decisions that can close an alert or reopen one.
+_QUEUE_ACTIONS = ["void", "fix", "accept"]
 _OPEN = CachedAggregate(
     "open-alerts",
     pa.schema(
         [
             ("case_id", TEXT),
-            *map(RISK_SCORES.schema.field, (*_KEPT, *_PLACE)),
+            *map(RISK_SCORES.schema.field, (*_KEPT, *_CACHE_KEYS)),
             *map(FEATURES.field, _MONEY),
         ]
     ),
@@ -42,20 +46,21 @@ _OPEN = CachedAggregate(
 
 
 def flagged(snapshot: Snapshot, days: list[date] | None = None) -> DataFrame:
-    """Each score at level alert or review, with its `case_id`: of these days, or else of all."""
-    plain = ("record_id", "transaction_date", *_PLACE, *_MONEY)
+    """Returns each score at level alert or review with its `case_id`, for these days or else for all."""
+    plain = ("record_id", "transaction_date", *_CACHE_KEYS, *_MONEY)
     return with_cases_on(flagged_scores(snapshot).select(*_KEPT, *plain), days)
 
 
 def voided(snapshot: Snapshot) -> DataFrame | None:
-    """The `position` of each record that was voided. None if there can be none."""
-    if not (snapshot.batches_with("decisions") or snapshot.retracted("transactions")):
+    """Returns the `position` of each voided record, or None if there can be none."""
+    if not stored.may_have_voids(snapshot):
         return None
     held, booked = voided_among(snapshot.upto(QUARANTINE_EVENTS), snapshot.upto(SILVER))
     return booked.select("position").join(held.select("position"), "position", "full")
 
 
 def with_merchant_names(snapshot: Snapshot, scores: DataFrame) -> DataFrame:
+    """Replaces `merchant` with the merchant's name, where landing/merchants has one."""
     if not snapshot.batches_with("merchants"):
         return scores
     named = look_up(scores, merchants_at(snapshot).select("merchant_id", "merchant_name"), "merchant_id")
@@ -63,79 +68,91 @@ def with_merchant_names(snapshot: Snapshot, scores: DataFrame) -> DataFrame:
 
 
 def _repriced(snapshot: Snapshot, rows: pa.Table) -> pa.Table:
-    """One that was scored with no rate takes the rate that has come since, of its own day too."""
+    """Fills in `amount_eur` for rows that were scored without a rate, from the rates that are known now.
+
+    Unlike a score, the queue may use the rate of the transaction's own day.
+    """
     is_unpriced = rows["amount_eur"].is_null().combine_chunks()
     if not (is_unpriced.true_count and snapshot.batches_with("fx")):
         return rows
     unpriced = rows.select(["amount", "currency", "business_date"]).filter(is_unpriced)
-    asking = snapshot.lake.frame(unpriced.append_column("place", pa.array(np.arange(len(unpriced)))))
-    asking = asking.withColumn("business_date", F.date_add("business_date", 1))
-    priced = money.with_amount_eur(fx.with_rate(asking, fx.last_known_rates(asking, snapshot.upto(FX_RATES))))
-    found = priced.select("place", "amount_eur").toArrow().sort_by("place")["amount_eur"].cast(EUROS)
+    to_price = snapshot.lake.frame(unpriced.append_column("row_index", pa.array(np.arange(len(unpriced)))))
+    to_price = to_price.withColumn("business_date", F.date_add("business_date", 1))
+    priced = money.with_amount_eur(
+        fx.with_rate(to_price, fx.last_known_rates(to_price, snapshot.upto(FX_RATES)))
+    )
+    found = priced.select("row_index", "amount_eur").toArrow().sort_by("row_index")["amount_eur"].cast(EUROS)
     euros = pc.replace_with_mask(rows["amount_eur"].combine_chunks(), is_unpriced, found.combine_chunks())
     return rows.set_column(rows.column_names.index("amount_eur"), rows.field("amount_eur"), euros)
 
 
-def _find(snapshot: Snapshot, days: list[date] | None) -> pa.Table:
+def _compute(snapshot: Snapshot, days: list[date] | None) -> pa.Table:
+    """Computes the open alerts of these days from the tables. None means all days."""
     rows = flagged(snapshot, days)
-    if stored.may_have_updates(snapshot):
-        rows = stored.standing(snapshot, rows)
-    if gone := voided(snapshot):
-        rows = rows.join(gone, "position", "left_anti")
+    if stored.has_replacements(snapshot):
+        rows = stored.active(snapshot, rows)
+    if voids := voided(snapshot):
+        rows = rows.join(voids, "position", "left_anti")
     if has_labels(snapshot):
         alerts = near_days(flagged_scores(snapshot), days)
         judged = known_labels(snapshot, about(alerts)).where(F.col("withdrawn_at").isNull())
         rows = rows.join(judged.select(*ID).distinct(), ID, "left_anti")
     found = with_merchant_names(snapshot, rows).select(_OPEN.schema.names).toArrow().cast(_OPEN.schema)
-    return _each_once(found)
+    return _deduplicate(found)
 
 
-def _each_once(rows: pa.Table) -> pa.Table:
-    """A resend is the same transaction, so it counts once, for the most that it may be."""
+def _deduplicate(rows: pa.Table) -> pa.Table:
+    """Keeps each transaction's row with the largest amount, since a resend is the same transaction."""
     rows = rows.sort_by([("amount_eur", "descending"), ("score", "descending"), ("position", "ascending")])
-    numbered = rows.select(ID).append_column("place", pa.array(np.arange(len(rows))))
-    return rows.take(aggregated(numbered, ID, ("place", "min"))["place"])
+    numbered = rows.select(ID).append_column("row_index", pa.array(np.arange(len(rows))))
+    return rows.take(aggregated(numbered, ID, ("row_index", "min"))["row_index"])
 
 
-def _changed_days(snapshot: Snapshot, known: pa.Table, after: int) -> list[date] | None:
-    """The days whose open alerts the batches after that one can have changed. None if any can have."""
+def _changed_days(snapshot: Snapshot, cached: pa.Table, after: int) -> list[date] | None:
+    """Returns the days whose open alerts the batches after `after` can have changed, or None for all days."""
     if after == snapshot.batch:
         return []
     lake, since = snapshot.lake, of_batches(after, snapshot.batch)
     if not after:
-        return None if lake.arrow(RISK_SCORES, ["batch"], [*since, ("level", "!=", "low")]) else []
+        return None if snapshot.has_rows(RISK_SCORES, ("level", "!=", "low")) else []
     folders = snapshot.commit_log.kinds(after, snapshot.batch)
     if (
-        ("decisions" in folders and lake.arrow(DECISIONS, ["batch"], [*since, ("action", "in", _MOVING)]))
+        (
+            "decisions" in folders
+            and snapshot.has_rows(DECISIONS, ("action", "in", _QUEUE_ACTIONS), after=after)
+        )
         or any(snapshot.retracted(kind, after) for kind in ("transactions", "merchants"))
-        or lake.arrow(RISK_SCORES, ["batch"], [*since, ("role", "=", "update")])
+        or snapshot.has_rows(RISK_SCORES, ("role", "=", "update"), after=after)
         # New settings can give a held record another id.
-        or lake.arrow(QUARANTINE_EVENTS, ["batch"], [*since, ("amended", "=", True)])
+        or snapshot.has_rows(QUARANTINE_EVENTS, ("amended", "=", True), after=after)
     ):
         return None
     days = touched_days(snapshot, after)
     if "merchants" in folders:
         renamed = lake.arrow(MERCHANTS, ["merchant_id"], since)["merchant_id"].combine_chunks()
-        days += known.filter(pc.field("merchant_id").isin(renamed))["business_date"].unique().to_pylist()
+        days += cached.filter(pc.field("merchant_id").isin(renamed))["business_date"].unique().to_pylist()
     return days
 
 
-def _with_days(known: pa.Table, days: list[date], found: pa.Table) -> pa.Table:
-    """Puts what was found in the place of those days. A resend may be dated on another than its twin."""
+def _replace_days(cached: pa.Table, days: list[date], found: pa.Table) -> pa.Table:
+    """Replaces the cached rows of these days with `found`.
+
+    A resend may be dated on another day than its original, so rows with the same id are deduplicated again.
+    """
     is_other_day = ~pc.field("business_date").isin(days)
-    is_twin = pc.field("transaction_id").isin(found["transaction_id"].combine_chunks())
-    contested = _each_once(pa.concat_tables([known.filter(is_other_day & is_twin), found]))
-    return pa.concat_tables([known.filter(is_other_day & ~is_twin), contested])
+    has_same_id = pc.field("transaction_id").isin(found["transaction_id"].combine_chunks())
+    deduplicated = _deduplicate(pa.concat_tables([cached.filter(is_other_day & has_same_id), found]))
+    return pa.concat_tables([cached.filter(is_other_day & ~has_same_id), deduplicated])
 
 
 def open_alerts(snapshot: Snapshot, *, remember: bool = False) -> pa.Table:
-    """A row for each transaction of an open case, in order of time."""
+    """Returns a row for each open transaction, in order of time. `remember` caches the result."""
     rows, batch = _OPEN.recall(snapshot)
     if (days := _changed_days(snapshot, rows, batch)) != []:
-        found = _find(snapshot, days)
-        rows = _with_days(rows, days, found) if days else found
+        found = _compute(snapshot, days)
+        rows = _replace_days(rows, days, found) if days else found
         rows = rows.sort_by([("as_at", "ascending"), ("position", "ascending")])
     if remember and batch < snapshot.batch:
         _OPEN.keep(snapshot, rows)
-    # Rates are not carried, since one may be corrected.
+    # Amounts at later rates are not cached, because a rate may be corrected.
     return _repriced(snapshot, rows)

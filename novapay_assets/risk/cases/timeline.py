@@ -1,4 +1,4 @@
-"""What a case's customer did around it, and what changed in their record."""
+"""Builds a case's timeline: the customer's transactions around the case, and the changes to their record."""
 
 from collections import defaultdict
 from collections.abc import Container
@@ -28,19 +28,21 @@ SHOWN = (
     *("status", "score", "level", "reasons"),
 )
 _AROUND = timedelta(30)
+# A timeline shows at most this many transactions before the case, after it, and known frauds.
 _BEFORE, _AFTER, _FRAUDS = 20, 10, 20
 
 
 def near(alerts: list[Row]) -> Column:
+    """Returns the condition that a score is within 30 days of a case's alerts."""
     first, last = (F.lit(alerts[end]["business_date"]) for end in (0, -1))
     return F.col("business_date").between(F.date_sub(first, _AROUND.days), F.date_add(last, _AROUND.days))
 
 
 def described(snapshot: Snapshot, scores: DataFrame) -> DataFrame:
-    """With their merchants' names, their verdicts, and `voided` as the status of those that are."""
+    """Adds the merchants' names and the verdicts, and sets the status of voided transactions to `voided`."""
     rows = with_verdicts(snapshot, queue.with_merchant_names(snapshot, scores))
-    if gone := queue.voided(snapshot):
-        rows = look_up(rows, gone.distinct().withColumn("voided", F.lit("voided")), "position")
+    if voids := queue.voided(snapshot):
+        rows = look_up(rows, voids.distinct().withColumn("voided", F.lit("voided")), "position")
         rows = rows.withColumn("status", F.coalesce("voided", "status"))
     return rows
 
@@ -53,6 +55,7 @@ def _by_customer(rows: DataFrame) -> defaultdict[str, list[Row]]:
 
 
 def _changes(versions: list[Row]) -> list[Row]:
+    """Returns when each version of a customer's record began, and which attributes changed."""
     stated = [{name: row[name] for name in customers.NAMED} | row["attributes"] for row in versions]
     return [
         {"at": version["valid_from"], "changed": sorted({name for name, _ in before.items() ^ after.items()})}
@@ -61,7 +64,7 @@ def _changes(versions: list[Row]) -> list[Row]:
 
 
 def nearest_frauds(events: list[Row], at: datetime) -> list[int]:
-    """The indexes of the known frauds that a timeline keeps. They are often the reason for the alert."""
+    """Returns the indexes of the known frauds nearest to `at`. They are often the reason for the alert."""
     frauds = (index for index, each in enumerate(events) if each.get("verdict") == "fraud")
     return nsmallest(_FRAUDS, frauds, lambda index: abs(events[index]["at"] - at))
 
@@ -72,7 +75,7 @@ def _gap(at: datetime, rows: int, frauds: int) -> Row:
 
 
 def abridged(events: list[Row], kept: Container[int]) -> list[Row]:
-    """The events at these indexes. One row stands for each run of the others, and says how many they are."""
+    """Keeps the events at the `kept` indexes, and replaces each run of the others with a count."""
     shown = []
     is_kept = [index in kept and "left_out" not in each for index, each in enumerate(events)]
     for keep, indexes in groupby(range(len(events)), is_kept.__getitem__):
@@ -108,21 +111,23 @@ def _timeline(alerts: list[Row], scores: list[Row], far_days: list[Row], version
 
 
 def timelines(now: Snapshot, cases: list[list[Row]]) -> list[list[Row]]:
-    """For each case's alerts: the customer's frauds, and their nearest transactions and changes."""
-    whose = [alerts[0]["customer_id"] for alerts in cases]
-    if not (ids := sorted(set(filter(None, whose)))):
+    """Returns a timeline for each case: the customer's frauds, nearest transactions and record changes."""
+    customer_ids = [alerts[0]["customer_id"] for alerts in cases]
+    if not (ids := sorted(set(filter(None, customer_ids)))):
         return [[] for _ in cases]
     windows = (
-        near(alerts) & (F.col("customer_id") == id) for id, alerts in zip(whose, cases, strict=True) if id
+        near(alerts) & (F.col("customer_id") == id)
+        for id, alerts in zip(customer_ids, cases, strict=True)
+        if id
     )
-    # A chargeback can come months after its payment, so a fraud of any date is read. Other rows that are
+    # A chargeback can arrive months after its payment, so frauds of any date are read. Other rows that are
     # far from a case are only counted.
     is_read = reduce(or_, windows) | F.col("verdict").eqNullSafe("fraud")
     with now.with_scratch() as snapshot:
-        theirs = snapshot.upto(RISK_SCORES).where(
+        customer_scores = snapshot.upto(RISK_SCORES).where(
             F.col("customer_id").isin(ids) & (F.col("role") != "repeat")
         )
-        latest = snapshot.lake.compute_once(stored.standing(snapshot, theirs))
+        latest = snapshot.lake.compute_once(stored.active(snapshot, customer_scores))
         rows = snapshot.lake.compute_once(described(snapshot, latest))
         scores = _by_customer(
             rows.where(is_read).orderBy("as_at", *ID).select("customer_id", *SHOWN, "verdict")
@@ -133,5 +138,5 @@ def timelines(now: Snapshot, cases: list[list[Row]]) -> list[list[Row]]:
         versions = _by_customer(customers_at(snapshot, named).orderBy(F.asc_nulls_first("valid_from")))
     return [
         _timeline(alerts, scores[id], far_days[id], versions[id])
-        for id, alerts in zip(whose, cases, strict=True)
+        for id, alerts in zip(customer_ids, cases, strict=True)
     ]

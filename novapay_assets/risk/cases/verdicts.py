@@ -1,4 +1,4 @@
-"""An analyst's verdict: a label file in landing, like any other."""
+"""Finds the transactions that a verdict covers, and writes the verdict to landing as a label file."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -15,39 +15,44 @@ from novapay_assets.lake.clock import now
 from novapay_assets.lake.engine.frames import Row, collect
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.risk.cases import queue
-from novapay_assets.risk.cases.shared_keys import with_keys
 from novapay_assets.risk.labels.views import with_verdicts
 from novapay_assets.risk.policy import conditions, syntax
 from novapay_assets.risk.review.lookup import one_transaction
+from novapay_assets.risk.stored import with_keys
 from novapay_assets.risk.tables import RISK_SCORES
 from novapay_assets.settings import Home
 
 
 class Scope(NamedTuple):
-    """What a verdict is about. Each row has its id, and the verdict that it has so far."""
+    """The transactions that a verdict concerns. Each row has the id, and the verdict so far."""
 
     judged: list[Row]
-    # Known frauds. Only a verdict that names one alone overturns it.
+    # Known frauds that are left unchanged. Only a verdict on that one transaction overturns a fraud label.
     kept: list[Row]
-    # The rest of the case, which is neither judged nor voided.
+    # The other transactions of the case that are neither judged nor voided.
     still_open: list[Row]
 
 
 def _earlier(snapshot: Snapshot, score: Row, since: datetime, until: datetime) -> DataFrame:
+    """Returns the payments of the score's customer between the two times."""
     if score["customer_id"] is None:
         raise UsageError(f'"{score["transaction_id"]}" names no customer, so --since has no payment to add.')
     if since > until:
         raise UsageError(f"--since is after the last transaction to judge, of {until:%Y-%m-%d %H:%M} UTC.")
-    is_theirs = (F.col("customer_id") == score["customer_id"]) & (F.col("inputs.type") == "payment")
-    return snapshot.upto(RISK_SCORES).where(is_theirs & F.col("as_at").between(F.lit(since), F.lit(until)))
+    is_customers_payment = (F.col("customer_id") == score["customer_id"]) & (
+        F.col("inputs.type") == "payment"
+    )
+    return snapshot.upto(RISK_SCORES).where(
+        is_customers_payment & F.col("as_at").between(F.lit(since), F.lit(until))
+    )
 
 
 def _same_key(snapshot: Snapshot, score: Row, by: str) -> DataFrame:
-    """The open alerts that have the score's value of an expression."""
+    """Returns the open alerts for which the expression `by` has the same value as for this score."""
     try:
-        conditions.trial().key(syntax.tree(by))
-    except syntax.InvalidCondition as fault:
-        raise UsageError(f"--same: {fault}.") from None
+        conditions.dry_run().key(syntax.tree(by))
+    except syntax.InvalidCondition as error:
+        raise UsageError(f"--same: {error}.") from None
     is_own = (F.col("position") == score["position"]) & (F.col("batch") == score["batch"])
     flagged = snapshot.upto(RISK_SCORES).where(is_own | (F.col("level") != "low"))
     keyed = with_keys(snapshot, flagged, [by])
@@ -60,7 +65,11 @@ def _same_key(snapshot: Snapshot, score: Row, by: str) -> DataFrame:
 def scope(
     snapshot: Snapshot, id: str, feed: str | None, whole_case: bool, since: datetime | None, same: str | None
 ) -> Scope:
-    """`since` adds the customer's earlier payments, flagged or not; `same` the open alerts of a key."""
+    """Returns the transactions that a verdict on `id` covers.
+
+    `since` adds the customer's earlier payments, flagged or not. `same` adds the open alerts that share a
+    key.
+    """
     scores = one_transaction(snapshot, id, feed)
     alerts, records = queue.flagged(snapshot), [score["record_id"] for score in scores]
     cases = alerts.where(F.col("record_id").isin(records)).select("case_id")
@@ -78,8 +87,8 @@ def scope(
         return row["feed"], row["transaction_id"]
 
     names = {name(row): row["as_at"] for row in (*in_case, *chosen)}
-    asked = snapshot.lake.frame(pa.table(dict(zip(ID, zip(*names, strict=True), strict=True))))
-    rows = sorted(collect(with_verdicts(snapshot, asked)), key=lambda row: (names[name(row)], name(row)))
+    ids = snapshot.lake.frame(pa.table(dict(zip(ID, zip(*names, strict=True), strict=True))))
+    rows = sorted(collect(with_verdicts(snapshot, ids)), key=lambda row: (names[name(row)], name(row)))
     named, is_several = set(map(name, chosen)), bool(whole_case or since or same)
     kept = [row for row in rows if name(row) in named and is_several and row["verdict"] == "fraud"]
     spared = set(map(name, kept))
@@ -93,6 +102,6 @@ def scope(
 
 
 def write_labels(home: Home, judged: list[Row], *, is_fraud: bool, by: str, reason: str | None) -> str:
-    """Gives the file's path in landing."""
+    """Writes a label for each judged transaction to landing, and returns the file's path there."""
     verdict = {"is_fraud": is_fraud, "labelled_at": now().isoformat(), "reason": reason, "decided_by": by}
     return submit(home, "labels", "verdict", [{name: row[name] for name in ID} | verdict for row in judged])

@@ -1,1 +1,1 @@
-"""Computes the values that a policy's conditions read."""
+"""Computes the features that a policy's conditions read. `builder.py` puts them together for a batch."""

@@ -1,4 +1,4 @@
-"""Deals transactions, and the facts that concern them, into buckets that NumPy works out."""
+"""Partitions new transactions, and the facts that concern them, into buckets that NumPy computes."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import ceil
@@ -12,25 +12,28 @@ from novapay_assets.ingestion.tables import ID
 from novapay_assets.lake.engine.frames import spark_schema
 from novapay_assets.lake.schema import POSITION
 
-# Fewer records than this are not worth a task.
+# A bucket with fewer records than this is not worth a task of its own.
 FEWEST_IN_BUCKET = 20_000
-# With more records than this, counting each of their history, a task would near serverless's 1 GB.
+# With more records than this, history included, a task would near serverless Databricks' limit of 1 GB.
 _MOST_IN_BUCKET = 400_000
-# What puts a new transaction in its line.
-PLACE = ("position", "batch", "role", *ID, "as_at", "replaced_at")
+# The columns that fix a new transaction's row index in its sorted partition, and what it can see.
+ORDERING_COLUMNS = ("position", "batch", "role", *ID, "as_at", "replaced_at")
 
 Compute = Callable[[pa.RecordBatch, pa.Table], tuple[pa.RecordBatch, dict[str, pa.Array]]]
 
 
 def bucket_count(records: int, history: int, parallelism: int) -> int:
-    """`history` is the most that they can have."""
+    """Returns how many buckets to use for `records` new records with at most `history` earlier ones."""
     return max(
         min(parallelism, ceil(records / FEWEST_IN_BUCKET)), ceil((records + history) / _MOST_IN_BUCKET)
     )
 
 
-def stretches(new: DataFrame, *key: str) -> DataFrame:
-    """Whose history the transactions need, and of which period. `number` numbers the keys."""
+def periods_by_key(new: DataFrame, *key: str) -> DataFrame:
+    """Returns each key of the new transactions with its `first` and `last` time, and a unique `number`.
+
+    `has_versions` says whether any transaction of the key has been scored more than once.
+    """
     moment = F.unix_micros("as_at")
     has_versions = (F.col("role") != "first") | F.col("replaced_at").isNotNull()
     return new.groupBy(*key).agg(
@@ -42,7 +45,10 @@ def stretches(new: DataFrame, *key: str) -> DataFrame:
 
 
 def ids_if_needed() -> dict[str, Column]:
-    """Of history beside its `stretches`. An id settles a tie, and tells a transaction its own versions."""
+    """Returns the id columns, set to null where they are not needed, for history joined to `periods_by_key`.
+
+    An id is needed to break a tie in time, and to recognise a transaction's own earlier versions.
+    """
     is_needed = (
         (F.unix_micros("as_at") >= F.col("first")) | F.col("has_versions") | F.col("replaced_at").isNotNull()
     )
@@ -52,13 +58,13 @@ def ids_if_needed() -> dict[str, Column]:
 def by_bucket(
     new: DataFrame, facts: DataFrame, key: str, buckets: int, compute: Compute, added: Sequence[pa.Field]
 ) -> DataFrame:
-    """`position` and the added columns, for each new transaction that has the key."""
+    """Runs `compute` on each bucket, and returns `position` and `added` for each new row that has the key."""
     schema = pa.schema([POSITION, *added])
 
     def apply(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         rows, known = [], []
         for batch in batches:
-            # Only the new have a role. Most batches are all of one side, and need no copy.
+            # Only new rows have a role. Most Arrow batches are all new or all facts, and need no copy.
             is_new = batch["role"].is_valid()
             if is_new.true_count:
                 rows.append(batch.filter(is_new))

@@ -1,8 +1,13 @@
-"""Gathers what some transactions can see of the past, and has their features worked out."""
+"""Builds every feature of a batch's new transactions. Start at `FeatureBuilder.build`.
 
-from collections.abc import Callable, Sequence
+This module decides which stored scores, labels and customer records to read, and which queries run side by
+side. The features themselves are computed in `built_in.py`, `record.py` and `declared.py`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import pairwise
 from math import ceil
 from operator import or_
@@ -18,26 +23,187 @@ from novapay_assets.lake.schema import COUNT
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.tables import CUSTOMER_SCD2
 from novapay_assets.reference.views import customers_at
-from novapay_assets.risk import scoring, stored
-from novapay_assets.risk.features import declared, history, record
-from novapay_assets.risk.features import groups as features
+from novapay_assets.risk import stored
+from novapay_assets.risk.features import built_in, declared, history, record
 from novapay_assets.risk.features.buckets import bucket_count
-from novapay_assets.risk.features.declared import Past
 from novapay_assets.risk.features.windows import MONTH
 from novapay_assets.risk.labels import fraud_scores, resolving
 from novapay_assets.risk.labels.views import has_labels, known_labels
-from novapay_assets.risk.policy import Policy
 from novapay_assets.risk.policy.lists import Lists
+from novapay_assets.risk.policy.model import Policy
 from novapay_assets.risk.tables import RISK_SCORES
 
 _MAX_PERIODS = 20
 _MONTH = timedelta(microseconds=MONTH)
-# A window is in hours, and clocks change.
+# Windows are measured in hours and business dates in local days, so reads go one day further back.
 _SLACK = timedelta(1)
 
 
+@dataclass(frozen=True)
+class Features:
+    """The computed features of a batch's new transactions, ready to be joined to any subset of them."""
+
+    velocity: DataFrame
+    # Each of these three is None if the lake has no such data.
+    customer_versions: DataFrame | None
+    labelled: DataFrame | None
+    merchant_volumes: DataFrame | None
+    buckets: int
+    # One frame for each group of declared features, keyed by `position`.
+    declared: Sequence[DataFrame] = ()
+
+    def add_to(self, rows: DataFrame) -> DataFrame:
+        """Returns the rows with a column for each feature."""
+        featured = record.with_record(rows, self.customer_versions)
+        featured = built_in.with_frauds(featured, rows, self.labelled, self.buckets)
+        featured = built_in.with_fraud_percent(featured, self.merchant_volumes)
+        featured = built_in.with_velocity(featured, self.velocity)
+        for group in self.declared:
+            featured = look_up(featured, group, "position")
+        return featured
+
+
+class FeatureBuilder:
+    """Computes the features of `new` from the other new rows, and from the scores stored up to `past`.
+
+    `new` has the columns of `scoring.priced` and `replaced_at`. `days` has its counts, and its first and last
+    time, for each business date. Labels and customers are read at `snapshot`.
+    """
+
+    def __init__(self, snapshot: Snapshot, past: Snapshot, new: DataFrame, days: list[Row]) -> None:
+        self._snapshot, self._past, self._new = snapshot, past, new
+        self._compute_once, self._stored = snapshot.lake.compute_once, past.upto(RISK_SCORES)
+        self._dates = [day["business_date"] for day in days]
+        self._span = min(day["first"] for day in days), max(day["last"] for day in days)
+        records, engine = sum(day["records"] for day in days), snapshot.lake.engine
+        self._buckets = bucket_count(records, most_in_reach(past, self._dates), engine.parallelism)
+        self._replacements = None
+        if any(day["updates"] for day in days) or stored.has_replacements(snapshot):
+            updates = history.updates(self._stored).unionByName(history.updates(new))
+            self._replacements = updates, history.renamings(snapshot.upto(QUARANTINE_EVENTS))
+
+    def build(self, policy: Policy, lists: Lists) -> Features:
+        """Computes the built-in features, and then those that the policy declares."""
+        new = self._new
+        recent = self._stored.where(in_reach_of(self._dates))
+        month = _counted(recent, self._replacements, self._past)
+        customers = self._compute_once(built_in.customers_of(new))
+
+        # The velocity features are the slow query, so the small reads run beside it.
+        with (
+            in_background(lambda: self._labels(policy)) as reading_labels,
+            in_background(lambda: self._customer_versions(customers)) as reading_customers,
+            in_background(lambda: fields_in(new) if "extra" in policy.columns else set()) as reading_fields,
+        ):
+            velocity = self._compute_once(built_in.velocity_features(new, month, customers, self._buckets))
+        labels = reading_labels.result()
+
+        # The features from labels come second, because they read the velocity features' `is_large`.
+        labelled = volumes = None
+        if labels:
+            labelled = self._compute_once(
+                built_in.labelled(built_in.with_velocity(new, velocity), month, labels)
+            )
+            volumes = built_in.merchant_volumes(new, recent, labelled, self._span)
+        features = Features(velocity, reading_customers.result(), labelled, volumes, self._buckets)
+
+        # The declared features come last, because they may read any built-in feature.
+        feature_groups = _groups_to_compute(policy, lists, reading_fields.result(), labels is not None)
+        return replace(features, declared=self._declared(feature_groups, features, labels))
+
+    def _labels(self, policy: Policy) -> DataFrame | None:
+        """Returns the labels that a new transaction can see, with their feeds, or None if there are none."""
+        if not has_labels(self._snapshot):
+            return None
+        first, last = self._span
+        reach = max([_MONTH, *(each.window for each in policy.features.values())])
+        since, month = (F.lit(first) - F.lit(back) for back in (reach, _MONTH))
+        scored = union(rows.select(*ID, "as_at") for rows in (self._stored, self._new))
+        is_in_reach = F.col("labelled_at").between(since, F.lit(last))
+        labels = known_labels(self._snapshot, lambda rows: rows.where(is_in_reach), scored)
+        # Once they are computed, the engine knows how few the labels are, and streams the scores past them.
+        labels = self._compute_once(resolving.of_frauds(labels, also=F.col("labelled_at") >= month))
+        return None if labels.isEmpty() else labels
+
+    def _customer_versions(self, customers: DataFrame) -> DataFrame | None:
+        """Returns the needed rows of `customer_scd2` as known at this batch, or None if there are none."""
+        snapshot, commit_log = self._snapshot, self._snapshot.commit_log
+        if not snapshot.batches_with("customers"):
+            return None
+        # The stored view is quicker to read. It matches this batch until the writer ingests more customers.
+        if snapshot.lake.is_writing and "customers" not in commit_log.kinds(
+            snapshot.batch, commit_log.cursor("bronze")
+        ):
+            versions = snapshot.lake.read(CUSTOMER_SCD2)
+        else:
+            versions = customers_at(snapshot, customers)
+        return self._compute_once(record.versions_for(customers, versions))
+
+    def _declared(
+        self, feature_groups: list[declared.FeatureGroup], features: Features, labels: DataFrame | None
+    ) -> list[DataFrame]:
+        """Computes the groups side by side, and returns a frame of features for each."""
+        new = self._new
+        if not {name for group in feature_groups for name in group.columns} <= set(new.columns):
+            new = self._compute_once(features.add_to(new))
+        earlier = _BatchHistory(self._snapshot, self._past, new, self._dates, self._replacements, labels)
+        return in_parallel(
+            lambda group: self._compute_once(group.compute(new, earlier, self._buckets)), *feature_groups
+        )
+
+
+def _groups_to_compute(
+    policy: Policy, lists: Lists, fields: set[str], with_labels: bool
+) -> list[declared.FeatureGroup]:
+    """Groups the declared features, leaving out those that can have nothing to count.
+
+    The policy fills in zero or null for those, so they cost no query.
+    """
+    needed = {
+        name: feature
+        for name, feature in policy.features.items()
+        if not feature.lacks_key(fields) and (with_labels or feature.function != "frauds")
+    }
+    return declared.grouped(needed, lists)
+
+
+def _counted(
+    scores: DataFrame, replacements: tuple[DataFrame, DataFrame] | None, past: Snapshot
+) -> DataFrame:
+    """Returns the stored scores that count for the batch after `past`, each with its `replaced_at`."""
+    counted = scores.where(F.col("role") != "repeat")
+    if not replacements:
+        return history.unreplaced(counted)
+    return history.active_versions(counted, *replacements, past.batch + 1)
+
+
+@dataclass(frozen=True)
+class _BatchHistory:
+    """The `declared.History` of a batch that is being scored: the stored scores, and its own new rows."""
+
+    snapshot: Snapshot
+    past: Snapshot
+    new: DataFrame
+    dates: list[date]
+    replacements: tuple[DataFrame, DataFrame] | None
+    labels: DataFrame | None
+
+    def transactions(self, reach: timedelta, columns: list[str]) -> DataFrame:
+        return self._with_new(self.past.upto(RISK_SCORES).where(in_reach_of(self.dates, reach)), columns)
+
+    def frauds(self, columns: list[str]) -> DataFrame:
+        assert self.labels, "frauds() is not computed without labels"
+        rows = self._with_new(fraud_scores.of_frauds(self.snapshot, self.past), columns)
+        return built_in.with_labels(rows, resolving.of_frauds(self.labels))
+
+    def _with_new(self, scores: DataFrame, columns: list[str]) -> DataFrame:
+        earlier = _counted(stored.flat(scores, columns), self.replacements, self.past)
+        new = self.new.where(F.col("role") != "repeat")
+        return union(rows.select(columns) for rows in (earlier, new)).withColumn("until_batch", null(COUNT))
+
+
 def periods(days: Sequence[date], reach: timedelta = _MONTH) -> list[tuple[date, date]]:
-    """The first and last of each run of days that are in reach of one another, in order."""
+    """Returns the first and last day of each run of days that are within `reach` of one another, in order."""
     ordered = sorted(days)
     gaps = sorted(pairwise(ordered), key=lambda gap: gap[0] - gap[1])[: _MAX_PERIODS - 1]
     wide = (day for a, b in gaps if b - a > reach + _SLACK for day in (a, b))
@@ -46,14 +212,18 @@ def periods(days: Sequence[date], reach: timedelta = _MONTH) -> list[tuple[date,
 
 
 def in_reach_of(days: Sequence[date], reach: timedelta = _MONTH) -> Column:
-    """Period by period, so that one stray old record does not have all the years between read."""
+    """Returns the condition that a stored score is at most `reach` before one of these days.
+
+    It tests each period separately, so that one stray old record does not cause all the years since to be
+    read.
+    """
     back = ceil((reach + _SLACK) / timedelta(1))
     reaches = ((date.fromordinal(max(a.toordinal() - back, 1)), b) for a, b in periods(days, reach))
     return reduce(or_, (F.col("business_date").between(*each) for each in reaches))
 
 
 def most_in_reach(past: Snapshot, days: Sequence[date]) -> int:
-    """The stored scores in files that reach the month before these days. It asks no engine."""
+    """Returns an upper bound on the stored scores of the month before these days, from file statistics."""
     if RISK_SCORES.name not in past.lake.tables:
         return 0
     reaches = [
@@ -69,114 +239,7 @@ def most_in_reach(past: Snapshot, days: Sequence[date]) -> int:
 
 
 def fields_in(rows: DataFrame) -> set[str]:
-    """The names in their `extra`."""
+    """Returns the names of the fields in the rows' `extra`."""
     return {
         row["name"] for row in collect(rows.select(F.explode(F.map_keys("extra")).alias("name")).distinct())
     }
-
-
-def _versions(snapshot: Snapshot, asked: DataFrame) -> DataFrame | None:
-    """What the batch needs of `customer_scd2` as known; None if there are no customers."""
-    if not snapshot.batches_with("customers"):
-        return None
-    commit_log = snapshot.commit_log
-    # The stored view is quicker to read. It is this batch's until the writer takes in more customers.
-    if snapshot.lake.is_writing and "customers" not in commit_log.kinds(
-        snapshot.batch, commit_log.cursor("bronze")
-    ):
-        versions = snapshot.lake.read(CUSTOMER_SCD2)
-    else:
-        versions = customers_at(snapshot, asked)
-    return snapshot.lake.compute_once(record.versions_for(asked, versions))
-
-
-class Gathering:
-    """For records that `scoring.priced` gave: against one another, and against the scores stored by `past`.
-
-    `days` has their counts, and their first and last moment, by business date.
-    """
-
-    def __init__(self, snapshot: Snapshot, past: Snapshot, new: DataFrame, days: list[Row]) -> None:
-        self._snapshot, self._past = snapshot, past
-        self._span = min(day["first"] for day in days), max(day["last"] for day in days)
-        self._dates = [day["business_date"] for day in days]
-        self._stage, self._scored = snapshot.lake.compute_once, past.upto(RISK_SCORES)
-        records, engine = sum(day["records"] for day in days), snapshot.lake.engine
-        self._buckets = bucket_count(records, most_in_reach(past, self._dates), engine.parallelism)
-        if any(day["may_repeat"] for day in days):
-            earlier = past.with_ids(RISK_SCORES, new.where("may_repeat"))
-            new = self._stage(scoring.with_repeats(new, earlier))
-        self._has_updates = any(day["updates"] for day in days)
-        self.new = history.with_replacement(new) if self._has_updates else history.unreplaced(new)
-
-    @cached_property
-    def _replacements(self) -> tuple[DataFrame, DataFrame] | None:
-        if not (self._has_updates or stored.may_have_updates(self._snapshot)):
-            return None
-        updates = history.updates(self._scored).unionByName(history.updates(self.new))
-        return updates, history.renamings(self._snapshot.upto(QUARANTINE_EVENTS))
-
-    def _standing(self, scores: DataFrame) -> DataFrame:
-        """Those of these stored scores that the new records can see, each with its `replaced_at`."""
-        counted = scores.where(F.col("role") != "repeat")
-        if not self._replacements:
-            return history.unreplaced(counted)
-        return history.standing(counted, *self._replacements, self._past.batch + 1)
-
-    def _labels(self, policy: Policy) -> DataFrame | None:
-        """Those that a transaction of these days can see, with their feeds; None if there are none."""
-        if not has_labels(self._snapshot):
-            return None
-        first, last = self._span
-        reach = max([_MONTH, *(each.window for each in policy.features.values())])
-        since, month = (F.lit(first) - F.lit(back) for back in (reach, _MONTH))
-        uses = union(rows.select(*ID, "as_at") for rows in (self._scored, self.new))
-        near = F.col("labelled_at").between(since, F.lit(last))
-        found = known_labels(self._snapshot, lambda each: each.where(near), uses)
-        # Staged, the engine knows how few they are, and streams the month of scores past them.
-        found = self._stage(resolving.of_frauds(found, also=F.col("labelled_at") >= month))
-        return None if found.isEmpty() else found
-
-    def _past_of(self, new: DataFrame, known: DataFrame | None) -> Past:
-        def past(reach: timedelta | None, columns: list[str]) -> DataFrame:
-            if reach:
-                scores = self._scored.where(in_reach_of(self._dates, reach))
-            else:
-                scores = fraud_scores.of_frauds(self._snapshot, self._past)
-            both = (self._standing(stored.flat(scores, columns)), new.where(F.col("role") != "repeat"))
-            facts = union(each.select(columns) for each in both).withColumn("until_batch", null(COUNT))
-            return features.with_labels(facts, resolving.of_frauds(known)) if known and not reach else facts
-
-        return past
-
-    def featured(self, policy: Policy, lists: Lists) -> Callable[[DataFrame], DataFrame]:
-        """Gives what adds every feature to some of `new`."""
-        new, stage, buckets = self.new, self._stage, self._buckets
-        near = self._scored.where(in_reach_of(self._dates))
-        month, customers = self._standing(near), stage(features.customers_of(new))
-        with (
-            in_background(lambda: (self._labels(policy), _versions(self._snapshot, customers))) as beside,
-            in_background(lambda: fields_in(new) if "extra" in policy.columns else set()) as named,
-        ):
-            habits = stage(features.from_habits(new, month, customers, buckets))
-        (known, versions), extra = beside.result(), named.result()
-        labelled = (
-            stage(features.labelled(features.with_habits(new, habits), month, known)) if known else None
-        )
-        volumes = features.merchant_volumes(new, near, labelled, self._span) if labelled else None
-
-        def built_in(rows: DataFrame) -> DataFrame:
-            found = features.with_frauds(record.with_record(rows, versions), rows, labelled, buckets)
-            return features.with_habits(features.with_fraud_percent(found, volumes), habits)
-
-        # A feature that can have seen nothing is left to the policy, at no cost.
-        due = {
-            name: each
-            for name, each in policy.features.items()
-            if not each.lacks_key(extra) and (known or each.function != "frauds")
-        }
-        groups = declared.grouped(due, lists)
-        needs = {name for each in groups for name in each.columns}
-        asking = stage(built_in(new)) if needs and not needs <= set(new.columns) else new
-        own = in_parallel(lambda each: stage(each.of(asking, self._past_of(asking, known), buckets)), *groups)
-        return lambda rows: reduce(lambda a, b: look_up(a, b, "position"), own, built_in(rows))

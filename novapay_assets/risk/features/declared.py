@@ -1,15 +1,16 @@
-"""The features that a policy declares.
+"""Computes the features that a policy declares. `policy/declared.py` defines what a declaration means.
 
-Each transaction becomes one row for each key that the policy groups by. So one shuffle serves all the
+Each transaction becomes one row for each key that the policy groups by, so one shuffle serves all the
 features.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
 from math import ceil
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -20,24 +21,35 @@ from pyspark.sql import functions as F
 from novapay_assets.lake.engine.frames import spark_schema, union
 from novapay_assets.lake.schema import COUNT, FLAG, TEXT, TIME
 from novapay_assets.risk.features import exact_integers, frauds
-from novapay_assets.risk.features.buckets import PLACE, by_bucket, ids_if_needed, stretches
-from novapay_assets.risk.features.windows import EVER, NONE, Line, Spans, micros
-from novapay_assets.risk.policy import column_of, syntax
-from novapay_assets.risk.policy.conditions import Reader
+from novapay_assets.risk.features.buckets import ORDERING_COLUMNS, by_bucket, ids_if_needed, periods_by_key
+from novapay_assets.risk.features.windows import EVER, NONE, SortedPartition, WindowRanges, micros
+from novapay_assets.risk.policy import syntax
+from novapay_assets.risk.policy.conditions import Evaluator
 from novapay_assets.risk.policy.declared import Declared
 from novapay_assets.risk.policy.lists import Lists
+from novapay_assets.risk.policy.model import column_of
 from novapay_assets.risk.tables import RISK_SCORES
 
-# A version of a transaction is known from its `batch`, and up to `until_batch`, if one replaced it.
-_FACT = (*(name for name in PLACE if name != "role"), "until_batch")
+# A version of a transaction counts from its `batch`, and up to `until_batch` if a later version replaced it.
+_FACT = (*(name for name in ORDERING_COLUMNS if name != "role"), "until_batch")
 _TYPES = {each.name: each.type for each in RISK_SCORES.columns} | {
     **dict.fromkeys(("replaced_at", "labelled_at", "withdrawn_at"), TIME),
     **dict.fromkeys(("until_batch", "label_position", "label_batch", "withdrawn_in"), COUNT),
     "is_fraud": FLAG,
 }
-# Gives these columns of the history within that reach, which may take in those who ask, with `until_batch`.
-# With no reach, it gives the frauds of any age: a row for each of their labels.
-Past = Callable[[timedelta | None, list[str]], DataFrame]
+
+
+class History(Protocol):
+    """Reads the transactions that a feature looks back on. They may include the rows being scored.
+
+    Both methods return the requested columns and `until_batch`.
+    """
+
+    def transactions(self, reach: timedelta, columns: list[str]) -> DataFrame:
+        """Returns the transactions up to `reach` before the rows being scored."""
+
+    def frauds(self, columns: list[str]) -> DataFrame:
+        """Returns the frauds of any age, once for each of their labels and with the label's columns."""
 
 
 def _micros(feature: Declared) -> int:
@@ -45,28 +57,32 @@ def _micros(feature: Declared) -> int:
 
 
 def _columns(features: Iterable[Declared]) -> set[str]:
-    """Those that they read of a transaction."""
+    """Returns the columns that the features read from a transaction."""
     return {name for each in features for tree in each.trees for name in syntax.columns(tree)}
 
 
-def _in_turns(rows: pa.RecordBatch) -> Iterator[Line]:
-    """The rows as lines in which no transaction knew less than the one before it. A batch is one line."""
+def _split_by_batch_order(rows: pa.RecordBatch) -> Iterator[SortedPartition]:
+    """Splits the rows into sorted partitions in which a key's batch numbers never decrease.
+
+    The rows of a single batch make one partition.
+    """
     while len(rows):
-        line = Line(rows, "key")
-        is_in_turn = line.knowledge >= np.maximum.accumulate(line.knowledge)
-        yield line if is_in_turn.all() else Line(line.rows.filter(is_in_turn), "key")
-        rows = line.rows.filter(~is_in_turn)
+        partition = SortedPartition(rows, "key")
+        is_in_order = partition.as_of_key >= np.maximum.accumulate(partition.as_of_key)
+        yield partition if is_in_order.all() else SortedPartition(partition.rows.filter(is_in_order), "key")
+        rows = partition.rows.filter(~is_in_order)
 
 
-def _summed_up(feature: Declared, seen: Spans, shares: pa.Array) -> pa.Array:
+def _aggregate(feature: Declared, seen: WindowRanges, contributions: pa.Array) -> pa.Array:
+    """Returns the feature for each row, by aggregating the contributions of the facts that the row sees."""
     if feature.function == "distinct":
         return pa.array(
-            seen.distinct(shares.dictionary_encode().indices.fill_null(-1).to_numpy().astype(int))
+            seen.distinct(contributions.dictionary_encode().indices.fill_null(-1).to_numpy().astype(int))
         )
     count = seen.count()
     if feature.type == COUNT:
         return pa.array(count)
-    values = exact_integers.digits(shares)
+    values = exact_integers.digits(contributions)
     if feature.function == "max":
         ordered, ranks = np.unique(np.append(values, 0), return_inverse=True)
         return exact_integers.decimals(
@@ -74,14 +90,14 @@ def _summed_up(feature: Declared, seen: Spans, shares: pa.Array) -> pa.Array:
         )
     total = seen.total(values)
     if feature.function == "avg":
-        # It is rounded half away from zero.
+        # The mean is rounded half away from zero.
         total = np.sign(total) * ((abs(total) + count // 2) // np.maximum(count, 1))
     return exact_integers.decimals(total, count > 0, feature.type)
 
 
 @dataclass(frozen=True)
-class Together:
-    """Features that are worked out together: those of transactions, or else those of frauds."""
+class FeatureGroup:
+    """Features that are computed in one shuffle: either those over transactions, or those over frauds."""
 
     features: Mapping[str, Declared]
     lists: Lists
@@ -92,6 +108,7 @@ class Together:
 
     @cached_property
     def _by_key(self) -> list[dict[str, Declared]]:
+        """Returns one mapping from column name to feature for each distinct `by`."""
         keys = dict.fromkeys(each.by for each in self.features.values())
         return [{column_of(n): each for n, each in self.features.items() if each.by == by} for by in keys]
 
@@ -100,23 +117,25 @@ class Together:
         return _columns(self.features.values())
 
     def _keyed(
-        self, rows: DataFrame, keys: Sequence[int], kept: tuple[str, ...], *, with_shares: bool
+        self, rows: DataFrame, keys: Sequence[int], kept: tuple[str, ...], *, with_contributions: bool
     ) -> DataFrame:
-        """Each row once for each of these keys that it has. `which` is the key's place in `_by_key`."""
-        shares = [(column_of(n), each.share_type) for n, each in self.features.items() if with_shares]
+        """Returns each row once for each of `keys` that it has. `which` is the key's index in `_by_key`."""
+        contributions = [
+            (column_of(n), each.contribution_type) for n, each in self.features.items() if with_contributions
+        ]
         schema = pa.schema(
-            [*((name, _TYPES[name]) for name in kept), ("which", COUNT), ("key", TEXT), *shares]
+            [*((name, _TYPES[name]) for name in kept), ("which", COUNT), ("key", TEXT), *contributions]
         )
 
         def apply(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             for batch in batches:
-                reader = Reader(batch, self.lists)
+                evaluator = Evaluator(batch, self.lists)
                 for which in keys:
                     group = self._by_key[which]
-                    key = next(iter(group.values())).key(reader)
+                    key = next(iter(group.values())).key(evaluator)
                     own = [
-                        group[name].share(reader) if name in group else pa.nulls(len(batch), kind)
-                        for name, kind in shares
+                        group[name].contribution(evaluator) if name in group else pa.nulls(len(batch), kind)
+                        for name, kind in contributions
                     ]
                     columns = [*map(batch.column, kept), pa.repeat(which, len(batch)), key, *own]
                     keyed = pa.record_batch(columns, names=schema.names)
@@ -127,47 +146,62 @@ class Together:
     def _read_by(self, keys: Iterable[int]) -> set[str]:
         return _columns(each for which in keys for each in self._by_key[which].values())
 
-    def _known(self, past: Past) -> DataFrame:
-        """Keys that look back as many days share a reading of the past."""
+    def _facts(self, history: History) -> DataFrame:
+        """Returns the facts by key. Keys whose windows span as many days share one read of the history."""
         by_reach = defaultdict(list)
         for which, group in enumerate(self._by_key):
             days = ceil(max(each.window for each in group.values()) / timedelta(1))
             by_reach[None if self.of_frauds else timedelta(days)].append(which)
         kept = (*_FACT, *frauds.LABEL) if self.of_frauds else _FACT
-        return union(
-            self._keyed(past(reach, sorted({*PLACE, *self._read_by(keys)})), keys, kept, with_shares=True)
-            for reach, keys in by_reach.items()
-        )
+        parts = []
+        for reach, keys in by_reach.items():
+            columns = sorted({*ORDERING_COLUMNS, *self._read_by(keys)})
+            rows = history.transactions(reach, columns) if reach else history.frauds(columns)
+            parts.append(self._keyed(rows, keys, kept, with_contributions=True))
+        return union(parts)
 
     def _values(
-        self, line: Line, facts: pa.RecordBatch, features: Mapping[str, Declared]
+        self, partition: SortedPartition, facts: pa.RecordBatch, features: Mapping[str, Declared]
     ) -> dict[str, pa.Array]:
-        group = line.groups(facts)
-        spans = line.spans(facts, group, EVER)
-        spans = spans.within(
-            *(line.knowing(group, facts[name])[spans.fact] for name in ("batch", "until_batch"))
+        """Returns the values of one key's features for each row of the partition."""
+        group = partition.groups(facts)
+        ranges = partition.ranges(facts, group, EVER)
+        ranges = ranges.within(
+            *(
+                partition.first_row_from_batch(group, facts[name])[ranges.fact]
+                for name in ("batch", "until_batch")
+            )
         )
         if self.of_frauds:
-            spans = frauds.standing(line, facts, group, spans).of(np.asarray(facts["is_fraud"]))
+            ranges = frauds.where_label_is_latest(partition, facts, group, ranges).of(
+                np.asarray(facts["is_fraud"])
+            )
         since, found = micros(facts["labelled_at" if self.of_frauds else "as_at"]), {}
         for name, feature in features.items():
-            seen = line.until(spans.of(np.asarray(facts[name].is_valid())), group, since + _micros(feature))
-            found[name] = _summed_up(feature, seen, facts[name])
+            seen = partition.until(
+                ranges.of(np.asarray(facts[name].is_valid())), group, since + _micros(feature)
+            )
+            found[name] = _aggregate(feature, seen, facts[name])
         return found
 
-    def _compute(self, asking: pa.RecordBatch, known: pa.Table) -> tuple[pa.RecordBatch, dict[str, pa.Array]]:
+    def _compute_bucket(
+        self, new_rows: pa.RecordBatch, known: pa.Table
+    ) -> tuple[pa.RecordBatch, dict[str, pa.Array]]:
+        """Computes all the features for one bucket, on an executor."""
         parts = []
         for which, features in enumerate(self._by_key):
-            theirs = known.filter(pc.field("which") == which)
-            if not len(theirs):
+            of_key = known.filter(pc.field("which") == which)
+            if not len(of_key):
                 continue
-            facts = frauds.in_order(theirs) if self.of_frauds else pa.concat_batches(theirs.to_batches())
-            for line in _in_turns(asking.filter(pc.field("which") == which)):
+            facts = frauds.in_order(of_key) if self.of_frauds else pa.concat_batches(of_key.to_batches())
+            for partition in _split_by_batch_order(new_rows.filter(pc.field("which") == which)):
                 parts.append(
-                    pa.table({"position": line.rows["position"]} | self._values(line, facts, features))
+                    pa.table(
+                        {"position": partition.rows["position"]} | self._values(partition, facts, features)
+                    )
                 )
-        nothing = pa.schema([("position", COUNT), *self._added]).empty_table()
-        whole = pa.concat_tables([nothing, *parts], promote_options="default")
+        empty = pa.schema([("position", COUNT), *self._added]).empty_table()
+        whole = pa.concat_tables([empty, *parts], promote_options="default")
         found = {name: whole[name].combine_chunks() for name in whole.column_names}
         return pa.record_batch(found), found
 
@@ -175,32 +209,40 @@ class Together:
     def _added(self) -> list[pa.Field]:
         return [pa.field(column_of(name), each.type) for name, each in self.features.items()]
 
-    def of(self, asking: DataFrame, past: Past, buckets: int) -> DataFrame:
-        """By `position`, the features of those who ask. A feature that has seen nothing may be null."""
-        asked = self._keyed(asking, range(len(self._by_key)), PLACE, with_shares=False)
-        known, key, moment = self._known(past), ["which", "key"], F.unix_micros("as_at")
+    def compute(self, new_rows: DataFrame, history: History, buckets: int) -> DataFrame:
+        """Returns the features of `new_rows` by `position`. A feature with no history may be null."""
+        keyed_rows = self._keyed(
+            new_rows, range(len(self._by_key)), ORDERING_COLUMNS, with_contributions=False
+        )
+        known, key, moment = self._facts(history), ["which", "key"], F.unix_micros("as_at")
         if self.of_frauds:
-            # Few keys have a fraud.
-            asked = known.select(*key).distinct().join(asked, key, "inner")
+            # Few keys have a fraud, so the rows of all other keys are dropped before the shuffle.
+            keyed_rows = known.select(*key).distinct().join(keyed_rows, key, "inner")
         else:
             longest = F.array(
                 *(F.lit(max(map(_micros, each.values()))).cast("long") for each in self._by_key)
             )
             since = F.col("first") - F.get(longest, F.col("which").cast("int"))
             near = (
-                stretches(asked, *key).join(known, key, "inner").where(moment.between(since, F.col("last")))
+                periods_by_key(keyed_rows, *key)
+                .join(known, key, "inner")
+                .where(moment.between(since, F.col("last")))
             )
             known = near.withColumns(ids_if_needed()).drop("number", "first", "last", "has_versions")
-        found = by_bucket(asked, known, "key", buckets, self._compute, self._added)
+        found = by_bucket(keyed_rows, known, "key", buckets, self._compute_bucket, self._added)
         if len(self._by_key) == 1:
             return found
         return found.groupBy("position").agg(*(F.max(each.name).alias(each.name) for each in self._added))
 
 
-def grouped(features: Mapping[str, Declared], lists: Lists) -> list[Together]:
-    parts = ({n: f for n, f in features.items() if (f.function == "frauds") == way} for way in (False, True))
+def grouped(features: Mapping[str, Declared], lists: Lists) -> list[FeatureGroup]:
+    """Splits the features into at most two groups, each with only the lists that it uses."""
+    parts = (
+        {n: f for n, f in features.items() if (f.function == "frauds") == of_frauds}
+        for of_frauds in (False, True)
+    )
     return [
-        Together(part, lists.only(syntax.lists(tree for each in part.values() for tree in each.trees)))
+        FeatureGroup(part, lists.only(syntax.lists(tree for each in part.values() for tree in each.trees)))
         for part in parts
         if part
     ]

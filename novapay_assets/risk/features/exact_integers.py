@@ -1,28 +1,30 @@
-"""Whole numbers that never overflow: 64 bits wide while that is enough, and Python's own beyond."""
+"""Integer arrays that never overflow: 64 bits wide while that is enough, and Python integers beyond."""
 
 from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
 
-_ROOM = 2**62
+_LIMIT = 2**62
 
 
 def magnitude(values: np.ndarray) -> int:
+    """Returns the largest absolute value."""
     return max(int(values.max(initial=0)), -int(values.min(initial=0)))
 
 
 def with_room(values: np.ndarray, bound: int) -> np.ndarray:
-    """The values, in a type that holds results up to `bound`."""
-    return values if bound < _ROOM else values.astype(object)
+    """Returns the values in a type that can hold results up to `bound`."""
+    return values if bound < _LIMIT else values.astype(object)
 
 
 def narrowed(values: np.ndarray) -> np.ndarray:
-    return values.astype(np.int64) if magnitude(values) < _ROOM else values
+    """Returns the values as 64-bit integers, if they all fit."""
+    return values.astype(np.int64) if magnitude(values) < _LIMIT else values
 
 
 def whole(number: int) -> np.ndarray:
-    return np.array([number], np.int64 if abs(number) < _ROOM else object)
+    return np.array([number], np.int64 if abs(number) < _LIMIT else object)
 
 
 def times(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -34,7 +36,7 @@ def plus(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def digits(values: pa.Array) -> np.ndarray:
-    """Decimals without their points: those with two places, as hundredths. A null gives 0."""
+    """Returns decimals as unscaled integers, so that 1.25 gives 125. A null gives 0."""
     plain = values.view(pa.decimal128(values.type.precision, 0))
     low, high = (
         np.frombuffer(plain.buffers()[1], np.int64, 2 * len(plain), 16 * plain.offset).reshape(-1, 2).T
@@ -46,7 +48,7 @@ def digits(values: pa.Array) -> np.ndarray:
 
 
 def decimals(values: np.ndarray, known: np.ndarray, kind: pa.DataType) -> pa.Array:
-    """Hundredths, as decimals with two places. They are null where not `known`, or past the type's range."""
+    """Converts hundredths to decimals with two places, which are null where not `known` or out of range."""
     plain = pa.decimal128(kind.precision, 0)
     if values.dtype == object:
         known = known & (abs(values) < 10**kind.precision)

@@ -1,4 +1,4 @@
-"""Providers' and customers' own fields, as a policy reads them."""
+"""Reads the providers' and customers' own fields (`extra` and `customer_attributes`) for a policy."""
 
 import re
 from collections.abc import Iterable
@@ -16,9 +16,10 @@ from novapay_assets.lake.schema import TEXT, TEXT_MAP
 
 
 class Identity(NamedTuple):
-    """A feature that is one of `extra`, under whichever name the provider gives it."""
+    """A feature, such as the device, that is a field of `extra` under whichever name the provider uses."""
 
     description: str
+    # A regular expression for the field's name.
     names: str
 
 
@@ -39,21 +40,21 @@ IDENTITIES = {
         "(.*_)?(card|cc)_?(token|fingerprint|hash|id|number|num|no)|card|pan",
     ),
 }
-# What strangers share: a word for no value, or a number that is mostly masked.
-_NOBODY = r"(?i)^(unknown|none|null|nan|n/?a|undefined|[0.:-]+|127\.0\.0\.1|::1)$|\*\*|xxxx"
-# A field of one of these names may hold a kind, such as "mobile" or "visa", and not an id.
-_VAGUE, _AS_AN_ID = ("device", "card"), r"^\S*\d\S*$|^\S{16,}$"
-_MODEL = "(?i)^(sm-|iphone|ipad|pixel|moto|redmi|windows|android|ios|mac)"
+# Values that unrelated payers share: a placeholder for no value, or a mostly masked number.
+_PLACEHOLDER = r"(?i)^(unknown|none|null|nan|n/?a|undefined|[0.:-]+|127\.0\.0\.1|::1)$|\*\*|xxxx"
+# A field with one of these names may hold a category, such as "mobile" or "visa", rather than an id.
+_VAGUE, _LOOKS_LIKE_ID = ("device", "card"), r"^\S*\d\S*$|^\S{16,}$"
+_DEVICE_MODEL = "(?i)^(sm-|iphone|ipad|pixel|moto|redmi|windows|android|ios|mac)"
 _LAST_FOUR_ALONE = r"^[*xX•#. -]*[0-9]{4}$"
 
 
 def plain_name(name: str) -> str:
-    """`Device ID`, `deviceId` and `device.id` are one field."""
+    """Returns a field's name in snake_case, so that `Device ID`, `deviceId` and `device.id` are one field."""
     return "_".join(words(name)) or name
 
 
 def with_plain_names(fields: pa.MapArray) -> pa.MapArray:
-    """Where two of a row's fields come to one name, the first stays."""
+    """Renames each row's fields by `plain_name`. If two get the same name, the first is kept."""
     offsets = fields.offsets.to_numpy()
     keys, items = (each[offsets[0] : offsets[-1]] for each in (fields.keys, fields.items))
     names = each_distinct(keys, plain_name, TEXT).dictionary_encode()
@@ -65,7 +66,7 @@ def with_plain_names(fields: pa.MapArray) -> pa.MapArray:
 
 
 def field(fields: pa.MapArray, name: str) -> pa.Array:
-    """Several times faster than Arrow's own look-up, which goes row by row."""
+    """Returns one field of each row, several times faster than Arrow's look-up, which goes row by row."""
     at = np.append(pc.indices_nonzero(pc.equal(fields.keys, name)), len(fields.keys)).astype(np.int64)
     offsets = fields.offsets.to_numpy()
     first = at[at.searchsorted(offsets[:-1])]
@@ -76,17 +77,19 @@ def field(fields: pa.MapArray, name: str) -> pa.Array:
 
 
 def names_of(identity: str, among: Iterable[str]) -> list[str]:
-    """The fields that can give it, the most telling first."""
+    """Returns the names in `among` that can supply an identity, the most specific first."""
     found = (name for name in among if re.fullmatch(IDENTITIES[identity].names, name))
     return sorted(found, key=lambda name: (name in _VAGUE, name))
 
 
 def identity(extra: pa.MapArray, name: str) -> pa.Array:
-    def ids(its_name: str) -> pa.Array:
-        cells = field(extra, its_name)
-        is_id = pc.invert(matches(cells, _NOBODY))
-        if its_name in _VAGUE:
-            is_id = pc.and_not(pc.and_(is_id, matches(cells, _AS_AN_ID)), matches(cells, _MODEL))
+    """Returns each row's device, IP address, email or card, from the first field that holds a real id."""
+
+    def ids(field_name: str) -> pa.Array:
+        cells = field(extra, field_name)
+        is_id = pc.invert(matches(cells, _PLACEHOLDER))
+        if field_name in _VAGUE:
+            is_id = pc.and_not(pc.and_(is_id, matches(cells, _LOOKS_LIKE_ID)), matches(cells, _DEVICE_MODEL))
         return only(cells, is_id)
 
     given = map(ids, names_of(name, extra.keys.unique().to_pylist()))

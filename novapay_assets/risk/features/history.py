@@ -1,7 +1,8 @@
-"""Each transaction once: which of an id's scored versions later scores count.
+"""Decides which scored version of a transaction later scores count, so that each is counted once.
 
-A score row's `role` says. The `first` counts, a `repeat` does not, and an `update` takes the place of the
-versions before it: a fix, a resend that restates the booking, or a record that lands again after a void.
+A score's `role` decides it. The `first` version counts, a `repeat` does not, and an `update` replaces the
+versions before it. An update is a fix, a resend that restates the booking, or a record that lands again after
+a void.
 """
 
 from pyspark.sql import Column, DataFrame, Window
@@ -12,17 +13,21 @@ from novapay_assets.lake.engine.frames import first_of, look_up, null, undescrib
 from novapay_assets.lake.schema import POSITIONS_PER_BATCH, TIME
 
 
-def _turn() -> Column:
-    """The order of an id's versions. A fixed record keeps its position, and comes first in its batch."""
+def _sequence() -> Column:
+    """Returns the sort key of an id's versions.
+
+    A fixed record keeps its old position, but sorts first in the batch that fixed it.
+    """
     return F.greatest("position", F.col("batch") * POSITIONS_PER_BATCH - 1)
 
 
 def updates(scores: DataFrame) -> DataFrame:
-    return scores.where(F.col("role") == "update").select(*ID, _turn().alias("turn"), "as_at")
+    """Returns the id, the `sequence` and the time of each score that replaces earlier versions."""
+    return scores.where(F.col("role") == "update").select(*ID, _sequence().alias("sequence"), "as_at")
 
 
 def renamings(events: DataFrame) -> DataFrame:
-    """The ids that fixes have given to records."""
+    """Returns the id that each amendment, such as a fix, gave to its record."""
     return events.where("amended").select(
         "position", F.col("batch").alias("fixed_in"), F.col("transaction.transaction_id").alias("fixed_id")
     )
@@ -33,26 +38,26 @@ def _is_renamed() -> Column:
 
 
 def unreplaced(rows: DataFrame) -> DataFrame:
-    """For a history with no update in it."""
+    """Adds a null `replaced_at`, for a history that has no update."""
     return rows.withColumn("replaced_at", null(TIME))
 
 
-def standing(stored: DataFrame, updates: DataFrame, renamings: DataFrame, batch: int) -> DataFrame:
-    """The stored versions that stand as a batch's transactions begin, with when one of those replaces each.
+def active_versions(stored: DataFrame, updates: DataFrame, renamings: DataFrame, batch: int) -> DataFrame:
+    """Returns the stored versions that are active before a batch's transactions, each with its `replaced_at`.
 
     A version that the batch replaces still counts for the transactions dated before its replacement, as it
-    would if they had come in an earlier batch.
+    would if they had arrived in an earlier batch.
     """
-    is_new = F.col("turn") >= batch * POSITIONS_PER_BATCH
+    is_new = F.col("sequence") >= batch * POSITIONS_PER_BATCH
     ends = updates.groupBy(*ID).agg(
-        F.max(F.when(~is_new, F.col("turn"))).alias("last_update"),
+        F.max(F.when(~is_new, F.col("sequence"))).alias("last_update"),
         F.min(F.when(is_new, F.col("as_at"))).alias("replaced_at"),
     )
     renamed = (F.col("position") == F.col("fixed")) & _is_renamed()
     return (
         stored.join(renamings.withColumnRenamed("position", "fixed"), renamed, "left_anti")
         .join(ends, ID, "left")
-        .where(F.col("last_update").isNull() | (F.col("last_update") <= _turn()))
+        .where(F.col("last_update").isNull() | (F.col("last_update") <= _sequence()))
         .drop("last_update")
     )
 
@@ -70,18 +75,21 @@ def with_replacement(new: DataFrame) -> DataFrame:
     return new.join(ends, "position", "left")
 
 
-def as_known_in_turn(scores: DataFrame, updates: DataFrame, renamings: DataFrame) -> DataFrame:
-    """What `standing` gave each batch, for all batches at once. A row counts from `batch` to `until_batch`.
+def versions_by_batch(scores: DataFrame, updates: DataFrame, renamings: DataFrame) -> DataFrame:
+    """Returns what `active_versions` gave each batch, for all batches at once.
 
-    In the batch that replaces it, a version has a second row, with its `replaced_at`.
+    A row counts from `batch` up to `until_batch`. For the batch that replaces it, a version has a second row,
+    which has its `replaced_at`.
     """
-    version, turn = ["position", "batch"], F.col("turn")
-    later = updates.join(scores.select(*version, *ID, _turn().alias("own")), ID, "inner").where(
-        turn > F.col("own")
+    version, sequence = ["position", "batch"], F.col("sequence")
+    later = updates.join(scores.select(*version, *ID, _sequence().alias("own")), ID, "inner").where(
+        sequence > F.col("own")
     )
-    in_batch = F.shiftright(turn + 1, POSITIONS_PER_BATCH.bit_length() - 1).alias("until_batch")
-    updated = later.groupBy(*version, in_batch).agg(F.min(turn).alias("turn"), F.min("as_at").alias("as_at"))
-    is_fix = turn < F.col("until_batch") * POSITIONS_PER_BATCH
+    in_batch = F.shiftright(sequence + 1, POSITIONS_PER_BATCH.bit_length() - 1).alias("until_batch")
+    updated = later.groupBy(*version, in_batch).agg(
+        F.min(sequence).alias("sequence"), F.min("as_at").alias("as_at")
+    )
+    is_fix = sequence < F.col("until_batch") * POSITIONS_PER_BATCH
     renamed = renamings.join(scores, "position", "inner").where(_is_renamed())
     ends = (
         updated.withColumn("replaced_at", F.when(~is_fix, F.col("as_at"))),

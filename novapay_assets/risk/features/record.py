@@ -1,4 +1,4 @@
-"""Features from the customer's and the merchant's records."""
+"""Adds the features that come from the customer's and the merchant's reference records."""
 
 from decimal import Decimal
 
@@ -11,22 +11,23 @@ from novapay_assets.reference import customers
 from novapay_assets.risk.features.windows import HOUR, MONTH
 from novapay_assets.risk.tables import MEASURE, RECORD_FEATURES
 
-# The attributes that someone who takes an account over replaces; and those that every visit may change.
+# The attributes that an attacker replaces when taking over an account.
 _CONTACT = (
     "(^|_)(e_?mail|phone|telephone|mobile|address|street|device|password|iban|bank_account)"
     "(_?(id|number|address|hash|fingerprint|(line_?)?[0-9]|(changed|updated|reset)(_at|_on)?))?$"
 )
-_OF_A_VISIT = "(^|_)(last|latest|login|seen|session|ip|has|is)(_|$)"
+# The attributes that any visit may change, such as last_login_device, which do not count as contacts.
+_PER_VISIT = "(^|_)(last|latest|login|seen|session|ip|has|is)(_|$)"
 
 
 def _contact_changes(versions: DataFrame) -> DataFrame:
-    """For each version of a customer who has had a contact replaced: when that last was."""
+    """Returns when a contact detail was last replaced, for each version of a customer who replaced one."""
 
     def contacts(edge: str, value: str) -> DataFrame:
         stated = versions.where(F.col(edge).isNotNull()).select(
             "customer_id", F.col(edge).alias("valid_from"), F.explode("attributes").alias("name", value)
         )
-        return stated.where(F.col("name").rlike(_CONTACT) & ~F.col("name").rlike(_OF_A_VISIT))
+        return stated.where(F.col("name").rlike(_CONTACT) & ~F.col("name").rlike(_PER_VISIT))
 
     key = ["customer_id", "valid_from"]
     both = contacts("valid_to", "before").join(contacts("valid_from", "after"), [*key, "name"], "inner")
@@ -35,16 +36,18 @@ def _contact_changes(versions: DataFrame) -> DataFrame:
         .groupBy(*key)
         .agg(F.max(F.unix_micros("valid_from")).alias("contact_at"))
     )
-    theirs = versions.select(*key).join(replaced.select("customer_id").distinct(), "customer_id", "left_semi")
+    affected = versions.select(*key).join(
+        replaced.select("customer_id").distinct(), "customer_id", "left_semi"
+    )
     so_far = Window.partitionBy("customer_id").orderBy("valid_from").rowsBetween(Window.unboundedPreceding, 0)
-    return theirs.join(replaced, key, "left").withColumn("contact_at", F.max("contact_at").over(so_far))
+    return affected.join(replaced, key, "left").withColumn("contact_at", F.max("contact_at").over(so_far))
 
 
-def versions_for(asked: DataFrame, versions: DataFrame) -> DataFrame:
-    """The rows of `customer_scd2` that `with_record` can need. `asked` is `customers_of(new)`."""
+def versions_for(customer_periods: DataFrame, versions: DataFrame) -> DataFrame:
+    """Returns the rows of `customer_scd2` that `with_record` can need for the result of `customers_of`."""
     start, end = F.unix_micros("valid_from"), F.unix_micros("valid_to")
     is_near = (start.isNull() | (start <= F.col("last"))) & (end.isNull() | (end >= F.col("first") - MONTH))
-    near = asked.join(versions, "customer_id", "inner").where(is_near)
+    near = customer_periods.join(versions, "customer_id", "inner").where(is_near)
     return near.select("customer_id", "valid_from", "valid_to", *customers.NAMED, "attributes")
 
 
@@ -55,31 +58,31 @@ def _hours_since(moment: str) -> Column:
 
 
 def with_record(new: DataFrame, versions: DataFrame | None) -> DataFrame:
-    """Adds the features from `customer_scd2`, of which there may be none."""
+    """Adds the features from `customer_scd2`. `versions` is None if no customers have landed."""
     if versions is None:
-        nothing = {field.name: null(field.type) for field in RECORD_FEATURES}
+        nulls = {field.name: null(field.type) for field in RECORD_FEATURES}
         return new.withColumns(
-            nothing | {"customer_known": F.lit(False), "customer_attributes": null(TEXT_MAP)}
+            nulls | {"customer_known": F.lit(False), "customer_attributes": null(TEXT_MAP)}
         )
     key = ["customer_id", "valid_from"]
-    # A customer's first version is no change.
+    # A customer's first version does not count as a change.
     changes = versions.where(F.col("valid_to").isNotNull()).select(
         "customer_id", F.col("valid_to").alias("valid_from"), F.unix_micros("valid_to").alias("changed_at")
     )
     dated = look_up(versions, changes.join(_contact_changes(versions), key, "left"), key)
     named = (*customers.NAMED, "attributes")
     described = dated.select(
-        F.col("customer_id").alias("whose"),
+        F.col("customer_id").alias("record_customer_id"),
         "valid_from",
         "valid_to",
         "changed_at",
         "contact_at",
         *(F.col(name).alias(f"customer_{name}") for name in named),
     )
-    then = (F.col("customer_id") == F.col("whose")) & customers.holds_at(F.col("as_at"))
-    return described.join(new, then, "right").select(
+    is_in_effect = (F.col("customer_id") == F.col("record_customer_id")) & customers.holds_at(F.col("as_at"))
+    return described.join(new, is_in_effect, "right").select(
         *new.columns,
-        F.col("whose").isNotNull().alias("customer_known"),
+        F.col("record_customer_id").isNotNull().alias("customer_known"),
         *(f"customer_{name}" for name in named),
         _hours_since("changed_at").alias("customer_hours_since_change"),
         _hours_since("contact_at").alias("customer_hours_since_contact_change"),
@@ -87,6 +90,7 @@ def with_record(new: DataFrame, versions: DataFrame | None) -> DataFrame:
 
 
 def with_category(new: DataFrame, merchants: DataFrame | None) -> DataFrame:
+    """Adds `merchant_category`. `merchants` is None if no merchants have landed."""
     if merchants is None:
         return new.withColumn("merchant_category", null(TEXT))
     return look_up(

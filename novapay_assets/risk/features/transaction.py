@@ -1,4 +1,4 @@
-"""The features that follow from a transaction alone."""
+"""Defines the features that follow from a transaction alone. To add one, add a line to `OWN_FEATURES`."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -14,7 +14,7 @@ class Feature(NamedTuple):
     name: str
     type: pa.DataType
     description: str
-    # It is given the transaction's values, and its moment in the business time zone.
+    # Takes the transaction's values, and its time in the business time zone.
     value: Callable[[Column, Column], Column]
 
 

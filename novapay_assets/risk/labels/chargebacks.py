@@ -1,4 +1,7 @@
-"""A chargeback is a fraud label for its payment, until it is won."""
+"""Turns chargebacks into labels. A chargeback is a fraud label for its payment, until the merchant wins it.
+
+The scoring step links each chargeback to its payment (`batch_rows`), and `as_labels` reads the result.
+"""
 
 import re
 from collections import defaultdict
@@ -18,10 +21,11 @@ from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.tables import LABELS
 from novapay_assets.risk.tables import CHARGEBACKS
 
-# What a chargeback's label has that a stated one has not.
+# The columns that a chargeback's label has in addition to those of the `labels` table.
 OWN = (("withdrawn_at", TIME), ("withdrawn_in", COUNT), ("chargeback", RECORD_ID.type))
 _LABEL = pa.schema([*LABELS.columns, *OWN])
-# In the providers' words, and by the codes of Visa, Mastercard, American Express and Discover.
+# Reasons that mean fraud: the providers' wording, and the codes of Visa, Mastercard, American Express and
+# Discover.
 _FRAUD = re.compile(
     r"fraud|betrug|frode|stolen|counterfeit|takeover|liability shift|not recogni|unrecogni|non reconnu"
     r"|unauthori|not authori|no cardholder authori|non autori|no autori|nicht autori"
@@ -31,34 +35,37 @@ _NO_REASON = ("", "general", "other", "unknown", "chargeback", "dispute", "n/a",
 
 
 def is_for_fraud(reason: str | None) -> bool:
-    """It is, unless it states a reason of another kind."""
+    """Returns whether a chargeback counts as fraud, which it does unless it states another kind of reason."""
     plain = " ".join(re.split(r"[\s_-]+", unaccented(reason or "").lower())).strip()
     return plain in _NO_REASON or bool(_FRAUD.search(re.sub(r"\b(no|non|not) ?fraud", "", plain)))
 
 
-def standing(snapshot: Snapshot) -> list[Row]:
-    """The last row of each chargeback that is in the books."""
+def _unreversed(snapshot: Snapshot) -> list[Row]:
+    """Returns the latest row of each chargeback that is booked and not reversed."""
     rows = snapshot.lake.arrow(CHARGEBACKS, filters=[("batch", "<=", snapshot.batch)])
     last: dict[int, Row] = {}
     for row in rows.sort_by([("batch", "ascending"), ("position", "ascending")]).to_pylist():
         before = last.get(row["position"], row | {"sign": 0})
-        # A restatement changes nothing here, so it leaves the batch from which the label is known.
-        is_news = before["transaction_id"] != row["transaction_id"] or before["sign"] == 0
+        # A restatement does not change the label, so it keeps the batch from which the label is known.
+        is_new_link = before["transaction_id"] != row["transaction_id"] or before["sign"] == 0
         last[row["position"]] = row | {
             "sign": before["sign"] + row["sign"],
-            "batch": (row if is_news else before)["batch"],
+            "batch": (row if is_new_link else before)["batch"],
         }
     return [row for row in last.values() if row["sign"] > 0]
 
 
 def _label(chargeback: Row) -> Row:
     reason = filter(None, (f"chargeback {chargeback['chargeback_id']}", chargeback["dispute_reason"]))
-    said = {"is_fraud": True, "labelled_at": chargeback["transaction_date"], "reason": ": ".join(reason)}
-    return chargeback | said | {"chargeback": chargeback["record_id"]}
+    label = {"is_fraud": True, "labelled_at": chargeback["transaction_date"], "reason": ": ".join(reason)}
+    return chargeback | label | {"chargeback": chargeback["record_id"]}
 
 
 def _of_one_payment(chargebacks: list[Row]) -> Iterator[Row]:
-    """Those that went out. A win withdraws the one that has its reason, or else the oldest."""
+    """Yields the chargebacks raised against one payment.
+
+    A win withdraws the chargeback that has the same reason, or else the oldest.
+    """
     raised: list[Row] = []
     for each in sorted(chargebacks, key=lambda row: (row["transaction_date"], row["direction"] == "in")):
         if each["direction"] == "out":
@@ -71,9 +78,9 @@ def _of_one_payment(chargebacks: list[Row]) -> Iterator[Row]:
 
 
 def as_labels(snapshot: Snapshot) -> pa.Table:
-    """Rows of `labels`, with OWN. It asks no engine."""
+    """Returns the fraud chargebacks as rows of `labels`, plus the OWN columns. No engine is needed."""
     by_payment = defaultdict(list)
-    for row in standing(snapshot):
+    for row in _unreversed(snapshot):
         by_payment[row["feed"], row["transaction_id"]].append(row)
     raised = chain.from_iterable(map(_of_one_payment, by_payment.values()))
     return pa.Table.from_pylist(
@@ -82,16 +89,16 @@ def as_labels(snapshot: Snapshot) -> pa.Table:
 
 
 def _shop(feed: str, shops: Mapping[str, str]) -> Column:
-    """The feed whose rows are scored in the place of this one's; null if its own are."""
+    """Returns the shop's feed, whose rows are scored instead of this feed's, or null if there is none."""
     settled = (F.when(F.col(feed) == provider, shop) for provider, shop in shops.items())
     return F.coalesce(*settled, F.lit(None).cast("string"))
 
 
-def _stated(booked: DataFrame, shops: Mapping[str, str]) -> DataFrame:
-    """With each one's name for its payment taken at its word."""
+def _as_reported(booked: DataFrame, shops: Mapping[str, str]) -> DataFrame:
+    """Returns the booked chargebacks, using each one's payment reference without checking it."""
     named, shop = F.coalesce("original_transaction_id", "merchant_reference"), _shop("feed", shops)
-    is_one = (F.col("type") == "chargeback") & (F.col("status") == "approved") & named.isNotNull()
-    return booked.where(is_one).select(
+    is_chargeback = (F.col("type") == "chargeback") & (F.col("status") == "approved") & named.isNotNull()
+    return booked.where(is_chargeback).select(
         "position",
         "record_id",
         entries.sign().cast("long").alias("sign"),
@@ -106,8 +113,12 @@ def _stated(booked: DataFrame, shops: Mapping[str, str]) -> DataFrame:
     )
 
 
-def _tied(asking: DataFrame, booked: DataFrame, shops: Mapping[str, str]) -> DataFrame:
-    """A payment answers to its id, else to its provider's reference, else to the merchant's."""
+def _link_to_payments(chargebacks: DataFrame, booked: DataFrame, shops: Mapping[str, str]) -> DataFrame:
+    """Links each chargeback to its payment, and sets `is_found`.
+
+    The reference is matched with a payment's id, then with its provider's reference, then with its
+    merchant's.
+    """
     names = F.array("transaction_id", "original_transaction_id", "merchant_reference")
     is_settled = _shop("feed", shops).isNotNull()
     payments = booked.where((F.col("type") == "payment") & (F.col("status") == "approved")).select(
@@ -117,9 +128,9 @@ def _tied(asking: DataFrame, booked: DataFrame, shops: Mapping[str, str]) -> Dat
         F.posexplode(names).alias("rank", "named"),
     )
     key = ["reported_by", "named"]
-    found = asking.select(*key).distinct().join(payments, key, "inner")
+    found = chargebacks.select(*key).distinct().join(payments, key, "inner")
     best = found.groupBy(*key).agg(F.min(F.struct("rank", "paid", "scored_as")).alias("best"))
-    return asking.join(best, key, "left").withColumns(
+    return chargebacks.join(best, key, "left").withColumns(
         {
             "transaction_id": F.coalesce("best.scored_as", "transaction_id"),
             "is_found": F.col("best").isNotNull(),
@@ -128,12 +139,16 @@ def _tied(asking: DataFrame, booked: DataFrame, shops: Mapping[str, str]) -> Dat
 
 
 def batch_rows(snapshot: Snapshot) -> list[DataFrame]:
-    """The batch's rows of `chargebacks`: its own entries, and the earlier ones whose payment it brings."""
+    """Returns the batch's rows of `chargebacks`: its own, and earlier ones whose payment has now arrived."""
     lake, shops, parts = snapshot.lake, snapshot.shops, []
-    if waiting := [row | {"sign": 0} for row in standing(snapshot.before) if not row["is_found"]]:
-        asking = lake.frame(pa.Table.from_pylist(waiting, CHARGEBACKS.schema))
-        found = lake.compute_once(_tied(asking, snapshot.in_batch(SILVER), shops).where("is_found"))
+    if waiting := [row | {"sign": 0} for row in _unreversed(snapshot.before) if not row["is_found"]]:
+        chargebacks = lake.frame(pa.Table.from_pylist(waiting, CHARGEBACKS.schema))
+        found = lake.compute_once(
+            _link_to_payments(chargebacks, snapshot.in_batch(SILVER), shops).where("is_found")
+        )
         parts += [] if found.isEmpty() else [found]
-    if lake.arrow(SILVER, ["batch"], [("batch", "=", snapshot.batch), ("type", "=", "chargeback")]):
-        parts.append(_tied(_stated(snapshot.in_batch(SILVER), shops), snapshot.upto(SILVER), shops))
+    if snapshot.has_rows(SILVER, ("type", "=", "chargeback"), after=snapshot.batch - 1):
+        parts.append(
+            _link_to_payments(_as_reported(snapshot.in_batch(SILVER), shops), snapshot.upto(SILVER), shops)
+        )
     return parts

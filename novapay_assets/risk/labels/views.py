@@ -1,4 +1,4 @@
-"""Labels, stated or from chargebacks, and lists, as they were known at a batch."""
+"""Reads the labels, whether landed or from chargebacks, and the lists, as they were known at a batch."""
 
 from collections.abc import Callable
 
@@ -10,12 +10,14 @@ from novapay_assets.lake.engine.frames import null, undescribed, union
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.tables import LABELS, LISTS
 from novapay_assets.risk.labels import chargebacks, resolving
-from novapay_assets.risk.policy import Policy, lists
+from novapay_assets.risk.policy import lists
 from novapay_assets.risk.policy.lists import Lists
+from novapay_assets.risk.policy.model import Policy
 from novapay_assets.risk.tables import RISK_SCORES
 
-# Keeps the labels that its caller needs, before any is sought among the scores.
-Choice = Callable[[DataFrame], DataFrame]
+# Keeps only the labels that the caller needs. It is applied first, because finding a label's feed searches
+# the scores.
+LabelFilter = Callable[[DataFrame], DataFrame]
 
 
 def _all(found: DataFrame) -> DataFrame:
@@ -34,36 +36,37 @@ def _with_feed(snapshot: Snapshot, stated: DataFrame, scored: DataFrame | None) 
     return resolving.with_feed(stated, scored or snapshot.upto(RISK_SCORES))
 
 
-def known_labels(snapshot: Snapshot, choose: Choice = _all, scored: DataFrame | None = None) -> DataFrame:
-    """Each with the feed that it is about, going by the stored scores or by these."""
-    stated = _with_feed(snapshot, choose(snapshot.upto(LABELS)), scored)
+def known_labels(snapshot: Snapshot, keep: LabelFilter = _all, scored: DataFrame | None = None) -> DataFrame:
+    """Returns every known label with its feed. A missing feed comes from `scored` or the stored scores."""
+    stated = _with_feed(snapshot, keep(snapshot.upto(LABELS)), scored)
     stated = stated.withColumns({name: null(kind) for name, kind in chargebacks.OWN})
     if not (disputed := chargebacks.as_labels(snapshot)):
         return stated
-    raised = choose(snapshot.lake.frame(disputed))
+    raised = keep(snapshot.lake.frame(disputed))
     parts = resolving.overruled(stated, raised), raised
     return union(undescribed(each, disputed.column_names) for each in parts)
 
 
-def latest_labels(snapshot: Snapshot, choose: Choice = _all) -> DataFrame:
-    """Each transaction's latest that is not withdrawn."""
-    return resolving.standing(known_labels(snapshot, choose).where(F.col("withdrawn_at").isNull()))
+def latest_labels(snapshot: Snapshot, keep: LabelFilter = _all) -> DataFrame:
+    """Returns each transaction's latest label that is not withdrawn."""
+    return resolving.latest(known_labels(snapshot, keep).where(F.col("withdrawn_at").isNull()))
 
 
 def lists_at(snapshot: Snapshot, *policies: Policy) -> Lists:
-    """Those that the policies ask."""
+    """Returns the lists that the policies use."""
     names = {name for policy in policies for name in policy.lists}
     if not (names and snapshot.batches_with("lists")):
         return Lists()
     return Lists(snapshot.upto(LISTS).where(F.col("list").isin(*names)).select(*lists.READ).toArrow())
 
 
-def about(transactions: DataFrame) -> Choice:
+def about(transactions: DataFrame) -> LabelFilter:
+    """Returns a filter that keeps the labels with the ids of these transactions."""
     return lambda found: found.join(transactions.select("transaction_id"), "transaction_id", "left_semi")
 
 
 def with_verdicts(snapshot: Snapshot, transactions: DataFrame, among: DataFrame | None = None) -> DataFrame:
-    """Adds each one's latest label. `among` has their ids too, and is quicker to compute."""
+    """Adds each transaction's latest label. `among` may give the same ids in a cheaper frame."""
     verdicts = latest_labels(snapshot, about(among or transactions)).select(
         *ID,
         F.when(F.col("is_fraud"), "fraud").otherwise("good").alias("verdict"),

@@ -1,8 +1,8 @@
-"""A signal's condition: SQL's syntax and its nulls, over features and nothing else.
+"""Evaluates a signal's condition, which has SQL's syntax and null rules but can read only features.
 
-Conditions are worked out here, and never handed to an engine. Engines differ on casts, overflow and division,
-and would run whatever else SQL can say. Here numbers are exact fractions, so a condition can only fail by
-its types, and `trial` finds that before any row is scored.
+Conditions are evaluated here, and never passed to an engine. Engines differ on casts, overflow and division,
+and would run anything else that SQL can express. Here numbers are exact fractions, so a condition can fail
+only on its types, and `dry_run` finds such an error before any row is scored.
 """
 
 import difflib
@@ -24,11 +24,11 @@ from novapay_assets.risk.features import exact_integers, fields
 from novapay_assets.risk.policy import numbers, syntax
 from novapay_assets.risk.policy.lists import Lists
 from novapay_assets.risk.policy.numbers import Number
-from novapay_assets.risk.policy.syntax import InvalidCondition, Node, says_more, sql
+from novapay_assets.risk.policy.syntax import InvalidCondition, Node, has_other_arguments, sql
 from novapay_assets.risk.tables import MEASURE, READABLE
 
 MAX_DEPTH = 40
-# A look-up in a list reads these too.
+# `on_list` reads these columns as well as the features.
 WHEN = pa.schema([BATCH, ("as_at", TIME)])
 # Providers capitalise these features as they like, so comparisons with them ignore letter case.
 WORDS = ("channel", "customer_segment", "customer_risk_level", "customer_kyc_status")
@@ -48,7 +48,7 @@ _ALLOWED = (
     "cast(… as decimal), ceil, coalesce, concat, floor, greatest, if, least, left, length, lower, nullif, "
     "round, split_part and upper"
 )
-# A field is text, and is read as whatever it is compared with.
+# A field is stored as text, and is converted to the type of whatever it is compared with.
 _FROM_TEXT: dict[str, Callable[[pa.Array], Any]] = {
     "a number": numbers.read,
     "true or false": lambda texts: each_distinct(texts, read_flag, FLAG),
@@ -66,16 +66,16 @@ def _kind(value: Value) -> str:
 
 
 def _missing(value: Value) -> np.ndarray:
-    return value.below == 0 if isinstance(value, Number) else np.asarray(value.is_null())
+    return value.denominator == 0 if isinstance(value, Number) else np.asarray(value.is_null())
 
 
-def _holds(truth: pa.Array) -> np.ndarray:
+def _is_true(truth: pa.Array) -> np.ndarray:
     return np.asarray(truth.fill_null(False))
 
 
 _OF_NUMBER: dict[type, Callable[[Number], Number]] = {
     exp.Neg: numbers.negate,
-    exp.Abs: lambda number: Number(abs(number.above), number.below),
+    exp.Abs: lambda number: Number(abs(number.numerator), number.denominator),
     exp.Floor: numbers.floor,
     exp.Ceil: lambda number: numbers.negate(numbers.floor(numbers.negate(number))),
 }
@@ -91,13 +91,20 @@ _ARITHMETIC: dict[type, Callable[[Number, Number], Number]] = {
 def _compare(how: str, left: Value, right: Value) -> pa.Array:
     if not isinstance(left, Number):
         return getattr(pc, how)(left, right)
-    sides = exact_integers.times(left.above, right.below), exact_integers.times(right.above, left.below)
+    sides = (
+        exact_integers.times(left.numerator, right.denominator),
+        exact_integers.times(right.numerator, left.denominator),
+    )
     return pa.array(getattr(np, how)(*sides), pa.bool_(), mask=_missing(left) | _missing(right))
 
 
 def _choose(first: np.ndarray, left: Value, right: Value) -> Value:
+    """Returns `left` in the rows where `first` is true, and `right` in the others."""
     if isinstance(left, Number):
-        return Number(np.where(first, left.above, right.above), np.where(first, left.below, right.below))
+        return Number(
+            np.where(first, left.numerator, right.numerator),
+            np.where(first, left.denominator, right.denominator),
+        )
     return pc.if_else(first, left, right)
 
 
@@ -106,7 +113,8 @@ def _coalesce(left: Value, right: Value) -> Value:
 
 
 def _extreme(how: str) -> Callable[[Value, Value], Value]:
-    return lambda left, right: _choose(_holds(_compare(how, left, right)) | _missing(right), left, right)
+    """Returns the function behind `greatest` or `least`, which skips nulls."""
+    return lambda left, right: _choose(_is_true(_compare(how, left, right)) | _missing(right), left, right)
 
 
 _OF_MANY: dict[type, Callable[[Value, Value], Value]] = {
@@ -116,28 +124,29 @@ _OF_MANY: dict[type, Callable[[Value, Value], Value]] = {
 }
 
 
-def _piece(text: str, between: str, number: int) -> str:
+def _split_part(text: str, between: str, number: int) -> str:
+    """Implements `split_part`. A negative `number` counts from the end."""
     pieces = text.split(between)
     return "".join(pieces[number - 1 : number] if number > 0 else pieces[::-1][-number - 1 : -number])
 
 
-class Reader:
-    """Works out the parts of conditions, for each of some rows of features."""
+class Evaluator:
+    """Evaluates expressions on a batch of rows that have the features as columns."""
 
     def __init__(
-        self, rows: pa.RecordBatch, lists: Lists | None = None, words: Collection[str] = WORDS
+        self, rows: pa.RecordBatch, lists: Lists | None = None, caseless: Collection[str] = WORDS
     ) -> None:
-        self.rows, self._lists, self._words = rows, lists or Lists(), words
+        self.rows, self._lists, self._caseless = rows, lists or Lists(), caseless
         self.depth = 0
         # Each feature and field is converted only once.
-        self._known: dict[object, Value] = {}
+        self._cache: dict[object, Value] = {}
 
     def fires(self, node: Node) -> np.ndarray:
-        """For each row, whether the condition is true. Null is not."""
-        return _holds(self.truth(node))
+        """Returns, for each row, whether the condition is true. A null counts as false."""
+        return _is_true(self.truth(node))
 
     def key(self, node: Node) -> pa.Array:
-        """Any value, as a text that tells it from the others."""
+        """Evaluates an expression of any type as text, such that different values give different texts."""
         value = self.value(node)
         return numbers.as_text(value) if isinstance(value, Number) else value.cast(TEXT)
 
@@ -147,6 +156,7 @@ class Reader:
         return pa.nulls(len(self.rows), pa.string() if kind == "text" else pa.bool_())
 
     def typed(self, node: Node, kind: str) -> Any:
+        """Evaluates an expression that must have this type, and raises InvalidCondition if it has another."""
         value = self.value(node)
         if syntax.is_field(node):
             return _FROM_TEXT[kind](value)
@@ -157,15 +167,19 @@ class Reader:
     def truth(self, node: Node) -> pa.Array:
         return self.typed(node, "true or false")
 
-    def _has_words(self, *nodes: Node) -> bool:
-        return any(each.name.lower() in self._words for node in nodes for each in node.find_all(exp.Column))
+    def _reads_caseless(self, *nodes: Node) -> bool:
+        return any(
+            each.name.lower() in self._caseless for node in nodes for each in node.find_all(exp.Column)
+        )
 
     def compared(self, *nodes: Node) -> list[Value]:
-        values = self.alike(*nodes)
-        is_blind = _kind(values[0]) == "text" and self._has_words(*nodes)
-        return list(map(pc.utf8_lower, values)) if is_blind else values
+        """Evaluates the sides of a comparison, in lower case if one reads a caseless feature."""
+        values = self.with_common_type(*nodes)
+        ignores_case = _kind(values[0]) == "text" and self._reads_caseless(*nodes)
+        return list(map(pc.utf8_lower, values)) if ignores_case else values
 
-    def alike(self, *nodes: Node) -> list[Value]:
+    def with_common_type(self, *nodes: Node) -> list[Value]:
+        """Evaluates expressions that must share a type, and converts fields and nulls to that type."""
         values = [self.value(node) for node in nodes]
         pairs = list(zip(values, nodes, strict=True))
         kinds = {_kind(value): node for value, node in pairs if not syntax.is_field(node)}
@@ -176,6 +190,7 @@ class Reader:
         return [value if _kind(value) == kind else self.typed(node, kind) for value, node in pairs]
 
     def value(self, node: Node) -> Value:
+        """Evaluates any expression, by trying each family of syntax nodes in turn."""
         self.depth += 1
         if self.depth > MAX_DEPTH:
             raise InvalidCondition(f"the condition is nested more than {MAX_DEPTH} deep")
@@ -189,9 +204,9 @@ class Reader:
         count = len(self.rows)
         match node:
             case exp.Column():
-                return self._once(syntax.name_of(node), lambda: self._feature(node))
+                return self._cached(syntax.name_of(node), lambda: self._feature(node))
             case _ if field := syntax.field_of(node):
-                return self._once(field, lambda: fields.field(self.rows[field[0]], field[1]))
+                return self._cached(field, lambda: fields.field(self.rows[field[0]], field[1]))
             case _ if name := syntax.list_of(node):
                 return self._lists.has(name, self.key(node.expressions[1]), self.rows)
             case exp.Null():
@@ -206,10 +221,10 @@ class Reader:
                 return numbers.constant(Fraction(node.this), count)
         return None
 
-    def _once(self, name: object, read: Callable[[], Value]) -> Value:
-        if name not in self._known:
-            self._known[name] = read()
-        return self._known[name]
+    def _cached(self, name: object, read: Callable[[], Value]) -> Value:
+        if name not in self._cache:
+            self._cache[name] = read()
+        return self._cache[name]
 
     def _feature(self, node: exp.Column) -> Value:
         name = syntax.name_of(node)
@@ -223,7 +238,7 @@ class Reader:
             hint = (
                 f'did you mean "{close[0]}"?' if close else f"text goes in quotes, a field in extra['{name}']"
             )
-            raise InvalidCondition(f'"{sql(node)}" is no feature ({hint})')
+            raise InvalidCondition(f'"{sql(node)}" is not a feature ({hint})')
         values = self.rows[name]
         if pa.types.is_decimal(values.type) or pa.types.is_integer(values.type):
             return numbers.of(values)
@@ -252,23 +267,23 @@ class Reader:
                         f'"{sql(node)}" orders two fields: put cast(… as decimal) or lower(…) around one'
                     )
                 return _compare(_COMPARISONS[type(node)], *self.compared(node.this, node.expression))
-            case exp.Between() if not says_more(node, "this", "low", "high"):
-                value, low, high = self.alike(node.this, node.args["low"], node.args["high"])
+            case exp.Between() if not has_other_arguments(node, "this", "low", "high"):
+                value, low, high = self.with_common_type(node.this, node.args["low"], node.args["high"])
                 return pc.and_kleene(
                     _compare("greater_equal", value, low), _compare("less_equal", value, high)
                 )
-            case exp.In() if node.expressions and not says_more(node, "this", "expressions"):
+            case exp.In() if node.expressions and not has_other_arguments(node, "this", "expressions"):
                 return self._in(node.this, node.expressions)
             case exp.NullSafeEQ() | exp.NullSafeNEQ():
                 left, right = self.compared(node.this, node.expression)
-                same = _holds(_compare("equal", left, right)) | (_missing(left) & _missing(right))
+                same = _is_true(_compare("equal", left, right)) | (_missing(left) & _missing(right))
                 return pa.array(same == isinstance(node, exp.NullSafeEQ), pa.bool_())
             case exp.Is(expression=exp.Null()):
                 truth = pa.array(_missing(self.value(node.this)), pa.bool_())
             case exp.Is(expression=exp.Boolean() as wanted):
                 truth = pc.equal(self.truth(node.this), wanted.this).fill_null(False)
             case exp.Like() | exp.ILike() if node.expression.is_string:
-                any_case = isinstance(node, exp.ILike) or self._has_words(node.this)
+                any_case = isinstance(node, exp.ILike) or self._reads_caseless(node.this)
                 if len(node.expression.this) > 200:
                     raise InvalidCondition("a pattern has more than 200 characters")
                 truth = pc.match_like(
@@ -283,19 +298,21 @@ class Reader:
             # This takes one look-up, however long a list of merchants is.
             text: pa.Array = self.compared(subject, listed[0])[0]
             choices = pa.array([each.this for each in listed])
-            found = pc.is_in(text, pc.utf8_lower(choices) if self._has_words(subject) else choices)
+            found = pc.is_in(text, pc.utf8_lower(choices) if self._reads_caseless(subject) else choices)
             return pc.if_else(text.is_valid(), found, None)
         return reduce(pc.or_kleene, (_compare("equal", *self.compared(subject, each)) for each in listed))
 
-    def _first_that_holds(self, branches: Sequence[Node], otherwise: Node, subject: Node = None) -> Value:
-        *results, chosen = self.alike(*(branch.args["true"] for branch in branches), otherwise or exp.Null())
+    def _case(self, branches: Sequence[Node], otherwise: Node, subject: Node = None) -> Value:
+        *results, chosen = self.with_common_type(
+            *(branch.args["true"] for branch in branches), otherwise or exp.Null()
+        )
         for branch, result in reversed(list(zip(branches, results, strict=True))):
             holds = (
                 _compare("equal", *self.compared(subject, branch.this))
                 if subject
                 else self.truth(branch.this)
             )
-            chosen = _choose(_holds(holds), result, chosen)
+            chosen = _choose(_is_true(holds), result, chosen)
         return chosen
 
     def _function(self, node: Node) -> Value | None:
@@ -303,19 +320,19 @@ class Reader:
             case _ if type(node) in _ARITHMETIC:
                 left, right = (self.typed(side, "a number") for side in (node.this, node.expression))
                 return _ARITHMETIC[type(node)](left, right)
-            case _ if type(node) in _OF_NUMBER and not says_more(node, "this"):
+            case _ if type(node) in _OF_NUMBER and not has_other_arguments(node, "this"):
                 return _OF_NUMBER[type(node)](self.typed(node.this, "a number"))
             case exp.Round() if re.fullmatch(r"-?\d", places := sql(node.args.get("decimals") or _ZERO)):
                 return numbers.rounded(self.typed(node.this, "a number"), int(places))
             case exp.If():
-                return self._first_that_holds([node], node.args.get("false"))
+                return self._case([node], node.args.get("false"))
             case exp.Case():
-                return self._first_that_holds(node.args["ifs"], node.args.get("default"), node.this)
+                return self._case(node.args["ifs"], node.args.get("default"), node.this)
             case _ if type(node) in _OF_MANY:
-                return reduce(_OF_MANY[type(node)], self.alike(node.this, *node.expressions))
+                return reduce(_OF_MANY[type(node)], self.with_common_type(node.this, *node.expressions))
             case exp.Nullif():
-                value, unless = self.alike(node.this, node.expression)
-                return _choose(_holds(_compare("equal", value, unless)), self.null(_kind(value)), value)
+                value, unless = self.with_common_type(node.this, node.expression)
+                return _choose(_is_true(_compare("equal", value, unless)), self.null(_kind(value)), value)
         return None
 
     def _text(self, node: Node) -> Value | None:
@@ -334,16 +351,18 @@ class Reader:
             case exp.SplitPart() if re.fullmatch(r"-?[1-9]", number := sql(node.args["part_index"])):
                 if (between := node.args["delimiter"]).is_string and between.this:
                     texts = self.typed(node.this, "text")
-                    return each_distinct(texts, lambda text: _piece(text, between.this, int(number)), TEXT)
+                    return each_distinct(
+                        texts, lambda text: _split_part(text, between.this, int(number)), TEXT
+                    )
         return None
 
 
 def fires(when: str, rows: pa.RecordBatch) -> np.ndarray:
-    return Reader(rows).fires(syntax.tree(when))
+    return Evaluator(rows).fires(syntax.tree(when))
 
 
-def trial(declared: Collection[str] = ()) -> Reader:
-    """A reader of one row with no values. What it can work out, any reader can."""
+def dry_run(declared: Collection[str] = ()) -> Evaluator:
+    """Returns an evaluator of one row of nulls. An expression that works on this row works on any row."""
     types = {each.name: each.type for each in (*READABLE, *WHEN)} | dict.fromkeys(declared, MEASURE)
     schema = pa.schema(types)
-    return Reader(pa.RecordBatch.from_pylist([{}], schema))
+    return Evaluator(pa.RecordBatch.from_pylist([{}], schema))

@@ -1,4 +1,7 @@
-"""A feature that a policy declares: a value over the earlier transactions that share a key."""
+"""Defines a feature that a policy declares: an aggregate over the earlier transactions that share a key.
+
+`features/declared.py` computes such features for a batch.
+"""
 
 import re
 from collections.abc import Collection
@@ -13,7 +16,7 @@ from sqlglot import exp
 from novapay_assets.lake.schema import COUNT, FLAG, TEXT
 from novapay_assets.risk.features import exact_integers
 from novapay_assets.risk.policy import numbers, syntax
-from novapay_assets.risk.policy.conditions import Reader, trial
+from novapay_assets.risk.policy.conditions import Evaluator, dry_run
 from novapay_assets.risk.policy.syntax import InvalidCondition, Node
 from novapay_assets.risk.tables import MEASURE
 
@@ -21,10 +24,12 @@ Function = Literal["count", "distinct", "sum", "avg", "max", "frauds"]
 _OF_NUMBERS: dict[type, Function] = {exp.Sum: "sum", exp.Avg: "avg", exp.Max: "max"}
 _WITHIN = re.compile(r"(\d{1,8}) ?(m|(?i:s|seconds?|min|minutes?|h|hours?|d|days?))")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
-_MOST_DAYS, _MOST_DAYS_SINCE_LABEL = 30, 120
+_MAX_DAYS, _MAX_DAYS_SINCE_LABEL = 30, 120
 
 
 class Declared(BaseModel):
+    """One `[features.NAME]` table of a policy."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
     value: str
     by: str
@@ -35,7 +40,7 @@ class Declared(BaseModel):
         return f"{self.value} by {self.by} within {self.within}" + f" where {self.where}" * bool(self.where)
 
     def _parsed(self) -> tuple[Function, Node]:
-        """The function, and its argument."""
+        """Returns the aggregate function of `value`, and its argument."""
         match root := syntax.tree(self.value):
             case exp.Anonymous(expressions=[]) if root.name.lower() == "frauds":
                 return "frauds", exp.true()
@@ -58,19 +63,21 @@ class Declared(BaseModel):
     @property
     def window(self) -> timedelta:
         if not (found := _WITHIN.fullmatch(self.within.strip())) or not int(found[1]):
-            raise InvalidCondition(f'"{self.within[:40]}" is no length of time, such as "10m", "24h" or "7d"')
+            raise InvalidCondition(
+                f'"{self.within[:40]}" is not a length of time, such as "10m", "24h" or "7d"'
+            )
         window = timedelta(**{_UNITS[found[2][0].lower()]: int(found[1])})
-        if window.total_seconds() > 86_400 * (most := self._most_days):
+        if window.total_seconds() > 86_400 * (most := self._max_days):
             raise InvalidCondition(f"{self.value} looks back {most} days at most")
         return window
 
     @property
-    def _most_days(self) -> int:
-        return _MOST_DAYS_SINCE_LABEL if self.function == "frauds" else _MOST_DAYS
+    def _max_days(self) -> int:
+        return _MAX_DAYS_SINCE_LABEL if self.function == "frauds" else _MAX_DAYS
 
     @property
     def trees(self) -> list[Node]:
-        """All that it reads of a transaction."""
+        """Returns every expression that the feature evaluates on a transaction."""
         return [self._parsed()[1], *(syntax.tree(text) for text in (self.by, self.where) if text)]
 
     @property
@@ -78,33 +85,35 @@ class Declared(BaseModel):
         return MEASURE if self.function in _OF_NUMBERS.values() else COUNT
 
     @property
-    def share_type(self) -> pa.DataType:
+    def contribution_type(self) -> pa.DataType:
         return TEXT if self.function == "distinct" else FLAG if self.type == COUNT else MEASURE
 
-    def key(self, reader: Reader) -> pa.Array:
-        return reader.key(syntax.tree(self.by))
+    def key(self, evaluator: Evaluator) -> pa.Array:
+        return evaluator.key(syntax.tree(self.by))
 
     def lacks_key(self, extra: Collection[str]) -> bool:
-        """Whether transactions that have only these fields in `extra` can have no key."""
+        """Returns whether the key is always null for transactions whose `extra` has only these fields."""
         by = syntax.tree(self.by)
         is_given = any(syntax.fields_for(term, extra) for term in syntax.terms(by))
-        return syntax.columns(by) == {"extra"} and not is_given and self.key(trial()).null_count == 1
+        return syntax.columns(by) == {"extra"} and not is_given and self.key(dry_run()).null_count == 1
 
-    def share(self, reader: Reader) -> pa.Array:
-        """What each transaction adds to the feature of later ones. It is null where it adds nothing."""
-        counts = reader.fires(syntax.tree(self.where or "true"))
+    def contribution(self, evaluator: Evaluator) -> pa.Array:
+        """Returns what each transaction adds to the feature of later ones, or null if it adds nothing."""
+        counts = evaluator.fires(syntax.tree(self.where or "true"))
         if self.type == MEASURE:
-            number = reader.typed(self._parsed()[1], "a number")
-            return exact_integers.decimals(numbers.hundredths(number), counts & (number.below > 0), MEASURE)
-        texts = reader.key(self._parsed()[1])
+            number = evaluator.typed(self._parsed()[1], "a number")
+            return exact_integers.decimals(
+                numbers.hundredths(number), counts & (number.denominator > 0), MEASURE
+            )
+        texts = evaluator.key(self._parsed()[1])
         if self.function == "distinct":
             return texts.take(pa.array(np.arange(len(counts)), mask=~counts))
         return pa.array(counts, mask=~(counts & np.asarray(texts.is_valid())))
 
-    def with_zeros(self, found: pa.Array | None, reader: Reader) -> pa.Array:
-        """A transaction that has the key, and no past under it, has a count or a sum of zero."""
-        found = pa.nulls(len(reader.rows), self.type) if found is None else found
+    def with_zeros(self, found: pa.Array | None, evaluator: Evaluator) -> pa.Array:
+        """Fills in zero for a count or a sum, where a transaction has the key but no history under it."""
+        found = pa.nulls(len(evaluator.rows), self.type) if found is None else found
         if self.function in ("avg", "max"):
             return found
-        has_key = pa.array(np.arange(len(found)), mask=np.asarray(self.key(reader).is_null()))
+        has_key = pa.array(np.arange(len(found)), mask=np.asarray(self.key(evaluator).is_null()))
         return found.fill_null(pa.scalar(0, COUNT).cast(self.type)).take(has_key)

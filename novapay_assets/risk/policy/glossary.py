@@ -10,6 +10,7 @@ _TYPES = {TEXT: "text", FLAG: "true or false", TEXT_MAP: "text, by ['name']"}
 
 
 def glossary() -> list[Row]:
+    """Returns the built-in names for conditions, for `novapay policy features` and the reference."""
     rows = [(each.name, _TYPES.get(each.type, "number"), description_of(each)) for each in READABLE]
     rows += [(name, _TYPES[TEXT], each.description) for name, each in IDENTITIES.items()]
     rows += [(name, _TYPES[FLAG], meaning) for name, (_, meaning) in SHORTHANDS.items()]

@@ -1,4 +1,4 @@
-"""Whether a value was on a list when its transaction came."""
+"""Evaluates `on_list`: whether a value was on a list when its transaction was scored."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -17,28 +17,31 @@ READ = ("list", "value", "expires_at", "removed", "batch")
 
 @dataclass(frozen=True)
 class Lists:
-    # Rows of `lists`. A batch has one at most for each list and value.
+    """The changes to the lists that a policy uses, held in memory so that executors can search them."""
+
+    # Rows of the `lists` table. A batch has at most one for each list and value.
     entries: pa.Table = field(default_factory=LISTS.schema.empty_table)
 
     def only(self, names: Collection[str]) -> "Lists":
         return Lists(self.entries.filter(pc.field("list").isin(pa.array(names, TEXT))))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """They travel to the executors inside a query, which may have 128 MB."""
+        """Pickles the entries compressed, because they are sent inside a query of at most 128 MB."""
         packed, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd")
         with pa.ipc.new_stream(packed, self.entries.schema, options=options) as writer:
             writer.write_table(self.entries)
         return _unpacked, (packed.getvalue().to_pybytes(),)
 
     def has(self, name: str, values: pa.Array, rows: pa.RecordBatch) -> pa.Array:
-        """By each row's `batch` and `as_at`. It is null where the value is."""
+        """Returns whether each value was listed at its row's `batch` and `as_at`; null for a null value."""
         unknown, own = np.asarray(values.is_null()), self.entries.filter(pc.field("list") == name)
         if not len(own):
             return pa.array(np.zeros(len(values), bool), mask=unknown)
         (entries,) = own.combine_chunks().to_batches()
-        asked = pc.utf8_lower(pc.utf8_trim_whitespace(values))
-        wanted, listed = (codes(each, asked.unique()) for each in (asked, entries["value"]))
-        # Value and batch make one sorted number, so one search finds the last entry that each row knew.
+        normalised = pc.utf8_lower(pc.utf8_trim_whitespace(values))
+        wanted, listed = (codes(each, normalised.unique()) for each in (normalised, entries["value"]))
+        # The value and the batch are packed into one sorted number, so one search finds the latest entry that
+        # was known to each row.
         known = listed * POSITIONS_PER_BATCH + entries["batch"].to_numpy()
         order = known.argsort()
         after = known[order].searchsorted(wanted * POSITIONS_PER_BATCH + rows["batch"].to_numpy(), "right")

@@ -1,11 +1,11 @@
-"""Finds the policy that the next batch is scored under."""
+"""Loads the policy that the next batch is scored under."""
 
 import re
 from typing import NamedTuple
 
 from novapay_assets.ingestion.cards.detection import mask_text
 from novapay_assets.lake.batches import Batch
-from novapay_assets.risk.policy import InvalidPolicy, checked_policy
+from novapay_assets.risk.policy.parsing import InvalidPolicy, checked_policy
 from novapay_assets.settings import Home, template
 from novapay_assets.toml_file import read_saved
 
@@ -26,7 +26,10 @@ def _policy_text(home: Home, last: Batch | None) -> str:
 
 
 def _without_cards(policy: str) -> str:
-    """The lake keeps the text, and so its comments. A # inside quotes starts none."""
+    """Masks card numbers in the comments, because the lake stores the policy's whole text.
+
+    A # inside quotes does not start a comment.
+    """
     return _QUOTED_OR_COMMENT.sub(
         lambda found: mask_text(found[0]) if found[0][0] == "#" else found[0], policy
     )
@@ -35,7 +38,7 @@ def _without_cards(policy: str) -> str:
 class LoadedPolicy(NamedTuple):
     text: str
     version: str
-    # What is wrong with policy.toml, if the last valid policy is used in its place.
+    # The error in policy.toml, if the last valid policy is used instead.
     fault: str | None = None
 
 
@@ -44,7 +47,7 @@ def load_policy(home: Home, last: Batch | None) -> LoadedPolicy:
     try:
         text = _policy_text(home, last)
         return LoadedPolicy(_without_cards(text), checked_policy(text, str(home.policy_file)).version)
-    except InvalidPolicy as fault:
+    except InvalidPolicy as error:
         if not last:
             raise
-        return LoadedPolicy(last.policy, last.policy_version, str(fault))
+        return LoadedPolicy(last.policy, last.policy_version, str(error))

@@ -1,4 +1,4 @@
-"""A condition's arithmetic, on columns of exact fractions."""
+"""Does a condition's arithmetic, on columns of exact fractions."""
 
 import re
 from collections.abc import Callable
@@ -11,18 +11,19 @@ import pyarrow.compute as pc
 
 from novapay_assets.risk.features import exact_integers
 
-# What `cast(... as decimal)` reads. Both Python and Arrow take this pattern.
+# The texts that `cast(... as decimal)` accepts. The pattern is valid in both Python and Arrow.
 AS_TEXT = r"^[+-]?([0-9]{1,18}(\.[0-9]{0,30})?|\.[0-9]{1,30})([eE][+-]?[0-2]?[0-9])?$"
 
 
 class Number(NamedTuple):
-    """A column of fractions, `above` over `below`. `below` is positive, or 0 where the value is null."""
+    """A column of fractions. The denominator is positive, or 0 where the value is null."""
 
-    above: np.ndarray
-    below: np.ndarray
+    numerator: np.ndarray
+    denominator: np.ndarray
 
 
 def of(values: pa.Array) -> Number:
+    """Converts a column of integers or decimals."""
     known = np.asarray(values.is_valid()).astype(np.int64)
     if pa.types.is_decimal(values.type):
         return Number(exact_integers.digits(values), known * 10**values.type.scale)
@@ -30,7 +31,7 @@ def of(values: pa.Array) -> Number:
 
 
 def read(texts: pa.Array) -> Number:
-    """A text that is no number gives null."""
+    """Parses a column of texts. A text that is not a number gives null."""
     coded = pc.utf8_trim_whitespace(texts).fill_null("").dictionary_encode()
     ratios = [
         Fraction(text).as_integer_ratio() if re.fullmatch(AS_TEXT, text) else (0, 0)
@@ -41,17 +42,22 @@ def read(texts: pa.Array) -> Number:
 
 
 def as_text(number: Number) -> pa.Array:
-    """Equal numbers give equal texts."""
-    divisor = np.maximum(np.gcd(number.above, number.below), 1)
-    above, below = (pa.array((part // divisor).astype(str), mask=number.below == 0) for part in number)
-    return pc.if_else(pc.equal(below, "1"), above, pc.binary_join_element_wise(above, below, "/"))
+    """Returns each number as text, in lowest terms so that equal numbers give equal texts."""
+    divisor = np.maximum(np.gcd(number.numerator, number.denominator), 1)
+    numerator, denominator = (
+        pa.array((part // divisor).astype(str), mask=number.denominator == 0) for part in number
+    )
+    return pc.if_else(
+        pc.equal(denominator, "1"), numerator, pc.binary_join_element_wise(numerator, denominator, "/")
+    )
 
 
 def add(left: Number, right: Number) -> Number:
-    above = exact_integers.plus(
-        exact_integers.times(left.above, right.below), exact_integers.times(right.above, left.below)
+    numerator = exact_integers.plus(
+        exact_integers.times(left.numerator, right.denominator),
+        exact_integers.times(right.numerator, left.denominator),
     )
-    return Number(above, exact_integers.times(left.below, right.below))
+    return Number(numerator, exact_integers.times(left.denominator, right.denominator))
 
 
 def subtract(left: Number, right: Number) -> Number:
@@ -60,31 +66,33 @@ def subtract(left: Number, right: Number) -> Number:
 
 def multiply(left: Number, right: Number) -> Number:
     return Number(
-        exact_integers.times(left.above, right.above), exact_integers.times(left.below, right.below)
+        exact_integers.times(left.numerator, right.numerator),
+        exact_integers.times(left.denominator, right.denominator),
     )
 
 
 def divide(left: Number, right: Number) -> Number:
-    """The quotient, which is null where `right` is zero."""
+    """Returns the quotient, which is null where `right` is zero."""
     inverse = Number(
-        np.where(right.above < 0, -right.below, right.below), abs(right.above) * (right.below > 0)
+        np.where(right.numerator < 0, -right.denominator, right.denominator),
+        abs(right.numerator) * (right.denominator > 0),
     )
     return multiply(left, inverse)
 
 
 def floor(number: Number) -> Number:
-    known = (number.below > 0).astype(np.int64)
-    return Number(number.above // np.where(known, number.below, 1), known)
+    known = (number.denominator > 0).astype(np.int64)
+    return Number(number.numerator // np.where(known, number.denominator, 1), known)
 
 
-def _by_size(cut: Callable[[Number], Number], number: Number) -> Number:
-    """Applies `cut` to the absolute value and restores the sign, so that -2.5 rounds as 2.5 does."""
-    size = cut(Number(abs(number.above), number.below))
-    return Number(np.where(number.above < 0, -size.above, size.above), size.below)
+def _on_absolute_value(rounding: Callable[[Number], Number], number: Number) -> Number:
+    """Applies `rounding` to the absolute value and restores the sign, so that -2.5 rounds as 2.5 does."""
+    size = rounding(Number(abs(number.numerator), number.denominator))
+    return Number(np.where(number.numerator < 0, -size.numerator, size.numerator), size.denominator)
 
 
 def remainder(left: Number, right: Number) -> Number:
-    return subtract(left, multiply(_by_size(floor, divide(left, right)), right))
+    return subtract(left, multiply(_on_absolute_value(floor, divide(left, right)), right))
 
 
 def constant(value: Fraction | int, count: int) -> Number:
@@ -92,16 +100,16 @@ def constant(value: Fraction | int, count: int) -> Number:
 
 
 def rounded(number: Number, places: int) -> Number:
-    half, unit = (constant(each, len(number.above)) for each in (Fraction(1, 2), Fraction(10) ** -places))
-    return multiply(_by_size(lambda size: floor(add(size, half)), divide(number, unit)), unit)
+    half, unit = (constant(each, len(number.numerator)) for each in (Fraction(1, 2), Fraction(10) ** -places))
+    return multiply(_on_absolute_value(lambda size: floor(add(size, half)), divide(number, unit)), unit)
 
 
 def hundredths(number: Number) -> np.ndarray:
-    """Rounded half away from zero. Most numbers are euros, and need no rounding."""
-    if ((number.below == 100) | (number.below == 0)).all():
-        return number.above
-    return rounded(multiply(number, constant(100, len(number.above))), 0).above
+    """Returns hundredths, rounded half away from zero. Most numbers are euros, and need no rounding."""
+    if ((number.denominator == 100) | (number.denominator == 0)).all():
+        return number.numerator
+    return rounded(multiply(number, constant(100, len(number.numerator))), 0).numerator
 
 
 def negate(number: Number) -> Number:
-    return Number(-number.above, number.below)
+    return Number(-number.numerator, number.denominator)

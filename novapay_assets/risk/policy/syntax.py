@@ -1,4 +1,4 @@
-"""A condition's text as a tree, and what the tree reads."""
+"""Parses a condition into a syntax tree, and finds the features, fields and lists that the tree reads."""
 
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
@@ -12,7 +12,8 @@ from novapay_assets.risk.tables import FIELDS
 
 MAX_LENGTH = 100_000
 MAPS = tuple(each.name for each in FIELDS)
-# A feature that is short for a condition, with its meaning. So old scores have it too.
+# Features that are shorthand for a condition, each with its description. They are expanded rather than
+# stored, so they work on scores of any age.
 SHORTHANDS = {
     "in_person": (
         "coalesce(channel, '') in ('pos', 'in_store', 'in_person', 'card_present', 'contactless', 'atm')",
@@ -30,6 +31,7 @@ class InvalidCondition(ValueError):
 
 @lru_cache(1024)
 def tree(text: str) -> Node:
+    """Parses an expression and expands its shorthands. Raises InvalidCondition if it is not SQL."""
     if len(text) > MAX_LENGTH:
         raise InvalidCondition(f"the condition has more than {MAX_LENGTH:,} characters")
     try:
@@ -37,21 +39,22 @@ def tree(text: str) -> Node:
         assert parsed
     except (sqlglot.errors.SqlglotError, ValueError, AssertionError, RecursionError):
         raise InvalidCondition(f'"{text[:80]}" is not a SQL condition') from None
-    return parsed.transform(_spelled_out, copy=False)
+    return parsed.transform(_expand_shorthand, copy=False)
 
 
-def _spelled_out(node: Node) -> Node:
+def _expand_shorthand(node: Node) -> Node:
     is_short = isinstance(node, exp.Column) and name_of(node) in SHORTHANDS
     return exp.paren(tree(SHORTHANDS[name_of(node)][0])) if is_short else node
 
 
 def sql(node: Node) -> str:
-    """For a message."""
+    """Returns the node as SQL of at most 80 characters, for use in a message."""
     text = node.sql("spark", comments=False, normalize_functions="lower").replace("try_cast(", "cast(")
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 
-def says_more(node: Node, *parts: str) -> bool:
+def has_other_arguments(node: Node, *parts: str) -> bool:
+    """Returns whether the node has any argument or modifier besides `parts`."""
     return any(value for name, value in node.args.items() if name not in parts)
 
 
@@ -60,7 +63,7 @@ def name_of(column: Node) -> str:
 
 
 def field_of(node: Node) -> tuple[str, str] | None:
-    """The map and the key of `extra['Device ID']`."""
+    """Returns the map and the key of a node such as `extra['Device ID']`, or None for any other node."""
     match node:
         case exp.Bracket(this=exp.Column() as column, expressions=[key]) if key.is_string:
             return (name_of(column), plain_name(key.this)) if name_of(column) in MAPS else None
@@ -68,14 +71,14 @@ def field_of(node: Node) -> tuple[str, str] | None:
 
 
 def is_field(node: Node) -> bool:
-    """Or a choice among fields."""
+    """Returns whether the node is a field, or a `coalesce` of fields."""
     if isinstance(node, exp.Paren | exp.Coalesce):
         return all(map(is_field, node.iter_expressions()))
     return bool(field_of(node))
 
 
 def list_of(node: Node) -> str | None:
-    """The list's name in `on_list('blocked', VALUE)`."""
+    """Returns the list's name from a node such as `on_list('blocked', VALUE)`, or None for any other node."""
     match node:
         case exp.Anonymous(expressions=[name, _]) if node.name.lower() == "on_list" and name.is_string:
             return name.this.strip().lower()
@@ -83,7 +86,7 @@ def list_of(node: Node) -> str | None:
 
 
 def terms(root: Node) -> Iterator[Node]:
-    """Each feature, field and look-up in a list, in order."""
+    """Yields each feature, field and `on_list` call, in order."""
     for node in root.walk(bfs=False):
         is_feature = isinstance(node, exp.Column) and not field_of(node.parent)
         if is_feature or field_of(node) or list_of(node):
@@ -91,17 +94,17 @@ def terms(root: Node) -> Iterator[Node]:
 
 
 def fields_for(term: Node, among: Collection[str]) -> list[str]:
-    """Those of these fields that a term reads."""
+    """Returns the fields in `among` that a term reads."""
     if isinstance(term, exp.Column) and name_of(term) in IDENTITIES:
         return names_of(name_of(term), among)
     return [field[1]] if (field := field_of(term)) and field[1] in among else []
 
 
 def columns(root: Node) -> set[str]:
-    """The columns that it reads."""
+    """Returns the columns that an expression reads."""
     return {"extra" if name in IDENTITIES else name for name in map(name_of, root.find_all(exp.Column))}
 
 
 def lists(trees: Iterable[Node]) -> set[str]:
-    """The names of those that are asked."""
+    """Returns the names of the lists that the expressions use."""
     return {name for each in trees for term in terms(each) if (name := list_of(term))}

@@ -1,1 +1,1 @@
-"""Looking into stored scores, and giving verdicts."""
+"""Examines stored scores and policies, for `novapay explain`, `replay` and `policy check`."""

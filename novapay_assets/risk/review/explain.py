@@ -1,4 +1,4 @@
-"""Why a transaction scored as it did, and what it would score on all that is known now."""
+"""Explains why a transaction scored as it did, and what it would score given all that is known now."""
 
 import pyarrow as pa
 from pyspark.sql import functions as F
@@ -8,12 +8,15 @@ from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import customers
 from novapay_assets.reference.views import customers_at
 from novapay_assets.risk.labels.views import latest_labels, lists_at
-from novapay_assets.risk.policy import column_of, conditions, policy_of, syntax
+from novapay_assets.risk.policy import conditions, syntax
+from novapay_assets.risk.policy.model import column_of
+from novapay_assets.risk.policy.parsing import policy_of
 from novapay_assets.risk.review.hindsight import declared_in, hindsight
 from novapay_assets.risk.tables import READABLE
 
 
 def _customer(then: Snapshot, score: Row) -> Row | None:
+    """Returns the customer's record as it was known when the transaction was scored."""
     if score["customer_id"] is None:
         return None
     named = then.lake.spark.range(1).select(F.lit(score["customer_id"]).alias("customer_id"))
@@ -21,17 +24,17 @@ def _customer(then: Snapshot, score: Row) -> Row | None:
     return next(iter(collect(versions.drop("valid_to", "is_current"))), None)
 
 
-def _values(when: str, inputs: Row, reader: conditions.Reader) -> Row:
-    """Of the features, fields and look-ups in a condition."""
+def _values(when: str, inputs: Row, evaluator: conditions.Evaluator) -> Row:
+    """Returns the value of each feature, field and `on_list` call in a condition."""
     terms = {syntax.sql(term).lower(): term for term in syntax.terms(syntax.tree(when))}
     return {
-        name: inputs[name] if name in inputs else pa.array(reader.value(term))[0].as_py()
+        name: inputs[name] if name in inputs else pa.array(evaluator.value(term))[0].as_py()
         for name, term in terms.items()
     }
 
 
 def explain(now: Snapshot, score: Row) -> Row:
-    """A stored score, with its signals, its customer, its label and its hindsight."""
+    """Returns a stored score with its signals, its customer, its label and its score in hindsight."""
     policy = policy_of(now.commit_log.batch(score["batch"]))
     lists = lists_at(Snapshot(now.commit_log, score["batch"]), policy)
     declared = declared_in(score, policy)
@@ -39,18 +42,18 @@ def explain(now: Snapshot, score: Row) -> Row:
         column_of(name): pa.array([value], policy.features[name].type) for name, value in declared.items()
     }
     row = pa.RecordBatch.from_pylist([score | score["inputs"]], pa.schema([*READABLE, *conditions.WHEN]))
-    reader = policy.reader(
+    evaluator = policy.evaluator(
         pa.record_batch(dict(zip(row.column_names, row.columns, strict=True)) | given), lists
     )
     inputs = score["inputs"] | declared
     signals = [
         {
             "signal": name,
-            "fired": name in (*score["reasons"], *(score["shadow_reasons"] or ())),
+            "fired": name in (*score["reasons"], *score["shadow_reasons"]),
             "shadow": signal.shadow,
             "points": signal.points,
             "when": signal.when,
-            "values": _values(signal.when, inputs, reader),
+            "values": _values(signal.when, inputs, evaluator),
         }
         for name, signal in policy.signals.items()
     ]

@@ -1,4 +1,4 @@
-"""What a transaction would score on all that is known now, and the late facts behind the difference."""
+"""Scores a transaction again on all that is known now, and finds the late facts behind any difference."""
 
 import re
 from datetime import timedelta
@@ -13,13 +13,14 @@ from novapay_assets.lake.engine.frames import Row, collect, null, one
 from novapay_assets.lake.schema import COUNT, FLAG, batch_of
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.tables import CUSTOMER_CHANGES, FX_RATES
-from novapay_assets.risk.cases.shared_keys import with_keys
 from novapay_assets.risk.features.windows import MONTH
 from novapay_assets.risk.labels.views import known_labels
-from novapay_assets.risk.policy import Policy, syntax
+from novapay_assets.risk.policy import syntax
 from novapay_assets.risk.policy.declared import Declared
 from novapay_assets.risk.policy.lists import Lists
+from novapay_assets.risk.policy.model import Policy
 from novapay_assets.risk.risk_scores import scores
+from novapay_assets.risk.stored import with_keys
 from novapay_assets.risk.tables import (
     CUSTOMER_FRAUD_FEATURES,
     HABIT_FEATURES,
@@ -33,8 +34,8 @@ _LONGEST = timedelta(microseconds=MONTH)
 
 
 def declared_in(score: Row, policy: Policy) -> Row:
-    """The value of each declared feature, as a number."""
-    kept = score["declared_inputs"] or {}
+    """Returns the stored value of each declared feature, as a number."""
+    kept = score["declared_inputs"]
     return {
         name: (int if feature.type == COUNT else Decimal)(kept[name]) if name in kept else None
         for name, feature in policy.features.items()
@@ -42,7 +43,7 @@ def declared_in(score: Row, policy: Policy) -> Row:
 
 
 def _scored_again(now: Snapshot, score: Row, policy: Policy, lists: Lists) -> Row:
-    """The record as it was scored, as one more version of itself in a batch to come."""
+    """Scores the record as a repeat of itself, against every score and fact that is known now."""
     is_fix = batch_of(score["position"]) < score["batch"]
     source = Snapshot(now.commit_log, score["batch"]).in_batch(QUARANTINE_EVENTS if is_fix else BRONZE)
     record = source.where(F.col("position") == score["position"]).select(
@@ -61,19 +62,24 @@ def _scored_again(now: Snapshot, score: Row, policy: Policy, lists: Lists) -> Ro
 
 
 def _window(feature: str) -> timedelta:
+    """Returns the window of a built-in feature, from the end of its name, such as `_24h`."""
     if found := re.search(r"_(\d+)([hd])$", feature):
         return timedelta(hours=int(found[1]) * (24 if found[2] == "d" else 1))
     return _LONGEST
 
 
 class _LateFacts:
-    """Facts that were true before a transaction, and came after its score. Each has `position` and `fact`."""
+    """Finds facts that were true before a transaction, but arrived after it was scored.
+
+    Each query returns the fact's `position`, and its description in `fact`.
+    """
 
     def __init__(self, now: Snapshot, score: Row) -> None:
         self.now, self.score = now, score
         self.moment = F.lit(score["as_at"])
 
     def _before(self, key: str, window: timedelta) -> DataFrame:
+        """Returns the other transactions with the same `key` in the window before this one."""
         score = self.score
         is_own = (F.col("feed") == score["feed"]) & (F.col("transaction_id") == score["transaction_id"])
         is_near = F.col("as_at").between(self.moment - F.lit(window), self.moment)
@@ -81,6 +87,7 @@ class _LateFacts:
         return counted.where((F.col(key) == score[key]) & is_near & ~is_own)
 
     def rates(self) -> DataFrame:
+        """Returns the latest late quote that is dated before the transaction."""
         quotes = self.now.upto(FX_RATES, self.score["batch"]).where(
             (F.col("currency") == self.score["inputs"]["currency"])
             & (F.col("rate_date") < self.score["business_date"])
@@ -95,7 +102,8 @@ class _LateFacts:
         )
 
     def changes(self) -> DataFrame:
-        # A first version without a date holds from the start.
+        """Returns the late records of the customer that were in effect by the time of the transaction."""
+        # A customer's first record, if it has no date, applies from the beginning.
         may_be_first = F.col("effective_at").isNull() & F.lit(not self.score["inputs"]["customer_known"])
         changes = self.now.upto(CUSTOMER_CHANGES, self.score["batch"]).where(
             (F.col("customer_id") == self.score["customer_id"])
@@ -106,7 +114,7 @@ class _LateFacts:
         )
 
     def transactions(self, key: str, window: timedelta, only_labelled: bool = False) -> DataFrame:
-        """Those that came late, and later versions of those that were there."""
+        """Returns the related transactions that arrived late, and late versions of the others."""
         related = self._before(key, window).select(*ID)
         if only_labelled:
             related = related.join(self._labels(0), ID, "left_semi")
@@ -121,6 +129,7 @@ class _LateFacts:
         return known_labels(self.now, lambda found: found.where(is_near))
 
     def labels(self, key: str) -> DataFrame:
+        """Returns the late labels on earlier transactions with the same `key`."""
         late = self._labels(self.score["batch"]).join(
             self._before(key, _LONGEST).select(*ID), ID, "left_semi"
         )
@@ -131,7 +140,10 @@ class _LateFacts:
         return late.select("position", F.concat(what, "transaction_id").alias("fact"))
 
     def under_key(self, feature: Declared) -> DataFrame:
-        """The late transactions, or for frauds the late labels, that share a declared feature's key."""
+        """Returns the late transactions that share a declared feature's key.
+
+        For `frauds()` it returns the late labels of the transactions that share the key.
+        """
         score = self.score
         is_own = (F.col("position") == score["position"]) & (F.col("batch") == score["batch"])
         counts = is_own | (F.col("role") != "repeat")
@@ -139,15 +151,15 @@ class _LateFacts:
         if feature.function != "frauds":
             counted = counted.where(F.col("as_at") >= self.moment - F.lit(feature.window))
         keyed = with_keys(self.now, counted, [feature.by])
-        theirs = keyed.where(is_own).select("key").join(keyed.where(~is_own), "key", "inner")
+        same_key = keyed.where(is_own).select("key").join(keyed.where(~is_own), "key", "inner")
         if feature.function == "frauds":
-            return self._as_facts(self._labels(score["batch"]).join(theirs.select(*ID), ID, "left_semi"))
-        return theirs.where(F.col("batch") > score["batch"]).select(
+            return self._as_facts(self._labels(score["batch"]).join(same_key.select(*ID), ID, "left_semi"))
+        return same_key.where(F.col("batch") > score["batch"]).select(
             "position", F.concat(F.lit("transaction "), "transaction_id").alias("fact")
         )
 
-    def behind(self, changed: list[str], policy: Policy) -> list[Row]:
-        """The first few of those that bear on the changed features, with where each came from."""
+    def affecting(self, changed: list[str], policy: Policy) -> list[Row]:
+        """Returns the first few late facts that affect the changed features, each with its file and line."""
 
         def among(group: tuple) -> list[str]:
             return [field.name for field in group if field.name in changed]
@@ -157,8 +169,8 @@ class _LateFacts:
             found.append(self.rates())
         if among(RECORD_FEATURES):
             found.append(self.changes())
-        if habits := among(HABIT_FEATURES):
-            found.append(self.transactions("customer_id", max(map(_window, habits))))
+        if velocity := among(HABIT_FEATURES):
+            found.append(self.transactions("customer_id", max(map(_window, velocity))))
         for key, group in (
             ("customer_id", CUSTOMER_FRAUD_FEATURES),
             ("merchant", MERCHANT_FRAUD_FEATURES),
@@ -185,20 +197,23 @@ class _LateFacts:
 
 
 def hindsight(now: Snapshot, score: Row, policy: Policy, lists: Lists) -> Row:
-    """`lists` are those that the score had, since an entry counts only from its batch."""
+    """Returns the score in hindsight, and what differs.
+
+    `lists` are the lists as the score saw them, because a list entry counts only from its own batch.
+    """
     again = _scored_again(now, score, policy, lists)
     found = {name: again[name] for name in ("score", "level", "reasons")}
-    # A feature that the score did not have yet is no late fact.
-    had = {*now.commit_log.batch(score["batch"]).features, *policy.features}
+    # A feature that did not exist when the score was made differs too, but no late fact explains that.
+    available = {*now.commit_log.batch(score["batch"]).features, *policy.features}
     then, later = (each["inputs"] | declared_in(each, policy) for each in (score, again))
-    changed = [name for name in then if name in had and then[name] != later[name]]
+    changed = [name for name in then if name in available and then[name] != later[name]]
     flipped = [name for name in policy.signals if (name in score["reasons"]) != (name in found["reasons"])]
     read = {feature for name in flipped for feature in syntax.columns(syntax.tree(policy.signals[name].when))}
     return found | {
         "gained": [name for name in flipped if name in found["reasons"]],
         "lost": [name for name in flipped if name in score["reasons"]],
         "changes": [{"feature": name, "then": then[name], "now": later[name]} for name in changed],
-        "late_facts": _LateFacts(now, score).behind(
+        "late_facts": _LateFacts(now, score).affecting(
             [name for name in changed if name in read or not flipped], policy
         ),
     }

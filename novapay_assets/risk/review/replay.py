@@ -1,4 +1,4 @@
-"""Computes stored scores again, each batch under its own policy and with only what it knew."""
+"""Recomputes stored scores for `novapay replay`: each batch under its own policy, with what it knew then."""
 
 import logging
 from dataclasses import dataclass, field
@@ -30,12 +30,12 @@ class Replay:
     batches: int = 0
     scores: int = 0
     different: int = 0
-    # The first differences: batch, feed, transaction_id, column, stored, replayed.
+    # The first differences, with the keys batch, feed, transaction_id, column, stored and replayed.
     examples: list[Row] = field(default_factory=list)
 
 
 def _batches(snapshot: Snapshot, days: Days) -> list[int]:
-    """Those that stored a score of those days, and those that should have."""
+    """Returns the batches that stored a score for these days, and those that should have."""
     stored = snapshot.upto(RISK_SCORES).where(days.include()).select("batch")
     # A future-dated record is scored as at its arrival.
     dated = F.col("transaction.transaction_date")
@@ -43,12 +43,13 @@ def _batches(snapshot: Snapshot, days: Days) -> list[int]:
         fx.business_date(each, snapshot.timezone) for each in (dated, F.least(dated, "arrived_at"))
     )
     is_due = dated.isNotNull() & (days.include(own) | days.include(at_latest))
-    brought = snapshot.upto(BRONZE).where((F.col("kind") == "transactions") & is_due).select("batch")
+    landed = snapshot.upto(BRONZE).where((F.col("kind") == "transactions") & is_due).select("batch")
     amended = snapshot.upto(QUARANTINE_EVENTS).where(F.col("amended") & is_due).select("batch")
-    return sorted(row["batch"] for row in collect(stored.union(brought).union(amended).distinct()))
+    return sorted(row["batch"] for row in collect(stored.union(landed).union(amended).distinct()))
 
 
 def _comparable(name: str) -> Column:
+    """Returns the column in a form that an engine can compare: a map or a list becomes text."""
     kind = RISK_SCORES.schema.field(name.partition(".")[0]).type
     if kind == TEXT_MAP:
         pairs = F.transform(F.map_entries(name), lambda each: F.concat_ws(" = ", each["key"], each["value"]))
@@ -61,15 +62,18 @@ def _side(scores: DataFrame, name: str) -> DataFrame:
     return scores.select("position", *(each.alias(f"{name}_{at}") for at, each in enumerate(columns)))
 
 
-def _compared(stored: DataFrame, again: DataFrame) -> DataFrame:
-    """A row for each score on either side, with `differs`: the index of the first column that does."""
+def _compared(stored: DataFrame, replayed: DataFrame) -> DataFrame:
+    """Joins the stored and the replayed scores, and adds `differs`, the index of the first unequal column.
+
+    `differs` is -1 for a score that is stored more than once, and null where both sides agree.
+    """
     copies = stored.groupBy("position").agg(F.count("*").alias("copies"))
     both = (
         _side(stored, "stored")
-        .join(_side(again, "again"), "position", "full")
+        .join(_side(replayed, "again"), "position", "full")
         .join(copies, "position", "left")
     )
-    # The score comes first, being what a reader cares about most.
+    # The score is compared first, because a reader cares most about it.
     order = sorted(range(len(_COMPARED)), key=lambda at: _COMPARED[at] != "score")
     unequal = (F.when(~F.col(f"stored_{at}").eqNullSafe(F.col(f"again_{at}")), at) for at in order)
     return both.withColumn("differs", F.coalesce(F.when(F.col("copies") > 1, -1), *unequal))
@@ -87,19 +91,21 @@ def _example(batch: int, row: Row) -> Row:
 def _replay_batch(snapshot: Snapshot, days: Days, found: Replay) -> None:
     lake = snapshot.lake
     if parts := batch_scores(snapshot):
-        again = lake.compute_once(conform(union(parts).withColumn("scored_at", F.col("as_at")), RISK_SCORES))
+        replayed = lake.compute_once(
+            conform(union(parts).withColumn("scored_at", F.col("as_at")), RISK_SCORES)
+        )
     else:
-        again = lake.empty(RISK_SCORES)
-    # An upgrade may have filled in what the batch's policy could not read. That was no input of its scores.
+        replayed = lake.empty(RISK_SCORES)
+    # A column that the batch's policy could not read was not an input of its scores, so it is not compared.
     known = snapshot.commit_log.batch(snapshot.batch).features
     unread = {
         each.name: null(each.type) for each in READABLE if each.name in _COMPARED and each.name not in known
     }
-    sides = (rows.where(days.include()) for rows in (snapshot.in_batch(RISK_SCORES), again))
+    sides = (rows.where(days.include()) for rows in (snapshot.in_batch(RISK_SCORES), replayed))
     compared = _compared(*(rows.withColumns(unread) if unread else rows for rows in sides))
     differing = compared.where(F.col("differs").isNotNull()).dropDuplicates(["position"])
-    faulty = F.count_distinct(F.when(F.col("differs").isNotNull(), F.col("position")))
-    counts = one(compared.agg(F.count("again_0").alias("scores"), faulty.alias("different")))
+    different = F.count_distinct(F.when(F.col("differs").isNotNull(), F.col("position")))
+    counts = one(compared.agg(F.count("again_0").alias("scores"), different.alias("different")))
     found.batches += 1
     found.scores += counts["scores"]
     found.different += counts["different"]

@@ -1,1 +1,1 @@
-"""Judging a policy on labels, and fitting one."""
+"""Measures a policy against labels (`backtest.py`), and learns one from them (`fit.py`)."""

@@ -1,4 +1,4 @@
-"""What a policy would have done, on the inputs that each score had, beside another policy."""
+"""Compares a candidate policy with the one in force, on the inputs that each stored score had."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -11,11 +11,12 @@ from novapay_assets.lake.engine.frames import Row, collect, look_up
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.risk import scoring
 from novapay_assets.risk.labels.views import lists_at
-from novapay_assets.risk.policy import Policy, column_of, parse_policy
+from novapay_assets.risk.policy.model import Policy, column_of
+from novapay_assets.risk.policy.parsing import parse_policy
 from novapay_assets.risk.tables import OUTCOME
-from novapay_assets.risk.tuning.declaring import with_declared
+from novapay_assets.risk.tuning.declared_features import with_declared
+from novapay_assets.risk.tuning.ground_truth import Coverage, Labelling, read_ground_truth
 from novapay_assets.risk.tuning.tally import Tally, alerts, by_signal, by_threshold, fired, tally
-from novapay_assets.risk.tuning.truth import Coverage, Labelling, read_truth
 
 _CHANGES = 10
 
@@ -25,7 +26,7 @@ class Backtest:
     in_force: Policy
     everything: Tally
     coverage: Coverage
-    # Those that the candidate reads, and that the first scores were stored without.
+    # The features that the candidate reads, but that did not exist when the first scores were stored.
     newer_features: set[str]
     tables: dict[str, list[Row]]
 
@@ -42,27 +43,27 @@ def _summary(everything: Tally) -> list[Row]:
 
 
 def _by_day(everything: Tally) -> list[Row]:
-    def at(some: Tally, column: str, level: str) -> int:
-        return some.where(lambda each: each[column] == level).count()
+    def at(subset: Tally, column: str, level: str) -> int:
+        return subset.where(lambda each: each[column] == level).count()
 
     return [
         {
             "business_date": day,
-            "transactions": some.count(),
-            "alerts_in_force": at(some, "level_in_force", "alert"),
-            "alerts": at(some, "level", "alert"),
-            "reviews_in_force": at(some, "level_in_force", "review"),
-            "reviews": at(some, "level", "review"),
-            "frauds": some.count(True),
-            "caught": alerts(some).count(True),
-            **{kind: some.quality(some)[kind] for kind in ("too_recent", "unjudged")},
+            "transactions": subset.count(),
+            "alerts_in_force": at(subset, "level_in_force", "alert"),
+            "alerts": at(subset, "level", "alert"),
+            "reviews_in_force": at(subset, "level_in_force", "review"),
+            "reviews": at(subset, "level", "review"),
+            "frauds": subset.count(True),
+            "caught": alerts(subset).count(True),
+            **{kind: subset.quality(subset)[kind] for kind in ("too_recent", "unjudged")},
         }
-        for day, some in everything.by(lambda each: [each["business_date"]]).items()
+        for day, subset in everything.by(lambda each: [each["business_date"]]).items()
     ]
 
 
 def _by_week(everything: Tally, policy: Policy) -> list[Row]:
-    """A signal wears out as fraud moves on, and a total hides that."""
+    """Returns each signal's precision by week. A signal decays as fraud changes, and a total hides that."""
     return [
         {
             "signal": name,
@@ -71,18 +72,20 @@ def _by_week(everything: Tally, policy: Policy) -> list[Row]:
             "frauds": week.count(True),
             "precision": week.precision,
         }
-        for name, some in fired(everything, policy).items()
-        for monday, week in some.by(
+        for name, subset in fired(everything, policy).items()
+        for monday, week in subset.by(
             lambda each: [each["business_date"] - timedelta(each["business_date"].weekday())]
         ).items()
     ]
 
 
 def _of_shadows(everything: Tally, policy: Policy) -> list[Row]:
-    """What each signal on trial would change, if it alone counted."""
+    """Returns what each shadow signal would change if it alone were made live."""
 
-    def crossing(some: Tally, threshold: int, points: int) -> Tally:
-        return some.where(lambda each: (each["score"] >= threshold) != (each["score"] + points >= threshold))
+    def crossing(subset: Tally, threshold: int, points: int) -> Tally:
+        return subset.where(
+            lambda each: (each["score"] >= threshold) != (each["score"] + points >= threshold)
+        )
 
     return [
         {
@@ -91,15 +94,15 @@ def _of_shadows(everything: Tally, policy: Policy) -> list[Row]:
             "would": "add" if signal.points > 0 else "remove",
             "level": level,
         }
-        | everything.quality(crossing(some, threshold, signal.points), "transactions")
-        for name, some in fired(everything, policy).items()
+        | everything.quality(crossing(subset, threshold, signal.points), "transactions")
+        for name, subset in fired(everything, policy).items()
         if (signal := policy.signals[name]).shadow
         for level, threshold in (("alert", policy.alert), ("review or alert", policy.review))
     ]
 
 
 def _changes(scored: DataFrame) -> list[Row]:
-    """The largest alerts gained and lost, known frauds first."""
+    """Returns the largest alerts gained and lost, known frauds first."""
     now, then = F.col("level") == "alert", F.col("level_in_force") == "alert"
     shown = ("feed", "transaction_id", "business_date", "amount_eur", "score_in_force", "score", "is_fraud")
     first = F.desc(F.coalesce("is_fraud", F.lit(False))), F.desc("amount_eur"), F.asc("position")
@@ -111,10 +114,11 @@ def _changes(scored: DataFrame) -> list[Row]:
 
 
 def _under_both(snapshot: Snapshot, rows: DataFrame, candidate: Policy, in_force: Policy) -> DataFrame:
+    """Scores the rows under both policies. The one in force gives `score_in_force` and `level_in_force`."""
     lists = lists_at(snapshot, candidate, in_force)
     before = scoring.score(with_declared(snapshot, rows, in_force.features, lists), in_force, lists)
     renamed = before.withColumnsRenamed({"score": "score_in_force", "level": "level_in_force"})
-    # A feature that both declare alike is worked out once.
+    # A feature that both policies declare identically is computed once.
     others = {name: each for name, each in candidate.features.items() if in_force.features.get(name) != each}
     plain = renamed.drop(*(each.name for each in OUTCOME), *map(column_of, others))
     more = with_declared(snapshot, rows, others, lists).drop(*(set(rows.columns) - {"position"}))
@@ -126,8 +130,9 @@ def _under_both(snapshot: Snapshot, rows: DataFrame, candidate: Policy, in_force
 
 
 def backtest(now: Snapshot, candidate: Policy, days: Days, labelling: Labelling) -> Backtest:
+    """Returns the tables of `novapay backtest` for these days."""
     with now.with_scratch() as snapshot:
-        truth = read_truth(snapshot, days, labelling)
+        truth = read_ground_truth(snapshot, days, labelling)
         in_force = parse_policy(snapshot.commit_log.batch(snapshot.batch).policy)
         scored = snapshot.lake.compute_once(_under_both(snapshot, truth.rows, candidate, in_force))
         everything = tally(scored, "level_in_force")

@@ -1,4 +1,4 @@
-"""A fitted policy as a file that a person can read."""
+"""Writes a fitted policy as TOML, with comments that say how it was learned and what each signal did."""
 
 import json
 import textwrap

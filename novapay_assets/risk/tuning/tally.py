@@ -1,4 +1,4 @@
-"""Scored transactions, counted in groups, and how well a choice of them finds the fraud."""
+"""Counts scored transactions in groups, and measures how well a subset of them finds the fraud."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
@@ -12,10 +12,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.lake.engine.frames import Row, collect
-from novapay_assets.risk.policy import Policy
+from novapay_assets.risk.policy.model import Policy
 
 _THRESHOLDS = 20
-# Where a missing label says nothing, transactions count only if so many of them have one.
+# Where a missing label does not mean good, transactions enter a figure only if this share of them has a
+# label.
 JUDGED_SHARE = 0.9
 
 
@@ -25,7 +26,7 @@ def _share(part: Any, whole: Any) -> Decimal | None:
 
 @dataclass(frozen=True)
 class Tally:
-    """Groups of like transactions: `transactions`, `value_eur`, and what they are grouped by."""
+    """Groups of similar transactions. Each has `transactions`, `value_eur` and its grouping columns."""
 
     groups: list[Row]
 
@@ -33,14 +34,16 @@ class Tally:
         return Tally(list(filter(holds, self.groups)))
 
     def by(self, keys: Callable[[Row], Iterable[Any]]) -> dict[Any, "Tally"]:
+        """Splits the tally by key, in order of key. A group with several keys is counted under each."""
         parts = defaultdict(list)
         for group in self.groups:
             for key in keys(group):
                 parts[key].append(group)
         return {key: Tally(parts[key]) for key in sorted(parts)}
 
-    def count(self, *truths: bool | None) -> int:
-        return sum(each["transactions"] for each in self.groups if not truths or each["is_fraud"] in truths)
+    def count(self, *labels: bool | None) -> int:
+        """Counts the transactions whose `is_fraud` is one of `labels`, or all of them if none is given."""
+        return sum(each["transactions"] for each in self.groups if not labels or each["is_fraud"] in labels)
 
     @property
     def fraud_eur(self) -> Decimal:
@@ -52,12 +55,15 @@ class Tally:
 
     @cached_property
     def _supported(self) -> set[str]:
-        """The kinds of `coverage` that give a fair figure. A few labels tend to be of frauds or alerts."""
+        """Returns the values of `coverage` that have enough labels for an unbiased figure.
+
+        Where labels are few, they tend to be on frauds or on alerts.
+        """
         by_coverage = self.by(lambda each: [each["coverage"]])
         return {
             kind
-            for kind, some in by_coverage.items()
-            if some.count(True, False) >= JUDGED_SHARE * some.count()
+            for kind, subset in by_coverage.items()
+            if subset.count(True, False) >= JUDGED_SHARE * subset.count()
         }
 
     def _among(self, coverages: Collection[str]) -> "Tally":
@@ -65,13 +71,13 @@ class Tally:
 
     @property
     def precision(self) -> Decimal | None:
-        fair = self._among(self._supported)
-        return _share(fair.count(True), fair.count(True, False))
+        supported = self._among(self._supported)
+        return _share(supported.count(True), supported.count(True, False))
 
     def quality(self, flagged: "Tally", noun: str = "alerts") -> Row:
-        """Of flagging those among these. A figure that the labels cannot support is None."""
-        known, fair = self._supported, flagged._supported
-        is_blind = flagged.count() and not fair and flagged._among(["unjudged"]).count()
+        """Measures the effect of flagging `flagged`. A figure that the labels cannot support is None."""
+        known, supported = self._supported, flagged._supported
+        is_unmeasurable = flagged.count() and not supported and flagged._among(["unjudged"]).count()
         return {
             noun: flagged.count(),
             "per_day": round(flagged.count() / len(self.days), 1),
@@ -79,7 +85,7 @@ class Tally:
             **{kind: flagged._among([kind]).count(None) for kind in ("too_recent", "unjudged")},
             "precision": flagged.precision,
             "recall": _share(flagged._among(known).count(True), self._among(known).count(True)),
-            "fraud_eur_caught": None if is_blind else flagged.fraud_eur,
+            "fraud_eur_caught": None if is_unmeasurable else flagged.fraud_eur,
         }
 
     def average_precision(self) -> Decimal | None:
@@ -91,7 +97,8 @@ class Tally:
 
 
 def tally(scored: DataFrame, *more: str) -> Tally:
-    # A declined attempt, or a refund, cost nothing.
+    """Groups scored rows by day, outcome and label, and by any `more` columns."""
+    # A declined attempt or a refund is not a loss.
     is_paid = (F.col("status") != "declined") & (F.col("type") == "payment")
     alike = ("business_date", "score", "level", "reasons", "shadow_reasons", "is_fraud", "coverage")
     groups = scored.groupBy(*alike, *more).agg(
@@ -100,8 +107,8 @@ def tally(scored: DataFrame, *more: str) -> Tally:
     return Tally(collect(groups))
 
 
-def alerts(some: Tally, level: str = "level") -> Tally:
-    return some.where(lambda each: each[level] == "alert")
+def alerts(subset: Tally, level: str = "level") -> Tally:
+    return subset.where(lambda each: each[level] == "alert")
 
 
 def by_threshold(everything: Tally, policy: Policy) -> list[Row]:
@@ -116,7 +123,7 @@ def by_threshold(everything: Tally, policy: Policy) -> list[Row]:
 
 
 def fired(everything: Tally, policy: Policy) -> dict[str, Tally]:
-    """By signal, those on trial too."""
+    """Returns the transactions on which each signal fired, shadow signals included."""
     found = everything.by(lambda each: each["reasons"] + each["shadow_reasons"])
     return {name: found.get(name, Tally([])) for name in policy.signals}
 
@@ -124,6 +131,6 @@ def fired(everything: Tally, policy: Policy) -> dict[str, Tally]:
 def by_signal(everything: Tally, policy: Policy) -> list[Row]:
     return [
         {"signal": name, "points": policy.signals[name].points, "shadow": policy.signals[name].shadow}
-        | everything.quality(some, "fired")
-        for name, some in fired(everything, policy).items()
+        | everything.quality(subset, "fired")
+        for name, subset in fired(everything, policy).items()
     ]

@@ -1,4 +1,4 @@
-"""What the commands that look back over scores share: their days, and when a missing label means good."""
+"""Options and messages shared by the commands that read past scores: the days, and the labels."""
 
 from datetime import date
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ from novapay_assets.cli.options import day_option, several
 
 if TYPE_CHECKING:
     from novapay_assets.books.periods.days import Days
-    from novapay_assets.risk.tuning.truth import Coverage
+    from novapay_assets.risk.tuning.ground_truth import Coverage
 
 days_options = several(
     day_option("--from", "first", help="The first business day."),
@@ -26,7 +26,7 @@ labelling_options = several(
     click.option(
         "--complete-labels",
         is_flag=True,
-        help="Every fraud gets a label, queued or not. Without this, the labels must show that.",
+        help="Assume that every fraud gets a label, queued or not.  [default: inferred from the labels]",
     ),
 )
 
@@ -37,13 +37,14 @@ def days_between(first: date | None, last: date | None) -> "Days":
     return Days(first or date.min, last or date.max)
 
 
-def on_unlabelled(coverage: "Coverage") -> str:
+def coverage_note(coverage: "Coverage") -> str:
+    """Returns a note that says where a transaction without a label counts as good."""
     if coverage.until is None:
         return "There is no label on any scored transaction, so none counts as good or as fraud."
     unjudged = (
         "the labels cover only the queue, or a sample, so a transaction without one is unjudged, and not "
         "good. The frauds that were missed are unknown: there is no recall, and a precision only where nine "
-        "in ten have a label. Chargebacks would mend that, or --complete-labels if no fraud was missed."
+        "in ten have a label. Land your chargebacks too, or add --complete-labels if no fraud was missed."
     )
     if not coverage.since:
         return f"These labels cannot rank two policies: {unjudged}"

@@ -1,31 +1,34 @@
-"""Chooses the few rules whose sum comes closest to each row's chance of fraud.
+"""Chooses the few rules that best match each row's probability of fraud: a fit's second stage.
 
-Rules join one by one, and all weights are fitted again each time. Then each rule in turn may change a test,
-or leave. A few rules too many join at first, so that the weakest can be dropped.
+Rules are added one at a time, and all weights are refitted each time. Then each rule in turn may change a
+test or be removed. A few spare rules are added at first, so that the weakest can be dropped.
+
+This is written by hand because a policy has room for few rules. Taking them from scikit-learn's trees and
+choosing among them with a lasso is simpler, but finds clearly less of the fraud.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from novapay_assets.risk.tuning.odds import base_odds, gain, loss, wrongness
-from novapay_assets.risk.tuning.search import Errors, Rule, Search, length
+from novapay_assets.risk.tuning.log_loss import base_log_odds, gain, gradient_and_hessian, loss
+from novapay_assets.risk.tuning.rule_search import Errors, Rule, RuleSearch, length
 
 _ROUNDS, _SPARE_RULES, _CHANGES = 2, 5, 4
-# So many first tests are candidates, and the best few of them are grown into longer rules.
+# How many single tests are candidates, and how many of the best are grown into longer rules.
 _FIRST_TESTS, _GROWN = 12, 3
 _TRIED, _REMEMBERED = 3, 60
-# Keeps the equations solvable when rules overlap. More would reward saying one rule twice.
+# Keeps the equations solvable when rules overlap. A larger penalty would reward stating one rule twice.
 _RIDGE = 1e-3
 _NEGLIGIBLE = 0.05
 
 
 class Model(NamedTuple):
     rules: tuple[Rule, ...]
-    # Both have the base first, then each rule: where it fires, and its log odds.
+    # Both arrays have the intercept first and then each rule: the rows on which it fires, and its log odds.
     fired: np.ndarray
     weights: np.ndarray
-    # The loss, and the price of the rules.
+    # The log loss plus the price of the rules.
     cost: float
 
 
@@ -33,30 +36,36 @@ def _cheapest(*models: Model) -> Model:
     return min(models, key=lambda model: model.cost)
 
 
-def _curvature(fired: np.ndarray, doubt: np.ndarray) -> np.ndarray:
-    scaled = fired * np.sqrt(doubt)
+def _curvature(fired: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+    scaled = fired * np.sqrt(hessian)
     return scaled @ scaled.T + _RIDGE * np.eye(len(fired))
 
 
-class Selection:
+class RuleSelection:
     def __init__(
-        self, search: Search, rows: np.ndarray, truth: np.ndarray, weight: np.ndarray, price: float
+        self, search: RuleSearch, rows: np.ndarray, target: np.ndarray, weight: np.ndarray, price: float
     ) -> None:
-        """`truth` and `weight` are of those rows. A rule costs `price` nats, as does each of its tests."""
-        self._search, self._rows, self._truth, self._weight, self._price = search, rows, truth, weight, price
+        """Takes a `target` and a `weight` for each of `rows`. A rule and each test cost `price` nats."""
+        self._search, self._rows, self._target, self._weight, self._price = (
+            search,
+            rows,
+            target,
+            weight,
+            price,
+        )
         self._runners_up: list[Rule] = []
 
     def _fitted(self, rules: tuple[Rule, ...], fired: np.ndarray, weights: np.ndarray) -> Model:
-        """A logistic regression by Newton's method, from these weights."""
+        """Fits a logistic regression on the rules by Newton's method, starting from these weights."""
 
         def cost(weights: np.ndarray) -> float:
-            return loss(weights @ fired, self._truth, self._weight) + _RIDGE * (weights @ weights) / 2
+            return loss(weights @ fired, self._target, self._weight) + _RIDGE * (weights @ weights) / 2
 
         now = cost(weights)
         for _ in range(50):
-            error, doubt = wrongness(weights @ fired, self._truth, self._weight)
-            slope = fired @ error - _RIDGE * weights
-            move = np.linalg.solve(_curvature(fired, doubt), slope)
+            gradient, hessian = gradient_and_hessian(weights @ fired, self._target, self._weight)
+            slope = fired @ gradient - _RIDGE * weights
+            move = np.linalg.solve(_curvature(fired, hessian), slope)
             is_last = slope @ move < _NEGLIGIBLE
             move /= max(1, np.abs(move).max() / 3)
             while (then := cost(weights + move)) > now + 1e-6:
@@ -67,9 +76,8 @@ class Selection:
         return Model(rules, fired, weights, now + self._price * sum(1 + length(rule) for rule in rules))
 
     def _errors(self, model: Model) -> Errors:
-        error, doubt = wrongness(model.weights @ model.fired, self._truth, self._weight)
-        # Only a rule that adds points can name the reason for an alert.
-        return Errors(self._rows, error, doubt, self._price, only_risky=True)
+        gradient, hessian = gradient_and_hessian(model.weights @ model.fired, self._target, self._weight)
+        return Errors(self._rows, gradient, hessian, self._price)
 
     def _without(self, model: Model, at: int) -> Model:
         rules = model.rules[:at] + model.rules[at + 1 :]
@@ -80,18 +88,23 @@ class Selection:
         return self._fitted((*model.rules, rule), fired, np.append(model.weights, 0))
 
     def _ranked(self, model: Model, errors: Errors, candidates: list[Rule]) -> list[Rule]:
-        """By what each would gain if the other weights could move, which the search cannot see."""
+        """Ranks the candidates by their gain after refitting the other weights, which the search ignores."""
         rules = [rule for rule in dict.fromkeys(candidates) if rule]
         fired = np.array([self._search.fires(rule, self._rows) for rule in rules], float)
         fired = fired.reshape(-1, len(self._rows))
-        shared = fired @ (model.fired * errors.doubt).T
-        explained = (shared * np.linalg.solve(_curvature(model.fired, errors.doubt), shared.T).T).sum(axis=1)
-        error, doubt = fired @ errors.error, fired @ errors.doubt - explained + _RIDGE
-        worth = gain(error, doubt) - self._price * np.array([length(rule) for rule in rules])
-        return [rules[at] for at in np.argsort(-worth, kind="stable") if error[at] > 0]
+        shared = fired @ (model.fired * errors.hessian).T
+        explained = (shared * np.linalg.solve(_curvature(model.fired, errors.hessian), shared.T).T).sum(
+            axis=1
+        )
+        gradient, hessian = fired @ errors.gradient, fired @ errors.hessian - explained + _RIDGE
+        net_gain = gain(gradient, hessian) - self._price * np.array([length(rule) for rule in rules])
+        return [rules[at] for at in np.argsort(-net_gain, kind="stable") if gradient[at] > 0]
 
     def _improved(self, others: Model, model: Model) -> Model:
-        """`model` is `others` and one last rule, which may lose, gain or change a test, or go."""
+        """Improves the last rule of `model` by dropping, adding or changing tests, or removes that rule.
+
+        `others` is the model without its last rule.
+        """
         errors = self._errors(others)
         for _ in range(_CHANGES):
             rule = model.rules[-1]
@@ -107,6 +120,7 @@ class Selection:
         return _cheapest(others, model)
 
     def _with_one_more(self, model: Model) -> Model:
+        """Returns the model with the best new rule, or the same object if no rule earns its price."""
         errors = self._errors(model)
         firsts = self._search.narrowed((), errors, _FIRST_TESTS)
         candidates = [
@@ -125,22 +139,23 @@ class Selection:
         return model
 
     def _pruned(self, model: Model, most: int) -> Model:
+        """Removes the weakest rules until `most` are left."""
         while len(model.rules) > most:
-            variances = np.linalg.inv(_curvature(model.fired, self._errors(model).doubt)).diagonal()
+            variances = np.linalg.inv(_curvature(model.fired, self._errors(model).hessian)).diagonal()
             weakest = np.argsort((model.weights**2 / variances)[1:], kind="stable")[:_TRIED]
             model = _cheapest(*(self._without(model, at) for at in weakest))
         return model
 
     def best(self, most: int) -> Model:
-        """A model of at most so many rules."""
-        base = np.array([base_odds(self._truth, self._weight)])
+        """Returns the best model found that has at most `most` rules."""
+        base = np.array([base_log_odds(self._target, self._weight)])
         model = self._fitted((), np.ones((1, len(self._rows))), base)
         for _ in range(_ROUNDS):
             model = self._grown(model, most + _SPARE_RULES)
             for _ in model.rules:
                 first_last = np.r_[0, 2 : len(model.weights), 1]
                 rules = model.rules[1:] + model.rules[:1]
-                turned = Model(rules, model.fired[first_last], model.weights[first_last], model.cost)
-                model = self._improved(self._without(model, 0), turned)
+                rotated = Model(rules, model.fired[first_last], model.weights[first_last], model.cost)
+                model = self._improved(self._without(model, 0), rotated)
             model = self._pruned(model, most)
         return self._grown(model, most)

@@ -1,4 +1,7 @@
-"""Scored transactions, each once, with what has since become known of them."""
+"""Builds the ground truth for a backtest or a fit: each scored transaction once, with its latest label.
+
+Most good transactions never get a label. `Coverage` says where a missing label can be read as good.
+"""
 
 import math
 from dataclasses import dataclass
@@ -16,42 +19,47 @@ from novapay_assets.lake.engine.frames import Row, collect, look_up, one
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.risk import stored
 from novapay_assets.risk.cases import queue
-from novapay_assets.risk.features.buckets import PLACE
+from novapay_assets.risk.features.buckets import ORDERING_COLUMNS
 from novapay_assets.risk.labels.views import latest_labels
 from novapay_assets.risk.tables import FEATURES, READABLE, RISK_SCORES
 from novapay_assets.risk.tuning.tally import JUDGED_SHARE
 
-# Labels without labelled_at that land long after their payments would make every payment look too recent.
+# Caps the estimated label delay. Otherwise labels without labelled_at that land long after their payments
+# would make every payment look too recent.
 _LONGEST_WAIT_DAYS = 120
-# No policy queues nine frauds in ten. If that is what the labels show, nobody has looked at the rest.
-_FOUND_APART_SHARE = 0.1
-# More good labels than this, outside the queue, are no stray word from a customer.
+# No policy queues nine frauds in ten. If less than this share of the frauds was found outside the queue,
+# nobody has examined the other transactions.
+_OUTSIDE_QUEUE_SHARE = 0.1
+# If more than this share of the low scores is labelled good, the labels are a sample rather than occasional
+# feedback from customers.
 _SAMPLE_SHARE = 0.05
-# So long before the first labelled transaction, a lack of labels may still be chance.
+# Labels are assumed to cover this long before the first labelled transaction, where their absence may be
+# chance.
 _LEAD = timedelta(30)
 
 
 @dataclass(frozen=True)
 class Labelling:
-    """What a person says of their labels."""
+    """What the user states about their labels, with --label-days and --complete-labels."""
 
-    # How long a fraud's label can take. None: as long as they are seen to.
+    # How many days a fraud's label can take. If None, it is estimated from the labels.
     days: int | None = None
-    # Whether every fraud gets one, queued or not. False: only where the labels show it.
+    # Whether every fraud gets a label, queued or not. If False, that is inferred from each feed's labels.
     is_complete: bool = False
 
 
 @dataclass(frozen=True)
 class Coverage:
-    """Where a transaction that has no label counts as good."""
+    """The feeds and the period in which a transaction without a label counts as good."""
 
-    # The feeds whose frauds are labelled whether they were queued or not, each from its moment.
+    # The feeds whose frauds are labelled whether or not they were queued, each with the time at which that
+    # starts.
     since: dict[str, datetime]
     other_feeds: list[str]
     until: datetime | None
 
     def of_rows(self) -> Column:
-        """settled; or else why a missing label says nothing: too_recent or unjudged."""
+        """Returns `settled` where a missing label means good, and otherwise `too_recent` or `unjudged`."""
         moment = F.col("as_at")
         covered = (
             (F.col("feed") == feed) & (moment >= F.lit(first) - F.lit(_LEAD))
@@ -66,8 +74,9 @@ class Coverage:
 
 
 @dataclass(frozen=True)
-class Truth:
-    # PLACE, business_date, all that a condition can read, `coverage`, and `is_fraud`: null where unknown.
+class GroundTruth:
+    # Has ORDERING_COLUMNS, `business_date`, every column that a condition can read, `coverage`, and
+    # `is_fraud`, which is null where it is unknown.
     rows: DataFrame
     coverage: Coverage
     # The built-in features that were added after the first of the rows was scored.
@@ -75,8 +84,9 @@ class Truth:
 
 
 def _settled_until(snapshot: Snapshot, judged: DataFrame, label_days: int | None) -> datetime | None:
+    """Returns the time up to which the frauds' labels should have arrived, or None if there is no label."""
     wait_days = (F.unix_seconds("labelled_at") - F.unix_seconds("as_at")) / 86_400
-    # An analyst is quicker than a chargeback, and says nothing of how long the others take.
+    # An analyst's verdict is quicker than a chargeback, so it says nothing about how long other labels take.
     is_awaited = F.col("is_fraud") & F.col("decided_by").isNull()
     found = one(
         judged.agg(
@@ -91,21 +101,21 @@ def _settled_until(snapshot: Snapshot, judged: DataFrame, label_days: int | None
     if label_days is not None:
         return last_label - timedelta(label_days)
     wait = min(max(math.ceil(found["wait_days"] or 0), 0), _LONGEST_WAIT_DAYS)
-    # Nothing shows that anyone has looked past the last labelled transaction.
+    # There is no evidence that anyone has examined transactions after the last labelled one.
     return min(last_label - timedelta(wait), found["last_labelled"])
 
 
 def _finds_all_frauds(feed: Row) -> bool:
-    """Whether a feed's labels show that a fraud gets one though it was not queued."""
-    # A young feed has no day whose labels are all due.
+    """Returns whether a feed's label counts show that frauds are labelled even when they were not queued."""
+    # A new feed has no day yet whose labels are all due, so all its low scores are counted.
     if feed["low_good"] + feed["low_frauds"] >= JUDGED_SHARE * (feed["low_and_due"] or feed["low"]) > 0:
         return True
-    # Whoever labels a sample both ways has said nothing of the rest.
+    # A sample that is labelled both good and fraud says nothing about the other transactions.
     reviews_queue = feed["queued_good"] > (feed["queued"] - feed["queued_frauds"]) / 2
     is_sample = feed["low_good"] > feed["low_frauds"] and (
         reviews_queue or feed["low_good"] > _SAMPLE_SHARE * feed["low"]
     )
-    return feed["disputed" if is_sample else "found_apart"] > _FOUND_APART_SHARE * (
+    return feed["disputed" if is_sample else "found_outside_queue"] > _OUTSIDE_QUEUE_SHARE * (
         feed["low_frauds"] + feed["queued_frauds"]
     )
 
@@ -117,7 +127,7 @@ def _coverage(snapshot: Snapshot, scores: DataFrame, judged: DataFrame, labellin
         F.col("is_fraud"),
         F.col("chargeback").isNotNull(),
     )
-    is_apart = (is_low & F.col("decided_by").isNull()) | is_disputed
+    is_outside_queue = (is_low & F.col("decided_by").isNull()) | is_disputed
     counted = {
         "low": is_low,
         "low_and_due": is_low & (F.col("as_at") <= F.lit(until) if until else F.lit(True)),
@@ -126,14 +136,14 @@ def _coverage(snapshot: Snapshot, scores: DataFrame, judged: DataFrame, labellin
         "queued": ~is_low,
         "queued_good": ~is_low & ~is_fraud,
         "queued_frauds": ~is_low & is_fraud,
-        "found_apart": is_fraud & is_apart,
+        "found_outside_queue": is_fraud & is_outside_queue,
         "disputed": is_disputed,
     }
     rows = look_up(scores.select("position", "feed", "as_at", "level"), judged.drop("as_at"), "position")
     feeds = rows.groupBy("feed").agg(
         *(F.count_if(holds).alias(name) for name, holds in counted.items()),
         F.min("as_at").alias("first"),
-        F.min(F.when(is_fraud.isNotNull() & is_apart, F.col("as_at"))).alias("first_labelled"),
+        F.min(F.when(is_fraud.isNotNull() & is_outside_queue, F.col("as_at"))).alias("first_labelled"),
     )
     since, others = {}, []
     for feed in collect(feeds.orderBy("feed")):
@@ -146,21 +156,22 @@ def _coverage(snapshot: Snapshot, scores: DataFrame, judged: DataFrame, labellin
     return Coverage(since, others, until)
 
 
-def read_truth(snapshot: Snapshot, days: Days, labelling: Labelling) -> Truth:
-    stage = snapshot.lake.compute_once
-    standing = stored.standing(snapshot, snapshot.upto(RISK_SCORES).where(F.col("role") != "repeat"))
-    if gone := queue.voided(snapshot):
-        standing = standing.join(gone, "position", "left_anti")
-    chosen = standing.where(days.include())
+def read_ground_truth(snapshot: Snapshot, days: Days, labelling: Labelling) -> GroundTruth:
+    """Returns the ground truth for these days. Raises NovapayError if they have no score."""
+    compute_once = snapshot.lake.compute_once
+    active = stored.active(snapshot, snapshot.upto(RISK_SCORES).where(F.col("role") != "repeat"))
+    if voids := queue.voided(snapshot):
+        active = active.join(voids, "position", "left_anti")
+    chosen = active.where(days.include())
     if not (first_batch := snapshot.batch and one(chosen.agg(F.min("batch").alias("first")))["first"]):
         raise NovapayError(f"There is no score {days}. `novapay run` scores what has landed.")
 
     verdicts = latest_labels(snapshot).select(*ID, "is_fraud", "labelled_at", "decided_by", "chargeback")
-    judged = stage(verdicts.join(standing.select(*ID, "position", "as_at"), ID, "inner").drop(*ID))
-    coverage = _coverage(snapshot, standing, judged, labelling)
-    columns = list(dict.fromkeys([*PLACE, "business_date", *READABLE.names]))
+    judged = compute_once(verdicts.join(active.select(*ID, "position", "as_at"), ID, "inner").drop(*ID))
+    coverage = _coverage(snapshot, active, judged, labelling)
+    columns = list(dict.fromkeys([*ORDERING_COLUMNS, "business_date", *READABLE.names]))
     rows = stored.flat(chosen, columns).select(*columns, coverage.of_rows().alias("coverage"))
     is_fraud = F.coalesce("is_fraud", F.when(F.col("coverage") == "settled", False))
     rows = look_up(rows, judged.select("position", "is_fraud"), "position").withColumn("is_fraud", is_fraud)
     newer = set(FEATURES.names) - set(snapshot.commit_log.batch(first_batch).features)
-    return Truth(stage(rows), coverage, newer)
+    return GroundTruth(compute_once(rows), coverage, newer)

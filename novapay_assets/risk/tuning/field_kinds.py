@@ -1,4 +1,4 @@
-"""Tells what a field of text holds: a quantity, categories, or nothing that a policy should judge by."""
+"""Classifies a text field for a fit: as a quantity, as categories, or as something a policy must not use."""
 
 import re
 
@@ -16,7 +16,7 @@ _PROTECTED = re.compile(
     r"|^((customer|cust|client|user|card ?holder|(account )?holder|buyer|payer|person) )?age"
     r"( (in )?years| band| group| range| bucket)?$"
 )
-# Written in digits, but more of it means nothing.
+# Names of fields that are written in digits, but whose size means nothing.
 _NO_QUANTITY = re.compile(
     r"\b(id|bin|iin|mcc|code|zip|zipcode|postcode|phone|last ?4|lat|latitude|lon|lng|long|longitude)$"
 )
@@ -34,7 +34,10 @@ def _share(column: pa.Array, pattern: str) -> float:
 
 
 def customers(ids: pa.Array) -> np.ndarray:
-    """A number for each row's customer. A row without one stands alone, as do all if there are very few."""
+    """Returns a number for each row's customer.
+
+    A row without a customer gets a number of its own, and so does every row if there are very few customers.
+    """
     known = ids.cast(pa.string()).dictionary_encode()
     alone = len(known.dictionary) + np.arange(len(ids))
     if len(known.dictionary) < 4 * _CUSTOMERS_OF_A_CATEGORY:
@@ -43,18 +46,19 @@ def customers(ids: pa.Array) -> np.ndarray:
 
 
 def is_protected(key: str) -> bool:
+    """Returns whether a field's name suggests a protected trait, such as gender or age."""
     return bool(_PROTECTED.search(_words(key)))
 
 
 def numbers(texts: pa.Array) -> np.ndarray:
-    """NaN where a text is no number."""
+    """Parses texts as floats, with NaN for a text that is not a number."""
     texts = pc.utf8_trim_whitespace(texts)
     readable = pc.if_else(pc.match_substring_regex(texts, AS_TEXT), texts, None)
     return readable.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
 def is_quantity(key: str, column: pa.Array) -> bool:
-    """Two values are a flag, which reads better as a category."""
+    """Returns whether a field is a quantity. One with only two values reads better as a category."""
     values = numbers(column)
     values = values[~np.isnan(values)]
     is_mostly_numbers = 2 * len(values) > len(column) - column.null_count
@@ -62,13 +66,16 @@ def is_quantity(key: str, column: pa.Array) -> bool:
 
 
 def _correlation(values: np.ndarray, other: np.ndarray) -> float:
-    """Of the values' ranks, so that a few huge ones do not decide it."""
+    """Returns the absolute correlation of `other` with the values' ranks, which outliers cannot skew."""
     ranks = np.sort(values).searchsorted(values)
     return abs(np.corrcoef(ranks, other)[0, 1]) if np.ptp(ranks) and np.ptp(other) else 0.0
 
 
 def only_identifies(values: np.ndarray, is_fraud: np.ndarray, customers: np.ndarray) -> bool:
-    """Whether a number tells when, as a serial number does, or who, as the population of one's city does."""
+    """Returns whether a number only identifies a time or a customer.
+
+    A serial number identifies a time, and the population of a customer's city identifies the customer.
+    """
     known = ~np.isnan(values)
     values, is_fraud, customers = values[known], is_fraud[known], customers[known]
     if _correlation(values, np.arange(len(values))) > 0.95:
@@ -77,14 +84,15 @@ def only_identifies(values: np.ndarray, is_fraud: np.ndarray, customers: np.ndar
     repeats = len(values) - len(first)
     if repeats < len(first) or (values != values[first][customer]).sum() > 0.1 * repeats:
         return False
-    # A customer's own number, such as a credit limit, must tell of fraud with each customer counted once.
+    # A number that is constant for each customer, such as a credit limit, must predict fraud when each
+    # customer is counted once.
     was_defrauded = (np.bincount(customer, is_fraud) > 0).astype(float)
     is_coarse = len(np.unique(values)) * _CUSTOMERS_OF_A_CATEGORY**2 <= len(first)
     return not is_coarse and _correlation(values[first], was_defrauded) * len(first) ** 0.5 < 3
 
 
 def categories(column: pa.Array, customers: np.ndarray) -> list[str]:
-    """The texts that several customers share, commonest first. There are none in a field of ids or dates."""
+    """Returns the texts that several customers share, commonest first. A field of ids or dates has none."""
     held = pa.table({"text": column, "customer": customers}).drop_null().group_by("text")
     counts = held.aggregate([("customer", "count"), ("customer", "count_distinct")])
     shared = counts.filter(pc.field("customer_count_distinct") >= _CUSTOMERS_OF_A_CATEGORY)

@@ -1,0 +1,102 @@
+"""Defines a risk policy, and applies it to rows of features.
+
+A policy is a set of signals, each a condition with its points, two thresholds, and any features that it
+declares. A transaction's score is the sum of the points of the signals that fire.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BaseModel, ConfigDict, Field
+
+from novapay_assets.ingestion.reader.rows import as_map
+from novapay_assets.lake.schema import TEXT
+from novapay_assets.risk.policy import conditions, syntax
+from novapay_assets.risk.policy.conditions import Evaluator
+from novapay_assets.risk.policy.declared import Declared
+from novapay_assets.risk.policy.lists import Lists
+from novapay_assets.risk.policy.syntax import Node
+from novapay_assets.risk.tables import READABLE
+
+MAX_FEATURES = 50
+
+
+class Signal(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+    when: str
+    points: int = Field(ge=-1_000_000, le=1_000_000)
+    # A shadow signal is recorded when it fires, but adds no points.
+    shadow: bool = False
+
+
+def column_of(declared: str) -> str:
+    """Returns the name of a declared feature's column, prefixed so that it clashes with no other."""
+    return f"declared_feature_{declared}"
+
+
+def _names(signals: list[str], fired: Mapping[str, np.ndarray], count: int) -> pa.Array:
+    """Returns, for each row, the list of the signals that fired."""
+    grid = np.array([fired[name] for name in signals], bool).reshape(len(signals), count).T
+    offsets = np.concatenate([[0], grid.sum(axis=1).cumsum()]).astype(np.int32)
+    return pa.ListArray.from_arrays(offsets, pa.array(signals, TEXT).take(grid.nonzero()[1].copy()))
+
+
+class Policy(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+    review: int = Field(default=40, ge=-(10**12), le=10**12)
+    alert: int = Field(default=70, ge=-(10**12), le=10**12)
+    signals: dict[str, Signal] = {}
+    features: dict[str, Declared] = Field(default={}, max_length=MAX_FEATURES)
+    # The features that are compared regardless of letter case. A batch stores this list with its policy.
+    _caseless: tuple[str, ...] = conditions.WORDS
+
+    @property
+    def version(self) -> str:
+        """Returns a hash of what the policy means. Comments and layout do not change it."""
+        # Options that a policy does not use are left out, so that a new option never changes the version that
+        # stored scores name.
+        meaning = self.model_dump(exclude=None if self.features else {"features"})
+        meaning["signals"] = {n: each.model_dump(exclude_defaults=True) for n, each in self.signals.items()}
+        return hashlib.sha256(json.dumps(meaning).encode()).hexdigest()[:12]
+
+    @property
+    def trees(self) -> list[Node]:
+        """Returns every expression in the policy: those of its declared features, and its conditions."""
+        own = [tree for feature in self.features.values() for tree in feature.trees]
+        return [*own, *(syntax.tree(signal.when) for signal in self.signals.values())]
+
+    @property
+    def columns(self) -> set[str]:
+        """Returns the columns that the policy reads."""
+        return {name for tree in self.trees for name in syntax.columns(tree)}
+
+    @property
+    def lists(self) -> set[str]:
+        """Returns the names of the lists that the policy uses."""
+        return syntax.lists(self.trees)
+
+    def evaluator(self, rows: pa.RecordBatch, lists: Lists) -> Evaluator:
+        """Returns an evaluator of the rows, in which the declared features have their own names."""
+        given = dict(zip(rows.column_names, rows.columns, strict=True))
+        built_in = {name: given[name] for name in (*READABLE.names, *conditions.WHEN.names) if name in given}
+        plain = Evaluator(pa.record_batch(built_in), lists)
+        own = {n: each.with_zeros(given.get(column_of(n)), plain) for n, each in self.features.items()}
+        return Evaluator(pa.record_batch(built_in | own), lists, self._caseless)
+
+    def outcome(self, rows: pa.RecordBatch, lists: Lists) -> dict[str, pa.Array]:
+        """Returns each row's `score`, `level`, `reasons`, `shadow_reasons` and `declared_inputs`."""
+        evaluator = self.evaluator(rows, lists)
+        fired = {name: evaluator.fires(syntax.tree(signal.when)) for name, signal in self.signals.items()}
+        live = [name for name, signal in self.signals.items() if not signal.shadow]
+        score = sum((self.signals[name].points * fired[name] for name in live), np.zeros(len(rows), np.int64))
+        levels = pa.array(["low", "review", "alert"])
+        return {
+            "score": pa.array(score),
+            "level": levels.take((score >= self.review).astype(np.int8) + (score >= self.alert)),
+            "reasons": _names(live, fired, len(rows)),
+            "shadow_reasons": _names([name for name in fired if name not in live], fired, len(rows)),
+            "declared_inputs": as_map({n: evaluator.rows[n].cast(TEXT) for n in self.features}, len(rows)),
+        }

@@ -1,0 +1,67 @@
+"""Computes declared features for stored scores, with the values that each would have had in its own batch.
+
+A backtest or a fit needs this for features that the policy in force at the time did not declare.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from novapay_assets.lake.engine.frames import collect, look_up
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.risk import stored
+from novapay_assets.risk.features import declared, history
+from novapay_assets.risk.features.buckets import bucket_count
+from novapay_assets.risk.features.builder import fields_in, in_reach_of, most_in_reach
+from novapay_assets.risk.features.built_in import with_labels
+from novapay_assets.risk.labels import resolving
+from novapay_assets.risk.labels.views import known_labels
+from novapay_assets.risk.policy.declared import Declared
+from novapay_assets.risk.policy.lists import Lists
+from novapay_assets.risk.tables import RISK_SCORES
+
+
+def with_declared(
+    snapshot: Snapshot, rows: DataFrame, features: Mapping[str, Declared], lists: Lists
+) -> DataFrame:
+    """Adds a column for each declared feature to the rows of a `GroundTruth`."""
+    if not features:
+        return rows
+    fields, days = fields_in(rows), collect(rows.groupBy("business_date").count())
+    dates, records = [day["business_date"] for day in days], sum(day["count"] for day in days)
+    buckets = bucket_count(records, most_in_reach(snapshot, dates), snapshot.lake.engine.parallelism)
+    earlier = _StoredHistory(snapshot, snapshot.upto(RISK_SCORES).where(F.col("role") != "repeat"), dates)
+
+    needed = {name: feature for name, feature in features.items() if not feature.lacks_key(fields)}
+    featured = rows
+    for group in declared.grouped(needed, lists):
+        values = snapshot.lake.compute_once(group.compute(rows, earlier, buckets))
+        featured = look_up(featured, values, "position")
+    return featured
+
+
+@dataclass(frozen=True)
+class _StoredHistory:
+    """The `declared.History` of stored scores: each version, with the batches during which it counted."""
+
+    snapshot: Snapshot
+    scores: DataFrame
+    dates: list[date]
+
+    def transactions(self, reach: timedelta, columns: list[str]) -> DataFrame:
+        return self._versions(self.scores.where(in_reach_of(self.dates, reach)), columns)
+
+    def frauds(self, columns: list[str]) -> DataFrame:
+        compute_once = self.snapshot.lake.compute_once
+        labels = compute_once(resolving.of_frauds(known_labels(self.snapshot)))
+        scores = compute_once(
+            labels.select("transaction_id").distinct().join(self.scores, "transaction_id", "inner")
+        )
+        return with_labels(self._versions(scores, columns), labels)
+
+    def _versions(self, scores: DataFrame, columns: list[str]) -> DataFrame:
+        rows = stored.flat(scores, columns).select(*(set(columns) - {"replaced_at"}))
+        return history.versions_by_batch(rows, *stored.replacements(self.snapshot))
