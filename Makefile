@@ -2,10 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Without bytecode, every command starts two seconds later.
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
+# The tests start many Python processes, which would each compile every module that was edited.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --quiet
 
 export PATH := $(PATH):$(CURDIR)/.tools/java/bin:$(CURDIR)/.tools/go/bin
 
-.PHONY: demo system test lint bench soak cluster reference constraints
+.PHONY: demo system test test-embedded test-spark lint bench soak cluster reference constraints
 
 demo: .venv/installed
 	@$(BIN)/novapay demo --home novapay-home
@@ -17,8 +19,15 @@ system:
 test: system .venv/installed-dev
 	@.ci/install-emulators
 	@.ci/install-gcs
-	$(BIN)/pytest --quiet --numprocesses 3 --dist loadfile --no-loadscope-reorder
-	NOVAPAY_ENGINE=spark $(BIN)/pytest --quiet -m transform --ignore novapay_assets_tests/cloud
+	@$(MAKE) --no-print-directory --jobs 2 --keep-going test-embedded test-spark
+
+# There is one more worker than CI has cores, because some tests wait for servers.
+test-embedded: .venv/installed-dev
+	$(PYTEST) --numprocesses 3 --dist loadfile --no-loadscope-reorder
+
+# Repeats the tests of single transforms on Apache Spark. A process can have only one engine.
+test-spark: .venv/installed-dev
+	NOVAPAY_ENGINE=spark $(PYTEST) -m transform --ignore novapay_assets_tests/cloud -p no:cacheprovider
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

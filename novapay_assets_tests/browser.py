@@ -1,4 +1,4 @@
-"""A real browser."""
+"""Opens a real browser, for the tests of the report and of Dagster's UI."""
 
 import shutil
 from contextlib import contextmanager
@@ -8,7 +8,10 @@ from playwright.sync_api import sync_playwright
 
 @contextmanager
 def browsing():
-    """A page that reaches only files and loopback. `page.strayed` lists what else it asked for."""
+    """Yields a page that can load only files and loopback addresses.
+
+    All other requests are blocked, and their URLs are listed in `page.strayed`.
+    """
     chromium = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     assert chromium, "The tests need Chromium or Chrome on PATH."
     with sync_playwright() as playwright:

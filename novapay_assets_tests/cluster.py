@@ -2,7 +2,7 @@
 
     python -m novapay_assets_tests.cluster [standalone] [connect] [gcs]
 
-All is on loopback. It takes minutes, so CI leaves it out.
+All servers listen on loopback. The run takes minutes, so `make test` leaves it out.
 """
 
 import os
@@ -32,9 +32,9 @@ TABLES = (
     *("files", "bronze", "silver", "quarantine", "fx_rates", "customer_scd2", "risk_scores"),
     *("mart_daily_totals", "mart_merchants"),
 )
-# When a step ran.
+# These columns record when a step ran, so they are left out of the comparison.
 STAMPS = {"_ingested_at", "entered_at", "left_at", "scored_at"}
-# In the executors' Python: writes down each landed file that it opens, and where our package came from.
+# Runs in the executors' Python. It logs each landed file that is opened, and where NOVAPAY was imported from.
 WITNESS = """
 import os, sys
 
@@ -48,7 +48,7 @@ sys.addaudithook(witness)
 
 
 class Rig:
-    """One landing, the embedded engine's results for it, and what is needed to start Spark's servers."""
+    """Holds the landed files, the embedded engine's results for them, and the set-up for Spark's servers."""
 
     def __init__(self, folder, storage):
         self.folder, self.storage = folder, storage
@@ -70,7 +70,7 @@ class Rig:
         return self.folder / "python/bin/python"
 
     def _make_python(self):
-        """It sees our third-party packages, but not NOVAPAY, which is installed as a link."""
+        """Creates a Python for the executors that can import our dependencies but not NOVAPAY itself."""
         venv.create(self.folder / "python", symlinks=True)
         (packages,) = self.folder.glob("python/lib/*/site-packages")
         (packages / "witness.py").write_text(WITNESS)
@@ -168,7 +168,7 @@ def connect(rig, stack):
     config = session.configuration(Settings()) | {
         "spark.connect.grpc.binding.address": "127.0.0.1",
         "spark.connect.grpc.binding.port": port,
-        # It is what gives each session its own Python files.
+        # This setting gives each session its own Python files.
         "spark.sql.artifact.isolation.enabled": "true",
     }
     options = [part for name, value in config.items() for part in ("--conf", f"{name}={value}")]
@@ -179,7 +179,7 @@ def connect(rig, stack):
 
 
 def gcs(rig, stack):
-    """Local Spark, with the lake on the Cloud Storage emulator."""
+    """Runs local Spark with the lake on the Cloud Storage emulator."""
     rig.backfill("gcs", f'lake = "gs://{rig.storage.new_bucket().name}/lake"')
 
 

@@ -1,4 +1,4 @@
-"""The risk commands, run in this process."""
+"""Runs `novapay` commands in the test's own process, which saves the seconds that a new process takes."""
 
 import json
 from pathlib import Path
@@ -9,6 +9,7 @@ from novapay_assets.cli.main import novapay
 
 
 def run(site, *args, code=0):
+    """Runs a command on the site, asserts its exit code, and returns its standard output."""
     done = CliRunner().invoke(
         novapay, list(map(str, args)), env={"NOVAPAY_HOME": str(site.path)}, catch_exceptions=False
     )
@@ -17,8 +18,10 @@ def run(site, *args, code=0):
 
 
 def rows(site, *args, code=0):
+    """Runs a command with `--format json`, and returns the parsed result."""
     return json.loads(run(site, *args, "--format", "json", code=code))
 
 
 def stamps(site):
+    """Returns the modification time of every file in the lake, to show that a command wrote nothing."""
     return {path: path.stat().st_mtime_ns for path in Path(site.home.lake).rglob("*")}

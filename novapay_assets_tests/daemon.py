@@ -1,4 +1,4 @@
-"""The real Dagster daemon and webserver, for a test."""
+"""Starts the real Dagster daemon and webserver for a test, with helpers for other server processes."""
 
 import json
 import os
@@ -18,14 +18,19 @@ def free_port():
 
 
 def eventually(probe, seconds=180):
-    """The probe's first true answer. The limit only ends a test that would hang."""
-    deadline = time.monotonic() + seconds
+    """Calls `probe` until it returns a true value, and returns that value.
+
+    The time limit is generous, because its only purpose is to end a test that would hang.
+    """
+    deadline, pause = time.monotonic() + seconds, 0.05
     while True:
         with suppress(OSError):
             if answer := probe():
                 return answer
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.5)
+        assert time.monotonic() < deadline, f"The condition was still false after {seconds} s."
+        time.sleep(pause)
+        # A quick server is noticed early, and a slow one is not kept busy with probes.
+        pause = min(2 * pause, 1)
 
 
 def kill_tree(process):
@@ -49,7 +54,7 @@ class Server:
             return json.load(response)["data"]
 
     def runs(self):
-        """(job, status), oldest first."""
+        """Returns the job name and the status of each run, oldest first."""
         found = self.graphql("{ runsOrError { ... on Runs { results { jobName status } } } }")
         return [(run["jobName"], run["status"]) for run in reversed(found["runsOrError"]["results"])]
 

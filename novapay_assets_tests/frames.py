@@ -1,4 +1,4 @@
-"""Small DataFrames in the lake's shapes, for the domain's tests."""
+"""Builds small DataFrames with the schemas of the lake's tables, for tests of single transforms."""
 
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -21,22 +21,25 @@ def frame(spark, table, rows):
 
 
 def record(id="t", amount="10", when="2025-03-14T10:00", problem=None, feed="default", **values):
-    """A sound transaction in bronze, but for what is given."""
-    sound = {"currency": "EUR", "merchant_name": "Shop", "type": "payment", "status": "approved", "extra": {}}
+    """Returns a bronze record with a valid transaction. The arguments override its values."""
+    valid = {"currency": "EUR", "merchant_name": "Shop", "type": "payment", "status": "approved", "extra": {}}
     stated = {"transaction_id": id, "amount": amount and Decimal(amount), "transaction_date": at(when)}
-    return {"feed": feed, "problem": problem, "arrived_at": ARRIVAL, "transaction": sound | stated | values}
+    return {"feed": feed, "problem": problem, "arrived_at": ARRIVAL, "transaction": valid | stated | values}
 
 
 def bronze(spark, records, batch=1):
-    """In the order given. A record's position is its index, plus 1000 for each batch after the first."""
-    places = enumerate(records, 1000 * (batch - 1))
+    """Returns the records as a bronze DataFrame, in the order given.
+
+    A record's position is its index, plus 1000 for each batch after the first.
+    """
+    numbered = enumerate(records, 1000 * (batch - 1))
     return frame(
-        spark, BRONZE, [{"batch": batch, "position": n, "record_id": f"r{n}", **row} for n, row in places]
+        spark, BRONZE, [{"batch": batch, "position": n, "record_id": f"r{n}", **row} for n, row in numbered]
     )
 
 
 def quotes(spark, *rows):
-    """Each is (currency, date, euros per unit), in the order of arrival."""
+    """Returns an `fx_rates` DataFrame. Each row is (currency, date, euros per unit), in order of arrival."""
     stated = [
         {
             "currency": currency,

@@ -1,4 +1,4 @@
-"""Writes docs/reference.md from the code: `make reference`. A test holds the page to it."""
+"""Generates docs/reference.md from the code, for `make reference`. A test checks that the page is current."""
 
 from pathlib import Path
 
@@ -13,17 +13,24 @@ from novapay_assets.settings import template
 
 PAGE = Path(__file__).parents[1] / "docs/reference.md"
 ENVIRONMENT = {
-    "NOVAPAY_HOME": "The home, where --home is not given. Default: ./novapay-home.",
+    "NOVAPAY_HOME": "The home to use when --home is not given. Default: ./novapay-home.",
     "NOVAPAY_ENGINE": "Overrides `engine`.",
     "NOVAPAY_CARD_KEY": "The secret that turns card numbers into tokens, for ids, features and lists.",
-    "NOVAPAY_NOTIFY": "Apprise URLs that get the notifications.",
-    "NOVAPAY_NOTIFY_FRAUD": "Takes its place for fraud alerts.",
-    "NOVAPAY_NOTIFY_OPERATIONS": "Takes its place for all else.",
-    "NOVAPAY_DEBUG": "Set to 1, a failure shows its traceback.",
+    "NOVAPAY_NOTIFY": "The Apprise URLs that receive notifications.",
+    "NOVAPAY_NOTIFY_FRAUD": "Replaces NOVAPAY_NOTIFY for fraud alerts.",
+    "NOVAPAY_NOTIFY_OPERATIONS": "Replaces NOVAPAY_NOTIFY for all other notifications.",
+    "NOVAPAY_DEBUG": "Set it to 1 to see the traceback of a failure.",
+}
+
+EXIT_CODES = {
+    "0": "The command succeeded. Records in quarantine are normal, and do not change the exit code.",
+    "1": "A file was refused, or a step, a blocking check or a proof failed.",
+    "2": "The usage or the settings are wrong.",
 }
 
 
 def commands(group=novapay, prefix="novapay"):
+    """Yields the full name and the Click object of every command, including those inside groups."""
     for name, command in sorted(group.commands.items()):
         if isinstance(command, click.Group):
             yield from commands(command, f"{prefix} {name}")
@@ -36,7 +43,7 @@ def _table(header, rows):
     return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
 
 
-def _command(name, command):
+def _command_section(name, command):
     context = click.Context(command)
     usage = " ".join([name, *command.collect_usage_pieces(context)[1:]])
     records = filter(None, (option.get_help_record(context) for option in command.params))
@@ -47,7 +54,7 @@ def _command(name, command):
     return "\n\n".join([f"### `{usage}`", summary, *([_table(["option", ""], options)] if options else [])])
 
 
-def _stored(table):
+def _table_section(table):
     columns = [[f"`{each.name}`", f"`{each.type}`", each.description] for each in describe.columns_of(table)]
     return f"### `{table.name}`\n\n{table.description}\n\n{_table(['column', 'type', ''], columns)}"
 
@@ -62,24 +69,24 @@ def render():
         "# Reference",
         "[Commands](#commands) · [Settings](#settings) · [Checks](#checks) · "
         "[Features](#features) · [Tables](#tables) · [Marts](#marts)",
-        "This page is made from the code by `make reference`.",
+        "This page is generated from the code by `make reference`.",
         "## Commands",
-        "Each takes `--home DIR`. Results go to stdout, and all else to stderr. Exit 0: done; records in\n"
-        "quarantine are normal. Exit 1: a file was refused, or a step, a blocking check or a proof failed.\n"
-        "Exit 2: wrong usage or settings. `--format json` gives decimals as strings, and times in UTC.",
-        *(_command(*each) for each in commands()),
+        "Every command takes `--home DIR`. Results go to stdout, and messages go to stderr.\n"
+        "`--format json` prints decimals as strings, and times in UTC.",
+        _table(["exit code", "meaning"], list(EXIT_CODES.items())),
+        *(_command_section(*each) for each in commands()),
         "## Settings",
         f"`novapay init` writes this `novapay.toml`.\n\n```toml\n{template('novapay.toml')}```",
         _table(["environment variable", ""], [[f"`{name}`", text] for name, text in ENVIRONMENT.items()]),
         "## Checks",
         _table(["check", "asset", "passes when"], checks),
         "## Features",
-        "[A policy](risk.md) can use these.",
+        "[A policy](risk.md) can use these features.",
         _table(["feature", "meaning"], [[f"`{each['feature']}`", each["meaning"]] for each in glossary()]),
         "## Tables",
-        *map(_stored, TABLES),
+        *map(_table_section, TABLES),
         "## Marts",
-        *(_stored(each.mart) for each in MARTS),
+        *(_table_section(each.mart) for each in MARTS),
     ]
     return "\n\n".join(parts) + "\n"
 

@@ -1,4 +1,4 @@
-"""A home for a test to land files in, run and query."""
+"""`Site` wraps a NOVAPAY home, so that a test can land files in it, run passes and query the results."""
 
 import os
 import subprocess
@@ -21,10 +21,12 @@ HEADER = "transaction_id,amount,currency,transaction_date,merchant_name,customer
 
 
 def payment(id, amount="10", currency="EUR", at="2025-03-14T10:00:00Z", merchant="Shop", customer=""):
+    """Returns one CSV line with the columns of HEADER."""
     return f"{id},{amount},{currency},{at},{merchant},{customer}"
 
 
 def payments(*lines):
+    """Returns the text of a transactions file with these lines."""
     return "\n".join([HEADER, *lines, ""])
 
 
@@ -37,11 +39,13 @@ class Site:
         return Home.open(self.path)
 
     def configure(self, settings=None, policy=None):
+        """Overwrites the settings file, the policy file, or both."""
         for name, text in (("novapay.toml", settings), ("policy.toml", policy)):
             if text is not None:
                 (self.path / name).write_text(text, "utf-8")
 
     def land(self, files):
+        """Writes files into landing. `files` maps each relative path to its text or bytes."""
         for name, content in files.items():
             path = self.path / "landing" / name
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -52,38 +56,39 @@ class Site:
             file.write(text.encode())
 
     def book(self, files=None, assets=ASSETS, checks=()):
-        """Lands the files and runs the lake's steps, in this process and without Dagster's runs.
+        """Lands the files and runs the lake's steps in this process, without a Dagster run or the marts.
 
-        Gives the findings of the checks. A lake that fails reconciliation raises.
+        Returns the findings of the checks, by name. Raises if the lake fails reconciliation.
         """
         self.land(files or {})
         return run_steps(self.home, assets, checks)
 
     def publish(self):
+        """Brings the marts in the local warehouse up to date."""
         lake = Lake.of(self.home)
         return publication.publish(lake, Warehouse(self.home.warehouse, lake))
 
     def run(self, files=None):
-        """A whole pass, with its checks and the marts."""
+        """Lands the files and runs a whole pass, with all checks and the marts. Returns the findings."""
         findings = self.book(files, checks=ALL_CHECKS)
         self.publish()
         return findings
 
     def sql(self, query, as_of=None):
-        """Rows as tuples."""
+        """Returns the rows of a query as tuples. Like `novapay sql`, it sees only complete batches."""
         snapshot = snapshot_at(self.home, None if as_of is None else str(as_of))
         answer = run_query(self.home, snapshot, query, published=as_of is None)
         return list(zip(*(each.to_pylist(maps_as_pydicts="strict") for each in answer.columns), strict=True))
 
     def cli(self, *args, **env):
-        """The real command, in a process of its own."""
+        """Runs the real command in a new process. Prefer `commands.run`, which is seconds faster."""
         env = os.environ | {"NOVAPAY_HOME": str(self.path)} | env
         done = subprocess.run([NOVAPAY, *args], env=env, capture_output=True, text=True, timeout=900)
         assert "Traceback" not in done.stdout + done.stderr, done.stderr
         return done
 
     def damage(self, table, change):
-        """Rewrites a table behind NOVAPAY's back. `change` takes and returns its rows, as dicts."""
+        """Rewrites a table as an outside writer would. `change` takes and returns the rows, as dicts."""
         delta = DeltaTable(self.path / "lake" / table)
         stored = delta.to_pyarrow_table(engine="datafusion")
         write_deltalake(

@@ -2,7 +2,8 @@
 
     python -m novapay_assets_tests.soak --kills 1000 --seed 1
 
-The seed fixes the files and the moments, in CPU time, at which kills fall. Ctrl-C skips to the comparison.
+The seed fixes the files and the moments of the kills, which are measured in CPU time. Ctrl-C skips ahead to
+the comparison.
 """
 
 import argparse
@@ -23,7 +24,7 @@ from unittest.mock import patch
 
 import psutil
 
-# Loaded once here, and not by each victim. No engine starts in this process until the last fork.
+# Imported once here, so that the forked passes need not. This process starts no engine before its last fork.
 import pysail.spark  # noqa: F401
 import pyspark.sql.connect.session  # noqa: F401
 
@@ -39,11 +40,12 @@ from novapay_assets.pipeline import steps, tasks
 from novapay_assets.pipeline.steps import LAKE_SCHEMA
 from novapay_assets_tests.site import NOVAPAY, Site
 from novapay_assets_tests.unattended.contents import contents, differences, totals
-from novapay_assets_tests.unattended.traffic import POLICY, Untidy, settings
+from novapay_assets_tests.unattended.traffic import POLICY, GrowingTraffic, settings
 
 STAGES = [*LAKE_SCHEMA, "upkeep", "publication"]
-KILLS_A_WAVE = 12
-# The other victims are forked with their imports done, so that their kills fall in the work.
+KILLS_PER_WAVE = 12
+# This share of the kills hits the real command. The other passes are forked with their imports done, so that
+# the kills hit the work and not the start-up.
 REAL, REAL_SHARE = "the real command", 0.05
 NEVER = float("inf")
 
@@ -58,8 +60,8 @@ def _as_listed(row):
 
 
 @dataclass(frozen=True)
-class Landed(LocalFolder):
-    """Landing as a batch saw it. Files only grow, so each is the start of what it is now."""
+class LandingAsSeen(LocalFolder):
+    """Landing as a batch saw it. Files only grow, so each old version is a prefix of the current file."""
 
     entries: dict
 
@@ -75,11 +77,11 @@ class Landed(LocalFolder):
 
 class Soak:
     def __init__(self, folder, seed):
-        self.random, self.traffic = random.Random(seed), Untidy(seed, size=200)
+        self.random, self.traffic = random.Random(seed), GrowingTraffic(seed, size=200)
         self.site, self.landing = Site(folder / "killed"), folder / "landing"
         self.site.configure(settings(self.landing), POLICY)
         self.kills = Counter()
-        # Where the victim is: shared with it.
+        # The stage that the forked pass has reached, in memory that is shared with it.
         self._stage = mmap.mmap(-1, 32)
 
     def land(self, files=None):
@@ -108,7 +110,7 @@ class Soak:
         setattr(owner, name, announced)
 
     def _forked_pass(self):
-        # Upkeep in a hurry, so that it deletes files and cuts logs within the soak.
+        # Short grace periods make upkeep delete files and trim logs during the soak.
         housekeeping.KEPT_VERSIONS, housekeeping.LOG_GRACE_SECONDS = 10, 0
         housekeeping.FILE_GRACE_SECONDS, bronze.STILL_SECONDS = 20, 0
         self._announce(CommitLog, "advance", lambda _, step, needs: step.name)
@@ -136,16 +138,17 @@ class Soak:
         os._exit(0)
 
     def attempt(self, stage=STAGES[0], kill_after=NEVER, land_after=NEVER):
-        """One pass. The moments are in its CPU seconds from when it reaches the stage.
+        """Runs one pass, kills it after `kill_after` and lands a wave after `land_after`.
 
-        Gives the CPU seconds of each stage, or None if the pass was killed.
+        Both are CPU seconds from when the pass reaches `stage`. Returns the CPU seconds of each stage, or
+        None if the pass was killed.
         """
         real = stage == REAL
-        victim, spent, since_stage, last = self._start(real), Counter(), 0, 0
+        child, spent, since_stage, last = self._start(real), Counter(), 0, 0
         try:
-            while victim.status() != psutil.STATUS_ZOMBIE and since_stage < kill_after:
+            while child.status() != psutil.STATUS_ZOMBIE and since_stage < kill_after:
                 time.sleep(0.015)
-                at, so_far = self._where(), _cpu_seconds(victim)
+                at, so_far = self._where(), _cpu_seconds(child)
                 spent[at] += so_far - last
                 if real or at in STAGES[STAGES.index(stage) :]:
                     since_stage += so_far - last
@@ -155,29 +158,32 @@ class Soak:
                     land_after = NEVER
         finally:
             with suppress(ProcessLookupError):
-                os.killpg(victim.pid, signal.SIGKILL)
-        if (status := victim.wait()) == -signal.SIGKILL:
+                os.killpg(child.pid, signal.SIGKILL)
+        if (status := child.wait()) == -signal.SIGKILL:
             self.kills[self._where()] += 1
             return None
         if status:
             sys.exit(f"A pass failed by itself. {(self.site.path / 'run.log').read_text() if real else ''}")
         return spent
 
-    def _moments(self, takes):
-        """A pass's kills, in order. Drawn over the whole pass, they would keep it from its late stages."""
-        for stage in sorted(self.random.choices(STAGES, k=KILLS_A_WAVE), key=STAGES.index):
+    def _moments(self, stage_seconds):
+        """Yields the stage and the delay of each kill in a wave, in the order of the stages.
+
+        Kills drawn uniformly over the whole pass would rarely let it reach its late stages.
+        """
+        for stage in sorted(self.random.choices(STAGES, k=KILLS_PER_WAVE), key=STAGES.index):
             if self.random.random() < REAL_SHARE:
-                yield REAL, self.random.uniform(0.5, 1.5) * takes.total()
+                yield REAL, self.random.uniform(0.5, 1.5) * stage_seconds.total()
             else:
-                yield stage, self.random.uniform(0.01, max(takes[stage], 0.2))
+                yield stage, self.random.uniform(0.01, max(stage_seconds[stage], 0.2))
 
     def run(self, kills):
         self.land()
-        takes, interrupted = self.attempt(), []
+        stage_seconds, interrupted = self.attempt(), []
         signal.signal(signal.SIGINT, lambda *_: interrupted.append(True))
         while self.kills.total() < kills and not interrupted:
             self.land()
-            for stage, moment in list(self._moments(takes))[: kills - self.kills.total()]:
+            for stage, moment in list(self._moments(stage_seconds))[: kills - self.kills.total()]:
                 lands = self.random.uniform(0, moment) if self.random.random() < 0.03 else NEVER
                 if interrupted or self.attempt(stage, moment, lands) is not None:
                     break
@@ -187,14 +193,14 @@ class Soak:
         self.attempt()
 
     def clean_run(self):
-        """The same files, cut into the same batches at the same times, with no kill."""
+        """Books the same files in the same batches, with the same start times and without kills."""
         clean, lake = Site(self.site.path.with_name("clean")), Lake.of(self.site.home)
         clean.configure(settings(self.landing), POLICY)
         commit_log, rows = CommitLog(lake), lake.arrow(FILES).sort_by("batch").to_pylist()
         for batch in map(commit_log.batch, range(1, commit_log.head + 1)):
             then = {row["path"]: _as_listed(row) for row in rows if row["batch"] <= batch.batch}
             with (
-                patch.object(steps, "open_folder", return_value=Landed(str(self.landing), then)),
+                patch.object(steps, "open_folder", return_value=LandingAsSeen(str(self.landing), then)),
                 patch("novapay_assets.ingestion.batch_config.now", return_value=batch.started_at),
             ):
                 clean.book()

@@ -1,4 +1,4 @@
-"""pyproject.toml declares what the package imports, at versions that constraints.txt has tested."""
+"""Checks that pyproject.toml declares what the package imports, at the versions in constraints.txt."""
 
 import ast
 import re
@@ -22,7 +22,7 @@ GOOGLE = {
     "google.cloud.bigquery": "google-cloud-bigquery",
     "google.cloud.storage": "google-cloud-storage",
 }
-# These give a program, Spark's jars and the rules of time zones.
+# These provide a program, Spark's jars and the time zone database.
 USED_WITHOUT_IMPORT = {"dagster-webserver", "delta-spark", "tzdata"}
 
 
@@ -46,7 +46,7 @@ def test_what_is_imported_is_declared_and_nothing_else():
     assert needed | USED_WITHOUT_IMPORT == set(DECLARED)
 
 
-def test_each_range_admits_the_tested_version_and_dagster_admits_no_other():
+def test_each_range_allows_the_tested_version_and_dagster_is_pinned_to_it():
     for line in (CHECKOUT / "constraints.txt").read_text().splitlines():
         name, _, version = line.split()[0].partition("==")
         if name in DECLARED:
@@ -54,14 +54,20 @@ def test_each_range_admits_the_tested_version_and_dagster_admits_no_other():
             assert not name.startswith("dagster") or DECLARED[name] == f"=={version}"
 
 
-def test_a_databricks_job_replaces_nothing_that_databricks_brings(monkeypatch):
+def test_a_databricks_job_replaces_no_preinstalled_package(monkeypatch):
     monkeypatch.setattr(metadata, "requires", lambda _: LISTED)
     published = (CHECKOUT / "novapay_assets_tests/cloud/serverless-v5.txt").read_text().splitlines()
-    brought = dict(line.split("~=") for line in published if not line.startswith("#"))
-    asked = {each.name: each.specifier for each in map(Requirement, wheel.requirements())}
-    assert {"dagster-pipes", "deltalake", "google-cloud-storage", "pyarrow"} <= set(asked)
-    assert not set(asked) & {"dagster", "databricks-sdk", "delta-spark", "google-cloud-bigquery", "pyspark"}
-    assert [name for name in asked.keys() & brought if brought[name] not in asked[name]] == []
+    preinstalled = dict(line.split("~=") for line in published if not line.startswith("#"))
+    required = {each.name: each.specifier for each in map(Requirement, wheel.requirements())}
+    assert {"dagster-pipes", "deltalake", "google-cloud-storage", "pyarrow"} <= set(required)
+    assert not set(required) & {
+        "dagster",
+        "databricks-sdk",
+        "delta-spark",
+        "google-cloud-bigquery",
+        "pyspark",
+    }
+    assert [name for name in required.keys() & preinstalled if preinstalled[name] not in required[name]] == []
 
 
 def test_only_the_launcher_imports_private_names_of_dagster():

@@ -1,4 +1,4 @@
-"""The manual says what the code does."""
+"""Checks the manual against the code: its links, commands and settings, and its walkthroughs' output."""
 
 import re
 import shlex
@@ -23,8 +23,8 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
 
 
-def follow(command):
-    """What a line of a page prints, with its spaces squeezed."""
+def run_command(command):
+    """Runs one command line from a page, and returns its output with the whitespace collapsed."""
     if not command.startswith("novapay "):
         subprocess.run(command, shell=True, check=True)
         return ""
@@ -34,9 +34,11 @@ def follow(command):
 
 
 def run_as_shown(console):
+    """Runs the commands of a console block and checks the output shown, in which "…" matches any text."""
+    assert console.startswith("$ "), f"A console block must start with a command:\n{console}"
     for line in console.splitlines():
         if line.startswith("$ "):
-            printed = follow(line[2:])
+            printed = run_command(line[2:])
         else:
             assert all(" ".join(part.split()) in printed for part in line.split("…")), printed
 
@@ -73,7 +75,9 @@ def test_the_first_run_prints_what_its_page_shows(tmp_path, monkeypatch):
     monkeypatch.setenv("NOVAPAY_HOME", str(tmp_path / "payments"))
     saved_as = {"csv": tmp_path / "march.csv", "toml": tmp_path / "payments/novapay.toml"}
     page = (CHECKOUT / "docs/first-run.md").read_text("utf-8")
-    for language, block in re.findall(r"^```(csv|toml|console)\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
+    found = re.findall(r"^```(csv|toml|console)\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    assert any(language == "console" and "$ novapay run" in block for language, block in found)
+    for language, block in found:
         if language in saved_as:
             with saved_as[language].open("a", encoding="utf-8") as file:
                 file.write(block)
@@ -85,6 +89,7 @@ def test_the_month_end_prints_what_its_page_shows(site, monkeypatch):
     monkeypatch.chdir(site.path)
     monkeypatch.setenv("NOVAPAY_HOME", ".")
     parts = re.split(r"(?ms)^```(\w+)\n(.*?)^```", (CHECKOUT / "docs/month-end.md").read_text("utf-8"))
+    assert "console" in parts[1::3]
     for prose, language, block in zip(parts[::3], parts[1::3], parts[2::3], strict=False):
         if language == "console":
             run_as_shown(block)
@@ -99,10 +104,12 @@ def test_the_providers_page_prints_what_it_shows(site, monkeypatch):
     page = CHECKOUT / "docs/providers.md"
     site.configure("\n".join(blocks(page, "toml")))
     names = re.findall(r"`landing/(transactions/\S+)`", page.read_text("utf-8"))
+    assert blocks(page, "console")
     site.run(dict(zip(names, blocks(page, "csv"), strict=True)))
     for block in blocks(page, "console"):
         _, query, *shown = block.splitlines()
-        assert " ".join(" ".join(shown).split()) in follow(query[2:])
+        assert shown
+        assert " ".join(" ".join(shown).split()) in run_command(query[2:])
 
 
 @pytest.mark.parametrize("page", ["feeds.md", "providers.md", "bank-and-journal.md"])

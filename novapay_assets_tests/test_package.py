@@ -1,4 +1,4 @@
-"""The package, installed outside the checkout."""
+"""Checks that the package works when it is installed outside the checkout."""
 
 import os
 import shutil
@@ -22,7 +22,10 @@ def call(*command, cwd=None):
 
 
 def install(requirement, into):
-    """Gives the installed package's folder. Its dependencies are this environment's, to save time."""
+    """Installs the package into a new environment, and returns its folder.
+
+    To save time, the new environment borrows its dependencies from this one.
+    """
     call(UV, "venv", "--python", sys.executable, into)
     call(UV, "pip", "install", "--python", into / "bin/python", "--no-deps", requirement)
     (packages,) = into.glob("lib/*/site-packages")

@@ -1,7 +1,7 @@
 """Seeded traffic and decisions, over enough batches for upkeep to merge each table several times.
 
-The books' state machine brings the faults and the decisions. One more feed brings customers who come back,
-with labels, so that scores have a history.
+`Machine` supplies the invalid records and the decisions. One more feed, `cards`, adds returning customers and
+fraud labels, so that the scores depend on history.
 """
 
 from datetime import timedelta
@@ -35,7 +35,7 @@ _HEADER = "transaction_id,amount,currency,transaction_date,customer_id,merchant_
 
 
 def points(features):
-    """POLICY, in Python."""
+    """Returns the score that POLICY gives to these features."""
     return 30 * (features["customer_count_24h"] >= 2) + 35 * (features["customer_frauds_30d"] >= 1)
 
 
@@ -45,9 +45,9 @@ class History(Machine):
         site.configure(policy=POLICY)
         self.payments, self.labels, self.segments, self.merchants = [], [], [], {}
 
-    def further_files(self, rng):
+    def extra_files(self, rng):
         batch = self.books.batch
-        # In May, which no close names. Each batch has its own day, so the data comes in order.
+        # These days are in May, which is never closed. Each batch has its own day, so data arrives in order.
         day = feature_model.START + timedelta(60 + batch, hours=8)
         self.segments.append((f"c{batch % 4}", f"s{batch}", day))
         self.merchants |= {f"m{number}": f"Shop {number}" for number in range(3) if batch == 1}
@@ -99,7 +99,10 @@ class History(Machine):
         return {path: "\n".join([*lines, ""])}
 
     def decide(self, rng):
-        """In one batch of three, and so not in the last: decisions cost seconds, and far more on Spark."""
+        """Makes decisions in every third batch only, because they cost seconds, and far more on Spark.
+
+        The last batch, which a test repeats on Spark, has none.
+        """
         return super().decide(rng) if self.books.batch % 3 == 0 else {}
 
     def has_bank(self):

@@ -1,4 +1,8 @@
-"""What is asked of an aged lake. As a program, it asks Apache Spark: questions.py HOME OUT."""
+"""The commands and queries that the tests put to the aged lake, on either engine.
+
+Run as a program, it does all of the tests' work on Apache Spark in a single JVM:
+`questions.py HOME ANSWERS UNFINISHED_HOME` writes the answers for HOME, and runs a pass on UNFINISHED_HOME.
+"""
 
 import json
 import shlex
@@ -10,10 +14,11 @@ from pathlib import Path
 import pyarrow as pa
 from deltalake import DeltaTable
 
+from novapay_assets.lake import snapshot
 from novapay_assets.lake.engine import sessions
 from novapay_assets.lake.schema import ID_HASH
 from novapay_assets.settings import Settings
-from novapay_assets_tests.commands import rows
+from novapay_assets_tests.commands import rows, run
 from novapay_assets_tests.site import Site
 
 COMMANDS = [
@@ -31,13 +36,13 @@ COMMANDS = [
 
 
 def stored(site, table):
-    """Read by delta-rs, with each struct's fields as columns."""
+    """Returns a table as delta-rs reads it, with each field of a struct as its own column."""
     found = DeltaTable(site.path / "lake" / table).to_pyarrow_table(engine="datafusion")
     return found.select([name for name in found.column_names if name != ID_HASH.name]).flatten()
 
 
 def conditions(site, table, nested_only=False):
-    """For each column and field of a struct, a condition that selects some rows; and how many it does."""
+    """Yields, for each column and struct field, an SQL condition and the number of rows that it selects."""
     rows = stored(site, table)
     for name, column in zip(rows.column_names, rows.columns, strict=True):
         if pa.types.is_nested(column.type) or (nested_only and "." not in name):
@@ -51,7 +56,7 @@ def conditions(site, table, nested_only=False):
 
 
 def counts(site, table, wheres):
-    """In one query, of which each part has its own scan."""
+    """Returns the number of rows for each condition, from one query with a separate scan for each."""
     parts = (f"select {at}, count(*) from {table} where {where}" for at, where in enumerate(wheres))
     return [count for _, count in sorted(site.sql(" union all ".join(parts)))]
 
@@ -64,7 +69,10 @@ def answers(site):
 
 
 if __name__ == "__main__":
-    # A process keeps its first engine, so every command then runs on this one.
+    # A process keeps the first engine that it starts, so every command below runs on Spark.
     sessions.start(Settings(engine="spark"))
-    home, out = map(Path, sys.argv[1:])
+    home, out, unfinished_home = map(Path, sys.argv[1:])
     out.write_text(json.dumps(answers(Site(home))))
+    # Spark must look up ids by their hashes, as the embedded engine did when it built the aged lake.
+    snapshot.FEW_ROWS = 0
+    run(Site(unfinished_home), "run")

@@ -1,9 +1,10 @@
-"""A lake on which upkeep has acted several times, against the independent models and against Spark.
+"""Compares a lake that upkeep has compacted several times with the reference models and with Apache Spark.
 
-An engine's faults in merged and staged files do not show on a young lake.
+An engine's bugs in reading merged and staged files do not show on a new lake.
 """
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -24,11 +25,11 @@ from novapay_assets_tests.risk import feature_model
 from novapay_assets_tests.site import Site
 from novapay_assets_tests.unattended.contents import contents, differences
 
-# `novapay sql` shows these as they stand, and not all their rows.
+# For these tables, `novapay sql` shows the current state and not every stored row.
 VIEWS = ("merchants", "doubted_quotes")
-# The model of the books raises none.
+# The generated traffic has no chargebacks.
 EMPTY = ("chargebacks",)
-# Each selection, with the open records that it means.
+# Maps the options of a quarantine command to a predicate for the open records that they should select.
 SELECTIONS = {
     "--currency EURO": lambda record: record.values.currency == "EURO",
     "--currency gbp --feed acme": lambda record: (record.values.currency, record.feed) == ("GBP", "acme"),
@@ -41,7 +42,10 @@ SELECTIONS = {
 
 @pytest.fixture(scope="module")
 def aged(tmp_path_factory):
-    """`aged.before_last` is a copy of the home in which bronze alone has the last batch."""
+    """Returns the `History` after its last batch.
+
+    Its `before_last` is a copy of the home in which only bronze has taken the last batch.
+    """
     merges, merge = Counter(), data_files.write
 
     def counted(folder, table, *rest, is_merge=False):
@@ -51,18 +55,18 @@ def aged(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("novapay_assets.ingestion.bronze.STILL_SECONDS", 0)
         patch.setattr(data_files, "write", counted)
-        # A lake this small would search its ids without their hashes.
+        # Makes this small lake look up ids by their hashes, as a large lake does.
         patch.setattr("novapay_assets.lake.snapshot.FEW_ROWS", 0)
         patch.setattr(compaction, "FEWEST_FILES", 2)
-        # Old files and entries go at once, as they would have by the next day.
+        # Deletes old files and log entries at once, as upkeep would have done by the next day.
         for name, value in (("FILE_GRACE_SECONDS", 0), ("LOG_GRACE_SECONDS", 0), ("KEPT_VERSIONS", 4)):
             patch.setattr(housekeeping, name, value)
         history = History(Site(tmp_path_factory.mktemp("aged")), patch)
         for _ in range(BATCHES - 1):
-            history.a_pass(seed=1)
-            history.the_same_decisions_apply()
+            history.run_pass(seed=1)
+            history.assert_same_decisions_applied()
         history.site.book(history.next_files(seed=1), assets=["bronze"])
-        # Without landing, since a voided file that is copied there is booked again.
+        # The copy leaves out landing, because a new copy of a voided file would be booked again.
         copy, no_landing = tmp_path_factory.mktemp("copy") / "home", shutil.ignore_patterns("landing")
         history.before_last = shutil.copytree(history.site.path, copy, ignore=no_landing)
         history.book({})
@@ -76,16 +80,12 @@ def test_upkeep_has_merged_each_table_of_facts_more_than_once(aged):
     assert not (aged.site.path / f"lake/silver/_delta_log/{0:020}.json").exists()
 
 
-def test_the_proof_the_ledger_and_the_bridge_are_the_models(aged):
-    aged.the_same_decisions_apply()
-    aged.the_proof_is_the_models()
-    aged.the_ledger_runs_from_day_to_day_and_ends_at_what_is_open()
+def test_the_proof_the_ledger_and_the_bridge_match_the_model(aged):
     assert aged.books.closes
-    aged.the_payouts_and_the_journal_are_the_models()
-    aged.a_close_stays_fixed_and_is_bridged_to_the_cent()
+    aged.assert_matches_model()
 
 
-def test_each_record_has_the_models_values_and_fate(aged):
+def test_each_record_has_the_models_values_and_outcome(aged):
     site, records = aged.site, aged.books.records
     received = "select _file, _line, transaction.transaction_id, transaction.amount, transaction.currency"
     assert sorted(site.sql(f"{received} from bronze where kind = 'transactions'")) == sorted(
@@ -94,31 +94,33 @@ def test_each_record_has_the_models_values_and_fate(aged):
     assert dict(site.sql("select path, records from files where kind = 'transactions'")) == Counter(
         each.name[0] for each in records
     )
-    kept_out = site.sql(
+    not_booked = site.sql(
         "select _file, _line, status, amount, currency from quarantine where status <> 'released'"
     )
-    assert sorted(kept_out) == sorted(
-        (*each.name, each.fate, each.values.amount, each.values.currency)
+    assert sorted(not_booked) == sorted(
+        (*each.name, each.outcome, each.values.amount, each.values.currency)
         for each in records
-        if each.fate not in ("booked", "replaced", "voided")
+        if each.outcome not in ("booked", "replaced", "voided")
     )
 
 
 @pytest.mark.parametrize("as_of", [None, 7, 13])
 def test_the_books_and_the_marts_have_the_models_entries(aged, as_of):
-    due = [(batch, day, euros) for batch, day, _, euros in aged.books.entries if batch <= (as_of or BATCHES)]
+    expected = [
+        (batch, day, euros) for batch, day, _, euros in aged.books.entries if batch <= (as_of or BATCHES)
+    ]
     for table in ("silver", "mart_transactions"):
         found = aged.site.sql(f"select batch, cast(business_date as string), net_eur from {table}", as_of)
-        assert sorted(found) == sorted(due)
+        assert sorted(found) == sorted(expected)
     totals = Counter()
-    for _, day, euros in due:
+    for _, day, euros in expected:
         totals[day] += euros
     for table in ("mart_daily_totals", "mart_merchants"):
         query = f"select cast(business_date as string), sum(net_eur) from {table} group by 1"
         assert dict(aged.site.sql(query, as_of)) == totals
 
 
-def test_the_reference_tables_are_the_models(aged):
+def test_the_reference_tables_match_the_model(aged):
     site = aged.site
     rates = "select currency, cast(rate_date as string), max_by(rate, position) from fx_rates group by 1, 2"
     assert {(currency, day): rate for currency, day, rate in site.sql(rates)} == aged.books.rates
@@ -132,17 +134,17 @@ def test_the_reference_tables_are_the_models(aged):
     ]
 
 
-def test_the_scores_and_alerts_are_the_models(aged):
-    due = feature_model.features(aged.payments, labels=aged.labels)
+def test_the_scores_and_alerts_match_the_model(aged):
+    expected = feature_model.features(aged.payments, labels=aged.labels)
     found = aged.site.sql("select inputs, score from risk_scores where feed = 'cards' order by as_at")
-    assert [({name: inputs[name] for name in due[0]}, score) for inputs, score in found] == [
-        (features, points(features)) for features in due.values()
+    assert [({name: inputs[name] for name in expected[0]}, score) for inputs, score in found] == [
+        (features, points(features)) for features in expected.values()
     ]
     known = """select declared_inputs['frauds_at_shop'], inputs.merchant_frauds_30d
                from risk_scores where feed = 'cards'"""
-    # All its days are within 30 of one another, so the two are the same.
+    # The history spans fewer than 30 days, so the 120-day and the 30-day features are equal.
     assert all(int(declared) == built_in for declared, built_in in aged.site.sql(known))
-    alerts = sorted(f"card{number}" for number, features in due.items() if points(features) >= 60)
+    alerts = sorted(f"card{number}" for number, features in expected.items() if points(features) >= 60)
     assert alerts
     query = "select transaction_id from mart_alerts where level = 'alert' order by 1"
     assert [id for (id,) in aged.site.sql(query)] == alerts
@@ -150,19 +152,19 @@ def test_the_scores_and_alerts_are_the_models(aged):
 
 @pytest.mark.parametrize("table", [each.name for each in TABLES if each.name not in VIEWS + EMPTY])
 def test_a_condition_on_any_column_selects_the_rows_that_have_that_value(aged, table):
-    wheres, due = zip(*questions.conditions(aged.site, table), strict=True)
+    wheres, expected = zip(*questions.conditions(aged.site, table), strict=True)
     assert dict(zip(wheres, questions.counts(aged.site, table, wheres), strict=True)) == dict(
-        zip(wheres, due, strict=True)
+        zip(wheres, expected, strict=True)
     )
 
 
 @pytest.mark.parametrize("options", SELECTIONS)
 def test_a_selection_takes_what_it_names_and_no_more(aged, options):
-    due = sorted(aged.ids[each.name] for each in aged.books.having("open") if SELECTIONS[options](each))
-    assert 0 < len(due) < len(aged.books.having("open"))
+    expected = sorted(aged.ids[each.name] for each in aged.books.having("open") if SELECTIONS[options](each))
+    assert 0 < len(expected) < len(aged.books.having("open"))
     for command in ("list --records", "write-off --reason test --dry-run"):
         found = rows(aged.site, "quarantine", *command.split(), *options.split())
-        assert sorted(row["record_id"] for row in found) == due
+        assert sorted(row["record_id"] for row in found) == expected
 
 
 def test_a_selection_by_file_or_id_takes_what_it_names(aged):
@@ -192,19 +194,23 @@ def test_each_reading_command_agrees_with_the_models(aged, tmp_path):
     run(site, "report", "--out", tmp_path / "report.html")
 
 
-def test_spark_gives_the_same_answers(aged, tmp_path):
-    out = tmp_path / "answers.json"
-    command = [sys.executable, "-m", questions.__name__, aged.site.path, out]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=1500)
+@pytest.fixture(scope="module")
+def on_spark(aged, tmp_path_factory):
+    """Has Spark finish the last batch of `aged.before_last`, and returns Spark's answers on the aged lake."""
+    assert Site(aged.before_last).sql("select max(batch) from silver") == [(BATCHES - 1,)]
+    out = tmp_path_factory.mktemp("spark") / "answers.json"
+    command = [sys.executable, "-m", questions.__name__, aged.site.path, out, aged.before_last]
+    env = os.environ | {"NOVAPAY_ENGINE": "spark"}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=1500)
     assert done.returncode == 0, done.stderr
-    on_spark = json.loads(out.read_text())
+    return json.loads(out.read_text())
+
+
+def test_spark_gives_the_same_answers(aged, on_spark):
     for question, answer in questions.answers(aged.site).items():
         assert on_spark[question] == answer, question
 
 
+@pytest.mark.usefixtures("on_spark")
 def test_spark_makes_the_same_last_batch(aged):
-    site = Site(aged.before_last)
-    assert site.sql("select max(batch) from silver") == [(BATCHES - 1,)]
-    done = site.cli("run", NOVAPAY_ENGINE="spark")
-    assert done.returncode == 0, done.stderr
-    assert differences(contents(site), contents(aged.site)) == []
+    assert differences(contents(Site(aged.before_last)), contents(aged.site)) == []

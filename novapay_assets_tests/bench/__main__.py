@@ -1,4 +1,4 @@
-"""The benchmarks: `make bench`, or `python -m novapay_assets_tests.bench --help` for some of them."""
+"""The benchmarks. `make bench` runs all; `python -m novapay_assets_tests.bench --help` shows how to pick."""
 
 import shutil
 import statistics
@@ -23,8 +23,8 @@ from novapay_assets_tests.site import NOVAPAY, Site, payment, payments
 
 
 def show(what, found, target=None, met=None):
-    verdict = f"   [{'met' if met else 'MISSED'}: {target}]" if target else ""
-    print(f"{what:<44}{found}{verdict}", flush=True)
+    result = f"   [{'met' if met else 'MISSED'}: {target}]" if target else ""
+    print(f"{what:<44}{found}{result}", flush=True)
 
 
 def show_stages(stages, cost=None):
@@ -32,10 +32,10 @@ def show_stages(stages, cost=None):
     show("  by stage, in seconds", ", ".join(f"{name} {took:.2f}" for name, took in (stages | rest).items()))
 
 
-def compare(what, cost, base, most, gb=None):
+def compare(what, cost, base, limit, gb=None):
     ratio = cost.seconds / base.seconds
-    target = f"at most {most} times" + (f", under {gb} GB" if gb else "")
-    show(what, f"{cost}: {ratio:.2f} times", target, ratio <= most and (not gb or cost.peak_gb < gb))
+    target = f"at most {limit} times" + (f", under {gb} GB" if gb else "")
+    show(what, f"{cost}: {ratio:.2f} times", target, ratio <= limit and (not gb or cost.peak_gb < gb))
 
 
 class Bench:
@@ -53,12 +53,12 @@ class Bench:
         )
 
     def show_last_run(self, start, cost):
-        """The stages of the last run that `timed` made."""
+        """Prints the time of each stage in the last run that `timed` made."""
         show_stages(by_stage(self.site("copy"), find_work(start.home).head), cost)
 
     @cached_property
     def a_day(self):
-        """A home with reference data only, and a day's transactions."""
+        """Returns a home that has only reference data, and a day's transactions to deliver to it."""
         site = self.site("day")
         return site, homes.held_back(site, 1)
 
@@ -146,7 +146,7 @@ class Bench:
         show("a small pass on gs://", found, "at most 500", usual <= 500)
         show(
             "an idle tick on gs://",
-            f"{ticks[1]}, and {ticks[0]} for a full look",
+            f"{ticks[1]}, and {ticks[0]} for a full check",
             "one listing",
             ticks[1] == 1,
         )
@@ -154,13 +154,13 @@ class Bench:
     def commands(self):
         site = homes.deliver(homes.copy(self.a_day[0], self.folder / "copy"), self.a_day[1])
         homes.run(site)
-        for words, most in (
+        for words, limit in (
             (["--help"], 0.3),
             (["status"], 2.5),
             (["sql", "select * from mart_daily_totals"], 2.5),
         ):
             cost = median(measure([NOVAPAY, *words], NOVAPAY_HOME=str(site.path)) for _ in range(5))
-            show(f"novapay {words[0]}", cost, f"at most {most} s", cost.seconds <= most)
+            show(f"novapay {words[0]}", cost, f"at most {limit} s", cost.seconds <= limit)
 
     def tick(self):
         site = self.site("tick")
@@ -242,14 +242,14 @@ NAMES = [
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(NAMES))
-@click.option("--days", default=357, show_default=True, help="The history in `backfill`.")
+@click.option("--days", default=357, show_default=True, help="The days of history in `backfill`.")
 @click.option("--batches", default=2000, show_default=True, help="The batches in `age`.")
-@click.option("--files", default=50, show_default=True, help="The files behind each latency.")
-@click.option("--repeats", default=3, show_default=True, help="The runs behind a median.")
+@click.option("--files", default=50, show_default=True, help="How many files each latency is measured on.")
+@click.option("--repeats", default=3, show_default=True, help="How many runs each median is taken over.")
 @click.option(
-    "--keep", type=click.Path(path_type=Path), help="Where `year` and `age` find their lakes again."
+    "--keep", type=click.Path(path_type=Path), help="A folder in which to keep the lakes of `year` and `age`."
 )
-@click.option("--rising-ids", is_flag=True, help="Ids that rise with time, in place of UUIDs.")
+@click.option("--rising-ids", is_flag=True, help="Use ids that increase with time, instead of UUIDs.")
 def main(names, keep, rising_ids, **sizes):
     """Runs the named benchmarks, or all: that takes about two hours and 25 GB of temporary space."""
     with tempfile.TemporaryDirectory() as folder, nullcontext() if rising_ids else homes.random_ids():

@@ -1,4 +1,4 @@
-"""The requests that a pass and a sensor tick make of Cloud Storage, counted by the emulator's front."""
+"""Counts the requests that a pass and a sensor tick make to Cloud Storage, using the emulator's proxy."""
 
 import os
 from unittest.mock import patch
@@ -15,7 +15,7 @@ from novapay_assets_tests.site import Site
 
 
 def requests(folder, passes):
-    """Those of each small pass after the first, as `novapay run` makes it; and those of two idle ticks."""
+    """Returns the requests of each small `novapay run` after the first, and of two idle sensor ticks."""
     source = Site(folder / "source")
     live = Live(source.home)
     live.prepare(now())
@@ -31,12 +31,12 @@ def requests(folder, passes):
                 if not of_passes or "transactions" in file.parts:
                     site.land({file.relative_to(source.path / "landing"): file.read_bytes()})
                 file.unlink()
-            emulator.obey()
+            emulator.set_rules()
             run(site)
             of_passes.append(emulator.requests())
         definitions = build_definitions(site.path)
         for _ in range(2):
-            emulator.obey()
+            emulator.set_rules()
             context = dg.build_sensor_context(
                 instance, cursor, definitions=definitions, resources=definitions.resources
             )

@@ -1,4 +1,4 @@
-"""What declared features cost: a day's pass on a month's lake, whose payments have devices and cards."""
+"""Measures the cost of declared features: a day's pass on a month of payments with devices and cards."""
 
 import time
 from unittest.mock import patch
@@ -34,7 +34,7 @@ def _with_fields():
 
 
 def month(site, days=31):
-    """Runs all but the last day's transactions, and gives those files."""
+    """Books a month of traffic except the last day's transactions, and returns that day's files."""
     with _with_fields():
         homes.add_traffic(site, days + 1)
     landing, last = site.path / "landing", {}
@@ -54,7 +54,7 @@ def day(site, files, policy):
 
 
 def hot_key(site, payments, listed):
-    """A day in which one device tries a new card each time, and each card is sought on a list."""
+    """Measures a day in which one device tries a new card each time, and each card is looked up on a list."""
     rows = (
         f"t{n},10,EUR,{1_741_910_400 + n * 86_400 // payments},Shop,c{n},one,one,card{n}\n"
         for n in range(payments)

@@ -1,4 +1,4 @@
-"""Homes in the states that the benchmarks start from."""
+"""Prepares the homes that the benchmarks start from."""
 
 import csv
 import hashlib
@@ -12,7 +12,6 @@ from datetime import timedelta
 from unittest.mock import patch
 
 import pyarrow as pa
-from novapay_assets.lake.released import COLUMNS
 
 from novapay_assets.ingestion import bronze
 from novapay_assets.ingestion.landing import batching
@@ -22,6 +21,11 @@ from novapay_assets.simulator import Live, simulate, traffic
 from novapay_assets_tests.bench.measure import measure
 from novapay_assets_tests.site import NOVAPAY, Site
 
+# The columns that the simulator's feeds have in common.
+COLUMNS = [
+    *("transaction_id", "amount", "currency", "transaction_date", "customer_id", "merchant_id"),
+    *("merchant_name", "type", "status", "country", "channel", "original_transaction_id"),
+]
 HEADER = ",".join(COLUMNS) + "\n"
 
 
@@ -29,20 +33,20 @@ def run(site, **env):
     return measure([NOVAPAY, "run", "--home", site.path], **env)
 
 
-def _random(id):
-    """It looks like a UUID, and is the same wherever the id is named."""
+def _as_uuid(id):
+    """Returns a text that looks like a random UUID, but is always the same for the same id."""
     digits = hashlib.md5(id.encode()).hexdigest()
     return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
 
 def random_ids():
-    """Has the simulator write UUIDs. Its own ids rise with time, so a look-up skips the older files."""
+    """Makes the simulator write UUIDs. Its own ids increase with time, which lets look-ups skip old files."""
     as_records = traffic.as_records
 
     def with_uuids(*given):
         records = as_records(*given)
         for name in ("transaction_id", "original_transaction_id"):
-            ids = [id and _random(id) for id in records[name].to_pylist()]
+            ids = [id and _as_uuid(id) for id in records[name].to_pylist()]
             records = records.set_column(records.column_names.index(name), name, pa.array(ids, pa.string()))
         return records
 
@@ -65,7 +69,7 @@ def _lines(file):
 
 
 def held_back(site, days):
-    """Simulates days, ingests their reference data, and gives their transactions as lines of CSV."""
+    """Simulates some days, ingests their reference data, and returns their transactions as CSV lines."""
     folder = site.path / "landing/transactions"
     before = set(folder.glob("*/*"))
     add_traffic(site, days)
@@ -85,13 +89,13 @@ def deliver(site, lines, files=1):
             for at in range(0, len(lines), size)
         }
     )
-    # The second for which a file must hold still is no cost of the pass.
+    # A pass waits until a file has been unchanged for a second. That wait must not be measured.
     time.sleep(1)
     return site
 
 
 def _link_data(source, target):
-    """A table's data files never change, so a copy of a year's lake can share them."""
+    """Hard-links data files and copies the rest. Data files never change, so lakes can share them."""
     with suppress(OSError):
         if source.endswith(".parquet"):
             return os.link(source, target)
@@ -105,7 +109,7 @@ def copy(site, target):
 
 
 def age(site, batches):
-    """Takes a lake to so many batches of one small file each. To save time, a pass takes eight of them."""
+    """Grows a lake to this many batches of one small file each. To save time, each pass takes eight."""
     live = Live(site.home)
     with patch.object(bronze, "STILL_SECONDS", 0), patch.object(batching, "MAX_BATCH_RECORDS", 200):
         while (head := find_work(site.home).head) < batches:

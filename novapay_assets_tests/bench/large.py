@@ -1,4 +1,4 @@
-"""Inputs that are large in one way: the rows of a file, the customers, or the versions of one."""
+"""Measures inputs that are large in one dimension: rows in a file, customers, or versions of one customer."""
 
 import time
 import uuid
@@ -19,7 +19,7 @@ def _run_on(site, name, header, lines):
 
 
 def one_file(site, rows):
-    """A month's payments of 200,000 customers, with random ids."""
+    """Measures one file with a month's payments by 200,000 customers, with random ids."""
     first = int(_START.timestamp())
     lines = (
         f"{uuid.uuid4()},{n % 9973 / 100:.2f},EUR,{first + n * 30 * 86_400 // rows},"
@@ -30,7 +30,7 @@ def one_file(site, rows):
 
 
 def one_changed(site, customers):
-    """The pass that changes one of so many, and the share of `customer_scd2` that it wrote again."""
+    """Returns the cost of changing one customer, and the share of `customer_scd2` that was rewritten."""
     header, table = "customer_id,country,email", site.path / "lake/customer_scd2"
     _run_on(site, "customers/all.csv", header, (f"c{n},FR,c{n}@example.org" for n in range(customers)))
     before = {file: file.stat().st_size for file in table.glob("*.parquet")}

@@ -1,4 +1,4 @@
-"""From a file's arrival to its committed score, under `novapay dev`."""
+"""Measures the time from a file's arrival to its committed score, under `novapay dev`."""
 
 import random
 import statistics
@@ -27,7 +27,7 @@ class Latency:
     p95: float
     worst: float
     to_batch_p50: float
-    # The mean seconds of a batch.
+    # The mean seconds that a batch spends in each stage.
     stages: dict
 
     def __str__(self):
@@ -42,7 +42,7 @@ def file_to_score(site, files):
     after = find_work(site.home).head
     with serving([NOVAPAY, "dev"], site):
         for _ in range(files):
-            # Anywhere in the sensor's cycle, and at times while the last file's run is live.
+            # Files land at any point in the sensor's cycle, sometimes during the previous file's run.
             time.sleep(pauses.uniform(0, 10))
             live.drop(200)
         time.sleep(15)

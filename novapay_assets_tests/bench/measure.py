@@ -1,4 +1,4 @@
-"""Time and memory of a command, with all the processes that it starts."""
+"""Measures the time and the peak memory of a command, including the processes that it starts."""
 
 import os
 import statistics

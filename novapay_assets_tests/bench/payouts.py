@@ -1,4 +1,4 @@
-"""Daily payouts to 1,000 merchants, and the statement in which they arrive two days later."""
+"""Generates daily payouts to 1,000 merchants, and the bank statement in which they arrive two days later."""
 
 import random
 from datetime import date, timedelta
@@ -7,7 +7,7 @@ MERCHANTS = 1000
 
 
 def files(first, days):
-    """A tenth of the merchants get one flat amount, and half of the bank's lines carry no reference."""
+    """Returns both files. A tenth of the merchants get the same amount, and half the lines name no payout."""
     payouts, lines = (
         ["transaction_id,type,amount,currency,transaction_date"],
         ["account,booking_date,amount,currency,text"],

@@ -1,11 +1,12 @@
-"""The plain chain, to compare with: read, five rules, rate join, count check, one window score, one mart.
+"""A minimal pipeline to compare with: read, five rules, rate join, count check, one window score, one mart.
 
-It keeps no ledger, history or open records, and judges no resend. Usage: plain.py spark|duckdb LANDING OUT
+It keeps no file registry, history or open records, and does not handle resends.
+Usage: plain.py spark|duckdb LANDING OUT
 """
 
 import sys
 
-# The same SQL on both, but for how a table is read and stored.
+# Both engines run the same SQL, and differ only in how they read and store tables.
 ROUTED = """
 select t.*, coalesce(m.merchant_name, t.merchant_name) as name,
        round(try_cast(amount as decimal(18, 4)) / coalesce(f.per_eur, 1), 2) as amount_eur,
@@ -16,7 +17,7 @@ select t.*, coalesce(m.merchant_name, t.merchant_name) as name,
            and coalesce(m.merchant_name, t.merchant_name) is not null
            and try_cast(transaction_date as timestamp) <= now(),
            false
-       ) as sound
+       ) as is_valid
 from bronze t
 left join (select merchant_id, max(merchant_name) as merchant_name from merchants group by 1) m
     using (merchant_id)
@@ -27,8 +28,8 @@ left join (
 """
 TABLES = {
     "bronze": "select * from transactions",
-    "silver": f"select * from ({ROUTED}) where sound",
-    "quarantine": f"select * from ({ROUTED}) where not sound",
+    "silver": f"select * from ({ROUTED}) where is_valid",
+    "quarantine": f"select * from ({ROUTED}) where not is_valid",
     "scores": """select transaction_id, case when count(*) over (partition by customer_id order by happened_at
                  range between interval 1 hour preceding and current row) > 5
                  then 40 else 0 end as score from silver""",
@@ -45,7 +46,7 @@ def on_spark(landing, out):
     from novapay_assets.lake.engine import sessions
     from novapay_assets.settings import Settings
 
-    # Tuned as NOVAPAY's own local session is.
+    # This session has the same tuning as NOVAPAY's own, to keep the comparison fair.
     spark = sessions.start(Settings(engine="spark")).spark
     for name in SOURCES:
         spark.read.csv(f"{landing}/{name}", header=True).createOrReplaceTempView(name)

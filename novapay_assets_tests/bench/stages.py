@@ -1,4 +1,4 @@
-"""Where a pass's time went, by the lake's own stamps."""
+"""Splits the time of a pass into stages, using the timestamps of the lake's commits."""
 
 from collections import defaultdict
 
@@ -11,7 +11,10 @@ STAGES = ("bronze", "reference data", "silver", "reconciliation", "risk_scores",
 
 
 def by_stage(site, after):
-    """Seconds in all later batches. A commit's time runs from the one before, or its batch's start."""
+    """Returns the seconds of each stage, summed over the batches after `after`.
+
+    A step's time runs from the previous commit, or from the start of its batch if that is later.
+    """
     seconds, last = defaultdict(float), 0.0
     for step, started, finished in site.sql(COMMITS.format(after=after)):
         seconds[step if step in STAGES else "reference data"] += float(finished) - max(last, float(started))

@@ -1,4 +1,7 @@
-"""Which bank line is which payout, by trying every pair. It shares no code with the package."""
+"""A reference model that matches payouts to bank lines by trying every pair.
+
+It shares no code with the package, so that the tests can compare the two.
+"""
 
 from datetime import date
 from decimal import Decimal
@@ -6,7 +9,7 @@ from typing import NamedTuple
 
 
 class Transfer(NamedTuple):
-    """A payout and its id, or a bank line and its name."""
+    """A payout or a bank line. A bank line's `id` is its file and line number."""
 
     id: object
     day: date
@@ -21,21 +24,24 @@ def _fits(payout, line):
 
 
 def match(payouts, lines, decided=()):
-    """By payout's id: its line, "ambiguous" or "in_transit". `decided` has ids, the earliest first."""
+    """Returns, for each payout id, the matching bank line, or "ambiguous" or "in_transit".
+
+    `decided` has the (payout id, bank line id) of each `match` decision, oldest first.
+    """
     found = {}
     for id, name in reversed(decided):
         (line,) = (line for line in lines if line.id == name)
         if id in (payout.id for payout in payouts) and id not in found and line not in found.values():
             found[id] = line
 
-    def pairs(holds):
+    def pairs(condition):
         free = [line for line in lines if line not in found.values()]
-        return [(p, line) for p in payouts if p.id not in found for line in free if holds(p, line)]
+        return [(p, line) for p in payouts if p.id not in found for line in free if condition(p, line)]
 
-    for holds in (lambda p, line: _fits(p, line) and p.id in line.text.split(), _fits):
-        candidates = pairs(holds)
+    for condition in (lambda p, line: _fits(p, line) and p.id in line.text.split(), _fits):
+        candidates = pairs(condition)
         for payout, line in candidates:
             if sum(p == payout or other == line for p, other in candidates) == 1:
                 found[payout.id] = line
-    in_doubt = {payout.id for payout, _ in pairs(_fits)}
-    return {p.id: found.get(p.id, "ambiguous" if p.id in in_doubt else "in_transit") for p in payouts}
+    ambiguous = {payout.id for payout, _ in pairs(_fits)}
+    return {p.id: found.get(p.id, "ambiguous" if p.id in ambiguous else "in_transit") for p in payouts}

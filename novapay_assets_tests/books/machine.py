@@ -1,18 +1,13 @@
-"""Deliveries, late rates, statements, decisions and closes in any order, against a model."""
+"""Drives a real home and the reference model through the same random passes, and compares them.
+
+A pass mixes deliveries, late exchange rates, bank statements, decisions and closes. A seed fixes all of it.
+"""
 
 import json
 import random
 from collections import Counter
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-
-from hypothesis import strategies as st
-from hypothesis.stateful import (
-    RuleBasedStateMachine,
-    invariant,
-    precondition,
-    rule,
-)
 
 from novapay_assets.accounting import journal
 from novapay_assets.books.audit.changes import bridge
@@ -30,7 +25,7 @@ from novapay_assets_tests.site import HEADER, payment, payments
 DAYS = ("2025-03-14", "2025-04-15")
 AMOUNTS = [Decimal(text) for text in ("10.01", "10.01", "7.35", "-3")]
 CURRENCIES = ("EUR", "EUR", "USD", "USD", "GBP", "EURO")
-# The model does not tell these apart.
+# Maps the causes of a change to the model's causes, which are coarser.
 CAUSES = {"new file": "file", "late file": "file", "fix": "decision", "accept": "decision"}
 
 
@@ -38,9 +33,10 @@ def nonzero(counter):
     return {key: value for key, value in counter.items() if value}
 
 
-class Machine(RuleBasedStateMachine):
+class Machine:
+    """Holds a site and its model, `books`. Each method that returns files also updates the model."""
+
     def __init__(self, site, monkeypatch):
-        super().__init__()
         self.site, self.books, self.ids, self.voided = site, Books(), {}, set()
         # Each closed period's journal, as it was first seen.
         self.signed = {}
@@ -61,9 +57,11 @@ class Machine(RuleBasedStateMachine):
         return {f"fx/{self.books.batch}.csv": "\n".join(["currency,rate_date,rate,edition", *lines, ""])}
 
     def decidable(self):
+        """Returns the records that decisions may name."""
         return self.books.records
 
-    def further_files(self, rng):
+    def extra_files(self, rng):
+        """Returns more files for the batch. A subclass overrides this."""
         return {}
 
     def decide(self, rng):
@@ -72,7 +70,8 @@ class Machine(RuleBasedStateMachine):
         chosen = [(rng.choice(actions), rng.choice(self.decidable())) for _ in range(50)]
         chosen += [(rng.choice(actions), record) for record in books.having("open") if rng.random() < 0.4]
         for action, record in chosen:
-            # Each further decision on an id costs a round. Those on two of its records may share one.
+            # Each decision on an id costs the pass a round, so an id gets two at most. Both are on one
+            # record, because decisions on two records of an id may be applied in the same round.
             earlier = seen.setdefault(record.id, [])
             if len(earlier) < 2 and all(other is record for other in earlier):
                 earlier.append(record)
@@ -105,7 +104,7 @@ class Machine(RuleBasedStateMachine):
         return {path: payments(*lines)}
 
     def pay_out(self, rng):
-        """Payouts of few amounts, and a statement that repeats the last lines of the one before."""
+        """Returns payouts that share a few amounts, and a bank statement that overlaps the previous one."""
         books, lines = self.books, [f"{HEADER},type"]
         path, statement = f"transactions/psp/{books.batch}.csv", f"bank/{books.batch}.csv"
 
@@ -131,7 +130,7 @@ class Machine(RuleBasedStateMachine):
         }
 
     def match(self, rng):
-        """It is judged when its batch ends, so the model takes it last."""
+        """Returns a `match` decision. It applies at the end of its batch, so the model takes it last."""
         books, found = self.books, self.books.payouts()
         landed = [line for line in books.lines if line.id in self.ids]
         if not (landed and found):
@@ -144,12 +143,11 @@ class Machine(RuleBasedStateMachine):
     def has_bank(self):
         return True
 
-    @rule(seed=st.integers())
-    def a_pass(self, seed):
+    def run_pass(self, seed):
         self.book(self.next_files(seed))
 
     def next_files(self, seed):
-        """The model takes them at once."""
+        """Returns the files of the next batch, and applies them to the model."""
         books, files, self.applied = self.books, {}, []
         books.batch += 1
         rng = random.Random(f"{seed} {books.batch}")
@@ -160,7 +158,7 @@ class Machine(RuleBasedStateMachine):
         for feed in ("acme", "live"):
             if not files or not self.ids or rng.random() < 0.6:
                 files |= self.deliver(rng, feed)
-        files |= self.further_files(rng)
+        files |= self.extra_files(rng)
         files |= self.pay_out(rng) if self.has_bank() else {}
         books.judge_all()
         files |= self.match(rng) if self.has_bank() else {}
@@ -174,70 +172,69 @@ class Machine(RuleBasedStateMachine):
             (file, line): id for file, line, id in self.site.sql("select _file, _line, record_id from bronze")
         }
 
-    @precondition(lambda self: self.books.batch)
-    @invariant()
-    def the_same_decisions_apply(self):
+    def assert_matches_model(self):
+        self.assert_same_decisions_applied()
+        self.assert_proof_matches()
+        self.assert_quarantine_ledger_matches()
+        self.assert_payouts_and_journal_match()
+        self.assert_closes_and_bridges_match()
+
+    def assert_same_decisions_applied(self):
         found = self.site.sql(
             f"select applied, outcome from decisions where batch = {self.books.batch} order by position"
         )
         assert [row for row, applies in zip(found, self.applied, strict=True) if row[0] != applies] == []
 
-    @precondition(lambda self: self.books.batch)
-    @invariant()
-    def the_proof_is_the_models(self):
-        due = Counter()
+    def assert_proof_matches(self):
+        expected = Counter()
         for record in self.books.records:
             lines = (
                 ("received", record.received, 1),
                 ("fixes", record.received, -1),
                 ("fixes", record.values, 1),
             )
-            for term, values, sign in (*lines, (record.fate, record.values, 1)):
-                due[values.currency, f"{term}_records"] += sign
-                due[values.currency, f"{term}_amount"] += sign * values.amount
-        proof = prove(self.site.home, snapshot_at(self.site.home))
+            for term, values, sign in (*lines, (record.outcome, record.values, 1)):
+                expected[values.currency, f"{term}_records"] += sign
+                expected[values.currency, f"{term}_amount"] += sign * values.amount
+        snapshot = snapshot_at(self.site.home)
+        proof = prove(self.site.home, snapshot)
         names = [f"{term}_{of}" for term in (*SOURCES, *OUTCOMES) for of in ("records", "amount")]
         assert nonzero(
             {(row["currency"], name): row[name] for row in proof.rows for name in names}
-        ) == nonzero(due)
+        ) == nonzero(expected)
         assert (proof.faults, proof.marts_at) == ([], self.books.batch)
-        assert nonzero(count_outcomes(snapshot_at(self.site.home))) == Counter(
-            each.fate for each in self.books.records
-        )
+        assert nonzero(count_outcomes(snapshot)) == Counter(each.outcome for each in self.books.records)
 
-    @precondition(lambda self: self.books.batch)
-    @invariant()
-    def the_ledger_runs_from_day_to_day_and_ends_at_what_is_open(self):
+    def assert_quarantine_ledger_matches(self):
+        """Checks that each day opens with the last closing balance, and the last ends at what is held."""
         columns = ("opening", "entered", "amended", "closing", *EXITS)
         for of, measure in (("records", lambda record: 1), ("amount", lambda record: record.values.amount)):
             listed = ", ".join(f"{name}_{of}" for name in columns)
-            balance, due = Counter(), Counter()
+            balance, expected = Counter(), Counter()
             for currency, opening, entered, amended, closing, *exits in self.site.sql(
                 f"select currency, {listed} from mart_quarantine order by business_date"
             ):
                 assert (opening, closing) == (balance[currency], opening + entered + amended - sum(exits))
                 balance[currency] = closing
             for record in self.books.having("open"):
-                due[record.values.currency] += measure(record)
-            assert nonzero(balance) == nonzero(due)
+                expected[record.values.currency] += measure(record)
+            assert nonzero(balance) == nonzero(expected)
 
-    @precondition(lambda self: self.books.batch)
-    @invariant()
-    def the_payouts_and_the_journal_are_the_models(self):
+    def assert_payouts_and_journal_match(self):
         books, site, payouts = self.books, self.site, self.books.payouts()
         assert site.sql("select count(*) from bank_lines") == [(len(books.lines),)]
         found = site.sql("select payout_id, coalesce(bank_record_id, status) from payouts")
         assert dict(found) == {id: self.ids.get(getattr(to, "id", None), to) for id, to in payouts.items()}
 
         lines = site.sql("select period, account, debit_eur - credit_eur, date, feed from mart_journal")
-        sales, due, accounts, days = Counter(), Counter(), Counter(), Counter()
+        sales, expected, accounts, days = Counter(), Counter(), Counter(), Counter()
         for period, account, euros, *day in lines:
             sales[period] -= euros if account == "sales" else 0
             accounts[account] += euros
             days[tuple(day)] += euros
         for batch, day, _, euros in books.entries:
-            due[books.posted_in(day, batch)] += euros
-        assert (nonzero(sales), nonzero(days)) == (nonzero(due), {})
+            expected[books.posted_in(day, batch)] += euros
+        assert (nonzero(sales), nonzero(days)) == (nonzero(expected), {})
         sent = [record for record in books.having("booked") if record.is_payout]
         assert accounts["in_transit"] == sum(each.euros for each in sent if isinstance(payouts[each.id], str))
 
@@ -246,17 +243,16 @@ class Machine(RuleBasedStateMachine):
             now = journal.journal(journal.within(posted, Days.of(period)), {})
             assert self.signed.setdefault(period, now) == now
 
-    @precondition(lambda self: self.books.closes)
-    @invariant()
-    def a_close_stays_fixed_and_is_bridged_to_the_cent(self):
+    def assert_closes_and_bridges_match(self):
+        """Checks that each closed total stays fixed, and that later changes explain the rest to the cent."""
         home = self.site.home
         for period, closed_at in self.books.closes.items():
-            due, found = Counter(), Counter()
+            expected, found = Counter(), Counter()
             for batch, day, cause, euros in self.books.entries:
                 if day.startswith(period):
-                    due["opening" if batch <= closed_at else cause] += euros
-                    due["closing"] += euros
+                    expected["opening" if batch <= closed_at else cause] += euros
+                    expected["closing"] += euros
             for row in bridge(snapshot_at(home, period), snapshot_at(home), Selection(days=Days.of(period))):
                 cause = "release" if row["cause"].startswith("release") else row["cause"]
                 found[CAUSES.get(cause, cause)] += row["net_eur"]
-            assert nonzero(found) == nonzero(due)
+            assert nonzero(found) == nonzero(expected)

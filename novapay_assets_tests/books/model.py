@@ -1,4 +1,7 @@
-"""The books, one record and one decision at a time. It shares no code with the package."""
+"""A reference model of the books, which handles one record and one decision at a time.
+
+It shares no code with the package, so that the tests can compare the two.
+"""
 
 from dataclasses import dataclass, replace
 from datetime import date
@@ -19,15 +22,15 @@ class Values:
 
 @dataclass
 class Record:
-    name: tuple[str, int]  # its file and line
+    name: tuple[str, int]  # The record's file and line number.
     feed: str
     id: str
     received: Values
     values: Values
-    fate: str = "open"
+    outcome: str = "open"
     conflicts: bool = False
     accepted: bool = False
-    # What its booking would be put down to: its file, a decision of this batch, or a release.
+    # The cause that a booking of this record would have: its file, a decision in this batch, or a release.
     cause: str = "file"
     rate: Decimal | None = None
     is_payout: bool = False
@@ -45,14 +48,17 @@ class Books:
     def __init__(self):
         self.records, self.rates, self.closes = [], {}, {}
         self.batch = 0
-        # (batch, day, cause, euros)
+        # Each entry is (batch, day, cause, euros).
         self.entries = []
         # The bank's lines, and each `match` decision that applied.
         self.lines, self.matches = [], []
 
-    def having(self, fate, like=None):
+    def having(self, outcome, like=None):
+        """Returns the records with this outcome. With `like`, only those with that record's feed and id."""
         return [
-            r for r in self.records if r.fate == fate and (not like or (r.feed, r.id) == (like.feed, like.id))
+            r
+            for r in self.records
+            if r.outcome == outcome and (not like or (r.feed, r.id) == (like.feed, like.id))
         ]
 
     def _rate(self, record):
@@ -66,34 +72,35 @@ class Books:
         return record.values.amount >= 0 and self._rate(record) is not None
 
     def _book(self, record, cause):
-        record.fate, record.rate = "booked", self._rate(record)
+        record.outcome, record.rate = "booked", self._rate(record)
         self.entries.append((self.batch, record.values.day, cause, record.net))
 
-    def _reverse(self, record, cause, fate):
-        record.fate = fate
+    def _reverse(self, record, cause, outcome):
+        record.outcome = outcome
         self.entries.append((self.batch, record.values.day, cause, -record.net))
 
     def judge(self, like):
+        """Decides, in order of arrival, the outcome of each open record with the feed and id of `like`."""
         waiting = []
         for record in self.having("open", like):
             (booked,) = self.having("booked", like) or [None]
-            restates, sound = record.feed == "live", self._is_priced(record) and not self._is_early(record)
+            restates, is_valid = record.feed == "live", self._is_priced(record) and not self._is_early(record)
             if booked and booked.values == record.values:
-                record.fate = "duplicate"
+                record.outcome = "duplicate"
             elif booked and not restates:
                 record.conflicts = True
-            elif sound and booked:
+            elif is_valid and booked:
                 self._reverse(booked, "replacement", "replaced")
                 self._book(record, "replacement")
-            elif sound:
+            elif is_valid:
                 self._book(record, record.cause)
             elif any(other.values == record.values for other in waiting):
-                record.fate = "duplicate"
+                record.outcome = "duplicate"
             else:
                 waiting.append(record)
-            if sound and record.fate != "open":
+            if is_valid and record.outcome != "open":
                 while waiting:
-                    waiting.pop().fate = "superseded"
+                    waiting.pop().outcome = "superseded"
 
     def judge_all(self):
         for record in self.having("open"):
@@ -103,26 +110,26 @@ class Books:
         for record in self.records:
             record.cause = "release"
 
-    # Each decision says whether it applied.
+    # Each decision method returns whether the decision applied.
 
     def write_off(self, record):
-        if record.fate == "open":
-            record.fate = "written_off"
+        if record.outcome == "open":
+            record.outcome = "written_off"
             return True
         return False
 
     def fix(self, record, **values):
-        if record.fate == "open" and replace(record.values, **values) != record.values:
+        if record.outcome == "open" and replace(record.values, **values) != record.values:
             record.values, record.cause = replace(record.values, **values), "decision"
             self.judge(record)
             return True
         return False
 
     def accept(self, record):
-        # It silences the checks on a payout that was booked, and moves nothing.
+        # Accepting a payout that was booked only silences the checks on it.
         if record.is_payout and record.rate is not None:
             return True
-        if record.fate != "open" or not (record.conflicts or self._is_early(record)):
+        if record.outcome != "open" or not (record.conflicts or self._is_early(record)):
             return False
         (booked,) = self.having("booked", record) or [None]
         if booked and (booked.values == record.values or not self._is_priced(record)):
@@ -136,21 +143,21 @@ class Books:
         return True
 
     def restate(self, record):
-        if record.fate == "booked" and record.rate != self._rate(record):
+        if record.outcome == "booked" and record.rate != self._rate(record):
             self._reverse(record, "restatement", "booked")
             self._book(record, "restatement")
             return True
         return False
 
     def void(self, record):
-        if record.fate == "booked":
+        if record.outcome == "booked":
             self._reverse(record, "void", "voided")
             return True
         return False
 
     def void_file(self, path):
         for record in self.records:
-            if record.name[0] == path and not self.void(record) and record.fate == "open":
+            if record.name[0] == path and not self.void(record) and record.outcome == "open":
                 self.write_off(record)
         return True
 
@@ -166,7 +173,7 @@ class Books:
         if id not in found or found[id] == line or line.amount <= 0:
             return False
 
-        def gives_way(other):
+        def can_be_overridden(other):
             by_amount = (
                 other not in found[other].text.split() and (other, found[other].id) not in self.matches
             )
@@ -175,12 +182,13 @@ class Books:
         rivals = [
             other for other, to in found.items() if to == line or (other == id and not isinstance(to, str))
         ]
-        if all(map(gives_way, rivals)):
+        if all(map(can_be_overridden, rivals)):
             self.matches.append((id, line.id))
             return True
         return False
 
     def posted_in(self, day, batch):
+        """Returns the period in which an entry is posted: the first from its day on that was still open."""
         year, month = map(int, day.split("-")[:2])
         while self.closes.get(period := f"{year}-{month:02}", batch) < batch:
             year, month = year + month // 12, month % 12 + 1

@@ -1,16 +1,32 @@
-"""A pass costs seconds, so each example has few, and each is dense. BOOKS_EXAMPLES=100 runs more."""
+"""Compares the books with the reference model after each of a few random passes.
+
+A pass costs seconds, so there are few passes and each is dense. BOOKS_EXAMPLES=100 adds 100 more seeds.
+"""
 
 import os
 
-from hypothesis import settings
-from hypothesis.stateful import run_state_machine_as_test
+import pytest
 
 from novapay_assets_tests.books.machine import Machine
-from novapay_assets_tests.site import Site
+
+OUTCOMES = {"booked", "open", "duplicate", "superseded", "replaced", "voided", "written_off"}
+CAUSES = {"file", "release", "decision", "replacement", "restatement", "void"}
+PASSES = 4
+# This seed reaches every outcome and cause in four passes. The aged lake runs another over more batches.
+SEED = 19
+EXTRA_SEEDS = range(SEED + 1, SEED + 1 + int(os.environ.get("BOOKS_EXAMPLES", 0)))
 
 
-def test_the_proof_the_ledger_and_the_bridge_stay_exact(tmp_path_factory, monkeypatch):
-    run_state_machine_as_test(
-        lambda: Machine(Site(tmp_path_factory.mktemp("books")), monkeypatch),
-        settings=settings(max_examples=int(os.environ.get("BOOKS_EXAMPLES", 2)), stateful_step_count=4),
-    )
+@pytest.mark.parametrize("seed", [SEED, *EXTRA_SEEDS])
+def test_the_proof_the_ledger_and_the_bridge_stay_exact(site, monkeypatch, seed):
+    machine = Machine(site, monkeypatch)
+    for _ in range(PASSES):
+        machine.run_pass(seed)
+        machine.assert_matches_model()
+    if seed == SEED:
+        # A change to the generator must not leave the default seed with a trivial history.
+        books = machine.books
+        assert {record.outcome for record in books.records} == OUTCOMES
+        assert {cause for _, _, cause, _ in books.entries} == CAUSES
+        assert min(books.closes.values()) < PASSES
+        assert books.matches

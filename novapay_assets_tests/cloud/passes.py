@@ -1,4 +1,4 @@
-"""What the tests of every target share."""
+"""Sample files and helpers for the tests of BigQuery, Databricks and the local warehouse."""
 
 import dagster as dg
 
@@ -16,7 +16,7 @@ FIRST = {
         payment("d", "-1"),
     )
 }
-# A late payment, and the rate that releases c.
+# A late payment, and the exchange rate that releases the payment `c`.
 SECOND = {
     "transactions/b.csv": payments(payment("late", "16")),
     "fx/a.csv": "currency,rate_date,per_eur\nUSD,2025-03-14,3\n",
@@ -24,13 +24,13 @@ SECOND = {
 
 
 def run(site, files=None):
-    """`novapay run`, in this process."""
+    """Lands the files and does what `novapay run` does, in this process."""
     site.land(files or {})
     return run_once(site.home)
 
 
 def publish(site):
-    """The marts' asset alone. Gives the figures of its check."""
+    """Materializes only the marts' asset, and returns the figures of its check."""
     result = dg.materialize(
         [bigquery_marts], resources=build_definitions(site.path).resources, raise_on_error=False
     )

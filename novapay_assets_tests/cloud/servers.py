@@ -1,4 +1,4 @@
-"""The emulators that .ci/install-emulators installs, and a front that makes them fail."""
+"""Starts the emulators that .ci/install-emulators installs, and a proxy that can inject failures."""
 
 import http.client
 import json
@@ -18,7 +18,7 @@ TOOLS = Path(__file__).parents[2] / ".tools"
 
 @contextmanager
 def emulator(program, arguments, folder, env):
-    """Gives its port. Its output goes to server.log."""
+    """Runs an emulator and yields its port. The emulator's output goes to server.log in `folder`."""
     assert (TOOLS / program).exists(), "run .ci/install-emulators"
     port = free_port()
     with (folder / "server.log").open("wb") as log:
@@ -38,7 +38,7 @@ def emulator(program, arguments, folder, env):
 
 
 def local_bigquery(folder):
-    # Where DuckDB looks before it downloads an extension.
+    # DuckDB looks for an extension in these folders before it tries to download one.
     for extension in TOOLS.glob("bigquery/lib/*/site-packages/duckdb_extension_*/extensions/*/*"):
         for platform in ("linux_amd64", "linux_arm64", "osx_amd64", "osx_arm64"):
             place = folder / ".duckdb/extensions" / extension.parent.name / platform
@@ -49,7 +49,7 @@ def local_bigquery(folder):
 
 
 def minilake(folder, **env):
-    """Its jobs run on the tests' Python, with nothing of the tests' environment."""
+    """Runs the Databricks emulator. Its jobs use `folder`/bin/python3, and inherit none of our variables."""
     (folder / "extensions").mkdir()
     env |= {
         "HOME": str(folder),
@@ -71,7 +71,7 @@ class Request:
     port: int
 
     def forward(self):
-        """The emulator's own answer."""
+        """Sends the request to the emulator, and returns the status, body and headers of its response."""
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
         try:
             connection.request(self.method, self.path, self.body, self.headers)
@@ -81,16 +81,19 @@ class Request:
             connection.close()
 
 
-def answer(status, body):
+def json_response(status, body):
     return status, json.dumps(body).encode(), {"Content-Type": "application/json"}
 
 
 class Front(ThreadingHTTPServer):
-    """`handle` takes a Request, and gives an answer, or None to hang up."""
+    """A proxy for an emulator, which records each request in `seen`.
 
-    def __init__(self, behind):
+    A test can replace `handle`, which takes a Request and returns a response, or None to drop the connection.
+    """
+
+    def __init__(self, backend_port):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.behind = behind
+        self.backend_port = backend_port
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.reset()
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
@@ -107,10 +110,10 @@ class Front(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def serve(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        request = Request(self.command, self.path, body, dict(self.headers), self.server.behind)
+        request = Request(self.command, self.path, body, dict(self.headers), self.server.backend_port)
         self.server.seen.append(request)
-        if answered := self.server.handle(request):
-            status, body, headers = answered
+        if response := self.server.handle(request):
+            status, body, headers = response
             self.send_response(status)
             for name in ("Content-Type", "Location", "Range", "Last-Modified"):
                 if name in headers:

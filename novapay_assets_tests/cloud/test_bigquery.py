@@ -1,5 +1,7 @@
-"""The real client against local-bigquery. A publication of all the marts costs it ten seconds, so the
-failures are shown on two small ones."""
+"""Publishes to the local-bigquery emulator with the real client.
+
+Publishing all the marts takes the emulator ten seconds, so the tests of failures use two small marts.
+"""
 
 import json
 import os
@@ -29,7 +31,7 @@ from novapay_assets.marts.target import Staged
 from novapay_assets.marts.warehouse import Warehouse
 from novapay_assets.settings import BigQuery, parse_settings
 from novapay_assets_tests.cloud.passes import FIRST, SECOND, publish, run
-from novapay_assets_tests.cloud.servers import Front, Request, answer, local_bigquery
+from novapay_assets_tests.cloud.servers import Front, Request, json_response, local_bigquery
 from novapay_assets_tests.site import HEADER, NOVAPAY, payment
 
 PROJECT = "novapay-test"
@@ -50,8 +52,8 @@ def front(server, monkeypatch):
 
 @pytest.fixture(scope="module")
 def reader(server):
-    """Someone else's client, which passes the front by."""
-    return calls.emulator_client(PROJECT, "EU", f"http://127.0.0.1:{server.behind}")
+    """Returns a separate client that reaches the emulator directly, without the proxy."""
+    return calls.emulator_client(PROJECT, "EU", f"http://127.0.0.1:{server.backend_port}")
 
 
 def configure(site, front, name, location="EU", more=""):
@@ -71,7 +73,7 @@ def rows(reader, table):
 
 def refusal(status, reason, message):
     errors = [{"reason": reason, "message": message}]
-    return answer(status, {"error": {"code": status, "message": message, "errors": errors}})
+    return json_response(status, {"error": {"code": status, "message": message, "errors": errors}})
 
 
 def is_load(request):
@@ -83,7 +85,7 @@ def is_commit(request):
 
 
 def kill_at_commit(site, front, reader):
-    """`novapay run` dies as its script leaves, and the script runs on without it."""
+    """Kills `novapay run` as it sends its commit script, and then lets BigQuery run that script."""
     process = subprocess.Popen([NOVAPAY, "run", "--home", site.path], stdout=subprocess.DEVNULL)
 
     def handle(request):
@@ -131,8 +133,8 @@ def test_the_marts_equal_the_local_warehouses_after_a_kill_and_damage_is_found(s
     assert [row.transaction_id for row in reader.list_rows("books.mart_unsettled")] == ["order"]
     owed = {row.feed: (row.fees, row.closing) for row in reader.list_rows("books.mart_balances")}
     assert owed["acquirer"] == (Decimal("-0.35"), Decimal("9.65"))
-    lasting = {table.table_id for table in reader.list_tables("books") if not table.expires}
-    assert lasting == {*(each.mart.name for each in MARTS), "novapay_watermark"}
+    permanent = {table.table_id for table in reader.list_tables("books") if not table.expires}
+    assert permanent == {*(each.mart.name for each in MARTS), "novapay_watermark"}
     stored = reader.get_table("books.mart_transactions")
     assert (stored.time_partitioning.field, stored.clustering_fields[0]) == ("business_date", "batch")
 
@@ -177,7 +179,7 @@ DAY = date(2025, 3, 14)
 
 
 class Books:
-    """Batch n books n euros, all on one day."""
+    """A stand-in for a lake, in which batch n books n euros and all batches are on the same day."""
 
     def __init__(self, front, reader, folder):
         self.settings = BigQuery(project=PROJECT, dataset=f"d{uuid.uuid4().hex}", endpoint=front.url)
@@ -189,20 +191,20 @@ class Books:
         return dataset.Dataset(client, self.settings, self.lake, self.marts)
 
     def staged(self, after, upto):
-        due = {
+        rows_by_mart = {
             ENTRIES: [(n, Decimal(n)) for n in range(after + 1, upto + 1)],
             DAYS: [(DAY, Decimal(sum(range(upto + 1))))],
         }
         for mart in self.marts:
             key = uuid.uuid4().hex
             (self.folder / key).mkdir()
-            for part, row in enumerate(due.get(mart, [])):
+            for part, row in enumerate(rows_by_mart.get(mart, [])):
                 table = pa.Table.from_pylist([dict(zip(mart.names, row, strict=True))], mart.schema)
                 pq.write_table(table, self.folder / key / f"{part}.parquet")
             yield Staged(mart, LocalFolder(str(self.folder)), key)
 
     def advance(self, batches=1):
-        """As a new process would. Gives the batch that the target was at."""
+        """Publishes more batches as a new process would. Returns the batch that the dataset was at before."""
         with calls.explained(self.settings):
             target = self.target()
             after = target.cursor()
@@ -233,7 +235,7 @@ def books(published, front):
 def test_rate_limits_outages_and_lost_answers_are_waited_out_and_nothing_is_booked_twice(books, front):
     limited = refusal(403, "rateLimitExceeded", "Exceeded rate limits: too many table update operations")
     faults = [
-        (lambda request: request.method == "GET", lambda request: answer(503, {})),
+        (lambda request: request.method == "GET", lambda request: json_response(503, {})),
         (is_load, lambda request: limited),
         (is_load, lambda request: request.forward() and None),
         (is_commit, lambda request: request.forward() and None),
@@ -257,7 +259,7 @@ def test_a_commit_that_is_reported_failed_though_it_happened_is_a_success(books,
         if b"ASSERT @@row_count" in body and (job := json.loads(body))["status"]["state"] == "DONE":
             front.handle = Request.forward
             job["status"]["errorResult"] = {"reason": "backendError", "message": "Backend error"}
-            return answer(200, job)
+            return json_response(200, job)
         return status, body, headers
 
     front.handle = handle
@@ -273,7 +275,9 @@ def test_a_script_that_fails_after_longer_than_the_time_for_retries_is_run_again
         front.handle = Request.forward
         time.sleep(1.5)
         failure = {"reason": "backendError", "message": "Backend error"}
-        return answer(200, json.loads(request.body) | {"status": {"state": "DONE", "errorResult": failure}})
+        return json_response(
+            200, json.loads(request.body) | {"status": {"state": "DONE", "errorResult": failure}}
+        )
 
     monkeypatch.setattr(calls, "RETRY_SECONDS", 1)
     front.handle = handle
@@ -283,7 +287,7 @@ def test_a_script_that_fails_after_longer_than_the_time_for_retries_is_run_again
 
 
 def test_an_expiry_that_a_mart_took_from_its_dataset_is_removed(front, reader, tmp_path):
-    """The emulator applies no default, so the front says what BigQuery would."""
+    """The emulator applies no default expiry, so the proxy reports one as BigQuery would."""
 
     def handle(request):
         status, body, headers = request.forward()
@@ -292,7 +296,7 @@ def test_an_expiry_that_a_mart_took_from_its_dataset_is_removed(front, reader, t
         if status == 200:
             table = json.loads(body) | {"expirationTime": "4102444800000"}
             body = json.dumps(table | {"timePartitioning": table["timePartitioning"] | {"expirationMs": "1"}})
-        return answer(status, json.loads(body))
+        return json_response(status, json.loads(body))
 
     books, front.handle = Books(front, reader, tmp_path), handle
     books.marts = [ENTRIES, DAYS]
@@ -303,10 +307,10 @@ def test_an_expiry_that_a_mart_took_from_its_dataset_is_removed(front, reader, t
     assert front.seen.index(patch) < front.seen.index(next(filter(is_commit, front.seen)))
 
 
-def test_a_long_outage_fails_plainly_and_the_script_that_it_cut_off_cannot_come_late(
+def test_a_long_outage_gives_a_clear_error_and_the_interrupted_script_cannot_apply_later(
     books, front, reader, monkeypatch
 ):
-    """The server is left as by a kill between the load and the commit: nothing could be cleaned up."""
+    """The outage leaves the dataset as a kill between the load and the commit would, with no clean-up."""
     before = books.target().cursor()
     front.handle = lambda request: None if any(map(is_commit, front.seen)) else request.forward()
     with monkeypatch.context() as patch:
@@ -348,7 +352,7 @@ def test_a_wrong_sum_in_the_last_mart_moves_none_and_what_is_dropped_is_filled_a
     assert books.advance(2) == 0
     books.assert_at(2)
 
-    # As a run that is killed just after it made the table again leaves it: there, and empty.
+    # A run that is killed just after it has created the table again leaves the table empty.
     made = layout.table_of(ENTRIES, reader.get_table(books.table("entries")).reference)
     reader.delete_table(made)
     reader.create_table(made)
@@ -368,7 +372,7 @@ def test_a_new_mart_is_created_and_filled_from_the_start(front, reader, tmp_path
 def test_slices_are_read_back_alone_and_a_write_changes_the_stamp(front, reader, tmp_path):
     books = Books(front, reader, tmp_path)
     books.advance(3)
-    # The client stays on the emulator. Without an endpoint, the tables' metadata is believed.
+    # The client stays on the emulator. Without an endpoint in its settings, the target trusts table metadata.
     target = books.target()
     target._settings = books.settings.model_copy(update={"endpoint": None})
     before = target.cursor(), target.stamp()
@@ -392,7 +396,7 @@ def test_another_lake_is_refused_until_the_watermark_is_dropped(front, reader, t
 
 def test_an_upgrade_or_a_rebuild_deletes_no_mart_and_keeps_its_policy_tags(front, reader, tmp_path):
     books = Books(front, reader, tmp_path)
-    # An earlier version's mart: it lacks a column, and has one that has since been given up.
+    # An earlier version's mart: it lacks a column, and has one that has since been removed.
     retired = column("retired", EUROS, "No longer written.")
     books.marts = [Mart("entries", "By batch.", (retired, BATCH), sliced_by="batch")]
     books.advance()
@@ -492,6 +496,6 @@ def test_the_doctor_passes_a_good_dataset_and_names_a_wrong_location(books, fron
 
 
 @pytest.mark.parametrize("line", ['project = "a`; DROP"', 'dataset = "a.b"', 'endpoint = "127.0.0.1:9050"'])
-def test_a_name_that_is_none_is_refused_before_it_reaches_sql(line):
+def test_an_invalid_name_is_refused_before_it_reaches_sql(line):
     with pytest.raises(UsageError, match=f"bigquery.{line.split()[0]}"):
         parse_settings(f"[bigquery]\n{line}")

@@ -1,4 +1,7 @@
-"""The real SDK and Pipes against minilake, whose jobs run the uploaded wheel in a process of their own."""
+"""Runs the real Databricks SDK and Dagster Pipes against the minilake emulator.
+
+The emulator's jobs run the uploaded wheel in a separate process.
+"""
 
 import base64
 import json
@@ -27,10 +30,10 @@ from novapay_assets.pipeline.databricks.workspace import Workspace, require_shar
 from novapay_assets.pipeline.work import find_work
 from novapay_assets_tests import commands
 from novapay_assets_tests.cloud.passes import FIRST, run
-from novapay_assets_tests.cloud.servers import TOOLS, Front, answer, minilake
+from novapay_assets_tests.cloud.servers import TOOLS, Front, json_response, minilake
 from novapay_assets_tests.site import Site, payment, payments
 
-# It has the packages of serverless environment 5, and no others than the wheel asks for.
+# This Python has the package versions of serverless environment 5, and only what the wheel requires.
 SERVERLESS = TOOLS / "serverless/bin/python"
 SUBMIT = "/api/2.2/jobs/runs/submit"
 UNINSTALL = "/api/2.0/libraries/uninstall"
@@ -44,16 +47,16 @@ def credentials(url):
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("databricks")
-    # A volume has one path, for the API and for the job.
+    # The link gives the volume the same path in the API and in the job, as on Databricks.
     volume = folder / "volume"
-    behind = folder / "data/dbfs" / volume.relative_to("/")
-    behind.mkdir(parents=True)
-    volume.symlink_to(behind)
+    stored = folder / "data/dbfs" / volume.relative_to("/")
+    stored.mkdir(parents=True)
+    volume.symlink_to(stored)
     python = folder / "bin/python3"
     python.parent.mkdir()
     python.write_text(f'#!/bin/sh\nexec "{SERVERLESS}" "$@"\n')
     python.chmod(0o755)
-    with Front(None) as front, minilake(folder, **credentials(front.url)) as front.behind:
+    with Front(None) as front, minilake(folder, **credentials(front.url)) as front.backend_port:
         front.volume = volume
         yield front
 
@@ -64,7 +67,7 @@ def front(server, site, monkeypatch):
         monkeypatch.delenv(name)
     for name, value in credentials(server.url).items():
         monkeypatch.setenv(name, value)
-    # A job that never opens Pipes is waited for this long.
+    # Shortens the wait for the messages of a job that never opens Pipes.
     monkeypatch.setattr("dagster._core.pipes.utils.WAIT_FOR_LOGS_AFTER_EXECUTION_INTERVAL", 2)
     configure(site, server)
     server.reset()
@@ -86,7 +89,7 @@ def submitted(front):
 
 
 def counts(outcome):
-    """Of a time or a preview, only its type."""
+    """Returns the figures of a pass. Times and previews differ between runs, so only their types are kept."""
     return {
         (asset, name): figure if isinstance(figure, int) else type(figure)
         for asset, figures in outcome.figures.items()
@@ -95,7 +98,7 @@ def counts(outcome):
 
 
 def with_task(change):
-    """Has the emulator run something else than was asked for."""
+    """Returns a proxy handler that applies `change` to the submitted task before the emulator sees it."""
 
     def handle(request):
         if request.path == SUBMIT:
@@ -108,24 +111,24 @@ def with_task(change):
     return handle
 
 
-def test_one_job_writes_the_lake_and_reports_as_a_pass_here_does(site, front, tmp_path, monkeypatch):
+def test_one_job_writes_the_lake_and_reports_the_same_as_a_local_pass(site, front, tmp_path, monkeypatch):
     assert site.cli("deploy").returncode == 0
     monkeypatch.setenv("NOVAPAY_CARD_KEY", KEY)
     secrets = {}
 
-    # minilake hands no secret to a job, as a workspace does.
+    # A real workspace lets a job read a secret, but minilake does not, so the proxy serves it.
     def handle(request):
         if request.path.endswith("/secrets/put"):
             put = json.loads(request.body)
             secrets[put["key"]] = base64.b64encode(put["string_value"].encode()).decode()
         if "/secrets/get" in request.path:
             (key,) = parse_qs(urlsplit(request.path).query)["key"]
-            return answer(200, {"key": key, "value": secrets[key]})
+            return json_response(200, {"key": key, "value": secrets[key]})
         return request.forward()
 
     front.handle = handle
-    here = Site(tmp_path / "here")
-    here.configure('timezone = "Asia/Tokyo"')
+    local = Site(tmp_path / "here")
+    local.configure('timezone = "Asia/Tokyo"')
     site.configure('timezone = "Asia/Tokyo"\n' + (site.path / "novapay.toml").read_text())
     files = FIRST | {
         "transactions/cards.csv": payments(
@@ -133,16 +136,16 @@ def test_one_job_writes_the_lake_and_reports_as_a_pass_here_does(site, front, tm
         ),
         "transactions/refused.csv": "no,such,columns\n1,2,3\n",
     }
-    for each in (here, site):
+    for each in (local, site):
         each.configure(policy='[signals.any]\nwhen = "amount_eur > 10"\npoints = 77\n')
-    expected = run(here, files)
+    expected = run(local, files)
     with monkeypatch.context() as patch:
         patch.setattr(Lake, "writing", lambda *_: pytest.fail("this process took the writer's lock"))
         outcome = run(site, files)
 
-    (order,) = submitted(front)
-    assert order["environments"][0]["spec"]["dependencies"] == [Workspace(site.home).wheel]
-    assert order["tasks"][0].items() >= {"disable_auto_optimization": True, "max_retries": 0}.items()
+    (submission,) = submitted(front)
+    assert submission["environments"][0]["spec"]["dependencies"] == [Workspace(site.home).wheel]
+    assert submission["tasks"][0].items() >= {"disable_auto_optimization": True, "max_retries": 0}.items()
     links = [figures.pop("databricks_run", None) for figures in outcome.figures.values()]
     assert sum(map(bool, links)) == 11
     assert (outcome.exit_code, outcome.errors, counts(outcome)) == (1, [], counts(expected))
@@ -153,7 +156,7 @@ def test_one_job_writes_the_lake_and_reports_as_a_pass_here_does(site, front, tm
         "select transaction_id, customer_id, business_date, net_eur from mart_transactions order by 1",
         "select transaction_id, score from risk_scores order by 1",
     ):
-        assert site.sql(query) == here.sql(query)
+        assert site.sql(query) == local.sql(query)
     assert site.sql("select day(business_date) from silver where transaction_id = 'e'") == [(15,)]
     assert site.sql("select score from risk_scores where transaction_id = 'a'") == [(77,)]
     assert [each.path for each in front.seen if KEY.encode() in each.body] == ["/api/2.0/secrets/put"]
@@ -175,7 +178,7 @@ def test_a_lake_that_fails_reconciliation_in_the_job_is_not_scored(site, deploye
     assert task["libraries"] == [{"whl": Workspace(site.home).wheel}]
 
 
-def test_wrong_settings_found_in_the_job_exit_2_and_name_the_file_here(site, deployed):
+def test_wrong_settings_found_in_the_job_exit_2_and_name_the_local_file(site, deployed):
     site.configure(policy="review = ")
     outcome = run(site, FIRST)
     assert (outcome.exit_code, outcome.figures) == (2, {})
@@ -192,15 +195,15 @@ def crashing(task):
 
 
 @pytest.mark.parametrize(
-    ("change", "told"),
+    ("change", "message"),
     [(skipped, "ended without reporting a pass (SUCCESS)"), (crashing, "IndexError")],
     ids=["a task that is skipped and called a success", "a task that dies before it can report"],
 )
-def test_a_job_that_made_no_pass_is_a_failure(site, deployed, change, told):
+def test_a_job_that_made_no_pass_is_a_failure(site, deployed, change, message):
     deployed.handle = with_task(change)
     outcome = run(site, FIRST)
     assert (outcome.exit_code, outcome.figures) == (1, {})
-    assert told in outcome.errors[0]
+    assert message in outcome.errors[0]
     assert CommitLog(Lake.of(site.home)).head == 0
 
 
@@ -209,7 +212,7 @@ def test_an_interrupt_cancels_the_job_and_materializes_nothing(site, deployed):
         if "/runs/get" in request.path:
             deployed.handle = skip
             os.kill(os.getpid(), signal.SIGINT)
-            return answer(200, {"state": {"life_cycle_state": "RUNNING"}})
+            return json_response(200, {"state": {"life_cycle_state": "RUNNING"}})
         return skip(request)
 
     skip, deployed.handle = with_task(skipped), handle
@@ -240,7 +243,7 @@ def test_changed_code_must_be_deployed_before_it_is_run(site, deployed, monkeypa
 
 
 def test_a_deploy_uninstalls_only_our_other_wheels_from_a_named_cluster(site, front):
-    """minilake has no Libraries API, so the front answers as Databricks documents it."""
+    """minilake has no Libraries API, so the proxy answers as Databricks documents it."""
     configure(site, front, 'cluster = "c1"')
     old = {"whl": "/Volumes/main/novapay/jobs/wheels/novapay-0.1.0+code0123456789abcdef-py3-none-any.whl"}
     theirs = [
@@ -252,8 +255,8 @@ def test_a_deploy_uninstalls_only_our_other_wheels_from_a_named_cluster(site, fr
     def handle(request):
         if request.path == "/api/2.0/libraries/cluster-status?cluster_id=c1":
             statuses = [{"library": each, "status": "INSTALLED"} for each in installed]
-            return answer(200, {"cluster_id": "c1", "library_statuses": statuses})
-        return answer(200, {}) if request.path == UNINSTALL else request.forward()
+            return json_response(200, {"cluster_id": "c1", "library_statuses": statuses})
+        return json_response(200, {}) if request.path == UNINSTALL else request.forward()
 
     front.handle = handle
     assert "Restart the cluster c1" in commands.run(site, "deploy")
@@ -270,7 +273,9 @@ def test_the_doctor_names_an_old_runtime_and_a_missing_grant(site, deployed):
         "15.4.x-scala2.12", cluster_name="old", num_workers=1
     )
     configure(site, deployed, f'cluster = "{created.cluster_id}"')
-    denied = answer(403, {"error_code": "PERMISSION_DENIED", "message": "User does not have WRITE VOLUME"})
+    denied = json_response(
+        403, {"error_code": "PERMISSION_DENIED", "message": "User does not have WRITE VOLUME"}
+    )
     deployed.handle = lambda request: denied if request.method == "PUT" else request.forward()
     failed = {name: finding.summary for name, finding in probes(site.home) if not finding.passed}
     assert list(failed) == ["databricks_volume", "databricks_compute"]
@@ -287,7 +292,7 @@ def test_a_workspace_that_does_not_answer_fails_the_run_plainly(site, front, mon
 
 
 @pytest.mark.parametrize(
-    ("settings", "told"),
+    ("settings", "message"),
     [
         ('lake = "gs://bk/lake"', 'Set landing = "gs://BUCKET/landing"'),
         ('landing = "gs://bk/landing"\nlake = "/Volumes/main/novapay/lake"', 'Set lake = "gs://BUCKET/lake"'),
@@ -297,9 +302,9 @@ def test_a_workspace_that_does_not_answer_fails_the_run_plainly(site, front, mon
         ),
     ],
 )
-def test_a_path_that_means_something_else_in_a_workspace_is_refused(site, settings, told):
+def test_a_path_that_means_something_else_in_a_workspace_is_refused(site, settings, message):
     site.configure(settings)
-    with pytest.raises(UsageError, match=told):
+    with pytest.raises(UsageError, match=message):
         require_shared_paths(site.home)
 
 
@@ -332,8 +337,8 @@ def test_the_wheel_installs_asks_for_no_spark_and_packs_itself_again(tmp_path):
         "{'dagster', 'pysail', 'delta'} & set(sys.modules))"
     )
     env = os.environ | {"PYTHONPATH": str(tmp_path / "installed")}
-    told = subprocess.check_output([SERVERLESS, "-c", script], env=env, cwd=tmp_path, text=True)
-    assert told.split() == [
+    printed = subprocess.check_output([SERVERLESS, "-c", script], env=env, cwd=tmp_path, text=True)
+    assert printed.split() == [
         f"{tmp_path}/installed/novapay_assets/pipeline/databricks/job.py",
         job.code_digest(),
         "21.0.0",

@@ -1,3 +1,5 @@
+"""A pass that uses no cloud service must not pay for importing a cloud client."""
+
 import os
 import subprocess
 import sys
@@ -17,6 +19,6 @@ finally:
 
 def test_a_pass_with_no_cloud_set_imports_no_client(site):
     command = [sys.executable, "-c", SCRIPT, "run", "--home", site.path]
-    told = subprocess.check_output(command, env=os.environ | {"NOVAPAY_ENGINE": "embedded"}, text=True)
-    assert "The marts are at batch 0" in told
-    assert told.splitlines()[-2:] == ["[]", "[]"]
+    printed = subprocess.check_output(command, env=os.environ | {"NOVAPAY_ENGINE": "embedded"}, text=True)
+    assert "The marts are at batch 0" in printed
+    assert printed.splitlines()[-2:] == ["[]", "[]"]

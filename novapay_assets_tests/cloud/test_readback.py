@@ -1,3 +1,5 @@
+"""Tests the check that reads the published marts back and compares them with the lake."""
+
 import shutil
 from datetime import timedelta
 from decimal import Decimal
@@ -10,7 +12,7 @@ from novapay_assets_tests.cloud.passes import FIRST, SECOND, publish
 from novapay_assets_tests.site import payment, payments
 
 
-def test_the_warehouse_is_read_back_as_far_as_it_changed_and_a_cent_is_missed(site, monkeypatch):
+def test_only_changed_slices_are_read_back_and_a_difference_of_one_cent_is_found(site, monkeypatch):
     assert publish(site) == {}
     site.book(FIRST)
     assert publish(site)["from_batch"] == 1
@@ -20,7 +22,7 @@ def test_the_warehouse_is_read_back_as_far_as_it_changed_and_a_cent_is_missed(si
         patch.setattr(readback, "AUDIT_EVERY", timedelta(0))
         assert publish(site)["from_batch"] == 1
 
-    # In a slice that the next publication does not touch.
+    # The damage is in a slice that the next publication does not touch.
     table = DeltaTable(site.home.warehouse / "mart_transactions")
     stored = table.to_pyarrow_table(engine="datafusion")
     rows = [

@@ -1,4 +1,4 @@
-"""Sail stands in for serverless compute: both give the job a Spark Connect session that is already there."""
+"""Sail stands in for Databricks' serverless compute: both give the job an existing Spark Connect session."""
 
 import pickle
 from decimal import Decimal
@@ -14,13 +14,13 @@ EXTRA = (
 )
 
 
-def test_on_a_provided_connect_session_no_executor_is_sent_to_landing(site, spark, monkeypatch):
-    def stay(_):
+def test_on_a_provided_connect_session_no_executor_reads_landing(site, spark, monkeypatch):
+    def refuse_pickling(_):
         raise pickle.PicklingError("an executor cannot reach storage")
 
     monkeypatch.setenv("DATABRICKS_RUNTIME_VERSION", "client.5.0")
     monkeypatch.setattr(sessions, "_running", [])
-    monkeypatch.setattr(LocalFolder, "__reduce__", stay)
+    monkeypatch.setattr(LocalFolder, "__reduce__", refuse_pickling)
     assert sessions.start(Settings(engine="databricks")).spark is spark
 
     site.book(FIRST | SECOND | {"transactions/extra.jsonl": EXTRA, "transactions/bad.csv": "a,b\n1,2\n"})

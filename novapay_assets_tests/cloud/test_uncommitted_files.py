@@ -49,7 +49,7 @@ def test_a_write_that_lacks_its_manifest_or_a_file_stops_the_pass(tmp_path, file
 
 
 def test_a_pass_counts_each_row_once_though_every_write_leaves_a_failed_attempt(site, monkeypatch):
-    """Sail writes the files. Markers and copies are then added, as Databricks' committer leaves them."""
+    """Sail writes the files. The test adds the markers and copies that Databricks' committer would leave."""
     write = DataFrameWriter.parquet
 
     def write_with_failed_attempts(writer, path, **options):

@@ -1,4 +1,4 @@
-"""The manual's views for Unity Catalog, as temporary views on the engine."""
+"""Runs the manual's views for Unity Catalog as temporary views on the engine."""
 
 import re
 from pathlib import Path
@@ -8,7 +8,7 @@ from novapay_assets_tests.site import payment, payments
 PAGE = Path(__file__).parents[2] / "docs/production.md"
 
 
-def test_they_show_whole_batches_only(site, spark):
+def test_the_views_show_only_complete_batches(site, spark):
     site.book({"transactions/a.csv": payments(payment("a"), payment("b", currency="USD"))})
     rate = {"fx/a.csv": "currency,rate_date,per_eur\nUSD,2025-03-14,2\n"}
     site.book(rate, assets=["bronze", "fx_rates", "merchants", "silver"])

@@ -1,3 +1,5 @@
+"""Fixtures that give each test its own bucket on the Cloud Storage emulator."""
+
 import pytest
 
 from novapay_assets.lake.storage.folders import open_folder
@@ -12,11 +14,11 @@ def emulator():
 
 @pytest.fixture(autouse=True)
 def only_the_emulator(emulator, monkeypatch, tmp_path):
-    """Every client is given the emulator. One that still sought credentials would stop at a missing file."""
+    """Points every client at the emulator. A client that looks for credentials fails on a missing file."""
     for name, value in emulator.environment.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "no-credentials.json"))
-    emulator.obey()
+    emulator.set_rules()
 
 
 @pytest.fixture

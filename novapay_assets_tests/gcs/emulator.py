@@ -1,4 +1,4 @@
-"""Cloud Storage on loopback: fake-gcs-server behind our front, and a home that lives there."""
+"""Runs Cloud Storage on loopback, as fake-gcs-server behind the proxy in `front.py`."""
 
 import json
 import subprocess
@@ -24,7 +24,7 @@ class Emulator:
 
     @property
     def environment(self):
-        """Names this server to every client, so that none looks for credentials."""
+        """Returns the variables that point every client at this server, so that none seeks credentials."""
         blank = dict.fromkeys(("client_email", "private_key", "private_key_id"), "")
         return {
             "STORAGE_EMULATOR_HOST": self.url,
@@ -43,12 +43,17 @@ class Emulator:
     def is_up(self):
         return self._call("/storage/v1/b")
 
-    def obey(self, **rules):
-        """Replaces the front's rules, and forgets the requests so far."""
+    def set_rules(self, **rules):
+        """Replaces the proxy's rules, which `front.py` describes, and clears its log of requests."""
         self._call("/_front", json.dumps(rules).encode())
 
     def requests(self):
-        return json.loads(self._call("/_front"))
+        """Returns the requests received since the last `set_rules`."""
+        return json.loads(self._call("/_front"))["requests"]
+
+    def injected_statuses(self):
+        """Returns the HTTP status of each failure that the proxy has injected since the last `set_rules`."""
+        return json.loads(self._call("/_front"))["injected"]
 
     def new_bucket(self):
         return self.client.create_bucket(f"test-{uuid.uuid4().hex[:12]}")

@@ -1,7 +1,7 @@
-"""What fake-gcs-server lacks, as a server in front of it: `python front.py PORT BACKEND_PORT`.
+"""A proxy that adds what fake-gcs-server lacks. Usage: `python front.py PORT BACKEND_PORT`.
 
-Sail and deltalake speak the XML API, which is translated here. The JSON API is passed on. A test can add
-rules that make requests fail. This runs in a process of its own, and imports only the standard library.
+Sail and deltalake use the XML API, which the proxy translates. It forwards the JSON API unchanged. A test can
+set rules that make requests fail. The proxy runs in its own process, and imports only the standard library.
 """
 
 import json
@@ -22,11 +22,15 @@ PAGE_SIZE = 1000
 
 uploads = {}
 written_at = {}
-# faults: each has `request` (a pattern), `status`, and may have `times` and `after` (the backend acts first).
-# denied: permissions that testPermissions leaves out. paced: one write a second to an object.
+# The rules that a test can set:
+# - `faults`: each has a `request` pattern and the `status` to return. `times` limits how often it fires, and
+#   with `after` the backend handles the request first, as if only the response were lost.
+# - `denied`: the permissions that testPermissions leaves out.
+# - `paced`: allows one write per second to each object, as Cloud Storage does.
 rules = {}
 requests = []
-turn = threading.Lock()
+injected = []
+lock = threading.Lock()
 
 
 def tags(**values):
@@ -90,21 +94,25 @@ class Front(BaseHTTPRequestHandler):
             rules.clear()
             rules.update(json.loads(self.body))
             requests.clear()
-        return as_json(requests)
+            injected.clear()
+        return as_json({"requests": requests, "injected": injected})
 
     def under_rules(self):
         request = f"{self.command} {unquote(self.path)}"
         if self.path.startswith("/upload/") and (named := re.search(rb'"name": "(.*?)"', self.body[:2000])):
             request += f" {named[1].decode(errors='replace')}"
-        with turn:
+        with lock:
             requests.append(request)
             live = (each for each in rules.get("faults", []) if each.get("times", 1))
             fault = next((each for each in live if re.search(each["request"], request)), None)
+            if fault:
+                injected.append(fault["status"])
             if fault and "times" in fault:
                 fault["times"] -= 1
             if rules.get("paced") and self.path.startswith("/upload/"):
                 name = request.split()[-1]
                 if time.monotonic() - written_at.get(name, 0) < 1:
+                    injected.append(429)
                     return failure(429)
                 written_at[name] = time.monotonic()
         if fault and fault.get("after"):
@@ -116,7 +124,7 @@ class Front(BaseHTTPRequestHandler):
         if place.endswith("/iam/testPermissions"):
             asked = [value for name, value in parse_qsl(urlsplit(self.path).query) if name == "permissions"]
             return as_json({"permissions": [each for each in asked if each not in rules.get("denied", [])]})
-        # Spark's connector renames its files so.
+        # Spark's connector renames files with `moveTo`, which the backend lacks.
         if moved := re.fullmatch(r"(/storage/v1/b/([^/]+)/o/.+)/moveTo/o/(.+)", place):
             source, bucket, target = moved.groups()
             copied = self.ask("POST", f"{source}/copyTo/b/{bucket}/o/{target}", b"{}")

@@ -1,3 +1,5 @@
+"""Tests what `novapay doctor` reports about buckets, permissions and credentials."""
+
 import pytest
 
 from novapay_assets.doctor import gcs, places
@@ -27,7 +29,7 @@ def test_a_reachable_bucket_passes_and_is_left_as_it_was(cloud):
     ],
 )
 def test_a_missing_permission_is_named_with_its_role(cloud, emulator, denied, target, permission, role):
-    emulator.obey(faults=[{"request": denied, "status": 403}])
+    emulator.set_rules(faults=[{"request": denied, "status": 403}])
     ((name, finding),) = [each for each in findings(cloud).items() if not each[1].passed]
     assert (name, finding.severity) == (target, "error")
     assert f"storage.objects.{permission}" in finding.summary
@@ -36,12 +38,12 @@ def test_a_missing_permission_is_named_with_its_role(cloud, emulator, denied, ta
 
 
 def test_the_engines_client_is_tried_too(cloud, emulator):
-    emulator.obey(faults=[{"request": "list-type=2", "status": 403}])
+    emulator.set_rules(faults=[{"request": "list-type=2", "status": 403}])
     assert not findings(cloud)["lake"].passed
 
 
-def test_a_landing_that_takes_no_decision_is_a_warning(cloud, emulator):
-    emulator.obey(denied=["storage.objects.create"])
+def test_a_landing_that_decisions_cannot_be_written_to_is_a_warning(cloud, emulator):
+    emulator.set_rules(denied=["storage.objects.create"])
     landing = findings(cloud)["landing"]
     assert (landing.passed, landing.severity) == (False, "warn")
 
@@ -49,7 +51,7 @@ def test_a_landing_that_takes_no_decision_is_a_warning(cloud, emulator):
 def test_a_misspelt_bucket_and_an_outage_are_told_apart(site, emulator, monkeypatch):
     monkeypatch.setattr(gcs, "PATIENCE_SECONDS", 0.5)
     site.configure('landing = "gs://misspelt/landing"\nlake = "gs://down/lake"')
-    emulator.obey(faults=[{"request": "/b/down/", "status": 503}])
+    emulator.set_rules(faults=[{"request": "/b/down/", "status": 503}])
     found = findings(site)
     assert "no such bucket" in found["landing"].summary
     assert "did not answer" in found["lake"].summary

@@ -1,3 +1,5 @@
+"""Tests listing, reading and writing objects through a folder in Cloud Storage."""
+
 import gzip
 import json
 import os
@@ -22,7 +24,7 @@ def test_a_listing_follows_every_page(folder, emulator, monkeypatch):
     monkeypatch.setattr(gcs, "PAGE_SIZE", 2)
     for name in "abcde":
         folder.write(f"fx/{name}.csv", b"x")
-    emulator.obey()
+    emulator.set_rules()
     assert keys(folder) == ["fx/a.csv", "fx/b.csv", "fx/c.csv", "fx/d.csv", "fx/e.csv"]
     assert len(emulator.requests()) == 3
 
@@ -39,14 +41,14 @@ def test_a_folder_ends_at_its_slash(folder, bucket):
 def test_any_name_is_listed_and_read_as_it_was_written(folder):
     @settings(max_examples=15)
     @given(st.text("aé日 #?%&+[]*'=:2F", min_size=1, max_size=8), st.binary(max_size=20))
-    def holds(name, content):
+    def round_trip(name, content):
         folder.write(f"in/{name}", content)
         (entry,) = folder.list("in")
         assert (entry.key, entry.size) == (f"in/{name}", len(content))
         assert pickle.loads(pickle.dumps(folder)).read_listed(entry) == content
         folder.remove("in")
 
-    holds()
+    round_trip()
 
 
 def test_an_object_overwritten_since_the_listing_is_not_read_in_its_place(folder):
@@ -75,7 +77,7 @@ def test_an_object_with_content_encoding_comes_as_stored(folder, bucket):
     assert folder.read("a.csv") == packed
 
 
-def test_what_is_not_there(folder):
+def test_a_missing_object_and_a_missing_bucket_give_different_errors(folder):
     assert folder.stat("a") is None
     with pytest.raises(FileNotFoundError):
         folder.read("a")
@@ -84,7 +86,7 @@ def test_what_is_not_there(folder):
 
 
 def test_a_note_can_be_written_twice_in_a_second(folder, emulator):
-    emulator.obey(paced=True)
+    emulator.set_rules(paced=True)
     folder.write("note", b"1")
     folder.write("note", b"2")
     assert len(emulator.requests()) > 2, "the server never pushed back"
@@ -92,17 +94,17 @@ def test_a_note_can_be_written_twice_in_a_second(folder, emulator):
 
 
 @pytest.mark.parametrize(
-    ("status", "kind", "says"),
+    ("status", "kind", "message"),
     [
         pytest.param(401, StorageError, "GOOGLE_APPLICATION_CREDENTIALS", id="no valid credentials"),
         pytest.param(403, StorageError, "needs storage.objects.get", id="a missing permission is named"),
         pytest.param(503, StorageError, "did not answer", id="an outage"),
-        pytest.param(400, OSError, "a fault that the test asked for", id="only this is the file's fault"),
+        pytest.param(400, OSError, "a fault that the test asked for", id="an error of this one file"),
     ],
 )
-def test_a_failed_read_is_explained(folder, emulator, status, kind, says):
-    emulator.obey(faults=[{"request": "GET", "status": status}])
-    with pytest.raises(kind, match=says):
+def test_a_failed_read_is_explained(folder, emulator, status, kind, message):
+    emulator.set_rules(faults=[{"request": "GET", "status": status}])
+    with pytest.raises(kind, match=message):
         replace(folder, patience_seconds=0.5).read("a")
 
 

@@ -1,4 +1,4 @@
-"""A writer freezes just after it has confirmed its lease, and wakes when another has taken over."""
+"""A writer freezes just after it has confirmed its lease, and resumes after another writer has taken over."""
 
 from contextlib import ExitStack
 
@@ -15,7 +15,7 @@ from novapay_assets_tests.site import payment, payments
 
 
 def freeze(monkeypatch, table, meanwhile):
-    """At the next commit to the table."""
+    """Makes the next commit to the table wait while `meanwhile` runs, with the lease expired."""
     commit = DeltaTable.create_write_transaction
 
     def frozen(delta, *given, **options):
@@ -30,7 +30,7 @@ def freeze(monkeypatch, table, meanwhile):
 
 
 @pytest.mark.parametrize("table", ["bronze", "commits", "risk_scores"])
-def test_its_rows_never_join_a_batch_that_another_has_committed(cloud, monkeypatch, table):
+def test_a_frozen_writer_adds_no_rows_to_a_batch_that_another_has_committed(cloud, monkeypatch, table):
     freeze(monkeypatch, table, cloud.book)
     with pytest.raises(lease.LeaseLost):
         cloud.book({"transactions/a.csv": payments(payment("a"), payment("b"))})
@@ -39,7 +39,7 @@ def test_its_rows_never_join_a_batch_that_another_has_committed(cloud, monkeypat
     assert cloud.sql("select max(n) from (select count(*) n from commits group by step, batch)") == [(1,)]
 
 
-def test_it_cannot_write_to_a_table_that_the_other_has_not_written_to(cloud, monkeypatch):
+def test_a_frozen_writer_cannot_write_even_to_a_table_that_the_other_left_alone(cloud, monkeypatch):
     first, second = Lake.of(cloud.home), Lake.of(cloud.home)
     with first.writing(LAKE_SCHEMA), ExitStack() as later:
         freeze(monkeypatch, "files", lambda: later.enter_context(second.writing(LAKE_SCHEMA)))
@@ -48,11 +48,12 @@ def test_it_cannot_write_to_a_table_that_the_other_has_not_written_to(cloud, mon
     assert Lake.of(cloud.home).arrow(FILES).num_rows == 0
 
 
-def test_a_commit_whose_answer_was_lost_is_made_once(cloud, emulator):
+def test_a_commit_whose_response_was_lost_is_made_once(cloud, emulator):
     lake = Lake.of(cloud.home)
     with lake.writing(LAKE_SCHEMA):
-        emulator.obey(faults=[{"request": "PUT .*_delta_log", "status": 503, "times": 1, "after": True}])
+        emulator.set_rules(faults=[{"request": "PUT .*_delta_log", "status": 503, "times": 1, "after": True}])
         lake.put(FILES, 1, [{"path": "once"}])
+        assert emulator.injected_statuses() == [503]
     assert lake.arrow(FILES)["path"].to_pylist() == ["once"]
 
 

@@ -1,3 +1,5 @@
+"""Tests the lease that lets only one writer at a time work on a lake in Cloud Storage."""
+
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -18,8 +20,8 @@ def quick_polls(monkeypatch):
     monkeypatch.setattr(lease, "POLL_SECONDS", 0.05)
 
 
-def leave_behind(bucket):
-    """What a killed writer leaves."""
+def abandoned_lease(bucket):
+    """Writes the lock object that a killed writer would leave, and returns it."""
     blob = bucket.blob("top/lock")
     blob.metadata = {"holder": "process 7 on elsewhere", "token": "theirs"}
     blob.upload_from_string(b"")
@@ -40,7 +42,7 @@ def test_a_second_writer_is_refused_by_name_until_the_first_ends(folder):
         check()
 
 
-def test_rivals_take_turns(folder):
+def test_concurrent_writers_take_turns(folder):
     folder.write("count", b"0")
 
     def add_one(_):
@@ -63,14 +65,14 @@ def test_one_wait_outlasts_a_dead_writer():
 def test_a_dead_writers_lease_lasts_its_term_whatever_our_clock_says(folder, bucket, monkeypatch, ahead):
     monkeypatch.setattr(lease, "TERM_SECONDS", 1)
     set_clock(monkeypatch, ahead)
-    theirs = leave_behind(bucket)
+    theirs = abandoned_lease(bucket)
     with folder.lock("lock"):
         assert (bucket.get_blob("top/lock").time_created - theirs.time_created).total_seconds() >= 1
 
 
 def test_a_lease_that_ran_out_long_ago_costs_no_wait(folder, bucket, monkeypatch):
     monkeypatch.setattr(lease, "TERM_SECONDS", 0.1)
-    leave_behind(bucket)
+    abandoned_lease(bucket)
     time.sleep(0.2)
     with folder.lock("lock", wait_seconds=0) as check:
         check()
@@ -81,14 +83,16 @@ def test_the_lease_is_renewed_while_its_holder_is_busy_even_after_an_outage(
 ):
     monkeypatch.setattr(lease, "RENEW_SECONDS", 0.1)
     with folder.lock("lock"):
-        emulator.obey(faults=[{"request": "POST", "status": 403, "times": 2}])
+        emulator.set_rules(faults=[{"request": "POST", "status": 403, "times": 2}])
+        eventually(emulator.injected_statuses)
         first = bucket.get_blob("top/lock").generation
+        eventually(lambda: emulator.injected_statuses() == [403, 403])
         eventually(lambda: bucket.get_blob("top/lock").generation != first)
 
 
 def test_a_writer_that_lost_its_lease_stops_and_leaves_it_alone(folder, bucket):
     with folder.lock("lock") as check:
-        theirs = leave_behind(bucket)
+        theirs = abandoned_lease(bucket)
         with pytest.raises(lease.LeaseLost):
             check()
     assert bucket.get_blob("top/lock").generation == theirs.generation
@@ -104,19 +108,22 @@ def test_a_host_that_slept_renews_before_it_commits(folder, bucket, monkeypatch)
 
 def test_no_commit_while_the_lease_cannot_be_confirmed(folder, emulator):
     with folder.lock("lock") as check:
-        emulator.obey(faults=[{"request": "lock", "status": 403}])
+        emulator.set_rules(faults=[{"request": "lock", "status": 403}])
         with pytest.raises(StorageError):
             check()
+        assert 403 in emulator.injected_statuses()
 
 
-def test_a_write_whose_answer_was_lost_is_still_ours(folder, emulator):
-    emulator.obey(faults=[{"request": "POST", "status": 503, "times": 1, "after": True}])
+def test_a_lease_is_held_even_if_the_response_to_its_write_was_lost(folder, emulator):
+    emulator.set_rules(faults=[{"request": "POST", "status": 503, "times": 1, "after": True}])
     with folder.lock("lock", 0) as check:
+        assert emulator.injected_statuses() == [503]
         check()
 
 
 def test_a_short_hold_is_released_within_the_limit_on_writes(folder, bucket, emulator):
-    emulator.obey(paced=True)
+    emulator.set_rules(paced=True)
     with folder.lock("lock"):
         pass
+    assert 429 in emulator.injected_statuses()
     assert not bucket.get_blob("top/lock").metadata.get("holder")

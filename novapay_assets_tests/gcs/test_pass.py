@@ -1,4 +1,4 @@
-"""Whole passes, with landing and lake in a bucket."""
+"""Runs whole passes with landing and the lake in a bucket."""
 
 import random
 from dataclasses import replace
@@ -49,7 +49,9 @@ def test_a_record_is_held_then_released_and_published(cloud):
 
 
 @pytest.mark.parametrize(("module", "moment"), [(surveying, "survey"), (parsing, "records")])
-def test_of_an_object_overwritten_in_a_pass_only_the_new_content_counts(cloud, monkeypatch, module, moment):
+def test_only_the_new_content_counts_if_an_object_is_overwritten_during_a_pass(
+    cloud, monkeypatch, module, moment
+):
     read = getattr(module, moment)
 
     def overwrite_first(*arguments):
@@ -64,7 +66,7 @@ def test_of_an_object_overwritten_in_a_pass_only_the_new_content_counts(cloud, m
     assert sorted(each["transaction_id"] for each in stored) == ["x", "y"]
 
 
-def test_an_engine_elsewhere_reads_the_bucket_and_has_its_files_copied_within_it(
+def test_a_remote_engine_reads_the_bucket_and_its_output_is_copied_within_the_bucket(
     cloud, emulator, monkeypatch
 ):
     monkeypatch.setattr(sessions, "_running", [replace(sessions.start(Settings()), is_local=False)])
@@ -78,11 +80,11 @@ def test_an_engine_elsewhere_reads_the_bucket_and_has_its_files_copied_within_it
 
 def test_a_denied_read_fails_the_pass_and_refuses_no_file(cloud, emulator):
     cloud.land({"transactions/a.csv": payments(payment("a"))})
-    emulator.obey(faults=[{"request": "GET /download/.*/landing/", "status": 403}])
+    emulator.set_rules(faults=[{"request": "GET /download/.*/landing/", "status": 403}])
     with pytest.raises(Exception, match="denied") as failure:
         cloud.book(assets=["bronze"])
     assert "a.csv: access was denied. This needs storage.objects.get" in explain(failure.value)
-    emulator.obey()
+    emulator.set_rules()
     cloud.book(assets=["bronze"])
     assert ingested(cloud) == [("transactions/a.csv", "ingested", 1, 1)]
 
@@ -90,11 +92,11 @@ def test_a_denied_read_fails_the_pass_and_refuses_no_file(cloud, emulator):
 def test_a_pass_that_loses_its_lease_commits_nothing(cloud, monkeypatch):
     records = parsing.records
 
-    def usurped(*arguments):
+    def take_lease_then_read(*arguments):
         cloud.bucket.blob("lake/_novapay/writer.lock").upload_from_string(b"")
         return records(*arguments)
 
-    monkeypatch.setattr(parsing, "records", usurped)
+    monkeypatch.setattr(parsing, "records", take_lease_then_read)
     with pytest.raises(LeaseLost):
         cloud.book({"transactions/a.csv": payments(payment("a"))})
     assert cloud.sql("select count(*) from commits") == [(0,)]

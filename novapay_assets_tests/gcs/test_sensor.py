@@ -1,3 +1,5 @@
+"""Counts the requests that the sensor makes when landing is in a bucket."""
+
 import dagster as dg
 
 from novapay_assets.defs.definitions import build_definitions
@@ -11,7 +13,7 @@ def test_an_idle_tick_is_one_listing_and_misses_no_change(cloud, emulator, monke
     definitions = build_definitions(cloud.path)
 
     def tick(cursor):
-        emulator.obey()
+        emulator.set_rules()
         context = dg.build_sensor_context(
             instance, cursor, definitions=definitions, resources=definitions.resources
         )

@@ -1,4 +1,4 @@
-"""All of Spark's start that needs no JVM. `novapay_assets_tests.cluster` runs the rest."""
+"""Tests the parts of Spark's start-up that need no JVM. `make cluster` tests the rest."""
 
 import subprocess
 import sys
@@ -27,7 +27,7 @@ def own_cache(tmp_path, monkeypatch):
         ("sc://[::1]:443/;use_ssl=true;token=a,b", [("::1", 443)]),
     ],
 )
-def test_a_master_is_read(url, addresses):
+def test_a_master_url_is_parsed(url, addresses):
     assert Master(url).addresses == addresses
 
 
@@ -63,7 +63,7 @@ def test_jars_are_resolved_again_only_when_one_is_gone_or_more_are_needed(tmp_pa
     assert "io.delta" in session.configuration(Settings())["spark.jars.packages"]
 
 
-def test_the_connector_seeks_no_credentials_for_an_emulator(monkeypatch):
+def test_the_connector_uses_no_credentials_for_an_emulator(monkeypatch):
     monkeypatch.setenv("STORAGE_EMULATOR_HOST", "http://127.0.0.1:4443")
     config = session.configuration(Settings(lake="gs://b1/l"))
     assert config["spark.hadoop.fs.gs.auth.type"] == "UNAUTHENTICATED"
@@ -71,7 +71,7 @@ def test_the_connector_seeks_no_credentials_for_an_emulator(monkeypatch):
 
 
 def test_the_zip_is_enough_for_a_python_without_the_package(tmp_path):
-    # With -S, no link to an editable install is followed.
+    # With -S, Python ignores the .pth file of the editable install.
     path = [session.pack(str(tmp_path)), sysconfig.get_path("purelib")]
     module = "novapay_assets.ingestion.reader.parsing"
     code = f"import sys; sys.path += {path}; import {module} as m; print(m.__file__)"

@@ -1,11 +1,11 @@
-"""One lake, passed between the engines."""
+"""Passes a lake between the embedded engine and Apache Spark, and compares it with an embedded-only one."""
 
 import pyarrow.parquet as pq
 from deltalake import DeltaTable
 
 from novapay_assets.pipeline.steps import TABLES
 from novapay_assets.settings import template
-from novapay_assets_tests.released.edited import carry_on, edited
+from novapay_assets_tests.released.edited import edited, run_pass
 from novapay_assets_tests.site import HEADER, Site, payment, payments
 
 DELIVERIES = [
@@ -52,21 +52,22 @@ RESULTS = [
 ]
 
 
-def test_spark_carries_on_a_lake_and_hands_it_back_with_equal_results(site, tmp_path):
+def test_spark_continues_a_lake_and_hands_it_back_with_equal_results(site, tmp_path):
     embedded_only = Site(tmp_path / "embedded")
     for delivery, policy in zip(DELIVERIES, ["", *[template("policy.toml")] * 2], strict=True):
         embedded_only.configure(policy=policy)
         embedded_only.run(delivery)
 
-    # The lake begins without this feature, so Spark meets a struct that has gained a field.
+    # The lake begins without this feature, so Spark has to read a struct that has gained a field.
     site.configure(policy="")
     with edited(
         tmp_path, ("risk/features/transaction.py", 'Feature("channel"', '# Feature("channel"')
     ) as call:
-        call(carry_on, site, DELIVERIES[0])
+        call(run_pass, site, DELIVERIES[0])
     site.configure(policy=template("policy.toml"))
     site.land(DELIVERIES[1])
-    done = site.cli("run", NOVAPAY_ENGINE="spark")
+    # That folder has no spark-defaults.conf, so Spark runs with a user's settings and not the tests'.
+    done = site.cli("run", NOVAPAY_ENGINE="spark", SPARK_CONF_DIR=str(tmp_path))
     assert done.returncode == 0, done.stderr
     files = DeltaTable(site.path / "lake/silver").file_uris()
     assert any(pq.read_metadata(file).created_by.startswith("parquet-mr") for file in files)

@@ -1,3 +1,5 @@
+"""Damages a lake, and checks that the proof and `verify` find the damage and that `rebuild` repairs it."""
+
 import shutil
 from decimal import Decimal
 
@@ -23,8 +25,8 @@ STAMPS = (
 
 
 @pytest.fixture(scope="module")
-def sound(tmp_path_factory):
-    site = Site(tmp_path_factory.mktemp("sound"))
+def intact(tmp_path_factory):
+    site = Site(tmp_path_factory.mktemp("intact"))
     site.book(
         {"transactions/a.csv": payments(payment("a"), payment("b"), payment("c"), payment("held", "-1"))}
     )
@@ -34,20 +36,21 @@ def sound(tmp_path_factory):
 
 
 @pytest.fixture
-def site(sound, tmp_path):
-    return Site(shutil.copytree(sound.path, tmp_path / "home"))
+def site(intact, tmp_path):
+    return Site(shutil.copytree(intact.path, tmp_path / "home"))
 
 
 def by_id(change):
+    """Adapts `change`, which takes one argument for each row in order of id, for `Site.damage`."""
     return lambda rows: change(*sorted(rows, key=lambda row: row["transaction_id"]))
 
 
-def stored(site):
+def modification_times(site):
     return {path: path.stat().st_mtime_ns for path in site.path.rglob("*")}
 
 
 @pytest.mark.parametrize(
-    ("table", "change", "fault"),
+    ("table", "change", "message"),
     [
         pytest.param(
             "silver", by_id(lambda a, b, c: [a, a, c]), "not record by record", id="lost and doubled"
@@ -63,12 +66,12 @@ def stored(site):
         ),
     ],
 )
-def test_the_proof_fails_on_damage(site, table, change, fault):
+def test_the_proof_fails_on_damage(site, table, change, message):
     site.damage(table, change)
-    assert fault in " ".join(prove(site.home, snapshot_at(site.home)).faults)
+    assert message in " ".join(prove(site.home, snapshot_at(site.home)).faults)
 
 
-def test_verify_names_the_damage_and_a_rebuild_mends_it_even_after_a_kill(site, monkeypatch):
+def test_verify_names_the_damage_and_a_rebuild_repairs_it_even_after_a_kill(site, monkeypatch):
     stamps = sorted(site.sql(STAMPS))
     forged = {"record_id": "forged", "position": None}
     site.damage("silver", by_id(lambda a, b, c: [a, a, c | {"amount": Decimal(11)}, a | forged]))
@@ -76,9 +79,9 @@ def test_verify_names_the_damage_and_a_rebuild_mends_it_even_after_a_kill(site, 
     shutil.rmtree(site.path / "lake/quarantine")
     DeltaTable(site.path / "warehouse/mart_daily_totals").delete()
 
-    before = stored(site)
+    before = modification_times(site)
     found = {each.table: each.examples for each in verify(site.home, plan())[1] if each.differing}
-    assert stored(site) == before
+    assert modification_times(site) == before
     assert set(found) == {"silver", "quarantine_events", "quarantine", "mart_daily_totals"}
     assert [example.split(", ", 1)[1] for example in found["silver"]] == [
         "transaction_id a, batch 1: stored once too often",
@@ -122,7 +125,7 @@ def close(site, total=""):
 
 
 @pytest.mark.parametrize(
-    ("signed", "told"),
+    ("signed", "message"),
     [
         pytest.param(
             "", "at its close goes from 30.00 to 0.00 EUR before fees\\. Nothing", id="closed at any total"
@@ -132,24 +135,28 @@ def close(site, total=""):
         ),
     ],
 )
-def test_a_rebuild_moves_a_closed_total_only_when_told_to_by_name(site, monkeypatch, signed, told):
+def test_a_rebuild_changes_a_closed_total_only_if_the_period_is_named(site, monkeypatch, signed, message):
     close(site, signed)
     # A rule whose condition was edited in place holds every old payment.
     edited = rules.RULES[2]._replace(is_broken=lambda _: F.col("transaction.amount") != 0)
     monkeypatch.setattr(rules, "RULES", (*rules.RULES[:2], edited, *rules.RULES[3:]))
 
     def files():
-        return {path: at for path, at in stored(site).items() if path.is_file() and ".lock" not in path.name}
+        return {
+            path: at
+            for path, at in modification_times(site).items()
+            if path.is_file() and ".lock" not in path.name
+        }
 
     before = files()
-    with pytest.raises(NovapayError, match=f"2025-03 is closed.*{told}.*rebuild --change-closed 2025-03"):
+    with pytest.raises(NovapayError, match=f"2025-03 is closed.*{message}.*rebuild --change-closed 2025-03"):
         rebuild(site.home, plan(), ["2025-02"])
     assert files() == before
     run(site, "rebuild", "--change-closed", "2025-03")
     assert site.sql("select count(*) from silver") == [(0,)]
 
 
-def test_a_rebuild_puts_back_a_signed_total_that_damage_had_moved(site):
+def test_a_rebuild_restores_a_signed_total_that_damage_had_changed(site):
     close(site, "30.00")
     site.damage("silver", lambda rows: rows[1:])
     rebuild(site.home, plan())

@@ -1,4 +1,4 @@
-"""A copy of the package that a developer has edited, run in a process of its own."""
+"""Unpacks homes that earlier releases wrote, and runs edited copies of the package in a separate process."""
 
 import multiprocessing
 import shutil
@@ -6,7 +6,9 @@ import sys
 import tarfile
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import novapay_assets
@@ -20,18 +22,33 @@ from novapay_assets.pipeline.verifying import verify
 from novapay_assets_tests.site import Site
 
 
-def released_home(path, name="format-1", upgraded=True):
+def _unpack(name, path):
     with tarfile.open(Path(__file__).with_name(f"{name}.tar.gz")) as archive:
         archive.extractall(path, filter="data")
-    site = Site(path)
-    if upgraded:
-        upgrade(site.home, steps.LAKE_SCHEMA)
-    return site
+    return Site(path)
+
+
+@cache
+def _upgraded(name):
+    """Returns a temporary folder with the upgraded home. An upgrade takes seconds, so tests share it."""
+    folder = TemporaryDirectory(prefix="novapay-upgraded-")
+    upgrade(_unpack(name, Path(folder.name)).home, steps.LAKE_SCHEMA)
+    return folder
+
+
+def released_home(path, name="format-1", upgraded=True):
+    """Returns a site at `path` with its own copy of the home in the named archive."""
+    if not upgraded:
+        return _unpack(name, path)
+    return Site(shutil.copytree(_upgraded(name).name, path, dirs_exist_ok=True))
 
 
 @contextmanager
 def edited(folder, *edits):
-    """Each edit is a file, a text in it and what replaces that. Gives a function that makes a call there."""
+    """Copies the package, edits the copy, and yields `call(function, *args)`, which runs on that copy.
+
+    Each edit is a tuple of a file name, a text that occurs once in the file, and its replacement.
+    """
     package = shutil.copytree(Path(novapay_assets.__file__).parent, folder / "novapay_assets")
     for name, old, new in edits:
         text = (package / name).read_text("utf-8")
@@ -47,8 +64,8 @@ def _package():
     return Path(novapay_assets.__file__).parent
 
 
-def carry_on(site, files=None):
-    """Lands the files, takes every step and publishes."""
+def run_pass(site, files=None):
+    """Lands the files, runs every step and publishes the marts."""
     bronze.STILL_SECONDS = 0
     site.land(files or {})
     lake = Lake.of(site.home)
@@ -61,5 +78,5 @@ def carry_on(site, files=None):
 
 
 def differences(site, **options):
-    """What `novapay verify` finds."""
+    """Returns the examples of differing rows that `novapay verify` finds, by table."""
     return {each.table: each.examples for each in verify(site.home, plan(), **options)[1] if each.differing}

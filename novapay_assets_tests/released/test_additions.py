@@ -1,4 +1,4 @@
-"""Each addition of docs/extending.md, on the first release's home. Its 13 batches keep their results."""
+"""Makes each extension in docs/extending.md on the first release's home, whose 13 batches must not change."""
 
 from decimal import Decimal
 from functools import partial
@@ -8,7 +8,7 @@ import pytest
 from deltalake import DeltaTable
 
 from novapay_assets_tests.commands import rows, run
-from novapay_assets_tests.released.edited import carry_on, differences, edited, released_home
+from novapay_assets_tests.released.edited import differences, edited, released_home, run_pass
 from novapay_assets_tests.site import HEADER, payment, payments
 
 TOTAL = "select sum(net_eur) from mart_daily_totals"
@@ -16,6 +16,7 @@ APRIL = "2025-04-01T10:00:00Z"
 
 
 def before(file, text, added):
+    """Returns an edit that inserts `added` before `text` in a file of the package."""
     return file, text, added + text
 
 
@@ -108,13 +109,13 @@ def with_vat(**taxes):
 
 @pytest.fixture(scope="module")
 def extended(tmp_path_factory):
-    """Batches 14 and 15 are made by today's code, and 16 and 17 with all the additions."""
+    """Returns a home whose batches 14 and 15 come from the unedited code, and 16 and 17 from the extended."""
     site = released_home(tmp_path_factory.mktemp("home"))
-    # Today's code cannot read that type, and keeps the tax among the fields that have no meaning.
-    carry_on(site, {"transactions/a.csv": rebate("early", "3"), "transactions/b.csv": with_vat(old="0.30")})
-    # New settings read the held record again, in a batch that must go on finding it unreadable.
+    # The unedited code cannot read the type `rebate`, and keeps `vat` among the extra fields.
+    run_pass(site, {"transactions/a.csv": rebate("early", "3"), "transactions/b.csv": with_vat(old="0.30")})
+    # New settings make batch 15 read the held record again. Recomputing that batch must still hold it.
     site.configure(zone := '[feeds.default]\ntimezone = "UTC"\n')
-    carry_on(site)
+    run_pass(site)
     with edited(tmp_path_factory.mktemp("code"), *ALL, DEFAULT) as call:
         empty = [call(site.sql, f"select * from {table}") for table in ("terminals", "mart_customers")]
         site.configure(
@@ -134,20 +135,20 @@ def extended(tmp_path_factory):
             "transactions/e.csv": with_vat(old="0.3", taxed="0.25"),
             "terminals/all.csv": 'TID,installed_on,rent\n007,31/03/2025,"19,90"\n,01/04/2025,1\n',
         }
-        call(carry_on, site, files)
-        # Today's code reads this home too, and knows no such folder.
+        call(run_pass, site, files)
+        # The unedited code also reads this home, and would refuse settings for the folder `terminals`.
         site.configure(zone)
-        call(carry_on, site, {"transactions/f.csv": with_vat(taxed="0.26")})
+        call(run_pass, site, {"transactions/f.csv": with_vat(taxed="0.26")})
         yield SimpleNamespace(
             site=site,
             call=call,
             sql=partial(call, site.sql),
-            at_first=empty,
+            before_first_pass=empty,
             differences=call(differences, site),
         )
 
 
-def fates(extended, *ids):
+def outcomes(extended, *ids):
     listed = ", ".join(f"'{id}'" for id in ids)
     held = "select transaction_id, status, array_join(rules_violated, ' ') from quarantine"
     return extended.sql(f"{held} where transaction_id in ({listed}) and entered_batch > 13 order by position")
@@ -155,26 +156,26 @@ def fates(extended, *ids):
 
 def test_a_sixth_rule_holds_new_records_and_no_old_one(extended):
     site, call = extended.site, extended.call
-    assert fates(extended, "large", "small") == [("large", "open", "R06_OVER_LIMIT")]
+    assert outcomes(extended, "large", "small") == [("large", "open", "R06_OVER_LIMIT")]
     assert "a smaller amount" in call(run, site, "quarantine", "list")
     assert extended.differences == {}
     call(run, site, "rebuild")
     # Every old payment in euros is over the limit. They came to 116 euros at the close, and 100 came late.
     # April adds 9, two payments of 1, and rebates of 3 and 4.
     assert (call(site.sql, TOTAL, "2025-03"), extended.sql(TOTAL)) == ([(116,)], [(220,)])
-    # This version has no advice for that code.
+    # The unedited code does not know this rule, and must still list the records that it holds.
     assert "R06_OVER_LIMIT" in run(site, "quarantine", "list")
     assert "R06_OVER_LIMIT" in run(site, "quarantine", "show", "large")
 
 
 def test_a_changed_default_applies_to_new_batches_alone(extended):
-    # The home has a rate for 14 March, at which its dollars of that day were booked, and none before.
-    assert fates(extended, "dollars", "dollars-1") == [("dollars", "open", "E02_MISSING_RATE")]
+    # The home has no rate before 14 March. Its older dollars were booked at the rate of that same day.
+    assert outcomes(extended, "dollars", "dollars-1") == [("dollars", "open", "E02_MISSING_RATE")]
     assert extended.differences == {}
 
 
 def test_a_new_folder_fills_its_table_from_the_next_batch_on(extended):
-    assert extended.at_first[0] == []
+    assert extended.before_first_pass[0] == []
     terminals = "select terminal_id, string(installed_on), rent, batch from terminals"
     assert extended.sql(terminals) == [("007", "2025-03-31", Decimal("19.90"), 16)]
     unusable = "select problem from bronze where kind = 'terminals' and problem is not null"
@@ -185,9 +186,9 @@ def test_a_new_folder_fills_its_table_from_the_next_batch_on(extended):
 def test_a_new_type_is_booked_with_its_sign_from_the_batch_that_knows_it(extended):
     booked = "select transaction_id, net_eur, batch from silver where type = 'rebate' order by 1"
     assert extended.sql(booked) == [("early", -3, 16), ("later", -4, 16)]
-    assert fates(extended, "early") == [("early", "released", "E01_UNREADABLE_RECORD")]
+    assert outcomes(extended, "early") == [("early", "released", "E01_UNREADABLE_RECORD")]
     assert extended.differences == {}
-    # To a version that lacks the type, those entries are no income: they do not add up at all.
+    # The unedited code does not know the type, so its proof must fail on those entries.
     run(extended.site, "proof", code=1)
 
 
@@ -201,14 +202,14 @@ def test_a_new_feature_is_null_in_old_scores(extended):
 
 
 def test_a_new_mart_is_filled_from_the_start(extended):
-    assert extended.at_first[1] == []
+    assert extended.before_first_pass[1] == []
     totals = "select customer_id, sum(net_eur) from mart_customers group by 1 order by 1"
     assert extended.sql(totals) == [(None, -5), ("c", 216), ("e", 9)]
     assert extended.differences == {}
 
 
 def test_a_new_column_leaves_a_resend_a_duplicate(extended):
-    assert fates(extended, "old", "taxed", "sound-1", "sound-2") == [
+    assert outcomes(extended, "old", "taxed", "sound-1", "sound-2") == [
         ("sound-1", "duplicate", "E04_EXACT_DUPLICATE"),
         ("sound-2", "open", "E03_CONFLICTING_DUPLICATE"),
         ("old", "duplicate", "E04_EXACT_DUPLICATE"),
@@ -221,17 +222,17 @@ def test_a_new_column_leaves_a_resend_a_duplicate(extended):
 
 def test_with_all_of_them_the_home_is_read_as_it_is_and_its_first_pass_adds_the_columns(tmp_path):
     site = released_home(tmp_path / "home")
-    lacking = (
+    new_columns = (
         "select count(vat) from silver union all select count(vat) from mart_transactions "
         "union all select count(inputs.weekday) from risk_scores "
         "union all select count(terminal) + count(transaction.vat) from bronze"
     )
     with edited(tmp_path, *ALL) as call:
-        assert call(site.sql, lacking) == [(0,)] * 4
+        assert call(site.sql, new_columns) == [(0,)] * 4
         call(run, site, "proof")
         assert call(rows, site, "quarantine", "list") != []
         assert '"vat"' not in DeltaTable(site.path / "lake/silver").schema().to_json()
-        call(carry_on, site, {"transactions/new.csv": payments(payment("new", "1", at=APRIL))})
+        call(run_pass, site, {"transactions/new.csv": payments(payment("new", "1", at=APRIL))})
         assert call(site.sql, TOTAL) == [(217,)]
     for table, added in (("bronze", "terminal_id"), ("silver", '"vat"'), ("risk_scores", "weekday")):
         delta = DeltaTable(site.path / "lake" / table)

@@ -1,4 +1,4 @@
-"""A home that the first release wrote, by `write_format_1.sh`, opens whole and carries on."""
+"""Upgrades and continues a home that the first release wrote. `write_format_1.sh` made the archive."""
 
 import json
 import re
@@ -31,7 +31,7 @@ def last_version(site, table):
     return max(site.path.glob(f"lake/{table}/_delta_log/*.json")).stem
 
 
-def test_its_first_pass_upgrades_it(tmp_path):
+def test_the_first_pass_upgrades_the_home(tmp_path):
     site = released_home(tmp_path / "home", upgraded=False)
     resent = payment("sound-1", at="2025-03-14T10:01:00Z", customer="c")
     assert site.run({"transactions/new.csv": payments(resent, payment("new", "1"))})["reconciliation"].passed
@@ -42,7 +42,7 @@ def test_its_first_pass_upgrades_it(tmp_path):
     assert site.sql("select path from files where batch > 13") == [("transactions/new.csv",)]
 
 
-def test_an_upgrade_keeps_its_results_which_todays_rules_give_too(site):
+def test_an_upgrade_keeps_the_results_and_the_current_rules_reproduce_them(site):
     assert (site.sql(TOTAL, "2025-03"), site.sql(TOTAL)) == ([(116,)], [(216,)])
     assert site.sql("select max(batch), sum(balance_change) from silver where currency = 'USD'") == [(9, 45)]
     run(site, "proof")
@@ -50,11 +50,11 @@ def test_an_upgrade_keeps_its_results_which_todays_rules_give_too(site):
     assert differences(site) == differences(site, everything=True) == {}
 
 
-def test_the_changelog_finds_and_mends_what_the_dropped_filters_did(site):
+def test_the_changelogs_queries_find_and_repair_the_wrong_write_offs(site):
     finds, exports = (
         shlex.split(each)[2] for each in re.findall(r'novapay sql "[^"]+"', CHANGELOG.read_text())
     )
-    # `test_additions.py` takes this home through the step before these, the rebuild.
+    # The changelog's step before these queries is a rebuild, which `test_additions.py` runs on this home.
     found = rows(site, "sql", finds)
     assert [(row["currency"], row["records"]) for row in found] == [("EUR", 7), ("XYZ", 9)]
 
@@ -65,7 +65,7 @@ def test_the_changelog_finds_and_mends_what_the_dropped_filters_did(site):
     assert site.sql(TOTAL, "2025-03") == [(116,)]
 
 
-def test_an_entry_that_a_power_cut_emptied_under_that_release_is_named(tmp_path):
+def test_a_log_entry_that_a_power_cut_emptied_stops_the_upgrade(tmp_path):
     site = released_home(tmp_path / "home", upgraded=False)
     max(site.path.glob("lake/bronze/_delta_log/*.json")).write_bytes(b"")
     with pytest.raises(NovapayError, match="lake/bronze is damaged"):
@@ -73,7 +73,7 @@ def test_an_entry_that_a_power_cut_emptied_under_that_release_is_named(tmp_path)
     assert stored_format(site) == 1
 
 
-def test_so_is_a_batch_whose_entry_is_gone_without_a_trace(tmp_path):
+def test_a_batch_whose_log_entry_is_gone_without_a_trace_fails_reconciliation(tmp_path):
     site = released_home(tmp_path / "home", upgraded=False)
     for file in site.path.glob(f"lake/bronze/_delta_log/{last_version(site, 'bronze')}.*"):
         file.unlink()
@@ -82,20 +82,20 @@ def test_so_is_a_batch_whose_entry_is_gone_without_a_trace(tmp_path):
         site.book({"transactions/new.csv": payments(payment("new"))})
 
 
-def test_a_file_whose_name_it_stored_in_the_clear_is_not_read_again(site, monkeypatch):
-    with monkeypatch.context() as as_it_was:
-        as_it_was.setattr(masked_paths, "with_cards", lambda paths: [])
+def test_a_file_whose_name_was_stored_unmasked_is_not_read_again(site, monkeypatch):
+    with monkeypatch.context() as without_masking:
+        without_masking.setattr(masked_paths, "with_cards", lambda paths: [])
         site.book({"customers/4242424242424242.csv": "customer_id,risk_level\nc,high\n"})
     assert find_work(site.home).reason == ""
 
 
-def test_with_nothing_new_it_needs_one_batch_to_read_its_held_records_again(site):
+def test_without_new_files_one_batch_reads_the_held_records_again(site):
     site.book()
     site.book()
     assert site.sql("select max(batch) from batches") == [(14,)]
 
 
-def test_its_scores_are_cases_and_history_before_and_after_a_pass(site):
+def test_old_scores_count_in_cases_and_features_before_and_after_a_pass(site):
     def at_stake():
         return {each["customer_id"]: each["at_stake_eur"] for each in rows(site, "cases")}["c"]
 

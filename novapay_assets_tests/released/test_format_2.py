@@ -1,6 +1,6 @@
-"""A home that release 0.2.0 wrote, by `write_format_2.sh`, is upgraded, sealed, and carries on.
+"""Upgrades, seals and continues a home that release 0.2.0 wrote. `write_format_2.sh` made the archive.
 
-The archive also holds what that release answered for each table, for the cases and for the journal.
+The archive also holds that release's output for each table, for the cases and for the journal.
 """
 
 import json
@@ -20,7 +20,7 @@ from novapay_assets.pipeline.rebuilding import rebuild
 from novapay_assets.pipeline.steps import LAKE_SCHEMA
 from novapay_assets_tests.commands import rows, run, stamps
 from novapay_assets_tests.released.edited import differences, released_home
-from novapay_assets_tests.site import Site, payment, payments
+from novapay_assets_tests.site import payment, payments
 
 DOLLARS = "select sum(net_eur) from silver where transaction_id = 'dollars'"
 
@@ -31,24 +31,28 @@ def upgraded(tmp_path_factory):
 
 
 @pytest.fixture
-def site(upgraded, tmp_path):
-    return Site(shutil.copytree(upgraded.path, tmp_path / "home"))
+def site(tmp_path):
+    return released_home(tmp_path / "home", "format-2")
 
 
-def as_then(now, then):
-    """A value without the columns and fields that the release did not have."""
-    if isinstance(now, dict) and isinstance(then, dict):
-        return {name: as_then(now[name], value) for name, value in then.items() if name in now}
-    return now
+def without_new_fields(current, old):
+    """Returns the current value without the columns and fields that the old release did not have."""
+    if isinstance(current, dict) and isinstance(old, dict):
+        return {
+            name: without_new_fields(current[name], value) for name, value in old.items() if name in current
+        }
+    return current
 
 
 def assert_same_answers(site):
     answers = sorted((site.path / "answers").glob("*.json"))
     assert len(answers) > 25
     for file in answers:
-        then, now = json.loads(file.read_text()), rows(site, "sql", f"select * from {file.stem}")
-        assert len(now) == len(then), file.stem
-        assert [row for row in then if not any(as_then(each, row) == row for each in now)] == [], file.stem
+        old, current = json.loads(file.read_text()), rows(site, "sql", f"select * from {file.stem}")
+        assert len(current) == len(old), file.stem
+        assert [
+            row for row in old if not any(without_new_fields(each, row) == row for each in current)
+        ] == [], file.stem
 
 
 def test_before_the_upgrade_a_command_changes_nothing_and_says_what_to_run(tmp_path):
@@ -72,7 +76,7 @@ def test_the_upgrade_closes_the_home_to_other_accounts(tmp_path):
     assert stat.S_IMODE(site.path.stat().st_mode) == 0o750
 
 
-def test_afterwards_every_table_and_mart_gives_the_rows_that_it_gave(upgraded):
+def test_after_the_upgrade_every_table_and_mart_has_the_same_rows(upgraded):
     assert_same_answers(upgraded)
     assert rows(upgraded, "journal", "2025-03") == json.loads((upgraded.path / "journal.json").read_text())
     cases = json.loads((upgraded.path / "cases.json").read_text())
@@ -135,7 +139,7 @@ def test_damaged_sealed_rows_are_repaired_where_todays_rules_give_the_same(site)
     assert site.sql("select merchant_name from merchants") == [("Shop",)]
 
 
-def test_where_they_give_other_rows_a_rebuild_changes_nothing_and_names_all(site):
+def test_a_rebuild_that_cannot_reproduce_sealed_rows_changes_nothing_and_suggests_all(site):
     site.damage("silver", lambda found: [row for row in found if row["transaction_id"] != "a2"])
     assert "batch 2: the sealed rows differ" in differences(site)["silver"][0]
     before = site.sql("select * from silver order by position, batch")
@@ -154,15 +158,15 @@ def test_a_second_verify_computes_only_the_new_batches_and_still_finds_damage(si
     site.run({"transactions/shop/2.csv": payments(payment("april", at="2025-04-02"))})
     assert differences(site) == {}
     site.run({"transactions/shop/3.csv": payments(payment("may", at="2025-05-02"))})
-    taken, advance = set(), CommitLog.advance
+    computed, advance = set(), CommitLog.advance
 
-    def noting(commit_log, step, needs):
-        taken.add(commit_log.cursor(step.name) + 1)
+    def recording(commit_log, step, needs):
+        computed.add(commit_log.cursor(step.name) + 1)
         advance(commit_log, step, needs)
 
-    monkeypatch.setattr(CommitLog, "advance", noting)
+    monkeypatch.setattr(CommitLog, "advance", recording)
     assert differences(site) == {}
-    assert taken == {7}
+    assert computed == {7}
 
     site.damage("silver", lambda found: [row for row in found if row["transaction_id"] != "april"])
     assert "transaction_id april, batch 6: missing" in differences(site)["silver"][0]

@@ -1,6 +1,7 @@
-"""A home that read three providers by the first release's manual, by `write_format_1_providers.sh`.
+"""Upgrades a home whose settings follow the first release's manual for three payment providers.
 
-Each feed has a sale of 49.90, a refund of 15.00, and a payout of what is left after the fee.
+`write_format_1_providers.sh` made the archive. Each feed has a sale of 49.90, a refund of 15.00, and a payout
+of what is left after the fee.
 """
 
 from decimal import Decimal
@@ -26,14 +27,14 @@ def sent_again(site, above="\n"):
     return {f"transactions/{name}.again": above + (folder / name).read_text() for name in REPORTS}
 
 
-def test_its_settings_go_on_reading_its_reports(site):
+def test_the_old_settings_still_read_the_reports(site):
     site.run(sent_again(site))
     assert site.sql(TOTALS) == [(NET, 0)]
     resent = "select status, count(*) from quarantine where entered_batch > 1 and problem is null group by 1"
     assert site.sql(resent) == [("duplicate", 7)]
 
 
-def test_the_changelogs_steps_book_what_it_held_and_then_the_fees(site):
+def test_the_changelogs_steps_book_the_held_payouts_and_then_the_fees(site):
     site.configure("")
     site.run()
     assert site.sql("select feed, amount from silver where type = 'payout' order by 1") == [

@@ -1,11 +1,14 @@
-"""A home whose files the first release read otherwise, by `write_format_1_readings.sh`."""
+"""Upgrades a home with files that the first release parsed differently from the current reader.
+
+`write_format_1_readings.sh` made the archive.
+"""
 
 from novapay_assets_tests.commands import run
 from novapay_assets_tests.released.edited import released_home
 from novapay_assets_tests.site import payment, payments
 
 
-def test_its_batches_keep_their_results_and_its_bookings_are_not_made_again(tmp_path):
+def test_old_batches_keep_their_results_and_resends_are_not_booked_again(tmp_path):
     site = released_home(tmp_path / "home", "format-1-readings")
     resent = payment('="007"', customer="c"), payment("007", "10.0", customer="c")
     site.land(
@@ -17,7 +20,7 @@ def test_its_batches_keep_their_results_and_its_bookings_are_not_made_again(tmp_
     new = "select transaction_id, status from quarantine where entered_batch = 3 order by position"
     assert site.sql(new) == [("007", "duplicate"), ("007", "duplicate"), ("spaced", "duplicate")]
     entries = "select transaction_id, customer_id, net_eur from silver where batch = 3 order by position"
-    # Today's reader knows HKT, and today's policy takes High for high.
+    # The current reader knows the zone HKT, and the current policy treats "High" as "high".
     assert site.sql(entries) == [("zoned", "c", 40), ("cut", None, -8), ("cut", "c", 8), ("more", "c", 100)]
     assert site.sql("select distinct batch, score from risk_scores where customer_id = 'c' order by 1") == [
         (1, 0),

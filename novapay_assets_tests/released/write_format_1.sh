@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Writes format-1.tar.gz. NOVAPAY must be the command of commit 0743471.
-# Its write-off by currency also takes seven records in euros, through a fault of that release.
+# Because of a bug in that release, the write-off by currency also writes off seven records in euros.
 set -euo pipefail
 archive="$(realpath "$(dirname "$0")")/format-1.tar.gz"
 export NOVAPAY_HOME="$(mktemp -d)/home"
@@ -29,7 +29,7 @@ decide close 2025-03
 printf '%s\nlate,100,EUR,2025-03-20,Shop,c\n' "$header" >"$landing/transactions/late.csv"
 "$NOVAPAY" run
 
-# Each table's first entry notes where it was made. No reader uses that.
+# Each table's first log entry records the path where it was created. No reader uses that path.
 sed -i "s|file://$NOVAPAY_HOME/||" "$NOVAPAY_HOME"/{lake,warehouse}/*/_delta_log/*0000.json
 tar --create --gzip --file "$archive" --directory "$NOVAPAY_HOME" --owner 0 --group 0 --numeric-owner \
   --exclude '*.lock*' --exclude scratch novapay.toml policy.toml landing lake warehouse

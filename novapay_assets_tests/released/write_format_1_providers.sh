@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Writes format-1-providers.tar.gz. NOVAPAY must be the command of commit 0743471.
-# The settings are those of that release's manual, which books sales and refunds and holds all else.
+# The settings are those of that release's manual, which books sales and refunds and holds other rows.
 set -euo pipefail
 archive="$(realpath "$(dirname "$0")")/format-1-providers.tar.gz"
 export NOVAPAY_HOME="$(mktemp -d)/home"
@@ -59,7 +59,7 @@ cat >"$feeds/paypal/a.csv" <<'REPORT'
 REPORT
 "$NOVAPAY" run
 
-# Each table's first entry notes where it was made. No reader uses that.
+# Each table's first log entry records the path where it was created. No reader uses that path.
 sed -i "s|file://$NOVAPAY_HOME/||" "$NOVAPAY_HOME"/{lake,warehouse}/*/_delta_log/*0000.json
 tar --create --gzip --file "$archive" --directory "$NOVAPAY_HOME" --owner 0 --group 0 --numeric-owner \
   --exclude '*.lock*' --exclude scratch novapay.toml policy.toml landing lake warehouse

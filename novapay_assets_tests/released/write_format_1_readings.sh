@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Writes format-1-readings.tar.gz. NOVAPAY must be the command of commit 0743471.
-# That release read these files otherwise than today's reader does.
+# That release parsed these files differently from the current reader.
 set -euo pipefail
 archive="$(realpath "$(dirname "$0")")/format-1-readings.tar.gz"
 export NOVAPAY_HOME="$(mktemp -d)/home"
@@ -21,7 +21,7 @@ printf 'cut,8,EUR,2025-03-14T10:00:00Z,Shop,' >>"$landing/transactions/a.csv"
 printf '[feeds.default]\nnegative_is_refund = true\n' >"$NOVAPAY_HOME/novapay.toml"
 "$NOVAPAY" run
 
-# Each table's first entry notes where it was made. No reader uses that.
+# Each table's first log entry records the path where it was created. No reader uses that path.
 sed -i "s|file://$NOVAPAY_HOME/||" "$NOVAPAY_HOME"/{lake,warehouse}/*/_delta_log/*0000.json
 tar --create --gzip --file "$archive" --directory "$NOVAPAY_HOME" --owner 0 --group 0 --numeric-owner \
   --exclude '*.lock*' --exclude scratch novapay.toml policy.toml landing lake warehouse

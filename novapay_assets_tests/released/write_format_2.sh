@@ -54,7 +54,7 @@ decide match po_two "$line"
 decide void --file shop/wrong.csv
 decide close 2025-03
 
-# What it answers, for the tests to hold the upgraded home to.
+# Saves that release's output, which the tests compare with the upgraded home.
 for table in $("$(dirname "$NOVAPAY")/python" -c "
 from novapay_assets.marts.definitions import MARTS
 from novapay_assets.pipeline.steps import TABLES
@@ -65,7 +65,8 @@ done
 "$NOVAPAY" cases --format json >"$NOVAPAY_HOME/cases.json"
 "$NOVAPAY" journal 2025-03 --format json >"$NOVAPAY_HOME/journal.json"
 
-# Each table's first entry notes where it was made. No reader uses that, but its size is on record.
+# Each table's first log entry records the path where it was created. No reader uses that path, but the
+# lake has recorded the entry's size.
 sed -i "s|file://$NOVAPAY_HOME/|$(printf %s "file://$NOVAPAY_HOME/" | tr -c / _)|" \
   "$NOVAPAY_HOME"/{lake,warehouse}/*/_delta_log/*0000.json
 tar --create --gzip --file "$archive" --directory "$NOVAPAY_HOME" --owner 0 --group 0 --numeric-owner \

@@ -1,3 +1,5 @@
+"""Fixtures for the tests of unattended operation."""
+
 import pytest
 
 from novapay_assets.notifications import dispatch
@@ -6,7 +8,7 @@ from novapay_assets_tests.unattended.receivers import webhook
 
 @pytest.fixture
 def hook(monkeypatch):
-    """A receiver that NOVAPAY_NOTIFY names."""
+    """Yields a webhook server that receives the test's notifications, through NOVAPAY_NOTIFY."""
     with webhook() as server:
         monkeypatch.setenv("NOVAPAY_NOTIFY", server.url)
         yield server

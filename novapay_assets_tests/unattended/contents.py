@@ -1,4 +1,7 @@
-"""All that a home stores, as any Delta reader finds it, less the stamps of when steps ran."""
+"""Reads every row of a home with a plain Delta reader, so that two homes can be compared.
+
+The columns that record when a step ran are left out.
+"""
 
 import json
 from collections import Counter
@@ -20,12 +23,20 @@ def _canonical(value):
     return tuple(map(_canonical, value)) if isinstance(value, list) else value
 
 
-def contents(site):
-    """How many times each table has each row."""
-    rows = {log.parent.name: _rows(log.parent) for log in site.path.glob("lake/*/_delta_log")}
-    versions = json.loads((site.path / "warehouse/cursor.json").read_text())["versions"]
-    rows |= {mart: _rows(site.path / "warehouse" / mart, version) for mart, version in versions.items()}
+def _counted(rows):
     return Counter((table, _canonical(row)) for table in rows for row in rows[table])
+
+
+def lake_contents(site):
+    """Returns a Counter of the (table, row) pairs in the lake."""
+    return _counted({log.parent.name: _rows(log.parent) for log in site.path.glob("lake/*/_delta_log")})
+
+
+def contents(site):
+    """Returns a Counter of the (table, row) pairs in the lake and the published marts."""
+    versions = json.loads((site.path / "warehouse/cursor.json").read_text())["versions"]
+    marts = {mart: _rows(site.path / "warehouse" / mart, version) for mart, version in versions.items()}
+    return lake_contents(site) + _counted(marts)
 
 
 def differences(found, clean):
@@ -33,5 +44,6 @@ def differences(found, clean):
 
 
 def totals(site):
+    """Returns the published count and euros of transactions, by business date and currency."""
     rows = site.sql("select business_date, currency, transactions, net_eur from mart_daily_totals")
     return {(day, currency): (count, euros) for day, currency, count, euros in rows}

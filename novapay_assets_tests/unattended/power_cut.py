@@ -1,4 +1,4 @@
-"""What a disk may hold after a power cut: whatever was not synced can be empty, or cut short."""
+"""Simulates a power cut, after which any file that was not synced may be empty or truncated."""
 
 import os
 import random
@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def _identity(found):
-    """It outlasts a rename, and no later file has it."""
+    """Returns a key for a file's content that survives a rename, and that no later file can have."""
     return found.st_ino, found.st_mtime_ns, found.st_size
 
 
@@ -16,7 +16,7 @@ def _stored(home):
 
 
 class Disk:
-    """Knows which of a home's files the disk has. It has all that are there at first."""
+    """Tracks which of a home's files have been synced. The files that exist at the start count as synced."""
 
     def __init__(self, home):
         self._home = home
@@ -27,22 +27,22 @@ class Disk:
     def watching(self, monkeypatch):
         fsync = os.fsync
 
-        def noted(handle):
+        def recording_fsync(handle):
             fsync(handle)
             self._synced.add(_identity(os.fstat(handle)))
 
         with monkeypatch.context() as patch:
-            patch.setattr(os, "fsync", noted)
+            patch.setattr(os, "fsync", recording_fsync)
             yield self
 
     def unsynced(self):
-        """Locks and scratch space apart, which mean nothing after a restart."""
+        """Returns the files that are not synced, except locks and scratch files, which a restart ignores."""
         files = (file for file in _stored(self._home) if _identity(file.stat()) not in self._synced)
         names = (file.relative_to(self._home) for file in files)
         return sorted(name for name in names if "scratch" not in name.parts and ".lock" not in name.name)
 
     def tear(self, copy):
-        """Does to a copy of the home what a cut might do now. Some files reach the disk by themselves."""
+        """Empties or truncates the unsynced files in a copy of the home. As on a real disk, some survive."""
         for name in self.unsynced():
             file = Path(copy, name)
             os.truncate(file, self._random.choice((0, file.stat().st_size // 2, file.stat().st_size)))

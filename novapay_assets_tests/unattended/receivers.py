@@ -1,4 +1,4 @@
-"""A real HTTP server and a real SMTP server, on loopback, that keep what they are sent."""
+"""A real HTTP server and a real SMTP server on loopback, which record the notifications that they receive."""
 
 import email
 import email.policy
@@ -21,7 +21,7 @@ class Webhook(ThreadingHTTPServer):
         self.url = f"json://127.0.0.1:{self.server_port}/{SECRET}"
         self.taken = []
         self.refuses = lambda message: False
-        # Cleared, it holds each request unanswered.
+        # While this event is cleared, the server leaves requests unanswered.
         self.answers = threading.Event()
         self.answers.set()
         self.called = threading.Event()

@@ -1,4 +1,4 @@
-"""A table that lacks what was committed stops everything that could build on the loss, by name."""
+"""A table that has lost committed data stops all work that could build on it, with an error that names it."""
 
 import shutil
 
@@ -17,7 +17,7 @@ BOOKED = "select transaction_id from mart_transactions order by 1"
 LOSSES = {
     "emptied": lambda entry: entry.write_bytes(b""),
     "filled with zeros": lambda entry: entry.write_bytes(bytes(entry.stat().st_size)),
-    "cut at the end of a line": lambda entry: entry.write_bytes(entry.read_bytes().splitlines(True)[0]),
+    "truncated after a line": lambda entry: entry.write_bytes(entry.read_bytes().splitlines(True)[0]),
     "removed": lambda entry: entry.unlink(),
     "removed with its checksum": lambda entry: [
         each.unlink() for each in entry.parent.glob(f"{entry.stem}.*")
@@ -30,9 +30,9 @@ def file_of(name):
 
 
 @pytest.fixture(scope="module")
-def sound(tmp_path_factory):
-    """The second batch is booked, and not yet published. Landing has been emptied."""
-    site = Site(tmp_path_factory.mktemp("sound"))
+def intact(tmp_path_factory):
+    """Returns a home whose second batch is booked but not published, and whose landing is empty."""
+    site = Site(tmp_path_factory.mktemp("intact"))
     site.run(file_of("a"))
     site.book(file_of("b"))
     shutil.rmtree(site.path / "landing")
@@ -40,8 +40,8 @@ def sound(tmp_path_factory):
 
 
 @pytest.fixture
-def site(sound, tmp_path):
-    return Site(shutil.copytree(sound.path, tmp_path / "home"))
+def site(intact, tmp_path):
+    return Site(shutil.copytree(intact.path, tmp_path / "home"))
 
 
 def last_entry(site, table):
@@ -61,7 +61,7 @@ def test_a_lost_log_entry_stops_the_pass_and_upkeep_and_deletes_nothing(site, mo
 
 
 @pytest.mark.parametrize("loss", LOSSES.values(), ids=LOSSES)
-def test_a_rebuild_gives_back_what_silver_lost(site, loss):
+def test_a_rebuild_restores_what_silver_lost(site, loss):
     loss(last_entry(site, "silver"))
     assert [each.table for each in verify(site.home, plan())[1] if each.differing] == ["silver"]
     rebuild(site.home, plan())
@@ -112,7 +112,7 @@ def test_a_damaged_bronze_file_is_named_by_the_repairs_too(site, repair, has_che
 
 
 def test_status_does_not_call_books_reconciled_that_do_not_add_up(site):
-    # As in a lake of format 1, nothing says which versions were committed.
+    # As in a lake of format 1, there is no record of which versions were committed.
     (site.path / "lake/_novapay/synced.json").unlink()
     LOSSES["removed with its checksum"](last_entry(site, "silver"))
     shutil.rmtree(site.path / "lake/_novapay/notes")

@@ -1,4 +1,4 @@
-"""What goes wrong on a real server. Each gives a clear message, and the next pass recovers."""
+"""Failures that happen on a real server. Each must give a clear message, and the next pass must recover."""
 
 import hashlib
 import os
@@ -19,7 +19,7 @@ from novapay_assets_tests.daemon import eventually
 from novapay_assets_tests.site import NOVAPAY, Site, payment, payments
 
 BOOKED = "select transaction_id from mart_transactions order by 1"
-# Root reads and writes whatever the permissions say, unless it gives that up.
+# Root ignores file permissions unless it drops these capabilities.
 UNPRIVILEGED = [] if os.getuid() else ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
 
 
@@ -27,7 +27,7 @@ def file_of(name):
     return {f"transactions/{name}.csv": payments(payment(name))}
 
 
-def pass_over(site, files=None):
+def book_and_publish(site, files=None):
     site.book(files)
     site.publish()
 
@@ -41,7 +41,7 @@ def run(site, prefix=(), **options):
 
 @contextmanager
 def small_disk(path):
-    """Gives whether one could be mounted, which takes root."""
+    """Mounts a 32 MB file system at `path`, and yields whether that succeeded. Mounting needs root."""
     path.mkdir()
     mount = ["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", path]
     mounted = not subprocess.run(mount, capture_output=True).returncode
@@ -52,12 +52,12 @@ def small_disk(path):
             subprocess.run(["umount", "--lazy", path], check=True)
 
 
-def test_a_full_disk_is_named_and_told_once_and_loses_nothing(tmp_path, hook):
+def test_a_full_disk_is_named_and_notified_once_and_loses_nothing(tmp_path, hook):
     with small_disk(tmp_path / "disk") as mounted:
         site = Site(tmp_path / "disk/home")
-        pass_over(site, file_of("a"))
+        book_and_publish(site, file_of("a"))
         notifier_of(site.path).tell_news()
-        # Too varied to be compressed into the room that is left.
+        # Random ids cannot be compressed enough to fit into the remaining space.
         ids = [hashlib.sha512(b"%d" % number).hexdigest() for number in range(8000)]
         site.land({"transactions/b.csv": payments(*map(payment, ids))})
         filler = site.path / "filler"
@@ -75,12 +75,12 @@ def test_a_full_disk_is_named_and_told_once_and_loses_nothing(tmp_path, hook):
         assert (notifier.finish(), hook.titles()) == ("", ["A pass failed"])
 
         filler.unlink(missing_ok=True)
-        pass_over(site)
+        book_and_publish(site)
         assert site.sql("select count(*), sum(net_eur) from mart_transactions") == [(8001, 80_010)]
 
 
-def test_a_read_only_lake_and_then_an_unreadable_file_are_named_and_told(site, hook):
-    pass_over(site, file_of("a"))
+def test_a_read_only_lake_and_then_an_unreadable_file_are_named_and_notified(site, hook):
+    book_and_publish(site, file_of("a"))
     site.land(file_of("b") | file_of("c"))
     unreadable = site.path / "landing/transactions/b.csv"
     unreadable.chmod(0)
@@ -97,7 +97,7 @@ def test_a_read_only_lake_and_then_an_unreadable_file_are_named_and_told(site, h
     assert "2 new files" in hook.taken[0]["message"]
 
     unreadable.chmod(0o644)
-    pass_over(site)
+    book_and_publish(site)
     assert site.sql(BOOKED) == [("a",), ("b",), ("c",)]
 
 
@@ -111,14 +111,14 @@ def test_a_file_that_is_being_appended_to_gives_its_whole_lines(site, monkeypatc
     module = surveying if moment == "survey" else parsing
     folder, read = site.path / "landing/transactions", getattr(module, moment)
 
-    def meddle(*args):
+    def change_files_then_read(*args):
         monkeypatch.setattr(module, moment, read)
         (folder / "gone.csv").unlink()
         site.append("transactions/growing.csv", payment("more")[6 * (moment == "survey") :])
         site.append("transactions/b.json", '{"a"')
         return read(*args)
 
-    monkeypatch.setattr(module, moment, meddle)
+    monkeypatch.setattr(module, moment, change_files_then_read)
     site.book(assets=["bronze"])
     left = [line.partition(" is still changing, or was removed")[0] for line in caplog.messages]
     assert left == ["transactions/b.json"] * (moment == "survey") + ["transactions/gone.csv"]
@@ -137,9 +137,9 @@ def test_two_passes_at_once_book_each_record_once(site):
 
     def one_pass():
         together.wait()
-        pass_over(site)
+        book_and_publish(site)
 
-    # Each opens the lock's file for itself, so they exclude each other as processes do.
+    # Each thread opens the lock file separately, so the threads exclude each other as processes do.
     with ThreadPoolExecutor() as pool:
         for each in [pool.submit(one_pass), pool.submit(one_pass)]:
             each.result()
@@ -154,12 +154,12 @@ def test_a_query_in_the_middle_of_a_pass_sees_whole_batches(site, monkeypatch):
     )
     seen, commit = [], CommitLog.commit
 
-    def look_then_commit(commit_log, step, upto):
+    def query_then_commit(commit_log, step, upto):
         if step in ("bronze", "silver", "risk_scores"):
             seen.extend(site.sql(f"select {counts}"))
         commit(commit_log, step, upto)
 
-    monkeypatch.setattr(CommitLog, "commit", look_then_commit)
+    monkeypatch.setattr(CommitLog, "commit", query_then_commit)
     site.book(file_of("b"))
     assert [*seen, *site.sql(f"select {counts}")] == [(1, 1, 1, 1)] * 3 + [(2, 2, 2, 2)]
 
@@ -169,9 +169,9 @@ def first(folder, pattern):
 
 
 @pytest.fixture(scope="module")
-def sound(tmp_path_factory):
-    site = Site(tmp_path_factory.mktemp("sound"))
-    pass_over(site, file_of("a"))
+def intact(tmp_path_factory):
+    site = Site(tmp_path_factory.mktemp("intact"))
+    book_and_publish(site, file_of("a"))
     return site.path
 
 
@@ -215,18 +215,18 @@ def sound(tmp_path_factory):
         ),
     ],
 )
-def test_damage_is_named_with_its_remedy(sound, tmp_path, harm, message):
-    site = Site(shutil.copytree(sound, tmp_path / "home"))
+def test_damage_is_named_with_its_remedy(intact, tmp_path, harm, message):
+    site = Site(shutil.copytree(intact, tmp_path / "home"))
     harm(site.path)
     with pytest.raises(NovapayError, match=message):
-        pass_over(site, {"transactions/b.csv": payments(payment("a", "11"), payment("b"))})
+        book_and_publish(site, {"transactions/b.csv": payments(payment("a", "11"), payment("b"))})
 
 
-def test_after_a_restore_the_marts_follow_the_lake_though_its_batches_have_the_same_numbers(sound, tmp_path):
-    site = Site(shutil.copytree(sound, tmp_path / "home"))
-    pass_over(site, file_of("lost"))
+def test_after_a_restore_the_marts_follow_the_lake_though_its_batches_have_the_same_numbers(intact, tmp_path):
+    site = Site(shutil.copytree(intact, tmp_path / "home"))
+    book_and_publish(site, file_of("lost"))
     shutil.rmtree(site.path / "lake")
-    shutil.copytree(sound / "lake", site.path / "lake")
+    shutil.copytree(intact / "lake", site.path / "lake")
     (site.path / "landing/transactions/lost.csv").unlink()
-    pass_over(site, file_of("new"))
+    book_and_publish(site, file_of("new"))
     assert site.sql(BOOKED) == [("a",), ("new",)]

@@ -1,3 +1,5 @@
+"""Kills `novapay dev` with all its child processes during a pass, and starts it again."""
+
 from novapay_assets.lake.store import Lake
 from novapay_assets.pipeline.steps import LAKE_SCHEMA
 from novapay_assets_tests.daemon import eventually, serving
@@ -7,11 +9,11 @@ from novapay_assets_tests.unattended.traffic import POLICY
 RUNS = "{ runsOrError { ... on Runs { results { tags { key value } } } } }"
 
 
-def test_killed_whole_in_a_pass_and_started_again_novapay_dev_carries_on_and_says_so(site, hook):
+def test_novapay_dev_resumes_after_a_kill_and_notifies_the_failure_and_the_recovery(site, hook):
     site.configure(policy=POLICY)
     site.land({"transactions/a.csv": payments(payment("a", "500"))})
     lake = Lake.of(site.home)
-    # The pass cannot end before the kill, which is the way out of `serving`.
+    # Holding the writer's lock keeps the pass waiting until the end of `serving` kills it.
     with lake.writing(LAKE_SCHEMA), serving([NOVAPAY, "dev"], site):
         eventually(lambda: list(site.path.glob("outbox/pass.*.running")))
 
@@ -19,7 +21,7 @@ def test_killed_whole_in_a_pass_and_started_again_novapay_dev_carries_on_and_say
     with serving([NOVAPAY, "dev"], site) as server:
         eventually(lambda: ("publish", "SUCCESS") in server.runs() and len(hook.taken) >= 3, 600)
         assert server.runs()[0] == ("book", "FAILURE")
-        # By this tag, old runs are found and deleted.
+        # Upkeep uses this tag to find the old runs that it deletes.
         for run in server.graphql(RUNS)["runsOrError"]["results"]:
             assert {"key": "product", "value": "novapay"} in run["tags"]
     assert sorted(hook.titles()) == [

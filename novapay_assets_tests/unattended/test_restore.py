@@ -1,4 +1,4 @@
-"""The manual's backup and restore, as they are printed. And decisions that wait with their records."""
+"""Runs the manual's backup and restore scripts, and checks the order of decisions and their records."""
 
 import os
 import re
@@ -13,7 +13,7 @@ PAGE = (Path(__file__).parents[2] / "docs" / "operations.md").read_text("utf-8")
 BOOKS = "select transaction_id, sum(net_eur) from mart_transactions group by 1 order by 1"
 
 
-def follow(script, site):
+def run_script(script, site):
     script = script.replace("/srv/novapay", str(site.path)).replace("/backups", str(site.path.parent))
     env = os.environ | {
         "NOVAPAY_HOME": str(site.path),
@@ -23,10 +23,10 @@ def follow(script, site):
     assert done.returncode == 0, done.stderr
 
 
-def test_a_restore_gives_the_books_back_with_the_decisions_made_since(site):
+def test_a_restore_recovers_the_books_with_the_decisions_made_since_the_backup(site):
     backup, restore = re.findall(r"```sh\n(.*?)```", PAGE.split("## Backup and restore")[1], re.DOTALL)[:2]
     site.run({"transactions/before.csv": payments(payment("before", 90))})
-    follow(backup, site)
+    run_script(backup, site)
 
     held = payment("fixed", -30), payment("written-off", 5, "USD")
     site.book({"transactions/a.csv": payments(payment("kept", 1), payment("voided", 900), *held)})
@@ -37,7 +37,7 @@ def test_a_restore_gives_the_books_back_with_the_decisions_made_since(site):
     run(site, "quarantine", "write-off", "written-off", "--reason", "test")
     site.book()
     site.land({"fx/a.csv": "currency,rate_date,rate\nUSD,2025-03-14,1\n"})
-    # Its time is now later than that of the decisions on it.
+    # This makes the file newer than the decisions on its records.
     (site.path / "landing/transactions/a.csv").touch()
     site.book()
     run(site, "close", "2025-03", "--reason", "signed")
@@ -46,12 +46,12 @@ def test_a_restore_gives_the_books_back_with_the_decisions_made_since(site):
     books = [("before", 90), ("fixed", 30), ("kept", 1), ("late", 7), ("voided", 0), ("wrong", 0)]
     assert site.sql(BOOKS) == books
 
-    follow(restore, site)
+    run_script(restore, site)
     assert site.sql(BOOKS) == books
     assert site.sql("select sum(net_eur) from silver", "2025-03") == [(121,)]
 
 
-def test_a_pass_is_cut_only_where_a_decision_names_a_record_that_arrived_before_it(site):
+def test_a_batch_is_split_only_where_a_decision_names_a_record_that_arrived_before_it(site):
     def land_in_turn(files):
         for name, content in files.items():
             # A file system's clock moves in steps of some milliseconds.

@@ -1,4 +1,4 @@
-"""Files that make every step write, with the books that they must end in, worked out here."""
+"""Generates files that make every step write, and computes the totals that the books must end with."""
 
 import random
 from collections import Counter
@@ -11,15 +11,18 @@ POLICY = '[signals.large]\nwhen = "amount_eur >= 400"\npoints = 80'
 
 
 class Traffic:
-    """A wave a week. Each brings the rate that the last one's dollars wait for, and resends some of it."""
+    """Produces one wave of files for each week.
+
+    A wave has the exchange rate that the previous wave's dollars wait for, and resends two of its records.
+    """
 
     def __init__(self, seed, size, with_bank=False):
         self._random, self._size = random.Random(seed), size
         self._waves, self._last, self._dollars = 0, [], []
         self._with_bank = with_bank
-        # By payout, the day on which it has reached the bank.
+        # The day on which each payout reached the bank, or None while it is in transit.
         self.arrivals = {}
-        # By business date and currency.
+        # The expected totals, by business date and currency.
         self._count, self._euros = Counter(), Counter()
 
     def wave(self):
@@ -37,10 +40,10 @@ class Traffic:
                 self._book(day, currency, amount)
             else:
                 self._dollars.append(amount)
-        faulty = [payment(f"{number}-negative", "-1"), *self._last[:2]]
+        not_bookable = [payment(f"{number}-negative", "-1"), *self._last[:2]]
         self._last = lines
         files |= {
-            f"transactions/{number:04}.csv": payments(*lines, *faulty),
+            f"transactions/{number:04}.csv": payments(*lines, *not_bookable),
             f"customers/{number:04}.csv": f"customer_id,effective_at,segment\nc{number % 9},{day},{number}\n",
             f"merchants/{number:04}.csv": f"merchant_id,merchant_name\nm{number},Shop {number}\n",
             f"labels/{number:04}.csv": f"transaction_id,is_fraud,labelled_at\n{number}-0,true,{day}\n",
@@ -51,7 +54,7 @@ class Traffic:
         return files | (self._bank(day, number) if self._with_bank else {})
 
     def _bank(self, day, number):
-        """A payout, and a statement in which the last one arrives. It repeats a line of the one before."""
+        """Returns a payout, and a statement that has the previous payout and repeats one older line."""
         self.arrivals[f"po{number}"] = None
         lines = ["account,booking_date,amount,currency"]
         for back in range(min(number, 2), 0, -1):
@@ -78,16 +81,16 @@ class Traffic:
         return {key: (self._count[key], self._euros[key]) for key in self._count}
 
 
-class Untidy(Traffic):
-    """With a file that grows and is often caught in mid-line, and with more decisions."""
+class GrowingTraffic(Traffic):
+    """Adds bank statements, more decisions, and a growing file that often ends in the middle of a line."""
 
     def __init__(self, seed, size):
         super().__init__(seed, size, with_bank=True)
-        # By file, what is written of it only with the next wave.
+        # The end of each growing file, which is held back until the next wave.
         self._unsent = {}
 
     def wave(self):
-        """What to append to each file. Most are new."""
+        """Returns the text to append to each file. Most of the files are new."""
         number, last = self._waves, self._last
         day, files = date(2015, 1, 7) + timedelta(weeks=number), super().wave()
         lines = [payment(f"{number}-grown-{n}", n + 1, at=day, customer="c1234") for n in range(3)]
@@ -107,7 +110,7 @@ class Untidy(Traffic):
         lines.append(payment(f"{number}-cut", 5, at=day, customer="c1234"))
         self._book(day, "EUR", Decimal(5))
         text = payments(*lines) if number % 5 == 0 else "\n".join([*lines, ""])
-        # A cut in the customer's id leaves a line that is booked, and one further back a line that is held.
+        # A line that is truncated inside the customer id is booked. One that is truncated earlier is held.
         cut = len(text) - self._random.choice((0, 2, 3, 25))
         files |= self.rest()
         self._unsent = {name: text[cut:]}
