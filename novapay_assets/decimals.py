@@ -4,6 +4,6 @@ from decimal import Decimal
 
 
 def trimmed(value: Decimal, grouping: str = "") -> str:
-    """With the cents, and every further digit that is not padding."""
+    """Formats a decimal with two places, and with any further digits that are not trailing zeros."""
     whole, _, fraction = format(value, f"{grouping}f").partition(".")
     return f"{whole}.{fraction.rstrip('0'):0<2}"

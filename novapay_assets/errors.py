@@ -1,4 +1,4 @@
-"""Errors meant for a person: what was found, what became of the data, and what to do next."""
+"""Errors that are shown to a person. Each says what was found, what became of the data, and what to do."""
 
 
 class NovapayError(Exception):
@@ -14,7 +14,7 @@ class UsageError(NovapayError):
 
 
 class InvalidKey(ValueError):
-    """For a validator of settings that faults one key. The key is relative to the table that it validates."""
+    """Raised by a settings validator to blame one key, given relative to the TOML table that it validates."""
 
     def __init__(self, why: str, *key: str) -> None:
         super().__init__(why)

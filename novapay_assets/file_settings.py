@@ -1,4 +1,7 @@
-"""How files are read: the settings of a feed, of a landing folder, and of a provider's layout."""
+"""The settings that say how files are read: those of a feed, a landing folder or a provider layout.
+
+`templates/novapay.toml` has an example of each, and `ingestion/mapping/` applies them.
+"""
 
 import codecs
 import tomllib
@@ -13,24 +16,24 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from novapay_assets.errors import InvalidKey
 
 
-def _zone(name: str) -> str:
+def _valid_zone(name: str) -> str:
     try:
         ZoneInfo(name)
     except (KeyError, ValueError, OSError):
-        raise ValueError(f'"{name}" is no IANA time zone, such as "Europe/Paris"') from None
+        raise ValueError(f'"{name}" is not an IANA time zone, such as "Europe/Paris"') from None
     return name
 
 
-def _encoding(name: str) -> str:
+def _valid_encoding(name: str) -> str:
     try:
         "a".encode(name)
     except LookupError:
-        raise ValueError(f'"{name}" is no text encoding, such as "cp1250"') from None
+        raise ValueError(f'"{name}" is not a text encoding, such as "cp1250"') from None
     return codecs.lookup(name).name
 
 
-def _one_by_one(values: Any) -> Any:
-    """`payment = ["Sale", "Gift"]` is short for `Sale = "payment"` and `Gift = "payment"`."""
+def _expand_lists(values: Any) -> Any:
+    """Expands `payment = ["Sale", "Gift"]` to `Sale = "payment"` and `Gift = "payment"`."""
     if not isinstance(values, dict):
         return values
     pairs = (
@@ -40,20 +43,22 @@ def _one_by_one(values: Any) -> Any:
     return {str(theirs): ours for each in pairs for theirs, ours in each}
 
 
-Zone = Annotated[str, AfterValidator(_zone)]
+Zone = Annotated[str, AfterValidator(_valid_zone)]
 Currency = Annotated[str, Field(pattern="^[A-Za-z]{3}$"), AfterValidator(str.upper)]
-# By one of our columns or one of the file's fields, the values that meet it.
+# By the name of a column or a field, the values that satisfy the condition.
 Conditions = dict[
     str, Annotated[list[str], BeforeValidator(lambda each: [each] if isinstance(each, str) else each)]
 ]
 
 
 class Section(BaseModel):
+    """A table of novapay.toml. An unknown key is an error."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 class Override(Section):
-    """Gives other values to the rows that meet all of `when`, and none of `unless`."""
+    """Sets columns in the rows that meet every condition of `when`, and none of `unless`."""
 
     when: Conditions = {}
     unless: Conditions = {}
@@ -64,12 +69,12 @@ class FileSettings(Section):
     """How the files of a feed or a folder are read."""
 
     columns: dict[str, str] = {}
-    values: dict[str, Annotated[dict[str, str], BeforeValidator(_one_by_one)]] = {}
+    values: dict[str, Annotated[dict[str, str], BeforeValidator(_expand_lists)]] = {}
     defaults: dict[str, str] = {}
     overrides: list[Override] = []
     records: str | None = None
     amount_unit: Literal["major", "minor", "hundredths"] = "major"
-    # Where a provider's minor units are not those of ISO 4217.
+    # By currency, the number of decimals where a provider's minor units differ from those of ISO 4217.
     exponents: dict[Currency, Annotated[int, Field(ge=0, le=4)]] = {}
     negative_is_refund: bool = False
     signed: bool = False
@@ -78,26 +83,29 @@ class FileSettings(Section):
     date_format: str | None = None
     timezone: Zone | None = None
     decimal: Literal[".", ","] | None = None
-    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
+    encoding: Annotated[str, AfterValidator(_valid_encoding)] | None = None
     escape: str | None = Field(default=None, pattern=r'^[^"\w\s]$')
     header: list[str] | None = Field(default=None, min_length=1)
     skip_rows: list[Annotated[str, Field(min_length=1)]] = []
-    # Empty, it says that no field gives the zone, whatever its name.
+    # An empty string means that no field gives the zone, whatever the fields are called.
     timezone_column: str | None = None
     timezone_in_file_name: bool = False
     ids_look_like_cards: bool = False
-    # Fields that mean nothing here, whatever their names or their values suggest.
+    # Fields that are never mapped or inspected, whatever their names or values suggest.
     ignore: list[str] = []
-    # The first cells of rows whose second cell counts records. The first of these that a file has is checked.
+    # The first cells of rows whose second cell is a record count. The first kind that a file has is verified.
     count_rows: list[Annotated[str, Field(min_length=1)]] = []
 
-    def names_used(self) -> dict[str, list[str]]:
-        """By key, the columns of ours that it names."""
+    def columns_named(self) -> dict[str, list[str]]:
+        """Returns, for each setting that names our columns, the columns that it names."""
         named = {key: list(getattr(self, key)) for key in ("columns", "values", "defaults")}
         return named | {"overrides.set": [name for each in self.overrides for name in each.set]}
 
-    def over(self, base: "FileSettings", keys: set[str] | None = None) -> dict[str, Any]:
-        """The base's settings, with those that this one states in their place. Tables are added to."""
+    def merged_over(self, base: "FileSettings", keys: set[str] | None = None) -> dict[str, Any]:
+        """Returns the base's settings, overridden by those of `keys` that this section states.
+
+        Tables, `overrides` and `ignore` are extended rather than replaced.
+        """
         merged = base.model_dump(include=set(FileSettings.model_fields))
         own = self.model_dump(include=keys, exclude_defaults=True)
         added = {key: merged[key] | own.get(key, {}) for key in ("columns", "defaults", "exponents")}
@@ -122,34 +130,42 @@ class Control(Section):
 
 
 class ProviderLayout(FileSettings):
-    """The settings that read one kind of report. A file is of that kind if it has the layout's columns."""
+    """The settings that read one kind of provider's report. They apply to any file that has their fields."""
 
     based_on: str | None = None
-    # Those of `columns` that a report may lack.
+    # The `columns` that a report may lack.
     optional: list[str] = []
-    # Further fields that it must have.
+    # Further fields that a report must have to be recognised.
     known_by: list[str] = []
 
 
-# What a layout says of its files holds in every feed. Settings left over from another reading would misread.
-_LAYOUTS_OWN = {"records", "amount_unit", "negative_is_refund", "signed", "inverted", "header"}
+# A feed cannot override these settings of a layout. If they are left over from another way of reading the
+# feed's files, they would misread the report.
+_FIXED_BY_LAYOUT = {"records", "amount_unit", "negative_is_refund", "signed", "inverted", "header"}
 
 
 class Feed(FileSettings):
+    """The settings of one folder under landing/transactions."""
+
     on_conflict: Literal["hold", "latest"] = "hold"
     control: Control | None = None
     expected_every_hours: float | None = Field(default=None, gt=0)
-    # Empty, it says that the feed's sales are no other feed's, whatever their references.
+    # The shop's feed whose sales this provider settles. An empty string says that no other feed has the same
+    # sales, even if their references match.
     settles: str | None = None
 
     def under(self, layout: ProviderLayout) -> "Feed":
-        return Feed(**self.over(layout, set(Feed.model_fields) - _LAYOUTS_OWN))
+        """Returns the layout's settings, overridden by those that the feed states."""
+        return Feed(**self.merged_over(layout, set(Feed.model_fields) - _FIXED_BY_LAYOUT))
 
 
-def resolved(
+def resolve_layouts(
     layouts: Mapping[str, ProviderLayout], known: Mapping[str, ProviderLayout]
 ) -> dict[str, ProviderLayout]:
-    """Each with all that it takes from the layout that it is based on: a known one, or one before it."""
+    """Returns the layouts with the settings that they inherit through `based_on`.
+
+    A layout can be based on one in `known`, or on one that comes before it.
+    """
     done: dict[str, ProviderLayout] = {}
     for name, layout in layouts.items():
         if layout.based_on:
@@ -157,15 +173,18 @@ def resolved(
                 raise InvalidKey(f"not one of {', '.join([*known, *done])}", "layouts", name, "based_on")
             optional = [ours for ours in base.optional if ours not in layout.columns] + layout.optional
             own = {"based_on": None, "optional": optional, "known_by": base.known_by + layout.known_by}
-            layout = ProviderLayout.model_validate(layout.over(base) | own)
+            layout = ProviderLayout.model_validate(layout.merged_over(base) | own)
         done[name] = layout
     return done
 
 
 @cache
 def built_in_layouts() -> dict[str, ProviderLayout]:
-    """They are written as a user writes one in novapay.toml."""
+    """Loads the layouts that ship with NOVAPAY.
+
+    They have the same form as a user's layouts in novapay.toml.
+    """
     folder = files("novapay_assets") / "ingestion" / "mapping" / "layouts"
     texts = (file.read_text("utf-8") for file in sorted(folder.iterdir(), key=lambda file: file.name))
     stated = {name: each for text in texts for name, each in tomllib.loads(text)["layouts"].items()}
-    return resolved({name: ProviderLayout(**each) for name, each in stated.items()}, {})
+    return resolve_layouts({name: ProviderLayout(**each) for name, each in stated.items()}, {})

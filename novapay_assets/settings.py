@@ -1,4 +1,7 @@
-"""A home, and the settings in its novapay.toml."""
+"""The home folder, and the settings in its novapay.toml.
+
+`file_settings.py` has the sections that say how files are read.
+"""
 
 import json
 import os
@@ -22,7 +25,7 @@ from novapay_assets.file_settings import (
     Section,
     Zone,
     built_in_layouts,
-    resolved,
+    resolve_layouts,
 )
 from novapay_assets.folders import COLUMNS, KINDS
 from novapay_assets.toml_file import TomlFile, read_saved
@@ -33,17 +36,17 @@ ACCOUNTS = (
     *("unsettled", "provider", "in_transit", "bank"),
 )
 # The folders of a home that hold data.
-_PARTS = ("landing", "lake", "warehouse", "outbox", "dagster")
+_DATA_FOLDERS = ("landing", "lake", "warehouse", "outbox", "dagster")
 
 
-def _folder(name: str) -> str:
+def _valid_folder(name: str) -> str:
     if name not in KINDS:
         raise ValueError(f"not one of {', '.join(KINDS)}")
     return name
 
 
-def _chart(accounts: Any) -> Any:
-    """A number may be written without quotes."""
+def _valid_chart(accounts: Any) -> Any:
+    """Checks the names in the chart of accounts, and accepts account numbers without quotes."""
     if not isinstance(accounts, dict):
         return accounts
     if unknown := [name for name in accounts if name not in ACCOUNTS]:
@@ -51,7 +54,7 @@ def _chart(accounts: Any) -> Any:
     return {name: str(each) if type(each) is int else each for name, each in accounts.items()}
 
 
-def _location(place: str) -> str:
+def _valid_location(place: str) -> str:
     if not place or ("://" in place and not place.startswith("gs://")):
         raise ValueError("give a folder, or a gs:// URL")
     if place.startswith("gs://") and not re.fullmatch(r"gs://[a-z0-9][a-z0-9._-]+(/[^/]+)*/*", place):
@@ -59,22 +62,22 @@ def _location(place: str) -> str:
     return place.rstrip("/")
 
 
-def _plain_url(place: str) -> str:
-    # The engines escape other characters, each in its own way, and would write to different places.
+def _valid_lake_url(place: str) -> str:
+    # Each engine escapes other characters in its own way, so the engines would write to different places.
     if place.startswith("gs://") and not re.fullmatch(r"gs:/(/\w[\w.=-]*)+", place, re.ASCII):
         raise ValueError("name its folders on gs:// with letters a to z, digits and _ . = - only")
     return place
 
 
-def _volume(path: str) -> str:
+def _valid_volume(path: str) -> str:
     if not path.startswith("/"):
         raise ValueError('give its path, such as "/Volumes/main/novapay/jobs"')
     return path.rstrip("/")
 
 
 # The name of a landing folder.
-Kind = Annotated[str, AfterValidator(_folder)]
-Location = Annotated[str, AfterValidator(_location)]
+Kind = Annotated[str, AfterValidator(_valid_folder)]
+Location = Annotated[str, AfterValidator(_valid_location)]
 
 
 class Fx(Section):
@@ -99,7 +102,7 @@ class Spark(Section):
 
 
 class Databricks(Section):
-    volume: Annotated[str, AfterValidator(_volume)] | None = None
+    volume: Annotated[str, AfterValidator(_valid_volume)] | None = None
     cluster: str | None = None
     environment_version: int = Field(default=5, ge=4)
     secret_scope: str = "novapay"
@@ -119,6 +122,8 @@ class Upkeep(Section):
 
 
 class Settings(Section):
+    """The whole of novapay.toml."""
+
     timezone: Zone = "Europe/Paris"
     currencies: list[Currency] | None = None
     fx: Fx = Fx()
@@ -127,10 +132,10 @@ class Settings(Section):
     layouts: dict[str, ProviderLayout] = {}
     quarantine: Quarantine = Quarantine()
     settlement: Settlement = Settlement()
-    accounts: Annotated[dict[str, Annotated[str, Field(min_length=1)]], BeforeValidator(_chart)] = {}
+    accounts: Annotated[dict[str, Annotated[str, Field(min_length=1)]], BeforeValidator(_valid_chart)] = {}
     engine: Engine = "embedded"
     landing: Location = "landing"
-    lake: Annotated[Location, AfterValidator(_plain_url)] = "lake"
+    lake: Annotated[Location, AfterValidator(_valid_lake_url)] = "lake"
     spark: Spark = Spark()
     databricks: Databricks = Databricks()
     bigquery: BigQuery = BigQuery()
@@ -144,7 +149,7 @@ class Settings(Section):
             *((("layouts", name), "transactions", layout) for name, layout in self.layouts.items()),
         ]
         for place, kind, reading in sections:
-            for key, names in reading.names_used().items():
+            for key, names in reading.columns_named().items():
                 for name in names:
                     # A customer may have any attribute.
                     if name not in COLUMNS[kind] and kind != "customers":
@@ -153,61 +158,70 @@ class Settings(Section):
         return self
 
     @model_validator(mode="after")
-    def _layouts_can_be_told(self) -> Self:
+    def _layouts_can_be_recognised(self) -> Self:
         for name, layout in self.own_layouts().items():
             named = {ours for ours, theirs in layout.columns.items() if theirs}
             if len(named - set(layout.optional)) < 2:
-                raise InvalidKey("name two or more, by which its files are known", "layouts", name, "columns")
+                why = "name at least two columns that are not optional, so that its files can be recognised"
+                raise InvalidKey(why, "layouts", name, "columns")
         return self
 
     @model_validator(mode="after")
     def _settles_a_shop(self) -> Self:
         for provider, shop in self.shops.items():
             if shop in self.shops:
-                raise InvalidKey(
-                    "name a shop's feed, which settles none itself", "feeds", provider, "settles"
-                )
+                why = "name the shop's feed, not a feed that has `settles` itself"
+                raise InvalidKey(why, "feeds", provider, "settles")
         return self
 
     @property
     def shops(self) -> dict[str, str]:
-        """By a provider's feed, the feed whose sales it settles."""
+        """Maps each provider's feed to the shop's feed whose sales it settles."""
         return {name: feed.settles for name, feed in self.feeds.items() if feed.settles}
 
     @property
     def restating(self) -> list[str]:
-        """The feeds whose resends replace a booking."""
+        """The feeds in which a resend with other values restates the booking."""
         return [name for name, feed in self.feeds.items() if feed.on_conflict == "latest"]
 
     def own_layouts(self) -> dict[str, ProviderLayout]:
-        return resolved(self.layouts, built_in_layouts()) if self.layouts else {}
+        """Returns the layouts of novapay.toml, with the settings that they inherit."""
+        return resolve_layouts(self.layouts, built_in_layouts()) if self.layouts else {}
 
     def reads_like(self, other: "Settings", feed: str) -> bool:
-        """Whether both give a record of the feed the same values."""
+        """Returns whether both settings give a record of the feed the same values."""
         own, others = (
             each.feed(feed).model_dump(include=set(FileSettings.model_fields)) for each in (self, other)
         )
         return own == others and (bool(own["columns"]) or self.layouts == other.layouts)
 
     def feed(self, name: str) -> Feed:
-        """A feed's own settings, over those of `[folders.transactions]`."""
+        """Returns the settings of `[folders.transactions]`, overridden by the feed's own."""
         shared = self.folders.get("transactions", FileSettings()).model_dump(exclude_defaults=True)
         return Feed(**shared | self.feeds.get(name, Feed()).model_dump(exclude_unset=True))
 
     def for_files(self, kind: Kind, feed: str | None = None) -> FileSettings:
+        """Returns the settings for reading the files of a landing folder, or of a feed."""
         return (
             self.feed(feed or "default") if kind == "transactions" else self.folders.get(kind, FileSettings())
         )
 
     @classmethod
     def from_stored(cls, stored: str) -> Self:
-        """A batch may name a landing folder that someone had added to the code that made it."""
+        """Parses the settings that a batch stored.
+
+        Unknown folders are dropped, since the batch may come from code to which someone had added a landing
+        folder.
+        """
         kept = json.loads(stored)
         folders = {kind: each for kind, each in kept["folders"].items() if kind in KINDS}
         return cls.model_validate(kept | {"folders": folders})
 
     def stored(self) -> str:
-        """What a batch keeps, defaults included. Where and on what it ran changes no result."""
+        """Returns the JSON that a batch stores, with the defaults spelt out.
+
+        Locations and engines are left out, since they change no result.
+        """
         spelled_out = {
             "feeds": {name: self.feed(name) for name in self.feeds},
             "folders": {kind: self.folders.get(kind, FileSettings()) for kind in KINDS},
@@ -222,23 +236,27 @@ def parse_settings(text: str, source: str = "novapay.toml") -> Settings:
 
 
 def template(name: str) -> str:
+    """Returns the text of a file in `templates/`."""
     return (files("novapay_assets") / "templates" / name).read_text("utf-8")
 
 
 def _close_to_others(folder: Path) -> None:
-    """One that someone else has prepared keeps what it gives its group."""
+    """Removes other users' access. The group's access stays, since someone may have set it on purpose."""
     with suppress(PermissionError, FileNotFoundError):
         folder.chmod(stat.S_IMODE(folder.stat().st_mode) & ~stat.S_IRWXO)
 
 
 def _is_in_use(folder: Path) -> bool:
-    """A newly formatted volume counts as empty."""
+    """Returns whether the folder has any content. A newly formatted volume counts as empty."""
     return folder.is_dir() and any(each.name != "lost+found" for each in folder.iterdir())
 
 
 def _make_private(home: Path) -> None:
-    """A new home is for its owner alone. In a folder that has other uses, only the parts with data are."""
-    for folder in (home / name for name in _PARTS) if _is_in_use(home) else [home]:
+    """Creates a home that other users cannot read.
+
+    In a folder with other uses, only the data is closed off.
+    """
+    for folder in (home / name for name in _DATA_FOLDERS) if _is_in_use(home) else [home]:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         _close_to_others(folder)
 
@@ -254,10 +272,12 @@ class Home:
 
     @staticmethod
     def locate(given: str | Path | None = None) -> Path:
+        """Returns the home's path: the one given, or else NOVAPAY_HOME, or else ./novapay-home."""
         return Path(given or os.environ.get("NOVAPAY_HOME") or "novapay-home").expanduser().resolve()
 
     @classmethod
     def open(cls, given: str | Path | None = None) -> Self:
+        """Reads an existing home's settings. NOVAPAY_ENGINE overrides their engine."""
         path = cls.locate(given)
         file = path / "novapay.toml"
         try:
@@ -281,7 +301,10 @@ class Home:
 
     @classmethod
     def create(cls, given: str | Path | None = None) -> Self:
-        """Writes whatever a home lacks, and keeps what it has. Only `init` may ask this of a used folder."""
+        """Creates whatever the home lacks, and keeps what it has.
+
+        Only `init` calls this on a folder in use.
+        """
         path = cls.locate(given)
         if not (path / "novapay.toml").exists():
             _make_private(path)
@@ -296,16 +319,19 @@ class Home:
 
     @classmethod
     def open_or_create(cls, given: str | Path | None = None) -> Self:
-        """Creates a home only in an empty or absent folder. In any other, the settings may have been lost."""
+        """Opens the home, or creates it if the folder is empty or absent.
+
+        Any other folder without novapay.toml is an error, since it may be a home that has lost its settings.
+        """
         return cls.open(given) if _is_in_use(cls.locate(given)) else cls.create(given)
 
-    def _place(self, location: str) -> str:
+    def _resolve(self, location: str) -> str:
         return location if "://" in location else str((self.path / Path(location).expanduser()).resolve())
 
     def close_to_others(self) -> None:
-        """Does for an existing home what is done for a new one: see `_make_private`."""
+        """Removes other users' access to an existing home, as `_make_private` does for a new one."""
         own = {
-            *_PARTS,
+            *_DATA_FOLDERS,
             "novapay.toml",
             "policy.toml",
             "bigquery.json",
@@ -313,16 +339,16 @@ class Home:
             self.simulation_file.name,
         }
         has_other_uses = any(each.name not in own for each in self.path.iterdir())
-        for folder in (self.path / name for name in _PARTS) if has_other_uses else [self.path]:
+        for folder in (self.path / name for name in _DATA_FOLDERS) if has_other_uses else [self.path]:
             _close_to_others(folder)
 
     @property
     def landing(self) -> str:
-        return self._place(self.settings.landing)
+        return self._resolve(self.settings.landing)
 
     @property
     def lake(self) -> str:
-        return self._place(self.settings.lake)
+        return self._resolve(self.settings.lake)
 
     @property
     def warehouse(self) -> Path:
@@ -334,5 +360,5 @@ class Home:
 
     @property
     def simulation_file(self) -> Path:
-        """Exists in a home that `novapay simulate` has written to."""
+        """A file that exists only in a home that `novapay simulate` has written to."""
         return self.path / "simulation.json"

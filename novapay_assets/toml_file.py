@@ -24,7 +24,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def read_saved(file: Path) -> str:
-    """The file's text, once a save that is under way has ended.
+    """Returns the file's text, waiting for a save that is in progress to finish.
 
     Many editors empty a file and then write it. An empty file is valid, and would mean the defaults.
     """
@@ -36,7 +36,7 @@ def read_saved(file: Path) -> str:
 
 
 def _depth(document: Any, key: Key) -> int:
-    """How many of the key's leading parts the document has."""
+    """Returns how many of the key's leading parts the document has."""
     for depth, part in enumerate(key):
         if not isinstance(document, dict | list):
             return depth
@@ -47,7 +47,7 @@ def _depth(document: Any, key: Key) -> int:
 
 
 def _keys_allowed_in(kind: Any, table: Key) -> list[str]:
-    """Follows the model's annotations down to one of its tables."""
+    """Returns the keys that a TOML table may have, by following the model's annotations down to it."""
     if get_origin(kind) in (Annotated, Union, UnionType):
         return _keys_allowed_in(get_args(kind)[0], table)
     if not table:
@@ -61,7 +61,10 @@ def _dotted(key: Key) -> str:
 
 
 def _mistakes(model: type[BaseModel], failure: ValidationError) -> dict[Key, str]:
-    """What is wrong, by key. A misspelt key is one mistake, though it also leaves the right key missing."""
+    """Returns a message for each wrong key.
+
+    A misspelt key is reported once, although it also leaves the right key missing.
+    """
     mistakes: dict[Key, str] = {}
     meant = set()
     for error in failure.errors():
@@ -81,11 +84,14 @@ def _mistakes(model: type[BaseModel], failure: ValidationError) -> dict[Key, str
 
 @dataclass(frozen=True)
 class TomlFile:
+    """The text of a TOML file."""
+
     text: str
     # What to call the file in a message.
     source: str
 
     def load(self, model: type[Model]) -> Model:
+        """Parses and validates the file, or raises a `UsageError` with the first few mistakes."""
         try:
             return model.model_validate(tomllib.loads(self.text))
         except tomllib.TOMLDecodeError as error:
@@ -97,18 +103,19 @@ class TomlFile:
         raise UsageError(f"{self.source}, " + "; ".join(shown + more))
 
     def locate(self, key: Key, why: str) -> str:
-        """The message for a mistake that was found after loading."""
+        """Returns the message, with its file and line, for a mistake that was found after loading."""
         return f"{self.source}, {self._at_line(key, why)}"
 
     def _at_line(self, key: Key, why: str) -> str:
-        """The line is that of the key or, if the key is missing, of the table that lacks it.
+        """Prefixes the message with the line of the key, or else of the table that lacks the key.
 
-        The parser keeps no positions, so this looks for the shortest start of the file that has the key.
+        The parser keeps no positions, so this searches for the shortest prefix of the file that has the key.
         """
         lines = self.text.split("\n")
 
         def depth_within(count: int) -> int:
-            # The lines may end inside a list, which a bracket closes, or inside a text, which is read on.
+            # The prefix may end inside a list, which a bracket can close, or inside a string, which needs
+            # more lines.
             for end in range(count, len(lines) + 1):
                 for closing in ("\n", "\n]"):
                     with suppress(tomllib.TOMLDecodeError):

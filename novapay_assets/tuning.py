@@ -1,12 +1,12 @@
-"""Memory settings for a process that is NOVAPAY's own. A project that imports NOVAPAY keeps its own."""
+"""Memory settings for the processes that NOVAPAY starts. A project that imports NOVAPAY keeps its own."""
 
 import gc
 import os
 
 
 def tune_process(keep_freed_seconds: int) -> None:
-    """Call it before Arrow or an engine is imported."""
-    # Imports make a million objects that never die. Looking through them takes seconds.
+    """Tunes the garbage collector and the allocator. Call it before Arrow or an engine is imported."""
+    # Imports create a million objects that are never freed, and scanning them takes seconds.
     gc.set_threshold(200_000, 20, 20)
-    # Arrow and Sail read this as they load. The next query needs the memory that the last one freed.
+    # Arrow and Sail read this as they load. Freed memory is kept, since the next query will need it again.
     os.environ["MIMALLOC_PURGE_DELAY"] = str(keep_freed_seconds * 1000)

@@ -1,17 +1,18 @@
-"""Numbers and names in sentences."""
+"""Formats numbers and names for messages."""
 
 import json
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
+    """Returns a count with its noun, such as "1 file" or "1,200 files"."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def quoted(name: str) -> str:
-    """As TOML writes a text, so that a setting in a message can be copied."""
+    """Quotes a text as TOML does, so that a setting can be copied from a message."""
     return json.dumps(name, ensure_ascii=False)
 
 
 def shortened(name: str, most: int = 60) -> str:
-    """A provider's name for something, cut to what a line can show."""
+    """Shortens a provider's name or value to at most `most` characters."""
     return name if len(name) <= most else f"{name[: most - 1]}…"

@@ -31,13 +31,13 @@ from novapay_assets_tests.commands import run
         ("[feeds.a]\n[feeds.'shop.fr']\ncolumns = { amout = 'x' }", "line 3: feeds.shop.fr.columns.amout"),
         ("[accounts]\nsales = 1\nfee = 2", "line 3: accounts.fee: not one of sales"),
         ("\n[folders.rates]", "line 2: folders.rates"),
-        ('timezone = "Paris"', 'line 1: timezone: "Paris" is no IANA time zone'),
+        ('timezone = "Paris"', 'line 1: timezone: "Paris" is not an IANA time zone'),
         ('[fx]\npolicy = "latest"', "line 2: fx.policy"),
         ('lake = "s3://bucket"', "line 1: lake: give a folder, or a gs:// URL"),
         ("\nengine = spark", "line 2"),
     ],
 )
-def test_a_wrong_setting_is_named(text, named):
+def test_a_wrong_setting_is_reported_with_its_line(text, named):
     with pytest.raises(UsageError, match=re.escape(named)):
         parse_settings(text)
 
@@ -60,7 +60,7 @@ def test_a_new_home_is_closed_to_other_accounts(tmp_path, is_prepared):
     assert Home.create(tmp_path / "home").path.stat().st_mode & 0o007 == 0
 
 
-def test_in_a_folder_with_other_uses_only_the_data_is_closed_and_only_at_first(tmp_path):
+def test_in_a_folder_with_other_uses_only_the_data_is_made_private_and_only_once(tmp_path):
     tmp_path.chmod(0o755)
     (tmp_path / "notes.txt").touch()
     Home.create(tmp_path)
@@ -75,7 +75,7 @@ def test_in_a_folder_with_other_uses_only_the_data_is_closed_and_only_at_first(t
 
 
 @pytest.mark.parametrize("command", ["simulate", "demo", "run", "dev"])
-def test_no_command_but_init_replaces_lost_settings(site, command):
+def test_only_init_replaces_lost_settings(site, command):
     (site.path / "novapay.toml").unlink()
     done = CliRunner().invoke(novapay, [command], env={"NOVAPAY_HOME": str(site.path)})
     assert "has no novapay.toml. If it had one, put it back" in str(done.exception)

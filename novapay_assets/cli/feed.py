@@ -21,8 +21,8 @@ def feed() -> None:
 
 
 def _sample(rows: list[dict[str, Any]], count: int) -> list[dict[str, Any]]:
-    """The first rows, and the first of each other outcome."""
-    outcomes = {(row["fate"], row["why"]): at for at, row in reversed(list(enumerate(rows)))}
+    """Returns the first `count` rows, and the first row of each other outcome, without empty columns."""
+    outcomes = {(row["outcome"], row["why"]): at for at, row in reversed(list(enumerate(rows)))}
     chosen = [rows[at] for at in sorted({*range(min(count, len(rows))), *sorted(outcomes.values())[:10]})]
     stated = [name for name in rows[0] if any(row[name] not in (None, "") for row in chosen)]
     return [{name: row[name] for name in stated} for row in chosen]
@@ -33,21 +33,19 @@ def _print_reading(trial: "Trial", rows: int) -> None:
     say(f"Records: {trial.records:,}\n")
     print_rows([{"column": ours, "comes from": theirs} for ours, theirs in trial.mapping.items()])
     if trial.unplaced:
-        say(f"\nKept, with no meaning here: {cell(list(map(shortened, trial.unplaced)))}")
+        say(f"\nNot mapped to a column, but kept: {cell(list(map(shortened, trial.unplaced)))}")
     if trial.rows:
         say()
         print_rows(_sample(trial.rows, rows))
         say(f"\nOf the first {len(trial.rows):,}:" if len(trial.rows) < trial.records else "")
-        fates = Counter((row["fate"], row["why"]) for row in trial.rows)
-        print_rows(
-            [{"records": count, "fate": fate, "why": why} for (fate, why), count in fates.most_common(20)]
-        )
+        counts = Counter((row["outcome"], row["why"]) for row in trial.rows).most_common(20)
+        print_rows([{"records": count, "outcome": outcome, "why": why} for (outcome, why), count in counts])
 
 
 @feed.command("try")
 @click.argument("file", type=click.Path(dir_okay=False))
 @click.option(
-    "--feed", "name", metavar="NAME", help="Whose settings to use. Default: by its place in landing."
+    "--feed", "name", metavar="NAME", help="The feed whose settings to use. Default: from the file's path."
 )
 @click.option("--folder", type=click.Choice(KINDS), help="Try it as a file of this landing folder.")
 @click.option("--rows", type=click.IntRange(0), default=5, show_default=True, help="How many rows to show.")
@@ -57,8 +55,8 @@ def try_(file: str, name: str | None, folder: Any, rows: int) -> None:
 
     FILE is a path or a gs:// URL. Exits 1 if the file would be refused.
 
-    In landing, a file's feed is its first folder under transactions. A folder that reads as a year, a month
-    or a date is passed over, unless the settings name it.
+    In landing, a file's feed is its first folder under transactions. A folder named like a year, a month or a
+    date is not a feed, unless the settings name it.
     """
     if name and folder not in (None, "transactions"):
         raise click.UsageError("Only transactions have feeds: give --feed or --folder, not both.")

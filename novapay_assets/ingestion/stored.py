@@ -1,4 +1,4 @@
-"""A batch's records, as bronze has them."""
+"""Reads a batch's records from bronze, for the steps that follow it."""
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -10,22 +10,23 @@ from novapay_assets.settings import Kind
 
 
 def records_of(snapshot: Snapshot, kind: Kind) -> DataFrame:
-    """The batch's records from one landing folder."""
+    """Returns the batch's records from one landing folder."""
     return snapshot.in_batch(BRONZE).where(F.col("kind") == kind)
 
 
 def usable_values(snapshot: Snapshot, kind: Kind) -> DataFrame:
-    """The values of those that can be used, flat."""
+    """Returns the batch's records that have no problem, with one column for each parsed value."""
     usable = records_of(snapshot, kind).where(F.col("problem").isNull())
     return usable.select(f"{PARSED[kind].name}.*", "position", "arrived_at")
 
 
 def statements(snapshot: Snapshot, kind: Kind) -> DataFrame:
-    """The batch's usable records, for a table that keeps only the last of each key.
+    """Returns the usable records to apply to a table that keeps only the latest record of each key.
 
-    A record that the batch takes back may have overruled another. So all since that one are stated again.
+    These are normally the batch's own records. But a record that the batch retracts may have replaced an
+    older value, so every record since the batch of the first retracted one is then applied again.
     """
-    cut = snapshot.retracted(kind, after=snapshot.batch - 1)
-    first = min((batch_of(each.first) for each in cut), default=snapshot.batch)
+    retracted = snapshot.retracted(kind, after=snapshot.batch - 1)
+    first = min((batch_of(each.first) for each in retracted), default=snapshot.batch)
     records = snapshot.upto(BRONZE, first - 1).where((F.col("kind") == kind) & F.col("problem").isNull())
     return snapshot.without_retracted(records, kind)

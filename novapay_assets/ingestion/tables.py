@@ -1,4 +1,7 @@
-"""Bronze: each record as it came, beside its values as read under the settings of its batch."""
+"""The schema of the bronze table: each record as it arrived, beside its parsed values.
+
+The values are parsed under the settings of the record's batch. Their columns are declared in `folders.py`.
+"""
 
 import pyarrow as pa
 
@@ -27,27 +30,27 @@ _TYPES = {"amount": AMOUNT, "rate": RATE, "time": TIME, "date": DATE, "flag": FL
 
 
 def values_of(kind: str) -> tuple[pa.Field, ...]:
-    """The values that bronze keeps of a landing folder's records."""
+    """Returns the schema of the parsed values that bronze stores for a landing folder's records."""
     stored = (each for each in FOLDERS[kind].columns if each.stored)
     return tuple(column(each.name, _TYPES.get(each.read_as, TEXT), each.description) for each in stored)
 
 
-# Two records of one id are the same delivery when these are equal.
+# Two records with the same id are duplicates if all these values are equal.
 TRANSACTION_VALUES = values_of("transactions")
 EXTRA = column("extra", TEXT_MAP, "The record's other fields.")
-# What a report says of itself, for the checks.
+# The figures that a provider's report states about itself, which the checks compare with the books.
 STATED = (
     column("stated_balance", AMOUNT, "The account's balance after this row, where its report states one."),
     column(
         "net_difference",
         AMOUNT,
-        "The row's stated net, less what its amount, rate and fee give. Null if they agree.",
+        "The row's stated net, minus the net that its amount, rate and fee give. Null if they agree.",
     ),
-    column("is_provisional", FLAG, "True if its report calls it pending, though it has moved the balance."),
+    column("is_provisional", FLAG, "True if the report calls the row pending although it moved the balance."),
 )
-_LAYOUT = column("layout", TEXT, "The provider's layout that read it, if one did.")
+_LAYOUT = column("layout", TEXT, "The provider layout that the record was read with, if any.")
 KEYED_EXTRA = column(
-    "keyed_extra", TEXT_MAP, "For scoring: extra, with a token for each card. Null where there is no card."
+    "keyed_extra", TEXT_MAP, "A copy of extra for scoring, with each card as a token. Null if it has no card."
 )
 TRANSACTION = pa.struct([*TRANSACTION_VALUES, EXTRA, *STATED, _LAYOUT, KEYED_EXTRA])
 _ATTRIBUTES = column(
@@ -60,14 +63,15 @@ BANK_LINE = pa.struct(
     [
         *values_of("bank"),
         column("format", TEXT, "camt.053, MT940 or table."),
-        column("statement", TEXT, "Which of its file's statements it is in."),
-        column("status", TEXT, "booked, pending or cancelled, if its table says. Only a booked line counts."),
+        column("statement", TEXT, "The statement that the line belongs to, within its file."),
+        column("status", TEXT, "booked, pending or cancelled, if the file says. Only a booked line counts."),
     ]
 )
 
-# These hold more than their folder's columns.
+# The records of these folders hold more than the columns that `folders.py` declares.
 _RECORDS = {"transactions": TRANSACTION, "fx": pa.list_(QUOTE), "customers": CUSTOMER, "bank": BANK_LINE}
-# Which column holds a record's values, by its landing folder. Transactions, the most read, come first.
+# By landing folder, the column of bronze that holds a record's parsed values. Transactions come first,
+# because they are read most often.
 PARSED = {
     kind: column(folder.stored_as, _RECORDS.get(kind, pa.struct(values_of(kind))), folder.description)
     for kind, folder in sorted(FOLDERS.items(), key=lambda each: each[0] != "transactions")
@@ -78,7 +82,7 @@ HINT = column("hint", TEXT, "The field and the value that could not be read, if 
 
 BRONZE = Table(
     "bronze",
-    "Every record of every ingested file, as it came.",
+    "Every record of every ingested file, as it arrived.",
     (
         BATCH,
         POSITION,
@@ -88,7 +92,7 @@ BRONZE = Table(
         FILE,
         LINE,
         ARRIVED_AT,
-        column("_ingested_at", TIME, "The start of its batch."),
+        column("_ingested_at", TIME, "When the record's batch started."),
         RAW,
         FIELDS,
         PROBLEM,
@@ -97,4 +101,5 @@ BRONZE = Table(
     ),
 )
 
+# The columns that identify a transaction. A provider's id is unique only within its feed.
 ID = ["feed", "transaction_id"]

@@ -1,4 +1,7 @@
-"""How a file would be read and routed, against the lake as it stands. Nothing is written."""
+"""`novapay feed try`: shows how a file would be read and routed against the current lake.
+
+It runs the same reader and router as a pass, and writes nothing.
+"""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -32,7 +35,7 @@ from novapay_assets.lake.storage.folders import open_folder
 from novapay_assets.pipeline.config import read_config
 from novapay_assets.settings import Home, Kind
 
-# The first records, which are routed. The whole file is surveyed.
+# The whole file is surveyed, but only this many of its first records are routed.
 TRIED_RECORDS = 10_000
 _SHOWN = (
     "transaction_id",
@@ -48,24 +51,26 @@ _SHOWN = (
 
 @dataclass
 class Trial:
+    """The result of trying one file."""
+
     kind: Kind
     feed: str | None
     refusal: str | None = None
     records: int = 0
     read_as: str = ""
-    # Our column, to where its value comes from.
+    # By column, a description of where its value comes from.
     mapping: dict[str, str] = field(default_factory=dict)
     unplaced: list[str] = field(default_factory=list)
-    # Each with its `line`, `fate` and `why`.
+    # The first records, each with its `line`, `outcome` and `why`.
     rows: list[Row] = field(default_factory=list)
-    # TOML.
+    # The suggested settings, as TOML.
     suggestion: str | None = None
-    # Why it is not in the feed of its folder's name.
+    # Explains why the file's feed is not the one that its folder's name suggests.
     note: str | None = None
 
 
-def _content(file: str) -> bytes | None:
-    """Of a local file, or one on gs://. None if there is no such file."""
+def _read_file(file: str) -> bytes | None:
+    """Returns the bytes of a local file or a gs:// object, or None if there is no such file."""
     if "://" not in file:
         file = str(Path(file).absolute())
     elif not re.fullmatch(r"gs://[a-z0-9][a-z0-9._-]*[a-z0-9]/.*[^/]", file):
@@ -82,7 +87,7 @@ def _content(file: str) -> bytes | None:
 
 
 def _key_in_landing(home: Home, file: str) -> str:
-    """Its name alone, if it is elsewhere."""
+    """Returns the file's path within landing, or only its name if it is elsewhere."""
     path = PurePosixPath(file if "://" in file else Path(file).resolve())
     return str(path.relative_to(home.landing)) if path.is_relative_to(home.landing) else path.name
 
@@ -97,23 +102,24 @@ def _first_records(data: bytes, source: Source, found: reader.Survey) -> pa.Tabl
     return pa.Table.from_batches(batches, reader.schema(source.kind)).sort_by("ordinal")
 
 
-def _mapping(names: list[str], source: Source) -> dict[str, str]:
-    placement, defaults = place(names, source), source.settings.defaults
-    mapping = {"per_eur": ", ".join(placement.quoted)} if placement.quoted else {}
+def _describe_mapping(names: list[str], source: Source) -> dict[str, str]:
+    """Describes where each column's value comes from."""
+    mapped, defaults = place(names, source), source.settings.defaults
+    mapping = {"per_eur": ", ".join(mapped.quoted)} if mapped.quoted else {}
     for ours in dict.fromkeys((*COLUMNS[source.kind], *source.settings.columns)):
-        if origins := placement.origins(ours):
+        if origins := mapped.origins(ours):
             mapping[ours] = ", ".join(origins)
         elif ours in defaults:
             mapping[ours] = f'the default, "{defaults[ours]}"'
         elif ours in source.settings.columns and not source.provider_layout:
             mapping[ours] = f'nothing: the file has no "{source.settings.columns[ours]}"'
-    if zone := zone_field(placement, source):
+    if zone := zone_field(mapped, source):
         mapping["(time zone)"] = zone
     return mapping
 
 
-def _routed(home: Home, records: pa.Table, feed: str) -> list[Row]:
-    """By the code that a pass runs, with the lake's merchants, rates, bookings and open records."""
+def _route(home: Home, records: pa.Table, feed: str) -> list[Row]:
+    """Routes the records as a pass would, against the lake's merchants, rates, bookings and quarantine."""
     count = len(records)
     as_bronze = records.select(["_line", "raw", "problem", "hint", "transaction"])
     constants = {"record_id": "", "feed": feed, "_file": "", "batch": 0, "arrived_at": pa.scalar(now(), TIME)}
@@ -128,7 +134,7 @@ def _routed(home: Home, records: pa.Table, feed: str) -> list[Row]:
         judged = state.judge(
             state.examine(router.new_candidates(snapshot.lake.frame(as_bronze)).unionByName(state.held))
         )
-        fate = F.when(F.col("fate") == "open", "held").otherwise(F.col("fate"))
+        outcome = F.when(F.col("fate") == "open", "held").otherwise(F.col("fate"))
         return collect(
             judged.where(F.col("position") >= batch.first_position)
             .orderBy("position")
@@ -136,14 +142,15 @@ def _routed(home: Home, records: pa.Table, feed: str) -> list[Row]:
                 F.col("_line").alias("line"),
                 *(F.col(f"transaction.{name}").alias(name) for name in _SHOWN),
                 "merchant_name",
-                fate.alias("fate"),
+                outcome.alias("outcome"),
                 F.concat_ws(": ", F.array_join("codes", ", "), "problem").alias("why"),
                 "hint",
             )
         )
 
 
-def _references(records: pa.Table, kind: Kind) -> list[Row]:
+def _reference_rows(records: pa.Table, kind: Kind) -> list[Row]:
+    """Returns the rows to show for a file of any folder other than transactions."""
     rows = []
     for record in records.drop_columns(["raw", "fields"]).to_pylist(maps_as_pydicts="lossy"):
         values = record[PARSED[kind].name]
@@ -151,12 +158,12 @@ def _references(records: pa.Table, kind: Kind) -> list[Row]:
             blank = dict.fromkeys(COLUMNS["fx"])
             values = (values[0] if values else blank) | {"quotes": len(values)}
         is_unbooked = kind == "bank" and values and values["status"] not in (None, "booked")
-        fate = "unusable" if record["problem"] else "left out" if is_unbooked else "used"
+        outcome = "unusable" if record["problem"] else "left out" if is_unbooked else "used"
         rows.append(
             {
                 "line": record["_line"],
                 **values,
-                "fate": fate,
+                "outcome": outcome,
                 "why": record["problem"] or "",
                 "hint": record["hint"],
             }
@@ -165,14 +172,17 @@ def _references(records: pa.Table, kind: Kind) -> list[Row]:
 
 
 def _suggestion(data: bytes, names: list[str], source: Source, trial: Trial) -> str | None:
-    """Reads the file under the proposed columns too, so that one try shows all that is to be settled."""
-    offered = candidates.find(names, source)
+    """Returns the settings to suggest, as TOML.
+
+    The file is also read with the proposed columns, so that one try shows everything that needs a setting.
+    """
+    offered = candidates.for_missing_columns(names, source)
     settings: dict[str, Any] = {}
     if sure := {ours: each.fields[0] for ours, each in offered.items() if each.is_sure}:
         settings["columns"] = source.settings.columns | sure
-    questions = [nearly] if trial.refusal and (nearly := near_miss(names, source)) else []
+    questions = [hint] if trial.refusal and (hint := near_miss(names, source)) else []
     questions += feed_settings.choices(offered) + feed_settings.currency_warnings(names, place(names, source))
-    # Where a person has yet to choose, the likeliest field stands in.
+    # Where a person has yet to choose a field, the most likely one is used.
     columns = source.settings.columns | {ours: each.fields[0] for ours, each in offered.items()}
     update = {"columns": columns} | ({"control": None} if source.control and source.control.manifest else {})
     source = replace(source, settings=source.settings.model_copy(update=update))
@@ -200,7 +210,7 @@ def _without_columns(source: Source) -> Source:
 
 
 def try_file(home: Home, file: Path | str, feed: str | None = None, kind: Kind | None = None) -> Trial:
-    """A file in landing is tried as its place there says, unless told otherwise."""
+    """Tries a file as one of this feed or landing folder. By default, its path in landing decides which."""
     where = place_of(key := _key_in_landing(home, str(file)), home.settings)
     kind = kind or ("transactions" if feed else where.kind) or "transactions"
     trial = Trial(kind, (feed or where.feed or "default") if kind == "transactions" else None)
@@ -208,42 +218,48 @@ def try_file(home: Home, file: Path | str, feed: str | None = None, kind: Kind |
         trial.note = FEED_RULE
     source = source_of(Place(kind, trial.feed), home.settings, card_key())
     try:
-        data = _content(str(file))
+        data = _read_file(str(file))
         if data is None:
             raise UsageError(f"{file} does not exist.")
         suffix = source.control.manifest if source.control else None
         if misspelt := misspelt_feed(trial.feed, home.settings):
             raise Refusal(misspelt)
         survey = partial(
-            reader.survey, data, manifest=_content(f"{file}{suffix}") if suffix else None, file_name=str(file)
+            reader.survey,
+            data,
+            manifest=_read_file(f"{file}{suffix}") if suffix else None,
+            file_name=str(file),
         )
         found = survey(source)
-        if doubted := card_like_ids.unproven(found.card_like):
-            commit_log, its_place = snapshot_at(home).commit_log, Place(kind, trial.feed)
+        if unproven_shapes := card_like_ids.unproven(found.card_like):
+            commit_log, file_place = snapshot_at(home).commit_log, Place(kind, trial.feed)
             source = replace(
-                source, id_shapes=id_evidence.proven_shapes(commit_log, its_place, doubted, [found.card_like])
+                source,
+                id_shapes=id_evidence.proven_shapes(
+                    commit_log, file_place, unproven_shapes, [found.card_like]
+                ),
             )
-            if unsafe := card_like_ids.refusal(set(doubted) - source.id_shapes):
+            if unsafe := card_like_ids.refusal(set(unproven_shapes) - source.id_shapes):
                 raise unsafe
             found = survey(source)
         records = _first_records(data, source, found)
     except Refusal as refusal:
         trial.refusal = detection.mask_text(str(refusal))
-        # A report that a layout reads needs no columns.
+        # A report that a provider layout reads needs no `columns` setting.
         if isinstance(refusal, Unsure) and data and not recognised(refusal.names, source):
             trial.suggestion = _suggestion(data, refusal.names, source, trial)
         return trial
     trial.records = found.records
     reading = reader.Reading.model_validate_json(found.reading)
     trial.read_as = reading.describe()
-    trial.mapping = _mapping(found.field_names, source.under(reading.provider_layout))
+    trial.mapping = _describe_mapping(found.field_names, source.under(reading.provider_layout))
     trial.unplaced = [name for name in found.unplaced if name not in trial.mapping.values()]
     if found.records:
-        trial.rows = _routed(home, records, trial.feed) if trial.feed else _references(records, kind)
+        trial.rows = _route(home, records, trial.feed) if trial.feed else _reference_rows(records, kind)
     if reading.provider_layout:
-        # Any `columns` would take the layout's place, so only words that it lacks are asked about.
-        laid_out = source.under(reading.provider_layout)
-        if trial.feed and (unknown := feed_settings.unknown_words(records, found.field_names, laid_out)):
+        # A `columns` setting would turn the layout off, so only the types that it lacks are asked about.
+        with_layout = source.under(reading.provider_layout)
+        if trial.feed and (unknown := feed_settings.unknown_types(records, found.field_names, with_layout)):
             trial.suggestion = feed_settings.as_toml(("feeds", trial.feed), {}, unknown)
         return trial
     if source.settings.columns and (known := recognised(found.field_names, _without_columns(source))):

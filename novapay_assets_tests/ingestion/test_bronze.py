@@ -10,17 +10,29 @@ from novapay_assets.errors import UsageError
 from novapay_assets.ingestion import bronze
 from novapay_assets.ingestion.landing import batching
 from novapay_assets.ingestion.reader import reading
+from novapay_assets.lake.store import Lake
+from novapay_assets.lake.tables import BATCHES, FILES
 from novapay_assets.risk import risk_scores
 from novapay_assets_tests.site import HEADER, payment, payments
 
 A, B = payments(payment("a")), payments(payment("b"))
-LEDGER = "select batch, path, status, records from files order by batch, path"
 
 
-def test_a_file_is_known_by_its_content(site):
-    site.book({"transactions/day.csv": A})
-    site.book({"transactions/copy.csv": A, "transactions/day.csv": B, "transactions/acme/day.csv": A})
-    assert site.sql(LEDGER) == [
+def ingest(site, files=None):
+    """Runs only the bronze step."""
+    site.book(files, assets=["bronze"])
+
+
+def registry(site):
+    """Returns the batch, path, status and records of each row of `files`."""
+    rows = Lake.of(site.home).arrow(FILES, ["batch", "path", "status", "records"]).to_pylist()
+    return sorted((row["batch"], row["path"], row["status"], row["records"]) for row in rows)
+
+
+def test_a_file_is_recognised_by_its_content(site):
+    ingest(site, {"transactions/day.csv": A})
+    ingest(site, {"transactions/copy.csv": A, "transactions/day.csv": B, "transactions/acme/day.csv": A})
+    assert registry(site) == [
         (1, "transactions/day.csv", "ingested", 1),
         (2, "transactions/acme/day.csv", "refused", 0),
         (2, "transactions/copy.csv", "duplicate", 0),
@@ -29,18 +41,19 @@ def test_a_file_is_known_by_its_content(site):
 
 
 def test_a_pass_with_nothing_new_makes_no_batch(site):
-    site.book()
-    site.book({"transactions/a.csv": A})
-    site.book({"transactions/a.csv": A, "transactions/b.csv.part": B})
+    ingest(site)
+    ingest(site, {"transactions/a.csv": A})
+    ingest(site, {"transactions/a.csv": A, "transactions/b.csv.part": B})
     shutil.rmtree(site.path / "landing")
-    site.book()
-    assert site.sql("select batch from batches") == [(1,)]
+    ingest(site)
+    assert Lake.of(site.home).arrow(BATCHES, ["batch"]).to_pylist() == [{"batch": 1}]
 
 
-def test_a_snapshot_that_goes_back_is_a_change(site):
+def test_a_snapshot_that_restores_older_values_is_not_a_duplicate(site):
     for name, level in (("a", "low"), ("b", "high"), ("c", "low"), ("d", "low")):
-        site.book({f"customers/{name}.csv": f"customer_id,risk_level\nc1,{level}\n"})
-    assert [row[2] for row in site.sql(LEDGER)] == ["ingested", "ingested", "ingested", "duplicate"]
+        ingest(site, {f"customers/{name}.csv": f"customer_id,risk_level\nc1,{level}\n"})
+    site.book()
+    assert [row[2] for row in registry(site)] == ["ingested", "ingested", "ingested", "duplicate"]
     assert site.sql("select risk_level from customer_scd2 order by valid_from") == [
         ("low",),
         ("high",),
@@ -60,14 +73,16 @@ def test_a_snapshot_that_is_written_again_at_its_path_changes_nothing(site):
     assert names == [("old", 1), ("new", 2), ("new", 2), ("new", 2)]
 
 
-def test_what_cannot_be_used_is_refused_and_the_rest_goes_on(site):
+def test_unusable_files_are_refused_and_the_others_are_ingested(site):
     landing = site.path / "landing"
     (landing / "transactions/gone.csv").symlink_to("nowhere")
     os.mkfifo(landing / "transactions/pipe.csv")
     (landing / "transactions/loop").symlink_to(landing / "transactions")
     odd_name = os.fsdecode(b"transactions/caf\xe9.csv")
-    findings = site.run({"stray.csv": A, "transactions/notes.csv": "name\nx\n", odd_name: B})
-    assert [row[1:3] for row in site.sql(LEDGER)] == [
+    findings = site.book(
+        {"stray.csv": A, "transactions/notes.csv": "name\nx\n", odd_name: B}, checks=["refused_files"]
+    )
+    assert [row[1:3] for row in registry(site)] == [
         ("stray.csv", "refused"),
         ("transactions/caf\\xe9.csv", "ingested"),
         ("transactions/gone.csv", "refused"),
@@ -78,22 +93,23 @@ def test_what_cannot_be_used_is_refused_and_the_rest_goes_on(site):
 
 
 def test_a_refused_file_is_tried_again_when_the_settings_change(site):
-    site.book({"transactions/a.csv": A.replace("transaction_id", "Ref")})
-    assert not site.run()["refused_files"].passed
+    ingest(site, {"transactions/a.csv": A.replace("transaction_id", "Ref")})
+    assert not site.book(checks=["refused_files"])["refused_files"].passed
     site.configure('[feeds.default]\ncolumns = { transaction_id = "Ref" }')
-    assert site.run()["refused_files"].passed
-    assert [row[::2] for row in site.sql(LEDGER)] == [(1, "refused"), (2, "ingested")]
+    assert site.book(checks=["refused_files"])["refused_files"].passed
+    assert [row[::2] for row in registry(site)] == [(1, "refused"), (2, "ingested")]
 
 
-def test_a_backlog_is_cut_into_batches_with_reference_files_first(site, monkeypatch):
+def test_a_backlog_is_divided_into_batches_with_reference_files_first(site, monkeypatch):
     monkeypatch.setattr(batching, "MAX_BATCH_RECORDS", 2)
     files = {f"transactions/{n}.csv": payments(payment(n, currency="USD")) for n in "abc"}
-    site.run(files | {"fx/z.csv": "currency,rate_date,rate\nUSD,2025-03-14,0.5\n"})
+    site.book(files | {"fx/z.csv": "currency,rate_date,rate\nUSD,2025-03-14,0.5\n"})
+    site.publish()
     assert site.sql("select batch, transaction_id from silver order by 2") == [(1, "a"), (2, "b"), (2, "c")]
     assert site.sql("select transactions, net_eur from mart_daily_totals") == [(3, 15)]
 
 
-def test_a_backlog_of_several_feeds_is_scored_with_them_side_by_side(site, monkeypatch):
+def test_the_feeds_of_a_backlog_are_interleaved_for_scoring(site, monkeypatch):
     monkeypatch.setattr(batching, "MAX_BATCH_RECORDS", 2)
     site.book(
         {
@@ -108,7 +124,7 @@ def test_a_backlog_of_several_feeds_is_scored_with_them_side_by_side(site, monke
     assert counts == [(1, 0), (1, 1), (2, 2), (2, 3), (3, 4), (3, 5)]
 
 
-def test_a_backfills_future_dated_record_keeps_no_old_scores_in_reach(site, monkeypatch):
+def test_a_future_dated_record_does_not_share_a_data_file_with_old_scores(site, monkeypatch):
     monkeypatch.setattr(risk_scores, "FEWEST_IN_BUCKET", 2)
     old = (payment(f"old{n}", customer="c") for n in range(4))
     site.book(
@@ -141,7 +157,7 @@ def test_records_come_only_from_the_bytes_that_were_hashed(site, monkeypatch):
 
 
 def test_the_first_batch_fixes_the_time_zone(site):
-    site.book({"transactions/a.csv": A})
+    ingest(site, {"transactions/a.csv": A})
     site.configure('timezone = "UTC"')
     with pytest.raises(UsageError, match='fixed it at "Europe/Paris"'):
         site.book()
@@ -152,7 +168,7 @@ def test_the_first_batch_fixes_the_time_zone(site):
     [(pa.ArrowCapacityError("too long"), "ArrowCapacityError"), (MemoryError(), "more memory than there is")],
 )
 @pytest.mark.parametrize("folder", ["transactions", "decisions"])
-def test_a_file_that_fails_only_as_its_records_are_made_is_refused_alone(
+def test_a_file_that_fails_only_when_parsed_is_refused_without_the_others(
     site, monkeypatch, folder, error, cause
 ):
     as_map = reading.as_map
@@ -165,7 +181,8 @@ def test_a_file_that_fails_only_as_its_records_are_made_is_refused_alone(
     # The embedded engine's Python runs in this process.
     monkeypatch.setattr(reading, "as_map", failing)
     poisoned = f"{HEADER},action,decided_by,reason,poison\n{payment('p')},fix,ana,why,1\n"
-    findings = site.run({"transactions/a.csv": A, f"{folder}/p.csv": poisoned, "transactions/z/b.csv": B})
+    files = {"transactions/a.csv": A, f"{folder}/p.csv": poisoned, "transactions/z/b.csv": B}
+    findings = site.book(files, checks=["refused_files"])
     assert site.sql("select transaction_id from silver order by 1") == [("a",), ("b",)]
     (refusal,) = findings["refused_files"].offenders
     assert refusal.startswith(f"{folder}/p.csv: ")
@@ -174,6 +191,8 @@ def test_a_file_that_fails_only_as_its_records_are_made_is_refused_alone(
 
 def test_a_long_name_is_kept_whole_and_printed_short(site):
     name = "n" * 500
-    findings = site.run({"transactions/a.csv": f"{HEADER},{name}\n{payment('a')},1\n"})
+    findings = site.book(
+        {"transactions/a.csv": f"{HEADER},{name}\n{payment('a')},1\n"}, checks=["new_fields"]
+    )
     assert findings["new_fields"].offenders == [f"feed default: {name[:59]}… (from transactions/a.csv)"]
     assert site.sql("select extra from silver") == [({name: "1"},)]

@@ -1,4 +1,4 @@
-"""What counts as a new delivery, and of which feed."""
+"""Which files count as new, and which feed they belong to."""
 
 import shutil
 
@@ -45,7 +45,7 @@ MINOR = '[feeds.acme]\namount_unit = "minor"'
         "ingest_dt=x",
     ],
 )
-def test_a_date_is_no_feed_unless_the_settings_name_it(folder):
+def test_a_date_folder_is_not_a_feed_unless_the_settings_name_it(folder):
     path = f"transactions/{folder}/a.csv"
     assert place_of(path, parse_settings("")).feed == "default"
     assert place_of(path, parse_settings(f'[feeds."{folder}"]')).feed == folder
@@ -67,7 +67,7 @@ def test_a_date_is_no_feed_unless_the_settings_name_it(folder):
         "provider=acme",
     ],
 )
-def test_any_other_folder_is_one(folder):
+def test_a_folder_that_is_not_a_date_is_a_feed(folder):
     assert place_of(f"transactions/{folder}/a.csv", parse_settings("")).feed == folder
 
 
@@ -108,14 +108,14 @@ def test_a_voided_file_lands_again_only_if_it_is_written_after_its_settings_chan
     assert copied.sql("select string(sum(net_eur)) from silver") == [("10.50",)]
 
 
-def test_it_can_also_land_under_a_new_name(site):
+def test_a_voided_file_can_land_again_under_a_new_name(site):
     site.book({"transactions/a.csv": SALE})
     run(site, "void", "--file", "a.csv", "--reason", "by mistake")
     site.book({"transactions/b.csv": SALE})
     assert site.sql(NET) == [(1050,)]
 
 
-STATED = {
+CURRENT_VALUE_FILES = {
     "fx": ("currency,rate_date,rate\nUSD,2025-03-14,{}\n", "0.92", "0.98"),
     "lists": ("list,value,removed\nblocked,c1,{}\n", "false", "true"),
     "labels": ("transaction_id,is_fraud\nt1,{}\n", "true", "false"),
@@ -130,17 +130,22 @@ CURRENT = """select
     (select max(risk_level) from customer_scd2 where is_current)"""
 
 
-def test_old_values_come_back_by_a_new_file_and_by_nothing_else(site):
+def test_only_a_new_file_restores_old_values(site):
     def files(name, which):
-        return {f"{kind}/{name}": text.format(values[which]) for kind, (text, *values) in STATED.items()}
+        return {
+            f"{kind}/{name}": text.format(values[which])
+            for kind, (text, *values) in CURRENT_VALUE_FILES.items()
+        }
 
-    first, second = ([tuple(values[which] for _, *values in STATED.values())] for which in (0, 1))
+    first, second = (
+        [tuple(values[which] for _, *values in CURRENT_VALUE_FILES.values())] for which in (0, 1)
+    )
     site.book(files("1.csv", 0))
     site.book(files("2.csv", 1))
     site.book(files("1.csv", 0))
     assert site.sql(CURRENT) == second
     forget_caches(site)
-    for kind in STATED:
+    for kind in CURRENT_VALUE_FILES:
         (site.path / f"landing/{kind}/1.csv").rename(site.path / f"landing/{kind}/archived.csv")
     site.book()
     forget_caches(site)
@@ -150,7 +155,7 @@ def test_old_values_come_back_by_a_new_file_and_by_nothing_else(site):
     assert site.sql(CURRENT) == first
 
 
-def test_a_file_of_labels_that_grows_does_not_state_its_old_lines_again(site):
+def test_a_labels_file_that_grows_does_not_apply_its_old_lines_again(site):
     site.book({"labels/log.csv": "transaction_id,is_fraud\nt1,true\n"})
     site.book({"labels/verdict.csv": "transaction_id,is_fraud\nt1,false\n"})
     site.append("labels/log.csv", "t2,true\n")

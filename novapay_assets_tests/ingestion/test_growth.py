@@ -1,4 +1,4 @@
-"""Wherever a pass catches an upload, the books end as the whole file would leave them."""
+"""Files that grow. Wherever an upload is truncated, the books end as the whole file would leave them."""
 
 import hashlib
 import json
@@ -20,7 +20,7 @@ BOOKS = """
 select feed, transaction_id, sum(net_eur) from silver group by 1, 2 having sum(net_eur) <> 0 order by 1, 2
 """
 OPEN = "select raw from quarantine where status = 'open'"
-LEDGER = "select path, status, records, taken_back from files where batch = {} order by path"
+REGISTRY = "select path, status, records, taken_back from files where batch = {} order by path"
 
 
 def failing(findings):
@@ -46,9 +46,9 @@ def uploads(draw):
 
 @settings(max_examples=200)
 @given(uploads())
-def test_the_records_that_stand_are_those_of_the_whole_file(upload):
+def test_the_unretracted_records_are_those_of_the_whole_file(upload):
     data, names, cuts = upload
-    source, standing, earlier = files.source(), [], None
+    source, active, earlier = files.source(), [], None
     for size in (*cuts, len(data)):
         try:
             found = reading.survey(data[:size], source)
@@ -56,16 +56,16 @@ def test_the_records_that_stand_are_those_of_the_whole_file(upload):
             continue
         records = files.records(data[:size])
         grown = earlier and growth.growth(data[:size], earlier, source, found.reading)
-        kept = [each for each in standing if grown and each["_line"] < grown.first_line]
-        assert not grown or grown.was_cut or kept == standing
-        standing = kept + records[grown.records_before if grown else 0 :]
+        kept = [each for each in active if grown and each["_line"] < grown.first_line]
+        assert not grown or grown.was_cut or kept == active
+        active = kept + records[grown.records_before if grown else 0 :]
         earlier = growth.Earlier(size, hashlib.sha256(data[:size]).hexdigest(), Place("transactions", "a"))
-    assert [(each["transaction_id"], each["merchant_name"], each["problem"]) for each in standing] == [
+    assert [(each["transaction_id"], each["merchant_name"], each["problem"]) for each in active] == [
         (f"t{n}", name, None) for n, name in enumerate(names)
     ]
 
 
-def test_cut_lines_of_every_folder_are_taken_back(site):
+def test_truncated_lines_are_retracted_in_every_folder(site):
     day, at = "2025-03-14", "2025-03-14T10:00:00Z"
     parts = {
         "transactions/amount/a.csv": (
@@ -87,7 +87,7 @@ def test_cut_lines_of_every_folder_are_taken_back(site):
         "customers/a.csv": ("risk_level,customer_id\nlow,c1\nhigh,c1", "0\n"),
         "labels/a.csv": (f"is_fraud,labelled_at,transaction_id\ntrue,{at},TX-10", "42\n"),
     }
-    # The real TX-10 has to wait, since the cut line has its id.
+    # The real TX-10 has to wait, since the truncated line has its id.
     real = {"transactions/id/b.csv": payments(payment("TX-10", 3))}
     site.run({path: start for path, (start, _) in parts.items()} | real)
     for path, (_, rest) in parts.items():
@@ -123,7 +123,7 @@ def test_cut_lines_of_every_folder_are_taken_back(site):
         run(site, command)
 
 
-def test_a_booking_at_a_cut_rate_is_named_until_its_whole_rate_takes_effect(site):
+def test_a_booking_at_a_truncated_rate_is_reported_until_the_whole_rate_takes_effect(site):
     pesos = {"transactions/a.csv": payments(payment("J", 1000, "ARS"))}
     site.book(pesos | {"fx/a.csv": "currency,rate_date,per_eur\nARS,2025-03-13,1.5\nARS,2025-03-14,1"})
     site.append("fx/a.csv", "0\n")
@@ -134,7 +134,7 @@ def test_a_booking_at_a_cut_rate_is_named_until_its_whole_rate_takes_effect(site
     assert site.sql(BOOKS) == [("default", "J", 100)]
 
 
-def test_decisions_stand_while_a_file_grows_and_a_void_of_it_covers_all(site):
+def test_decisions_survive_a_files_growth_and_a_void_covers_all_its_parts(site):
     path = "transactions/today.csv"
     site.book({path: payments(payment("voided", 900), payment("junk", 5, "XYZ"))})
     site.land({"decisions/a.csv": "action,transaction_id,decided_by,reason\nvoid,voided,ana,test\n"})
@@ -152,7 +152,7 @@ def test_decisions_stand_while_a_file_grows_and_a_void_of_it_covers_all(site):
     site.append(path, payment("three", 300) + "\n")
     site.book()
     assert site.sql(BOOKS) == [("default", "three", 300)]
-    # Under mended settings, a void file is read from its start.
+    # Once the settings are fixed, a voided file is read from its start.
     run(site, "void", "--file", "today.csv", "--reason", "wrong unit")
     site.configure('[feeds.default]\namount_unit = "minor"')
     site.append(path, payment("four", 400) + "\n")
@@ -167,7 +167,7 @@ def test_a_file_that_is_moved_stays_in_its_feed_and_adds_only_its_new_lines(site
     (landing / "transactions/shop").rename(landing / "transactions/archive")
     (landing / "transactions/archive/c.csv").rename(landing / "c.csv")
     assert failing(site.run()) == []
-    assert site.sql(LEDGER.format(2)) == [
+    assert site.sql(REGISTRY.format(2)) == [
         ("c.csv", "duplicate", 0, 0),
         ("transactions/archive/a.csv", "duplicate", 0, 0),
         ("transactions/archive/b.csv", "ingested", 1, 0),
@@ -175,17 +175,17 @@ def test_a_file_that_is_moved_stays_in_its_feed_and_adds_only_its_new_lines(site
     assert site.sql(BOOKS) == [("shop", "a", 10), ("shop", "b", 10), ("shop", "c", 10), ("shop", "late", 5)]
 
 
-def test_a_second_upload_that_is_caught_halfway_leaves_nothing_behind(site):
+def test_a_truncated_second_upload_leaves_nothing_behind(site):
     first, second = (payments(*(payment(f"{name}{n}", 1234) for n in range(3))) for name in "ab")
     site.book({"transactions/a.csv": first, "transactions/b.csv": second})
     run(site, "void", "a0", "b0", "--reason", "test")
     site.book()
     before = site.sql(BOOKS)
-    # One is copied to another feed. The other is written anew in its place, with one more line.
+    # One is copied to another feed. The other is overwritten, with one more line.
     site.book({"transactions/backup/a.csv": first[:-60], "transactions/b.csv": second[:-60]})
     assert len(site.sql(BOOKS)) > len(before)
     site.book({"transactions/backup/a.csv": first, "transactions/b.csv": second + payment("b3", 1) + "\n"})
-    assert site.sql(LEDGER.format(4)) == [
+    assert site.sql(REGISTRY.format(4)) == [
         ("transactions/b.csv", "ingested", 1, 2),
         ("transactions/backup/a.csv", "duplicate", 0, 2),
     ]
@@ -194,7 +194,7 @@ def test_a_second_upload_that_is_caught_halfway_leaves_nothing_behind(site):
     run(site, "proof")
 
 
-def test_a_cut_number_that_showed_the_wrong_decimal_mark_misleads_nobody_for_long(site):
+def test_a_file_is_read_again_if_a_truncated_number_showed_the_wrong_decimal_mark(site):
     header = "transaction_id;currency;transaction_date;merchant_name;amount\n"
     starts = {"misled": ("1,234", "1,2", "34.50"), "plain": ("100", "1.2", "34,50")}
     lines = "a;EUR;2025-03-14;Shop;{}\nb;EUR;2025-03-14;Shop;{}"
@@ -209,7 +209,7 @@ def test_a_cut_number_that_showed_the_wrong_decimal_mark_misleads_nobody_for_lon
     ]
 
 
-def test_a_booking_that_a_cut_line_replaced_stands_again(site):
+def test_a_booking_that_a_truncated_line_replaced_is_restored(site):
     site.configure('[feeds.default]\non_conflict = "latest"')
     header = "currency,transaction_date,merchant_name,amount,transaction_id\n"
     first, second = (f"{header}EUR,2025-03-14,Shop,{rest}\n" for rest in ("10,TX-10", "42,TX-1042"))
@@ -217,15 +217,16 @@ def test_a_booking_that_a_cut_line_replaced_stands_again(site):
     site.book({"transactions/1.csv": first, "transactions/3.csv": last})
     site.book({"transactions/2.csv": second[:-3], "transactions/3.csv": last[:-3]})
     assert site.sql(BOOKS) == [("default", "TX-10", 42), ("default", "k", 12)]
-    site.run({"transactions/2.csv": second, "transactions/3.csv": last})
+    site.book({"transactions/2.csv": second, "transactions/3.csv": last})
+    site.publish()
     assert site.sql(BOOKS) == [("default", "TX-10", 10), ("default", "TX-1042", 42), ("default", "k", 1234)]
     assert site.sql("select transactions from mart_daily_totals") == [(3,)]
-    # Only the line that replaces a cut one has another id than the whole file would give it.
+    # Only the line that replaces a truncated one gets an id that the whole file would not give it.
     assert site.sql("select substring_index(record_id, '-', -1) from bronze where batch = 3") == [("1.2",)]
     run(site, "proof")
 
 
-def test_tidying_lands_nothing_again_but_a_void_file_can_be_moved_to_its_feed(site):
+def test_a_moved_file_is_ingested_again_only_if_it_was_voided_and_moved_to_a_feed_in_use(site):
     landing, levels = site.path / "landing", "customer_id,risk_level\nc,{}\n".format
     sales = {f"transactions/{name}.csv": payments(payment(name)) for name in ("test", "stray", "shop/kept")}
     site.book(sales | {"customers/1.csv": levels("low")})
@@ -243,7 +244,7 @@ def test_tidying_lands_nothing_again_but_a_void_file_can_be_moved_to_its_feed(si
     assert site.sql("select risk_level from customer_scd2 where is_current") == [("high",)]
 
 
-def test_a_decision_from_a_cut_line_stands_and_is_named(site):
+def test_a_decision_from_a_truncated_line_stays_applied_and_is_reported(site):
     site.book({"transactions/a.csv": payments(payment("TX-10"), payment("TX-1042"))})
     site.book({"decisions/a.csv": "action,decided_by,reason,transaction_id\nvoid,ana,test,TX-10"})
     site.append("decisions/a.csv", "42\n")

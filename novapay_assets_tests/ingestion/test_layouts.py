@@ -54,7 +54,7 @@ def layout(data, name="a.csv", **settings):
 
 
 def money(data, **settings):
-    """Each row as its type, direction, amount, currency and fee. Nothing in it may be at fault."""
+    """Returns each row's type, direction, amount, currency and fee, and asserts that no row has a problem."""
     found = records(data, **settings)
     assert {(each["problem"], each["net_difference"]) for each in found} == {(None, None)}
     return [
@@ -95,7 +95,7 @@ def test_adyens_workbook_has_a_title_and_a_margin():
 
 @given(st.permutations(BATCH), st.sampled_from(",;\t"))
 @settings(max_examples=10)
-def test_a_report_that_comes_again_has_the_same_ids_however_it_is_sorted_or_saved(rows, separator):
+def test_a_resent_report_has_the_same_ids_however_it_is_sorted_or_saved(rows, separator):
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows(csv.reader(io.StringIO(lines(ADYEN.upper(), *rows))))
     again, first = text.getvalue(), lines(ADYEN, *BATCH)
@@ -162,7 +162,7 @@ def test_stripes_zone_is_in_the_name_of_the_file(site):
     assert [f"{at:%R}" for (at,) in times] == ["02:00", "10:00"]
 
 
-def test_paypal_tells_sales_from_purchases_and_money_from_notices():
+def test_paypal_separates_sales_from_purchases_and_money_from_notices():
     rows = (
         f"{DAY},Website Payment,Completed,EUR,100.00,-3.00,97.00,A,97.00",
         f"{DAY},Express Checkout Payment,Completed,EUR,-19.50,0,-19.50,B,77.50",
@@ -244,12 +244,12 @@ def test_paypals_settlement_file_counts_even_yen_in_hundredths():
 
 
 @pytest.mark.parametrize("kind", ["Lottery Win", ""])
-def test_a_row_of_an_unknown_kind_is_no_sale(kind):
+def test_a_row_of_an_unknown_type_is_not_a_sale(kind):
     (row,) = records(lines(PAYPAL, f"{DAY},{kind},Completed,EUR,5.00,0,5.00,A,5.00"))
     assert (row["type"], "type" in row["problem"]) == (None, True)
 
 
-def test_a_feed_can_teach_a_layout_a_word():
+def test_a_feed_can_add_a_type_to_a_layout():
     report = lines(PAYPAL, f"{DAY},Lottery Win,Completed,EUR,5.00,0,5.00,A,5.00")
     assert money(report, values={"type": {"Lottery Win": "other"}}) == ["other in 5.00 EUR"]
 
@@ -260,12 +260,12 @@ def test_a_row_whose_figures_disagree_says_by_how_much():
     assert column("net_difference", lines(ADYEN, BATCH[0].replace("95.00", "94.00"))) == [-1]
 
 
-def test_a_layout_guesses_no_order_of_day_and_month():
+def test_a_layout_does_not_guess_the_order_of_day_and_month():
     row = "03/04/2025,03:00:00,PDT,Website Payment,Completed,EUR,5.00,0,5.00,A,5.00"
     assert "date_format" in refusal(lines(PAYPAL, row))
 
 
-def test_columns_of_the_feed_or_of_our_own_come_before_any_layout():
+def test_a_columns_setting_or_our_own_column_names_win_over_any_layout():
     report = lines(PAYPAL, f"{DAY},Website Payment,Completed,EUR,5.00,0,5.00,A,5.00")
     assert layout(report, columns={"amount": "Net", "transaction_date": "Date"}) is None
     assert layout(f"{HEADER},{STRIPE.replace('currency,', '')}{ROW},t,2025-03-14,,1,0,1,charge\n") is None
@@ -285,6 +285,6 @@ def test_a_sign_is_a_direction_only_where_the_feed_says_so():
         ('[feeds.a]\nsettles = "a"', "settles"),
     ],
 )
-def test_a_slip_in_the_settings_is_named(text, message):
+def test_a_mistake_in_a_layout_or_a_feed_is_reported(text, message):
     with pytest.raises(NovapayError, match=message):
         parse_settings(text)

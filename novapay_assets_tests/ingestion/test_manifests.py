@@ -9,7 +9,7 @@ SETTINGS = '[feeds.acme]\ncontrol = { manifest = ".ctl", count = "n", total = "s
 
 
 def land(site, files):
-    """What the pass adds to the ledger. Nothing is left waiting after it."""
+    """Ingests the files, and returns each new registry row's reason or record count, by file name."""
     before = CommitLog(Lake.of(site.home)).cursor("bronze")
     site.book({f"transactions/acme/{name}": text for name, text in files.items()}, assets=["bronze"])
     lake = Lake.of(site.home)
@@ -29,7 +29,9 @@ def test_a_file_waits_for_a_manifest_that_agrees(site):
     assert land(site, {"a.csv.ctl": "n=2\nsum=20.00"}) == {"a.csv": 2, "a.csv.ctl": 0}
 
 
-def test_half_a_delivery_is_refused_in_time_and_taken_once_whole(site, monkeypatch):
+def test_a_lone_file_or_manifest_is_refused_after_a_wait_and_ingested_once_both_have_arrived(
+    site, monkeypatch
+):
     monkeypatch.setattr(registry, "PARTNER_WAIT_SECONDS", 0)
     site.configure(SETTINGS)
     halves = land(site, {"a.csv": payments(payment("a")), "b.csv.ctl": "n=1\nsum=7"})

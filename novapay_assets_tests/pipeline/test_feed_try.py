@@ -36,7 +36,7 @@ def test_a_trial_routes_as_a_pass_does_and_writes_nothing(site):
     before = everything_in(site.path)
     trial = try_file(site.home, site.path / "landing/transactions/acme/b.csv")
     assert everything_in(site.path) == before
-    assert [(row["line"], row["fate"], row["why"][:3]) for row in trial.rows] == [
+    assert [(row["line"], row["outcome"], row["why"][:3]) for row in trial.rows] == [
         (2, "duplicate", "E04"),
         (3, "held", "E03"),
         (4, "booked", ""),
@@ -94,7 +94,7 @@ def test_a_trial_says_how_the_file_is_read(command):
     assert """Read as csv, utf-8, separated by ';', header on line 2, decimal mark ",", day first.""" in said
 
 
-def test_a_file_in_a_bucket_is_tried_as_its_place_in_landing_says(site, tmp_path, monkeypatch):
+def test_a_file_in_a_bucket_gets_its_feed_from_its_path(site, tmp_path, monkeypatch):
     def bucket(url):
         return LocalFolder(url.replace("gs://", f"{tmp_path}/"))
 
@@ -117,7 +117,7 @@ def test_a_file_in_a_bucket_is_tried_as_its_place_in_landing_says(site, tmp_path
         ("gs://bank", "gs://bucket/name"),
     ],
 )
-def test_what_names_no_file_is_a_usage_error(site, file, says):
+def test_a_path_that_is_not_a_file_is_a_usage_error(site, file, says):
     with pytest.raises(UsageError, match=says):
         try_file(site.home, file)
 
@@ -128,7 +128,7 @@ def test_what_names_no_file_is_a_usage_error(site, file, says):
         pytest.param(
             "ID,Date (UTC),Orig currency,Orig amount,Payment currency,Amount,Fee currency\n"
             "a,2025-03-14 10:00,JPY,15000,EUR,92.70,EUR\n",
-            ['currency = "Payment currency"', '"Orig currency" is that of "Orig amount"'],
+            ['currency = "Payment currency"', '"Orig currency" goes with "Orig amount"'],
             ['currency = "Orig currency"', "Fee currency"],
             id="a currency of another amount",
         ),
@@ -148,10 +148,10 @@ def test_what_names_no_file_is_a_usage_error(site, file, says):
             [
                 '"Payment Reference" or transaction_id = "Their ID"',
                 '"Amount (EUR)" or',
-                'is that of "Foreign Total"',
+                'goes with "Foreign Total"',
             ],
             ["columns = { transaction_id", "Card Type"],
-            id="names that only suggest",
+            id="uncertain names",
         ),
         pytest.param(
             "transaction_id,Withdrawal Amount,Deposits,currency,Transaction Date,Transaction Time\n"
@@ -168,12 +168,12 @@ def test_what_names_no_file_is_a_usage_error(site, file, says):
         ),
     ],
 )
-def test_a_suggestion_is_no_surer_than_the_file(command, sent, says, omits):
+def test_an_uncertain_field_is_offered_as_a_choice(command, sent, says, omits):
     said = command(sent).stdout.split("novapay.toml:")[1]
     assert ([text for text in says if text not in said], [text for text in omits if text in said]) == ([], [])
 
 
-def test_it_doubts_what_a_pass_doubts(command):
+def test_a_trial_refuses_what_a_pass_refuses(command):
     tried = command(
         "transaction_id,amount,currency,transaction_date,D/C,Event\na,5,EUR,2025-03-14,D,Refund issued\n"
     )
@@ -185,5 +185,5 @@ def test_it_doubts_what_a_pass_doubts(command):
 def test_a_bank_line_that_is_not_booked_is_shown_as_left_out(command):
     lines = [f"FR760001,2025-03-14,10,EUR,{status}" for status in ("booked", "pending", "cancelled")]
     shown = command("\n".join(["account,booking_date,amount,currency,status", *lines]), "--folder", "bank")
-    fates = re.findall(r"(booked|pending|cancelled) +(used|left out)", shown.stdout)
-    assert fates == [("booked", "used"), ("pending", "left out"), ("cancelled", "left out")]
+    outcomes = re.findall(r"(booked|pending|cancelled) +(used|left out)", shown.stdout)
+    assert outcomes == [("booked", "used"), ("pending", "left out"), ("cancelled", "left out")]

@@ -1,4 +1,8 @@
-"""What has been ingested, and so what each further file is: new, a duplicate, or more of an earlier one."""
+"""Decides what a surveyed file is: new, a duplicate, refused, or an earlier file that has grown.
+
+Files are recognised by the hash of their content, not by their names. `DeliveryHistory.outcome` has the
+rules.
+"""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -20,94 +24,115 @@ from novapay_assets.lake.store import Filter
 from novapay_assets.lake.tables import FILES
 from novapay_assets.settings import Settings
 
-# In these folders, content that comes back after another file is a change back, and no resend.
-STATING = [kind for kind, folder in FOLDERS.items() if folder.states_values]
-_SNAPSHOTS = [kind for kind, folder in FOLDERS.items() if folder.is_snapshot]
-# What is needed of a row of `files`.
+# Files in these folders state current values. If old content arrives again after another file, it changes the
+# values back, so it is not a duplicate.
+CURRENT_VALUE_FOLDERS = [kind for kind, folder in FOLDERS.items() if folder.has_current_values]
+_SNAPSHOT_FOLDERS = [kind for kind, folder in FOLDERS.items() if folder.is_snapshot]
+# The columns of `files` that `DeliveryHistory` needs.
 COLUMNS = (*voids.COLUMNS, "status", "new_fields", "voids", "records_before", "arrived_at")
 
-# An arrival is stored to the microsecond.
+# Arrival times are stored to the microsecond.
 _EQUAL_SECONDS = 1e-6
 
-# A landing folder, and a hash.
-Content = tuple[str | None, str | None]
+# A landing folder and the hash of a file's content.
+ContentKey = tuple[str | None, str | None]
 
 
-def _content(row: Row) -> Content:
+def _content_key(row: Row) -> ContentKey:
     return row["kind"], row["sha256"]
 
 
-class Ingested:
-    """Rows of `files`, added in the order in which they took effect. A file that grew has several."""
+def _settings_for(feed: str, settings: Settings) -> object:
+    """Returns the settings that apply to a feed, for comparison. Layouts apply unless it names `columns`."""
+    own = settings.feed(feed)
+    return own, None if own.columns else settings.layouts
+
+
+class DeliveryHistory:
+    """The files ingested so far, built from rows of `files` in the order in which they took effect.
+
+    A file that grew has several rows with one `file_id`. A file is active until it is voided.
+    """
 
     def __init__(
         self, commit_log: CommitLog, settings: Settings, saved_at: float, rows: Iterable[Row]
     ) -> None:
         self._commit_log, self._settings, self._saved_at = commit_log, settings, saved_at
-        # By file_id, when the decision arrived that voided it.
+        # By file_id, when the decision that voided the file arrived.
         self._voided_at: dict[str, float] = {}
-        # By file_id, the rows of each file that is not void.
-        self._standing: dict[str, list[Row]] = {}
-        # Each time that a content was ingested, void or not.
-        self._uses: defaultdict[Content, list[Row]] = defaultdict(list)
-        self._times: Counter[tuple[Place, str | None]] = Counter()
-        self._last_stated: dict[str, Row] = {}
+        # By file_id, the rows of each active file.
+        self._active: dict[str, list[Row]] = {}
+        # By content, a row for each time that it was ingested, whether or not it was voided later.
+        self._ingestions: defaultdict[ContentKey, list[Row]] = defaultdict(list)
+        # How often each content was ingested in each feed. The count gives a repeat a file_id of its own.
+        self._ingestion_counts: Counter[tuple[Place, str | None]] = Counter()
+        # For each folder of current values, its latest file.
+        self._latest_file: dict[str, Row] = {}
+        # The unmapped fields that each feed or folder has had.
         self._fields: defaultdict[Place, set[str]] = defaultdict(set)
         for row in sorted(rows, key=lambda row: (row["batch"], not row["voids"], row["path"])):
             self._add(row)
 
     def _add(self, row: Row) -> None:
         for file_id in row["voids"] or ():
-            self._standing.pop(file_id, None)
-            # A void that is still waiting sets no time: the file may have been written along with it.
+            self._active.pop(file_id, None)
+            # A void that is not yet committed has no arrival time, and counts as the earliest possible: the
+            # file may have been written again at the same moment.
             self._voided_at[file_id] = row["arrived_at"].timestamp() if "arrived_at" in row else 0
         if row["status"] == "ingested":
             place = Place(row["kind"], row["feed"])
-            self._standing.setdefault(row["file_id"], []).append(row)
-            uses = self._uses[_content(row)]
-            # A file that was cut into batches is one use of its content, for which its last row stands.
-            if uses and uses[-1]["file_id"] == row["file_id"]:
-                uses.pop()
+            self._active.setdefault(row["file_id"], []).append(row)
+            ingestions = self._ingestions[_content_key(row)]
+            # A file that was split into batches counts as one ingestion, represented by its last row.
+            if ingestions and ingestions[-1]["file_id"] == row["file_id"]:
+                ingestions.pop()
             else:
-                self._times[place, row["sha256"]] += 1
-            uses.append(row)
+                self._ingestion_counts[place, row["sha256"]] += 1
+            ingestions.append(row)
             self._fields[place].update(row["new_fields"])
-            if row["kind"] in STATING:
-                self._last_stated[row["kind"]] = row
+            if row["kind"] in CURRENT_VALUE_FOLDERS:
+                self._latest_file[row["kind"]] = row
 
-    def original_of(self, content: Content, outdated_in: Container[str] = STATING) -> Row | None:
-        """In whichever feed. A file that is in none of landing's folders can repeat one of any.
+    def original_of(
+        self, content: ContentKey, outdated_in: Container[str] = CURRENT_VALUE_FOLDERS
+    ) -> Row | None:
+        """Returns the row of the active file that has this content, in any feed, if there is one.
 
-        In the folders `outdated_in`, only the last file counts.
+        In the folders `outdated_in`, only the latest file counts. A file that lies outside landing's folders
+        can repeat a file of any folder.
         """
 
-        def stands(row: Row) -> bool:
-            is_outdated = row["kind"] in outdated_in and self._last_stated[row["kind"]] is not row
-            return row["file_id"] in self._standing and not is_outdated
+        def is_active(row: Row) -> bool:
+            is_outdated = row["kind"] in outdated_in and self._latest_file[row["kind"]] is not row
+            return row["file_id"] in self._active and not is_outdated
 
         kinds = [content[0]] if content[0] else KINDS
-        uses = (row for kind in kinds for row in self._uses.get((kind, content[1]), ()))
-        return next(filter(stands, uses), None)
+        ingestions = (row for kind in kinds for row in self._ingestions.get((kind, content[1]), ()))
+        return next(filter(is_active, ingestions), None)
 
-    def is_void(self, content: Content) -> bool:
-        """Whether no file stands for it any more."""
-        uses = self._uses.get(content, ())
-        return bool(uses) and not any(row["file_id"] in self._standing for row in uses)
+    def is_void(self, content: ContentKey) -> bool:
+        """Returns whether the content was ingested, and every file that had it has been voided."""
+        ingestions = self._ingestions.get(content, ())
+        return bool(ingestions) and not any(row["file_id"] in self._active for row in ingestions)
 
     def _is_last_of_its_file(self, row: Row) -> bool:
-        return self._standing.get(row["file_id"], [None])[-1] is row
+        return self._active.get(row["file_id"], [None])[-1] is row
 
-    def _voided_by(self, given: Iterable[str]) -> list[str]:
+    def _voided_by(self, names: Iterable[str]) -> list[str]:
+        """Returns the ids of the active files that void decisions name.
+
+        Unknown or ambiguous names are skipped.
+        """
         ids: list[str] = []
-        for name in given:
+        for name in names:
             with suppress(voids.NoSuchFile):
-                left = (row for id, rows in self._standing.items() if id not in ids for row in rows)
-                ids.append(voids.find(left, name)["file_id"])
+                remaining = (row for id, rows in self._active.items() if id not in ids for row in rows)
+                ids.append(voids.find(remaining, name)["file_id"])
         return ids
 
-    def _stored_records(self, file_id: str, first_line: int) -> list[Row]:
-        """The positions of a file's records from a line on, as ranges."""
-        rows = self._standing[file_id]
+    def _stored_ranges(self, file_id: str, first_line: int) -> list[Row]:
+        """Returns the position ranges, one per batch, of a file's records in bronze from `first_line` on."""
+        rows = self._active[file_id]
         where: list[Filter] = [
             ("batch", "in", sorted({row["batch"] for row in rows})),
             ("_file", "in", sorted({row["path"] for row in rows})),
@@ -121,101 +146,119 @@ class Ingested:
             for each in ranges.to_pylist()
         ]
 
-    def _is_needless(self, part: Row, whole: Row) -> bool:
-        """Whether `part` was an upload, caught halfway, of a file that the lake already had as `whole`."""
-        if part["file_id"] == whole["file_id"] or part["kind"] in (*_SNAPSHOTS, "decisions"):
+    def _is_redundant(self, part: Row, whole: Row) -> bool:
+        """Returns whether `part` was a truncated upload of a file that the lake already had as `whole`."""
+        if part["file_id"] == whole["file_id"] or part["kind"] in (*_SNAPSHOT_FOLDERS, "decisions"):
             return False
-        began = self._standing[part["file_id"]][0]
+        began = self._active[part["file_id"]][0]
         if whole["feed"] != began["feed"]:
             return whole["batch"] <= began["batch"]
         return (whole["batch"], whole["path"]) < (began["batch"], began["path"])
 
     def _retracted(self, file: SurveyedFile, whole: Row | None) -> Row:
-        """The earlier records that this file shows to have been cut, or needless."""
+        """Returns the columns of `files` that list the earlier records which this file retracts.
+
+        It retracts the records that were read from a truncated line. If the truncated upload repeated
+        `whole`, which the lake already had, it retracts all that upload's records and voids it.
+        """
         ranges, voided = [], []
         for sha256 in file.begins_with:
-            for part in filter(self._is_last_of_its_file, self._uses[file.place.kind, sha256]):
-                if whole and self._is_needless(part, whole):
-                    ranges += self._stored_records(part["file_id"], 0)
+            for part in filter(self._is_last_of_its_file, self._ingestions[file.place.kind, sha256]):
+                if whole and self._is_redundant(part, whole):
+                    ranges += self._stored_ranges(part["file_id"], 0)
                     voided.append(part["file_id"])
                 elif file.growth and file.growth.was_cut and file.growth.grown_from == sha256:
-                    ranges += self._stored_records(part["file_id"], file.growth.first_line)
+                    ranges += self._stored_ranges(part["file_id"], file.growth.first_line)
         count = sum(each["last"] - each["first"] + 1 for each in ranges)
         return {"takes_back": ranges, "taken_back": count, "voids": voided}
 
-    def _is_read_alike(self, row: Row) -> bool:
+    def _has_same_settings(self, row: Row) -> bool:
+        """Returns whether the current settings read the row's feed as the settings of its batch did."""
         return self._settings.reads_like(self._commit_log.batch(row["batch"]).config, row["feed"])
 
     def _grown_from(self, file: SurveyedFile) -> Row | None:
-        """The earlier content that the file is read on from. None if it is read from its start."""
+        """Returns the row of the content that the file continues, or None to read it from its start."""
         if not file.growth or self.is_void((file.place.kind, file.sha256)):
             return None
         content = file.place.kind, file.growth.grown_from
-        if earlier := self.original_of(content, outdated_in=_SNAPSHOTS):
+        if earlier := self.original_of(content, outdated_in=_SNAPSHOT_FOLDERS):
             return earlier
-        # A void stands while its file grows, unless the settings have since been mended.
-        if file.place.kind == "transactions" and (earlier := next(reversed(self._uses[content]), None)):
-            return earlier if self._is_read_alike(earlier) else None
+        # Voided records stay void while their file grows, unless the feed's settings have since changed.
+        if file.place.kind == "transactions" and (earlier := next(reversed(self._ingestions[content]), None)):
+            return earlier if self._has_same_settings(earlier) else None
         return None
 
     def _identity(self, file: SurveyedFile, earlier: Row | None) -> Row:
-        """A file keeps its id as it grows, so that a decision on the file covers all of it."""
+        """Returns the `file_id`, the `part` number, and how many of the file's records are `numbered`.
+
+        A file keeps its id as it grows, so that a decision about the file covers all of it.
+        """
         if earlier and self._is_last_of_its_file(earlier):
-            rows = self._standing[earlier["file_id"]]
+            rows = self._active[earlier["file_id"]]
             numbered = max((row["records_before"] or 0) + row["records"] for row in rows)
             return {"file_id": earlier["file_id"], "numbered": numbered, "part": len(rows) + 1}
-        text = f"{file.place.kind}/{file.place.feed}/{file.sha256}/{self._times[file.place, file.sha256]}"
+        repeats = self._ingestion_counts[file.place, file.sha256]
+        text = f"{file.place.kind}/{file.place.feed}/{file.sha256}/{repeats}"
         return {"file_id": hashlib.sha256(text.encode()).hexdigest()[:16], "numbered": 0, "part": 1}
 
     def _only_moved(self, file: SurveyedFile) -> bool:
-        """Whether it is a void file, or one of earlier values, that was only tidied away."""
-        if not (file.moved_from and (uses := self._uses.get((file.place.kind, file.sha256)))):
+        """Returns whether a voided or outdated file was only moved, and so must not be ingested again.
+
+        A voided transactions file does land again if it is moved into another feed that is configured or in
+        use, or within its feed after that feed's settings have changed.
+        """
+        if not (file.moved_from and (ingestions := self._ingestions.get((file.place.kind, file.sha256)))):
             return False
         if file.place.kind != "transactions":
             return True
         feed, lake = file.place.feed or "", self._commit_log.lake
-        if feed == uses[-1]["feed"]:
-            return self._is_read_alike(uses[-1])
+        if feed == ingestions[-1]["feed"]:
+            return self._has_same_settings(ingestions[-1])
         in_use = lake.arrow(FILES, ["batch"], [("feed", "=", feed), ("records", ">", 0)]).num_rows
         return not (in_use or feed in self._settings.feeds)
 
-    def _last_use(self, file: SurveyedFile) -> Row:
-        return self._uses[file.place.kind, file.sha256][-1]
+    def _last_ingestion(self, file: SurveyedFile) -> Row:
+        return self._ingestions[file.place.kind, file.sha256][-1]
 
     def was_written_again(self, file: SurveyedFile) -> bool:
-        """Whether a void file was written since its void. A new owner or a faithful copy is no writing."""
+        """Returns whether a voided file was rewritten after its void.
+
+        A change of owner does not count, nor does a copy that keeps the modification time.
+        """
         modified = modified_ns(file.entry.stamp)
         is_changed = not modified or modified != modified_ns(file.earlier_stamp or "")
         return (
             is_changed
-            and file.entry.written_at >= self._voided_at[self._last_use(file)["file_id"]] - _EQUAL_SECONDS
+            and file.entry.written_at
+            >= self._voided_at[self._last_ingestion(file)["file_id"]] - _EQUAL_SECONDS
         )
 
     def _lands_again(self, file: SurveyedFile) -> bool:
-        """Whether it is a void file that was written again after its feed's settings had changed."""
+        """Returns whether a voided file was rewritten after its feed or the feed's settings changed."""
         if not (self.is_void((file.place.kind, file.sha256)) and self.was_written_again(file)):
             return False
-        use = self._last_use(file)
-        if use["feed"] != file.place.feed:
+        ingestion = self._last_ingestion(file)
+        if ingestion["feed"] != file.place.feed:
             return True
 
-        def of_feed(settings: Settings) -> object:
-            return settings.feed(use["feed"]), None if settings.feed(
-                use["feed"]
-            ).columns else settings.layouts
-
-        then, last = self._commit_log.batch(use["batch"]), self._commit_log.last
-        if of_feed(then.config) == of_feed(self._settings):
+        then, last = self._commit_log.batch(ingestion["batch"]), self._commit_log.last
+        old_settings = _settings_for(ingestion["feed"], then.config)
+        if old_settings == _settings_for(ingestion["feed"], self._settings):
             return False
-        # The settings may have been saved again since, for another reason.
-        in_force = (
-            [last.started_at.timestamp()] if last and of_feed(last.config) != of_feed(then.config) else []
-        )
-        return file.entry.written_at >= min([self._saved_at, *in_force])
+        # The settings may have been saved again since, for another reason. If the last batch already ran
+        # under changed settings, the change is at least as old as that batch.
+        changed_at = self._saved_at
+        if last and _settings_for(ingestion["feed"], last.config) != old_settings:
+            changed_at = min(changed_at, last.started_at.timestamp())
+        return file.entry.written_at >= changed_at
 
-    def _repeat(self, file: SurveyedFile, original: Row) -> Row:
+    def _repeat_outcome(self, file: SurveyedFile, original: Row) -> Row:
+        """Returns the outcome of a file whose content is that of `original`: a duplicate, or refused.
+
+        It is refused if it appears in another feed with no explanation, since a person must say whose it is.
+        """
         path = masked_paths.masked(original["path"])
-        # The end of a halfway upload is entered, so that its beginning is taken back.
+        # A file that completes a truncated upload is a duplicate, so that the truncated upload is retracted.
         is_known = file.earlier_stamp or file.may_have_moved or file.begins_with
         if file.place.kind and file.place.feed != original["feed"] and original["records"] and not is_known:
             reason = (
@@ -231,10 +274,10 @@ class Ingested:
         }
 
     def outcome(self, file: SurveyedFile) -> Row:
-        """What would become of the file, if it were entered now."""
+        """Returns the `status` that the file would get now, and the related columns of `files`."""
         original, earlier = self.original_of((file.place.kind, file.sha256)), self._grown_from(file)
         if original:
-            return self._repeat(file, original)
+            return self._repeat_outcome(file, original)
         if file.earlier_stamp and not self._lands_again(file):
             return {"status": "duplicate", "reason": "the same content as its path had before"}
         if self._only_moved(file):
@@ -255,8 +298,11 @@ class Ingested:
             "voids": retracted["voids"] + self._voided_by(file.decided.voids),
         }
 
-    def enter(self, file: SurveyedFile) -> Row:
-        """The file's row in the next batch, with its `part` of its file, and how far that is `numbered`."""
+    def register(self, file: SurveyedFile) -> Row:
+        """Adds the file to the history, and returns its row of `files` for the next batch.
+
+        An ingested file's row also has `part` and `numbered`, from which the parser makes its record ids.
+        """
         row = {
             **file.place._asdict(),
             **{"path": file.entry.path, "sha256": file.sha256, "size": file.size, "stamp": file.entry.stamp},

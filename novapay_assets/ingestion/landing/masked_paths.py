@@ -1,4 +1,4 @@
-"""The paths under which files are stored and shown. A file's name can hold a card number too."""
+"""Masks card numbers in file paths, before the paths are stored or shown."""
 
 from collections.abc import Container, Iterable, Mapping
 from itertools import count
@@ -13,7 +13,10 @@ from novapay_assets.lake.storage.folders import Entry
 
 
 def masked(path: str) -> str:
-    """A feed's folder stays as it is, since it is part of each transaction's id."""
+    """Returns the path with its card numbers masked.
+
+    A feed's folder is left as it is, since the feed's name is part of each transaction's identity.
+    """
     safe = "/".join(
         detection.mask_text(name) if detection.shows_card(name) else name for name in path.split("/")
     )
@@ -23,13 +26,17 @@ def masked(path: str) -> str:
 
 
 def with_cards(paths: Iterable[str]) -> list[str]:
+    """Returns the paths that masking would change."""
     return [path for path in matching(pa.array(paths, TEXT), detection.MAYBE_CARD) if masked(path) != path]
 
 
-def renamed(entries: Iterable[Entry], stamps: Mapping[str, str], taken: Container[str]) -> list[Entry]:
-    """The files under masked paths, numbered where two would have the same: `a.csv`, `a.csv (2)`.
+def with_masked_paths(
+    entries: Iterable[Entry], stamps: Mapping[str, str], taken: Container[str]
+) -> list[Entry]:
+    """Gives each file its masked path, numbered where two would be the same: `a.csv`, `a.csv (2)`.
 
-    `stamps` has the last stamp of each masked path in the ledger. A file keeps the number that it has there.
+    `stamps` has the latest stamp of each masked path in the file registry. A registered file keeps its
+    number, and no path in `taken` is used.
     """
     stored: dict[tuple[str, str], list[str]] = {}
     for path, stamp in sorted(stamps.items(), reverse=True):

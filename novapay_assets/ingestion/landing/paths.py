@@ -1,4 +1,4 @@
-"""What a path in landing says of its file: its folder, its feed, and whether it is still being delivered."""
+"""What a path in landing says about its file: its folder, its feed, and whether it is a temporary file."""
 
 import calendar
 import re
@@ -7,7 +7,8 @@ from typing import NamedTuple
 from novapay_assets.folders import KINDS
 from novapay_assets.settings import Kind, Settings
 
-# A dot alone does not make a file's name temporary: `.march.csv` is read. A hidden folder is a tool's.
+# A leading dot alone does not make a file temporary: `.march.csv` is read. Hidden folders belong to tools,
+# and are skipped.
 _TEMPORARY = re.compile(
     r"""\.(tmp|temp|part|partial|filepart|crdownload|download|crc|swp|lock|gstmp|inprogress|uploading)(/|$)
     | (~|\._copying_|\.tmp[.-]?\d+)$
@@ -23,7 +24,7 @@ _MONTHS = (
 _YEAR, _MONTH, _DAY = r"(199\d|20\d\d)", "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
 _CLOCK = r"([-_ T]?([01]\d|2[0-3])([-_.:h]?[0-5]\d){0,2}(\.\d+)?(Z|[-+]\d\d:?\d\d)?)?"
 _GAP = "[-_., ]+"
-# Where a separator follows, a day or a month may lack its zero.
+# Between separators, a day or a month may lack its leading zero.
 _LOOSE_MONTH, _LOOSE_DAY = f"({_MONTH}|[1-9]|{_MONTHS})", f"({_DAY}|[1-9])"
 _DAY_AND_MONTH = f"({_LOOSE_DAY}{_GAP}{_LOOSE_MONTH}|{_LOOSE_MONTH}{_GAP}{_LOOSE_DAY})"
 _PART_OF_YEAR = rf"({_MONTH}|{_MONTHS}|Q[1-4]|W[0-5]?\d)"
@@ -40,16 +41,19 @@ _DATE = re.compile(
     ),
     re.IGNORECASE,
 )
-# As Hive and Spark name their partitions.
+# The keys of date partitions as Hive and Spark name them, such as `year=2025`.
 _DATE_KEY = re.compile(r"(.*_)?(year|month|week|day|hour|date|dt|ds)", re.IGNORECASE)
 FEED_RULE = (
-    "A feed is the first folder under transactions. One that reads as a year, a month or a date is passed "
-    "over, unless the settings name it: its files are then in the feed default."
+    "A file's feed is its first folder under transactions. A folder named like a year, a month or a date is "
+    "not a feed, unless the settings name it. Its files belong to the feed default."
 )
 
 
 def _is_date(folder: str) -> bool:
-    """Such a folder is no feed, or tomorrow's resend would be booked a second time."""
+    """Returns whether a folder is named like a date.
+
+    Such a folder is not a feed. If it were, a record that is sent again tomorrow would be booked twice.
+    """
     name, equals, value = folder.rpartition("=")
     if day := re.match(rf"{_YEAR}[-_. ]?{_MONTH}[-_. ]?{_DAY}", value):
         year, month, number = map(int, day.groups())
@@ -59,7 +63,7 @@ def _is_date(folder: str) -> bool:
 
 
 class Place(NamedTuple):
-    """What a file's path says of it."""
+    """Where a file belongs: its landing folder (`kind`) and, for transactions, its feed."""
 
     kind: Kind | None
     feed: str | None
@@ -70,7 +74,7 @@ def _named_feeds(settings: Settings) -> set[str]:
 
 
 def place_of(path: str, settings: Settings | None = None) -> Place:
-    """Without the settings, only its `kind` is sure."""
+    """Returns a path's landing folder and feed. Without the settings, only the folder is reliable."""
     *folders, _ = path.split("/")
     kind = next((kind for kind in KINDS if folders and folders[0].lower() == kind), None)
     if kind != "transactions":
@@ -81,7 +85,7 @@ def place_of(path: str, settings: Settings | None = None) -> Place:
 
 
 def misspelt_feed(feed: str | None, settings: Settings) -> str | None:
-    """Why the feed's files are refused, if the settings have its name in another letter case only."""
+    """Returns the reason to refuse a feed's files if the settings spell its name in another letter case."""
     named = _named_feeds(settings)
     alike = sorted(
         name for name in named if feed and feed not in named and name.casefold() == feed.casefold()
@@ -95,7 +99,7 @@ def misspelt_feed(feed: str | None, settings: Settings) -> str | None:
 
 
 def partner_of(path: str, settings: Settings) -> str | None:
-    """In a feed that has manifests: a data file's manifest, or a manifest's data file."""
+    """Returns a data file's manifest, or a manifest's data file, if the feed uses manifests."""
     feed = settings.feeds.get(place_of(path, settings).feed or "")
     if not (suffix := feed and feed.control and feed.control.manifest):
         return None
@@ -103,4 +107,5 @@ def partner_of(path: str, settings: Settings) -> str | None:
 
 
 def is_temporary(path: str) -> bool:
+    """Returns whether the path is an upload in progress or a tool's own file. Neither is ever read."""
     return _TEMPORARY.search(path) is not None

@@ -1,21 +1,27 @@
-"""Which waiting files a waiting decision must follow: those that bring the records that it names."""
+"""Finds the pending files that must be ingested before a pending decision, because it names their records."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Iterable
 
 import pyarrow as pa
 
 from novapay_assets.ingestion.landing import voids
+from novapay_assets.ingestion.landing.registry import FileRegistry
+from novapay_assets.ingestion.reader import parsing
 from novapay_assets.ingestion.reader.survey import Decided, SurveyedFile
-from novapay_assets.lake.engine.frames import Row
+from novapay_assets.lake.storage.folders import Folder
+from novapay_assets.lake.store import Lake
+from novapay_assets.settings import Settings
 
+# A record_id is a file_id and the record's number in that file. A suffix marks a line that was read again.
 _RECORD_ID = re.compile(r"([0-9a-f]+)-([0-9]{1,12})(\.[0-9]+)?")
-# Gives, by path, which of some transaction ids each of some files has.
-Search = Callable[[list[SurveyedFile], Set[str]], Mapping[str, Set[str]]]
 
 
 def decided_in(records: Iterable[pa.RecordBatch], done: int) -> Decided:
-    """`records` are those of one file of decisions. The first `done` of them were ingested before."""
+    """Returns the files, records and transactions that one decisions file names.
+
+    The first `done` of its records were ingested before, and are skipped.
+    """
     stated = sorted(
         (
             (row["ordinal"], row["decision"])
@@ -42,34 +48,36 @@ def decided_in(records: Iterable[pa.RecordBatch], done: int) -> Decided:
     )
 
 
-def follows(
-    files: list[SurveyedFile], enter: Callable[[list[SurveyedFile]], list[Row]], search: Search
+def prerequisites(
+    files: list[SurveyedFile], registry: FileRegistry, lake: Lake, landing: Folder, settings: Settings
 ) -> dict[str, set[str]]:
-    """By the path of each file of decisions. `enter` gives the rows that files would have in the ledger."""
-    deciding = [file for file in files if file.decided != Decided()]
+    """Returns, by the path of each decisions file, the paths of the files that must be ingested first."""
+    decision_files = [file for file in files if file.decided != Decided()]
     others = [file for file in files if file.place.kind != "decisions"]
-    if not (deciding and others):
+    if not (decision_files and others):
         return {}
-    rows = {row["path"]: row for row in enter(others) if row["records"]}
+    rows = {row["path"]: row for row in registry.rows_for_batch(others) if row["records"]}
     payments = [file for file in others if file.place.kind == "transactions" and file.entry.path in rows]
-    ids = {id for file in deciding for _, id in file.decided.transactions}
-    found = search(payments, ids) if ids and payments else {}
+    ids = {id for file in decision_files for _, id in file.decided.transactions}
+    ids_by_path = parsing.search(lake, landing, settings, payments, ids) if ids and payments else {}
 
-    def named(decisions: SurveyedFile) -> set[str]:
-        decided = decisions.decided
-        # Nobody knows a record's or a file's id before it arrives, so the clock need not be asked.
-        needed = dict.fromkeys(decided.voids, 1) | dict(sorted(decided.records))
+    def named_by(decisions: SurveyedFile) -> set[str]:
+        targets = decisions.decided
+        # Nobody can know a record_id or a file_id before the file exists, so arrival times do not matter.
+        needed = dict.fromkeys(targets.voids, 1) | dict(sorted(targets.records))
         paths = {
             path for path, row in rows.items() if needed.get(row["file_id"], 0) > (row["records_before"] or 0)
         }
         arrived = decisions.entry.changed_at
-        # In the same instant, a voided file is landing again, and a record is there before its decision.
+        # When the times are equal, a voided file is taken to be landing again after its void, whereas a
+        # transaction is taken to have arrived before the decision about it.
         earlier = [rows[file.entry.path] for file in payments if file.entry.changed_at < arrived]
-        paths |= {row["path"] for name in decided.voids for row in voids.matching(earlier, name)}
+        paths |= {row["path"] for name in targets.voids for row in voids.matching(earlier, name)}
         for file in payments:
-            has = ((feed, id) for id in found.get(file.entry.path, ()) for feed in (None, file.place.feed))
-            if file.entry.changed_at <= arrived and not decided.transactions.isdisjoint(has):
+            its_ids = ids_by_path.get(file.entry.path, ())
+            keys = ((feed, id) for id in its_ids for feed in (None, file.place.feed))
+            if file.entry.changed_at <= arrived and not targets.transactions.isdisjoint(keys):
                 paths.add(file.entry.path)
         return paths
 
-    return {file.entry.path: named(file) for file in deciding}
+    return {file.entry.path: named_by(file) for file in decision_files}

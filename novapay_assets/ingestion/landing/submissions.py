@@ -1,4 +1,7 @@
-"""A person changes the lake as a provider does: by a file in landing."""
+"""Writes a person's decisions, verdicts and list changes to landing.
+
+A person changes the lake in the same way as a provider: through a file that the next pass ingests.
+"""
 
 import json
 import uuid
@@ -11,12 +14,12 @@ from novapay_assets.settings import Home, Kind
 
 
 def content(lines: Sequence[Row]) -> bytes:
-    """JSON lines, in which no text can be taken for a formula or a separator."""
+    """Encodes rows as JSON Lines, in which no text can be mistaken for a formula or a separator."""
     return "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines).encode(errors="replace")
 
 
 def submit(home: Home, kind: Kind, name: str, lines: Sequence[Row]) -> str:
-    """Gives the new file's path in landing. Paths sort in the order of their making."""
+    """Writes the rows to a new file in landing, and returns its path. These paths sort by creation time."""
     path = f"{kind}/{now():%Y%m%dT%H%M%S.%fZ}-{name}-{uuid.uuid4().hex[:4]}.jsonl"
     open_folder(home.landing).write(path, content(lines))
     return path

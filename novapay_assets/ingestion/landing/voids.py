@@ -1,4 +1,7 @@
-"""Which file a `void` names. The ledger and the books both ask here, so they cannot disagree."""
+"""Finds the file that a `void` decision names.
+
+The file registry and the books both use this module, so they cannot disagree.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,19 +9,22 @@ from typing import Any
 from novapay_assets.ingestion.landing import masked_paths
 
 File = dict[str, Any]
-# What is needed of a row of `files`.
+# The columns of `files` that these functions need.
 COLUMNS = ("path", "kind", "feed", "sha256", "file_id", "records", "batch")
 
 
 class NoSuchFile(LookupError):
-    """Its text says why."""
+    """The name matches no active transactions file, or more than one. The message says which."""
 
 
 def matching(files: Iterable[File], name: str) -> list[File]:
-    """Among ingested files: by id, by hash, or by path, which may be cut short or begin above landing."""
+    """Returns the rows of the transactions files that `name` matches, by id, hash or path.
+
+    A path may leave out its leading folders, or begin above landing.
+    """
     path = name.replace("\\", "/").removeprefix("./")
     files = [file for file in files if file["kind"] == "transactions"]
-    # The ledger has a name with a card number only masked.
+    # The registry stores a name that has a card number only in its masked form.
     for each in dict.fromkeys((path, masked_paths.masked(path))):
         if found := [file for file in files if each in (file["path"], file["file_id"], file["sha256"])] or [
             file for file in files if file["path"].endswith(f"/{each}") or each.endswith(f"/{file['path']}")
@@ -28,7 +34,11 @@ def matching(files: Iterable[File], name: str) -> list[File]:
 
 
 def find(files: Iterable[File], name: str) -> File:
-    """A file that grew has several rows. This gives the first, with all `records` and the `last_batch`."""
+    """Returns the one file that `name` matches, or raises `NoSuchFile`.
+
+    A file that grew has several rows. The result is its first row, with the total of `records` and the
+    `last_batch`.
+    """
     files = list(files)
     parts: dict[str, list[File]] = {file["file_id"]: [] for file in matching(files, name)}
     for file in files:

@@ -1,4 +1,4 @@
-"""What a bank's table says of a line beside its amount: which way it went, and whether it was booked."""
+"""Reads the direction and the status of each line of a bank statement that comes as a table, such as CSV."""
 
 from decimal import Decimal
 
@@ -31,7 +31,7 @@ def status(values: Values) -> pa.Array:
 
 
 def signed(values: Values, amounts: pa.Array) -> pa.Array:
-    """A debit is minus, whether or not the table gives it a sign too."""
+    """Returns the amounts with debits negative, whether or not the table also gives them a sign."""
     way = direction(values)
     contradicts = pc.and_(pc.equal(way, "in"), pc.less(amounts, Decimal(0))).fill_null(False)
     values.complain(contradicts, "it is marked as a credit, and its amount is negative", "amount")

@@ -1,4 +1,7 @@
-"""Which of a file's fields are which of our columns."""
+"""Maps the names of a file's fields to NOVAPAY's columns. `map_columns` is the entry point.
+
+Names are compared without regard to case, accents, spaces and punctuation.
+"""
 
 import re
 import unicodedata
@@ -10,19 +13,19 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from novapay_assets.folders import FOLDERS, Reading
+from novapay_assets.folders import FOLDERS, ValueType
 from novapay_assets.ingestion.reader.rows import SPACES
 from novapay_assets.ingestion.reader.source import Refusal, Source
 from novapay_assets.ingestion.values import zones
 from novapay_assets.ingestion.values.currencies import exponents
 
 
-def _read_as(*ways: Reading) -> tuple[str, ...]:
-    names = (each.name for folder in FOLDERS.values() for each in folder.columns if each.read_as in ways)
+def _columns_of_type(*types: ValueType) -> tuple[str, ...]:
+    names = (each.name for folder in FOLDERS.values() for each in folder.columns if each.read_as in types)
     return tuple(dict.fromkeys(names))
 
 
-# Each entry is one column, or a choice of them.
+# By landing folder, the required columns. Each entry is one column with its alternatives.
 REQUIRED = {
     kind: tuple(
         (column.name, *(other.name for other in folder.columns if other.instead_of == column.name))
@@ -31,24 +34,32 @@ REQUIRED = {
     )
     for kind, folder in FOLDERS.items()
 }
-IDS, NUMBERS, TIMES = _read_as("id"), _read_as("amount", "rate"), _read_as("time", "date")
-# In these a card's number says who, so it becomes a token where it would otherwise be masked.
+IDS = _columns_of_type("id")
+NUMBERS = _columns_of_type("amount", "rate")
+TIMES = _columns_of_type("time", "date")
+# In these columns a card number identifies someone, so it is replaced with a token instead of being masked.
 TOKENISED = ("customer_id", "value")
-# In `columns`, "Date + Time" makes one value of two fields, and "Credit - Debit" one amount.
+# In the `columns` setting, "Date + Time" joins two fields into one value, and "Credit - Debit" subtracts.
 JOIN, LESS = " + ", " - "
-# "Gross | Brutto" takes the first that the file has.
+# "Gross | Brutto" takes the first of these fields that the file has.
 OR = " | "
-# A fee is the sum of its parts, and a report has only the parts that its account is charged.
+# The joined fields of this column are added up. A report has only the fees that its account is charged, so
+# some of the fields may be missing.
 SUMMED = "provider_fee"
-# What a field that gives each row's time zone is called, unless it is somebody's own.
+# The names of a field that gives each row's time zone.
 _ZONE_NAME = (
     r"timezone|^tz$|(tz|utc|gmt)offset|fuseauhoraire|zeitzone|zonahoraria|fusoh?orario|tijdzone|^zone$"
 )
-_SOMEBODY = "customer user payer shopper buyer client device browser ip billing shipping"
-# How the name of a column with a blank header starts.
+# A zone field with one of these words describes a person or a device, not the row's time.
+_PERSONAL_WORDS = "customer user payer shopper buyer client device browser ip billing shipping"
+# The prefix of the name that a field with a blank header is given.
 UNNAMED = "column #"
-# All the currency columns of a wide table of rates, which share one decimal mark.
+# Stands for all the currency fields of a wide table of rates, which share one decimal mark.
 QUOTES = "*"
+# A long id that a spreadsheet has rounded, such as 1.23457E+15. The lost digits cannot be recovered.
+ROUNDED_ID = r"^[0-9](?:[.,][0-9]+[Ee]|E)\+[0-9]{2,3}$"
+# A currency field with one of these words does not give the currency of the transaction's amount.
+CHARGE_OR_BALANCE_WORDS = frozenset(("fee", "fees", "tax", "balance"))
 
 
 def unaccented(text: str) -> str:
@@ -59,33 +70,57 @@ def unaccented(text: str) -> str:
 
 @lru_cache(8192)
 def words(name: str) -> tuple[str, ...]:
-    """A name's words, whatever its case, accents and punctuation. A repeated name's `#2` is left out."""
+    """Splits a name into lower-case words without accents. The `#2` of a repeated header is dropped."""
     spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|#\d+$", " ", unaccented(name))
     return tuple(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
 @lru_cache(8192)
 def key(name: str) -> str:
+    """Returns the form in which names are compared: "Transaction ID" and "transaction_id" have one key."""
     return "".join(words(name)) or name.strip()
+
+
+def bare_words(name: str) -> tuple[str, ...]:
+    """Returns a name's words without its time zone or bracketed currency, as in "Amount (EUR)"."""
+    return words(re.sub(r"\([A-Z]{3}\)$", "", zones.in_name(name, UTC)[0]))
+
+
+def amounts_by_currency(names: list[str]) -> dict[str, str]:
+    """Pairs each currency field, such as "Orig currency", with its amount field, such as "Orig amount"."""
+    pairs = {}
+    for currency in names:
+        if "currency" not in words(currency) or CHARGE_OR_BALANCE_WORDS.intersection(bare_words(currency)):
+            continue
+        qualifier = set(words(currency)) - {"currency", "code"}
+        for name in names:
+            if qualifier and set(words(name)) - {"amount", "value", "total"} == qualifier:
+                pairs[currency] = name
+    return pairs
 
 
 @dataclass(frozen=True)
 class ColumnMapping:
-    """Ours, to the fields that give it: several where JSON records spell it in several ways."""
+    """Which of a file's fields supply which columns."""
 
+    # By column, its fields. There are several if they are joined, or if JSON records spell a name in several
+    # ways.
     fields: dict[str, tuple[str, ...]]
+    # The columns whose fields are joined into one value.
     joined: frozenset[str]
-    # By our column, the joined fields that count against the others.
+    # By column, the joined fields that are subtracted from the others.
     subtracted: dict[str, tuple[str, ...]]
-    # The ECB's layout: a date, then a column of units per euro for each currency.
+    # The currency fields of a wide table of rates. As in the ECB's files, each holds units per euro.
     quoted: tuple[str, ...]
+    # The fields that supply no column.
     unplaced: tuple[str, ...]
 
     def of(self, ours: Iterable[str]) -> list[str]:
+        """Returns the fields that supply any of these columns."""
         return [name for column in ours for name in self.fields.get(column, ())]
 
     def origins(self, ours: str) -> tuple[str, ...]:
-        """What gives one of our columns, by name. Joined fields count as one."""
+        """Returns the names of a column's sources. Joined fields are one source, such as "Date + Time"."""
         names = self.fields.get(ours, ())
         if ours not in self.joined:
             return names
@@ -93,11 +128,11 @@ class ColumnMapping:
         return (names[0] + rest,)
 
     def cells(self, ours: str, columns: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
-        """The cells of each of its origins."""
+        """Returns the cells of each of a column's `origins`."""
         names = self.fields.get(ours, ())
         if ours not in self.joined:
             return {name: columns[name] for name in names}
-        # Two numbers must never read as one.
+        # Joined numbers get a separator that no number has, so that two are never read as one.
         between = "|" if ours in NUMBERS else " "
         parts = [pc.utf8_trim(columns[name], SPACES) for name in names]
         joined = pc.binary_join_element_wise(*parts, between, null_handling="replace")
@@ -105,7 +140,7 @@ class ColumnMapping:
 
 
 def _difference(theirs: str, find: Callable[[str], tuple[str, ...]]) -> tuple[str, str] | None:
-    """The two fields of "Credit - Debit". Either name may have a dash of its own."""
+    """Returns the two fields of "Credit - Debit", if the file has both. Either name may contain a dash."""
     for dash in re.finditer(LESS, theirs):
         if (first := find(theirs[: dash.start()])) and (second := find(theirs[dash.end() :])):
             return first[0], second[0]
@@ -113,25 +148,30 @@ def _difference(theirs: str, find: Callable[[str], tuple[str, ...]]) -> tuple[st
 
 
 def field_named(theirs: str, names: Collection[str]) -> str | None:
-    """The field that a setting names, however the file spells it."""
+    """Returns the field that a setting names, however the file spells it."""
     return next((name for each in theirs.split(OR) for name in names if key(name) == key(each)), None)
 
 
 def _named_with_zone(
     names: Iterable[str], spellings: Iterable[str], taken: Container[str]
 ) -> tuple[str, ...]:
+    """Returns the fields that have one of the spellings once a time zone is removed, as in "Date (UTC)"."""
     wanted = set(map(key, spellings))
     return tuple(name for name in names if name not in taken and key(zones.in_name(name, UTC)[0]) in wanted)
 
 
 @lru_cache(256)
-def _place(
+def _map_columns(
     names: tuple[str, ...],
     kind: str,
     mapped: tuple[tuple[str, str], ...],
     without: tuple[str, ...],
     ignored: tuple[str, ...],
 ) -> ColumnMapping:
+    """Maps the columns that the settings name, and then each other column to the field of its own name.
+
+    `mapped` and `ignored` are the settings `columns` and `ignore`. The columns in `without` get no field.
+    """
     by_key: dict[str, tuple[str, ...]] = {}
     for name in names:
         by_key[key(name)] = (*by_key.get(key(name), ()), name)
@@ -156,14 +196,15 @@ def _place(
                     joined.add(ours)
             elif found := find(theirs):
                 fields[ours] = found
-    # A field that is only a part of a joined value still gives the column of its own name.
+    # A field that is only part of a joined value can still supply the column of its own name.
     taken = {name for ours, found in fields.items() if ours not in joined for name in found}
-    # To ignore a fee's field is to take its sign as it is.
+    # Ignoring the field provider_fee only turns off the test of its sign. The field is still read.
     taken |= {name for each in ignored if key(each) != key(SUMMED) for name in find(each)}
     without += tuple(ours for ours, theirs in mapped if not theirs)
     for column in FOLDERS[kind].columns:
         ours = column.name
-        # A mapped money or id column has no stand-in: a field that bears our name may mean something else.
+        # If the settings map a transaction's column to a field that is missing, there is no fallback: a field
+        # with the column's own name may mean something else.
         if ours in fields or ours in without or (kind == "transactions" and ours in dict(mapped)):
             continue
         spellings = (ours, *column.also)
@@ -172,6 +213,7 @@ def _place(
             found = _named_with_zone(names, spellings, taken)
         if found:
             fields[ours] = found
+    # A table of rates with no currency column may be a wide one, with a field for each currency.
     quoted: tuple[str, ...] = ()
     if kind == "fx" and "currency" not in fields and (dates := fields.get("rate_date") or by_key.get("date")):
         codes = tuple(name for name in names if re.fullmatch("[A-Za-z]{3}", name) and name not in taken)
@@ -183,15 +225,16 @@ def _place(
 
 
 def place(names: Iterable[str], source: Source) -> ColumnMapping:
+    """Returns the mapping of these field names to columns, under the source's settings."""
     mapped, ignored = tuple(source.settings.columns.items()), tuple(source.settings.ignore)
-    return _place(tuple(names), source.kind, mapped, source.later_columns, ignored)
+    return _map_columns(tuple(names), source.kind, mapped, source.later_columns, ignored)
 
 
 def unread(mapping: ColumnMapping, source: Source) -> list[str]:
-    """The fields that give no column, and of which no setting says anything."""
+    """Returns the fields that supply no column, and that no setting mentions."""
     settings = source.settings
     conditions = (name for each in settings.overrides for name in (*each.when, *each.unless))
-    # With `columns = { type = "" }`, a field named type is said to mean something else.
+    # The setting `columns = { type = "" }` says that a field named type means something else.
     named = (
         *settings.ignore,
         *conditions,
@@ -202,39 +245,44 @@ def unread(mapping: ColumnMapping, source: Source) -> list[str]:
 
 
 def zone_field(mapping: ColumnMapping, source: Source) -> str | None:
-    """The field that gives each row's time zone. In a file of customers, such a field is an attribute."""
+    """Returns the field that gives each row's time zone, if there is one.
+
+    Only transactions are searched for it by name. In a file of customers, such a field is an attribute.
+    """
     if (stated := source.settings.timezone_column) is not None or source.kind != "transactions":
         return field_named(stated, mapping.unplaced) if stated else None
     ignored = set(map(key, source.settings.ignore))
     own = (
         name
         for name in mapping.unplaced
-        if key(name) not in ignored and not set(words(name)) & set(_SOMEBODY.split())
+        if key(name) not in ignored and not set(words(name)) & set(_PERSONAL_WORDS.split())
     )
     fields = [name for name in own if re.search(_ZONE_NAME, key(name))]
     return min(fields, key=lambda name: (key(name) == "zone", "offset" in key(name), len(name)), default=None)
 
 
 def found(mapping: ColumnMapping, source: Source) -> int:
-    """How many of the required columns the file itself has."""
+    """Returns how many of the required columns the file itself supplies."""
     if mapping.quoted:
         return len(REQUIRED["fx"])
     return sum(any(ours in mapping.fields for ours in choice) for choice in REQUIRED[source.kind])
 
 
 def lacking(mapping: ColumnMapping, source: Source) -> list[tuple[str, ...]]:
+    """Returns the required columns, each with its alternatives, that no field or setting supplies."""
     given = {*mapping.fields, *source.settings.defaults, *["transaction_id"] * bool(source.settings.id_from)}
     return [] if mapping.quoted else [each for each in REQUIRED[source.kind] if not given & set(each)]
 
 
 class Unsure(Refusal):
-    """Settings for the file's fields would settle it. `feed try` advises on these `names`."""
+    """A refusal that settings for the file's fields would resolve. `feed try` suggests some from `names`."""
 
     def __init__(self, message: str, names: Sequence[str]) -> None:
         super().__init__(message)
         self.names = list(names)
 
     def __reduce__(self) -> tuple[type[Refusal], tuple[str]]:
+        """Pickles it as a plain `Refusal`, whose constructor needs only the message."""
         return Refusal, (str(self),)
 
 
@@ -245,7 +293,7 @@ class Unplaced(Unsure):
         missing = lacking(place(names, source), source) or list(REQUIRED[source.kind])
         mapped = source.settings.columns
         wanted = ", ".join(" or ".join(f'"{mapped.get(n, n)}"' for n in choice) for choice in missing)
-        # Without a header these would be a record's values, so none with a digit is shown.
+        # If the file has no header, the names are really a record's values, so none with a digit is shown.
         shown = [name[:40] for name in names if name.isprintable() and not re.search(r"\d", name)]
         listed = ", ".join(shown[:12]) + (", …" if len(names) > len(shown[:12]) and shown else "")
         super().__init__(
@@ -255,7 +303,3 @@ class Unplaced(Unsure):
             + "or give it in defaults.",
             names,
         )
-
-
-# What a spreadsheet makes of a long id. The lost digits cannot be had back, so it is unreadable.
-ROUNDED_ID = r"^[0-9](?:[.,][0-9]+[Ee]|E)\+[0-9]{2,3}$"

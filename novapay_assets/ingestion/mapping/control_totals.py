@@ -1,4 +1,7 @@
-"""Control totals: the count and sum that a provider states for a file, against what the file holds."""
+"""Verifies control totals: the record count and the sum that a provider states for a file.
+
+A file that disagrees with them is refused, since it may be incomplete.
+"""
 
 import csv
 import re
@@ -18,27 +21,28 @@ from novapay_assets.ingestion.reader.rows import SPACES, Trailer
 from novapay_assets.ingestion.reader.source import Refusal, Source
 from novapay_assets.ingestion.values import amounts
 
-_AGAIN = "Have the file delivered again, or correct the feed's control setting."
+_ADVICE = "Have the file delivered again, or correct the feed's control setting."
 
 
-class Stated(NamedTuple):
-    """A provider's figures, and where they stand."""
+class StatedTotals(NamedTuple):
+    """The cells of a trailer row or a manifest. `where` names their place in a message."""
 
     where: str
     names: list[str]
     cells: list[str]
 
     def number(self, place: str | int) -> amounts.Written:
+        """Returns the number in a cell, given its name or its position from 1, or refuses the file."""
         keys = [key(name) for name in self.names]
         at = place - 1 if isinstance(place, int) else keys.index(key(place)) if key(place) in keys else -1
         written = amounts.parse(self.cells[at].strip(SPACES)) if 0 <= at < len(self.cells) else None
         if written is None or written.value.adjusted() > 18 or detection.is_card(f"{written.value:.0f}"):
-            raise Refusal(f"{self.where} has no number at {place!r}. {_AGAIN}")
+            raise Refusal(f"{self.where} has no number at {place!r}. {_ADVICE}")
         return written
 
 
-def _sum(parts: Iterable[Values]) -> tuple[Decimal, amounts.Marks]:
-    """Of the amounts as they are written: signed, and in the file's own unit."""
+def _sum_amounts(parts: Iterable[Values]) -> tuple[Decimal, amounts.Marks]:
+    """Returns the sum of the amounts as written (signed, in the file's unit), and their decimal marks."""
     total, marks = Decimal(0), amounts.Marks(None)
     for values in parts:
         marks = values.marks("amount")
@@ -55,8 +59,11 @@ def _sum(parts: Iterable[Values]) -> tuple[Decimal, amounts.Marks]:
     return total, marks
 
 
-def _manifest(manifest: bytes, source: Source) -> tuple[list[str], list[str]]:
-    """Names and cells, of a JSON object, `name=value` lines, or one row with or without a header."""
+def _parse_manifest(manifest: bytes, source: Source) -> tuple[list[str], list[str]]:
+    """Returns a manifest's names and cells.
+
+    A manifest is a JSON object, `name=value` lines, or one row with or without a header.
+    """
     try:
         content = Content.of(manifest)
         text = (
@@ -72,66 +79,75 @@ def _manifest(manifest: bytes, source: Source) -> tuple[list[str], list[str]]:
             *header, cells = csv.reader(lines[:2], delimiter=separator, skipinitialspace=True)
             return header[0] if header else [], cells
     except (Refusal, ValueError, RecursionError, csv.Error):
-        raise Refusal(f"its manifest cannot be read. {_AGAIN}") from None
+        raise Refusal(f"its manifest cannot be read. {_ADVICE}") from None
     return [name for name, _ in pairs], [value for _, value in pairs]
 
 
-def stated(control: Control, trailers: list[Trailer], manifest: bytes | None, source: Source) -> Stated:
+def stated(control: Control, trailers: list[Trailer], manifest: bytes | None, source: Source) -> StatedTotals:
+    """Returns the file's manifest or its one trailer row, as `control` says, or refuses the file."""
     if control.manifest:
         if manifest is None:
             raise Refusal(
                 f'its manifest, named as it is with "{control.manifest}" added, has not arrived. '
                 "The file is taken once it has."
             )
-        return Stated("its manifest", *_manifest(manifest, source))
+        return StatedTotals("its manifest", *_parse_manifest(manifest, source))
     if len(trailers) != 1:
         found = f"{len(trailers)} trailer rows" if trailers else "no trailer row"
-        raise Refusal(f'it has {found} starting with "{control.trailer}", so it may be incomplete. {_AGAIN}')
+        raise Refusal(f'it has {found} starting with "{control.trailer}", so it may be incomplete. {_ADVICE}')
     [trailer] = trailers
-    return Stated(f"line {trailer.line}: the trailer", trailer.names, trailer.cells)
+    return StatedTotals(f"line {trailer.line}: the trailer", trailer.names, trailer.cells)
 
 
 def verify_own_count(
     stated: int | None, trailers: list[Trailer], records: int, source: Source
 ) -> list[Trailer]:
-    """Holds a file to the count that its format or its `count_rows` state. Gives the other trailers."""
+    """Verifies the count that a JSON document or a `count_rows` row states.
+
+    Returns the other trailer rows.
+    """
     where = 'its "count"' if stated is not None else ""
-    by_mark = {
-        mark: [each for each in trailers if _mark(each) == mark] for mark in source.settings.count_rows
+    by_label = {
+        mark: [each for each in trailers if _first_cell(each) == mark] for mark in source.settings.count_rows
     }
-    if rows := next(filter(None, by_mark.values()), None):
-        where = f"line {rows[-1].line}: its row {_mark(rows[-1])}"
-        stated = sum(int(Stated(where, [], each.cells).number(2).value) for each in rows)
+    if rows := next(filter(None, by_label.values()), None):
+        where = f"line {rows[-1].line}: its row {_first_cell(rows[-1])}"
+        stated = sum(int(StatedTotals(where, [], each.cells).number(2).value) for each in rows)
     if stated not in (None, records):
         other_way = "" if rows else ' If that counts something else, set ignore = ["count"].'
         raise Refusal(
             f"{where} states {stated:,} records, and the file has {records:,}. Have it delivered again."
             + other_way
         )
-    return [each for each in trailers if _mark(each) not in by_mark or _mark(each) == source.trailer]
+    return [
+        each for each in trailers if _first_cell(each) not in by_label or _first_cell(each) == source.trailer
+    ]
 
 
-def _mark(trailer: Trailer) -> str:
+def _first_cell(trailer: Trailer) -> str:
     return trailer.cells[0].strip(SPACES)
 
 
-def verify(control: Control, figures: Stated, records: int, parts: Iterable[Values]) -> dict[str, int | str]:
-    """The figures that agree. Refuses the file if one does not."""
+def verify(
+    control: Control, figures: StatedTotals, records: int, parts: Iterable[Values]
+) -> dict[str, int | str]:
+    """Returns the count and total once they are verified, or refuses the file."""
     where = figures.where
     agreed: dict[str, int | str] = {}
     if control.count is not None:
         written = figures.number(control.count)
+        # A count is a whole number, so an ambiguous "1,000" means a thousand.
         count = written.value.scaleb(3) if written.doubtful else written.value
         if count != records:
-            raise Refusal(f"{where} states {count:,f} records, and the file has {records:,}. {_AGAIN}")
+            raise Refusal(f"{where} states {count:,f} records, and the file has {records:,}. {_ADVICE}")
         agreed["count"] = records
     if control.total is not None:
         written = figures.number(control.total)
-        total, marks = _sum(parts)
+        total, marks = _sum_amounts(parts)
         meanings = [marks.value(written)] if marks.decimal else [written.under(mark) for mark in ".,"]
         if not any(value is not None and abs(value - total) < Decimal("0.00005") for value in meanings):
             raise Refusal(
-                f"{where} states a total of {meanings[0]:,f}, and the amounts add up to {total:,f}. {_AGAIN}"
+                f"{where} states a total of {meanings[0]:,f}, and the amounts add up to {total:,f}. {_ADVICE}"
             )
         agreed["total"] = f"{total:f}"
     return agreed

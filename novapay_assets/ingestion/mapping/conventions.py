@@ -1,4 +1,7 @@
-"""What a file's values say of themselves: decimal marks, the order of day and month, and cards."""
+"""Infers a file's conventions from its values: decimal marks, the order of day and month, and card fields.
+
+A file whose values leave a convention ambiguous is refused, with the setting that resolves it.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
@@ -17,33 +20,38 @@ from novapay_assets.ingestion.reader.source import Refusal, Source
 from novapay_assets.ingestion.values import amounts, times, zones
 from novapay_assets.ingestion.values.currencies import exponents
 
-_IDS_TRIED = 200
+_IDS_SAMPLED = 200
 
 
 class Conventions(BaseModel, frozen=True):
-    """How one file writes its values. Fields are named as the file names them."""
+    """How one file writes its values.
 
-    # Per field, where its values show it.
+    It is stored in `files.reading`, and uses the file's own field names.
+    """
+
+    # By field, the decimal mark and the order of day and month, where the values show them.
     decimal: dict[str, str]
     date_order: dict[str, str]
-    # The settings of the time, which a record that is read again still needs once they are removed.
+    # The settings at the time of ingestion. A held record still needs them if it is read again after they
+    # have been removed.
     decimal_setting: str | None = None
     date_format_setting: str | None = None
-    # Fields in which a lone point is decimal, whatever the settings say.
+    # Fields in which a single point is the decimal mark whatever the settings say, as in a JSON number.
     typed_numbers: list[str]
     has_cards: bool
-    # Fields of customer ids in which every long number becomes a token. In the others, only a card does.
+    # Customer id fields in which every long number becomes a token. In the others, only a valid card does.
     card_ids: list[str]
-    # Fields that hold a security code, though their name alone does not say so.
+    # Fields that hold a security code, although their name alone does not say so.
     card_codes: list[str]
-    # The time zone that ends the file's name, if one does.
+    # The time zone at the end of the file's name, if there is one.
     zone_in_file_name: str | None = None
-    # The shapes of the ids, references and accounts that are masked where they pass for a card.
+    # The shapes of the ids, references and accounts that are masked where they look like a card number.
     masked_ids: list[str] = []
-    # The pending transactions that its running balance shows to have moved money.
+    # The ids of the pending transactions that have moved money, according to the file's running balance.
     paid_while_pending: list[str] = []
 
     def describe(self) -> list[str]:
+        """Returns phrases that describe the conventions, for `feed try`."""
         marks = [f'decimal mark "{mark}"' for mark in sorted(set(self.decimal.values()))]
         zone = [f"times in {self.zone_in_file_name}, as its name says"] * bool(self.zone_in_file_name)
         return [
@@ -55,24 +63,27 @@ class Conventions(BaseModel, frozen=True):
 
 
 @dataclass
-class _Column:
-    shown: set[str] = field(default_factory=set)
-    # For each doubtful form, the first line and value that have it.
-    doubts: dict[str, tuple[int, str]] = field(default_factory=dict)
+class _FieldEvidence:
+    # The decimal marks or date orders that some value shows beyond doubt.
+    """What the values of one field have shown so far."""
 
-    def doubt(self, form: str, text: str, cells: pa.Array, rows: Rows) -> None:
-        if form not in self.doubts:
+    shown: set[str] = field(default_factory=set)
+    # For each ambiguous form, the first line and value that have it.
+    ambiguous: dict[str, tuple[int, str]] = field(default_factory=dict)
+
+    def note_ambiguous(self, form: str, text: str, cells: pa.Array, rows: Rows) -> None:
+        if form not in self.ambiguous:
             texts = cells.to_pylist()
             starting = (at for at, cell in enumerate(texts) if cell and cell.startswith(text))
-            # A date may have been looked at without its time of day.
+            # The text may be a date whose time of day was removed.
             at = texts.index(text) if text in texts else next(starting)
-            self.doubts[form] = int(rows.lines[at]), detection.mask_text(text.strip(SPACES))[:40]
+            self.ambiguous[form] = int(rows.lines[at]), detection.mask_text(text.strip(SPACES))[:40]
 
 
-def _marks_shown(cells: pa.Array, column: _Column) -> None:
-    """Stops at the first value that shows each mark, so a clean column costs a few looks."""
+def _note_decimal_marks(cells: pa.Array, column: _FieldEvidence) -> None:
+    """Notes which decimal marks the cells prove. It stops at the first proof, so a clean field is cheap."""
     for mark, other in (".,", ",."):
-        # The mark comes last and is not doubtful, or the other one comes twice.
+        # A mark is decimal if it comes last and cannot be a thousands mark, or if the other comes twice.
         shows = rf"[{mark}]([0-9]{{0,2}}|[0-9]{{4,}})([^0-9.,]|$)|(^|[^0-9])0?[{mark}]|[0-9]{{4}}[{mark}]"
         shows += rf"|[^0-9][0-9]{{3}}[{mark}]|[{other}][0-9]+[{other}]"
         if mark not in column.shown and any(
@@ -83,15 +94,18 @@ def _marks_shown(cells: pa.Array, column: _Column) -> None:
             column.shown.add(mark)
 
 
-def _days(cells: pa.Array) -> Iterable[str]:
-    """Numeric dates without their times of day, of which there are far fewer."""
+def _numeric_dates(cells: pa.Array) -> Iterable[str]:
+    """Returns the numeric dates.
+
+    Times of day are removed from a long array, which leaves far fewer values.
+    """
     if len(cells) >= FEW_ROWS:
         numeric = cells.filter(matches(cells, times.NUMERIC))
         cells = pc.replace_substring_regex(numeric, r"(?s)[ T]+[0-9]+:.*", "").unique()
     return matching(cells, times.NUMERIC)
 
 
-def _needs_key(name: str, kind: str) -> Refusal:
+def _missing_card_key(name: str, kind: str) -> Refusal:
     ours, what = ("value", "values") if kind == "lists" else ("customer_id", "customer ids")
     other_way = (
         f"Or take {ours} from another field, in columns."
@@ -105,18 +119,18 @@ def _needs_key(name: str, kind: str) -> Refusal:
 
 
 class Evidence:
-    """Gathered over a whole file, and then settled."""
+    """Collects evidence from all the rows of a file, and then decides the file's `Conventions`."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self._numbers: dict[str, _Column] = {}
-        self._dates: dict[str, _Column] = {}
+        self._numbers: dict[str, _FieldEvidence] = {}
+        self._dates: dict[str, _FieldEvidence] = {}
         self._typed: set[str] = set()
-        # A provider's report writes all its money in one way. These fields hold it, and show these marks.
+        # A provider's report writes all its money in one way, so its money fields share their evidence.
         self._money: set[str] = set()
         self._money_marks: set[str] = set()
         self._debits = UnsignedDebits()
-        # Per field that gives customer_id: how many of its first ids are card numbers, and how many not.
+        # By customer id field, how many of its first ids are card numbers (True), and how many are not.
         self._customer_ids: defaultdict[str, Counter[bool]] = defaultdict(Counter)
         self._card_ids: set[str] = set()
         # The fields in which at least one customer id is a card number.
@@ -124,6 +138,7 @@ class Evidence:
         self.card_like: card_like_ids.Tally = Counter()
 
     def add(self, rows: Rows) -> None:
+        """Adds the evidence in one block of the file's rows."""
         settings, mapping = self.source.settings, place(rows.columns, self.source)
         self._typed |= {QUOTES if name in mapping.quoted else name for name in rows.numbers}
         for ours in mapping.joined.intersection(NUMBERS):
@@ -157,16 +172,16 @@ class Evidence:
             self._debits.add({name: tidy(rows.columns[name]) for name in mapping.of(["amount"])}, untyped)
 
     def _add_numbers(self, name: str, cells: pa.Array, rows: Rows) -> None:
-        column = self._numbers.setdefault(name, _Column())
-        _marks_shown(cells, column)
+        column = self._numbers.setdefault(name, _FieldEvidence())
+        _note_decimal_marks(cells, column)
         for text in matching(cells, amounts.MAYBE_DOUBTFUL):
-            if ("." if "." in text else ",") not in column.doubts:
+            if ("." if "." in text else ",") not in column.ambiguous:
                 written = amounts.parse(text.strip(SPACES))
                 if written and written.doubtful and written.mark:
-                    column.doubt(written.mark, text, cells, rows)
+                    column.note_ambiguous(written.mark, text, cells, rows)
 
     def _add_whole_amounts(self, mapping: ColumnMapping, rows: Rows) -> None:
-        """Yen have no decimals, so the mark in 12,000 of them is a thousands mark."""
+        """Uses currencies that have no decimals as evidence: the comma in JPY 12,000 is a thousands mark."""
         whole = pa.array([code for code, exponent in exponents().items() if exponent == 0])
         for currency, amount in product(mapping.of(["currency"]), mapping.of(["amount"])):
             cells = rows.columns[amount].filter(pc.is_in(rows.columns[currency], whole))
@@ -175,17 +190,18 @@ class Evidence:
                     self._money_marks.add("," if written.mark == "." else ".")
 
     def _add_dates(self, name: str, cells: pa.Array, rows: Rows) -> None:
-        column = self._dates.setdefault(name, _Column())
-        for text in _days(cells):
+        column = self._dates.setdefault(name, _FieldEvidence())
+        for text in _numeric_dates(cells):
             orders = times.orders_of(text) or set()
             if times.year_may_lead(text):
-                column.doubt("year", text, cells, rows)
+                column.note_ambiguous("year", text, cells, rows)
             elif len(orders) == 2:
-                column.doubt("order", text, cells, rows)
+                column.note_ambiguous("order", text, cells, rows)
             else:
                 column.shown |= orders
 
     def _add_customers(self, name: str, cells: pa.Array) -> None:
+        """Notes whether a field of customer ids holds card numbers."""
         if detection.secret_in(name) == "number":
             self._card_ids.add(name)
             return
@@ -196,8 +212,8 @@ class Evidence:
         ):
             self._with_a_card.add(name)
         counts = self._customer_ids[name]
-        for part in (cells[:_IDS_TRIED], cells[_IDS_TRIED:]):
-            if counts[False] and counts.total() >= _IDS_TRIED:
+        for part in (cells[:_IDS_SAMPLED], cells[_IDS_SAMPLED:]):
+            if counts[False] and counts.total() >= _IDS_SAMPLED:
                 return
             counts.update(
                 map(
@@ -207,33 +223,38 @@ class Evidence:
             )
 
     def _fields_of_card_ids(self) -> list[str]:
-        # Among so many cards, a number that fails the Luhn test is a mistyped card.
+        # In a field that is mostly cards, a number that fails the Luhn test is a mistyped card.
         mostly = {name for name, ids in self._customer_ids.items() if ids[True] > 4 * ids[False]}
-        # A file of lists may hold devices and customers beside its cards.
+        # A file of lists is exempt, since it may hold devices and customers beside its cards.
         return sorted(self._card_ids | (set() if self.source.kind == "lists" else mostly))
 
-    def _mark(self, name: str, column: _Column, point_is_decimal: bool) -> str | None:
-        shown, doubts = set(column.shown), dict(column.doubts)
+    def _decimal_mark(self, name: str, column: _FieldEvidence, point_is_decimal: bool) -> str | None:
+        """Returns a field's decimal mark, or None if it shows none.
+
+        Refuses the file if a value is ambiguous.
+        """
+        shown, ambiguous = set(column.shown), dict(column.ambiguous)
         if not shown and name in self._money:
             shown = self._money_marks.union(*(self._numbers[other].shown for other in self._money))
-        if "." in doubts and (name in self._typed or (point_is_decimal and shown != {","})):
+        if "." in ambiguous and (name in self._typed or (point_is_decimal and shown != {","})):
             self._typed.add(name)
             shown.add(".")
-            del doubts["."]
-        elif "." in doubts and point_is_decimal and name not in self._money:
-            # The format says that a lone point is decimal, and the column that a comma is.
+            del ambiguous["."]
+        elif "." in ambiguous and point_is_decimal and name not in self._money:
+            # The file format says that a single point is decimal, but the field's values say that a comma is.
             shown.add(".")
-        if doubts and len(shown) != 1:
-            line, text = min(doubts.values())
+        if ambiguous and len(shown) != 1:
+            line, text = min(ambiguous.values())
             raise Refusal(
                 f'line {line}: the mark in "{text}" may be a decimal or a thousands mark, and the rest of '
                 'the column does not settle it. Set decimal = "," or decimal = ".".'
             )
         return shown.pop() if len(shown) == 1 else None
 
-    def _order(self, column: _Column) -> str | None:
-        if "year" in column.doubts or (column.doubts and len(column.shown) != 1):
-            line, text = column.doubts.get("year") or column.doubts["order"]
+    def _date_order(self, column: _FieldEvidence) -> str | None:
+        """Returns a field's order of day and month, or None. Refuses the file if a date is ambiguous."""
+        if "year" in column.ambiguous or (column.ambiguous and len(column.shown) != 1):
+            line, text = column.ambiguous.get("year") or column.ambiguous["order"]
             raise Refusal(
                 f'line {line}: "{text.split()[0]}" can be read as more than one date, and the rest of the '
                 'column does not settle it. Set date_format, such as date_format = "%d/%m/%Y".'
@@ -241,27 +262,28 @@ class Evidence:
         return min(column.shown) if len(column.shown) == 1 else None
 
     def settle(self, names: Collection[str], point_is_decimal: bool, file_name: str) -> Conventions:
-        """Or refuses the file, with all that is to be set."""
+        """Returns the file's conventions, or refuses the file with every setting that it needs."""
         refusals = []
         marks: dict[str, str | None] = {}
         orders: dict[str, str | None] = {}
         try:
             marks = {
-                name: self._mark(name, column, point_is_decimal) for name, column in self._numbers.items()
+                name: self._decimal_mark(name, column, point_is_decimal)
+                for name, column in self._numbers.items()
             }
         except Refusal as refusal:
             refusals.append(refusal)
         try:
-            orders = {name: self._order(column) for name, column in self._dates.items()}
+            orders = {name: self._date_order(column) for name, column in self._dates.items()}
         except Refusal as refusal:
             refusals.append(refusal)
         try:
-            self._debits.refuse()
+            self._debits.refuse_if_found()
         except Refusal as refusal:
             refusals.append(refusal)
         card_ids = self._fields_of_card_ids()
         if (with_cards := {*card_ids, *self._with_a_card}) and not self.source.card_key:
-            refusals.append(_needs_key(min(with_cards), self.source.kind))
+            refusals.append(_missing_card_key(min(with_cards), self.source.kind))
         if refusals:
             raise Refusal(" Also, ".join(map(str, refusals)))
         return Conventions(

@@ -1,4 +1,7 @@
-"""An amount that a file spreads over columns: a credit and a debit, or a number and its side."""
+"""Reads an amount that a file spreads over several fields: a credit and a debit, or a number and its side.
+
+The side says whether the money came in (a credit) or went out (a debit).
+"""
 
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -17,6 +20,7 @@ from novapay_assets.lake.schema import AMOUNT, FLAG, TEXT
 
 _OUT = "debit debits debet debito soll belastung ausgang cargo cargos addebito af out withdrawal withdrawals"
 _IN = "credit credits credito haben gutschrift eingang abono abonos accredito bij in deposit deposits"
+# The words and abbreviations that mark a side: True for a debit, and False for a credit.
 MARKS = dict.fromkeys(f"{_OUT} d dr db dbit s outgoing outbound dare".split(), True) | dict.fromkeys(
     f"{_IN} c cr crdt h incoming inbound avere".split(), False
 )
@@ -26,14 +30,15 @@ _TOO_LARGE = Decimal(10**14)
 
 
 def is_debit_mark(text: str, field: str) -> bool | None:
-    """True for a mark such as DR, false for one such as CR, and None for any other text."""
+    """Returns True for a debit mark such as DR, False for a credit mark such as CR, and otherwise None."""
     if text in ("+", "-"):
-        # In any other field, a dash may as well stand for nothing.
+        # Unless the field's name says that it gives the side, a dash may only mean that the cell is empty.
         return text == "-" if names_side(field) else None
     return None if re.search(r"\d", text) else MARKS.get(key(text))
 
 
 def names_side(name: str) -> bool:
+    """Returns whether a field's name says that it gives the side, as "Sign" and "D/C" do."""
     return re.search(_NAMES_SIDE, name) is not None
 
 
@@ -50,11 +55,13 @@ def _debit_marks(texts: pa.Array, field: str) -> pa.Array:
 
 
 class Combined(NamedTuple):
+    """The amounts that one or more fields give, row by row."""
+
     amounts: pa.Array
     problems: pa.Array
-    # Where the file itself says which way the money went, so that a negative amount is no fault.
+    # True where the file itself says which way the money went, so that a negative amount is not an error.
     has_side: pa.Array
-    # What to do, where the columns can each be read and do not make one amount.
+    # What to change, for the rows whose fields can each be read but do not make one amount.
     advice: pa.Array
 
 
@@ -64,12 +71,15 @@ def combine(
     read: Callable[[pa.Array], tuple[pa.Array, pa.Array]],
     add_up: bool = False,
 ) -> Combined:
-    """Of the columns that are joined by +, at most one may hold more than zero, unless they `add_up`."""
+    """Combines the fields' texts into one signed amount for each row. `read` parses a field's numbers.
+
+    Of the fields that are joined with +, only one may be non-zero in a row, unless `add_up` is set.
+    """
     count = len(next(iter(parts.values())))
-    nowhere, zero = pa.repeat(False, count), pa.scalar(Decimal(0), AMOUNT)
-    added = taken = pa.nulls(count, AMOUNT)
+    all_false, zero = pa.repeat(False, count), pa.scalar(Decimal(0), AMOUNT)
+    added = deducted = pa.nulls(count, AMOUNT)
     problems = advice = pa.nulls(count, TEXT)
-    is_unread = is_marked = is_marked_out = nowhere
+    is_unread = is_marked = is_marked_out = all_false
 
     for name, texts in parts.items():
         marks = _debit_marks(texts, name)
@@ -82,32 +92,38 @@ def combine(
         is_unread = pc.or_(is_unread, pc.and_(numbers.is_valid(), amounts.is_null()))
         problems = pc.coalesce(problems, own_problems)
         if name in subtracted:
-            # DR only repeats what the column says, and CR contradicts it.
+            # In a debit field, a DR after the number only repeats the field's meaning, and a CR contradicts
+            # it.
             amounts = pc.if_else(
                 matches(texts, f"{MARKED_DEBIT}|{MARKED_CREDIT}"), pc.negate(amounts), amounts
             )
-            odd, what = pc.less(amounts, zero), f'"{name}" is signed already: join it with + in columns'
-            taken = amounts
+            is_conflict, remedy = (
+                pc.less(amounts, zero),
+                f'"{name}" is signed already: join it with + in columns',
+            )
+            deducted = amounts
         elif add_up:
-            odd, what = nowhere, ""
+            is_conflict, remedy = all_false, ""
             added = pc.coalesce(pc.add(added, amounts).cast(AMOUNT, safe=False), added, amounts)
         else:
-            odd = pc.and_(pc.not_equal(added, zero), pc.not_equal(amounts, zero))
-            what = "both hold an amount: name one in columns, or join them with - to subtract"
+            is_conflict = pc.and_(pc.not_equal(added, zero), pc.not_equal(amounts, zero))
+            remedy = "both hold an amount: name one in columns, or join them with - to subtract"
             added = pc.coalesce(only(added, pc.not_equal(added, zero)), amounts, added)
-        advice = pc.coalesce(advice, only(pa.repeat(what, count), odd.fill_null(False)))
+        advice = pc.coalesce(advice, only(pa.repeat(remedy, count), is_conflict.fill_null(False)))
 
-    total = pc.subtract(added.fill_null(zero), taken.fill_null(zero))
-    is_sound = pc.and_not(pc.or_(added.is_valid(), taken.is_valid()), pc.or_(is_unread, advice.is_valid()))
-    total = only(total, pc.and_(is_sound, pc.less(pc.abs(total), _TOO_LARGE))).cast(AMOUNT)
+    total = pc.subtract(added.fill_null(zero), deducted.fill_null(zero))
+    is_usable = pc.and_not(
+        pc.or_(added.is_valid(), deducted.is_valid()), pc.or_(is_unread, advice.is_valid())
+    )
+    total = only(total, pc.and_(is_usable, pc.less(pc.abs(total), _TOO_LARGE))).cast(AMOUNT)
     total = pc.if_else(is_marked_out, pc.negate(pc.abs(total)), total)
-    # A negative credit says nothing of its side.
+    # A negative amount in the credit field does not count as stating its side.
     is_credit = pc.and_(pc.greater(total, zero).fill_null(False), bool(subtracted))
-    return Combined(total, problems, pc.or_(pc.or_(is_marked, is_credit), taken.is_valid()), advice)
+    return Combined(total, problems, pc.or_(pc.or_(is_marked, is_credit), deducted.is_valid()), advice)
 
 
 class UnsignedDebits:
-    """Finds a file in which `Credit + Debit` would book money that went out as income."""
+    """Detects a file in which `Credit + Debit` would book outgoing money as income."""
 
     def __init__(self) -> None:
         self._names: list[str] = []
@@ -115,7 +131,7 @@ class UnsignedDebits:
         self._has_negatives = False
 
     def add(self, parts: Mapping[str, pa.Array], untyped: pa.Array) -> None:
-        """Only rows that state no type and no side count."""
+        """Notes the signs in one block of rows. Only rows that state neither a type nor a side count."""
         self._names = list(parts)
         for name, texts in parts.items():
             untyped = pc.and_(untyped, _debit_marks(texts, name).is_null())
@@ -125,7 +141,8 @@ class UnsignedDebits:
             if matches(unmarked, _POSITIVE).true_count:
                 self._positive.add(name)
 
-    def refuse(self) -> None:
+    def refuse_if_found(self) -> None:
+        """Refuses the file if a field that seems to hold debits has positive amounts."""
         debits = list(filter(names_debits, self._names))
         if not debits and (not self._has_negatives or len(self._positive) > 1):
             credits = list(filter(names_credits, self._names)) or self._names[:1]

@@ -1,4 +1,4 @@
-"""Ids for rows that have no dependable one. A report that is sent again gives them the same."""
+"""Generates ids for rows that have no reliable one. A report that is sent again gets the same ids."""
 
 import hashlib
 import re
@@ -13,18 +13,21 @@ from novapay_assets.ingestion.mapping.values import Values
 from novapay_assets.ingestion.reader.rows import each_distinct, matches, only
 from novapay_assets.lake.schema import TEXT
 
-# As `filled` makes it. A row that repeats an earlier one of its file then gains -2, -3 and so on.
+# The form of a generated id. A row that repeats an earlier row of its file gets a suffix: -2, -3 and so on.
 MADE = "^row-[0-9a-f]{20}$"
 
 
 def _hashed(text: str) -> str:
-    # Saving a report again may change its accents' form, and write batch 3 as 3.0.
+    # Saving a report again may change the Unicode form of its accents, and write the number 3 as 3.0.
     plain = re.sub(r"\.0+\b", "", unicodedata.normalize("NFC", text).casefold())
     return f"row-{hashlib.sha256(plain.encode()).hexdigest()[:20]}"
 
 
-def filled(values: Values, columns: Mapping[str, pa.Array]) -> pa.Array:
-    """The ids, with one made of `id_from` for each row that has none. Our columns count as they were read."""
+def fill_missing(values: Values, columns: Mapping[str, pa.Array]) -> pa.Array:
+    """Returns the transaction ids, with a hash of the `id_from` values for each row that has none.
+
+    Where `id_from` names one of our columns, its parsed value is hashed rather than its text.
+    """
     ids = columns["transaction_id"]
     if not (names := values.source.settings.id_from) or not ids.null_count:
         return ids
@@ -34,12 +37,14 @@ def filled(values: Values, columns: Mapping[str, pa.Array]) -> pa.Array:
 
 
 def numbered(transactions: pa.StructArray, files: pa.Array, seen: Counter[tuple[int, str]]) -> pa.StructArray:
-    """Tells apart the rows of one file that were given one id: two equal fees are two fees."""
+    """Adds a suffix to each generated id that repeats within a file: two equal fees are still two fees."""
     ids = transactions.field("transaction_id")
-    is_made, made = matches(ids, MADE), []
-    for file, id in zip(files.filter(is_made).to_pylist(), ids.filter(is_made).to_pylist(), strict=True):
+    is_generated, unique_ids = matches(ids, MADE), []
+    for file, id in zip(
+        files.filter(is_generated).to_pylist(), ids.filter(is_generated).to_pylist(), strict=True
+    ):
         seen[file, id] += 1
-        made.append(id if seen[file, id] == 1 else f"{id}-{seen[file, id]}")
+        unique_ids.append(id if seen[file, id] == 1 else f"{id}-{seen[file, id]}")
     columns = dict(zip(transactions.type.names, transactions.flatten(), strict=True))
-    columns["transaction_id"] = pc.replace_with_mask(ids, is_made, pa.array(made, TEXT))
+    columns["transaction_id"] = pc.replace_with_mask(ids, is_generated, pa.array(unique_ids, TEXT))
     return pa.StructArray.from_arrays(list(columns.values()), fields=list(transactions.type))

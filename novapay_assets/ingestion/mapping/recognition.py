@@ -1,4 +1,4 @@
-"""Which provider's layout a file has, going by the names of its fields."""
+"""Recognises a provider's report by its field names, and picks the provider layout that reads it."""
 
 from collections.abc import Collection
 
@@ -7,8 +7,8 @@ from novapay_assets.ingestion.mapping.columns import field_named, lacking, place
 from novapay_assets.ingestion.reader.source import Source
 
 
-def _lacks(names: Collection[str], source: Source, layout: ProviderLayout) -> list[str]:
-    """The fields that the file would need to be of that layout."""
+def _missing_fields(names: Collection[str], source: Source, layout: ProviderLayout) -> list[str]:
+    """Returns the fields that the layout needs and the file does not have."""
     mapping = place(names, source)
     named = (ours for ours, theirs in layout.columns.items() if theirs)
     needed = [ours for ours in named if ours not in (*mapping.fields, *layout.optional)]
@@ -17,32 +17,39 @@ def _lacks(names: Collection[str], source: Source, layout: ProviderLayout) -> li
     return [*(layout.columns.get(ours) or ours for ours in needed), *unmet]
 
 
-def _fits(names: Collection[str], source: Source) -> list[tuple[Source, list[str]]]:
-    """The source under each layout that may read the file, with what it lacks. The likeliest is first."""
+def _ranked_layouts(names: Collection[str], source: Source) -> list[tuple[Source, list[str]]]:
+    """Returns the source under each layout that may apply, with its missing fields, best match first."""
     if source.kind != "transactions" or source.settings.columns or source.provider_layout:
         return []
     layouts = dict(source.own_layouts)
-    # A file that has our own columns is read by them, whatever a provider's export left beside them.
+    # A file that has our own columns is read by those, even if it also has a provider's fields.
     if lacking(place(names, source), source):
         layouts |= {name: each for name, each in built_in_layouts().items() if name not in layouts}
 
     def rank(fit: tuple[Source, list[str]]) -> tuple[int, bool, int]:
-        laid_out, lacks = fit
-        is_built_in = laid_out.provider_layout not in source.own_layouts
-        return len(lacks), is_built_in, len(place(names, laid_out).unplaced)
+        candidate, missing = fit
+        is_built_in = candidate.provider_layout not in source.own_layouts
+        return len(missing), is_built_in, len(place(names, candidate).unplaced)
 
     sources = {name: source.under(name) for name in layouts}
-    return sorted(((each, _lacks(names, each, layouts[name])) for name, each in sources.items()), key=rank)
+    return sorted(
+        ((each, _missing_fields(names, each, layouts[name])) for name, each in sources.items()), key=rank
+    )
 
 
 def recognised(names: Collection[str], source: Source) -> Source | None:
-    """The source under the layout that reads most of the file's fields. The user's own come first."""
-    return next((laid_out for laid_out, lacks in _fits(names, source) if not lacks), None)
+    """Returns the source under the layout that matches the file, or None.
+
+    Of several matches, the user's layouts win over the built-in ones, and then the one that maps most fields.
+    """
+    return next((candidate for candidate, missing in _ranked_layouts(names, source) if not missing), None)
 
 
 def near_miss(names: Collection[str], source: Source) -> str | None:
-    """Says so, if one more field would make the file a provider's report."""
-    for laid_out, lacks in _fits(names, source):
-        if len(lacks) == 1:
-            return f'With a field "{lacks[0]}", the layout {laid_out.provider_layout} would read it as it is'
+    """Returns a hint if the file lacks only one field of some layout."""
+    for candidate, missing in _ranked_layouts(names, source):
+        if len(missing) == 1:
+            return (
+                f'With a field "{missing[0]}", the layout {candidate.provider_layout} would read it as it is'
+            )
     return None

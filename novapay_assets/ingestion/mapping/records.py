@@ -1,4 +1,7 @@
-"""What a record of each landing folder is made of."""
+"""Builds the parsed values of each landing folder's records, as bronze stores them.
+
+`BUILDERS`, at the end, has the function for each folder.
+"""
 
 from collections.abc import Callable, Collection
 
@@ -27,13 +30,17 @@ def _struct(kind: pa.DataType, columns: dict[str, pa.Array]) -> pa.StructArray:
     return pa.StructArray.from_arrays([columns[field.name] for field in kind], fields=list(kind))
 
 
-def _declared(values: Values, kind: Kind, but: Collection[str] = ()) -> dict[str, pa.Array]:
-    columns = (each for each in FOLDERS[kind].columns if each.stored and each.name not in but)
+def _read_declared(values: Values, kind: Kind, excluding: Collection[str] = ()) -> dict[str, pa.Array]:
+    """Reads each stored column of the folder by the type that `folders.py` declares for it."""
+    columns = (each for each in FOLDERS[kind].columns if each.stored and each.name not in excluding)
     return {each.name: values.declared(each) for each in columns}
 
 
-def _complain_of_totals(values: Values, ours: str) -> None:
-    """A last row such as `Total,1250` has an id's place filled. A merchant called Total has a name too."""
+def _reject_total_rows(values: Values, ours: str) -> None:
+    """Marks rows of totals, such as `Total,1250`, whose label would otherwise be read as an id.
+
+    A row with text in another field is kept, since a merchant may really be called Total.
+    """
     if (is_total := matches(values.id(ours), _TOTAL)).true_count:
         for name, cells in values.columns.items():
             if name not in values.mapping.of([ours]):
@@ -42,20 +49,21 @@ def _complain_of_totals(values: Values, ours: str) -> None:
 
 
 def _merchant(values: Values) -> pa.Array:
-    _complain_of_totals(values, "merchant_id")
-    return _plain(values)
+    _reject_total_rows(values, "merchant_id")
+    return _plain_record(values)
 
 
-def _plain(values: Values) -> pa.Array:
+def _plain_record(values: Values) -> pa.Array:
+    """Builds the records of a folder whose columns are all read independently."""
     kind = values.source.kind
-    return _struct(tables.PARSED[kind].type, _declared(values, kind))
+    return _struct(tables.PARSED[kind].type, _read_declared(values, kind))
 
 
 def _transaction(values: Values) -> pa.Array:
     columns = transactions.read(values)
-    columns |= _declared(values, "transactions", but=columns)
-    columns["transaction_id"] = generated_ids.filled(values, columns)
-    # An older batch reads its held records without the columns that came later.
+    columns |= _read_declared(values, "transactions", excluding=columns)
+    columns["transaction_id"] = generated_ids.fill_missing(values, columns)
+    # When an older batch is computed again, its held records are read without the columns added since.
     for name in set(values.source.later_columns) & set(columns):
         columns[name] = pa.nulls(values.count, columns[name].type)
     extra = {name: tidy(values.columns[name]) for name in values.mapping.unplaced}
@@ -68,13 +76,13 @@ def _transaction(values: Values) -> pa.Array:
 def _decision(values: Values) -> pa.Array:
     columns = {
         "action": values.choice("action", ACTIONS, required=True),
-        **_declared(values, "decisions", but=("action", *COLUMNS["transactions"])),
-        **transactions.given(values),
+        **_read_declared(values, "decisions", excluding=("action", *COLUMNS["transactions"])),
+        **transactions.read_for_decision(values),
     }
-    columns |= _declared(values, "decisions", but=columns)
+    columns |= _read_declared(values, "decisions", excluding=columns)
     unread = pc.and_(values.text("amount").is_valid(), columns["amount"].is_null())
     values.complain(unread, "amount is not a number in the record's currency", "amount")
-    # A close names no record, so its amount and its fee are the totals that were signed.
+    # A close names no record, so its amount and fee columns hold the totals that were signed off.
     is_close = pc.equal(columns["action"], "close").fill_null(False)
     columns["amount"] = pc.if_else(is_close, values.euros("total"), columns["amount"])
     columns["provider_fee"] = pc.if_else(is_close, values.euros("fees"), columns["provider_fee"])
@@ -82,8 +90,8 @@ def _decision(values: Values) -> pa.Array:
 
 
 def _bank_line(values: Values) -> pa.Array:
-    _complain_of_totals(values, "account")
-    columns, layout = _declared(values, "bank"), values.source.provider_layout
+    _reject_total_rows(values, "account")
+    columns, layout = _read_declared(values, "bank"), values.source.provider_layout
     values.complain(pc.invert(matches(columns["currency"], "^[A-Z]{3}$")), "currency is no ISO 4217 code")
     # An IBAN is often written in groups of four.
     columns["account"] = pc.utf8_upper(pc.replace_substring_regex(columns["account"], r"\s", ""))
@@ -95,8 +103,8 @@ def _bank_line(values: Values) -> pa.Array:
 
 
 def _customer(values: Values) -> pa.Array:
-    _complain_of_totals(values, "customer_id")
-    columns = _declared(values, "customers")
+    _reject_total_rows(values, "customer_id")
+    columns = _read_declared(values, "customers")
     columns["deleted"] = columns["deleted"].fill_null(False)
     settings = values.source.settings
     named = dict.fromkeys((*COLUMNS["customers"], *settings.columns, *settings.defaults))
@@ -106,7 +114,7 @@ def _customer(values: Values) -> pa.Array:
     for field in values.mapping.unplaced:
         name = "_".join(words(field)) or field
         cells = plainly_spaced(values.translated(name, unwrapped(values.columns[field])))
-        # A field that bears the name of a column which is mapped elsewhere is kept beside it.
+        # If a field has the name of a column that comes from elsewhere, it is kept under a prefixed name.
         if name in columns or name in values.mapping.fields:
             name = f"their_{name}"
         attributes[name] = pc.coalesce(cells, attributes[name]) if name in attributes else cells
@@ -115,7 +123,7 @@ def _customer(values: Values) -> pa.Array:
 
 
 def _without_na(texts: pa.Array) -> pa.Array:
-    """N/A is no value."""
+    """Replaces placeholders such as N/A and a dash with null."""
     return only(texts, pc.invert(matches(texts, "^(?i:#?n/?a|-)$")))
 
 
@@ -126,6 +134,7 @@ def _rates(values: Values, texts: pa.Array, ours: str) -> pa.Array:
 
 
 def _wide_quotes(values: Values) -> pa.Array:
+    """Builds the quotes of a wide table, in which a row has a date and a rate for each currency."""
     dates, codes = values.date("rate_date"), values.mapping.quoted
     rates = [_rates(values, _without_na(tidy(values.columns[code])), QUOTES) for code in codes]
     usable = values.problems.is_null()
@@ -140,6 +149,7 @@ def _wide_quotes(values: Values) -> pa.Array:
 
 
 def _quotes(values: Values) -> pa.Array:
+    """Builds each record's list of quotes, which is empty if the record is unusable."""
     if values.mapping.quoted:
         return _wide_quotes(values)
     columns = {"currency": values.currency(required=True), "rate_date": values.date("rate_date")}
@@ -156,9 +166,9 @@ def _quotes(values: Values) -> pa.Array:
     )
 
 
-# A folder needs a reader of its own only where its columns bear on one another.
+# A folder needs a builder of its own only if its columns depend on one another.
 BUILDERS: dict[Kind, Callable[[Values], pa.Array]] = {
-    **dict.fromkeys(FOLDERS, _plain),
+    **dict.fromkeys(FOLDERS, _plain_record),
     "transactions": _transaction,
     "fx": _quotes,
     "merchants": _merchant,

@@ -1,4 +1,7 @@
-"""The columns of a transaction that bear on one another: its type, its direction and its money."""
+"""Reads the columns of a transaction that depend on one another: its type, status, direction and amounts.
+
+`read` is the entry point. A stored amount is normally positive, and `direction` says which way it went.
+"""
 
 from decimal import Decimal
 
@@ -14,16 +17,17 @@ from novapay_assets.ingestion.values.transaction_types import TRADES
 from novapay_assets.lake.schema import AMOUNT, FLAG, TEXT
 
 Columns = dict[str, pa.Array]
+# The values of a row that states no type or no status.
 USUAL = {"type": "payment", "status": "approved"}
 _DIRECTIONS = dict.fromkeys(("credit", "cr", "c", "crdt", "incoming", "inbound"), "in")
 _DIRECTIONS |= dict.fromkeys(("debit", "dr", "d", "dbit", "outgoing", "outbound"), "out")
 _ZERO = Decimal(0)
-# The status of a pending row that has moved money all the same. It is stored as approved.
+# The status of a pending row that has nevertheless moved money. It is stored as approved.
 _PROVISIONAL = "provisional"
 
 
-def _way(signed: pa.Array) -> pa.Array:
-    """Null for zero."""
+def _direction_of_sign(signed: pa.Array) -> pa.Array:
+    """Returns "out" for a negative amount, "in" for a positive one, and null for zero."""
     return only(pc.if_else(pc.less(signed, _ZERO), "out", "in"), pc.not_equal(signed, _ZERO).fill_null(False))
 
 
@@ -32,7 +36,7 @@ def _is(cells: pa.Array, *choices: str) -> pa.Array:
 
 
 def _is_payment(kind: pa.Array) -> pa.Array:
-    """Or may be one, since it has no type that can be read."""
+    """Returns true for a payment, and for a row with no readable type, which may be one."""
     return pc.equal(kind, "payment").fill_null(True)
 
 
@@ -41,13 +45,18 @@ def _direction(values: Values) -> pa.Array:
 
 
 def _status(values: Values) -> pa.Array:
-    """The bare word "pending" is not read, since at some providers such a row has moved money."""
+    """Reads the status.
+
+    "pending" is accepted only if the settings or the layout produce it, since at some providers a pending row
+    has already moved money.
+    """
     if can_be_pending(values.source):
         return values.choice("status", ("approved", "pending", "declined"), also={_PROVISIONAL: _PROVISIONAL})
     return values.choice("status", ("approved", "declined"))
 
 
 def can_be_pending(source: Source) -> bool:
+    """Returns whether the source's settings give any row a pending or provisional status."""
     settings = source.settings
     stated = (
         *settings.values.get("status", {}).values(),
@@ -57,7 +66,7 @@ def can_be_pending(source: Source) -> bool:
 
 
 def _with_pending(values: Values, columns: Columns) -> Columns:
-    """A pending row moves no money, so its fee and its stated figures do not count."""
+    """Approves the pending rows that moved money, and clears the fee and stated figures of the others."""
     stated = columns["status"]
     has_moved = pc.is_in(columns["transaction_id"], pa.array(values.conventions.paid_while_pending, TEXT))
     is_provisional = pc.or_(_is(stated, _PROVISIONAL), pc.and_(_is(stated, "pending"), has_moved))
@@ -69,8 +78,8 @@ def _with_pending(values: Values, columns: Columns) -> Columns:
     return columns | figures | {"status": status, "is_provisional": only(is_provisional, is_provisional)}
 
 
-def _stated(values: Values, columns: Columns) -> Columns:
-    """Adds the other columns that an amount depends on, as the file gives them."""
+def _with_stated_columns(values: Values, columns: Columns) -> Columns:
+    """Adds the type, status, direction, settled amount and fee, as the file states them."""
     settled_currency = values.currency("settled_currency")
     account = pc.coalesce(settled_currency, columns["currency"])
     return columns | {
@@ -82,25 +91,29 @@ def _stated(values: Values, columns: Columns) -> Columns:
     }
 
 
-def _unsigned(values: Values, columns: Columns) -> Columns:
-    """Takes an amount's sign for its direction, where the file means it so. Any other sign stays, for R03."""
+def _sign_to_direction(values: Values, columns: Columns) -> Columns:
+    """Turns an amount's sign into its direction, where the file or the settings say that it means that.
+
+    Any other negative amount stays negative, so that rule R03 holds the record.
+    """
     settings, amount, kind = values.source.settings, columns["amount"], columns["type"]
-    means_it = pa.repeat(True, values.count) if settings.signed else values.has_side
-    if not (means_it.true_count or settings.negative_is_refund):
+    sign_is_direction = pa.repeat(True, values.count) if settings.signed else values.has_side
+    if not (sign_is_direction.true_count or settings.negative_is_refund):
         return columns
     is_negative = pc.less(amount, _ZERO).fill_null(False)
-    # A row that states no type, and goes out, gives money back.
+    # An outgoing row that states no type is a refund.
     is_refund = values.is_blank("type") if "type" in values.mapping.fields else _is_payment(kind)
     if settings.negative_is_refund:
-        # Such a feed may well give a refund without a sign.
-        means_it = pc.or_(means_it, pc.or_(is_negative, pc.invert(_is(kind, *TRADES))))
+        # Such a feed may also give a refund without a sign, so a positive payment or refund gets no direction
+        # from its sign.
+        sign_is_direction = pc.or_(sign_is_direction, pc.or_(is_negative, pc.invert(_is(kind, *TRADES))))
         is_refund = pc.or_(is_refund, _is_payment(kind))
-    # A negative amount that is said to come in contradicts itself.
-    means_it = pc.and_not(means_it, pc.and_(is_negative, _is(columns["direction"], "in")))
-    flips = pc.and_(means_it, is_negative)
+    # A negative amount that is marked as incoming contradicts itself.
+    sign_is_direction = pc.and_not(sign_is_direction, pc.and_(is_negative, _is(columns["direction"], "in")))
+    flips = pc.and_(sign_is_direction, is_negative)
     return columns | {
         "type": pc.if_else(pc.and_(flips, is_refund), "refund", kind),
-        "direction": pc.coalesce(columns["direction"], only(_way(amount), means_it)),
+        "direction": pc.coalesce(columns["direction"], only(_direction_of_sign(amount), sign_is_direction)),
         **{
             name: pc.if_else(flips, pc.abs(columns[name]), columns[name])
             for name in ("amount", "settled_amount")
@@ -108,57 +121,66 @@ def _unsigned(values: Values, columns: Columns) -> Columns:
     }
 
 
-def given(values: Values) -> Columns:
-    """Those of a decision, which gives only what it changes."""
+def read_for_decision(values: Values) -> Columns:
+    """Reads the transaction columns of a decision.
+
+    They get no defaults, since it gives only what it changes.
+    """
     currency = values.currency()
-    return _unsigned(values, _stated(values, {"currency": currency, "amount": values.amount(currency)}))
+    return _sign_to_direction(
+        values, _with_stated_columns(values, {"currency": currency, "amount": values.amount(currency)})
+    )
 
 
 def _amount_from_net(values: Values, columns: Columns, net: pa.Array) -> Columns:
-    """A fee or a payout may have a net and no gross. What stands as its gross currency means nothing."""
+    """Derives the amount from the net in rows that have no gross, such as fees and payouts.
+
+    The gross currency of such a row means nothing, so the settled currency replaces it.
+    """
     has_none = pc.or_(values.is_blank("amount"), pc.equal(columns["amount"], _ZERO).fill_null(False))
     gross = report_arithmetic.before_fee(net, columns["provider_fee"])
-    takes = pc.and_(has_none, gross.is_valid())
-    values.has_side = pc.or_(values.has_side, takes)
-    currency = pc.coalesce(only(columns["settled_currency"], takes), columns["currency"])
-    return columns | {"amount": pc.if_else(takes, gross, columns["amount"]), "currency": currency}
+    uses_net = pc.and_(has_none, gross.is_valid())
+    values.has_side = pc.or_(values.has_side, uses_net)
+    currency = pc.coalesce(only(columns["settled_currency"], uses_net), columns["currency"])
+    return columns | {"amount": pc.if_else(uses_net, gross, columns["amount"]), "currency": currency}
 
 
 def _with_arithmetic(values: Values, columns: Columns, net: pa.Array) -> Columns:
-    """Where a report converts, its net says what the account got. Its gross is then held to that."""
-    if values.gives("settled_currency"):
+    """Adds `net_difference` and, if the report converts, the settled amount that its net implies."""
+    if values.can_supply("settled_currency"):
         settled = report_arithmetic.settled_amount(columns, net)
         columns = columns | {"settled_amount": pc.coalesce(columns["settled_amount"], settled)}
     rates = read_rates(values.text("stated_rate"), values.marks("stated_rate"))
     return columns | {"net_difference": report_arithmetic.net_difference(columns, net, rates)}
 
 
-def _direction_as_it_came(values: Values) -> pa.Array:
-    # This reading's problems are dropped, since an override may mend them.
+def _original_direction(values: Values) -> pa.Array:
+    """Returns each row's direction before any override, so that overrides can have it as a condition."""
+    # A separate `Values` is used so that its problems are dropped, since an override may fix them.
     first = Values(values.columns, values.count, values.source, values.conventions)
-    return pc.coalesce(_direction(first), _way(first.amount(first.currency())))
+    return pc.coalesce(_direction(first), _direction_of_sign(first.amount(first.currency())))
 
 
 def read(values: Values) -> Columns:
-    """Those of a transaction record."""
+    """Reads a transaction's id, time, type, status, direction and amounts."""
     if values.source.settings.overrides:
-        values.override({"direction": _direction_as_it_came(values)})
+        values.override({"direction": _original_direction(values)})
     columns = {
         "transaction_id": values.id("transaction_id", required=not values.source.settings.id_from),
         "transaction_date": values.time("transaction_date", required=True),
         "currency": (currency := values.currency()),
     }
-    columns = _stated(values, columns | {"amount": values.amount(currency)})
+    columns = _with_stated_columns(values, columns | {"amount": values.amount(currency)})
     account = pc.coalesce(columns["settled_currency"], currency)
     net, balance = (values.money(name, currencies=account) for name in ("stated_net", "stated_balance"))
     has_net = net.null_count < values.count
-    columns = _unsigned(values, _amount_from_net(values, columns, net) if has_net else columns)
-    for name, usual in USUAL.items():
-        # In a provider's report, a row that names no kind is no more a sale than one of an unknown kind.
+    columns = _sign_to_direction(values, _amount_from_net(values, columns, net) if has_net else columns)
+    for name, default in USUAL.items():
+        # In a provider's report, a blank type is as unknown as an unrecognised one, so it is not a payment.
         if name == "type" and values.source.provider_layout and name in values.mapping.fields:
             values.complain(values.is_blank(name), "it has no type")
             continue
-        columns[name] = pc.if_else(values.is_blank(name), columns[name].fill_null(usual), columns[name])
+        columns[name] = pc.if_else(values.is_blank(name), columns[name].fill_null(default), columns[name])
     columns |= {"stated_balance": balance, "net_difference": pa.nulls(values.count, AMOUNT)}
     columns["is_provisional"] = pa.nulls(values.count, FLAG)
     columns = _with_arithmetic(values, columns, net) if has_net else columns

@@ -1,4 +1,9 @@
-"""Our columns, read from a file's text: mapped, translated, defaulted and typed."""
+"""Reads NOVAPAY's columns from a block of a file's text rows.
+
+Each column is taken from its mapped fields, translated by the `values` setting, filled from `defaults`,
+changed by `overrides`, and then parsed. The problems and hints are stored in bronze, and `verify` computes
+them again, so their wording is part of the data.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -8,7 +13,7 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from novapay_assets.folders import COLUMNS, Column
+from novapay_assets.folders import COLUMNS, Column, ValueType
 from novapay_assets.ingestion.cards import detection
 from novapay_assets.ingestion.mapping import debit_credit
 from novapay_assets.ingestion.mapping.columns import JOIN, ROUNDED_ID, SUMMED, field_named, key, place
@@ -29,7 +34,8 @@ from novapay_assets.ingestion.values.times import Clock
 from novapay_assets.lake.schema import AMOUNT, FLAG, TEXT
 from novapay_assets.words import shortened
 
-# Their defaults must not stand in for a value that could not be read.
+# These columns have a fallback when they are blank. A problem in one is always recorded, so that the fallback
+# never replaces a value that could not be read.
 HAVE_DEFAULTS = ("direction", "settled_amount", "provider_fee")
 _SHOWN_CHARS = 60
 _PLAIN_MARKS = str.maketrans("’–—", "'--")
@@ -38,23 +44,30 @@ _FLAGS |= dict.fromkeys(("false", "f", "no", "n", "0", "non", "faux", "nein", "f
 
 
 def read_flag(text: str) -> bool | None:
+    """Parses words such as "yes", "0" and "faux". Returns None for any other text."""
     plain = text.removesuffix(".0")
     return _FLAGS.get(plain if plain[:1] in "-+." or plain[:1].isdigit() else key(plain))
 
 
-def _loosely(text: str) -> str:
+def _normalised(text: str) -> str:
+    """Returns the form in which values are compared: case, spacing and typographic marks do not matter."""
     return " ".join(text.casefold().translate(_PLAIN_MARKS).split())
 
 
-def _agreed(by_field: Mapping[str, str], names: Iterable[str]) -> str | None:
-    # A held record is read again under other settings, which may join more to its date, or less.
+def _shared_convention(by_field: Mapping[str, str], names: Iterable[str]) -> str | None:
+    """Returns the convention that all these fields share, or None."""
+    # Only the first of joined fields is compared, since a held record may be read again under settings that
+    # join other fields to it.
     firsts = {name.partition(JOIN)[0] for name in names}
     found = {each for name, each in by_field.items() if name.partition(JOIN)[0] in firsts}
     return found.pop() if len(found) == 1 else None
 
 
 class Values:
-    """Each method gives one column, and notes the first problem of each row."""
+    """A block of rows, from which each method reads one column.
+
+    Reading a column also records, in `problems` and `hints`, why a row is unusable.
+    """
 
     def __init__(
         self, columns: Mapping[str, pa.Array], count: int, source: Source, conventions: Conventions
@@ -62,53 +75,66 @@ class Values:
         self.columns, self.count, self.source, self.conventions = columns, count, source, conventions
         self.mapping = place(columns, source)
         self.problems = self.hints = pa.nulls(count, TEXT)
-        # Where the file itself says which way an amount went, by a mark or a column. `amount` sets it.
+        # True where the file itself says which way an amount went, by a mark or a field. `amount` sets it.
         self.has_side = pa.repeat(False, count)
-        # What scoring sees in the place of the fields that were masked as cards.
+        # The tokens that scoring sees in place of the fields that were masked as cards.
         self.card_keys: dict[str, pa.Array] = {}
         # The rows that each override applies to, with the values that it gives them.
         self._overrides: list[tuple[pa.Array, dict[str, str]]] = []
 
-    def _safe(self, text: str) -> str:
-        """In a file with cards, a cell that has slipped sideways may be a security code."""
+    def _safe_to_show(self, text: str) -> str:
+        """Returns a cell's text, masked and shortened for a hint.
+
+        In a file with cards, a short number is hidden too, since it may be a security code in the wrong
+        field.
+        """
         is_code = self.conventions.has_cards and re.search(r"(?<![\w./:-])\d{3,4}(?![\w./:-])", text)
         return "***" if is_code else shortened(detection.mask_text(text), _SHOWN_CHARS)
 
     def _hint(self, where: pa.Array, ours: str, advice: pa.Array | str = "") -> None:
-        """Notes the field and the value that could not be read, in the rows that have no hint yet."""
+        """Records the field and the value that could not be read, in the rows that have no hint yet."""
         where = pc.and_(where, self.hints.is_null()).fill_null(False)
         if where.true_count:
             field = self.mapping.origins(ours)[:1] or (ours,)
-            values = each_distinct(only(tidy(self.stated(ours)), where), self._safe, TEXT)
-            said = pc.binary_join_element_wise(f'{field[0]} is "', values, '"', advice, "")
-            self.hints = pc.coalesce(self.hints, said)
+            values = each_distinct(only(tidy(self.stated(ours)), where), self._safe_to_show, TEXT)
+            message = pc.binary_join_element_wise(f'{field[0]} is "', values, '"', advice, "")
+            self.hints = pc.coalesce(self.hints, message)
 
     def complain(self, where: pa.Array, problem: str, about: str | None = None, lasts: bool = False) -> None:
-        """A record keeps its first problem, and each that `lasts` until a fix gives the value."""
+        """Records a problem in the rows that `where` selects, with a hint if it is `about` a column.
+
+        A record normally keeps only its first problem. With `lasts`, the problem is appended to any earlier
+        one, so that it holds the record until a fix supplies the value.
+        """
         if not where.true_count:
             return
         if about:
             self._hint(pc.and_(where, self.problems.is_null()), about)
-        said = only(pa.repeat(problem, self.count), where)
+        message = only(pa.repeat(problem, self.count), where)
         if lasts or about in HAVE_DEFAULTS:
-            both = pc.binary_join_element_wise(self.problems, said, "; ")
+            both = pc.binary_join_element_wise(self.problems, message, "; ")
             is_new = pc.invert(pc.match_substring(self.problems, problem)).fill_null(False)
             self.problems = pc.coalesce(only(both, is_new), self.problems)
-        self.problems = pc.coalesce(self.problems, said)
+        self.problems = pc.coalesce(self.problems, message)
 
     def named(self, name: str) -> pa.Array:
-        """The text of one of our columns, or else of one of the file's fields."""
+        """Returns the text of the column of this name, or else of the file's field of this name."""
         if name in COLUMNS[self.source.kind]:
             return self.text(name)
         field = field_named(name, self.columns)
         return plainly_spaced(tidy(unwrapped(self.columns[field]))) if field else pa.nulls(self.count, TEXT)
 
     def override(self, known: Mapping[str, pa.Array]) -> None:
-        """Puts the overrides in force. Each looks at the row as it came; `known` has what no text says."""
+        """Works out which rows each override applies to. Columns that are read afterwards are overridden.
+
+        Conditions see the row before any override. `known` supplies values that are derived rather than read.
+        """
 
         def meets(name: str, texts: list[str]) -> pa.Array:
-            cells, wanted = known[name] if name in known else self.named(name), set(map(_loosely, texts))
-            return each_distinct(composed(cells.fill_null("")), lambda text: _loosely(text) in wanted, FLAG)
+            cells, wanted = known[name] if name in known else self.named(name), set(map(_normalised, texts))
+            return each_distinct(
+                composed(cells.fill_null("")), lambda text: _normalised(text) in wanted, FLAG
+            )
 
         found = []
         for each in self.source.settings.overrides:
@@ -123,14 +149,17 @@ class Values:
                 cells = pc.if_else(where, values[ours], cells)
         return cells
 
-    def gives(self, ours: str) -> bool:
-        """Whether any record can have a value for the column."""
+    def can_supply(self, ours: str) -> bool:
+        """Returns whether a field, a default or an override can supply the column."""
         is_set = any(ours in values for _, values in self._overrides)
         return is_set or ours in self.mapping.fields or ours in self.source.settings.defaults
 
     def stated(self, ours: str) -> pa.Array:
-        """Translated and defaulted, but not trimmed: null only where the record does not have the column."""
-        if not self.gives(ours):
+        """Returns a column's text, translated, defaulted and overridden, but not trimmed.
+
+        It is null only where the record does not have the column.
+        """
+        if not self.can_supply(ours):
             return pa.nulls(self.count, TEXT)
         cells, fields = None, {name: unwrapped(self.columns[name]) for name in self.mapping.of([ours])}
         for more in self.mapping.cells(ours, fields).values():
@@ -146,12 +175,13 @@ class Values:
         return self._overridden(ours, cells if default is None else cells.fill_null(default))
 
     def translated(self, ours: str, cells: pa.Array) -> pa.Array:
+        """Applies the `values` setting to the cells. An exact match wins over a normalised one."""
         exactly = self.source.settings.values.get(ours)
         if not exactly:
             return cells
-        loosely = {_loosely(theirs): value for theirs, value in exactly.items()}
+        by_normalised = {_normalised(theirs): value for theirs, value in exactly.items()}
         return each_distinct(
-            composed(cells), lambda text: exactly.get(text, loosely.get(_loosely(text), text)), TEXT
+            composed(cells), lambda text: exactly.get(text, by_normalised.get(_normalised(text), text)), TEXT
         )
 
     def _trimmed(self, ours: str, required: bool) -> pa.Array:
@@ -166,7 +196,7 @@ class Values:
         return plainly_spaced(self._trimmed(ours, required))
 
     def parts(self, ours: str) -> dict[str, pa.Array]:
-        """The text of each of the fields that are joined to give it; or else its one text."""
+        """Returns the text of each field of a joined column, or else the column's one text."""
         if ours not in self.mapping.joined:
             return {ours: self.text(ours)}
         cells = {
@@ -210,6 +240,7 @@ class Values:
         required: bool = False,
         also: Mapping[str, str] | None = None,
     ) -> pa.Array:
+        """Reads a column that holds one of `choices`, or one of the synonyms in `also`."""
         known = {key(choice): choice for choice in choices} | dict(also or {})
         expected = f"{', '.join(choices[:-1])} or {choices[-1]}: translate it in values"
         return self._read(
@@ -229,10 +260,12 @@ class Values:
         return Clock(
             ZoneInfo(conventions.zone_in_file_name or settings.timezone or self.source.timezone),
             settings.date_format or conventions.date_format_setting,
-            _agreed(conventions.date_order, self.mapping.origins(ours)),
+            _shared_convention(conventions.date_order, self.mapping.origins(ours)),
         )
 
-    def _dated(self, ours: str, required: bool, read: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    def _read_temporal(self, ours: str, required: bool, read: Callable[[pa.Array], pa.Array]) -> pa.Array:
+        """Parses dates or times with `read`, and names the setting that would help where that fails."""
+
         def explained(texts: pa.Array) -> pa.Array:
             values = read(texts)
             if values.null_count > texts.null_count:
@@ -255,18 +288,20 @@ class Values:
             source=self.source,
             complain=self.complain,
         )
-        return self._dated(ours, required, read)
+        return self._read_temporal(ours, required, read)
 
     def date(self, ours: str, required: bool = True) -> pa.Array:
-        return self._dated(ours, required, self._clock(ours).dates)
+        return self._read_temporal(ours, required, self._clock(ours).dates)
 
     def marks(self, ours: str) -> Marks:
+        """Returns a column's decimal mark, from the settings or else from the file's conventions."""
         conventions, names = self.conventions, self.mapping.origins(ours) or (ours,)
         stated = self.source.settings.decimal or conventions.decimal_setting
         typed = any(name in conventions.typed_numbers for name in names)
-        return Marks(stated or _agreed(conventions.decimal, names), typed)
+        return Marks(stated or _shared_convention(conventions.decimal, names), typed)
 
     def _minor_units(self) -> Mapping[str, int] | None:
+        """Returns the number of implied decimals by currency, or None if amounts are in major units."""
         settings = self.source.settings
         if settings.amount_unit == "major":
             return None
@@ -289,6 +324,10 @@ class Values:
         return found._replace(amounts=pc.negate(found.amounts)) if is_inverted else found
 
     def amount(self, currencies: pa.Array) -> pa.Array:
+        """Reads the transaction's amount, and sets `has_side`.
+
+        An amount that is not a number becomes null with a hint, which leaves the record to the booking rules.
+        """
         parts = self.parts("amount")
         amounts, problems, self.has_side, advice = self._amounts("amount", parts, currencies)
         for texts in parts.values():
@@ -298,8 +337,8 @@ class Values:
             usual = (
                 "no number in the record's currency. Translate it in values, or name another field in columns"
             )
-            said = pc.binary_join_element_wise(": ", advice.fill_null(usual), "")
-            self._hint(pc.and_(amounts.is_null(), self.problems.is_null()), "amount", said)
+            message = pc.binary_join_element_wise(": ", advice.fill_null(usual), "")
+            self._hint(pc.and_(amounts.is_null(), self.problems.is_null()), "amount", message)
         self.problems = pc.coalesce(self.problems, problems)
         return amounts
 
@@ -310,7 +349,10 @@ class Values:
         return self._read(ours, False, read, "a number of euros")
 
     def field_as_money(self, name: str, currencies: pa.Array) -> pa.Array:
-        """A field that gives no column, read as the amounts are. Null where it is no number."""
+        """Reads an unmapped field in the way that the amounts are read.
+
+        It is null where it is not a number.
+        """
         texts = tidy(unwrapped(self.columns[name]))
         return read_amounts(texts, currencies, self.marks("amount"), self._minor_units())[0]
 
@@ -318,7 +360,10 @@ class Values:
         return reduce(pc.and_, (texts.is_null() for texts in self.parts(ours).values()))
 
     def money(self, ours: str, required: bool = False, currencies: pa.Array | None = None) -> pa.Array:
-        """By default in the record's currency. Unlike `amount`, one that cannot be read is a problem."""
+        """Reads a column of money, by default in the record's currency.
+
+        Unlike in `amount`, a value that cannot be read is always a problem.
+        """
         amounts, is_blank = pa.nulls(self.count, AMOUNT), self.is_blank(ours)
         if required:
             self.complain(is_blank, f"it has no {ours}")
@@ -334,6 +379,16 @@ class Values:
         return self._read(ours, required, lambda texts: read_rates(texts, self.marks(ours)), expected)
 
     def declared(self, column: Column) -> pa.Array:
-        """Each way of reading a column has the method of its name."""
-        read = self.money if column.read_as == "amount" else getattr(self, column.read_as)
-        return read(column.name, column.required)
+        """Reads a column by the type that `folders.py` declares for it."""
+        readers: dict[ValueType, Callable[..., pa.Array]] = {
+            "text": self.text,
+            "id": self.id,
+            "code": self.code,
+            "currency": self.currency,
+            "amount": self.money,
+            "rate": self.rate,
+            "time": self.time,
+            "date": self.date,
+            "flag": self.flag,
+        }
+        return readers[column.read_as](column.name, column.required)

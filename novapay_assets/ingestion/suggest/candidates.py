@@ -1,18 +1,27 @@
-"""The fields that may give a column which a file lacks, going by their names."""
+"""Guesses from their names which of a file's fields could supply the columns that it lacks."""
 
-import re
-from datetime import UTC
 from typing import NamedTuple
 
 from novapay_assets.folders import COLUMNS
 from novapay_assets.ingestion.cards.detection import secret_in
 from novapay_assets.ingestion.mapping import debit_credit
-from novapay_assets.ingestion.mapping.columns import JOIN, LESS, TIMES, key, place, unread, words, zone_field
+from novapay_assets.ingestion.mapping.columns import (
+    CHARGE_OR_BALANCE_WORDS,
+    JOIN,
+    LESS,
+    TIMES,
+    amounts_by_currency,
+    bare_words,
+    key,
+    place,
+    unread,
+    words,
+    zone_field,
+)
 from novapay_assets.ingestion.reader.source import Source
-from novapay_assets.ingestion.values import zones
 
-# What others call our columns, the likeliest first.
-_CALLED = {
+# The names that providers use for our columns, most likely first.
+_USUAL_NAMES = {
     "transaction_id": "txn_id, tx_id, id, payment_id, balance_transaction_id, uuid, transaction_reference, "
     "reference, ref, order_id",
     "amount": "amount_value, gross, gross_amount, total, value, sum, price, betrag, importe, amt",
@@ -35,62 +44,64 @@ _CALLED = {
     "effective_at": "valid_from, updated_at",
     "category": "mcc",
 }
-# Where one of these is what the file is about, its plain id and name will do.
-_OWN = {"customers": {"customer_id": "id"}, "merchants": {"merchant_id": "id", "merchant_name": "name"}}
-# A name with one of these words may give the column.
-_WITH = {"amount": "amount gross total", "transaction_id": "id", **dict.fromkeys(TIMES, "date")}
-# One with any of these is about something else.
-_NOT_WITH = {
+# In a file of customers or merchants, a plain "id" or "name" is the customer's or the merchant's.
+_USUAL_NAMES_BY_FOLDER = {
+    "customers": {"customer_id": "id"},
+    "merchants": {"merchant_id": "id", "merchant_name": "name"},
+}
+# A field with one of these words may supply the column.
+_SUGGESTIVE_WORDS = {"amount": "amount gross total", "transaction_id": "id", **dict.fromkeys(TIMES, "date")}
+# A field with one of these words is about something else.
+_EXCLUDING_WORDS = {
     "transaction_id": "referenced original orig parent related linked customer client user payer shopper "
     "merchant shop store seller account device payout batch",
     "amount": "fee fees tax vat balance commission discount currency",
-    "currency": "fee fees tax balance",
+    "currency": " ".join(CHARGE_OR_BALANCE_WORDS),
     "transaction_date": "birth expiry due",
 }
-_CLOCKS = ("time", "heure", "uhrzeit", "hora")
+_TIME_WORDS = ("time", "heure", "uhrzeit", "hora")
 
 
 class Candidates(NamedTuple):
-    # The likeliest first.
+    """The fields that could supply one column."""
+
+    # The most likely field comes first.
     fields: list[str]
-    # Whether there is just one, and its name says that it gives the column.
+    # Whether there is only one field, and it has one of the column's usual names.
     is_sure: bool
 
 
-def _plain(name: str) -> tuple[str, ...]:
-    """A name's words, less a zone or a currency in brackets."""
-    return words(re.sub(r"\([A-Z]{3}\)$", "", zones.in_name(name, UTC)[0]))
-
-
-def _fits(ours: str, name: str) -> bool:
-    plain = _plain(name)
-    # A "Reference Txn ID" is that of another transaction.
+def _is_plausible(ours: str, name: str) -> bool:
+    """Returns false if the field's name rules it out for the column."""
+    plain = bare_words(name)
+    # A "Reference Txn ID" is the id of another transaction.
     refers = ours == "transaction_id" and len(plain) > 2 and plain[0] in ("reference", "ref")
     is_one_side = ours == "amount" and (debit_credit.names_debits(name) or debit_credit.names_credits(name))
-    return not (refers or is_one_side or set(plain) & set(_NOT_WITH.get(ours, "").split()))
+    return not (refers or is_one_side or set(plain) & set(_EXCLUDING_WORDS.get(ours, "").split()))
 
 
-def _called(ours: str, names: list[str], source: Source) -> tuple[list[str], list[str]]:
-    """The fields that bear one of the column's usual names, and those whose names only suggest it."""
-    usual = (_CALLED | _OWN.get(source.kind, {})).get(ours, ours)
+def _matching_fields(ours: str, names: list[str], source: Source) -> tuple[list[str], list[str]]:
+    """Returns the fields that have one of the column's usual names, and those whose names only suggest it."""
+    usual = (_USUAL_NAMES | _USUAL_NAMES_BY_FOLDER.get(source.kind, {})).get(ours, ours)
     aliases = [words(alias) for alias in (ours, *usual.split(", "))]
-    names = [name for name in names if _fits(ours, name)]
-    whole = [
+    names = [name for name in names if _is_plausible(ours, name)]
+    exact = [
         name
         for alias in aliases
         for name in names
-        # In nested JSON, "amount.currency" is a currency. But any object has an "id" or a "type".
-        if "".join(alias) == "".join(_plain(name))
+        # In nested JSON, "amount.currency" is a currency. No other column is matched by its last part, since
+        # any object has an "id" or a "type".
+        if "".join(alias) == "".join(bare_words(name))
         or (ours == "currency" and key(name.rpartition(".")[2]) == ours)
     ]
     endings = [] if ours in ("type", "status") else [alias for alias in aliases if alias != ("id",)]
-    loose = [name for alias in endings for name in names if _plain(name)[-len(alias) :] == alias]
-    loose += [name for name in names if set(_plain(name)) & set(_WITH.get(ours, "").split())]
-    return list(dict.fromkeys(whole)), [name for name in dict.fromkeys(loose) if name not in whole]
+    loose = [name for alias in endings for name in names if bare_words(name)[-len(alias) :] == alias]
+    loose += [name for name in names if set(bare_words(name)) & set(_SUGGESTIVE_WORDS.get(ours, "").split())]
+    return list(dict.fromkeys(exact)), [name for name in dict.fromkeys(loose) if name not in exact]
 
 
 def _credit_less_debit(names: list[str]) -> list[str]:
-    """Pairs such as Gross Credit and Gross Debit, whose names differ in one word; or the only pair."""
+    """Returns pairs such as "Gross Credit - Gross Debit" whose names differ in one word, or the only pair."""
     pairs = [
         (credit, debit)
         for credit in filter(debit_credit.names_credits, names)
@@ -100,53 +111,43 @@ def _credit_less_debit(names: list[str]) -> list[str]:
     return [credit + LESS + debit for credit, debit in alike]
 
 
-def amounts_by_currency(names: list[str]) -> dict[str, str]:
-    """Fields such as "Orig currency", each with the amount that it belongs to."""
-    found = {}
-    for currency in (name for name in names if "currency" in words(name) and _fits("currency", name)):
-        qualifier = set(words(currency)) - {"currency", "code"}
-        for name in names:
-            if qualifier and set(words(name)) - {"amount", "value", "total"} == qualifier:
-                found[currency] = name
-    return found
+def time_field_for(day: str, names: list[str]) -> str | None:
+    """Returns the field with the time of day for a date field, such as "Posting Time" for "Posting Date"."""
+    clocks = [name for name in names if (bare_words(name) or ("",))[-1] in _TIME_WORDS and name != day]
+    return next((name for name in clocks if bare_words(name)[:-1] in ((), bare_words(day)[:-1])), None)
 
 
-def clock_beside(day: str, names: list[str]) -> str | None:
-    """The field with the time of day, such as "Time" or "Posting Time" beside "Posting Date"."""
-    clocks = [name for name in names if (_plain(name) or ("",))[-1] in _CLOCKS and name != day]
-    return next((name for name in clocks if _plain(name)[:-1] in ((), _plain(day)[:-1])), None)
-
-
-def _with_clocks(days: list[str], names: list[str], source: Source) -> list[str]:
+def _with_times_of_day(days: list[str], names: list[str], source: Source) -> list[str]:
+    """Joins each date field to its time of day and time zone, where the file has those."""
     zone = zone_field(place(names, source), source)
-    clocks = {day: clock_beside(day, names) for day in days if _plain(day)[-1] not in _CLOCKS}
+    clocks = {day: time_field_for(day, names) for day in days if bare_words(day)[-1] not in _TIME_WORDS}
     joined = [JOIN.join(filter(None, (day, clock, clock and zone))) for day, clock in clocks.items()]
     return joined or days
 
 
-def find(names: list[str], source: Source) -> dict[str, Candidates]:
-    """By each column that the file lacks, and that some field may give."""
+def for_missing_columns(names: list[str], source: Source) -> dict[str, Candidates]:
+    """Returns the candidate fields for each column that the file lacks, where there are any."""
     mapping = place(names, source)
     found: dict[str, Candidates] = {}
     free = [name for name in unread(mapping, source) if name.isprintable() and not secret_in(name)]
     for ours in COLUMNS[source.kind]:
         if ours in (*mapping.fields, *source.settings.defaults):
             continue
-        whole, loose = _called(ours, free, source)
+        exact, loose = _matching_fields(ours, free, source)
         if ours == "amount":
-            whole += _credit_less_debit(free)
+            exact += _credit_less_debit(free)
         elif ours == "currency":
             amounts = found["amount"].fields if "amount" in found else mapping.of(["amount"])
             owners = amounts_by_currency(names)
-            whole, loose = (
-                [each for each in group if owners.get(each) in (None, *amounts)] for group in (whole, loose)
+            exact, loose = (
+                [each for each in group if owners.get(each) in (None, *amounts)] for group in (exact, loose)
             )
         elif ours == "transaction_date":
-            count, days = len(whole), _with_clocks(whole + loose, free, source)
-            whole, loose = days[: min(count, 1)], days[min(count, 1) :]
-        elif whole:
-            # An id that is called so leaves no doubt, beside any reference.
-            whole, loose = whole[:1] if _plain(whole[0])[-1] == "id" else whole, []
-        if fields := whole + loose:
-            found[ours] = Candidates(fields, len(fields) == 1 and bool(whole))
+            count, days = len(exact), _with_times_of_day(exact + loose, free, source)
+            exact, loose = days[: min(count, 1)], days[min(count, 1) :]
+        elif exact:
+            # A field with a usual name that ends in "id" wins over any field called a reference.
+            exact, loose = exact[:1] if bare_words(exact[0])[-1] == "id" else exact, []
+        if fields := exact + loose:
+            found[ours] = Candidates(fields, len(fields) == 1 and bool(exact))
     return found

@@ -1,4 +1,7 @@
-"""Settings to propose for a feed. They are for a person to check: nothing here is ever applied."""
+"""Proposes a feed's settings as TOML. They are for a person to check, and are never applied.
+
+What only a person can know is returned as questions, which become comments in the TOML.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,14 +13,14 @@ import pyarrow.compute as pc
 from novapay_assets.ingestion.mapping.columns import JOIN, ColumnMapping, key, place
 from novapay_assets.ingestion.reader.rows import matches
 from novapay_assets.ingestion.reader.source import Source
-from novapay_assets.ingestion.suggest.candidates import Candidates, amounts_by_currency, clock_beside
+from novapay_assets.ingestion.suggest.candidates import Candidates, amounts_by_currency, time_field_for
 from novapay_assets.ingestion.values.times import HAS_CLOCK
 from novapay_assets.ingestion.values.transaction_types import TYPES
 from novapay_assets.words import quoted
 
-_MOST_SHOWN = 6
+_MAX_SHOWN = 6
 _CHOICES = {"type": TYPES, "status": ("approved", "declined")}
-_MEANS = {
+_SYNONYMS = {
     "type": {
         "payment": "charge sale purchase capture captured settled paiement achat vente",
         "refund": "refunded return remboursement paymentrefund",
@@ -31,34 +34,38 @@ _MEANS = {
 
 
 def choices(found: Mapping[str, Candidates]) -> list[str]:
-    """What only a person can choose among the candidates."""
+    """Returns a question for each column whose field is uncertain."""
     return [
         f"{'Choose one for' if len(each.fields) > 1 else 'If it is right, add to'} columns: "
-        + " or ".join(f"{ours} = {_toml(field)}" for field in each.fields[:_MOST_SHOWN])
+        + " or ".join(f"{ours} = {_toml(field)}" for field in each.fields[:_MAX_SHOWN])
         for ours, each in found.items()
         if not each.is_sure
     ]
 
 
 def currency_warnings(names: list[str], mapping: ColumnMapping) -> list[str]:
-    pairs = [f"{_toml(each)} is that of {_toml(own)}" for each, own in amounts_by_currency(names).items()]
+    """Says which currency field goes with which amount, while either column is still unmapped."""
+    pairs = [f"{_toml(each)} goes with {_toml(own)}" for each, own in amounts_by_currency(names).items()]
     is_open = not {"amount", "currency"} <= set(mapping.fields)
-    return [f"The currency must be the amount's own: {', and '.join(pairs)}"] if pairs and is_open else []
+    return (
+        [f"Use the currency that goes with the amount: {', and '.join(pairs)}"] if pairs and is_open else []
+    )
 
 
-def _unread_clock(fields: pa.Array, mapping: ColumnMapping) -> Iterator[str]:
+def _unmapped_time_of_day(fields: pa.Array, mapping: ColumnMapping) -> Iterator[str]:
+    """Yields a question if the dates have no time of day, and an unmapped field seems to have it."""
     for day in mapping.origins("transaction_date"):
-        clock = clock_beside(day, [name for name in mapping.unplaced if name.isprintable()])
+        clock = time_field_for(day, [name for name in mapping.unplaced if name.isprintable()])
         if clock and not matches(pc.map_lookup(fields, day, "first"), HAS_CLOCK).true_count:
-            yield f"All is at midnight, unless columns has transaction_date = {_toml(day + JOIN + clock)}"
+            yield f"All times are midnight unless columns has transaction_date = {_toml(day + JOIN + clock)}"
 
 
 def _meaning_of(column: str, value: str) -> str | None:
-    return next((ours for ours, theirs in _MEANS[column].items() if key(value) in theirs.split()), None)
+    return next((ours for ours, theirs in _SYNONYMS[column].items() if key(value) in theirs.split()), None)
 
 
-def _unread(records: pa.Table, ours: str, mapping: ColumnMapping) -> list[str]:
-    """The first values of a column that could not be read."""
+def _unreadable_texts(records: pa.Table, ours: str, mapping: ColumnMapping) -> list[str]:
+    """Returns the first few texts of a column that could not be read."""
     fields, parsed = records["fields"].combine_chunks(), records["transaction"].combine_chunks()
     texts = (
         pc.map_lookup(fields, name, "first").filter(parsed.field(ours).is_null())
@@ -69,28 +76,29 @@ def _unread(records: pa.Table, ours: str, mapping: ColumnMapping) -> list[str]:
     ]
 
 
-def _held_until(ours: str, texts: Iterable[str]) -> list[str]:
+def _translation_question(ours: str, texts: Iterable[str]) -> list[str]:
     shown = ", ".join(quoted(text[:40]) for text in texts)
-    return [f"Held until values.{ours} makes them {' or '.join(_CHOICES[ours])}: {shown}"] if shown else []
+    choices = " or ".join(_CHOICES[ours])
+    return [f"These are held until values.{ours} translates them to {choices}: {shown}"] if shown else []
 
 
-def unknown_words(records: pa.Table, names: list[str], source: Source) -> list[str]:
-    """The kinds of row that a provider's layout does not know. None is guessed at."""
-    return _held_until("type", _unread(records, "type", place(names, source)))
+def unknown_types(records: pa.Table, names: list[str], source: Source) -> list[str]:
+    """Returns a question about the row types that a provider layout does not know. None is guessed."""
+    return _translation_question("type", _unreadable_texts(records, "type", place(names, source)))
 
 
 def from_values(records: pa.Table, names: list[str], source: Source) -> tuple[dict[str, Any], list[str]]:
-    """Settings that the transactions' own values suggest, and those that they leave open."""
+    """Returns the settings that the transactions' values suggest, and the questions that they leave open."""
     current, mapping = source.settings, place(names, source)
     settings: dict[str, Any] = {}
     questions = []
     fields, parsed = records["fields"].combine_chunks(), records["transaction"].combine_chunks()
-    for ours in _MEANS:
-        unknown = _unread(records, ours, mapping)
+    for ours in _SYNONYMS:
+        unknown = _unreadable_texts(records, ours, mapping)
         if meant := {text: each for text in unknown if (each := _meaning_of(ours, text))}:
             known = settings.get("values", current.values)
             settings["values"] = known | {ours: known.get(ours, {}) | meant}
-        questions += _held_until(ours, (text for text in unknown if text not in meant))
+        questions += _translation_question(ours, (text for text in unknown if text not in meant))
     amounts = parsed.field("amount").drop_null().to_pylist()
     if any(amount < 0 for amount in amounts):
         questions += [
@@ -102,12 +110,12 @@ def from_values(records: pa.Table, names: list[str], source: Source) -> tuple[di
         and current.amount_unit == "major"
         and all(each % 1 == 0 and abs(each) >= 100 for each in amounts)
     ):
-        questions.append('amount_unit = "minor"   # if the amounts, all whole, are in cents')
+        questions.append('amount_unit = "minor"   # if the amounts, which are all whole, are in cents')
     if not {"merchant_id", "merchant_name"} & {*mapping.fields, *current.defaults}:
         questions.append(
             'defaults = { merchant_name = "Own shop" }   # without a merchant, R04 holds them all'
         )
-    return settings, [*questions, *_unread_clock(fields, mapping)]
+    return settings, [*questions, *_unmapped_time_of_day(fields, mapping)]
 
 
 def _toml(value: Any) -> str:
@@ -121,7 +129,7 @@ def _bare(name: str) -> str:
 
 
 def as_toml(section: Iterable[str], settings: Mapping[str, Any], questions: Iterable[str]) -> str:
-    """What only a person can know comes as comments."""
+    """Formats the settings as a TOML section, with the questions as comments."""
     lines = [
         f"[{'.'.join(map(_bare, section))}]",
         *(f"{name} = {_toml(value)}" for name, value in settings.items()),

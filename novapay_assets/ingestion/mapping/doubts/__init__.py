@@ -1,6 +1,7 @@
 """Refuses a file whose own content shows that a default or a setting would misread its money.
 
-A pass and `feed try` both come through here, so they doubt the same things.
+Each module here looks for one kind of misreading, and words the setting that prevents it. A pass and `feed
+try` both call this, so they refuse the same files.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -15,12 +16,15 @@ def refuse(
     names: Sequence[str],
     mapping: ColumnMapping,
     source: Source,
-    words: kinds.FieldWords,
-    parts: Callable[[], Iterable[Values]],
+    unread_values: kinds.FieldWords,
+    read_again: Callable[[], Iterable[Values]],
 ) -> None:
-    """`parts` reads the file again. Each doubt calls it only if the names or the words give it a reason."""
-    found = [*kinds.doubts(words, mapping, source, parts)]
+    """Refuses the file if it would be misread, with every reason that was found.
+
+    `read_again` scans the file once more. It is called only if a field's name or values look suspicious.
+    """
+    reasons = [*kinds.misreadings(unread_values, mapping, source, read_again)]
     if source.kind == "transactions":
-        found += [*fees.doubts(mapping, source, parts), *zone.doubts(source, parts)]
-    if found:
-        raise Unsure(" Also, ".join(found), names)
+        reasons += [*fees.misreadings(mapping, source, read_again), *zone.misreadings(source, read_again)]
+    if reasons:
+        raise Unsure(" Also, ".join(reasons), names)

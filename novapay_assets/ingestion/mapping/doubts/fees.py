@@ -1,4 +1,4 @@
-"""Doubts a fee whose sign or currency contradicts the file's own net or converted amount."""
+"""Detects fees whose sign or currency contradicts the file's own net or converted amount."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -9,11 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from novapay_assets.ingestion.mapping import report_arithmetic, transactions
-from novapay_assets.ingestion.mapping.columns import ColumnMapping, key, unread, words
+from novapay_assets.ingestion.mapping.columns import ColumnMapping, amounts_by_currency, key, unread, words
 from novapay_assets.ingestion.mapping.values import Values
 from novapay_assets.ingestion.reader.rows import each_distinct, tidy
 from novapay_assets.ingestion.reader.source import Source
-from novapay_assets.ingestion.suggest.candidates import amounts_by_currency
 from novapay_assets.ingestion.values.amounts import read_rates
 from novapay_assets.ingestion.values.currencies import currency_code, exponents
 from novapay_assets.lake.schema import TEXT
@@ -22,9 +21,10 @@ from novapay_assets.words import quoted
 _NET = {"net", "nett", "netto", "neto"}
 _GROSS = {"amount", "gross", "total", "rate"}
 _CURRENCY = {"currency", "ccy", "devise", "wahrung", "moneda", "divisa", "valuta"}
-# A currency that is named with one of these is the account's.
+# A currency field with one of these words gives the currency of the provider's account.
 _OF_ACCOUNT = {*_NET, "fee", "fees", "commission", "converted", "settled", "settlement", "payout"}
-# And with one of these the customer's. The amount is then the converted one already.
+# A currency field with one of these words gives the customer's currency, which means that the amount is
+# already the converted one.
 _OF_CUSTOMER = {
     "original",
     "orig",
@@ -37,11 +37,12 @@ _OF_CUSTOMER = {
     "foreign",
 }
 _ZERO = Decimal(0)
+# The key under which the column stated_net is counted, beside the names of unmapped net fields.
 _STATED_NET = ""
 
 
 def _other_currencies(mapping: ColumnMapping, source: Source) -> dict[str, str | None]:
-    """The unread fields that may give the fee's currency, each with its amount's field if it has one."""
+    """Returns the unread fields that may give the fee's currency, each with its amount field, if any."""
     if "settled_currency" in (*mapping.fields, *source.settings.defaults):
         return {}
     amounts, ignored = amounts_by_currency(list(mapping.unplaced)), set(map(key, source.settings.ignore))
@@ -55,7 +56,10 @@ def _other_currencies(mapping: ColumnMapping, source: Source) -> dict[str, str |
 
 
 def _is_converted_by(rates: pa.Array, gross: pa.Array, converted: pa.Array) -> pa.Array:
-    """Within a percent, which is enough for a doubt. No amount is computed from this."""
+    """Returns where gross × rate is within 1% of `converted`.
+
+    Floats will do, since no money comes from this.
+    """
     rates, gross, converted = (each.cast(pa.float64()) for each in (rates, gross, converted))
     is_near = pc.less_equal(
         pc.abs(pc.subtract(pc.multiply(gross, rates), converted)), pc.abs(pc.divide(converted, 100))
@@ -63,20 +67,21 @@ def _is_converted_by(rates: pa.Array, gross: pa.Array, converted: pa.Array) -> p
     return pc.and_(is_near, pc.not_equal(rates, 1))
 
 
-class _Evidence:
-    """Counts of the rows that have a fee."""
+class _FeeEvidence:
+    """What the rows that have a fee show about its sign and its currency."""
 
     def __init__(self, fields: list[str], currencies: Iterable[str]) -> None:
         self.nets = [name for name in fields if _NET & set(words(name))]
         self._grosses = [name for name in fields if _GROSS & set(words(name)) and name not in self.nets]
         self._currencies = currencies
-        # The fields that give another gross than the amount, as a net and its fee show.
+        # The fields that hold the gross which the net and the fee add up to, where the amount does not.
         self.other_grosses: set[str] = set()
-        # By the field of a net: the rows where it is the gross less the fee, and the gross plus the fee.
-        self.less: Counter[str] = Counter()
-        self.plus: Counter[str] = Counter()
+        # By net field, how many rows have net = gross − fee, and how many have net = gross + fee.
+        self.net_is_less_fee: Counter[str] = Counter()
+        self.net_is_plus_fee: Counter[str] = Counter()
+        # How many sales have a positive fee, and how many a negative one.
         self.costs = self.gains = 0
-        # By field, a currency that it gives where the row has another.
+        # By currency field, a currency that it gives for a row that is in another.
         self.converted: dict[str, str] = {}
 
     def add(self, values: Values) -> None:
@@ -94,8 +99,8 @@ class _Evidence:
         unexplained = has_fee
         for name, net in (nets | {_STATED_NET: values.money("stated_net", currencies=account)}).items():
             is_less = pc.and_(has_fee, pc.equal(pc.subtract(gross, fee), net)).fill_null(False)
-            self.less[name] += is_less.true_count
-            self.plus[name] += pc.and_(has_fee, pc.equal(pc.add(gross, fee), net)).true_count
+            self.net_is_less_fee[name] += is_less.true_count
+            self.net_is_plus_fee[name] += pc.and_(has_fee, pc.equal(pc.add(gross, fee), net)).true_count
             unexplained = pc.and_not(unexplained, is_less)
 
         for name, net in product(filter(values.columns.__contains__, self._grosses), nets.values()):
@@ -111,16 +116,17 @@ class _Evidence:
         for name in filter(values.columns.__contains__, self._currencies):
             other = each_distinct(tidy(values.columns[name]), currency_code, TEXT)
             differs = pc.and_(pc.is_in(other, pa.array(exponents(), TEXT)), pc.not_equal(other, account))
-            if found := other.filter(pc.and_(unexplained, differs)):
-                self.converted.setdefault(name, found[0].as_py())
+            if codes := other.filter(pc.and_(unexplained, differs)):
+                self.converted.setdefault(name, codes[0].as_py())
 
 
-def _wrong_sign(found: _Evidence, mapping: ColumnMapping, source: Source) -> Iterator[str]:
+def _wrong_sign(evidence: _FeeEvidence, mapping: ColumnMapping, source: Source) -> Iterator[str]:
+    """Yields the reason to refuse the file if its fees would be booked as income."""
     (fee, *_), is_inverted = mapping.origins("provider_fee"), "provider_fee" in source.settings.inverted
     advice = 'take "provider_fee" out of inverted' if is_inverted else 'set inverted = ["provider_fee"]'
-    if net := [name for name in found.plus if found.plus[name]]:
+    if net := [name for name in evidence.net_is_plus_fee if evidence.net_is_plus_fee[name]]:
         shown = net[0] or mapping.origins("stated_net")[0]
-        if found.less[net[0]]:
+        if evidence.net_is_less_fee[net[0]]:
             advice = (
                 f"have the provider correct them. If its net is what is wrong, set ignore = [{quoted(fee)}]"
             )
@@ -128,33 +134,36 @@ def _wrong_sign(found: _Evidence, mapping: ColumnMapping, source: Source) -> Ite
             f"{quoted(shown)} shows that fees under {quoted(fee)} have the other sign than the one that "
             f"is read, so costs would be booked as income. To read them right, {advice}."
         )
-    elif found.gains and not (found.costs or found.less.total()):
+    elif evidence.gains and not (evidence.costs or evidence.net_is_less_fee.total()):
         yield (
             f"every sale's fee under {quoted(fee)} would be booked as income. If they are costs, {advice}. "
             f"If they are income, set ignore = [{quoted(fee)}]."
         )
 
 
-def doubts(mapping: ColumnMapping, source: Source, parts: Callable[[], Iterable[Values]]) -> Iterator[str]:
+def misreadings(
+    mapping: ColumnMapping, source: Source, read_again: Callable[[], Iterable[Values]]
+) -> Iterator[str]:
+    """Yields a reason to refuse the file for each way in which its fees would be misread."""
     if "provider_fee" not in mapping.fields:
         return
     currencies = _other_currencies(mapping, source)
-    found = _Evidence(unread(mapping, source), currencies)
-    for values in parts():
-        found.add(values)
-        # A sign is the same all through a file, but a converted row can be its last.
-        if not (currencies or found.nets) and found.costs + found.gains:
+    evidence = _FeeEvidence(unread(mapping, source), currencies)
+    for values in read_again():
+        evidence.add(values)
+        # The first fees show the sign for the whole file, but a converted row can be the very last.
+        if not (currencies or evidence.nets) and evidence.costs + evidence.gains:
             break
     if key(mapping.origins("provider_fee")[0]) not in map(key, source.settings.ignore):
-        yield from _wrong_sign(found, mapping, source)
-    for name, code in found.converted.items():
+        yield from _wrong_sign(evidence, mapping, source)
+    for name, code in evidence.converted.items():
         amount = quoted(currencies[name] or "the field of the converted amount")
         yield (
             f"{quoted(name)} gives {code} for a row in another currency, so its fee may be in {code}. If so, "
             f"add settled_amount = {amount} and settled_currency = {quoted(name)} to columns. If the fee is "
             f"in the row's own currency, set ignore = [{quoted(name)}]."
         )
-    for name in () if found.converted else sorted(found.other_grosses):
+    for name in () if evidence.converted else sorted(evidence.other_grosses):
         yield (
             f"its net and its fee go with {quoted(name)}, and not with the amount, so the fee is in another "
             "currency. Name the converted amount as settled_amount in columns, and give settled_currency in "

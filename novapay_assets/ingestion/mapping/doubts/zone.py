@@ -1,4 +1,4 @@
-"""Doubts local times in a report whose zone should be in its file's name, and is not."""
+"""Detects local times in a report whose file name should give their time zone, and does not."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -18,16 +18,17 @@ def _times_in(zone: str, values: Values) -> pa.Array:
 
 
 def _has_local_times(values: Values) -> bool:
-    """Whether any time of day depends on the zone that it is read in."""
+    """Returns whether any time of day depends on the zone in which it is read."""
     differs = pc.not_equal(_times_in("UTC", values), _times_in("Asia/Tokyo", values))
     return bool(pc.and_(differs, matches(values.text("transaction_date"), HAS_CLOCK)).true_count)
 
 
-def doubts(source: Source, parts: Callable[[], Iterable[Values]]) -> Iterator[str]:
+def misreadings(source: Source, read_again: Callable[[], Iterable[Values]]) -> Iterator[str]:
+    """Yields the reason to refuse the file if its times have no known zone."""
     if not source.settings.timezone_in_file_name or source.settings.timezone:
         return
-    # One export writes all its times in one way, so its first rows show it.
-    first = next(iter(parts()), None)
+    # An export writes all its times in one way, so the first rows are enough.
+    first = next(iter(read_again()), None)
     if first and not first.conventions.zone_in_file_name and _has_local_times(first):
         yield (
             "its times have no zone, and its name does not end in one, such as _UTC.csv. Keep the name that "

@@ -37,13 +37,13 @@ from novapay_assets.lake.store import Lake
         ),
     ],
 )
-def test_a_folder_that_changes_with_the_date_is_no_feed(path, feed):
+def test_the_feed_is_the_first_folder_unless_that_is_a_date(path, feed):
     assert place_of(f"transactions/{path}") == ("transactions", feed)
 
 
-def test_only_temporary_names_are_passed_over(site):
-    taken = ["_day[1].csv", ".march.csv", "no-extension", "part-0001.parquet"]
-    passed = [
+def test_only_temporary_files_are_skipped(site):
+    ingested = ["_day[1].csv", ".march.csv", "no-extension", "part-0001.parquet"]
+    skipped = [
         "a.csv.tmp",
         "a.PART",
         ".a.csv.crc",
@@ -56,10 +56,10 @@ def test_only_temporary_names_are_passed_over(site):
     site.land(
         {
             f"fx/{name}": ""
-            for name in [*taken, *passed, "_temporary/0/a.csv", ".staging/a.csv", "a.csv.tmp.123"]
+            for name in [*ingested, *skipped, "_temporary/0/a.csv", ".staging/a.csv", "a.csv.tmp.123"]
         }
     )
-    ledger = FileRegistry(CommitLog(Lake.of(site.home)), site.home.settings)
-    assert {entry.path for entry in ledger.waiting(open_folder(site.home.landing))} == {
-        f"fx/{name}" for name in taken
+    registry = FileRegistry(CommitLog(Lake.of(site.home)), site.home.settings)
+    assert {entry.path for entry in registry.waiting(open_folder(site.home.landing))} == {
+        f"fx/{name}" for name in ingested
     }

@@ -1,15 +1,17 @@
-"""A card number in a file's name. The numbers are the card schemes' public test numbers."""
+"""Card numbers in file names. The numbers are the card schemes' public test numbers."""
 
 import pytest
 
 from novapay_assets.ingestion.landing.masked_paths import masked
+from novapay_assets.lake.store import Lake
+from novapay_assets.lake.tables import FILES
 from novapay_assets.pipeline.work import find_work
 from novapay_assets_tests.commands import run
 from novapay_assets_tests.site import payment, payments
 from novapay_assets_tests.unattended.contents import contents
 
 CARD, SAME_ENDING = "4242424242424242", "4000000000024242"
-LEDGER = "select path, status from files order by batch, path"
+REGISTRY = "select path, status from files order by batch, path"
 
 
 @pytest.mark.parametrize(
@@ -24,7 +26,7 @@ LEDGER = "select path, status from files order by batch, path"
         ("transactions/export_20250314103000.csv", "transactions/export_20250314103000.csv"),
     ],
 )
-def test_a_path_is_masked_but_for_its_feed(path, stored):
+def test_a_path_is_masked_except_for_its_feed(path, stored):
     assert masked(path) == stored
 
 
@@ -42,18 +44,22 @@ def test_nothing_stores_or_shows_the_number(site):
     )
 
 
-def test_files_whose_names_mask_alike_stay_apart(site):
+def test_files_with_the_same_masked_name_stay_distinct(site):
     for card, level in ((CARD, "low"), (SAME_ENDING, "high")):
-        site.book({f"customers/{card}.csv": f"customer_id,risk_level\nc,{level}\n"})
-    due = [("customers/************4242.csv", "ingested"), ("customers/************4242.csv (2)", "ingested")]
-    assert site.sql(LEDGER) == due
-    # Read again under the other's path, either would pass for a change back.
+        site.book({f"customers/{card}.csv": f"customer_id,risk_level\nc,{level}\n"}, assets=["bronze"])
+    site.book()
+    expected = [
+        ("customers/************4242.csv", "ingested"),
+        ("customers/************4242.csv (2)", "ingested"),
+    ]
+    assert site.sql(REGISTRY) == expected
+    # If the remaining file took over the other's path, it would be read again as a change of values.
     (site.path / f"landing/customers/{CARD}.csv").unlink()
     assert find_work(site.home).reason == ""
 
 
-def test_such_a_file_finds_its_manifest(site):
+def test_a_file_with_a_masked_name_finds_its_manifest(site):
     site.configure('[feeds.default]\ncontrol = { manifest = ".ctl" }')
     name = f"transactions/{CARD}.csv"
-    site.book({name: payments(payment("a")), f"{name}.ctl": "count=1\n"})
-    assert [status for _, status in site.sql(LEDGER)] == ["ingested", "ingested"]
+    site.book({name: payments(payment("a")), f"{name}.ctl": "count=1\n"}, assets=["bronze"])
+    assert Lake.of(site.home).arrow(FILES, ["status"])["status"].to_pylist() == ["ingested", "ingested"]

@@ -31,7 +31,7 @@ BY_CELL = {"trailer": "TOTAL", "count": 2, "total": 3}
         ),
     ],
 )
-def test_a_trailer_that_agrees_is_no_record(data, control, count):
+def test_a_trailer_that_agrees_is_not_a_record(data, control, count):
     assert len(records(data, control=control)) == count
     assert json.loads(survey(data.encode(), source(control=control)).reading)["control"]["count"] == count
 
@@ -72,6 +72,6 @@ def test_a_manifest_states_the_same_figures(manifest, count, total):
 @pytest.mark.parametrize(
     ("manifest", "says"), [(None, "has not arrived"), (b"", "no number"), (b'{"n": ', "cannot be read")]
 )
-def test_a_file_is_not_taken_without_a_manifest_that_can_be_read(manifest, says):
+def test_a_file_without_a_readable_manifest_is_refused(manifest, says):
     with pytest.raises(Refusal, match=says):
         survey(BODY.encode(), source(control={"manifest": ".ctl", "count": 1}), manifest)

@@ -1,4 +1,4 @@
-"""A file that shows a default or a setting to be wrong is refused, with the setting that reads it right."""
+"""A file that a default or a setting would misread is refused, with the setting that reads it correctly."""
 
 import json
 import re
@@ -37,7 +37,7 @@ def bank_table(name, texts, **others):
         ("paid", ["true", "false"], 'status = "paid"'),
     ],
 )
-def test_an_unread_field_that_says_a_row_is_no_sale_refuses_the_file(field, texts, setting):
+def test_an_unread_field_that_says_a_row_is_not_a_sale_refuses_the_file(field, texts, setting):
     file = with_each(field, texts)
     said = refusal(file)
     assert setting in said
@@ -59,12 +59,12 @@ def test_the_settings_that_the_refusal_gives_read_every_row(field, texts, ours, 
     assert column(ours, file, **tomllib.loads(f"columns = {{ {columns} }}\n{values}")) == expected
 
 
-def test_a_row_whose_own_column_is_blank_states_nothing():
+def test_an_unread_field_matters_only_where_the_type_column_is_blank():
     assert "Kind" in refusal(with_each("Kind", ["refund"], type=""))
     assert column("type", with_each("Kind", ["refund"], type="payment")) == ["payment"]
 
 
-def test_so_does_one_refund_at_the_end_of_a_long_file():
+def test_one_unread_refund_at_the_end_of_a_long_file_refuses_it():
     assert '"Refund"' in refusal(with_each("Kind", ["Sale"] * 40_000 + ["Refund"]))
 
 
@@ -86,17 +86,17 @@ def test_so_does_one_refund_at_the_end_of_a_long_file():
         pytest.param("Payout Status", ["paid", "pending"], id="when the money is available"),
     ],
 )
-def test_these_say_no_such_thing(field, texts):
+def test_an_unread_field_with_another_meaning_is_accepted(field, texts):
     assert column("problem", with_each(field, texts)) == [None] * len(texts)
 
 
-def test_nor_does_a_field_that_agrees_with_what_is_read():
+def test_an_unread_field_that_agrees_with_the_settings_is_accepted():
     file = as_csv([PAYMENT | {"Kind": "sale"}, PAYMENT | {"Kind": "refund", "amount": "-5"}])
     assert column("type", file, negative_is_refund=True) == ["payment", "refund"]
     assert column("type", with_each("type", ["refund"]), columns={"type": ""}) == ["payment"]
 
 
-def test_a_default_does_not_outrank_the_file():
+def test_a_default_does_not_override_what_the_file_says():
     assert "Kind" in refusal(with_each("Kind", ["refund"]), defaults={"type": "payment"})
 
 
@@ -147,7 +147,7 @@ def with_fee(fee, **others):
         pytest.param(with_fee("-3", stated_net="97"), {}, "set inverted", id="a net that is read"),
         pytest.param(with_fee("(3.00)"), {}, "set inverted", id="no net, and every fee a gain"),
         pytest.param(
-            with_fee("3", Net="97"), {"inverted": ["provider_fee"]}, "out of inverted", id="inverted in vain"
+            with_fee("3", Net="97"), {"inverted": ["provider_fee"]}, "out of inverted", id="wrongly inverted"
         ),
     ],
 )
@@ -156,7 +156,7 @@ def test_a_fee_with_the_wrong_sign_is_refused(file, settings, advice):
     assert column("provider_fee", file, inverted=[] if settings else ["provider_fee"]) == [3]
 
 
-def test_a_fee_that_is_given_back_is_read():
+def test_a_refunded_fee_is_accepted():
     assert column("provider_fee", with_fee("-3", Net="103")) == [-3]
     assert column("provider_fee", with_fee("-3", type="refund")) == [-3]
     assert column("provider_fee", with_each("provider_fee", ["3", "-1"])) == [3, -1]
@@ -190,7 +190,7 @@ def test_one_fee_that_contradicts_its_net_among_others_is_refused():
         pytest.param({"Base Amount": "3700", "Base Currency": "THB", "Net": "97"}, id="the net explains it"),
     ],
 )
-def test_another_currency_that_is_not_the_fees_is_no_doubt(others):
+def test_a_second_currency_that_is_not_the_fees_is_accepted(others):
     assert column("provider_fee", with_fee("3", **others)) == [3]
 
 
@@ -278,7 +278,7 @@ def test_a_pending_paypal_sale_moves_money_only_where_the_report_says_so():
     assert column("provider_fee", settlement_file("SP")) == [Decimal("0.35"), None]
 
 
-def test_a_pending_sale_that_moved_the_balance_still_gives_way_to_its_final_row(site):
+def test_a_pending_sale_that_moved_the_balance_is_replaced_by_its_final_row(site):
     first = "Completed,EUR,50,0,50,A,50"
     downloads = [
         paypal(first, "Pending,EUR,20,0,20,B,50", "Pending,EUR,7,0,7,C,50"),
@@ -294,7 +294,7 @@ def test_a_pending_sale_that_moved_the_balance_still_gives_way_to_its_final_row(
     assert site.sql("select raw from quarantine where status = 'open'") == []
 
 
-def test_elsewhere_pending_is_held_until_the_settings_say_what_it_means():
+def test_without_a_layout_a_pending_row_is_held_until_the_settings_translate_it():
     file = with_each("status", ["pending"])
     assert "translate it in values" in column("problem", file)[0]
     assert column("status", file, values={"status": {"pending": "pending"}}) == ["pending"]
