@@ -11,13 +11,13 @@ from novapay_assets.cli.options import home_option, open_home
 from novapay_assets.cli.output import finding_lines, say, say_if_simulated, tell
 from novapay_assets.words import counted
 
-# The figures that are news, each with its words for one and for several.
-_NEWS = {
+# The figures to print, each with its singular and plural wording.
+_WORDING = {
     "files_ingested": ("file ingested", "files ingested"),
     "files_duplicate": ("duplicate file", "duplicate files"),
     "files_refused": ("file refused", "files refused"),
     "records": ("record", "records"),
-    "taken_back": ("earlier record taken back", "earlier records taken back"),
+    "taken_back": ("earlier record retracted", "earlier records retracted"),
     "new_rows": ("new row", "new rows"),
     "entries": ("entry", "entries"),
     "held": ("held", "held"),
@@ -32,7 +32,7 @@ _NEWS = {
 
 def _print_figures(by_asset: dict[str, dict[str, Any]], seconds: float) -> None:
     for asset, figures in by_asset.items():
-        if added := [counted(figures[name], *words) for name, words in _NEWS.items() if figures.get(name)]:
+        if added := [counted(figures[name], *words) for name, words in _WORDING.items() if figures.get(name)]:
             say(f"{asset:<14}{', '.join(added)}")
     if marts := by_asset.get("bigquery_marts"):
         news = "" if any(figures.get("batches") for figures in by_asset.values()) else "Nothing new. "
@@ -47,9 +47,9 @@ def run() -> None:
     Records in quarantine are normal, and exit 0. A refused file, an invalid policy, a missing landing folder
     or a failed step exits 1.
     """
-    from novapay_assets.notifications.hooks import telling_failure
+    from novapay_assets.notifications.hooks import notifying_failure
 
-    with telling_failure():
+    with notifying_failure():
         home, started = open_home(), time.monotonic()
     from novapay_assets.defs.single_pass import run_once
 
@@ -57,7 +57,7 @@ def run() -> None:
     say_if_simulated(home)
     _print_figures(outcome.figures, time.monotonic() - started)
     for name, finding in outcome.findings.items():
-        # An event is printed by the pass that brings it. `novapay status` shows it for a day.
+        # An event is printed only by the pass that finds it. `novapay status` shows it for a day.
         if not (finding.passed or finding.is_repeat):
             tell("\n".join(finding_lines(name, replace(finding, earlier=[]))))
     for error in outcome.errors:

@@ -1,4 +1,4 @@
-"""A pass as one Databricks job, through Pipes. Only then is dagster-databricks imported."""
+"""Runs a pass as one Databricks job, through Dagster Pipes. It is imported only for that engine."""
 
 import warnings
 from collections.abc import Iterable, Sequence
@@ -17,10 +17,9 @@ from novapay_assets.errors import NovapayError, UsageError
 from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.storage import state_cache
 from novapay_assets.lake.storage.folders import LocalFolder
-from novapay_assets.pipeline.checks import CHECKS
 from novapay_assets.pipeline.databricks import job
 from novapay_assets.pipeline.databricks.workspace import Workspace
-from novapay_assets.pipeline.tasks import Progress, Task
+from novapay_assets.pipeline.runner import Progress, Task
 from novapay_assets.settings import Home
 
 _LAST_JOB = "databricks-job"
@@ -30,7 +29,7 @@ warnings.filterwarnings("ignore", ".*PipesMessageReader.expected_writer_count")
 
 
 def _submit(context: Context, home: Home, tasks: Sequence[Task]) -> dict[str, Any]:
-    """Runs the job to its end. Gives each task's result, and why the others have none."""
+    """Runs the job to its end. Returns the results of the tasks that ran, and the error that stopped it."""
     workspace, order = Workspace(home), job.order_for(home, tasks)
     workspace.require_deployed()
     workspace.share_secrets(order["secrets"])
@@ -39,7 +38,7 @@ def _submit(context: Context, home: Home, tasks: Sequence[Task]) -> dict[str, An
     reader = PipesUnityCatalogVolumesMessageReader(
         client=client, volume_path=volume, interval=2, include_stdio_in_messages=False
     )
-    # Not the Pipes clients' `run`: it drops what a failed job reported, and returns as usual when cancelled.
+    # The Pipes clients' own `run` would drop what a failed job reported, and would not notice a cancellation.
     with (
         workspace.using_volume(),
         dg.open_pipes_session(context.op_execution_context, injector, reader, order) as session,
@@ -62,23 +61,23 @@ def _submit(context: Context, home: Home, tasks: Sequence[Task]) -> dict[str, An
     return {"run": context.run.run_id, "url": run.run_page_url, "results": results, "end": end}
 
 
-def run_in_job(context: Context, home: Home, name: str, tasks: Iterable[Task]) -> Progress | Finding | None:
-    """The first step of a run has one job do all the run's tasks. Each step then gives its own result.
+def run_in_job(context: Context, home: Home, task: Task, tasks: Iterable[Task]) -> Progress | Finding | None:
+    """Returns the result of `task`. The run's first step submits one job that does all of its `tasks`.
 
-    None for a check that only reads, if the job did not reach it: that can be run from here.
+    If the job stopped before a check that only reads, this returns None, and the check can run here.
     """
-    # In a file, since each step may have a process of its own.
+    # The job's report is kept in a file, since each step may run in a process of its own.
     folder = LocalFolder(str(home.path))
     report = state_cache.read(folder, _LAST_JOB)
     if report.get("run") != context.run.run_id:
         report = _submit(context, home, list(tasks))
         state_cache.keep(folder, _LAST_JOB, report)
-    if name in report["results"]:
-        result = job.result_of(report["results"][name])
+    if task.name in report["results"]:
+        result = job.result_of(report["results"][task.name])
         for figures in result.figures.values() if isinstance(result, Progress) and report["url"] else ():
             figures["databricks_run"] = report["url"]
         return result
-    if name in CHECKS:
+    if not task.writes:
         return None
     end = report["end"] or {"error": "The job stopped, as the lake failed reconciliation.", "exit_code": 1}
     raise (UsageError if end["exit_code"] == UsageError.exit_code else NovapayError)(end["error"])

@@ -7,14 +7,14 @@ import dagster as dg
 from novapay_assets.defs import graph, jobs
 from novapay_assets.defs.assets.ingestion import landing
 from novapay_assets.defs.bigquery import MartsBigQueryResource
-from novapay_assets.defs.notifications import notifications
 from novapay_assets.defs.resources import HomeResource
 from novapay_assets.defs.sensors.new_files import new_files
+from novapay_assets.defs.sensors.notifications import notifications
 from novapay_assets.defs.sensors.trim_history import trim_history
 
 
 def build_definitions(home: str | Path | None = None) -> dg.Definitions:
-    """For the given home; without one, for NOVAPAY_HOME, else ./novapay-home."""
+    """Returns the definitions for a home. The default is NOVAPAY_HOME, or else ./novapay-home."""
     return dg.Definitions(
         assets=[landing, *(each for each in graph.definitions() if each.keys)],
         asset_checks=[each for each in graph.definitions() if isinstance(each, dg.AssetChecksDefinition)],

@@ -1,4 +1,4 @@
-"""How an asset or a check is described to Dagster: its columns, and when it runs."""
+"""Describes assets and checks to Dagster: their columns, their descriptions and their priority in a run."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,12 +6,13 @@ from typing import Any
 import dagster as dg
 import pyarrow as pa
 
+from novapay_assets.checks.declaration import Check
 from novapay_assets.lake.engine.frames import spark_type
 from novapay_assets.lake.schema import Table, description_of
 
 # With one group, the lineage opens on the assets and not on a closed box for each group.
 GROUP = "novapay"
-# Someone is waiting for the scores. Of the steps that are ready, Dagster takes those with these tags last.
+# Analysts are waiting for the scores. Of the steps that are ready, Dagster runs those with these tags last.
 AFTER_SCORES = {"dagster/priority": "-1"}
 AFTER_CHECKS = {"dagster/priority": "-2"}
 LAST = {"dagster/priority": "-3"}
@@ -29,7 +30,7 @@ def columns_of(table: Table, prefix: str = "") -> list[dg.TableColumn]:
 
 
 def metadata(columns: Sequence[dg.TableColumn], sources: Mapping[str, Sequence[str]]) -> dict[str, Any]:
-    """`sources` says where each column of money comes from, as `asset.column`."""
+    """Returns the column schema and lineage. `sources` has the inputs of each amount, as `asset.column`."""
     described: dict[str, Any] = {"dagster/column_schema": dg.TableSchema(columns)}
     lineage = {
         name: [
@@ -41,9 +42,19 @@ def metadata(columns: Sequence[dg.TableColumn], sources: Mapping[str, Sequence[s
 
 
 def delta_table(table: Table, **sources: Sequence[str]) -> dict[str, Any]:
-    """What every asset that is a table of the lake has in common."""
+    """Returns the arguments of `dg.asset` that all of the lake's tables have in common."""
     return {
         "group_name": GROUP,
         "kinds": {"pyspark", "deltalake"},
         "metadata": metadata(columns_of(table), sources),
+    }
+
+
+def declared(check: Check, op_tags: Mapping[str, str] = AFTER_SCORES) -> dict[str, Any]:
+    """Returns the arguments of `dg.asset_check` that follow from a check's declaration."""
+    return {
+        "name": check.name,
+        "description": check.description,
+        "blocking": check.blocking,
+        "op_tags": None if check.blocking else op_tags,
     }

@@ -8,12 +8,12 @@ from novapay_assets.settings import Home, template
 
 
 def prepare_instance(home: Home) -> Path:
-    """Gives the folder for DAGSTER_HOME. A dagster.yaml that is already there is the user's, and stays."""
+    """Returns the folder for DAGSTER_HOME. An existing dagster.yaml belongs to the user, and is kept."""
     folder = home.path / "dagster"
     folder.mkdir(exist_ok=True)
     config = folder / "dagster.yaml"
     if not config.exists():
-        # One file for all events: the only layout that reuses the space of deleted runs.
+        # All events go into one file, because only that storage reuses the space of deleted runs.
         storage = {
             "module": "dagster._core.storage.event_log",
             "class": "ConsolidatedSqliteEventLogStorage",

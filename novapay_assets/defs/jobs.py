@@ -5,24 +5,14 @@ from typing import Any
 import dagster as dg
 
 from novapay_assets.defs import graph
-from novapay_assets.defs.assets import bank, books, ingestion, marts, risk, settlement
+from novapay_assets.defs.assets import marts
 from novapay_assets.defs.liveness import BOOK, CHAIN, PUBLISH, TAGS, TIMED_CHECKS
+from novapay_assets.pipeline.all_checks import all_checks
 
 _LAKE = dg.AssetSelection.assets(*graph.steps_by_asset())
 _MARTS = dg.AssetSelection.assets(marts.bigquery_marts)
-# These change with time alone: a backlog ages, a feed falls silent, and an event's day ends.
-_TIMED = dg.AssetSelection.checks(
-    ingestion.feed_silence,
-    ingestion.new_fields,
-    ingestion.vanished_fields,
-    books.closed_periods,
-    books.quarantine_age,
-    books.quarantine_share,
-    books.decisions_applied,
-    settlement.sales_settled,
-    bank.payouts_arrive,
-    risk.policy_valid,
-)
+_CHECKS = (key for each in graph.definitions() for key in sorted(each.check_keys))
+_TIMED = dg.AssetSelection.checks(*(key for key in _CHECKS if all_checks()[key.name].hourly))
 
 
 def _job(name: str, selection: dg.AssetSelection, description: str) -> Any:
@@ -32,9 +22,9 @@ def _job(name: str, selection: dg.AssetSelection, description: str) -> Any:
 
 
 chain = _job(CHAIN, _LAKE | _MARTS, "One pass, from landing to the marts.")
-book = _job(BOOK, _LAKE, "One pass, from landing to scores. It waits for no publication.")
+book = _job(BOOK, _LAKE, "One pass, from landing to scores. It does not wait for the marts.")
 publish = _job(PUBLISH, _MARTS, "Publishes the marts.")
-timed_checks = _job(TIMED_CHECKS, _TIMED, "The checks that time alone can change.")
+timed_checks = _job(TIMED_CHECKS, _TIMED, "Runs the checks whose result can change though no file lands.")
 ALL = (chain, book, publish, timed_checks)
 
 hourly_checks = dg.ScheduleDefinition(
@@ -42,5 +32,5 @@ hourly_checks = dg.ScheduleDefinition(
     job=timed_checks,
     cron_schedule="17 * * * *",
     default_status=dg.DefaultScheduleStatus.RUNNING,
-    description="A file sensor is silent when files stop, while a backlog goes on ageing.",
+    description="Runs the checks that need no new file to fail, such as a silent feed or an ageing backlog.",
 )

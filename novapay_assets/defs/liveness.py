@@ -1,7 +1,7 @@
-"""Which runs are at work on the lake. After `kill -9`, Dagster leaves a run STARTED for ever.
+"""Finds out which runs are still working on the lake. After `kill -9`, Dagster leaves a run STARTED for ever.
 
-On this host, a run lives as long as its process. Another host's process cannot be seen from here, so such a
-run lives as long as it writes to its event log.
+A run on this host counts as alive while its process exists. A process on another host cannot be seen from
+here, so such a run counts as alive while it keeps writing to its event log.
 """
 
 import socket
@@ -16,7 +16,7 @@ import dagster as dg
 import psutil
 
 Context = dg.AssetExecutionContext | dg.AssetCheckExecutionContext
-# Tells the runs of our jobs from those of a namesake in the same Dagster instance.
+# Distinguishes the runs of our jobs from those of another project's job with the same name.
 TAGS = {"product": "novapay"}
 CHAIN, BOOK, PUBLISH, TIMED_CHECKS = _JOBS = "chain", "book", "publish", "timed_checks"
 _PROCESS = ".dagster/novapay_process"
@@ -39,7 +39,7 @@ _UNFINISHED = [
 
 
 def _identity(pid: int) -> str | None:
-    """With its start time, as a process id is used again."""
+    """Returns a process's host, id and start time. The id alone is not enough, since ids are reused."""
     try:
         process = psutil.Process(pid)
         if process.status() == psutil.STATUS_ZOMBIE:
@@ -54,14 +54,14 @@ def tag_process(instance: dg.DagsterInstance, run_id: str, pid: int) -> None:
     instance.add_run_tags(run_id, {_PROCESS: f"{run_id} {identity}"})
 
 
-def _mark(run: dg.DagsterRun) -> str | None:
-    """A re-execution inherits its parent's tags, and is not in that process."""
+def _process_tag(run: dg.DagsterRun) -> str | None:
+    """Returns the run's process tag. A tag that a re-execution inherited from its parent is ignored."""
     run_id, _, identity = run.tags.get(_PROCESS, "").partition(" ")
     return identity if run_id == run.run_id else None
 
 
 def _run_process(instance: dg.DagsterInstance, run_id: str) -> int | None:
-    """The process that started the run, if it is this one or one above it. A step may have its own."""
+    """Returns the id of the process that started the run, if that is this process or one of its parents."""
     starts = instance.get_records_for_run(run_id, of_type=dg.DagsterEventType.RUN_START).records
     event = starts[-1].event_log_entry.dagster_event if starts else None
     this = psutil.Process()
@@ -114,8 +114,8 @@ def at_work(context: Context) -> Iterator[None]:
 
 
 def marked_process(run: dg.DagsterRun) -> psutil.Process | None:
-    """The run's process, if it is alive on this host."""
-    if not (marked := _mark(run)):
+    """Returns the run's process, if it is alive on this host."""
+    if not (marked := _process_tag(run)):
         return None
     pid = int(marked.split()[1])
     return psutil.Process(pid) if _identity(pid) == marked else None
@@ -128,7 +128,7 @@ def _seconds_silent(instance: dg.DagsterInstance, record: dg.RunRecord) -> float
 
 def _state(instance: dg.DagsterInstance, record: dg.RunRecord) -> Literal["live", "elsewhere", "dead"]:
     """A run is "elsewhere" if it may be alive, but is not using the lake."""
-    run, marked = record.dagster_run, _mark(record.dagster_run)
+    run, marked = record.dagster_run, _process_tag(record.dagster_run)
     is_in_a_step = run.tags.get(_AT_WORK) == run.run_id
     is_on_this_host = marked and marked.split()[0] == socket.gethostname()
     if is_on_this_host and not marked_process(run):
@@ -145,10 +145,10 @@ def _state(instance: dg.DagsterInstance, record: dg.RunRecord) -> Literal["live"
 
 
 def live_runs(instance: dg.DagsterInstance) -> list[dg.RunRecord]:
-    """The unfinished runs of our jobs, and any other that is in one of our steps.
+    """Returns the unfinished runs of our jobs, and any other that is in one of our steps.
 
-    A dead one is reported failed, which frees its slot. If it was only frozen, the writer's lock still keeps
-    it apart from the next pass.
+    A dead run is marked as failed, so that another can start. If it was only frozen, the writer's lock still
+    keeps it from writing at the same time as the next pass.
     """
     live = []
     for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):

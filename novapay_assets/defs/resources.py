@@ -1,4 +1,4 @@
-"""What the assets and sensors are given."""
+"""The resource that gives the assets and sensors their home."""
 
 import os
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from novapay_assets.lake.failures import explain
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts.publication import require_own_lake
-from novapay_assets.pipeline.tasks import Runner
+from novapay_assets.pipeline.runner import Runner
 from novapay_assets.settings import Home
 
 # Only a first start creates a home. One that vanishes later has been moved or unmounted, and is not replaced.
@@ -25,7 +25,7 @@ _opened: set[Path] = set()
 class HomeResource(dg.ConfigurableResource):
     """A NOVAPAY home. Its settings are read for each run, so a change needs no reload."""
 
-    # Without it: NOVAPAY_HOME, else ./novapay-home.
+    # The default is NOVAPAY_HOME, or else ./novapay-home.
     path: str | None = None
 
     _runner: Runner | None = PrivateAttr(default=None)
@@ -37,7 +37,7 @@ class HomeResource(dg.ConfigurableResource):
         return home
 
     def runner(self) -> Runner:
-        """One for the run, so that its steps see the same settings and share the open tables."""
+        """Returns the run's one runner, so that all its steps see the same settings and open tables."""
         if not self._runner:
             runner = Runner(self.open())
             require_own_lake(runner.home, runner.lake)
@@ -45,7 +45,7 @@ class HomeResource(dg.ConfigurableResource):
         return self._runner
 
     def sql(self, query: str) -> pa.Table:
-        """What `novapay sql` answers, for assets of your own. It sees a batch as soon as that is scored."""
+        """Runs a query as `novapay sql` does, for assets of your own. It sees a batch once it is scored."""
         from novapay_assets.pipeline.query import run_query
 
         home = self.open()

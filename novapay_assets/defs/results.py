@@ -1,4 +1,7 @@
-"""What steps and checks report, as Dagster's results. A provider's words go in as text, never as Markdown."""
+"""Turns what steps and checks report into Dagster's results and metadata, and back.
+
+Text from a provider's file goes in as plain text, never as Markdown.
+"""
 
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
@@ -6,8 +9,10 @@ from typing import Any
 
 import dagster as dg
 
+from novapay_assets.checks.declaration import Check
+from novapay_assets.defs.liveness import Context
 from novapay_assets.lake.findings import Finding
-from novapay_assets.pipeline.tasks import Progress
+from novapay_assets.pipeline.runner import Progress
 
 # These figures count what was added, so each also has a running total.
 _SUMMED = (
@@ -38,58 +43,64 @@ def data_version_of(last: dg.AssetMaterialization | None) -> str:
     return (last.tags or {}).get("dagster/data_version", "") if last else ""
 
 
-def last_answers(
+def last_evaluations(
     instance: dg.DagsterInstance, keys: Sequence[dg.AssetCheckKey]
 ) -> dict[dg.AssetCheckKey, dg.AssetCheckEvaluation | None]:
-    """Each check's latest evaluation; None if it has never run, or its latest run ended without one.
+    """Returns each check's latest evaluation, or None if it has never run or its last run gave none.
 
-    A check that a run is about to answer is left out.
+    A check that an unfinished run is about to evaluate is left out.
     """
-    answers: dict[dg.AssetCheckKey, dg.AssetCheckEvaluation | None] = {}
+    evaluations: dict[dg.AssetCheckKey, dg.AssetCheckEvaluation | None] = {}
     # Not every version of Dagster+ lets user code call the instance's own method for this.
     summaries = instance.event_log_storage.get_asset_check_summary_records(keys)
     for key in keys:
         record = summaries[key].last_check_execution_record if key in summaries else None
         if record and isinstance(record.evaluation, dg.AssetCheckEvaluation):
-            answers[key] = record.evaluation
+            evaluations[key] = record.evaluation
         elif not (record and (run := instance.get_run_by_id(record.run_id)) and not run.is_finished):
-            answers[key] = None
-    return answers
+            evaluations[key] = None
+    return evaluations
 
 
 def reported_version(instance: dg.DagsterInstance, asset: str) -> str | None:
-    """Figures count from the last materialization, so those of a run that was terminated are not lost.
+    """Returns the data version of the asset's last materialization.
 
-    None for `novapay run`, which keeps no history.
+    Figures count from that version, so those of a terminated run are not lost. `novapay run` keeps no
+    history, and gets None.
     """
     if instance.is_ephemeral:
         return None
     return data_version_of(last_materialization(instance, asset))
 
 
-def _carried(figures: Mapping[str, Any], last: Mapping[str, dg.MetadataValue]) -> dict[str, Any]:
-    """The totals so far, and a preview that has no new rows to show. So an empty pass wipes nothing."""
+def _running_totals(figures: Mapping[str, Any], last: Mapping[str, dg.MetadataValue]) -> dict[str, Any]:
+    """Returns the totals so far, and the last preview if there is no new one, as in an empty pass."""
     carried = {"preview": last["preview"]} if figures.get("preview") == [] and "preview" in last else {}
     totals: dict[str, Any] = {}
     for name in (name for name in _SUMMED if name in figures):
         before = last[f"total_{name}"].value if f"total_{name}" in last else 0
-        totals[f"total_{name}"] = type(figures[name])(Decimal(str(before)) + Decimal(figures[name]))
+        totals[f"total_{name}"] = type(figures[name])(Decimal(str(before)) + Decimal(str(figures[name])))
     return carried | totals
 
 
+def _plottable(figures: Mapping[str, Any]) -> dict[str, Any]:
+    """Turns amounts into floats, since the UI plots only numbers. They are for display, and never booked."""
+    return {name: float(each) if name.endswith("_eur") else each for name, each in figures.items()}
+
+
 def metadata_of(instance: dg.DagsterInstance, asset: str, progress: Progress) -> dict[str, Any]:
-    figures = progress.figures[asset]
+    figures = _plottable(progress.figures[asset])
     shown = {
         name: _table(each) if isinstance(each, list) else each for name, each in figures.items() if each != []
     }
     if not instance.is_ephemeral:
         last = last_materialization(instance, asset) if progress.after else None
-        shown |= _carried(figures, last.metadata if last else {})
+        shown |= _running_totals(figures, last.metadata if last else {})
     return {"batch": progress.batch, "batches": progress.batch - progress.after, **shown}
 
 
 def has_done_nothing(context: dg.AssetExecutionContext, progress: Progress) -> bool:
-    """Logs what the step did. One that had work and could not start it must not look materialized."""
+    """Logs what the step did. Returns whether it had work and could not start, so is not materialized."""
     if progress.waits_for and progress.batch == progress.after:
         waits_for = ", ".join(progress.waits_for)
         context.log.warning(f"Nothing was done: batch {progress.batch + 1} waits for {waits_for}.")
@@ -99,7 +110,7 @@ def has_done_nothing(context: dg.AssetExecutionContext, progress: Progress) -> b
 
 
 def materialized(instance: dg.DagsterInstance, asset: str, progress: Progress) -> dg.MaterializeResult:
-    """The data version moves only with a batch, so a pass with nothing new leaves nothing unsynced."""
+    """The data version changes only with a batch, so an empty pass marks no downstream asset as unsynced."""
     return dg.MaterializeResult(
         asset_key=asset,
         metadata=metadata_of(instance, asset, progress),
@@ -107,9 +118,9 @@ def materialized(instance: dg.DagsterInstance, asset: str, progress: Progress) -
     )
 
 
-def checked(finding: Finding) -> dict[str, Any]:
-    """The arguments of a check's result, or of its evaluation."""
-    metadata: dict[str, Any] = dict(finding.figures)
+def _result_arguments(finding: Finding) -> dict[str, Any]:
+    """Returns the arguments that a check's result and its evaluation have in common."""
+    metadata = _plottable(finding.figures)
     if not finding.passed:
         lists = {"offenders": finding.offenders, "earlier": finding.earlier}
         metadata |= {name: _table([{name: line} for line in lines]) for name, lines in lists.items() if lines}
@@ -122,13 +133,29 @@ def checked(finding: Finding) -> dict[str, Any]:
     }
 
 
+def check_result(context: Context, check: Check, finding: Finding) -> dg.AssetCheckResult:
+    """Returns a finding as the result of its check.
+
+    A warning fails no run, so it is also put in the run's log and tags, where the list of runs shows it.
+    """
+    tag = f"check/{check.name}"
+    if not finding.passed:
+        context.log.warning(f"{check.name}: {finding.summary}")
+    # A re-execution inherits the tags of the run that it repeats.
+    if not finding.passed or tag in context.run.tags:
+        context.instance.add_run_tags(
+            context.run.run_id, {tag: "passed" if finding.passed else finding.severity}
+        )
+    return dg.AssetCheckResult(**_result_arguments(finding))
+
+
 def evaluation(key: dg.AssetCheckKey, finding: Finding) -> dg.AssetCheckEvaluation:
-    """For a check that is reported outside its own step."""
-    return dg.AssetCheckEvaluation(asset_key=key.asset_key, check_name=key.name, **checked(finding))
+    """Returns a finding as an event, for a check that is reported outside its own step."""
+    return dg.AssetCheckEvaluation(asset_key=key.asset_key, check_name=key.name, **_result_arguments(finding))
 
 
 def finding_of(check: dg.AssetCheckEvaluation) -> Finding:
-    """The reverse of `checked`, for those that read Dagster's events."""
+    """Reads a finding back from one of Dagster's events."""
     figures: dict[str, Any] = {name: entry.value for name, entry in check.metadata.items()}
 
     def lines(name: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""One pass through the Dagster job, in this process: what `novapay run` calls."""
+"""Runs the `chain` job once, in this process, for `novapay run`."""
 
 import os
 from dataclasses import dataclass, field
@@ -6,13 +6,14 @@ from typing import Any
 
 import dagster as dg
 
+from novapay_assets.books.checks.reconciliation import daily_audit
 from novapay_assets.defs import graph, jobs
 from novapay_assets.defs.resources import HomeResource
 from novapay_assets.defs.results import finding_of
-from novapay_assets.defs.running import CAN_BOOK
 from novapay_assets.lake.findings import Finding
 from novapay_assets.notifications.hooks import flush
-from novapay_assets.pipeline.tasks import AUDIT
+from novapay_assets.pipeline.checks.booking import can_book
+from novapay_assets.risk.checks.policy import policy_valid
 from novapay_assets.settings import Home
 
 
@@ -38,7 +39,7 @@ def _bigquery(home: Home) -> object:
 
 def run_once(home: Home) -> Outcome:
     resources = {"novapay": HomeResource(path=str(home.path)), "novapay_bigquery": _bigquery(home)}
-    # No step hands a value on, and Dagster's default manager is slow to import.
+    # No step passes a value to another, and Dagster's default I/O manager is slow to import.
     resources["io_manager"] = dg.mem_io_manager
     result = (
         dg.Definitions(assets=graph.definitions(), jobs=[jobs.chain], resources=resources)
@@ -59,7 +60,7 @@ def run_once(home: Home) -> Outcome:
     for event in result.get_step_failure_events():
         failure = event.step_failure_data
         stated = failure.user_failure_data
-        # A blocking check has said why it failed.
+        # A blocking check's finding already says why it failed.
         if failure.error and failure.error.cls_name == "DagsterAssetCheckFailedError":
             continue
         outcome.errors.append((stated and stated.description) or failure.error_display_string.splitlines()[0])
@@ -67,10 +68,10 @@ def run_once(home: Home) -> Outcome:
             outcome.exit_code, _values(stated.metadata).get("exit_code", 1) if stated else 1
         )
 
-    # Steps that fail for one cause say it once.
+    # If several steps fail with the same error, it is shown once.
     outcome.errors = list(dict.fromkeys(outcome.errors))
     refused = outcome.figures.get("bronze", {}).get("files_refused")
     failed = {name for name, finding in outcome.findings.items() if not finding.passed}
-    if not result.success or refused or failed & {"policy_valid", CAN_BOOK, AUDIT}:
+    if not result.success or refused or failed & {policy_valid.name, can_book.name, daily_audit.name}:
         outcome.exit_code = max(outcome.exit_code, 1)
     return outcome

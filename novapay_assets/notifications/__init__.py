@@ -1,1 +1,1 @@
-"""What people are told, and how it reaches them."""
+"""Notifications of alerts and failures: composing them, queueing them in the outbox, and sending them."""

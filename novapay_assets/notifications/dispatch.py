@@ -1,4 +1,4 @@
-"""Starts and wakes this process's sender. Only `finish` waits for it."""
+"""Starts the process that sends messages, and wakes it for new ones. Only `finish` waits for it."""
 
 import json
 import os
@@ -20,19 +20,19 @@ _PATIENCE_SECONDS = 3
 
 
 class _Sender(NamedTuple):
-    errand: tuple[object, ...]
-    orders: IO[bytes]
+    configuration: tuple[object, ...]
+    requests: IO[bytes]
     progress: IO[bytes]
 
 
-# One serves all the runs of a process, since loading Apprise takes a second.
+# One sender serves all the runs of a process, since loading Apprise takes a second.
 _senders: list[_Sender] = []
 _lock = threading.Lock()
 
 
-def _start(home: Path, errand: tuple[object, ...]) -> _Sender:
-    # Through a shell that exits at once, so that it is no child of ours: what ends this process and its
-    # children after a failure must not end the news of it. Its errors are dropped, as they may quote a URL.
+def _start(home: Path, configuration: tuple[object, ...]) -> _Sender:
+    # A shell starts the sender and exits, so that it is not our child. Otherwise whatever kills this process
+    # after a failure would kill its notification too. Its errors are dropped, as they may quote a secret URL.
     command = [sys.executable, "-P", "-m", "novapay_assets.notifications.sender", str(home)]
     shell = subprocess.Popen(
         ["/bin/sh", "-c", 'exec 3<&0; "$@" <&3 3<&- &', "sh", *command],
@@ -45,35 +45,35 @@ def _start(home: Path, errand: tuple[object, ...]) -> _Sender:
     shell.wait()
     assert shell.stdin
     assert shell.stdout
-    return _Sender(errand, shell.stdin, shell.stdout)
+    return _Sender(configuration, shell.stdin, shell.stdout)
 
 
-def _dismiss() -> None:
+def _release_sender() -> None:
     while _senders:
         sender = _senders.pop()
-        sender.orders.close()
+        sender.requests.close()
         sender.progress.close()
 
 
-def wake(home: Path, unkept: Message | None = None) -> None:
-    """Has what is in the outbox sent, or else the one message that could not be put there."""
-    errand = (home, *map(urls_of, AUDIENCES))
-    line = f"{json.dumps(asdict(unkept)) if unkept else ''}\n".encode()
+def wake(home: Path, unqueued: Message | None = None) -> None:
+    """Asks the sender to work through the outbox, or to send one message that could not be queued."""
+    configuration = (home, *map(urls_of, AUDIENCES))
+    line = f"{json.dumps(asdict(unqueued)) if unqueued else ''}\n".encode()
     with _lock:
-        if _senders and _senders[0].errand == errand:
+        if _senders and _senders[0].configuration == configuration:
             with suppress(BrokenPipeError):
-                _senders[0].orders.write(line)
+                _senders[0].requests.write(line)
                 return
-        _dismiss()
-        _senders.append(_start(home, errand))
-        _senders[0].orders.write(line)
+        _release_sender()
+        _senders.append(_start(home, configuration))
+        _senders[0].requests.write(line)
 
 
 def finish() -> None:
-    """Waits while the sender gets on. If a receiver is slow, the sender goes on alone."""
+    """Waits while the sender makes progress. If a receiver is slow, the sender continues by itself."""
     with _lock:
         for sender in _senders:
-            sender.orders.close()
+            sender.requests.close()
             patience, deadline = _START_SECONDS, time.monotonic() + 2 * _START_SECONDS
             while (
                 time.monotonic() < deadline
@@ -81,4 +81,4 @@ def finish() -> None:
                 and os.read(sender.progress.fileno(), 65_536)
             ):
                 patience = _PATIENCE_SECONDS
-        _dismiss()
+        _release_sender()

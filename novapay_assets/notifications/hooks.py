@@ -1,4 +1,4 @@
-"""What people are told, and when. Nothing here starts an engine, or loads unless someone listens."""
+"""The entry points to notifications. They import the notifier only if a receiver is configured."""
 
 import logging
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from novapay_assets.lake.failures import explain
-from novapay_assets.notifications.receivers import anyone_listens
+from novapay_assets.notifications.receivers import has_receivers
 from novapay_assets.settings import Home
 
 if TYPE_CHECKING:
@@ -23,18 +23,18 @@ def notifier_of(home: str | Path | None) -> "Notifier":
 
 
 def flush(home: str | Path | None) -> None:
-    """For a process that is about to end: gives its messages a moment to leave, and says if they did not."""
-    if anyone_listens() and (trouble := notifier_of(home).finish()):
-        log.warning(trouble)
+    """Gives queued messages a moment to be sent before the process ends, and warns if they were not."""
+    if has_receivers() and (undelivered := notifier_of(home).finish()):
+        log.warning(undelivered)
 
 
 @contextmanager
-def telling_failure() -> Iterator[None]:
-    """For what a command does before its run: under cron, nobody reads its errors."""
+def notifying_failure() -> Iterator[None]:
+    """Notifies an error that a command meets before its run starts. Under cron, nobody reads its output."""
     try:
         yield
     except Exception as error:
-        if anyone_listens():
-            notifier_of(None).tell_failure("pass", explain(error))
+        if has_receivers():
+            notifier_of(None).notify_failure("pass", explain(error))
             flush(None)
         raise

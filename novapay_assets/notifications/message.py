@@ -1,12 +1,12 @@
-"""A message, and how a provider's words are made harmless in one."""
+"""A message, and the escaping of text that came from a provider's file."""
 
 from dataclasses import dataclass, field
 from typing import Literal
 
 from novapay_assets.notifications.receivers import Audience
 
-# Chat services read mentions, tags and links out of plain text, each with escapes of its own, or none.
-# Look-alikes are inert in them all.
+# Chat services find mentions, tags and links in plain text, and they share no way to escape them. So those
+# characters are replaced with look-alikes, which no service acts on.
 _INERT = str.maketrans({"<": "‹", ">": "›", "@": "＠", "[": "［", "]": "］", "`": "'"})
 
 
@@ -16,12 +16,12 @@ class Message:
     kind: Literal["success", "warning", "failure"]
     title: str
     body: str
-    # The batches whose alerts it tells.
+    # The batches whose alerts it lists.
     batches: list[int] = field(default_factory=list)
 
 
 def escape(text: object, limit: int = 700) -> str:
-    """One line that pings nobody, and links nowhere."""
+    """Returns the text as one line that can neither mention a person nor form a link."""
     line = " ".join("".join(c if c.isprintable() else " " for c in str(text)[: limit + 1]).split())
     line = line.translate(_INERT).replace("://", ":／／")
     return line if len(line) <= limit else f"{line[: limit - 1]}…"

@@ -1,4 +1,4 @@
-"""Turns what happens in a home into messages. It never fails a run, and waits for no receiver."""
+"""Turns what happens in a home into messages. It never fails a run, and never waits for a receiver."""
 
 import logging
 import socket
@@ -10,6 +10,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import cast
 
+from novapay_assets.checks.declaration import Check
+from novapay_assets.ingestion.checks.landing import refused_files
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.failures import explain
@@ -17,17 +19,17 @@ from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts.definitions.latency import NOTIFIED
 from novapay_assets.marts.publication import require_own_lake
-from novapay_assets.notifications import dispatch, faults, news
-from novapay_assets.notifications.marks import killed, marked
+from novapay_assets.notifications import batches, dispatch, failures
+from novapay_assets.notifications.markers import killed, marked
 from novapay_assets.notifications.message import Message, escape
-from novapay_assets.notifications.outbox import FAULTS, FOLDER, Outbox, open_outbox
+from novapay_assets.notifications.outbox import FOLDER, OUTBOX_ERRORS, Outbox, open_outbox
 from novapay_assets.notifications.receivers import Activity
 from novapay_assets.pipeline.work import find_work
 from novapay_assets.settings import Home, Settings
 from novapay_assets.words import counted
 
 _KILLED = "Its process was killed, by a person, a restart or a lack of memory. Nothing committed was lost."
-# How long after a digest was posted a publication will wait to learn when it left.
+# A publication waits at most this long for a digest of alerts to be sent, so that it can record when.
 _STAMP_SECONDS = 1.5
 
 log = logging.getLogger(__name__)
@@ -36,10 +38,10 @@ log = logging.getLogger(__name__)
 class Notifier:
     def __init__(self, home: Path) -> None:
         self._path = home
-        self._unkept: Outbox | None = None
+        self._fallback: Outbox | None = None
 
-    def _tell(self, compose: Callable[[Outbox], Iterable[Message]]) -> None:
-        """Posts messages, in one transaction with what `compose` remembers."""
+    def _post(self, compose: Callable[[Outbox], Iterable[Message]]) -> None:
+        """Queues the messages of `compose`, in one transaction with whatever it records in the outbox."""
         try:
             try:
                 with open_outbox(self._path) as outbox:
@@ -48,17 +50,17 @@ class Notifier:
                         outbox.post(self._signed(message))
                 if messages:
                     dispatch.wake(self._path)
-            except FAULTS as fault:
-                if not self._unkept:
-                    log.warning("%s cannot be used, so messages get one try: %s", self._path / FOLDER, fault)
-                    self._unkept = Outbox.unkept()
-                for message in compose(self._unkept):
+            except OUTBOX_ERRORS as error:
+                if not self._fallback:
+                    log.warning("%s cannot be used, so messages get one try: %s", self._path / FOLDER, error)
+                    self._fallback = Outbox.in_memory()
+                for message in compose(self._fallback):
                     dispatch.wake(self._path, self._signed(message))
         except Exception as error:
             log.warning("Notifications were put off. %s", explain(error))
 
     def _signed(self, message: Message) -> Message:
-        """With its place and time, since it may be read late, and beside another home's."""
+        """Adds the home and the time, since a message may be read late, or next to another home's."""
         simulated = " (simulated data)" if Home(self._path, Settings()).simulation_file.exists() else ""
         signature = f"{escape(self._path)} on {socket.gethostname()}, {now():%Y-%m-%d %H:%M:%S} UTC"
         return replace(
@@ -71,68 +73,68 @@ class Notifier:
         require_own_lake(home, lake)
         return CommitLog(lake)
 
-    def tell_news(self) -> None:
-        """Tells the alerts and refusals of the batches since the last call. The first call tells none."""
+    def notify_new_batches(self) -> None:
+        """Notifies the alerts and refused files since the last call. The first call only notes the batch."""
 
         def compose(outbox: Outbox) -> Iterator[Message]:
             try:
                 commit_log = self._commit_log()
                 reached = {step: commit_log.cursor(step) for step in ("bronze", "risk_scores")}
             except Exception:
-                # The pass meets the same fault, and reports it.
+                # The pass meets the same error, and reports it.
                 return
-            told = outbox.recall("told") or reached
-            if told["bronze"] > reached["bronze"]:  # another lake, or one restored from a backup
-                told = reached
-            if told["risk_scores"] < reached["risk_scores"] and (
-                digest := news.alert_digest(commit_log, told["risk_scores"], reached["risk_scores"])
+            notified = outbox.recall("told") or reached
+            if notified["bronze"] > reached["bronze"]:  # It is another lake, or a restored one.
+                notified = reached
+            if notified["risk_scores"] < reached["risk_scores"] and (
+                digest := batches.alert_digest(commit_log, notified["risk_scores"], reached["risk_scores"])
             ):
                 yield digest
-            if told["bronze"] < reached["bronze"] and (
-                refused := news.refusals(commit_log.lake, told["bronze"], reached["bronze"])
+            if notified["bronze"] < reached["bronze"] and (
+                refused := batches.refusals(commit_log.lake, notified["bronze"], reached["bronze"])
             ):
-                faults.note_standing(outbox, "refused_files")
+                failures.mark_as_notified(outbox, refused_files)
                 yield refused
-            # Scores that are made again, by a rebuild, are no news.
-            outbox.remember("told", {step: max(told[step], reached[step]) for step in reached})
+            # Scores that a rebuild computes again must not be notified again.
+            outbox.remember("told", {step: max(notified[step], reached[step]) for step in reached})
 
-        self._tell(compose)
+        self._post(compose)
 
-    def tell_finding(self, name: str, finding: Finding) -> None:
-        self._tell(lambda outbox: faults.on_finding(outbox, name, finding))
+    def notify_finding(self, check: Check, finding: Finding) -> None:
+        self._post(lambda outbox: failures.on_finding(outbox, check, finding))
 
-    def tell_failure(self, activity: Activity, cause: str, check: str = "") -> None:
+    def notify_failure(self, activity: Activity, cause: str, check: str = "") -> None:
         backlog = ""
         with suppress(Exception):
             found = find_work(Home.open(self._path))
             behind = f"they are at batch {found.published}, and the lake at {found.head}"
             backlog = {"pass": found.reason, "publication": behind}.get(activity, "")
-        self._tell(lambda outbox: faults.on_failure(outbox, activity, cause, backlog, check))
+        self._post(lambda outbox: failures.on_failure(outbox, activity, cause, backlog, check))
 
-    def tell_success(self, activity: Activity, check: str = "") -> None:
-        self._tell(lambda outbox: faults.on_success(outbox, activity, check))
+    def notify_success(self, activity: Activity, check: str = "") -> None:
+        self._post(lambda outbox: failures.on_success(outbox, activity, check))
 
     @contextmanager
     def working(self, activity: Activity) -> Iterator[None]:
-        """Keeps a mark file meanwhile. If the process is killed, the next one finds it and tells."""
+        """Keeps a marker file during the work. If the process is killed, the next one notifies that."""
         if activity == "pass":
-            # Now, so that it is ready when the scores are.
+            # The sender starts now, so that it is ready when the scores are.
             with suppress(OSError):
                 dispatch.wake(self._path)
-        self.tell_kills()
+        self.notify_killed_runs()
         with marked(self._path / FOLDER, activity):
             yield
 
-    def tell_kills(self) -> None:
+    def notify_killed_runs(self) -> None:
         for activity in killed(self._path / FOLDER):
-            self.tell_failure(cast(Activity, activity), _KILLED)
+            self.notify_failure(cast(Activity, activity), _KILLED)
 
     def is_busy(self) -> bool:
-        """Whether a pass is under way, which will tell its own news."""
+        """Returns whether a pass is running. A pass notifies its own failures."""
         return any((self._path / FOLDER).glob("pass.*.running"))
 
     def record_digests(self) -> None:
-        """Copies to `commits` when digests left, for `mart_latency`."""
+        """Copies the times at which digests were sent into `commits`, for `mart_latency`."""
         with suppress(Exception):
             while True:
                 with open_outbox(self._path) as outbox:
@@ -152,16 +154,16 @@ class Notifier:
                     outbox.forget_digests(sent)
 
     def retry(self) -> None:
-        if self.trouble():
+        if self.undelivered():
             dispatch.wake(self._path)
 
     def finish(self) -> str:
         dispatch.finish()
-        return self.trouble()
+        return self.undelivered()
 
-    def trouble(self) -> str:
-        """What has not been delivered, and why; empty if all has."""
-        with suppress(*FAULTS), open_outbox(self._path) as outbox:
+    def undelivered(self) -> str:
+        """Returns how many messages are undelivered and why, or an empty text if none is."""
+        with suppress(*OUTBOX_ERRORS), open_outbox(self._path) as outbox:
             if count := outbox.count():
                 causes = [f"{receiver} {fault}" for receiver, fault in outbox.recall_all("fault:").items()]
                 cause = "; ".join(causes) or "a receiver has not answered yet"

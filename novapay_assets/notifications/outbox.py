@@ -1,7 +1,7 @@
-"""Messages on their way, and what has been told already.
+"""The queue of messages to send, and the record of what has been notified.
 
-Both are in one SQLite file, so that deciding to tell and queueing the message are one transaction. It is in
-the home, since a lake that cannot be written is one of the things to tell.
+Both are in one SQLite file, so that deciding to notify and queueing the message are one transaction. The file
+is in the home and not in the lake, because a lake that cannot be written must be notified too.
 """
 
 import json
@@ -17,13 +17,13 @@ from novapay_assets.notifications.message import Message
 from novapay_assets.notifications.receivers import Audience, urls_of
 
 FOLDER = "outbox"
-# What the outbox raises when its disk or its file is at fault.
-FAULTS = (OSError, sqlite3.Error)
+# What the outbox raises when its disk or its file cannot be used.
+OUTBOX_ERRORS = (OSError, sqlite3.Error)
 KEEP_DAYS = 30
 _PROMPT_RETRY_SECONDS = 60
 _LONGEST_WAIT_SECONDS = 3_600
 
-# The reserve leaves free pages in the file and a long journal, which still take writes on a full disk.
+# Writing and deleting the "reserve" leaves free pages and a long journal, so a full disk still takes writes.
 _SCHEMA = """
 begin immediate;
 create table if not exists memory (key text primary key, value text not null);
@@ -58,7 +58,7 @@ class Waiting(NamedTuple):
 
 
 def back_off_seconds(failing_for_seconds: float) -> float:
-    """How long to wait before a retry. Waiting for as long as the fault has lasted doubles each interval."""
+    """Returns the wait before a retry. It is as long as the failure has lasted, so each interval doubles."""
     return min(max(failing_for_seconds - _PROMPT_RETRY_SECONDS, 0), _LONGEST_WAIT_SECONDS)
 
 
@@ -71,11 +71,11 @@ class Outbox:
             connection.executescript(_SCHEMA)
 
     @classmethod
-    def unkept(cls) -> "Outbox":
-        """One that is lost with this process, for when the home's cannot be written."""
+    def in_memory(cls) -> "Outbox":
+        """Returns an outbox that ends with this process, for when the home's cannot be written."""
         return cls(sqlite3.connect(":memory:"))
 
-    # What has been told.
+    # The record of what has been notified.
 
     def recall(self, key: str) -> Any:
         row = self._run("select value from memory where key = ?", [key]).fetchone()
@@ -86,13 +86,13 @@ class Outbox:
         return {key.removeprefix(prefix): json.loads(value) for key, value in rows}
 
     def remember(self, key: str, value: Any) -> None:
-        """With None, forgets."""
+        """Stores a value under a key. None deletes the key."""
         if value is None:
             self._run("delete from memory where key = ?", [key])
         elif value != self.recall(key):
             self._run("replace into memory values (?, ?)", [key, json.dumps(value)])
 
-    # What is on its way.
+    # The queue.
 
     def post(self, message: Message) -> None:
         if urls_of(message.audience):
@@ -104,7 +104,7 @@ class Outbox:
         return self._run("select count(*) from messages").fetchone()[0]
 
     def waiting(self, audience: Audience, receiver: str = "") -> list[Waiting]:
-        """Those that the receiver has not had, oldest first."""
+        """Returns the messages that the receiver has not accepted yet, oldest first."""
         rows = self._run(
             """select id, content, posted_at, coalesce(failures, 0),
                 (select count(*) from receipts where receipts.message = id and receipts.receiver = :receiver)
@@ -115,7 +115,7 @@ class Outbox:
         return [Waiting(number, Message(**json.loads(content)), *rest) for number, content, *rest in rows]
 
     def is_backing_off(self, audience: Audience, receiver: str) -> bool:
-        """Whether it is too early to retry. A message that has not been tried never waits."""
+        """Returns whether it is too early to retry. A message that has not been tried never waits."""
         waiting, failed_at = self.waiting(audience, receiver), self.recall(f"failed:{audience}:{receiver}")
         if not (waiting and failed_at and all(each.failures for each in waiting)):
             return False
@@ -151,7 +151,7 @@ class Outbox:
         )
 
     def sent_digests(self) -> dict[int, float]:
-        """When each batch's alerts first reached someone, until the lake has been told."""
+        """Returns when each batch's alerts first reached someone, for those not yet recorded in the lake."""
         return dict(self._run("select batch, sent_at from digests"))
 
     def forget_digests(self, batches: Collection[int]) -> None:
@@ -161,7 +161,7 @@ class Outbox:
 
 @contextmanager
 def open_outbox(home: Path) -> Iterator[Outbox]:
-    """One transaction. Others wait for it, so nothing slow belongs in it."""
+    """Opens the outbox for one transaction. Other processes wait for it, so nothing slow belongs in it."""
     (home / FOLDER).mkdir(exist_ok=True)
     with closing(
         sqlite3.connect(home / FOLDER / "outbox.db", timeout=30, isolation_level=None)

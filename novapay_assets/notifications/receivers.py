@@ -1,4 +1,4 @@
-"""Who is told. The URLs hold secrets, so they stay in the environment, and are never stored or logged."""
+"""Who is notified. The URLs hold secrets, so they stay in the environment, and are never stored or logged."""
 
 import os
 from typing import Literal, get_args
@@ -14,13 +14,13 @@ def variable_of(audience: Audience) -> str:
 
 
 def urls_of(audience: Audience) -> str:
-    """As the user listed them; empty if nobody is told."""
+    """Returns the audience's URLs as the user listed them, or an empty text if it has none."""
     return os.environ.get(variable_of(audience), "").strip()
 
 
-def anyone_listens() -> bool:
+def has_receivers() -> bool:
     return any(map(urls_of, AUDIENCES))
 
 
-# What can fail, apart from the others.
+# The kinds of work whose failure and recovery are notified separately. "watch" is the sensor's.
 Activity = Literal["pass", "publication", "checks", "watch"]

@@ -60,7 +60,7 @@ class Service:
         self._receipts.add(self._receipt(key, per_message))
 
     def send(self, message: Message, receipts: Collection[str] = ()) -> tuple[bool, set[str]]:
-        """Sends what has no receipt yet. Gives whether everyone has the message now, and the new receipts."""
+        """Sends what has no receipt yet. Returns whether everyone has it now, and the new receipts."""
         self._receipts = set(receipts)
         sent = self._apprise.notify(
             message.body, message.title, message.kind, body_format=apprise.NotifyFormat.TEXT

@@ -1,1 +1,1 @@
-"""What spans all the subjects: a pass, upkeep, queries, verify and rebuild."""
+"""What spans all the subjects: running a pass, queries, `verify` and `rebuild`."""

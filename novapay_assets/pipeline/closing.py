@@ -1,4 +1,4 @@
-"""What is signed at a close: the period's figures, and all that is still open."""
+"""Puts together what a controller signs at a close: the period's figures, and everything still open."""
 
 from typing import Any
 
@@ -11,13 +11,13 @@ from novapay_assets.books.views import open_records_at
 from novapay_assets.lake.engine.frames import Row, collect
 from novapay_assets.lake.findings import NAMED
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.pipeline.checks import CHECKS
+from novapay_assets.pipeline.all_checks import current_findings
 from novapay_assets.pipeline.work import waiting_files
 from novapay_assets.settings import Home
 
 
 def _held(snapshot: Snapshot, days: Days) -> list[Row]:
-    """Those dated up to the period's end, which would be posted in it; and those that may be."""
+    """Sums the held records that would be posted in the period, or that have no date and so might be."""
     held = open_records_at(snapshot).where(may_be_in(snapshot, Days(last=days.last)))
     sums = held.groupBy("feed", F.col("transaction.currency").alias("currency")).agg(
         F.count("*").alias("records"),
@@ -28,9 +28,9 @@ def _held(snapshot: Snapshot, days: Days) -> list[Row]:
 
 
 def to_be_signed(home: Home, snapshot: Snapshot, period: str) -> dict[str, Any]:
-    """Refused files and silent feeds are among the failed checks."""
+    """Returns the statement to sign. Refused files and silent feeds appear among its failed checks."""
     days, commit_log = Days.of(period), snapshot.commit_log
-    findings = {name: check.find(home, commit_log, remember=False) for name, check in CHECKS.items()}
+    findings = current_findings(home, commit_log)
     waiting = sorted(file.path for file in waiting_files(home, commit_log))
     return {
         "period": period,

@@ -1,4 +1,4 @@
-"""Reads the settings and the policy for the next batch."""
+"""Puts together the configuration of the next batch: the settings, the rules and the policy."""
 
 from novapay_assets.books import rules
 from novapay_assets.errors import UsageError

@@ -1,4 +1,4 @@
-"""Makes the derived tables again in a scratch lake, through the steps of a pass: for verify and rebuild.
+"""Recomputes the derived tables in a scratch lake, with the steps of a pass, for `verify` and `rebuild`.
 
 Rows that match a seal's digests are kept as they are. All others are computed from `files`, `bronze` and
 `batches`.
@@ -34,7 +34,7 @@ from novapay_assets.settlement.payouts import payouts_at
 from novapay_assets.settlement.tables import PAYOUTS
 
 DERIVED = [table for table in TABLES if table.name not in SOURCES]
-# What a scratch lake has of its own while the tables are made again.
+# The tables that the scratch lake writes itself. It reads all others from the real lake.
 REMADE = LAKE_SCHEMA | {bronze.NAME: (COMMITS,)}
 _VIEWS: dict[str, Callable[[Snapshot], DataFrame]] = {
     QUARANTINE.name: quarantine_at,
@@ -50,7 +50,7 @@ class Derived:
     commit_log: CommitLog
     # By table, the sealed batches whose stored rows differ from their digest. They were computed again.
     damaged: dict[str, list[int]]
-    # Those of them that still differ: today's rules do not give what was sealed.
+    # The damaged batches that still differ afterwards, because today's rules do not give what was sealed.
     lost: dict[str, list[int]]
 
 
@@ -76,18 +76,18 @@ def _assert_sources(commit_log: CommitLog, seal: Seal, upto: int) -> None:
     if found:
         raise NovapayError(
             f"{'; '.join(found)}. All else is made from bronze, so nothing was changed. Restore it from a "
-            "backup, or to its last sound Delta version."
+            "backup, or to its last undamaged Delta version."
         )
 
 
-def _keep_sound_rows(scratch: ScratchLake, table: Table, seal: Seal, upto: int) -> list[int]:
-    """Takes over the stored batches up to this one. Gives those that differ from their digest."""
+def _copy_sealed_rows(scratch: ScratchLake, table: Table, seal: Seal, upto: int) -> list[int]:
+    """Copies the stored batches up to `upto` into the scratch lake. Returns those that fail their digest."""
     try:
         if table.name in scratch.base.tables:
             scratch.start_from_base(table)
             scratch.replace(table, replaced=Since("batch", upto + 1))
         damaged = _differing(scratch, table, seal, upto)
-        # A row whose batch number is damaged cannot be taken out by it.
+        # A row whose batch number is damaged cannot be removed by that number.
         if min(damaged, default=1) > 0:
             return damaged
     except UNREADABLE:
@@ -97,28 +97,30 @@ def _keep_sound_rows(scratch: ScratchLake, table: Table, seal: Seal, upto: int) 
 
 
 def _compute_again(commit_log: CommitLog, step: Step, damaged: dict[str, list[int]]) -> None:
-    """A step writes all its tables at once. Of a batch, only the damaged ones take the new rows."""
+    """Recomputes damaged batches. A step writes all its tables, so the undamaged ones' rows are put back."""
     lake = commit_log.lake
     for number in sorted({batch for batches in damaged.values() for batch in batches}):
         with lake.scratch():
-            sound = [table for table in facts(step.tables) if number not in damaged[table.name]]
-            kept = [lake.compute_once(lake.read(table).where(F.col("batch") == number)) for table in sound]
+            undamaged = [table for table in facts(step.tables) if number not in damaged[table.name]]
+            kept = [
+                lake.compute_once(lake.read(table).where(F.col("batch") == number)) for table in undamaged
+            ]
             for table in facts(step.tables):
                 lake.replace(table, replaced=Among("batch", [number]))
             step.apply(commit_log, commit_log.batch(number))
-            for table, rows in zip(sound, kept, strict=True):
+            for table, rows in zip(undamaged, kept, strict=True):
                 lake.put(table, number, rows)
 
 
 def derive(plan: Plan, scratch: ScratchLake, upto: int, seal: Seal) -> Derived:
-    """Fills a scratch lake that has DERIVED and `commits` of its own."""
+    """Fills a scratch lake with the derived tables, up to a batch."""
     with scratch.base.naming_damage(SOURCES):
         found = Derived(CommitLog(scratch), {}, {})
         found.commit_log.commit(bronze.NAME, upto)
         _assert_sources(found.commit_log, seal, upto)
         for name, needs in plan.items():
             if name != bronze.NAME:
-                _take_over(found, scratch, STEPS[name], seal)
+                _restore_sealed(found, scratch, STEPS[name], seal)
                 if seal.reach(name) < upto:
                     found.commit_log.advance(STEPS[name], needs)
                     log.info("%s is made again, up to batch %d", name, upto)
@@ -129,11 +131,11 @@ def derive(plan: Plan, scratch: ScratchLake, upto: int, seal: Seal) -> Derived:
         return found
 
 
-def _take_over(found: Derived, scratch: ScratchLake, step: Step, seal: Seal) -> None:
-    """Brings a step as far as the seal reaches."""
+def _restore_sealed(found: Derived, scratch: ScratchLake, step: Step, seal: Seal) -> None:
+    """Copies a step's sealed batches into the scratch lake, and recomputes any that are damaged."""
     if not (upto := seal.reach(step.name)):
         return
-    damaged = {table.name: _keep_sound_rows(scratch, table, seal, upto) for table in facts(step.tables)}
+    damaged = {table.name: _copy_sealed_rows(scratch, table, seal, upto) for table in facts(step.tables)}
     _compute_again(found.commit_log, step, damaged)
     for table in facts(step.tables):
         if damaged[table.name]:

@@ -1,6 +1,7 @@
-"""What some batches added to each asset: counts that plot over time, and a preview.
+"""Computes the metadata that Dagster's UI shows for each asset: counts to plot over time, and a preview.
 
-They are asked of the Delta library, which answers in milliseconds, since scoring waits for them.
+Scoring waits for these figures. So they are queried through the Delta library, which answers in milliseconds,
+and not through the engine. The SQL is put together from constants and batch numbers only.
 """
 
 from collections.abc import Callable
@@ -10,19 +11,22 @@ from datetime import datetime
 import pyarrow as pa
 from deltalake import QueryBuilder
 
+from novapay_assets.books import silver
 from novapay_assets.books.tables import QUARANTINE, QUARANTINE_EVENTS, SILVER
-from novapay_assets.lake.batches import CommitLog
+from novapay_assets.lake.batches import CommitLog, Step
 from novapay_assets.lake.engine.frames import Row
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.tables import COMMITS, FILES
-from novapay_assets.pipeline.steps import LAKE_SCHEMA
+from novapay_assets.pipeline.steps import BRONZE_STEP, FirstStep
+from novapay_assets.risk import risk_scores
 from novapay_assets.risk.cases import exposure, queue
 from novapay_assets.risk.tables import RISK_SCORES
+from novapay_assets.settlement import payouts
 from novapay_assets.settlement.tables import PAYOUT_EVENTS, PAYOUTS
 from novapay_assets.words import shortened
 
-# Only what JSON can hold, so that a job on Databricks reports the same.
+# These are JSON values, so that a Databricks job can send them. Money is exact text, named `..._eur`.
 Figures = dict[str, int | float | str | list[dict[str, str]]]
 _PREVIEW_ROWS = 5
 _CASES_SHOWN = 100
@@ -35,7 +39,7 @@ def _text(value: object) -> str:
 
 @dataclass(frozen=True)
 class Added:
-    """The rows of the batches after one and up to another."""
+    """Queries the rows of the batches after `after`, up to and including `upto`."""
 
     commit_log: CommitLog
     after: int
@@ -59,13 +63,14 @@ class Added:
         return [{name: _text(value) for name, value in row.items()} for row in rows]
 
     def finished(self, batch: int) -> dict[str, datetime]:
+        """Returns when each step committed the batch."""
         self.commit_log.flush()
         commits = self.commit_log.lake.arrow(COMMITS, filters=[("batch", "=", batch)]).to_pylist()
         return {commit["step"]: commit["finished_at"] for commit in commits}
 
 
 def _bronze(added: Added) -> dict[str, Figures]:
-    # A file that was cut into batches has a row in each.
+    # A file that was split over several batches has a row in each.
     files = added.select(FILES, "status, count(distinct concat(path, stamp)) as files", "group by status")
     by_status = {row["status"]: row["files"] for row in files}
     statuses = {
@@ -73,14 +78,14 @@ def _bronze(added: Added) -> dict[str, Figures]:
     }
     records = sum(added.commit_log.batch(number).records for number in range(added.after + 1, added.upto + 1))
     preview = added.preview(FILES, "path, status, records", f"order by path limit {_PREVIEW_ROWS}")
-    cut = (each for each in added.commit_log.retracted if added.after < each.batch <= added.upto)
-    counts = {"records": records, "taken_back": sum(each.last - each.first + 1 for each in cut)}
+    retracted = (each for each in added.commit_log.retracted if added.after < each.batch <= added.upto)
+    counts = {"records": records, "taken_back": sum(each.last - each.first + 1 for each in retracted)}
     return {"bronze": {**statuses, **counts, "preview": preview}}
 
 
 def _books(added: Added) -> dict[str, Figures]:
-    entry = "transaction_id, business_date, amount, currency, amount_eur, entry"
-    moves = added.counts(
+    entry = "transaction_id, type, business_date, amount, currency, amount_eur, entry"
+    movements = added.counts(
         QUARANTINE_EVENTS,
         held="entered_batch = batch and status = 'open'",
         closed_at_once="entered_batch = batch and status <> 'open'",
@@ -89,7 +94,7 @@ def _books(added: Added) -> dict[str, Figures]:
     return {
         "silver": {**added.counts(SILVER, entries="true"), "preview": added.preview(SILVER, entry)},
         "quarantine": {
-            **moves,
+            **movements,
             **Added(added.commit_log, 0, added.upto).counts(QUARANTINE, backlog="status = 'open'"),
             "preview": added.preview(QUARANTINE, "transaction_id, rules_violated, status, _file, _line"),
         },
@@ -97,7 +102,7 @@ def _books(added: Added) -> dict[str, Figures]:
 
 
 def _latency(added: Added) -> Figures:
-    """Of the transactions file that waited longest."""
+    """Returns the seconds that each stage took for the file of transactions that waited longest."""
     longest = "and kind = 'transactions' and status = 'ingested' order by arrived_at limit 1"
     for file in added.select(FILES, "arrived_at, batch", longest):
         ended = added.finished(file["batch"])
@@ -132,27 +137,27 @@ def _payouts(added: Added) -> dict[str, Figures]:
     return {"payouts": {**changed, **now, "preview": preview}}
 
 
-_OWN: dict[str, Callable[[Added], dict[str, Figures]]] = {
-    "bronze": _bronze,
-    "silver": _books,
-    "risk_scores": _risk_scores,
-    "payouts": _payouts,
+_SPECIFIC: dict[str, Callable[[Added], dict[str, Figures]]] = {
+    BRONZE_STEP.name: _bronze,
+    silver.STEP.name: _books,
+    risk_scores.STEP.name: _risk_scores,
+    payouts.STEP.name: _payouts,
 }
 
 
-def of_step(step: str, added: Added) -> dict[str, Figures]:
-    """By asset. A step with no figures of its own shows the new rows of its first table."""
-    if step in _OWN:
-        return _OWN[step](added)
-    table = LAKE_SCHEMA[step][0]
+def of_step(step: FirstStep | Step, added: Added) -> dict[str, Figures]:
+    """Returns the figures of each asset of a step. By default, they show the new rows of its first table."""
+    if specific := _SPECIFIC.get(step.name):
+        return specific(added)
+    table = step.tables[0]
     plain = [field.name for field in table.columns if not pa.types.is_nested(field.type)]
     shown = ", ".join(f'"{name}"' for name in plain[:4])
     counts = added.counts(table, new_rows="true")
-    return {step: {**counts, "preview": added.preview(table, shown) if counts["new_rows"] else []}}
+    return {step.name: {**counts, "preview": added.preview(table, shown) if counts["new_rows"] else []}}
 
 
 def of_publication(added: Added) -> Figures:
-    """The rows of `mart_transactions`, and what they add up to."""
+    """Returns the number of new rows in `mart_transactions`, and their sums."""
     if added.upto == added.after:
         return {"rows": 0, "net_eur": "0.00", "fee_eur": "0.00"}
     (sums,) = added.select(SILVER, "count(*) as entries, sum(net_eur) as net_eur, sum(fee_eur) as fee_eur")

@@ -1,4 +1,4 @@
-"""Replaces the derived tables with what `deriving` gives, unless that moves a sealed or a closed result."""
+"""Replaces the derived tables with recomputed ones, unless that would change a sealed or a closed result."""
 
 import logging
 from collections.abc import Collection
@@ -43,8 +43,8 @@ def _create_unless_readable(lake: Lake, table: Table) -> None:
 
 
 def _last_batch(lake: Lake) -> int:
-    """Bronze's cursor. Where `commits` has lost it, each batch is stamped with its start."""
-    # One that is only unreadable is left for a backup to replace: its stamps cannot be made again.
+    """Returns bronze's last batch. Lost commits are written again, with each batch's start time."""
+    # A table that exists but cannot be read is left for a backup to replace: its times cannot be recomputed.
     if is_new := not any(lake.folder.list(COMMITS.name)):
         create_table(lake.location(COMMITS), COMMITS)
     was_lost = is_new or durability.ends_early(lake.folder, COMMITS.name)
@@ -64,7 +64,8 @@ def _last_batch(lake: Lake) -> int:
     return CommitLog(lake).cursor(bronze.NAME)
 
 
-def _with_old_stamps(lake: Lake, scores: DataFrame) -> DataFrame:
+def _with_original_times(lake: Lake, scores: DataFrame) -> DataFrame:
+    """Gives recomputed scores the time at which they were first computed, if that can still be read."""
     try:
         stamps = lake.read(RISK_SCORES).groupBy("batch").agg(F.min("scored_at").alias("first_scored_at"))
         old = lake.frame(stamps.toArrow())
@@ -75,8 +76,8 @@ def _with_old_stamps(lake: Lake, scores: DataFrame) -> DataFrame:
     )
 
 
-def _closed_moves(stored: Snapshot, remade: Snapshot) -> dict[str, list[str]]:
-    """By closed period, what the rebuild would change in it."""
+def _changes_to_closed(stored: Snapshot, remade: Snapshot) -> dict[str, list[str]]:
+    """Returns what the rebuild would change in each closed period."""
     still_closed = closes_at(remade)
     try:
         closed = closes_at(stored)
@@ -87,12 +88,12 @@ def _closed_moves(stored: Snapshot, remade: Snapshot) -> dict[str, list[str]]:
         holds = still_closed.get(period) == batch
         try:
             moves = closed_totals.moves(stored, remade, period, closed)
-            # Damaged books have no total to keep. The one that was signed is then being put back.
+            # If the stored books are damaged and the rebuild restores the signed total, that is no change.
             is_signed = holds and closed_totals.is_signed(Snapshot(remade.commit_log, batch), period)
             if moves and is_signed and reconciliation.all_faults(stored).count:
                 continue
         except UNREADABLE:
-            log.warning("The stored books cannot be read, so the total of %s is not held to theirs.", period)
+            log.warning("The stored books cannot be read, so the total of %s is not compared.", period)
             moves = []
         if moves := moves + ([] if holds else ["its close no longer applies"]):
             found[period] = moves
@@ -102,15 +103,17 @@ def _closed_moves(stored: Snapshot, remade: Snapshot) -> dict[str, list[str]]:
 def _guard_closes(lake: Lake, made: CommitLog, may_change: Collection[str], option: str) -> None:
     commit_log = CommitLog(lake)
     batch = commit_log.cursor("silver")
-    moved = _closed_moves(Snapshot(commit_log, batch), Snapshot(made, batch))
-    told = [f"{period} is closed, and in a rebuild {'; '.join(moves)}." for period, moves in moved.items()]
+    moved = _changes_to_closed(Snapshot(commit_log, batch), Snapshot(made, batch))
+    messages = [
+        f"{period} is closed, and in a rebuild {'; '.join(moves)}." for period, moves in moved.items()
+    ]
     if not moved.keys() <= set(may_change):
         options = " ".join(f"--change-closed {period}" for period in moved)
         raise NovapayError(
-            f"{' '.join(told)} Nothing was changed. `novapay verify{option}` shows the rows that differ. "
+            f"{' '.join(messages)} Nothing was changed. `novapay verify{option}` shows the rows that differ. "
             f"To go ahead, run `novapay rebuild{option} {options}`."
         )
-    for line in told:
+    for line in messages:
         log.warning(line)
 
 
@@ -124,13 +127,13 @@ def _guard_seal(derived: Derived) -> None:
 
 
 def rebuild(home: Home, plan: Plan, change_closed: Collection[str] = (), *, everything: bool = False) -> int:
-    """Replaces the derived tables, and gives the batch that they reach.
+    """Replaces the derived tables, and returns the batch that they reach.
 
     It refuses to move the total of a closed period that `change_closed` does not name. With `everything`,
     sealed batches are computed again too, and are then no longer sealed.
 
-    All is made in scratch space first, and each table is then replaced in one Delta commit. A sound table is
-    replaced by its equal, so a kill at any point leaves the lake no worse than it was.
+    Everything is computed in scratch space first, and each table is then replaced in one Delta commit. An
+    undamaged table is replaced by an equal one, so a kill at any point leaves the lake no worse than it was.
     """
     lake = Lake.of(home) if home.settings.engine == "spark" else Lake.for_reading(home)
     if not lake.exists:
@@ -152,7 +155,7 @@ def rebuild(home: Home, plan: Plan, change_closed: Collection[str] = (), *, ever
                 lake.extend(LAKE_SCHEMA)
                 for table in DERIVED:
                     rows = scratch.read(table)
-                    rows = _with_old_stamps(lake, rows) if table is RISK_SCORES else rows
+                    rows = _with_original_times(lake, rows) if table is RISK_SCORES else rows
                     parts = reconciliation.in_parts(lake, rows) if "batch" in table.names else [rows]
                     lake.replace(table, *parts)
                 durability.sync(lake.folder, (table.name for table in DERIVED), anew=True)
@@ -160,7 +163,7 @@ def rebuild(home: Home, plan: Plan, change_closed: Collection[str] = (), *, ever
         finally:
             lake.folder.remove(_SCRATCH)
         commit_log = CommitLog(lake)
-        # Only batches that a step had not reached get a stamp, so --as-of TIME gives what it gave.
+        # Only batches that a step had not reached get a new commit time, so --as-of TIME is unaffected.
         for step in LAKE_SCHEMA:
             commit_log.commit(step, upto)
         reconciliation.audit(commit_log)

@@ -1,16 +1,12 @@
-"""Whether a pass has anything to do. This starts no engine, and keeps no state of its own."""
+"""Finds out whether a pass has anything to do. This starts no engine, and keeps no state of its own."""
 
 import hashlib
-from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from novapay_assets.books.audit import reconciliation
 from novapay_assets.ingestion.landing.registry import FileRegistry, PendingFiles
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.catalog import NeedsUpgrade
-from novapay_assets.lake.failures import explain
-from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.storage.folders import Entry, open_folder
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts import publication
@@ -23,16 +19,20 @@ from novapay_assets.words import counted
 @dataclass(frozen=True)
 class DueWork:
     home: Home
-    # Why the lake needs a pass; empty if it does not.
+    # Why the lake needs a pass. It is empty if none is needed.
     reason: str
-    # Changes when a file lands, or the settings or the policy change: after a failure, that is worth a try.
+    # A hash of the waiting files, the settings and the policy. When it changes, a failed pass is retried.
     signature: str
+    # The last batch that every step has committed.
     head: int
-    # What the assets report once they have all taken the last whole batch.
+    # The data version that the assets report in Dagster once they have all reached `head`.
     data_version: str
+    # The last batch that has reached the marts.
     published: int
     files: PendingFiles
     policy_fault: str | None
+    # None if the lake cannot be opened until it has been upgraded.
+    lake: Lake | None = None
 
 
 def waiting_files(home: Home, commit_log: CommitLog) -> list[Entry]:
@@ -42,7 +42,7 @@ def waiting_files(home: Home, commit_log: CommitLog) -> list[Entry]:
 def find_work(home: Home) -> DueWork:
     lake = Lake.of(home)
     publication.require_own_lake(home, lake)
-    # Read before the lake's commits, so that a publication that ends meanwhile is not taken to be ahead.
+    # The warehouse is read first. Otherwise a publication that ends meanwhile would seem ahead of the lake.
     warehouse = None if home.settings.bigquery.project else Warehouse(home.warehouse, lake)
     commit_log = CommitLog(lake)
     published = commit_log.cursor(publication.NAME)
@@ -73,32 +73,15 @@ def find_work(home: Home) -> DueWork:
         published,
         files,
         config.policy_fault,
+        lake,
     )
 
 
-def _work_or_upgrade(home: Home) -> DueWork:
+def find_work_or_upgrade(home: Home) -> DueWork:
+    """Like `find_work`, but a lake of an earlier format counts as work: the next pass upgrades it."""
     try:
         return find_work(home)
     except NeedsUpgrade:
         return DueWork(
             home, "the lake has an earlier format", "upgrade", 0, "", 0, PendingFiles([], [], [], ()), None
         )
-
-
-def landing_exists(home: Home) -> Finding:
-    """A missing folder lists as an empty one. A bucket has no folders, and a missing bucket fails to list."""
-    if "://" in home.landing or Path(home.landing).is_dir():
-        return Finding(True, "the settings, the lake and landing can be read")
-    remedy = "Correct `landing` in novapay.toml, or mount the folder. `novapay init` creates a new one."
-    return Finding(False, f"there is no folder {home.landing}, so no file can land", "error", remedy=remedy)
-
-
-def booking_can_go_on(open_home: Callable[[], Home]) -> tuple[Finding, DueWork | None]:
-    """The work too, if it can."""
-    try:
-        work = _work_or_upgrade(open_home())
-    except Exception as error:
-        remedy = "No file is booked or scored until this is fixed. The sensor then carries on by itself."
-        return Finding(False, explain(error), "error", remedy=remedy), None
-    finding = landing_exists(work.home)
-    return finding, work if finding.passed else None

@@ -1,4 +1,4 @@
-"""Where a home stands: the books, the backlog, the checks, the cases and the latency."""
+"""Reads the state of a home for `novapay status` and the report: the books, checks, cases and latency."""
 
 from dataclasses import dataclass
 
@@ -10,8 +10,8 @@ from novapay_assets.lake.engine.frames import Row
 from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.tables import FILES
-from novapay_assets.pipeline.checks import CHECKS
-from novapay_assets.pipeline.work import DueWork, find_work, landing_exists
+from novapay_assets.pipeline.all_checks import current_findings
+from novapay_assets.pipeline.work import DueWork, find_work
 from novapay_assets.report import recent
 from novapay_assets.risk.cases import queue
 from novapay_assets.settings import Home
@@ -29,9 +29,10 @@ class Status:
 
 
 def _reconciled(snapshot: Snapshot, received: int, accounted: int) -> Finding:
+    """Returns the state of the reconciliation, from counts and commits. The check itself needs a pass."""
     commit_log = snapshot.commit_log
     if received != accounted:
-        summary = f"{received:,} records were received, and {accounted:,} have a fate"
+        summary = f"{received:,} records were received, and {accounted:,} have an outcome"
         return Finding(False, summary, "error", remedy="`novapay verify` shows the rows that differ.")
     if commit_log.lake.exists and not reconciliation.is_trusted(commit_log.lake):
         summary = "the lake failed reconciliation, or something else has written to it since"
@@ -48,15 +49,12 @@ def read_status(home: Home, snapshot: Snapshot) -> Status:
     ingested = [("kind", "=", "transactions"), ("batch", "<=", snapshot.batch)]
     received = sum(commit_log.lake.arrow(FILES, ["records"], ingested)["records"].to_pylist())
     fates = count_outcomes(snapshot)
+    reconciled = _reconciled(snapshot, received, sum(fates.values()))
     return Status(
         work=find_work(home),
         received=received,
         fates=fates,
-        findings={
-            "reconciliation": _reconciled(snapshot, received, sum(fates.values())),
-            "can_book": landing_exists(home),
-        }
-        | {name: check.find(home, commit_log, remember=False) for name, check in CHECKS.items()},
+        findings={reconciliation.STEP.name: reconciled} | current_findings(home, commit_log),
         open_alerts=queue.open_alerts(snapshot),
         recent_files=recent.recent_files(home, snapshot),
     )

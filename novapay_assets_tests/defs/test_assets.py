@@ -1,3 +1,4 @@
+import inspect
 from datetime import timedelta
 
 import dagster as dg
@@ -8,8 +9,9 @@ from novapay_assets.defs.definitions import build_definitions
 from novapay_assets.defs.results import finding_of, last_materialization
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.store import Lake
-from novapay_assets.pipeline.checks import CHECKS
+from novapay_assets.pipeline.all_checks import all_checks
 from novapay_assets.pipeline.steps import LAKE_SCHEMA
+from novapay_assets_tests.commands import run
 from novapay_assets_tests.site import ASSETS, payment, payments
 
 
@@ -48,6 +50,14 @@ def test_with_a_row_lost_and_another_doubled_the_marts_stay_put_even_alone(site)
     assert site.sql("select transaction_id from mart_transactions order by 1") == [("a",), ("b",)]
 
 
+def test_each_dagster_check_runs_the_check_of_its_name():
+    for definition in graph.definitions():
+        for key in definition.check_keys if not definition.keys else ():
+            body = definition.op.compute_fn.decorated_fn
+            assert body.__name__ == key.name
+            assert f".{key.name})" in inspect.getsource(body).partition("def ")[2]
+
+
 def test_the_schedule_runs_the_checks_that_time_can_break(site):
     site.run({"transactions/a.csv": payments(payment("a", "-1"))})
     site.configure("[quarantine]\nfail_after_hours = 0")
@@ -58,6 +68,10 @@ def test_the_schedule_runs_the_checks_that_time_can_break(site):
         if not each.passed
     ]
     assert (result.success, failed) == (True, [("quarantine_age", "ERROR")])
+    assert {each.check_name for each in result.get_asset_check_evaluations()} == {
+        *("feed_silence", "new_fields", "vanished_fields", "closed_periods", "quarantine_age"),
+        *("quarantine_share", "decisions_applied", "sales_settled", "payouts_arrive", "policy_valid"),
+    }
 
 
 @pytest.fixture
@@ -84,11 +98,11 @@ def test_each_asset_and_check_is_a_step_and_the_scores_come_before_the_checks_th
         "silver_reconciliation",
     ]
     assert steps[-2:] == ["bronze_upkeep", "bigquery_marts"]
-    assert {check.check_name for check in result.get_asset_check_evaluations()} >= CHECKS.keys()
+    assert {check.check_name for check in result.get_asset_check_evaluations()} == all_checks().keys()
     assert graph.plan().keys() == LAKE_SCHEMA.keys()
 
 
-def test_an_empty_pass_changes_no_data_version_and_wipes_no_alert_or_total(site, instance):
+def test_an_empty_pass_changes_no_data_version_and_erases_no_alert_or_total(site, instance):
     site.configure(policy='[signals.large]\nwhen = "amount_eur >= 1000"\npoints = 80')
     site.land(
         {"transactions/a.csv": payments(*(payment(f"t{n}", 1000 + n, merchant="Deli") for n in range(16)))}
@@ -103,7 +117,7 @@ def test_an_empty_pass_changes_no_data_version_and_wipes_no_alert_or_total(site,
     first = scores["open_cases"].records[0].data
     assert (first["transactions"], first["at_stake"], first["merchants"]) == ("t15", "1,015.00 EUR", "Deli")
     # 16 × 1000, and 0 + 1 + … + 15.
-    assert (marts["total_rows"], marts["total_net_eur"]) == (16, "16120.00")
+    assert (marts["total_rows"], marts["total_net_eur"]) == (16, 16120.00)
     assert marts["destination"] == str(site.home.warehouse)
 
     site.land({"labels/a.csv": "transaction_id,is_fraud\n" + "".join(f"t{n},false\n" for n in range(16))})
@@ -133,14 +147,15 @@ def test_an_asset_that_could_do_nothing_is_not_materialized_and_one_that_was_wri
 def test_an_asset_that_was_written_unasked_keeps_its_failed_checks_in_view(site, instance):
     site.configure("[quarantine]\nfail_after_hours = 0")
     site.land({"transactions/a.csv": payments(payment("a", "-1"))})
-    materialize(site, instance=instance)
+    first = materialize(site, instance=instance).run_id
     site.book({"transactions/b.csv": payments(payment("b"))}, assets=["bronze", "fx_rates", "merchants"])
-    run = materialize(site, "silver", instance=instance).run_id
+    second = materialize(site, "silver", instance=instance).run_id
     # The UI shows a check that was evaluated in the run of its asset's latest materialization.
     key = dg.AssetCheckKey(dg.AssetKey("quarantine"), "quarantine_age")
     check = instance.get_latest_asset_check_evaluation_record(key)
     written = instance.get_latest_materialization_event(key.asset_key)
-    assert (written.run_id, check.run_id, check.status.value) == (run, run, "FAILED")
+    assert (written.run_id, check.run_id, check.status.value) == (second, second, "FAILED")
+    assert instance.get_run_by_id(first).tags["check/quarantine_age"] == "error"
 
 
 def test_an_unforeseen_error_keeps_its_traceback_in_the_run(site, monkeypatch):
@@ -165,6 +180,8 @@ def test_the_audit_and_upkeep_turn_red_on_a_damaged_lake(site, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("novapay_assets.lake.delta.upkeep.compact", lambda *_: 1 / 0)
         assert "commits: division by zero" in failed()["upkeep"]
+    # Only a run can do the upkeep, so the command shows the stored finding.
+    assert "warn  upkeep: upkeep was put off" in run(site, "status")
 
     monkeypatch.setattr("novapay_assets.lake.store.Lake.written_by_others", lambda *_: False)
     site.damage("silver", lambda rows: rows[1:])

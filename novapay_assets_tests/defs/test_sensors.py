@@ -16,6 +16,8 @@ from novapay_assets.defs.results import last_materialization
 from novapay_assets.defs.sensors import new_files as sensors
 from novapay_assets.defs.sensors.new_files import new_files
 from novapay_assets.defs.single_pass import run_once
+from novapay_assets.lake.store import Lake
+from novapay_assets.pipeline.all_checks import failing_checks
 from novapay_assets_tests.commands import run
 from novapay_assets_tests.daemon import eventually, kill_tree
 from novapay_assets_tests.site import payment, payments
@@ -80,12 +82,13 @@ def test_it_asks_for_what_is_left_to_do_or_to_show(site, tick, instance):
     assert jobs(tick()) == []
 
     # A pass that Dagster has not seen.
-    site.land({"transactions/b.csv": payments(payment("b"), payment("c"))})
+    site.land({"transactions/b.csv": payments(payment("b"), payment("c", currency="USD"), payment("d"))})
     run_once(site.home)
     assert jobs(tick()) == ["book", "publish"]
     execute(site, instance, "chain")
     assert last_materialization(instance, "silver").metadata["entries"].value == 2
-    assert jobs(tick()) == []
+    idle = tick()
+    assert (jobs(idle), idle.skip_message.endswith("Failing checks: missing_rates.")) == ([], True)
 
     site.configure("engin = 1")
     assert not execute(site, instance, "timed_checks").success
@@ -109,7 +112,7 @@ def test_no_file_waits_for_the_marts_of_the_one_before(site, tick, instance):
 
 
 def test_a_whole_chain_from_the_ui_holds_both_jobs_back(site, tick, instance, monkeypatch):
-    monkeypatch.setattr(sensors, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(sensors, "_WAIT_FOR_PASS_SECONDS", 0)
     site.book(FILE)
     site.land({"transactions/b.csv": payments(payment("b"))})
     add_run(instance, dg.DagsterRunStatus.STARTED, {}, job="chain")
@@ -164,6 +167,7 @@ def test_a_check_follows_its_cause_though_no_file_lands(site, tick, instance):
     policy = site.home.policy_file.read_text()
     site.run(FILE | {"fx/bad.csv": "x,y\n1,2\n"})
     assert [changes(), changes()] == [{"refused_files": False}, {}]
+    assert failing_checks(Lake.of(site.home)) == ["refused_files"]
     (site.path / "landing/fx/bad.csv").unlink()
     site.configure(policy="alert = ")
     assert [changes(), changes()] == [{"refused_files": True, "policy_valid": False}, {}]
@@ -191,7 +195,7 @@ def test_a_pass_that_ends_during_a_tick_costs_the_next_file_no_further_tick(
 
 
 def test_it_waits_for_a_live_run_and_frees_the_slot_of_a_dead_one(site, tick, instance, monkeypatch):
-    monkeypatch.setattr(sensors, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(sensors, "_WAIT_FOR_PASS_SECONDS", 0)
     site.land(FILE)
     run = add_run(instance, dg.DagsterRunStatus.STARTED, {})
     assert "Waiting" in tick().skip_message
@@ -202,7 +206,7 @@ def test_it_waits_for_a_live_run_and_frees_the_slot_of_a_dead_one(site, tick, in
 
 @pytest.mark.parametrize("owner", [TAGS, {}], ids=["our job", "a run from the UI"])
 def test_a_run_on_another_host_lives_as_long_as_its_heartbeats(site, tick, instance, monkeypatch, owner):
-    monkeypatch.setattr(sensors, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(sensors, "_WAIT_FOR_PASS_SECONDS", 0)
     monkeypatch.setattr(liveness, "_HEARTBEAT_SECONDS", 0.01)
     site.land(FILE)
     run = add_run(instance, dg.DagsterRunStatus.STARTED, {}, owner=owner)

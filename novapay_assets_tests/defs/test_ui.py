@@ -76,7 +76,7 @@ def test_after_an_empty_pass_nothing_is_unsynced_wiped_or_wrongly_green(ui):
     )
     sees(ui, "/assets/risk_scores?view=events", "total_alerts", "alert15", "1,015.00 EUR", "Deli")
     # 16 × 1000 and 0 + 1 + … + 15, less the refund.
-    sees(ui, "/assets/bigquery_marts?view=events", "16115.00", str(site.home.warehouse))
+    sees(ui, "/assets/bigquery_marts?view=events", "16115", str(site.home.warehouse))
 
 
 def test_checks_follow_their_causes_though_no_file_lands(ui):

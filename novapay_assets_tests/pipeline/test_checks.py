@@ -1,4 +1,4 @@
-"""A check is red for as long as its cause stands. An event stays for a day."""
+"""A check is red for as long as its cause remains. An event stays for a day."""
 
 from datetime import timedelta
 
@@ -10,7 +10,7 @@ from novapay_assets_tests.site import HEADER, payment, payments
 
 REFUND = f"{HEADER},type,original_transaction_id\n{payment('back', '5')},refund,paid\n"
 TWO_FEEDS = {f"transactions/{feed}/a.csv": payments(payment("t", amount)) for feed, amount in ("a1", "b2")}
-# The check, what breaks it, and what mends it.
+# The check, what breaks it, and what fixes it.
 CAUSES = {
     "a refund before its payment": (
         "refunds_match",
@@ -54,16 +54,16 @@ def passes(site, check, files=None):
     return site.book(files, checks=[check])[check].passed
 
 
-@pytest.mark.parametrize(("check", "breaks", "mends"), CAUSES.values(), ids=CAUSES)
-def test_a_check_stays_red_until_its_cause_is_mended(site, check, breaks, mends):
+@pytest.mark.parametrize(("check", "breaks", "fixes"), CAUSES.values(), ids=CAUSES)
+def test_a_check_stays_red_until_its_cause_is_fixed(site, check, breaks, fixes):
     assert [passes(site, check, files) for files in (breaks, {}, UNRELATED)] == [False] * 3
     (site.path / f"lake/_novapay/notes/check-{check}.json").unlink()
     assert not passes(site, check)
-    assert passes(site, check, mends)
+    assert passes(site, check, fixes)
 
 
 @pytest.mark.parametrize(("check", "breaks"), {check: breaks for check, breaks, _ in CAUSES.values()}.items())
-def test_a_cause_that_cannot_be_mended_can_be_accepted(site, check, breaks):
+def test_a_cause_that_cannot_be_fixed_can_be_accepted(site, check, breaks):
     assert not passes(site, check, breaks)
     entries = site.sql("select * from silver order by position")
     assert "accept: it is no longer reported" in run(site, "accept", check, "--reason", "too old")
@@ -80,17 +80,17 @@ def test_a_further_refund_is_reported_though_the_first_was_accepted(site):
 
 
 def test_an_event_is_new_once_and_stays_for_a_day(site, monkeypatch):
-    def look(files=None, hours=0):
-        for module in ("lake.clock", "pipeline.checks"):
+    def evaluate(files=None, hours=0):
+        for module in ("lake.clock", "checks.evaluation"):
             monkeypatch.setattr(f"novapay_assets.{module}.now", lambda: now() + timedelta(hours=hours))
         return site.book(files, checks=["new_fields"])["new_fields"]
 
     event = "feed default: device (from transactions/a.csv)"
-    first = look({"transactions/a.csv": f"{HEADER},device\n{payment('a')},d1\n"})
+    first = evaluate({"transactions/a.csv": f"{HEADER},device\n{payment('a')},d1\n"})
     assert (first.offenders, "an event" in first.summary) == ([event], True)
-    later = look({"transactions/b.csv": payments(payment("b"))}, hours=23)
+    later = evaluate({"transactions/b.csv": payments(payment("b"))}, hours=23)
     assert (later.passed, later.is_repeat, later.earlier[0].endswith(event)) == (False, True, True)
-    assert look(hours=25).passed
+    assert evaluate(hours=25).passed
 
 
 def test_accepting_a_held_refund_does_not_hide_it_from_the_check(site):
@@ -100,7 +100,7 @@ def test_accepting_a_held_refund_does_not_hide_it_from_the_check(site):
     assert not passes(site, "refunds_match")
 
 
-def test_a_record_on_another_subject_mends_nothing_even_under_the_same_name(site):
+def test_a_record_on_another_subject_fixes_nothing_even_under_the_same_name(site):
     site.configure('[folders.fx]\ncolumns = { currency = "ccy" }')
     rates = "ccy,rate_date,rate\nUSD,2025-03-14,oops\nGBP,2025-03-14,1\n"
     site.book({"fx/a.csv": rates, "labels/a.csv": "transaction_id,is_fraud\nt1,maybe\n"})
@@ -108,7 +108,7 @@ def test_a_record_on_another_subject_mends_nothing_even_under_the_same_name(site
     assert found["usable_references"].figures == {"unusable_records": 2}
 
 
-def test_the_newest_offender_is_named_however_many_stand(site):
+def test_the_newest_offender_is_named_however_many_there_are(site):
     site.book({"merchants/a.csv": "merchant_id,merchant_name\n" + "".join(f"m{n},\n" for n in range(12))})
     found = site.book({"merchants/b.csv": "merchant_id,merchant_name\nnew,\n"}, checks=["usable_references"])
     assert found["usable_references"].offenders[0].startswith("merchants/b.csv")

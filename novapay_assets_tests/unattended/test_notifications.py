@@ -7,14 +7,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from novapay_assets.checks import declaration
 from novapay_assets.defs.single_pass import run_once
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.store import Lake
-from novapay_assets.notifications import dispatch, faults, news
+from novapay_assets.notifications import batches, dispatch, failures
 from novapay_assets.notifications.hooks import notifier_of
 from novapay_assets.notifications.message import escape
 from novapay_assets.notifications.outbox import Outbox, back_off_seconds
+from novapay_assets.pipeline.all_checks import all_checks
 from novapay_assets_tests.daemon import eventually
 from novapay_assets_tests.site import payment, payments
 from novapay_assets_tests.unattended.receivers import SECRET, mailbox, webhook
@@ -40,7 +42,17 @@ pragma user_version = 1;
 """
 
 
-def test_a_pass_tells_its_alerts_and_its_refusal_once_and_history_is_no_news(site, monkeypatch):
+def named(name):
+    """Returns the check of this name, or else an ordinary check that is given the name."""
+
+    def function(context):
+        return PASSES
+
+    function.__name__ = name
+    return all_checks().get(name) or declaration.check(step="silver", remedy="")(function)
+
+
+def test_a_pass_notifies_its_alerts_and_its_refusal_once_and_not_its_history(site, monkeypatch):
     site.configure(policy=POLICY)
     site.book({"transactions/old.csv": payments(payment("old", "9000"))})
     large = [payment(f"t{n}", 1000 + n, merchant="<!channel> @here") for n in range(25)]
@@ -55,7 +67,7 @@ def test_a_pass_tells_its_alerts_and_its_refusal_once_and_history_is_no_news(sit
         assert run_once(site.home).exit_code == 1
         (site.path / "landing/fx/bad.csv").unlink()
         assert run_once(site.home).exit_code == 0
-        eventually(lambda: not notifier_of(site.path).trouble())
+        eventually(lambda: not notifier_of(site.path).undelivered())
 
     # 25 × 1000, and 0 + 1 + … + 24.
     assert fraud.titles() == ["25 fraud alerts, 25300.00 EUR at stake"]
@@ -77,7 +89,7 @@ def test_the_alert_on_a_fixed_record_gives_its_new_values(site):
     site.book({"transactions/a.csv": payments(payment("a", "20", currency="EURO", merchant="Shpo"))})
     decision = "action,decided_by,reason,transaction_id,amount,currency,merchant_name\n"
     site.book({"decisions/fix.csv": decision + "fix,ana,typos,a,2000,EUR,Shop\n"})
-    digest = news.alert_digest(CommitLog(Lake.of(site.home)), 1, 2)
+    digest = batches.alert_digest(CommitLog(Lake.of(site.home)), 1, 2)
     assert digest.body.splitlines()[0] == "- a: 2,000.00 EUR, at Shop, score 80: large"
 
 
@@ -92,7 +104,7 @@ def test_a_receiver_that_hangs_delays_no_booking_and_gets_each_digest_once(site,
     assert (site.sql("select count(*) from mart_alerts"), hook.taken) == ([(2,)], [])
 
     hook.answers.set()
-    eventually(lambda: not notifier_of(site.path).trouble())
+    eventually(lambda: not notifier_of(site.path).undelivered())
     assert [message["message"][:3] for message in hook.taken] == ["- a", "- b"]
     site.land({"transactions/c.csv": payments(payment("c"))})
     run_once(site.home)
@@ -108,11 +120,11 @@ def test_a_receiver_that_was_down_catches_up_in_order_and_the_others_get_no_repe
         monkeypatch.setenv("NOVAPAY_NOTIFY", f"{hook.url}, {down.url}")
         down.refuses = lambda message: True
         for name in ("first", "poison", "last"):
-            notifier.tell_finding(name, WARNS)
+            notifier.notify_finding(named(name), WARNS)
         titles = ["Check first warns", "Check poison warns", "Check last warns"]
-        trouble = notifier.finish()
+        undelivered = notifier.finish()
         assert hook.titles() == titles
-        assert "3 notifications kept for later: URL 2 of NOVAPAY_NOTIFY" in trouble
+        assert "3 notifications kept for later: URL 2 of NOVAPAY_NOTIFY" in undelivered
 
         down.refuses = lambda message: "poison" in message["title"]
         notifier.retry()
@@ -121,7 +133,7 @@ def test_a_receiver_that_was_down_catches_up_in_order_and_the_others_get_no_repe
         notifier.retry()
         assert notifier.finish() == ""
     assert (hook.titles(), down.titles()) == (titles, [titles[0], titles[2], titles[1]])
-    assert SECRET not in trouble
+    assert SECRET not in undelivered
     assert SECRET.encode() not in b"".join(file.read_bytes() for file in (site.path / "outbox").iterdir())
 
 
@@ -134,10 +146,10 @@ def test_a_closed_mailbox_brings_the_others_no_repeat_and_no_delay(site, monkeyp
         monkeypatch.setenv("NOVAPAY_NOTIFY", url.replace("to=", "to=left@example.com,"))
         for names in ("a", "bcd"):
             for name in names:
-                notifier.tell_finding(name, WARNS)
-            trouble = notifier.finish()
+                notifier.notify_finding(named(name), WARNS)
+            undelivered = notifier.finish()
         assert server.subjects == {"ops@example.com": titles, "boss@example.com": titles}
-        assert "URL 1 of NOVAPAY_NOTIFY, for operations, reached only some of its recipients" in trouble
+        assert "URL 1 of NOVAPAY_NOTIFY, for operations, reached only some of its recipients" in undelivered
 
         # One address is taken out of the URL, and the other mailbox is opened again.
         monkeypatch.setenv("NOVAPAY_NOTIFY", url)
@@ -163,7 +175,7 @@ def test_an_old_outbox_is_delivered_and_a_receiver_that_stays_down_is_left_alone
 
         # A new message does not wait for the next retry, and the old one goes ahead of it.
         server.closed = set()
-        notifier.tell_finding("new", WARNS)
+        notifier.notify_finding(named("new"), WARNS)
         assert notifier.finish() == ""
     assert server.subjects == {"ops@example.com": ["A pass failed", "Check new warns"]}
 
@@ -195,7 +207,7 @@ def test_a_mistyped_url_is_named_by_its_place_and_loses_no_message(site, hook, m
     assert 'unknown key "timezon"' in hook.taken[0]["message"]
 
 
-def test_a_failure_is_told_even_without_an_outbox(site, hook):
+def test_a_failure_is_notified_even_without_an_outbox(site, hook):
     (site.path / "outbox").write_text("not a folder")
     site.configure('lake = "policy.toml/lake"')
     assert run_once(site.home).exit_code == 1
@@ -212,7 +224,7 @@ def silent(*feeds):
 
 
 @pytest.mark.parametrize(
-    ("check", "findings", "told"),
+    ("check", "findings", "notified"),
     [
         pytest.param("c", [PASSES, PASSES], [], id="all is well"),
         pytest.param("c", [WARNS, WARNS, PASSES, PASSES], ["warns", "recovered"], id="once, and its end"),
@@ -235,23 +247,25 @@ def silent(*feeds):
         ),
     ],
 )
-def test_a_check_is_told_when_it_changes(check, findings, told):
-    outbox = Outbox.unkept()
-    titles = [message.title for each in findings for message in faults.on_finding(outbox, check, each)]
-    assert titles == [f"Check {check} {words}" for words in told]
+def test_a_check_is_notified_when_it_changes(check, findings, notified):
+    outbox = Outbox.in_memory()
+    titles = [
+        message.title for each in findings for message in failures.on_finding(outbox, named(check), each)
+    ]
+    assert titles == [f"Check {check} {words}" for words in notified]
 
 
-def test_a_failure_is_told_once_for_each_cause():
-    outbox = Outbox.unkept()
+def test_a_failure_is_notified_once_for_each_cause():
+    outbox = Outbox.in_memory()
     full = "The disk is full. Free some space (part-{}.parquet)"
     messages = [
-        *faults.on_failure(outbox, "pass", full.format(1), "2 new files"),
-        *faults.on_failure(outbox, "pass", full.format(2)),
-        *faults.on_failure(outbox, "publication", full.format(3)),
-        *faults.on_success(outbox, "checks"),
-        *faults.on_failure(outbox, "pass", "Permission was denied."),
-        *faults.on_success(outbox, "pass"),
-        *faults.on_success(outbox, "pass"),
+        *failures.on_failure(outbox, "pass", full.format(1), "2 new files"),
+        *failures.on_failure(outbox, "pass", full.format(2)),
+        *failures.on_failure(outbox, "publication", full.format(3)),
+        *failures.on_success(outbox, "checks"),
+        *failures.on_failure(outbox, "pass", "Permission was denied."),
+        *failures.on_success(outbox, "pass"),
+        *failures.on_success(outbox, "pass"),
     ]
     assert [message.title for message in messages] == [
         "A pass failed",
@@ -262,11 +276,11 @@ def test_a_failure_is_told_once_for_each_cause():
 
 
 def test_a_kill_during_a_check_ends_with_the_next_check_and_hides_no_later_kill():
-    outbox = Outbox.unkept()
+    outbox = Outbox.in_memory()
     messages = [
-        *faults.on_failure(outbox, "checks", "It was killed."),
-        *faults.on_success(outbox, "checks", "new_fields"),
-        *faults.on_failure(outbox, "pass", "It was killed."),
+        *failures.on_failure(outbox, "checks", "It was killed."),
+        *failures.on_success(outbox, "checks", "new_fields"),
+        *failures.on_failure(outbox, "pass", "It was killed."),
     ]
     assert [each.title for each in messages] == [
         "The checks could not run",

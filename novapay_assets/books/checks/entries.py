@@ -1,4 +1,4 @@
-"""Checks on the books. None of them holds anything back."""
+"""Checks on decisions, late entries and refunds. They only report: none of them keeps a record out."""
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -9,15 +9,16 @@ from novapay_assets.books.periods.posting_periods import business_month
 from novapay_assets.books.silver import can_move_records
 from novapay_assets.books.tables import DECISIONS, SILVER
 from novapay_assets.books.views import closes_at, not_accepted
+from novapay_assets.checks.declaration import A_DAY, CheckContext, check
 from novapay_assets.lake.engine.frames import Row, collect, one
-from novapay_assets.lake.findings import NAMED, CheckContext, Finding, first_and_count
+from novapay_assets.lake.findings import NAMED, Finding, first_and_count
 from novapay_assets.lake.snapshot import Snapshot, retracted_from
 from novapay_assets.words import counted
 
 
 def has_news(context: CheckContext) -> bool:
-    commit_log = context.commit_log
-    numbers = range(context.seen + 1, commit_log.cursor("silver") + 1)
+    """Returns whether a batch after `context.seen` can have changed the books. This needs no engine."""
+    commit_log, numbers = context.commit_log, range(context.seen + 1, context.batch + 1)
     return any(can_move_records(commit_log, commit_log.batch(number)) for number in numbers)
 
 
@@ -26,38 +27,46 @@ def _decision(row: Row) -> str:
     return f"{row['_file']}, line {row['_line']}: {row['action']} {subject or ''}".rstrip()
 
 
+@check(
+    step="silver",
+    expires_after=A_DAY,
+    remedy='They changed nothing. To list them: novapay sql "select * from decisions where not applied"',
+)
 def decisions_applied(context: CheckContext) -> Finding:
-    commit_log, count = context.commit_log, 0
+    """Each decision of the last day was applied. A decision that does not apply changes nothing."""
     first: list[Row] = []
-    if "decisions" in commit_log.kinds(context.seen, commit_log.cursor("silver")):
-        # One with no action that can be read is named by usable_references.
-        idle = ~F.col("applied") & F.col("action").isNotNull()
-        found = context.after("silver").upto(DECISIONS, after=context.seen).where(idle)
-        first, count = first_and_count(found, "position")
-        # What a decision did cannot be taken back with its line.
-        if cut := context.after("silver").retracted("decisions", after=context.seen):
-            made = (
-                context.after("silver")
-                .upto(DECISIONS)
-                .where(F.col("applied") & retracted_from(cut).isNotNull())
-            )
-            said = (
+    count = 0
+    if context.has_new("decisions"):
+        snapshot = context.snapshot
+        # A decision whose action cannot be read is reported by `usable_references`.
+        not_applied = ~F.col("applied") & F.col("action").isNotNull()
+        first, count = first_and_count(snapshot.upto(DECISIONS, context.seen).where(not_applied), "position")
+        # When the line of a truncated upload is retracted, the effect of its decision is not undone.
+        if ranges := snapshot.retracted("decisions", after=context.seen):
+            truncated = snapshot.upto(DECISIONS).where(F.col("applied") & retracted_from(ranges).isNotNull())
+            warning = (
                 "it was applied from a line that was cut short, and stands. Check it against the whole line"
             )
-            applied, more = first_and_count(made.withColumn("outcome", F.lit(said)), "position")
+            applied, more = first_and_count(truncated.withColumn("outcome", F.lit(warning)), "position")
             first, count = [*applied, *first][:NAMED], count + more
     return Finding(
         passed=not count,
         summary=f"{counted(count, 'new decision')} did not apply as written",
         offenders=[f"{_decision(row)}: {row['outcome']}" for row in first],
-        remedy='They changed nothing. To list them: novapay sql "select * from decisions where not applied"',
         figures={"not_applied": count},
     )
 
 
+@check(
+    step="silver",
+    expires_after=A_DAY,
+    remedy="They are booked, and posted in the first open month. "
+    "`novapay changes --since PERIOD` says where they came from.",
+)
 def closed_periods(context: CheckContext) -> Finding:
+    """No entry of the last day is dated in a closed period. Such an entry stays booked."""
     late = []
-    if has_news(context) and (closes := closes_at(snapshot := context.after("silver"))):
+    if has_news(context) and (closes := closes_at(snapshot := context.snapshot)):
         months = collect(
             snapshot.upto(SILVER, after=context.seen)
             .groupBy(business_month().alias("period"), "batch")
@@ -75,8 +84,6 @@ def closed_periods(context: CheckContext) -> Finding:
             f"for {month['net_eur']:,} EUR before fees, and {month['fee_eur']:,} of fees"
             for month in late[:NAMED]
         ],
-        remedy="They are booked, and posted in the first open month. "
-        "`novapay changes --since PERIOD` says where they came from.",
         figures={"late_entries": count},
     )
 
@@ -90,7 +97,7 @@ def _refund(row: Row) -> str:
 
 
 def unmatched_refunds(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
-    """A row of `refunds.faults` for each refund at fault that nobody has accepted, with its `record_id`."""
+    """Returns each refund that has no booked original or exceeds it, unless someone has accepted it."""
     originals = refunds.put_in_doubt(snapshot.upto(SILVER, after))
     ids = one(originals.agg(F.min("original").alias("first"), F.max("original").alias("last")))
     if ids["first"] is None:
@@ -109,11 +116,19 @@ def unmatched_refunds(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
     )
 
 
+@check(
+    step="silver",
+    incremental=True,
+    acceptable=unmatched_refunds,
+    remedy="The refunds are booked. `novapay trace ID` shows each with its original. "
+    "If that is from before the lake began, run `novapay accept refunds_match`.",
+)
 def refunds_match(context: CheckContext) -> Finding:
+    """Each refund's original payment is booked, and the refunds of a payment do not exceed its amount."""
     first: list[Row] = []
     count = 0
-    if has_news(context) and (found := unmatched_refunds(context.after("silver"), context.seen)):
-        # The newest first, so that each is named, and notified, when it comes.
+    if has_news(context) and (found := unmatched_refunds(context.snapshot, context.seen)):
+        # The newest come first, so that a new one is listed and notified however many there are.
         originals = found.groupBy(*found.drop("record_id", "batch").columns).agg(
             F.max("batch").alias("batch")
         )
@@ -122,7 +137,5 @@ def refunds_match(context: CheckContext) -> Finding:
         passed=not count,
         summary=f"{counted(count, 'payment')} refunded without being booked, or beyond the amount",
         offenders=list(map(_refund, first)),
-        remedy="The refunds are booked. `novapay trace ID` shows each with its original. "
-        "If that is from before the lake began, run `novapay accept refunds_match`.",
         figures={"unmatched_originals": count},
     )

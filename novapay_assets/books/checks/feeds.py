@@ -9,14 +9,15 @@ from novapay_assets.books.audit import cross_feed_duplicates
 from novapay_assets.books.checks.entries import has_news
 from novapay_assets.books.tables import QUARANTINE, SILVER
 from novapay_assets.books.views import not_accepted
+from novapay_assets.checks.declaration import CheckContext, check
 from novapay_assets.lake.engine.frames import collect
-from novapay_assets.lake.findings import NAMED, CheckContext, Finding
+from novapay_assets.lake.findings import NAMED, Finding
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.words import counted
 
 
 def booked_twice(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
-    """The later booking of each such payment, unless someone has accepted it."""
+    """Returns the later booking of each payment that two feeds have, unless someone has accepted it."""
     if len(snapshot.feeds) < 2:
         return None
     new, silver = snapshot.upto(SILVER, after), snapshot.upto(SILVER)
@@ -32,7 +33,7 @@ def booked_twice(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
 
 
 def _held_as_shared(snapshot: Snapshot) -> Finding | None:
-    """The sales that are held because another feed has them."""
+    """Returns a failure if sales are held because another feed reports them too."""
     if not snapshot.feeds_with_references:
         return None
     held = snapshot.lake.arrow(QUARANTINE, ["open_rules", "hint"], [("status", "=", "open")])
@@ -50,10 +51,18 @@ def _held_as_shared(snapshot: Snapshot) -> Finding | None:
     )
 
 
+@check(
+    step="silver",
+    incremental=True,
+    acceptable=booked_twice,
+    remedy="Both count in the books. Take one out with `novapay void`, or `novapay void --file`. "
+    "If they are different payments, run `novapay accept one_feed_each`.",
+)
 def one_feed_each(context: CheckContext) -> Finding:
-    if held := _held_as_shared(context.after("silver")):
+    """No payment is booked in two feeds, and no sale is held because another feed reports it."""
+    if held := _held_as_shared(context.snapshot):
         return held
-    found = booked_twice(context.after("silver"), context.seen) if has_news(context) else None
+    found = booked_twice(context.snapshot, context.seen) if has_news(context) else None
     files = (
         collect(
             found.groupBy("_file", "first_file")
@@ -77,7 +86,5 @@ def one_feed_each(context: CheckContext) -> Finding:
             f"for {file['net_eur']:,} EUR before fees, such as {file['example']}"
             for file in files[:NAMED]
         ],
-        remedy="Both count in the books. Take one out with `novapay void`, or `novapay void --file`. "
-        "If they are different payments, run `novapay accept one_feed_each`.",
         figures={"booked_twice": count},
     )

@@ -1,4 +1,4 @@
-"""The checks that the quarantine is a queue, and not a bin."""
+"""Checks that held records are being worked off, and that none is waiting for an exchange rate."""
 
 from datetime import timedelta
 
@@ -10,9 +10,10 @@ from novapay_assets.books.quarantine.backlog import currencies_of
 from novapay_assets.books.routing.truncated_lines import booked_at_cut_rates
 from novapay_assets.books.tables import QUARANTINE_EVENTS, SILVER
 from novapay_assets.books.views import open_records_at
+from novapay_assets.checks.declaration import CheckContext, check
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.engine.frames import Row, collect
-from novapay_assets.lake.findings import NAMED, CheckContext, Finding
+from novapay_assets.lake.findings import NAMED, Finding
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import fx
 from novapay_assets.words import counted
@@ -21,7 +22,7 @@ _EXIT_WINDOW = timedelta(days=7)
 
 
 def exit_rate(snapshot: Snapshot, backlog: int) -> float:
-    """Of the records that were waiting at some time in the last days, the share that has left."""
+    """Returns the share of the last week's held records that has left quarantine."""
     if not backlog:
         return 1.0
     # A duplicate is closed as it enters. Counting it would hide a backlog that nothing leaves.
@@ -31,8 +32,14 @@ def exit_rate(snapshot: Snapshot, backlog: int) -> float:
     return round(left / (left + backlog), 4)
 
 
+@check(
+    step="silver",
+    hourly=True,
+    remedy="`novapay quarantine list` says what would clear each group.",
+)
 def quarantine_age(context: CheckContext) -> Finding:
-    snapshot, limits = context.after("silver"), context.home.settings.quarantine
+    """No record is held for too long, and the backlog is not too large. `[quarantine]` sets the limits."""
+    snapshot, limits = context.snapshot, context.home.settings.quarantine
     causes = collect(
         open_records_at(snapshot)
         .groupBy(F.array_join("open_rules", " + ").alias("codes"))
@@ -68,7 +75,6 @@ def quarantine_age(context: CheckContext) -> Finding:
             f"{cause['codes']}: {counted(cause['records'], 'record')}, the oldest at {cause['oldest']}"
             for cause in causes[:NAMED]
         ],
-        remedy="`novapay quarantine list` says what would clear each group.",
         figures={
             "backlog": backlog,
             "oldest_hours": round(hours, 2),
@@ -83,10 +89,15 @@ def _gap(gap: Row) -> str:
     return f"{gap['currency']}, {days}: {counted(gap['records'], 'record')}"
 
 
+@check(
+    step="silver",
+    remedy="Put those days' rates in landing/fx.",
+)
 def missing_rates(context: CheckContext) -> Finding:
-    snapshot = context.after("silver")
+    """No record is waiting for an exchange rate. One that is leaves quarantine when the rate lands."""
+    snapshot = context.snapshot
     codes = F.col("open_rules")
-    # No source has tomorrow's rate.
+    # A record that is dated in the future (R05) is left out, because its rate cannot exist yet.
     waiting = open_records_at(snapshot).where(
         F.array_contains(codes, rules.E02) & ~F.array_contains(codes, rules.R05)
     )
@@ -97,19 +108,20 @@ def missing_rates(context: CheckContext) -> Finding:
         .orderBy(F.desc("records"), "currency")
     )
     records = sum(gap["records"] for gap in gaps)
-    cut = booked_at_cut_rates(snapshot, snapshot.upto(SILVER))
+    truncated = booked_at_cut_rates(snapshot, snapshot.upto(SILVER))
     wrong = (
-        collect(cut.groupBy("currency", "rate_date").count().orderBy("rate_date", "currency")) if cut else []
+        collect(truncated.groupBy("currency", "rate_date").count().orderBy("rate_date", "currency"))
+        if truncated
+        else []
     )
     miscounted = [
-        f"{each['currency']}, {each['rate_date']}: {counted(each['count'], 'booking')} at a cut rate"
+        f"{each['currency']}, {each['rate_date']}: {counted(each['count'], 'booking')} at a truncated rate"
         for each in wrong
     ]
-    at_cut_rate = f", and {counted(sum(each['count'] for each in wrong), 'booking')} at a cut one"
+    also_booked = f", and {counted(sum(each['count'] for each in wrong), 'booking')} at a truncated one"
     return Finding(
         passed=not (gaps or wrong),
-        summary=f"{counted(records, 'record')} held for want of a rate" + at_cut_rate * bool(wrong),
+        summary=f"{counted(records, 'record')} waiting for an exchange rate" + also_booked * bool(wrong),
         offenders=[*miscounted, *map(_gap, gaps)][:NAMED],
-        remedy="Put those days' rates in landing/fx.",
         figures={"records_waiting": records},
     )

@@ -4,10 +4,11 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books.views import not_accepted
+from novapay_assets.checks.declaration import CheckContext, check
 from novapay_assets.folders import KINDS
 from novapay_assets.ingestion.tables import BRONZE
 from novapay_assets.lake.engine.frames import Row, file_id_of
-from novapay_assets.lake.findings import CheckContext, Finding, first_and_count
+from novapay_assets.lake.findings import Finding, first_and_count
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.words import counted
 
@@ -16,7 +17,7 @@ _SHOWN = ("batch", "position", "record_id", "_file", "_line", "problem", "hint")
 
 
 def _subject() -> Column:
-    """What a record is about. A rate that cannot be read has no quote, so its own text says."""
+    """Returns the key of what a record describes. An unreadable rate's key is taken from its raw text."""
     texts = F.transform(F.map_values("fields"), lambda text: F.upper(F.trim(text)))
     days = F.filter(texts, lambda text: text.rlike(_DAY))
     currencies = F.filter(texts, lambda text: text.rlike("^[A-Z]{3}$"))
@@ -33,7 +34,7 @@ def _subject() -> Column:
 
 
 def unusable_records(snapshot: Snapshot, after: int = 0) -> DataFrame:
-    """The unusable records that nobody has accepted, and that no later record or file has mended."""
+    """Returns the unreadable records that nobody has accepted and no later record or file has corrected."""
     kinds = [kind for kind in KINDS if kind != "transactions"]
     records = snapshot.without_retracted(
         snapshot.upto(BRONZE, after).where(F.col("kind") != "transactions"), *kinds
@@ -42,26 +43,36 @@ def unusable_records(snapshot: Snapshot, after: int = 0) -> DataFrame:
     if unusable.isEmpty():
         return unusable.select(*_SHOWN)
     stated = records.withColumn("subject", _subject())
-    sound = (
+    last_valid = (
         stated.where(F.col("problem").isNull())
         .groupBy("kind", "subject")
-        .agg(F.max("position").alias("sound"))
+        .agg(F.max("position").alias("last_valid"))
     )
     file_id = file_id_of("record_id")
     versions = records.groupBy("_file").agg(F.max_by(file_id, "position").alias("last_version"))
     found = (
         stated.where(F.col("problem").isNotNull())
-        .join(sound, ["kind", "subject"], "left")
+        .join(last_valid, ["kind", "subject"], "left")
         .join(versions, "_file", "inner")
     )
-    is_mended = F.coalesce(F.col("sound") > F.col("position"), F.lit(False))
-    # A provider may send other records under the same name each day, so this is only the last resort.
+    is_corrected = F.coalesce(F.col("last_valid") > F.col("position"), F.lit(False))
+    # A new version of the file counts as a correction only if the record has no key, because a provider
+    # may send different records under the same file name each day.
     is_replaced = F.col("subject").isNull() & (F.col("last_version") != file_id)
-    return not_accepted(snapshot, "usable_references", found.where(~is_mended & ~is_replaced)).select(*_SHOWN)
+    return not_accepted(snapshot, "usable_references", found.where(~is_corrected & ~is_replaced)).select(
+        *_SHOWN
+    )
 
 
+@check(
+    step="silver",
+    incremental=True,
+    acceptable=unusable_records,
+    remedy="They have no effect. Land them again, corrected, or run `novapay accept usable_references`.",
+)
 def usable_references(context: CheckContext) -> Finding:
-    snapshot = context.after("silver")
+    """Each rate, merchant, customer, label, list entry and decision can be read, or has been replaced."""
+    snapshot = context.snapshot
     first: list[Row] = []
     count = 0
     if context.commit_log.kinds(context.seen, snapshot.batch) - {"transactions"}:
@@ -74,6 +85,5 @@ def usable_references(context: CheckContext) -> Finding:
             + (f" ({row['hint']})" if row["hint"] else "")
             for row in first
         ],
-        remedy="They have no effect. Land them again, corrected, or run `novapay accept usable_references`.",
         figures={"unusable_records": count},
     )

@@ -1,4 +1,4 @@
-"""The check on how much of a feed is held."""
+"""The check that notices a jump in a feed's held records, which usually means that its format changed."""
 
 from collections import Counter
 from math import sqrt
@@ -7,13 +7,14 @@ from pyspark.sql import functions as F
 
 from novapay_assets.books import rules
 from novapay_assets.books.tables import QUARANTINE_EVENTS
+from novapay_assets.checks.declaration import A_DAY, CheckContext, check
 from novapay_assets.ingestion.checks.fields import deliveries_by_feed, usual_batches
 from novapay_assets.lake.engine.frames import Row, collect
-from novapay_assets.lake.findings import NAMED, CheckContext, Finding
+from novapay_assets.lake.findings import NAMED, Finding
 from novapay_assets.words import counted
 
 USUAL_BATCHES = 20
-_FIELD_BEHIND = {
+_FIELD_OF_RULE = {
     rules.R01: "currency",
     rules.R02: "amount",
     rules.R03: "amount",
@@ -21,19 +22,25 @@ _FIELD_BEHIND = {
     rules.R05: "transaction_date",
     rules.E03: "transaction_id",
 }
-# A wait for a rate, a resend and a sale of another feed say nothing of the feed's format.
-_NOT_OF_FORMAT = (rules.E02, rules.E04, rules.E05)
+# A missing rate, a duplicate and another feed's sale say nothing about the feed's format.
+_UNRELATED_TO_FORMAT = (rules.E02, rules.E04, rules.E05)
 
 
 def is_jump(held: int, records: int, usual: float) -> bool:
-    """Whether the rise is large enough to matter, and too large to be chance in a small file."""
+    """Returns whether the rise is large enough to matter, and too large to be chance in a small file."""
     share, floor = held / records, min(max(usual, 0.01), 0.99)
     matters = share >= usual + 0.10 or share >= max(3 * usual, usual + 0.02)
     return matters and held >= 3 and share - floor >= 4 * sqrt(floor * (1 - floor) / records)
 
 
+@check(
+    step="silver",
+    expires_after=A_DAY,
+    remedy="`novapay feed try FILE` shows how a file is read. New settings read the held records again.",
+)
 def quarantine_share(context: CheckContext) -> Finding:
-    snapshot, jumps = context.after("silver"), []
+    """In the last day, no feed had a far larger share of its records held than is usual for it."""
+    snapshot, jumps = context.snapshot, []
     deliveries = deliveries_by_feed(context, snapshot.batch)
     usual = {feed: usual_batches(context, records, USUAL_BATCHES) for feed, records in deliveries.items()}
     usual = {feed: batches for feed, batches in usual.items() if batches}
@@ -46,14 +53,14 @@ def quarantine_share(context: CheckContext) -> Finding:
             .count()
         )
     for feed, batches in usual.items():
-        held = [row for row in entries if row["feed"] == feed and row["code"] not in _NOT_OF_FORMAT]
+        held = [row for row in entries if row["feed"] == feed and row["code"] not in _UNRELATED_TO_FORMAT]
         before = sum(row["count"] for row in held if row["batch"] in batches)
         share = before / sum(deliveries[feed][batch] for batch in batches)
         causes: Counter[str] = Counter()
         for row in held:
             if row["batch"] > context.seen:
-                behind = _FIELD_BEHIND.get(row["code"]) or row["problem"] or "see the rule"
-                causes[f"{row['code']} ({behind})"] += row["count"]
+                field = _FIELD_OF_RULE.get(row["code"]) or row["problem"] or "see the rule"
+                causes[f"{row['code']} ({field})"] += row["count"]
         records = sum(count for batch, count in deliveries[feed].items() if batch > context.seen)
         if is_jump(causes.total(), records, share):
             cause = max(sorted(causes), key=causes.__getitem__)
@@ -65,6 +72,5 @@ def quarantine_share(context: CheckContext) -> Finding:
         passed=not jumps,
         summary=f"the quarantine share of {counted(len(jumps), 'feed')} jumped",
         offenders=jumps[:NAMED],
-        remedy="`novapay feed try FILE` shows how a file is read. New settings read the held records again.",
         figures={"feeds": len(jumps)},
     )

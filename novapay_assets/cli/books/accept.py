@@ -25,13 +25,14 @@ def accept(check: str, record_ids: tuple[str, ...], **how: Any) -> None:
     """
     home, snapshot = open_lake()
     from novapay_assets.lake.engine.frames import collect
-    from novapay_assets.pipeline.checks import ACCEPTABLE
+    from novapay_assets.pipeline.all_checks import all_checks
 
-    if check not in ACCEPTABLE:
+    acceptable = {name: each.acceptable for name, each in all_checks().items() if each.acceptable}
+    if check not in acceptable:
         raise UsageError(
-            f"Give one of {', '.join(ACCEPTABLE)}. For a held record: `novapay quarantine accept`."
+            f"Give one of {', '.join(acceptable)}. For a held record: `novapay quarantine accept`."
         )
-    reported = ACCEPTABLE[check](snapshot)
+    reported = acceptable[check](snapshot)
     records = collect(reported.select("record_id").distinct().orderBy("record_id")) if reported else []
     if unknown := set(record_ids) - {record["record_id"] for record in records}:
         raise UsageError(f"Nothing was written, since {check} does not report {min(unknown)}.")

@@ -1,15 +1,18 @@
-"""The bank's lines and the payouts, with their checks. Nobody waits for them, so they follow the scores."""
+"""The bank's lines and the payouts, with their checks. They run after the scores, which are more urgent."""
 
 from collections.abc import Iterator
 
 import dagster as dg
 
 from novapay_assets.bank.lines import BANK_LINES
+from novapay_assets.bank.lines import STEP as BANK_LINES_STEP
 from novapay_assets.defs.assets.books import silver
 from novapay_assets.defs.assets.ingestion import bronze
-from novapay_assets.defs.describe import AFTER_SCORES, delta_table
+from novapay_assets.defs.describe import AFTER_SCORES, declared, delta_table
 from novapay_assets.defs.resources import HomeResource
-from novapay_assets.defs.running import advance, evaluate
+from novapay_assets.defs.running import run_check, run_step
+from novapay_assets.settlement.checks import payouts as payouts_checks
+from novapay_assets.settlement.payouts import STEP as PAYOUTS_STEP
 from novapay_assets.settlement.tables import PAYOUTS
 
 
@@ -20,14 +23,13 @@ from novapay_assets.settlement.tables import PAYOUTS
     **delta_table(BANK_LINES, amount=["bronze.bank_line"]),
 )
 def bank_lines(context: dg.AssetExecutionContext, novapay: HomeResource) -> Iterator[dg.MaterializeResult]:
-    """Each line of the bank's statements, once, however they overlap."""
-    yield from advance(context, novapay)
+    """Each line of the bank's statements, stored once even if statements overlap."""
+    yield from run_step(context, novapay, BANK_LINES_STEP)
 
 
-@dg.asset_check(asset=bank_lines, additional_deps=[silver], op_tags=AFTER_SCORES)
+@dg.asset_check(asset=bank_lines, additional_deps=[silver], **declared(payouts_checks.statements_follow))
 def statements_follow(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """Each statement of an account opens on the balance that the one before it closed on."""
-    return evaluate(context, novapay)
+    return run_check(context, novapay, payouts_checks.statements_follow)
 
 
 @dg.asset(
@@ -42,17 +44,15 @@ def statements_follow(context: dg.AssetCheckExecutionContext, novapay: HomeResou
     ),
 )
 def payouts(context: dg.AssetExecutionContext, novapay: HomeResource) -> Iterator[dg.MaterializeResult]:
-    """Each payout: whether its rows explain it, and which bank line it is."""
-    yield from advance(context, novapay)
+    """Each payout: whether its rows explain it, and which bank line it is matched to."""
+    yield from run_step(context, novapay, PAYOUTS_STEP)
 
 
-@dg.asset_check(asset=payouts, op_tags=AFTER_SCORES)
+@dg.asset_check(asset=payouts, **declared(payouts_checks.payouts_add_up))
 def payouts_add_up(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """Each payout equals the rows that name it."""
-    return evaluate(context, novapay)
+    return run_check(context, novapay, payouts_checks.payouts_add_up)
 
 
-@dg.asset_check(asset=payouts, op_tags=AFTER_SCORES)
+@dg.asset_check(asset=payouts, **declared(payouts_checks.payouts_arrive))
 def payouts_arrive(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """Each payout is matched to a bank line within 7 days, once the home has had a statement."""
-    return evaluate(context, novapay)
+    return run_check(context, novapay, payouts_checks.payouts_arrive)

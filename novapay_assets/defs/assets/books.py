@@ -4,12 +4,16 @@ from collections.abc import Iterator
 
 import dagster as dg
 
+from novapay_assets.books.checks import entries, feeds, share
+from novapay_assets.books.checks import quarantine as quarantine_checks
+from novapay_assets.books.checks import reconciliation as reconciliation_checks
+from novapay_assets.books.silver import STEP as SILVER_STEP
 from novapay_assets.books.tables import QUARANTINE, SILVER
 from novapay_assets.defs.assets.ingestion import bronze
 from novapay_assets.defs.assets.reference import fx_rates, merchants
-from novapay_assets.defs.describe import AFTER_SCORES, delta_table
+from novapay_assets.defs.describe import declared, delta_table
 from novapay_assets.defs.resources import HomeResource
-from novapay_assets.defs.running import advance, evaluate
+from novapay_assets.defs.running import run_check, run_step
 
 IN_EUROS = ["bronze.transaction", "fx_rates.rate", "fx_rates.per_eur"]
 _INPUTS = [bronze, fx_rates, merchants]
@@ -44,53 +48,49 @@ quarantine = dg.AssetSpec(
 def silver_and_quarantine(
     context: dg.AssetExecutionContext, novapay: HomeResource
 ) -> Iterator[dg.MaterializeResult]:
-    """Books each record or holds it. One step writes both tables, since each needs the other's past."""
-    yield from advance(context, novapay)
+    """Books each record or holds it. One step writes both tables, as each depends on the other's past."""
+    yield from run_step(context, novapay, SILVER_STEP)
 
 
-@dg.asset_check(asset=silver.key, blocking=True)
+@dg.asset_check(asset=silver.key, **declared(reconciliation_checks.reconciliation))
 def reconciliation(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """Each new transaction record in bronze has exactly one fate, with its amount."""
-    return evaluate(context, novapay)
+    return run_check(context, novapay, reconciliation_checks.reconciliation)
 
 
-@dg.asset_check(asset=silver.key, additional_deps=["risk_scores", "payouts"], op_tags=AFTER_SCORES)
+@dg.asset_check(
+    asset=silver.key,
+    additional_deps=["risk_scores", "payouts"],
+    **declared(reconciliation_checks.daily_audit),
+)
 def daily_audit(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """Each older record still has exactly one fate. The whole lake is read once a day, after the scores."""
-    return evaluate(context, novapay)
+    return run_check(context, novapay, reconciliation_checks.daily_audit)
 
 
-@dg.asset_check(asset=silver.key, op_tags=AFTER_SCORES)
+@dg.asset_check(asset=silver.key, **declared(entries.closed_periods))
 def closed_periods(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """No entry of the last day is dated in a closed period. One that is stays booked."""
-    return evaluate(context, novapay)
+    return run_check(context, novapay, entries.closed_periods)
 
 
-@dg.asset_check(asset=silver.key, op_tags=AFTER_SCORES)
+@dg.asset_check(asset=silver.key, **declared(entries.refunds_match))
 def refunds_match(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """Each refund that names an original finds it booked, and all its refunds stay within its amount."""
-    return evaluate(context, novapay)
+    return run_check(context, novapay, entries.refunds_match)
 
 
-@dg.asset_check(asset=silver.key, op_tags=AFTER_SCORES)
+@dg.asset_check(asset=silver.key, **declared(feeds.one_feed_each))
 def one_feed_each(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """No payment is booked in two feeds, and no sale is held because another feed reports it."""
-    return evaluate(context, novapay)
+    return run_check(context, novapay, feeds.one_feed_each)
 
 
-@dg.asset_check(asset=quarantine.key, op_tags=AFTER_SCORES)
+@dg.asset_check(asset=quarantine.key, **declared(quarantine_checks.quarantine_age))
 def quarantine_age(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """No record is held too long, and the backlog is not too large. The limits are in `[quarantine]`."""
-    return evaluate(context, novapay)
+    return run_check(context, novapay, quarantine_checks.quarantine_age)
 
 
-@dg.asset_check(asset=quarantine.key, op_tags=AFTER_SCORES)
+@dg.asset_check(asset=quarantine.key, **declared(share.quarantine_share))
 def quarantine_share(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """In the last day, no feed's records entered quarantine far more often than is usual for it."""
-    return evaluate(context, novapay)
+    return run_check(context, novapay, share.quarantine_share)
 
 
-@dg.asset_check(asset=quarantine.key, op_tags=AFTER_SCORES)
+@dg.asset_check(asset=quarantine.key, **declared(entries.decisions_applied))
 def decisions_applied(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """Each decision of the last day applied. One that does not changes nothing."""
-    return evaluate(context, novapay)
+    return run_check(context, novapay, entries.decisions_applied)

@@ -4,12 +4,17 @@ from collections.abc import Iterator
 
 import dagster as dg
 
+from novapay_assets.books.checks import references
 from novapay_assets.defs import notifications, results
-from novapay_assets.defs.describe import AFTER_CHECKS, AFTER_SCORES, GROUP, delta_table
+from novapay_assets.defs.describe import AFTER_CHECKS, GROUP, declared, delta_table
 from novapay_assets.defs.resources import HomeResource
-from novapay_assets.defs.running import CAN_BOOK, advance, evaluate, selected_names
+from novapay_assets.defs.running import run_check, run_step, selected_names
+from novapay_assets.ingestion.checks import fields, silence
+from novapay_assets.ingestion.checks import landing as landing_checks
 from novapay_assets.ingestion.tables import BRONZE
-from novapay_assets.pipeline.work import booking_can_go_on, landing_exists
+from novapay_assets.pipeline.checks import booking
+from novapay_assets.pipeline.checks import upkeep as upkeep_checks
+from novapay_assets.pipeline.steps import BRONZE_STEP
 
 landing = dg.AssetSpec(
     "landing",
@@ -21,55 +26,48 @@ landing = dg.AssetSpec(
 
 @dg.asset(deps=[landing], output_required=False, **delta_table(BRONZE))
 def bronze(context: dg.AssetExecutionContext, novapay: HomeResource) -> Iterator[dg.MaterializeResult]:
-    """Every record of every file, as it came. This step makes the batches that the others follow."""
-    # First what a killed pass left untold.
-    notifications.tell_news(novapay)
-    yield from advance(context, novapay)
+    """Every record of every file, as it came. This step makes the batches that the other steps process."""
+    # A pass that was killed may have scored a batch without notifying its alerts.
+    notifications.notify_new_batches(novapay)
+    yield from run_step(context, novapay, BRONZE_STEP)
 
 
-@dg.asset_check(asset=bronze, op_tags=AFTER_SCORES)
+@dg.asset_check(asset=bronze, **declared(booking.can_book))
 def can_book(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """The settings, the lake and landing can be read. While they cannot, no pass starts."""
     if "bronze" in selected_names(context):
-        # Bronze has just read them all, but it finds a missing landing empty.
-        finding = landing_exists(novapay.runner().home)
-        notifications.tell_finding(novapay, CAN_BOOK, finding)
-    else:
-        finding, _ = booking_can_go_on(novapay.open)
-    return dg.AssetCheckResult(**results.checked(finding))
+        return run_check(context, novapay, booking.can_book)
+    # When the check runs by itself, nothing has opened the home yet, and that may be what fails.
+    finding, _ = booking.booking_can_go_on(novapay.open)
+    return results.check_result(context, booking.can_book, finding)
 
 
-@dg.asset_check(asset=bronze, op_tags=AFTER_SCORES)
+@dg.asset_check(asset=bronze, **declared(landing_checks.refused_files))
 def refused_files(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """No file in landing was refused. A refused file adds no record, and holds up no other file."""
-    return evaluate(context, novapay)
+    return run_check(context, novapay, landing_checks.refused_files)
 
 
-@dg.asset_check(asset=bronze, additional_deps=["silver"], op_tags=AFTER_SCORES)
+@dg.asset_check(asset=bronze, additional_deps=["silver"], **declared(references.usable_references))
 def usable_references(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """Each rate, merchant, customer, label, list entry and decision can be read, or has since been mended."""
-    return evaluate(context, novapay)
+    return run_check(context, novapay, references.usable_references)
 
 
-@dg.asset_check(asset=bronze, op_tags=AFTER_SCORES)
+@dg.asset_check(asset=bronze, **declared(fields.new_fields))
 def new_fields(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """No file of the last day brought a field never seen before. Such a field is kept."""
-    return evaluate(context, novapay)
+    return run_check(context, novapay, fields.new_fields)
 
 
-@dg.asset_check(asset=bronze, op_tags=AFTER_SCORES)
+@dg.asset_check(asset=bronze, **declared(fields.vanished_fields))
 def vanished_fields(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """No file of the last day lacks a field that all records of its feed's last five files had."""
-    return evaluate(context, novapay)
+    return run_check(context, novapay, fields.vanished_fields)
 
 
-@dg.asset_check(asset=bronze, op_tags=AFTER_SCORES)
+@dg.asset_check(asset=bronze, **declared(silence.feed_silence))
 def feed_silence(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """Each feed has brought a new file within its `expected_every_hours`. A resend or a refusal is none."""
-    return evaluate(context, novapay)
+    return run_check(context, novapay, silence.feed_silence)
 
 
-@dg.asset_check(asset=bronze, additional_deps=["risk_scores", "payouts"], op_tags=AFTER_CHECKS)
+@dg.asset_check(
+    asset=bronze, additional_deps=["risk_scores", "payouts"], **declared(upkeep_checks.upkeep, AFTER_CHECKS)
+)
 def upkeep(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """The lake's small files are merged and its unused ones deleted, a share after each pass."""
-    return evaluate(context, novapay)
+    return run_check(context, novapay, upkeep_checks.upkeep)

@@ -6,6 +6,7 @@ from typing import Protocol
 
 import dagster as dg
 
+from novapay_assets.checks.evaluation import evaluate
 from novapay_assets.defs import describe, notifications, results
 from novapay_assets.defs.assets.bank import payouts
 from novapay_assets.defs.assets.books import quarantine, silver
@@ -15,11 +16,12 @@ from novapay_assets.defs.running import working
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts import origin, publication, readback
+from novapay_assets.marts.checks.read_back import marts_match_lake
 from novapay_assets.marts.definitions import MARTS
 from novapay_assets.marts.target import Target
 from novapay_assets.marts.warehouse import Warehouse
 from novapay_assets.pipeline import figures
-from novapay_assets.pipeline.tasks import Progress, last_reported
+from novapay_assets.pipeline.runner import Progress, last_reported
 from novapay_assets.settings import BigQuery, Home
 
 _MONEY = {
@@ -46,15 +48,15 @@ _SPEC = dg.AssetSpec(
     ),
 )
 _READ_BACK = dg.AssetCheckSpec(
-    readback.NAME,
+    marts_match_lake.name,
     asset=_SPEC.key,
-    blocking=True,
-    description="Read back from their target, the marts have the lake's counts and sums, slice by slice.",
+    blocking=marts_match_lake.blocking,
+    description=marts_match_lake.description,
 )
 
 
 class _BigQuery(Protocol):
-    """What the asset needs of `MartsBigQueryResource`, whose import takes most of a second."""
+    """The part of `MartsBigQueryResource` that the asset uses. Importing the class takes most of a second."""
 
     def open_dataset(self, settings: BigQuery, lake: Lake) -> AbstractContextManager[Target]: ...
 
@@ -63,12 +65,6 @@ def _open_target(home: Home, lake: Lake, bigquery: _BigQuery) -> AbstractContext
     if home.settings.bigquery.project:
         return bigquery.open_dataset(home.settings.bigquery, lake)
     return nullcontext(Warehouse(home.warehouse, lake))
-
-
-def _remedy(home: Home) -> str:
-    bigquery = home.settings.bigquery
-    start = f"Drop {bigquery.dataset}.novapay_watermark" if bigquery.project else f"Remove {home.warehouse}"
-    return f"{start}. `novapay run` then fills every mart again from the lake."
 
 
 def _progress(home: Home, lake: Lake, after: int, batch: int) -> Progress:
@@ -81,7 +77,19 @@ def _progress(home: Home, lake: Lake, after: int, batch: int) -> Progress:
     return Progress(lake.identity or "", after, batch, {publication.NAME: added}, waits_for)
 
 
-# The check is part of the asset's step: what the target held before the publication need not be read again.
+def _publish(
+    context: dg.AssetExecutionContext, home: Home, lake: Lake, target: Target
+) -> Iterator[dg.MaterializeResult]:
+    reported = results.reported_version(context.instance, publication.NAME)
+    after = last_reported(reported, lake, CommitLog(lake).cursor(publication.NAME))
+    progress = _progress(home, lake, after, publication.publish(lake, target))
+    if home.settings.bigquery.project and progress.batch:
+        origin.note_sent_to_bigquery(home, lake)
+    if not results.has_done_nothing(context, progress):
+        yield results.materialized(context.instance, publication.NAME, progress)
+
+
+# The check shares the asset's step, so that it can skip the rows that were checked before this publication.
 @dg.multi_asset(specs=[_SPEC], check_specs=[_READ_BACK], can_subset=True, op_tags=describe.LAST)
 def bigquery_marts(
     context: dg.AssetExecutionContext, novapay: HomeResource, novapay_bigquery: dg.ResourceParam[_BigQuery]
@@ -90,27 +98,24 @@ def bigquery_marts(
     with working(context, novapay, "publication"):
         runner = novapay.runner()
         home = runner.home
-        # Embedded, unless this run's pass has started Spark: a second application would wait for its cores.
+        # This uses the embedded engine unless the run has started Spark already. A second Spark application
+        # would have to wait for the cores that the pass is using.
         lake = runner.lake if home.settings.engine == "embedded" else Lake.for_reading(home)
-        # Run by itself, the check reads all.
-        vouched = 0
+        # When the check runs by itself, it reads everything back.
+        checked_up_to, finding = 0, None
         if context.selected_asset_keys:
             notifications.record_digests(novapay)
-            reported = results.reported_version(context.instance, publication.NAME)
             with _open_target(home, lake, novapay_bigquery) as target:
-                after = last_reported(reported, lake, CommitLog(lake).cursor(publication.NAME))
-                vouched = readback.vouched_for(lake, target)
-                progress = _progress(home, lake, after, publication.publish(lake, target))
-            if home.settings.bigquery.project and progress.batch:
-                origin.note_sent_to_bigquery(home, lake)
-            if not results.has_done_nothing(context, progress):
-                yield results.materialized(context.instance, publication.NAME, progress)
-        finding = None
+                checked_up_to = readback.vouched_for(lake, target)
+                published = list(_publish(context, home, lake, target))
+            yield from published
         if context.selected_asset_check_keys:
             with _open_target(home, lake, novapay_bigquery) as target:
-                finding = readback.read_back(lake, target, vouched, _remedy(home))
+                finding = evaluate(
+                    marts_match_lake, home, CommitLog(lake), target=target, checked_up_to=checked_up_to
+                )
     if finding:
-        notifications.tell_finding(novapay, readback.NAME, finding)
-        yield dg.AssetCheckResult(**results.checked(finding))
+        notifications.notify_finding(novapay, marts_match_lake, finding)
+        yield results.check_result(context, marts_match_lake, finding)
     if not finding or finding.passed:
-        notifications.tell_success(novapay, "publication")
+        notifications.notify_success(novapay, "publication")

@@ -8,9 +8,12 @@ import dagster as dg
 from novapay_assets.defs import notifications
 from novapay_assets.defs.assets.books import IN_EUROS, quarantine, silver
 from novapay_assets.defs.assets.reference import customer_scd2, fx_rates, labels, lists, merchants
-from novapay_assets.defs.describe import AFTER_SCORES, delta_table
+from novapay_assets.defs.describe import declared, delta_table
 from novapay_assets.defs.resources import HomeResource
-from novapay_assets.defs.running import advance, evaluate
+from novapay_assets.defs.running import run_check, run_step
+from novapay_assets.risk.checks import labels as labels_checks
+from novapay_assets.risk.checks import policy
+from novapay_assets.risk.risk_scores import STEP as SCORING_STEP
 from novapay_assets.risk.tables import RISK_SCORES
 
 # The daily audit makes a pass even when no file lands. So a longer gap means that passes have stopped.
@@ -25,26 +28,23 @@ _DAILY = dg.FreshnessPolicy.time_window(fail_window=timedelta(hours=26))
 )
 def risk_scores(context: dg.AssetExecutionContext, novapay: HomeResource) -> Iterator[dg.MaterializeResult]:
     """Each transaction's score, from what was known when it came. Held records are scored too."""
-    results = list(advance(context, novapay))
-    notifications.tell_news(novapay)
+    results = list(run_step(context, novapay, SCORING_STEP))
+    notifications.notify_new_batches(novapay)
     if results:
-        notifications.tell_success(novapay, "pass")
+        notifications.notify_success(novapay, "pass")
     yield from results
 
 
-@dg.asset_check(asset=risk_scores, op_tags=AFTER_SCORES)
+@dg.asset_check(asset=risk_scores, **declared(policy.policy_valid))
 def policy_valid(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """policy.toml is valid. While it is not, scoring goes on under the last good policy."""
-    return evaluate(context, novapay)
+    return run_check(context, novapay, policy.policy_valid)
 
 
-@dg.asset_check(asset=risk_scores, op_tags=AFTER_SCORES)
+@dg.asset_check(asset=risk_scores, **declared(labels_checks.labels_unambiguous))
 def labels_unambiguous(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """A label without a feed names an id that only one feed has. Otherwise it counts for none of them."""
-    return evaluate(context, novapay)
+    return run_check(context, novapay, labels_checks.labels_unambiguous)
 
 
-@dg.asset_check(asset=risk_scores, op_tags=AFTER_SCORES)
+@dg.asset_check(asset=risk_scores, **declared(labels_checks.labels_match))
 def labels_match(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """Each label, and each chargeback for fraud, is about a transaction that was scored."""
-    return evaluate(context, novapay)
+    return run_check(context, novapay, labels_checks.labels_match)

@@ -3,18 +3,17 @@
 import dagster as dg
 
 from novapay_assets.defs.assets.books import silver
-from novapay_assets.defs.describe import AFTER_SCORES
+from novapay_assets.defs.describe import declared
 from novapay_assets.defs.resources import HomeResource
-from novapay_assets.defs.running import evaluate
+from novapay_assets.defs.running import run_check
+from novapay_assets.settlement.checks import reports
 
 
-@dg.asset_check(asset=silver.key, op_tags=AFTER_SCORES)
+@dg.asset_check(asset=silver.key, **declared(reports.reports_add_up))
 def reports_add_up(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """A row's gross less its fee is its net, each stated balance is the books', and no page is missing."""
-    return evaluate(context, novapay)
+    return run_check(context, novapay, reports.reports_add_up)
 
 
-@dg.asset_check(asset=silver.key, op_tags=AFTER_SCORES)
+@dg.asset_check(asset=silver.key, **declared(reports.sales_settled))
 def sales_settled(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> dg.AssetCheckResult:
-    """A shop and its provider agree on each sale, within the days that `[settlement]` allows."""
-    return evaluate(context, novapay)
+    return run_check(context, novapay, reports.sales_settled)

@@ -18,10 +18,10 @@ from dagster._daemon import sensor as sensor_daemon
 
 from novapay_assets.defs.liveness import marked_process, tag_process
 
-# On a run that a worker should take. Its value names the engine, as a process can have only one.
+# The tag of a run that a worker should execute. Its value identifies the engine that the worker must have.
 WARM = ".dagster/novapay_warm"
-# On the same run: how long the daemon should rest between its looks at the sensors.
-LOOK_SECONDS = ".dagster/novapay_look_seconds"
+# A tag of the same run, which says how long the daemon should pause between polls of the sensors.
+POLL_SECONDS = ".dagster/novapay_look_seconds"
 
 
 class _Worker(NamedTuple):
@@ -30,7 +30,7 @@ class _Worker(NamedTuple):
 
 
 def _set_pace(seconds: str | None) -> None:
-    """Dagster has no setting for its 5 s. Each sensor still keeps its own minimum interval."""
+    """Sets the daemon's polling interval, for which Dagster has no setting. Sensors keep their minimum."""
     if seconds:
         sensor_daemon.MIN_INTERVAL_LOOP_TIME = float(seconds)  # type: ignore[assignment]
 
@@ -48,7 +48,7 @@ class WarmLauncher(DefaultRunLauncher):
             or origin.executable_path != sys.executable
         ):
             return super().launch_run(context)
-        _set_pace(run.tags.get(LOOK_SECONDS))
+        _set_pace(run.tags.get(POLL_SECONDS))
         order = json.dumps([serialize_value(self._instance.get_ref()), run.run_id]).encode() + b"\n"
         with self._handing_over:
             worker = self._worker_of(run.job_name, run.tags[WARM])
@@ -65,7 +65,7 @@ class WarmLauncher(DefaultRunLauncher):
                 return last.process
             assert last.process.stdin
             last.process.stdin.close()
-        # It ends when this process does, as its input closes.
+        # The worker ends when this process does, because its input is then closed.
         command = [sys.executable, "-m", "novapay_assets.defs.launcher.worker", job]
         self._workers[job] = _Worker(subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0), engine)
         return self._workers[job].process

@@ -5,7 +5,6 @@ import json
 import os
 import sys
 from contextlib import ExitStack, suppress
-from importlib import import_module
 
 import psutil
 from dagster import DagsterInstance, deserialize_value
@@ -19,13 +18,13 @@ from dagster._utils.interrupts import capture_interrupts
 from novapay_assets.defs.liveness import PUBLISH
 from novapay_assets.tuning import tune_process
 
-# After a backfill, the memory goes back to the system. Small files on a year's lake stay well below it.
+# A worker that holds more than this restarts, to free memory after a backfill. Small passes stay far below.
 _MAX_IDLE_BYTES = 2_000_000_000
 _BACKGROUND = 10
 
 
 def _execute(instance: DagsterInstance, run_id: str) -> bool:
-    """Whether the run succeeded. Dagster records why if it did not."""
+    """Executes a run, and returns whether it succeeded. Dagster records why if it did not."""
     run = instance.get_run_by_id(run_id)
     if not run or not run.job_code_origin:
         return False
@@ -44,15 +43,16 @@ def _keep_history_open(instance: DagsterInstance, kept: ExitStack) -> None:
 
 def main(job: str) -> None:
     if job == PUBLISH:
-        # On few cores, the marts give way to the next file's scores.
+        # On few cores, scoring the next file must not wait for the marts.
         with suppress(PermissionError):
             os.setpriority(os.PRIO_PROCESS, 0, _BACKGROUND)
     tune_process(keep_freed_seconds=10)
-    # Loads the code before the first order, where there is time.
-    import_module("novapay_assets.defs.definitions")
+    # The code is loaded before the first request, while nobody is waiting.
+    import novapay_assets.defs.definitions  # noqa: F401
+
     gc.freeze()
     instance = None
-    # Unbuffered, so that a fresh start loses no order.
+    # The input is not buffered, so that a restart loses no request.
     with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as orders, ExitStack() as kept:
         for order in iter(orders.readline, b""):
             reference, run_id = json.loads(order)

@@ -1,7 +1,8 @@
-"""Spares a lake in a bucket most of the sensors' looks, each of which makes a hundred requests.
+"""Lets the sensors skip most ticks when the lake is in a bucket, where a tick makes a hundred requests.
 
-On a disk, it spares only the comparison of the UI with the lake. A cursor says what an idle look saw.
-Without one, a sensor only looks again.
+After an idle tick, the sensor's cursor keeps a hash of everything that could bring work. While that hash is
+unchanged, later ticks skip. If the cursor is lost, the next tick simply does its full work. For a lake on a
+disk, the cursor only saves comparing the UI with the lake.
 """
 
 import hashlib
@@ -16,12 +17,14 @@ from novapay_assets.errors import NovapayError
 from novapay_assets.ingestion.landing.registry import tried_with
 from novapay_assets.lake.storage.folders import open_folder
 
-# What shows in the lake alone, such as damage or a `novapay run` that was killed, waits this long at most.
-REST_SECONDS = 300
+# A change that shows only in the lake, such as damage or a killed `novapay run`, is noticed within this time.
+MAX_SKIP_SECONDS = 300
 
 
-def signs(instance: dg.DagsterInstance, novapay: HomeResource, *, with_landing: bool = True) -> str | None:
-    """Changes with landing, the settings, the policy and Dagster's runs. None where a look is due anyway."""
+def state_hash(
+    instance: dg.DagsterInstance, novapay: HomeResource, *, with_landing: bool = True
+) -> str | None:
+    """Hashes landing, the settings, the policy and the last run. Returns None if no tick may be skipped."""
     with suppress(NovapayError, OSError):
         home = novapay.open()
         if "://" in home.lake:
@@ -37,15 +40,15 @@ def signs(instance: dg.DagsterInstance, novapay: HomeResource, *, with_landing: 
     return None
 
 
-def cursor(signs: str, reason: str) -> str:
-    return json.dumps([signs, time.time(), reason])
+def cursor(state: str, reason: str) -> str:
+    return json.dumps([state, time.time(), reason])
 
 
-def still_idle(cursor: str | None, signs: str | None) -> str | None:
-    """Why the last look found nothing to do, if that still holds."""
+def still_idle(cursor: str | None, state: str | None) -> str | None:
+    """Returns why the last full tick found nothing to do, if nothing has changed since."""
     # A cursor can be edited in the UI.
     with suppress(ValueError, TypeError):
         then, at, reason = json.loads(cursor or "")
-        if signs and signs == then and 0 <= time.time() - at < REST_SECONDS:
+        if state and state == then and 0 <= time.time() - at < MAX_SKIP_SECONDS:
             return str(reason)
     return None

@@ -1,4 +1,8 @@
-"""The sensor that starts the work. Landing, `commits` and the runs say all that is due."""
+"""The sensor that starts a pass when a file lands, and a publication when the marts are behind.
+
+It works out what is due from landing, the lake's commits and Dagster's runs. It requests the jobs `book` and
+`publish` of `defs/jobs.py`, which materialize the assets in `defs/assets/`.
+"""
 
 import hashlib
 import time
@@ -7,13 +11,14 @@ from itertools import takewhile
 import dagster as dg
 
 from novapay_assets.defs import graph, jobs
-from novapay_assets.defs.launcher import LOOK_SECONDS, WARM
+from novapay_assets.defs.launcher import POLL_SECONDS, WARM
 from novapay_assets.defs.liveness import TAGS, live_runs
 from novapay_assets.defs.resources import HomeResource
-from novapay_assets.defs.sensors import backoff as resting
-from novapay_assets.defs.sensors import ui_state
+from novapay_assets.defs.sensors import backoff, ui_state
 from novapay_assets.marts import publication
-from novapay_assets.pipeline.work import DueWork, booking_can_go_on
+from novapay_assets.pipeline.all_checks import failing_checks
+from novapay_assets.pipeline.checks.booking import booking_can_go_on
+from novapay_assets.pipeline.work import DueWork
 from novapay_assets.settings import Home
 from novapay_assets.words import counted
 
@@ -21,15 +26,15 @@ _SIGNATURE = ".dagster/novapay_work"
 _NO_PASS = (jobs.publish.name, jobs.timed_checks.name)
 _FIRST_BACKOFF_SECONDS = 15
 _LONGEST_BACKOFF_SECONDS = 900
-# A listing of more files than this, or of a bucket, is too dear to make each second.
+# Listing more files than this, or a bucket, is too expensive to do every second.
 _FEW_FILES = 5000
-# The daemon may not look again for 5 s. Most passes end well within that, so a tick waits for one.
-_PATIENCE_SECONDS = 4
+# The next tick may be 5 s away. Most passes end well within that, so a tick waits for a running one.
+_WAIT_FOR_PASS_SECONDS = 4
 _LONG_PASS_SECONDS = 20
 
 
 def _seconds_to_wait(instance: dg.DagsterInstance, job: str, signature: str, interval: float = 0) -> float:
-    """Doubles with each failure on the same work. Other work starts at once."""
+    """Returns how long the job must wait. The delay doubles with each failure on the same work."""
     recent = instance.get_run_records(dg.RunsFilter(job_name=job, tags=TAGS), limit=8)
     if not recent:
         return 0
@@ -41,26 +46,26 @@ def _seconds_to_wait(instance: dg.DagsterInstance, job: str, signature: str, int
             )
         )
     )
-    backoff = min(_FIRST_BACKOFF_SECONDS * 2 ** (failures - 1), _LONGEST_BACKOFF_SECONDS) if failures else 0
+    delay = min(_FIRST_BACKOFF_SECONDS * 2 ** (failures - 1), _LONGEST_BACKOFF_SECONDS) if failures else 0
     passed = time.time() - (recent[0].end_time or recent[0].update_timestamp.timestamp())
     # A run that ended on a clock that ran ahead must not hold up the next.
-    return max(backoff, interval) - passed if passed >= 0 else 0
+    return max(delay, interval) - passed if passed >= 0 else 0
 
 
 def _worker_for(job: str, home: Home) -> str:
-    """Changes with the engine that the job needs, as a process can have only one."""
+    """Returns a hash of the job's engine. A process has one engine, so another needs another worker."""
     engine = "embedded" if job == jobs.publish.name else repr((home.settings.engine, home.settings.spark))
     return hashlib.sha256(engine.encode()).hexdigest()[:12]
 
 
-def _look_seconds(work: DueWork) -> str:
+def _poll_seconds(work: DueWork) -> str:
     is_cheap = "://" not in work.home.landing + work.home.lake and len(work.files.listed) <= _FEW_FILES
     return "0.25" if is_cheap else "5"
 
 
 def _live_jobs(instance: dg.DagsterInstance) -> set[str]:
-    """The jobs that may not start now, after a short wait for a young pass to end."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    """Returns the jobs that may not start now. It first waits a moment for a pass that has just begun."""
+    deadline = time.monotonic() + _WAIT_FOR_PASS_SECONDS
     while True:
         runs = live_runs(instance)
         live = {each.dagster_run.job_name for each in runs}
@@ -80,21 +85,25 @@ def _why_idle(work: DueWork) -> str:
     if unpaired := work.files.unpaired:
         files = counted(len(unpaired), "file")
         return f"Waiting for the manifest or the data of {files}, such as {unpaired[0]}."
-    return f"Nothing new in {work.home.landing}."
+    failing = failing_checks(work.lake) if work.lake else []
+    return f"Nothing new in {work.home.landing}." + (
+        f" Failing checks: {', '.join(failing)}." if failing else ""
+    )
 
 
 @dg.sensor(
+    description="Starts a pass when a file lands or a batch is unfinished, and then publishes the marts. "
+    "An idle tick names the checks that are failing.",
     jobs=[jobs.book, jobs.publish],
-    # Where the daemon looks every 5 seconds, asking for 5 would often make it 10.
+    # Where the daemon polls every 5 seconds, asking for 5 would often make it 10.
     minimum_interval_seconds=1,
     default_status=dg.DefaultSensorStatus.RUNNING,
 )
 def new_files(context: dg.SensorEvaluationContext, novapay: HomeResource) -> dg.SensorResult:
-    """Starts a pass when landing has a new file or a batch is unfinished, and a publication after it."""
     instance = context.instance
-    # Taken first, so that a file that lands during this tick differs from them.
-    signs = resting.signs(instance, novapay)
-    if reason := resting.still_idle(context.cursor, signs):
+    # The hash is taken first, so that a file that lands during this tick changes the next one.
+    state = backoff.state_hash(instance, novapay)
+    if reason := backoff.still_idle(context.cursor, state):
         return dg.SensorResult(skip_reason=reason)
     live = _live_jobs(instance)
     can_book, work = booking_can_go_on(novapay.open)
@@ -108,7 +117,7 @@ def new_files(context: dg.SensorEvaluationContext, novapay: HomeResource) -> dg.
     to_book = work.reason
     to_publish = f"batch {work.published + 1} is unpublished" if work.published < work.head else ""
     ui_hash = ui_state.state_hash(instance, work)
-    is_ui_checked = resting.still_idle(context.cursor, ui_hash)
+    is_ui_checked = backoff.still_idle(context.cursor, ui_hash)
     if work.head and not (to_book or live or is_ui_checked):
         to_book = ui_state.why_behind(instance, graph.steps_by_asset(), work)
         to_publish = to_publish or ui_state.why_behind(instance, [publication.NAME], work)
@@ -130,10 +139,10 @@ def new_files(context: dg.SensorEvaluationContext, novapay: HomeResource) -> dg.
             tags = {
                 _SIGNATURE: signature,
                 WARM: _worker_for(job, work.home),
-                LOOK_SECONDS: _look_seconds(work),
+                POLL_SECONDS: _poll_seconds(work),
             }
             requests.append(dg.RunRequest(job_name=job, tags=tags))
     skipped = None if requests else " ".join(skips) or _why_idle(work)
     is_idle = not (wanted or live)
-    cursor = resting.cursor(signs or ui_hash, skipped) if skipped and is_idle and not is_ui_checked else None
+    cursor = backoff.cursor(state or ui_hash, skipped) if skipped and is_idle and not is_ui_checked else None
     return dg.SensorResult(requests, skipped, cursor, asset_events=checks)

@@ -16,7 +16,7 @@ _TICK_SECONDS = 20
 
 
 def trim_runs(instance: dg.DagsterInstance, before: datetime) -> int:
-    """Deletes NOVAPAY's own runs that ended before then, oldest first. Gives how many."""
+    """Deletes NOVAPAY's own runs that ended before then, oldest first. Returns how many."""
     deadline, deleted = time.monotonic() + _TICK_SECONDS, 0
     for job in jobs.ALL:
         # A job's last run stays: an asset whose runs are all gone shows as never materialized.
@@ -29,9 +29,12 @@ def trim_runs(instance: dg.DagsterInstance, before: datetime) -> int:
     return deleted
 
 
-@dg.sensor(minimum_interval_seconds=600, default_status=dg.DefaultSensorStatus.RUNNING)
+@dg.sensor(
+    description="Deletes NOVAPAY's runs once they are older than `upkeep.keep_runs_days`. It starts no run.",
+    minimum_interval_seconds=600,
+    default_status=dg.DefaultSensorStatus.RUNNING,
+)
 def trim_history(context: dg.SensorEvaluationContext, novapay: HomeResource) -> dg.SkipReason:
-    """Deletes NOVAPAY's runs once they are older than `upkeep.keep_runs_days`. It starts no run."""
     try:
         days = novapay.open().settings.upkeep.keep_runs_days
     except NovapayError as error:
@@ -39,7 +42,7 @@ def trim_history(context: dg.SensorEvaluationContext, novapay: HomeResource) -> 
     try:
         deleted = trim_runs(context.instance, datetime.now(UTC) - timedelta(days=min(days, 36_500)))
     except Exception as error:
-        # Dagster+ refuses with a plain Exception, which only its words tell from a fault.
+        # Dagster+ refuses with a plain Exception, so only its text distinguishes it from a real error.
         if "from user cloud" not in str(error):
             raise
         return dg.SkipReason("Dagster+ lets no sensor delete a run, so the history is kept.")

@@ -1,7 +1,7 @@
 """Keeps what the UI shows true between passes.
 
-The cause of some checks can come or go though no file lands. They need no engine, so the sensor reports them
-itself, and only when they change. For anything else that the UI has missed, it asks for a run.
+Three checks can start or stop failing though no file lands. They need no engine, so the sensor reports them
+itself when they change. For anything else that the UI has missed, it asks for a run.
 """
 
 import hashlib
@@ -9,65 +9,68 @@ from collections.abc import Collection, Iterator
 
 import dagster as dg
 
+from novapay_assets.checks.declaration import Check
+from novapay_assets.checks.evaluation import evaluate
 from novapay_assets.defs import graph, notifications, results
 from novapay_assets.defs.assets import ingestion, risk
 from novapay_assets.defs.resources import HomeResource
+from novapay_assets.ingestion.checks.landing import refused_files
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.store import Lake
-from novapay_assets.pipeline.checks import CHECKS
 from novapay_assets.pipeline.work import DueWork
+from novapay_assets.risk.checks.policy import policy_valid
 
 _CAN_BOOK = ingestion.can_book.check_key
 _REFUSED = ingestion.refused_files.check_key
 _POLICY = risk.policy_valid.check_key
 # A check that has never run shows nothing wrong.
-_NO_ANSWER = Finding(True, "")
+_NOT_EVALUATED = Finding(True, "")
 
 
 def _shown(instance: dg.DagsterInstance, key: dg.AssetCheckKey) -> Finding | None:
-    """What the UI shows. None while a run is about to answer."""
-    answers = results.last_answers(instance, [key])
-    if key not in answers:
+    """Returns the finding that the UI shows, or None while a run is about to evaluate the check."""
+    evaluations = results.last_evaluations(instance, [key])
+    if key not in evaluations:
         return None
-    return results.finding_of(answer) if (answer := answers[key]) else _NO_ANSWER
+    return results.finding_of(last) if (last := evaluations[key]) else _NOT_EVALUATED
 
 
-def _outdated(instance: dg.DagsterInstance, work: DueWork) -> Iterator[dg.AssetCheckKey]:
+def _outdated(instance: dg.DagsterInstance, work: DueWork) -> Iterator[tuple[dg.AssetCheckKey, Check]]:
     refused, policy = _shown(instance, _REFUSED), _shown(instance, _POLICY)
     if refused and refused.figures.get("refused_files", 0) != len(work.files.refused):
-        yield _REFUSED
+        yield _REFUSED, refused_files
     if policy and policy.offenders != ([work.policy_fault] if work.policy_fault else []):
-        yield _POLICY
+        yield _POLICY, policy_valid
 
 
 def changed_checks(
     instance: dg.DagsterInstance, novapay: HomeResource, can_book: Finding, work: DueWork | None
 ) -> Iterator[dg.AssetCheckEvaluation]:
-    """Without `work`, it looks at `can_book` alone."""
+    """Yields an event for each check that the UI shows wrongly. Without `work`, only `can_book` counts."""
     findings = {}
     shown = _shown(instance, _CAN_BOOK)
     if shown and shown.summary != can_book.summary and not (shown.passed and can_book.passed):
         findings[_CAN_BOOK] = can_book
     if work:
-        for key in _outdated(instance, work):
-            findings[key] = CHECKS[key.name].find(work.home, CommitLog(Lake.of(work.home)))
-            notifications.tell_finding(novapay, key.name, findings[key])
+        for key, check in _outdated(instance, work):
+            findings[key] = evaluate(check, work.home, CommitLog(Lake.of(work.home)))
+            notifications.notify_finding(novapay, check, findings[key])
     for key, finding in findings.items():
         yield results.evaluation(key, finding)
 
 
 def state_hash(instance: dg.DagsterInstance, work: DueWork) -> str:
-    """Changes when `why_behind` is worth asking again, which costs more than the rest of an idle tick."""
+    """Returns a hash that changes when `why_behind` could. That function is the costliest of an idle tick."""
     runs = [(run.run_id, run.status) for run in instance.get_runs(limit=1)]
     return hashlib.sha256(repr((work.data_version, runs)).encode()).hexdigest()[:16]
 
 
 def why_behind(instance: dg.DagsterInstance, assets: Collection[str], work: DueWork) -> str:
-    """Why the UI does not show these assets as they are, though they have no work left; empty if it does.
+    """Returns why the UI is out of date for these assets, or an empty text if it is not.
 
     `novapay run`, a rebuild and a restore report nothing to Dagster, and a failed run leaves checks without
-    an answer. A run with no new batch reports both.
+    a result. A run brings the UI up to date, even if it makes no batch.
     """
     if instance.is_ephemeral:
         return ""
@@ -75,7 +78,7 @@ def why_behind(instance: dg.DagsterInstance, assets: Collection[str], work: DueW
     shown = [event and event.asset_materialization for event in map(events.get, map(dg.AssetKey, assets))]
     if any(results.data_version_of(each) != work.data_version for each in shown):
         return f"batch {work.head} does not show in the UI yet"
-    for key, answer in results.last_answers(instance, graph.checks_of(assets)).items():
-        if not answer:
+    for key, last in results.last_evaluations(instance, graph.checks_of(assets)).items():
+        if not last:
             return f"the check {key.name} has no result"
     return ""

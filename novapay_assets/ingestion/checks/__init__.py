@@ -1,1 +1,1 @@
-"""Checks on what landed."""
+"""Checks on the files in landing."""

@@ -5,22 +5,23 @@ from datetime import UTC, datetime, timedelta
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from novapay_assets.checks.declaration import CheckContext, check
 from novapay_assets.lake.clock import now
-from novapay_assets.lake.findings import CheckContext, Finding
+from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.tables import BATCHES, FILES
 from novapay_assets.settings import Settings
 from novapay_assets.words import counted
 
 
 def _last_arrival(files: pa.Table, starts: dict[int, datetime]) -> datetime | None:
-    """No later than its batch, which a clock that ran ahead would make it."""
+    """Returns when the last file arrived, but no later than its batch, in case a clock ran ahead."""
     if not (batch := pc.max(files["batch"]).as_py()):
         return None
     return min(pc.max(files.filter(pc.field("batch") == batch)["arrived_at"]).as_py(), starts[batch])
 
 
 def _expected_since(context: CheckContext, feed: str, starts: dict[int, datetime]) -> datetime:
-    """When the settings first gave the feed an interval."""
+    """Returns when the settings first gave the feed an `expected_every_hours`."""
     stored = context.commit_log.lake.arrow(BATCHES, ["settings", "batch"], [("batch", "<=", len(starts))])
     firsts = stored.group_by("settings").aggregate([("batch", "min")]).to_pylist()
     batches = [
@@ -35,16 +36,23 @@ def _expected_since(context: CheckContext, feed: str, starts: dict[int, datetime
     return datetime.fromtimestamp(file.stat().st_mtime, UTC) if file.exists() else now()
 
 
+@check(
+    step="bronze",
+    hourly=True,
+    subject_of=lambda offender: offender.rpartition(": ")[0],
+    remedy="Its payments are neither booked nor scored. Ask the provider, and see `novapay status`.",
+)
 def feed_silence(context: CheckContext) -> Finding:
+    """Each feed sent a new file within its `expected_every_hours`. Resent and refused files do not count."""
     feeds = context.home.settings.feeds
     expected = {name: hours for name in sorted(feeds) if (hours := feeds[name].expected_every_hours)}
     silent = []
     if expected:
-        committed = ("batch", "<=", context.commit_log.cursor("bronze"))
+        committed = ("batch", "<=", context.batch)
         files = context.commit_log.lake.arrow(
             FILES, ["feed", "arrived_at", "batch"], [committed, ("status", "=", "ingested")]
         )
-        starts = context.commit_log.start_times(context.commit_log.cursor("bronze"), until=now())
+        starts = context.commit_log.start_times(context.batch, until=now())
         for feed, hours in expected.items():
             last = _last_arrival(files.filter(pc.field("feed") == feed), starts)
             waited = (now() - (last or _expected_since(context, feed, starts))) / timedelta(hours=1)
@@ -57,6 +65,5 @@ def feed_silence(context: CheckContext) -> Finding:
         passed=not silent,
         summary=f"{len(silent)} of {counted(len(expected), 'watched feed')} silent for too long",
         offenders=silent,
-        remedy="Its payments are neither booked nor scored. Ask the provider, and see `novapay status`.",
         figures={"silent_feeds": len(silent)},
     )

@@ -1,4 +1,4 @@
-"""A pass as a Databricks job: what Dagster sends it, what it does, and what it answers through Pipes."""
+"""Runs a pass as a Databricks job. Dagster sends an order, and the job reports back through Dagster Pipes."""
 
 import base64
 import hashlib
@@ -18,16 +18,16 @@ import dagster_pipes as pipes
 from novapay_assets.errors import NovapayError, UsageError
 from novapay_assets.lake.failures import explain
 from novapay_assets.lake.findings import Finding
-from novapay_assets.pipeline.tasks import Progress, Runner, Task
+from novapay_assets.pipeline.runner import Progress, Runner, Task, work_named
 from novapay_assets.settings import Home, Settings
 
 CARD_KEY = "NOVAPAY_CARD_KEY"
-# These go through a secret scope. The order names them, and holds no value.
+# These variables reach the job through a secret scope. The order has their names, never their values.
 SECRETS = (CARD_KEY, "GOOGLE_SERVICE_ACCOUNT_KEY")
 
 
 def sources(folder: Traversable | None = None, under: str = "novapay_assets") -> Iterator[tuple[str, bytes]]:
-    """This package's files, by their names in a wheel."""
+    """Yields this package's files, under the names that they have in a wheel."""
     for child in sorted((folder or files(under)).iterdir(), key=lambda child: child.name):
         if child.name.startswith(".") or child.name == "__pycache__":
             continue
@@ -42,15 +42,15 @@ def code_digest() -> str:
 
 
 def order_for(home: Home, tasks: Sequence[Task]) -> dict[str, Any]:
-    """All that the job needs of a home. Spark's settings stay behind: they may hold a password."""
+    """Returns all that the job needs from a home, but not Spark's settings, which may hold a password."""
     settings = home.settings.model_dump(mode="json", exclude_unset=True, exclude={"spark", "bigquery"})
     return {
         "code": code_digest(),
-        "tasks": list(map(asdict, tasks)),
+        "tasks": [{"name": task.name, "needs": task.needs, "reported": task.reported} for task in tasks],
         "home": str(home.path),
         "settings_saved_at": home.settings_saved_at,
         "settings": settings | {"engine": "databricks", "landing": home.landing, "lake": home.lake},
-        # As bytes, so that a faulty policy is found faulty there too.
+        # These are sent as bytes, so that the job finds the same error in a policy that is not valid text.
         "files": {
             file.name: base64.b64encode(file.read_bytes()).decode()
             for file in (home.policy_file, home.simulation_file)
@@ -66,7 +66,7 @@ def result_of(answer: dict[str, Any]) -> Progress | Finding:
 
 def _take_secrets(names: Collection[str], scope: str) -> None:
     if CARD_KEY not in names:
-        # With a key that the sensor lacks, it would ask for a refused file to be tried again for ever.
+        # If only the job had a key, the sensor would ask for a refused file to be retried for ever.
         os.environ.pop(CARD_KEY, None)
     for name in names:
         if not os.environ.get(name):
@@ -75,7 +75,7 @@ def _take_secrets(names: Collection[str], scope: str) -> None:
             os.environ[name] = WorkspaceClient().dbutils.secrets.get(scope, name)
 
 
-def _carry_out(order: dict[str, Any], folder: Path) -> Iterator[tuple[Task, Progress | Finding]]:
+def _run_order(order: dict[str, Any], folder: Path) -> Iterator[tuple[Task, Progress | Finding]]:
     if order["code"] != code_digest():
         raise UsageError(
             "The cluster has loaded another release of NOVAPAY. Nothing was changed. Run `novapay deploy`, "
@@ -86,7 +86,8 @@ def _carry_out(order: dict[str, Any], folder: Path) -> Iterator[tuple[Task, Prog
     for name, content in order["files"].items():
         (folder / name).write_bytes(base64.b64decode(content))
     home = Home(folder, settings, order["settings_saved_at"])
-    yield from Runner(home).run_all(Task(**task) for task in order["tasks"])
+    tasks = (Task(work_named(task["name"]), task["needs"], task["reported"]) for task in order["tasks"])
+    yield from Runner(home).run_all(tasks)
 
 
 def main() -> None:
@@ -104,12 +105,12 @@ def main() -> None:
         log.handlers = list(session.log.handlers)
 
         def answer(content: dict[str, Any]) -> None:
-            # A message names the policy where its reader can edit it.
+            # Messages must give the policy's path in the home, where it can be edited, and not in the job.
             text = json.dumps(content).replace(folder, json.dumps(order["home"])[1:-1])
             session.report_custom_message(json.loads(text))
 
         try:
-            for task, result in _carry_out(order, Path(folder)):
+            for task, result in _run_order(order, Path(folder)):
                 answer({"task": task.name, "result": asdict(result)})
         except Exception as error:
             exit_code = error.exit_code if isinstance(error, NovapayError) else 1

@@ -1,4 +1,6 @@
-"""Checks on the way from a provider to the bank. None of them holds anything back."""
+"""Checks on payouts and bank statements. They only report: none of them keeps a record out."""
+
+from decimal import Decimal
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
@@ -7,10 +9,11 @@ from pyspark.sql import functions as F
 from novapay_assets.bank.statements import Gap, gaps, statements_at
 from novapay_assets.books.matching import pairing
 from novapay_assets.books.views import not_accepted
+from novapay_assets.checks.declaration import CheckContext, check
 from novapay_assets.decimals import trimmed
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.engine.frames import Row, collect, one
-from novapay_assets.lake.findings import NAMED, CheckContext, Finding
+from novapay_assets.lake.findings import NAMED, Finding
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.tables import FILES
 from novapay_assets.settlement.payouts import payouts_at
@@ -27,7 +30,7 @@ def _gap(gap: Gap) -> str:
 
 
 def statement_gaps(snapshot: Snapshot) -> DataFrame | None:
-    """Unless accepted. A gap goes by the first record of the file that follows it."""
+    """Returns the gaps that nobody has accepted. A gap is identified by the first record after it."""
     stated = statements_at(snapshot)
     found = [{"record_id": f"{stated[gap.after][0]}-1", "gap": _gap(gap)} for gap in gaps(stated)]
     return (
@@ -37,36 +40,39 @@ def statement_gaps(snapshot: Snapshot) -> DataFrame | None:
     )
 
 
+@check(
+    step="silver",
+    incremental=True,
+    acceptable=statement_gaps,
+    remedy="Land the statement that is missing, or run `novapay accept statements_follow`.",
+)
 def statements_follow(context: CheckContext) -> Finding:
-    snapshot = context.after("silver")
-    found = (
-        statement_gaps(snapshot) if "bank" in context.commit_log.kinds(context.seen, snapshot.batch) else None
-    )
+    """Each bank statement opens on the balance that the one before it closed on."""
+    found = statement_gaps(context.snapshot) if context.has_new("bank") else None
     named = [row["gap"] for row in collect(found.orderBy("gap"))] if found else []
     return Finding(
         passed=not named,
         summary=f"{counted(len(named), 'gap')} between the bank's statements",
         offenders=named[:NAMED],
-        remedy="Land the statement that is missing, or run `novapay accept statements_follow`.",
         figures={"gaps": len(named)},
     )
 
 
 def _payouts(snapshot: Snapshot, check: str, where: Column) -> DataFrame | None:
-    if not snapshot.lake.arrow(PAYOUT_EVENTS, ["batch"], [("batch", "<=", snapshot.batch)]):
+    if not snapshot.has_rows(PAYOUT_EVENTS):
         return None
     return not_accepted(snapshot, check, payouts_at(snapshot).where(where))
 
 
 def unexplained_payouts(snapshot: Snapshot) -> DataFrame | None:
-    """A payout's own fee, as an instant one has, explains that much."""
+    """Returns the payouts that differ from their rows by anything but their own fee, if they have one."""
     unexplained = F.col("unexplained")
     return _payouts(snapshot, "payouts_add_up", (unexplained != 0) & (unexplained != -F.col("provider_fee")))
 
 
 def overdue_payouts(snapshot: Snapshot) -> DataFrame | None:
-    """None in a home that has never had a statement: it does not follow its payouts to the bank."""
-    if not snapshot.lake.arrow(FILES, ["batch"], [("kind", "=", "bank"), ("status", "=", "ingested")]):
+    """Returns the payouts that are overdue at the bank. A home that has never had a statement has none."""
+    if not snapshot.has_rows(FILES, ("kind", "=", "bank"), ("status", "=", "ingested")):
         return None
     today = snapshot.day_of(now())
     return _payouts(
@@ -76,48 +82,60 @@ def overdue_payouts(snapshot: Snapshot) -> DataFrame | None:
     )
 
 
-def _at_stake(found: DataFrame | None, euros: Column) -> tuple[list[Row], int, str]:
-    """The largest payouts, how many there are, and the euros at stake in all."""
+def _at_stake(found: DataFrame | None, euros: Column) -> tuple[list[Row], int, Decimal]:
+    """Returns the largest payouts, the number of all of them, and the euros at stake in total."""
     if not found:
-        return [], 0, "0.00"
+        return [], 0, Decimal(0)
     found = found.withColumn("at_stake", euros)
     if not (first := collect(found.orderBy(F.desc("at_stake"), "record_id").limit(NAMED))):
-        return [], 0, "0.00"
+        return [], 0, Decimal(0)
     sums = one(found.agg(F.count("*").alias("count"), F.sum("at_stake").alias("euros")))
-    return first, sums["count"], f"{sums['euros'] or 0:,.2f}"
+    return first, sums["count"], Decimal(sums["euros"] or 0)
 
 
 def _payout(row: Row) -> str:
     return "{payout_id} of feed {feed}, {business_date}, {} {currency}".format(trimmed(row["amount"]), **row)
 
 
+@check(
+    step="payouts",
+    incremental=True,
+    acceptable=unexplained_payouts,
+    remedy="Land the report that is missing, or clear the feed's held records. "
+    "If the provider has explained it, run `novapay accept payouts_add_up`.",
+)
 def payouts_add_up(context: CheckContext) -> Finding:
-    snapshot = context.after("payouts")
+    """Each payout equals the sum of the rows that name it."""
+    snapshot = context.snapshot
     # Doubles will do for an estimate.
     share = F.abs("unexplained").cast("double") / F.nullif(F.col("amount").cast("double"), F.lit(0.0))
     first, count, euros = _at_stake(unexplained_payouts(snapshot), share * F.col("amount_eur").cast("double"))
     return Finding(
         passed=not count,
-        summary=f"{counted(count, 'payout')} unequal to the rows paid, with {euros} EUR at stake",
+        summary=f"{counted(count, 'payout')} unequal to the rows paid, with {euros:,.2f} EUR at stake",
         offenders=[
             f"{_payout(row)}: {trimmed(abs(row['unexplained']))} "
             f"{'more' if row['unexplained'] > 0 else 'less'} than its rows"
             for row in first
         ],
-        remedy="Land the report that is missing, or clear the feed's held records. "
-        "If the provider has explained it, run `novapay accept payouts_add_up`.",
-        figures={"payouts": count, "at_stake_eur": euros},
+        figures={"payouts": count, "at_stake_eur": f"{euros:.2f}"},
     )
 
 
+@check(
+    step="payouts",
+    hourly=True,
+    acceptable=overdue_payouts,
+    remedy="Land the latest statement. `novapay payouts` shows each one's candidates, and "
+    "`novapay match` decides. For one that no statement will show, run `novapay accept payouts_arrive`.",
+)
 def payouts_arrive(context: CheckContext) -> Finding:
-    first, count, euros = _at_stake(overdue_payouts(context.after("payouts")), F.col("amount_eur"))
+    """Each payout is matched to a bank line within 7 days, once the home has had a statement."""
+    first, count, euros = _at_stake(overdue_payouts(context.snapshot), F.col("amount_eur"))
     return Finding(
         passed=not count,
         summary=f"{counted(count, 'payout')} not matched at the bank within {pairing.WINDOW.days} days, "
-        f"with {euros} EUR at stake",
+        f"with {euros:,.2f} EUR at stake",
         offenders=[f"{_payout(row)}: {row['status']}" for row in first],
-        remedy="Land the latest statement. `novapay payouts` shows each one's candidates, and "
-        "`novapay match` decides. For one that no statement will show, run `novapay accept payouts_arrive`.",
-        figures={"payouts": count, "at_stake_eur": euros},
+        figures={"payouts": count, "at_stake_eur": f"{euros:.2f}"},
     )

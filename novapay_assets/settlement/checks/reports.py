@@ -1,4 +1,4 @@
-"""Checks on providers' reports. The money did move, so none of them holds anything back."""
+"""Checks on providers' reports. The money did move, so they report differences and keep no record out."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -12,10 +12,11 @@ from novapay_assets.books.checks.entries import has_news
 from novapay_assets.books.entries import standing
 from novapay_assets.books.tables import SILVER
 from novapay_assets.books.views import not_accepted, unfinished_pages
+from novapay_assets.checks.declaration import CheckContext, check
 from novapay_assets.decimals import trimmed
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.engine.frames import Row, union
-from novapay_assets.lake.findings import CheckContext, Finding, first_and_count
+from novapay_assets.lake.findings import Finding, first_and_count
 from novapay_assets.lake.schema import COUNT, TEXT
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.settings import Settings
@@ -28,7 +29,7 @@ _FAULT = pa.schema([("record_id", TEXT), ("batch", COUNT), ("fault", TEXT)])
 
 
 def _to_compare(days: list[Row], after: int) -> list[Row]:
-    """The days with a stated balance that later batches can have changed, and the one before them."""
+    """Returns the days with a stated balance that batches after `after` touched, and the day before them."""
     first_new = next((at for at, day in enumerate(days) if day["last_batch"] > after), None)
     if first_new is None:
         return []
@@ -39,7 +40,10 @@ def _to_compare(days: list[Row], after: int) -> list[Row]:
 
 
 def _gaps(days: list[Row], stated: dict[Day, StatedDay]) -> Iterator[Row]:
-    """A gap shifts all later balances alike, so only the day on which it opens is named."""
+    """Yields the days on which the provider's balance differs from the books.
+
+    Missing money shifts every later balance by the same amount, so only the first day is reported.
+    """
     shift, before = Decimal(0), None
     for day in days:
         theirs, ours = stated[day_of(day)], day["closing"] + shift
@@ -54,12 +58,12 @@ def _gaps(days: list[Row], stated: dict[Day, StatedDay]) -> Iterator[Row]:
         elif theirs.breaks:
             fault = f"its running balance breaks {counted(theirs.breaks, 'time')}"
         if fault and not day.get("was_seen"):
-            said = "feed {}, {}, {}: ".format(*day_of(day)) + fault
-            yield {"record_id": theirs.record_id, "batch": day["last_batch"], "fault": said}
+            described = "feed {}, {}, {}: ".format(*day_of(day)) + fault
+            yield {"record_id": theirs.record_id, "batch": day["last_batch"], "fault": described}
         before = day["business_date"]
 
 
-def _miscounted(silver: DataFrame) -> DataFrame:
+def _rows_not_adding_up(silver: DataFrame) -> DataFrame:
     off = F.regexp_replace(F.col("net_difference").cast("string"), r"(\.\d\d\d*?)0+$", "$1")
     fault = F.concat(
         *("_file", F.lit(", line "), F.col("_line").cast("string")),
@@ -70,7 +74,7 @@ def _miscounted(silver: DataFrame) -> DataFrame:
 
 
 def report_faults(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
-    """Unless accepted: days with another stated balance, rows that do not add up, and missing pages."""
+    """Returns the differing balances, the rows that do not add up and the missing pages, unless accepted."""
     accounts = accounts_at(snapshot)
     compared = [_to_compare(days, after) for days in accounts]
     faults = []
@@ -79,25 +83,31 @@ def report_faults(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
         if gaps := [gap for days in compared for gap in _gaps(days, stated)]:
             faults.append(snapshot.lake.frame(pa.Table.from_pylist(gaps, _FAULT)))
     if any(day["miscounted"] and day["last_batch"] > after for days in accounts for day in days):
-        faults.append(_miscounted(snapshot.upto(SILVER, after)))
+        faults.append(_rows_not_adding_up(snapshot.upto(SILVER, after)))
     if pages := unfinished_pages(snapshot, after):
-        said = (
+        described = (
             page | {"fault": f"{page['path']} says has_more, and the last page has not landed"}
             for page in pages
         )
-        faults.append(snapshot.lake.frame(pa.Table.from_pylist(list(said), _FAULT)))
+        faults.append(snapshot.lake.frame(pa.Table.from_pylist(list(described), _FAULT)))
     return not_accepted(snapshot, "reports_add_up", union(faults)) if faults else None
 
 
+@check(
+    step="silver",
+    incremental=True,
+    acceptable=report_faults,
+    remedy="Land the report or the page that is missing, or clear the feed's held records. "
+    "If the provider's figures are wrong, run `novapay accept reports_add_up`.",
+)
 def reports_add_up(context: CheckContext) -> Finding:
-    found = report_faults(context.after("silver"), context.seen) if has_news(context) else None
+    """Each row's gross less its fee is its net, stated balances equal the books, and no page is missing."""
+    found = report_faults(context.snapshot, context.seen) if has_news(context) else None
     first, count = first_and_count(found, F.desc("batch"), "fault") if found else ([], 0)
     return Finding(
         passed=not count,
         summary=f"providers' own figures differ from the books in {counted(count, 'place')}",
         offenders=[row["fault"] for row in first],
-        remedy="Land the report or the page that is missing, or clear the feed's held records. "
-        "If the provider's figures are wrong, run `novapay accept reports_add_up`.",
         figures={"differences": count},
     )
 
@@ -110,18 +120,18 @@ def _sale(row: Row) -> str:
     )
 
 
-def _patience(snapshot: Snapshot) -> int:
+def _days_allowed(snapshot: Snapshot) -> int:
     settings = snapshot.commit_log.batch(snapshot.batch).config if snapshot.batch else Settings()
     return settings.settlement.warn_after_days
 
 
 def overdue_sales(snapshot: Snapshot) -> DataFrame | None:
-    """Those that have been on one side only for too long, and those that no waiting can mend."""
+    """Returns the sales that only one side has had for too long, and those on which the two sides differ."""
     if not snapshot.shops:
         return None
     today = snapshot.day_of(now())
     may_wait = F.col("cause").isin("not_settled", "not_in_shop")
-    is_young = F.col("business_date") >= today - timedelta(_patience(snapshot))
+    is_young = F.col("business_date") >= today - timedelta(_days_allowed(snapshot))
     return not_accepted(snapshot, "sales_settled", unsettled_at(snapshot).where(~(may_wait & is_young)))
 
 
@@ -133,18 +143,26 @@ def _absent_shops(snapshot: Snapshot) -> list[str]:
     ]
 
 
+@check(
+    step="silver",
+    hourly=True,
+    acceptable=overdue_sales,
+    remedy="`mart_unsettled` lists them. Land the missing file, or run `novapay accept sales_settled`. "
+    "For counted_twice, void the provider's file and land it again.",
+)
 def sales_settled(context: CheckContext) -> Finding:
-    snapshot = context.after("silver")
-    days, found = _patience(snapshot), overdue_sales(snapshot)
-    first, count = first_and_count(found, "business_date", "record_id") if found else ([], 0)
+    """A shop and its provider agree on each sale, within the days that `[settlement]` allows."""
+    snapshot = context.snapshot
+    days, found = _days_allowed(snapshot), overdue_sales(snapshot)
+    first, count = first_and_count(found, "business_date", "record_id")
     if absent := _absent_shops(snapshot):
         summary = "a provider's sales count nowhere, since its shop has no records"
-        return Finding(False, summary, offenders=absent, remedy="Land the shop's files, or mend `settles`.")
+        return Finding(
+            False, summary, offenders=absent, remedy="Land the shop's files, or correct `settles`."
+        )
     return Finding(
         passed=not count,
         summary=f"{counted(count, 'sale')} at odds with the provider, or on one side for over {days} days",
         offenders=list(map(_sale, first)),
-        remedy="`mart_unsettled` lists them. Land the missing file, or run `novapay accept sales_settled`. "
-        "For counted_twice, void the provider's file and land it again.",
         figures={"unsettled": count},
     )

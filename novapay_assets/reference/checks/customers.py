@@ -1,54 +1,29 @@
-"""Checks on reference data."""
+"""The check on customers' stored history."""
 
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import Window
 from pyspark.sql import functions as F
 
-from novapay_assets.decimals import trimmed
-from novapay_assets.lake.engine.frames import Row
-from novapay_assets.lake.findings import NAMED, CheckContext, Finding, first_and_count
-from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.reference import published_ranges
+from novapay_assets.checks.declaration import CheckContext, check
+from novapay_assets.lake.findings import Finding, first_and_count
 from novapay_assets.reference.tables import CUSTOMER_CHANGES, CUSTOMER_SCD2
-from novapay_assets.reference.views import doubted_quote_rows, doubted_quotes_at
 from novapay_assets.words import counted
 
 
-def _doubt(quote: Row) -> str:
-    stated = (
-        f"{trimmed(quote['per_eur'])} per euro" if quote["per_eur"] else f"{trimmed(quote['rate'])} euros"
-    )
-    if quote["last_rate"]:
-        factor = quote["rate"] / quote["last_rate"]
-        why = f"makes it worth {factor:,.4g} times what it was on {quote['last_date']}"
-    else:
-        why = "is far from all that the ECB has published for it, {:,} to {:,} per euro".format(
-            *published_ranges.PER_EUR[quote["currency"]]
-        )
-    return (
-        f"{quote['currency']} on {quote['rate_date']}: {stated} {why} "
-        f"({quote['source']}, line {quote['_line']}, record {quote['record_id']})"
-    )
+def _is_unchanged(context: CheckContext) -> bool:
+    return bool(context.seen) and not context.has_new("customers")
 
 
-def doubted_records(snapshot: Snapshot) -> DataFrame:
-    return doubted_quotes_at(snapshot).select("record_id").distinct()
-
-
-def plausible_rates(context: CheckContext) -> Finding:
-    doubted = doubted_quote_rows(context.after("fx_rates"))
-    return Finding(
-        passed=not doubted,
-        summary=f"{counted(len(doubted), 'quote')} too implausible to take effect",
-        offenders=list(map(_doubt, doubted[:NAMED])),
-        remedy="Land the right quote: `rate` is euros per unit, and `per_eur` units per euro. "
-        "If the earlier quote is the wrong one, land that day's again. "
-        "If the move is real, run `novapay accept plausible_rates RECORD`.",
-        figures={"doubted_quotes": len(doubted)},
-    )
-
-
+@check(
+    step="customer_scd2",
+    incremental=True,
+    table=CUSTOMER_SCD2,
+    remedy="Something else wrote to customer_scd2. Run `novapay verify`, then `novapay rebuild`.",
+)
 def customer_intervals(context: CheckContext) -> Finding:
-    snapshot = context.after("customer_scd2")
+    """Each customer's versions follow one another with no overlap, and with a gap only after a deletion."""
+    if CUSTOMER_SCD2.name not in context.commit_log.lake.tables or _is_unchanged(context):
+        return Finding(True, "no customer has changed since the check last passed")
+    snapshot = context.snapshot
     in_time = Window.partitionBy("customer_id").orderBy(
         F.asc_nulls_first("valid_from"), F.asc_nulls_last("valid_to")
     )
@@ -84,6 +59,5 @@ def customer_intervals(context: CheckContext) -> Finding:
         summary=f"{counted(count, 'fault')} in customers' intervals",
         severity="error",
         offenders=[f"customer {row['customer_id']}: {row['fault']}" for row in first],
-        remedy="Something else wrote to customer_scd2. Run `novapay verify`, then `novapay rebuild`.",
         figures={"faults": count},
     )

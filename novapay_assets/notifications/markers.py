@@ -1,4 +1,4 @@
-"""Empty files that show work under way. Each is locked for as long as its process lives."""
+"""Marker files that reveal a killed run. A process locks its marker, and removes it when it is done."""
 
 import fcntl
 import uuid
@@ -11,10 +11,10 @@ from pathlib import Path
 def marked(folder: Path, name: str) -> Iterator[None]:
     mark = folder / f"{name}.{uuid.uuid4().hex}.running"
     with ExitStack() as held:
-        # Activity goes on where no mark can be made.
+        # The work goes ahead even if no marker can be written.
         with suppress(OSError):
             folder.mkdir(exist_ok=True)
-            # Locked before it has its name, or it could be taken for a dead process's.
+            # It is locked before it gets its name, or it could be mistaken for a dead process's.
             draft = mark.with_suffix(".tmp")
             fcntl.flock(held.enter_context(draft.open("w")), fcntl.LOCK_EX)
             draft.rename(mark)
@@ -26,11 +26,11 @@ def marked(folder: Path, name: str) -> Iterator[None]:
 
 
 def killed(folder: Path) -> Iterator[str]:
-    """The names of the marks whose process is gone. Each is removed once the caller has dealt with it."""
+    """Yields the names of the markers whose process is gone. Each is removed after it has been handled."""
     for mark in folder.glob("*.running"):
         with suppress(OSError), mark.open() as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            # Its work may have ended in good order since it was opened.
+            # Its process may have finished normally since the file was opened.
             if mark.exists():
                 yield mark.name.partition(".")[0]
                 mark.unlink()

@@ -1,15 +1,15 @@
-"""Failed checks and failed runs. Each is told when it starts, when it gets worse, and when it ends."""
+"""Messages about failed checks and runs. A failure is notified when it starts, gets worse, and ends."""
 
 import re
 from collections.abc import Iterator
 
-from novapay_assets.ingestion.checks.silence import feed_silence
+from novapay_assets.checks.declaration import Check
 from novapay_assets.lake.findings import Finding
 from novapay_assets.notifications.message import Message, escape
 from novapay_assets.notifications.outbox import Outbox
 from novapay_assets.notifications.receivers import Activity
-from novapay_assets.pipeline.checks import CHECKS, CauseCheck, EventCheck
 
+# For each activity: the title of its failure, the consequence, and the title of its recovery.
 _WORDS: dict[Activity, tuple[str, str, str]] = {
     "pass": (
         "A pass failed",
@@ -42,28 +42,34 @@ def _alarm(name: str, finding: Finding) -> Message:
     return Message("operations", "warning", f"Check {name} warns", "\n".join(lines))
 
 
-def note_standing(outbox: Outbox, name: str) -> None:
-    """The check's failure has been told in other words."""
-    outbox.remember(f"check:{name}", {"severity": "error", "subjects": [name]})
+def mark_as_notified(outbox: Outbox, check: Check) -> None:
+    """Records that another message has covered the check's failure, so that only its recovery is notified."""
+    outbox.remember(f"check:{check.name}", {"severity": "error", "subjects": [check.name]})
 
 
-def on_finding(outbox: Outbox, name: str, finding: Finding) -> Iterator[Message]:
-    if isinstance(CHECKS.get(name), EventCheck):
+def on_finding(outbox: Outbox, check: Check, finding: Finding) -> Iterator[Message]:
+    """Yields a message for whatever differs from the last finding that was notified.
+
+    What was notified is kept in the outbox, in one transaction with the message. Comparing with the stored
+    finding would lose the message if the process were killed just after it stored that finding.
+    """
+    name = check.name
+    if check.expires_after:
         if not (finding.passed or finding.is_repeat):
             yield _alarm(name, finding)
         return
-    told = outbox.recall(f"check:{name}") or {"severity": "warn", "subjects": []}
+    notified = outbox.recall(f"check:{name}") or {"severity": "warn", "subjects": []}
     subjects = [] if finding.passed else [name]
-    if name == feed_silence.__name__:
-        # One feed's silence must not hide the next one's.
-        subjects = [offender.rpartition(": ")[0] for offender in finding.offenders]
-    got_worse = subjects and (told["severity"], finding.severity) == ("warn", "error")
-    # While such a check is red, each further record that it finds is news too.
-    offenders = finding.offenders if isinstance(CHECKS.get(name), CauseCheck) else []
-    if got_worse or set(subjects) - set(told["subjects"]) or set(offenders) - set(told.get("offenders", ())):
+    if check.subject_of:
+        subjects = list(map(check.subject_of, finding.offenders))
+    got_worse = subjects and (notified["severity"], finding.severity) == ("warn", "error")
+    # An incremental check's offenders change only with new data, so each further one is worth a message.
+    offenders = finding.offenders if check.incremental else []
+    new_offenders = set(offenders) - set(notified.get("offenders", ()))
+    if got_worse or new_offenders or set(subjects) - set(notified["subjects"]):
         yield _alarm(name, finding)
-    if back := sorted(set(told["subjects"]) - set(subjects)):
-        whose = "" if back == [name] else f" for {escape(', '.join(back), 120)}"
+    if recovered := sorted(set(notified["subjects"]) - set(subjects)):
+        whose = "" if recovered == [name] else f" for {escape(', '.join(recovered), 120)}"
         body = f"{escape(finding.summary)}\nNothing to do."
         yield Message("operations", "success", f"Check {name} recovered{whose}", body)
     outbox.remember(
@@ -75,23 +81,23 @@ def on_finding(outbox: Outbox, name: str, finding: Finding) -> Iterator[Message]
 def on_failure(
     outbox: Outbox, activity: Activity, cause: str, backlog: str = "", check: str = ""
 ) -> Iterator[Message]:
-    """Each check fails and recovers by itself. A cause that has been told is not told again."""
+    """Yields a message about an error, unless the same cause has been notified and has not ended."""
     # Counts and the names of files change from one try to the next.
     gist = re.sub(r"\S*\d\S*", "", cause.partition(" (")[0])[:120]
     if gist in outbox.recall_all("failure:").values():
         return
     outbox.remember(f"failure:{activity}{check}", gist)
-    title, stake, _ = _WORDS[activity]
+    title, consequence, _ = _WORDS[activity]
     lines = [
         escape(cause),
-        f"{stake}{f': {escape(backlog)}' if backlog else ''}.",
+        f"{consequence}{f': {escape(backlog)}' if backlog else ''}.",
         "Next: `novapay run` tries again and shows the cause. You will be told when it is over.",
     ]
     yield Message("operations", "failure", title, "\n".join(lines))
 
 
 def on_success(outbox: Outbox, activity: Activity, check: str = "") -> Iterator[Message]:
-    # A kill is told without the name of its check.
+    # A killed process is recorded without the name of the check that it was running.
     for key in dict.fromkeys((f"failure:{activity}{check}", f"failure:{activity}")):
         if outbox.recall(key) is not None:
             outbox.remember(key, None)

@@ -1,4 +1,4 @@
-"""What batches brought that someone should know: alerts, and refused files."""
+"""Messages about new batches: their fraud alerts, and their refused files."""
 
 import pyarrow.compute as pc
 
@@ -30,7 +30,7 @@ def _case_line(case: Row) -> str:
 
 
 def alert_digest(commit_log: CommitLog, after: int, upto: int) -> Message | None:
-    """The open cases in which these batches raised an alert."""
+    """Returns one message that lists the open cases in which these batches raised an alert."""
     if not commit_log.lake.arrow(RISK_SCORES, ["batch"], [*of_batches(after, upto), ("level", "=", "alert")]):
         return None
     everything = queue.open_alerts(Snapshot(commit_log, upto))
@@ -49,7 +49,7 @@ def alert_digest(commit_log: CommitLog, after: int, upto: int) -> Message | None
 
 
 def refusals(lake: Lake, after: int, upto: int) -> Message | None:
-    """A file that is tried again under other settings, and refused again, is no news."""
+    """Returns one message that lists newly refused files. A file that is refused again is left out."""
     refused = [("batch", "<=", upto), ("status", "=", "refused")]
     if not lake.arrow(FILES, ["batch"], [("batch", ">", after), *refused]).num_rows:
         return None
@@ -63,6 +63,6 @@ def refusals(lake: Lake, after: int, upto: int) -> Message | None:
         *(f"- {escape(row['path'], 200)}: {escape(row['reason'])}" for row in new[:NAMED]),
         *_rest(len(new)),
         "None of a refused file's records is booked or scored. The other files went through.",
-        "Next: `novapay feed try FILE`. Mend the file or the settings, and it is tried again; or remove it.",
+        "Next: `novapay feed try FILE`. Fix the file or the settings, and it is tried again. Or remove it.",
     ]
     return Message("operations", "failure", f"{counted(len(new), 'file')} refused", "\n".join(lines))

@@ -1,8 +1,8 @@
-"""The lake's upkeep, at the end of a pass. It changes no row."""
+"""The lake's upkeep, which runs as a check at the end of a pass. It changes no row."""
 
 from novapay_assets.books.audit import reconciliation
 from novapay_assets.books.tables import QUARANTINE
-from novapay_assets.lake.batches import CommitLog
+from novapay_assets.checks.declaration import CheckContext, check
 from novapay_assets.lake.delta.upkeep import UpkeepRule, maintain
 from novapay_assets.lake.failures import explain
 from novapay_assets.lake.findings import Finding
@@ -13,16 +13,18 @@ from novapay_assets.pipeline.steps import TABLES
 
 def _rule(table: Table, head: int) -> UpkeepRule:
     if table is COMMITS:
-        # Every step adds a file to it, and every pass and sensor tick reads them all.
+        # Every step adds a file to this table, and every pass and sensor tick reads all of its files.
         return UpkeepRule(table, "batch", every_batches=2)
     if table is QUARANTINE:
         return UpkeepRule(table, "entered_batch", below=head)
-    # The marts are about to read the last batch, and a retry may replace a later one.
+    # The last batch is left alone because the marts are about to read it, and a retry may replace later ones.
     return UpkeepRule(table, "batch" if "batch" in table.names else None, below=head)
 
 
-def maintain_lake(commit_log: CommitLog) -> Finding:
-    lake, head = commit_log.lake, commit_log.head
+@check(step="bronze", remedy="No row is at risk, but passes grow slower until it succeeds.", writes=True)
+def upkeep(context: CheckContext) -> Finding:
+    """The lake's small files are merged and its unused files are deleted, a few after each pass."""
+    lake, head = context.commit_log.lake, context.commit_log.head
     # In a damaged lake, an unused file may be the only copy of its rows.
     if not reconciliation.is_trusted(lake):
         return Finding(False, "upkeep waits until the lake is reconciled", remedy="Run `novapay run`.")
@@ -31,9 +33,4 @@ def maintain_lake(commit_log: CommitLog) -> Finding:
         failures = maintain(lake.folder, head, [_rule(table, head) for table in TABLES], lake.delta)
     except Exception as error:
         failures = [explain(error)]
-    return Finding(
-        passed=not failures,
-        summary="upkeep was put off" if failures else "upkeep is done",
-        offenders=failures,
-        remedy="No row is at risk, but passes grow slower until it succeeds.",
-    )
+    return Finding(not failures, "upkeep was put off" if failures else "upkeep is done", offenders=failures)

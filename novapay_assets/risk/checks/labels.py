@@ -1,36 +1,23 @@
-"""Checks on scoring."""
+"""Checks that each fraud label can be tied to one scored transaction."""
 
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books.views import not_accepted
+from novapay_assets.checks.declaration import CheckContext, check
 from novapay_assets.ingestion.tables import BRONZE, ID
-from novapay_assets.lake.engine.frames import Row, undescribed, union
-from novapay_assets.lake.findings import CheckContext, Finding, first_and_count
+from novapay_assets.lake.engine.frames import undescribed, union
+from novapay_assets.lake.findings import Finding, first_and_count
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.tables import LABELS
 from novapay_assets.risk.labels import chargebacks, resolving
-from novapay_assets.risk.policy.loading import load_policy
 from novapay_assets.risk.tables import RISK_SCORES
 from novapay_assets.words import counted
 
 
-def policy_valid(context: CheckContext) -> Finding:
-    policy = load_policy(context.home, context.commit_log.last)
-    if not policy.fault:
-        return Finding(True, f"policy {policy.version} is in force")
-    return Finding(
-        passed=False,
-        summary=f"the policy is invalid; scoring goes on under the last good one, {policy.version}",
-        severity="error",
-        offenders=[policy.fault],
-        remedy="Mend it, and try it with `novapay policy check FILE`.",
-    )
-
-
 def ambiguous_labels(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
-    """Those that no later label with a feed has replaced, and that nobody has accepted."""
+    """Returns the labels whose id several feeds have, unless they were accepted, or replaced with a feed."""
     stated = snapshot.upto(LABELS, after)
     unnamed = stated.where(F.col("feed").isNull())
     if len(snapshot.feeds) < 2 or unnamed.isEmpty():
@@ -42,27 +29,29 @@ def ambiguous_labels(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
     )
     unclear = resolving.ambiguous(unnamed, snapshot.upto(RISK_SCORES)).join(named, "transaction_id", "left")
     places = snapshot.upto(BRONZE, after).select("batch", "position", "record_id", "_file", "_line")
-    unmended = unclear.where(F.coalesce("named", F.lit(0)) < F.col("position"))
-    return not_accepted(snapshot, "labels_unambiguous", unmended.join(places, "position", "inner"))
+    unresolved = unclear.where(F.coalesce("named", F.lit(0)) < F.col("position"))
+    return not_accepted(snapshot, "labels_unambiguous", unresolved.join(places, "position", "inner"))
 
 
+@check(
+    step="risk_scores",
+    incremental=True,
+    acceptable=ambiguous_labels,
+    remedy="Land them again with a feed column, or run `novapay accept labels_unambiguous`.",
+)
 def labels_unambiguous(context: CheckContext) -> Finding:
-    snapshot = context.after("risk_scores")
-    found: list[Row] = []
-    count = 0
-    has_labels = "labels" in context.commit_log.kinds(context.seen, snapshot.batch)
-    if has_labels and (unclear := ambiguous_labels(snapshot, context.seen)):
-        found, count = first_and_count(unclear, F.desc("batch"), "position")
+    """Each label without a feed names an id that only one feed has. Otherwise it counts for none of them."""
+    unclear = ambiguous_labels(context.snapshot, context.seen) if context.has_new("labels") else None
+    found, count = first_and_count(unclear, F.desc("batch"), "position") if unclear else ([], 0)
     return Finding(
         passed=not count,
         summary=f"{counted(count, 'label')} without a feed, for an id that several feeds have",
         offenders=[f"{row['_file']}, line {row['_line']}: {row['transaction_id']}" for row in found],
-        remedy="Land them again with a feed column, or run `novapay accept labels_unambiguous`.",
     )
 
 
 def unmatched_labels(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
-    """The labels and chargebacks that are about no scored transaction, and that nobody has accepted."""
+    """Returns the labels and chargebacks that refer to no scored transaction, unless they were accepted."""
     places = snapshot.upto(BRONZE).select("position", "record_id", "_file", "_line")
     stated = (
         snapshot.upto(LABELS, after) if "labels" in snapshot.commit_log.kinds(after, snapshot.batch) else None
@@ -80,11 +69,17 @@ def unmatched_labels(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
     )
 
 
+@check(
+    step="risk_scores",
+    incremental=True,
+    acceptable=unmatched_labels,
+    remedy="Each counts once its transaction lands. If its id or its feed is wrong, land it again. Then, "
+    "or if the payment is from before the lake began, run `novapay accept labels_match`.",
+)
 def labels_match(context: CheckContext) -> Finding:
-    found: list[Row] = []
-    count = 0
-    if unmatched := unmatched_labels(context.after("risk_scores"), context.seen):
-        found, count = first_and_count(unmatched, F.desc("batch"), "position")
+    """Each label, and each chargeback for fraud, refers to a transaction that was scored."""
+    unmatched = unmatched_labels(context.snapshot, context.seen)
+    found, count = first_and_count(unmatched, F.desc("batch"), "position")
     return Finding(
         passed=not count,
         summary=f"{counted(count, 'label')} about no scored transaction",
@@ -93,7 +88,5 @@ def labels_match(context: CheckContext) -> Finding:
             + (f" of feed {row['feed']}" if row["feed"] else "")
             for row in found
         ],
-        remedy="Each counts once its transaction lands. If its id or its feed is wrong, land it again. Then, "
-        "or if the payment is from before the lake began, run `novapay accept labels_match`.",
         figures={"unmatched_labels": count},
     )

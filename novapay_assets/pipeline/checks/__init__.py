@@ -1,0 +1,1 @@
+"""Checks on the home and the lake as a whole."""

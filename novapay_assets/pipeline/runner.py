@@ -1,0 +1,149 @@
+"""Runs the steps and checks of a pass, under the writer's lock.
+
+Dagster hands the runner one task for each asset or check. A Databricks job hands it all of a run's tasks.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+
+from novapay_assets.books.checks.reconciliation import reconciliation
+from novapay_assets.checks.declaration import Check
+from novapay_assets.checks.evaluation import evaluate
+from novapay_assets.lake.batches import CommitLog, Step
+from novapay_assets.lake.catalog import NeedsUpgrade
+from novapay_assets.lake.findings import Finding
+from novapay_assets.lake.store import Lake
+from novapay_assets.migrations.upgrading import upgrade
+from novapay_assets.pipeline import figures
+from novapay_assets.pipeline.all_checks import all_checks
+from novapay_assets.pipeline.steps import BRONZE_STEP, LAKE_SCHEMA, STEPS, FirstStep
+from novapay_assets.settings import Home
+
+Work = FirstStep | Step | Check
+
+
+def work_named(name: str) -> Work:
+    """Returns the step or check of this name. A list of tasks reaches a Databricks job as names."""
+    return BRONZE_STEP if name == BRONZE_STEP.name else all_checks().get(name) or STEPS[name]
+
+
+@dataclass(frozen=True)
+class Task:
+    work: Work
+    # The steps whose commits a step waits for.
+    needs: list[str] = field(default_factory=list)
+    # The data version that Dagster last saw, from which a step's figures count. If it is None, they count
+    # from the start of this run.
+    reported: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.work.name
+
+    @property
+    def writes(self) -> bool:
+        return not isinstance(self.work, Check) or self.work.writes
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The result of a step: how far it has come, and what it added."""
+
+    lake: str
+    # The figures describe the batches after this one, up to `batch`.
+    after: int
+    batch: int
+    # For each asset that the step writes.
+    figures: dict[str, figures.Figures]
+    # The steps that it is waiting for, if there are batches that it could not process yet.
+    waits_for: list[str] = field(default_factory=list)
+
+    @property
+    def data_version(self) -> str:
+        return f"{self.lake}/{self.batch}"
+
+
+def last_reported(reported: str | None, lake: Lake, before: int) -> int:
+    """Returns the batch of a data version. It is 0 for another lake, or from before a restore or rebuild."""
+    if reported is None:
+        return before
+    identity, _, batch = reported.rpartition("/")
+    return int(batch) if identity == lake.identity and int(batch) <= before else 0
+
+
+def _upgraded_lake(home: Home) -> Lake:
+    try:
+        return Lake.of(home)
+    except NeedsUpgrade:
+        upgrade(home, LAKE_SCHEMA)
+        return Lake.of(home)
+
+
+class Runner:
+    """Runs the tasks of one pass, which share the open tables."""
+
+    def __init__(self, home: Home) -> None:
+        self.home, self.lake = home, _upgraded_lake(home)
+        self._commit_log = CommitLog(self.lake)
+        self._lock = ExitStack()
+        self._has_failed = False
+
+    def run(self, task: Task, *, keep_lock: bool = False) -> Progress | Finding:
+        """Runs one task. With `keep_lock`, no other writer or backup can come between it and the next."""
+        with self.lake.naming_damage():
+            if not task.writes:
+                self._commit_log.flush()
+                return self._perform(task)
+            with self._writing():
+                result = self._perform(task)
+                self._has_failed |= (
+                    bool(result.waits_for) if isinstance(result, Progress) else not result.passed
+                )
+                # After a failure, the task that would release the lock may never run.
+                if self._has_failed or not keep_lock:
+                    self._lock.close()
+            return result
+
+    def run_all(self, tasks: Iterable[Task]) -> Iterator[tuple[Task, Progress | Finding]]:
+        """Runs tasks in turn. If reconciliation fails, it skips the writing tasks that depend on it."""
+        is_reconciled = True
+        with self._lock:
+            for task in tasks:
+                is_independent = isinstance(task.work, Step) and reconciliation.name not in task.needs
+                if is_reconciled or is_independent or not task.writes:
+                    result = self.run(task, keep_lock=True)
+                    if task.work is reconciliation and isinstance(result, Finding):
+                        is_reconciled = result.passed
+                    yield task, result
+
+    def _perform(self, task: Task) -> Progress | Finding:
+        work, commit_log = task.work, self._commit_log
+        if isinstance(work, Check):
+            return evaluate(work, self.home, commit_log)
+        after = last_reported(task.reported, self.lake, commit_log.cursor(work.name))
+        if isinstance(work, FirstStep):
+            work.make_batches(self.home, commit_log)
+        else:
+            commit_log.advance(work, task.needs)
+        batch = commit_log.cursor(work.name)
+        added = figures.of_step(work, figures.Added(commit_log, after, batch))
+        return Progress(self.lake.identity or "", after, batch, added, commit_log.behind(task.needs))
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """Takes the writer's lock unless this runner has it already, and releases it on any error."""
+        try:
+            if not self.lake.is_writing:
+                self._lock.enter_context(self.lake.writing(LAKE_SCHEMA))
+                # This comes first, so that the Delta logs that are opened next need no second refresh.
+                self.lake.catch_up()
+                # If a Delta version were lost, upkeep would delete its files as unused.
+                self.lake.assert_whole()
+                self._commit_log = CommitLog(self.lake)
+                self._lock.callback(self._commit_log.flush)
+            yield
+        except BaseException:
+            self._has_failed = True
+            self._lock.close()
+            raise
