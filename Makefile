@@ -42,7 +42,7 @@ $(BIN)/uv:
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
 	@echo "Installing into .venv; the first time takes a minute or two."
-	$(INSTALL) --editable .
+	$(INSTALL) --editable ".[dg]"
 	@$(BIN)/python -m compileall -q novapay_assets
 	@touch $@
 
