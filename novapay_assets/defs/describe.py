@@ -31,7 +31,8 @@ def columns_of(table: Table, prefix: str = "") -> list[dg.TableColumn]:
 
 def metadata(columns: Sequence[dg.TableColumn], sources: Mapping[str, Sequence[str]]) -> dict[str, Any]:
     """Returns the column schema and lineage. `sources` has the inputs of each amount, as `asset.column`."""
-    described: dict[str, Any] = {"dagster/column_schema": dg.TableSchema(columns)}
+    # Under the key "dagster/column_schema", the UI would put the long list of columns above the preview.
+    described: dict[str, Any] = {"schema": dg.TableSchema(columns)}
     lineage = {
         name: [
             dg.TableColumnDep(dg.AssetKey(asset), column) for asset, column in (s.split(".") for s in each)

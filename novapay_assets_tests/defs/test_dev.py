@@ -1,12 +1,18 @@
-"""`dagster dev`, as a newcomer meets it: the real daemon, and a real browser."""
+"""`dg dev` and `dagster dev`, as a newcomer meets them: the real daemon, and a real browser."""
 
+import json
+import os
 import shutil
+import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import psutil
 import pytest
+import yaml
 
+from novapay_assets.defs.definitions import defs
 from novapay_assets_tests.browser import browsing
 from novapay_assets_tests.daemon import eventually, serving
 from novapay_assets_tests.site import ASSETS, Site, payment, payments
@@ -14,14 +20,45 @@ from novapay_assets_tests.site import ASSETS, Site, payment, payments
 CHECKOUT = Path(__file__).parents[2]
 
 
+DG = Path(sys.executable).with_name("dg")
+
+
 @pytest.fixture(scope="module")
-def dev(tmp_path_factory):
+def project(tmp_path_factory):
+    """A stand-in for the checkout, so that Dagster's temporary files stay out of the real one."""
     folder = tmp_path_factory.mktemp("dev")
-    site = Site(folder / "home")
-    for name in ("workspace.yaml", "dagster.yaml"):
+    for name in ("pyproject.toml", "workspace.yaml", "dagster.yaml"):
         shutil.copy(CHECKOUT / name, folder)
-    with serving([Path(sys.executable).with_name("dagster"), "dev"], site, cwd=folder) as server:
+    (folder / "novapay_assets").symlink_to(CHECKOUT / "novapay_assets")
+    (folder / ".venv").symlink_to(sys.prefix)
+    (folder / "user.toml").write_text("[cli.telemetry]\nenabled = false\n")
+    return folder, {"DG_CLI_CONFIG": str(folder / "user.toml")}
+
+
+@pytest.fixture(scope="module")
+def dev(project):
+    folder, env = project
+    site = Site(folder / "home")
+    with serving([DG, "dev"], site, cwd=folder, **env) as server:
         yield site, server
+
+
+def test_dg_checks_and_lists_the_definitions(project):
+    folder, env = project
+
+    def dg(*words):
+        return subprocess.run([DG, *words], cwd=folder, env=os.environ | env, check=True, capture_output=True)
+
+    assert b"All definitions loaded successfully" in dg("check", "defs").stdout
+    listed = json.loads(dg("list", "defs", "--json").stdout)
+    assert {each["key"] for each in listed["assets"]} == {"landing", *ASSETS, "bigquery_marts"}
+
+
+def test_the_workspace_file_names_the_same_definitions_and_each_sensor_is_described():
+    (location,) = yaml.safe_load((CHECKOUT / "workspace.yaml").read_text())["load_from"]
+    target = location["python_module"]
+    assert getattr(import_module(target["module_name"]), target["attribute"]) is defs
+    assert [bool(sensor.description) for sensor in defs.sensors] == [True] * 3
 
 
 def drop(dev, name, *lines):
@@ -54,6 +91,13 @@ def test_a_dropped_file_reaches_the_marts_and_its_run_and_checks_show(dev):
         page.goto(f"{server.url}/runs")
         page.get_by_text("new_files").first.wait_for()
         page.get_by_text("Success", exact=True).first.wait_for()
+        page.get_by_text("check/missing_rates").first.wait_for()
+        page.goto(f"{server.url}/assets/silver")
+        preview, schema = (
+            page.get_by_text(key, exact=True).first.bounding_box() for key in ("preview", "schema")
+        )
+        assert preview["y"] < schema["y"]
+        page.get_by_role("cell", name="payment", exact=True).first.wait_for()
         page.goto(f"{server.url}/assets/fx_rates?view=checks")
         page.get_by_text("USD, 2025-03-14: 1 record").first.wait_for()
         page.get_by_text("Put those days' rates in landing/fx.").first.wait_for()
