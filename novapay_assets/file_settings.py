@@ -154,7 +154,7 @@ class Feed(FileSettings):
     # sales, even if their references match.
     settles: str | None = None
 
-    def under(self, layout: ProviderLayout) -> "Feed":
+    def with_layout(self, layout: ProviderLayout) -> "Feed":
         """Returns the layout's settings, overridden by those that the feed states."""
         return Feed(**self.merged_over(layout, set(Feed.model_fields) - _FIXED_BY_LAYOUT))
 

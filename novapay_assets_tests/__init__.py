@@ -1,6 +1,6 @@
 """NOVAPAY's tests, with the benchmarks and the soak and cluster runs."""
 
-from novapay_assets.tuning import tune_process
+from novapay_assets.memory import configure_memory
 
 # The tests use the same memory settings as the command. This call must come before any import of Arrow.
-tune_process(keep_freed_seconds=10)
+configure_memory(keep_freed_seconds=10)

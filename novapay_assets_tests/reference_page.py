@@ -8,7 +8,7 @@ from novapay_assets.cli.main import novapay
 from novapay_assets.defs import describe, graph
 from novapay_assets.marts.definitions import MARTS
 from novapay_assets.pipeline.steps import TABLES
-from novapay_assets.risk.policy.glossary import glossary
+from novapay_assets.risk.policy.syntax import glossary
 from novapay_assets.settings import template
 
 PAGE = Path(__file__).parents[1] / "docs/reference.md"

@@ -18,7 +18,7 @@ from novapay_assets.books.periods import posting_periods
 from novapay_assets.books.periods.days import Days
 from novapay_assets.books.tables import SILVER
 from novapay_assets.books.views import closes_at
-from novapay_assets.ingestion.reader.rows import each_distinct
+from novapay_assets.ingestion.values.texts import map_distinct
 from novapay_assets.lake.cached_aggregates import CachedAggregate
 from novapay_assets.lake.engine.frames import aggregated, union
 from novapay_assets.lake.schema import COUNT, DATE, EUROS, FEED, FLAG, TEXT, TOTAL, Table, column
@@ -142,7 +142,7 @@ def within(rows: pa.Table, days: Days) -> pa.Table:
 
 def _mapped(accounts: pa.ChunkedArray, chart: Mapping[str, str]) -> pa.Array:
     """Replaces each account with its value in `chart`, if it has one."""
-    return each_distinct(accounts.combine_chunks(), lambda name: chart.get(name, name), TEXT)
+    return map_distinct(accounts.combine_chunks(), lambda name: chart.get(name, name), TEXT)
 
 
 def _debit_and_credit(euros: pa.ChunkedArray) -> dict[str, pa.ChunkedArray]:

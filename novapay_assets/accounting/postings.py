@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books.pricing import moved
+from novapay_assets.books.pricing import signed_movement
 from novapay_assets.ingestion.values.transaction_types import TYPES
 from novapay_assets.lake.engine.frames import spark_type
 from novapay_assets.lake.schema import EUROS, TOTAL
@@ -51,7 +51,9 @@ def _legs(rows: DataFrame, kept: Sequence[str], *legs: Column) -> DataFrame:
 
 def with_signed_amounts(silver: DataFrame) -> DataFrame:
     """Adds `moved` and `moved_eur`: the entry's amounts, signed by direction, or 0 if it moves no money."""
-    return silver.withColumns({"moved": moved(F.col("amount")), "moved_eur": moved(F.col("amount_eur"))})
+    return silver.withColumns(
+        {"moved": signed_movement(F.col("amount")), "moved_eur": signed_movement(F.col("amount_eur"))}
+    )
 
 
 def _fee_on_entry() -> Column:

@@ -13,8 +13,8 @@ from pyspark.sql import functions as F
 
 from novapay_assets.accounting import postings
 from novapay_assets.books.tables import SILVER
+from novapay_assets.lake.reading import of_batches
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.lake.store import of_batches
 from novapay_assets.lake.tables import BATCHES
 from novapay_assets.settings import Settings
 

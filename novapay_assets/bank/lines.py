@@ -8,17 +8,17 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from novapay_assets.bank.statements import page_series, statements_at
-from novapay_assets.ingestion.stored import statements
-from novapay_assets.ingestion.tables import BRONZE, values_of
+from novapay_assets.ingestion.stored import records_to_apply
+from novapay_assets.ingestion.tables import BRONZE, value_columns
 from novapay_assets.lake.batches import Batch, CommitLog, Step
-from novapay_assets.lake.engine.frames import file_id_of, first_of, look_up, one
+from novapay_assets.lake.engine.frames import file_id_of, first_per_key, look_up, one
 from novapay_assets.lake.schema import BATCH, FILE, LINE, POSITION, RECORD_ID, Table
 from novapay_assets.lake.snapshot import Snapshot
 
 BANK_LINES = Table(
     "bank_lines",
     "Each booked line of the bank's statements, once, even where statements overlap.",
-    (*values_of("bank"), RECORD_ID, FILE, LINE, POSITION, BATCH),
+    (*value_columns("bank"), RECORD_ID, FILE, LINE, POSITION, BATCH),
     folder="bank",
 )
 _LINE_KEY = ("account", "booking_date", "amount", "currency")
@@ -43,9 +43,13 @@ def deduplicate(records: DataFrame) -> DataFrame:
     )
     same_line = (*_LINE_KEY, "format", "words")
     in_statement = F.row_number().over(Window.partitionBy(*same_line, "statement").orderBy("position"))
-    by_format = first_of(normalized.withColumn("nth", in_statement), [*same_line, "nth"], F.col("position"))
+    by_format = first_per_key(
+        normalized.withColumn("nth", in_statement), [*same_line, "nth"], F.col("position")
+    )
     in_format = F.row_number().over(Window.partitionBy(*_LINE_KEY, "format").orderBy("position"))
-    first_seen = first_of(by_format.withColumn("turn", in_format), [*_LINE_KEY, "turn"], F.col("position"))
+    first_seen = first_per_key(
+        by_format.withColumn("turn", in_format), [*_LINE_KEY, "turn"], F.col("position")
+    )
     return first_seen.select([name for name in BANK_LINES.names if name != "batch"])
 
 
@@ -70,7 +74,7 @@ def write_bank_lines(commit_log: CommitLog, batch: Batch) -> None:
     if "bank" not in batch.kinds:
         return
     snapshot, day = Snapshot(commit_log, batch.batch), F.col("booking_date")
-    new_lines = _booked_lines(statements(snapshot, "bank"))
+    new_lines = _booked_lines(records_to_apply(snapshot, "bank"))
     dates = one(new_lines.agg(F.min(day).alias("first"), F.max(day).alias("last")))
     if not dates["first"]:
         return

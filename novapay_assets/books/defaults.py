@@ -23,7 +23,7 @@ def in_struct(struct: str) -> Getter:
     return lambda name: F.col(f"{struct}.{name}")
 
 
-def usual(get: Getter) -> dict[str, Column]:
+def default_values(get: Getter) -> dict[str, Column]:
     """Returns the default of each optional money column, by the column's name."""
     return {
         "direction": F.when(get("type").isin(INCOMING), "in").otherwise("out"),
@@ -35,4 +35,4 @@ def usual(get: Getter) -> dict[str, Column]:
 
 def stated_or_default(get: Getter) -> dict[str, Column]:
     """Returns each optional money column as the record states it, or its default where it is null."""
-    return {name: F.coalesce(get(name), default) for name, default in usual(get).items()}
+    return {name: F.coalesce(get(name), default) for name, default in default_values(get).items()}

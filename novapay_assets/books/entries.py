@@ -32,7 +32,7 @@ def sign() -> Column:
     return F.when(F.col("entry") == "reversal", -1).otherwise(1)
 
 
-def transactions() -> Column:
+def transaction_count() -> Column:
     """Returns what an entry adds to a count of payments and refunds.
 
     A sale that both a shop and its provider report is counted only in the shop's feed.
@@ -40,7 +40,7 @@ def transactions() -> Column:
     return F.when(F.col("type").isin(TRADES) & (F.col("counts_in") != "balance"), sign()).otherwise(0)
 
 
-def standing(entries: DataFrame) -> DataFrame:
+def without_reversed(entries: DataFrame) -> DataFrame:
     """Returns the bookings and corrections that no reversal has negated. An id has at most one."""
     is_reversal, key = F.col("entry") == "reversal", ["position", "revision"]
     return entries.where(~is_reversal).join(entries.where(is_reversal).select(*key), key, "left_anti")
@@ -54,7 +54,7 @@ def bookings(judged: DataFrame, shops: Mapping[str, str]) -> DataFrame:
     # Routing has looked up `merchant_name`, because a listed merchant's name overrides the record's own.
     values = [F.col(f"transaction.{field.name}") for field in TRANSACTION if field.name != "merchant_name"]
     is_replacement = F.col("replaces").isNotNull()
-    quoted = judged.where(F.col("fate") == "booked").select(
+    quoted = judged.where(F.col("outcome") == "booked").select(
         *values,
         "record_id",
         "feed",
@@ -85,7 +85,9 @@ def reversals(entries: DataFrame, targets: DataFrame, cause: str) -> DataFrame:
     `targets` has the record's `position`, and the `cause_id` to store with the reversal.
     """
     to_reverse = (
-        standing(entries).drop("cause_id").join(targets.select("position", "cause_id"), "position", "inner")
+        without_reversed(entries)
+        .drop("cause_id")
+        .join(targets.select("position", "cause_id"), "position", "inner")
     )
     return _negated(to_reverse, entry=F.lit("reversal"), cause=F.lit(cause))
 

@@ -61,7 +61,7 @@ def counts_in(shops: Mapping[str, str]) -> Column:
     )
 
 
-def moved(amount: Column) -> Column:
+def signed_movement(amount: Column) -> Column:
     """Returns the amount as positive if it comes in, negative if it goes out, and 0 if it was not paid.
 
     Declined and pending rows were not paid.
@@ -81,15 +81,15 @@ def priced(quoted: DataFrame) -> DataFrame:
         settled_eur=("settled_amount", *settled_quote),
         provider_fee_eur=("provider_fee", *settled_quote),
     ).withColumns(defaults.stated_or_default(F.col))
-    kind, counts, moved_eur = F.col("type"), F.col("counts_in"), moved(F.col("amount_eur"))
+    kind, counts, moved_eur = F.col("type"), F.col("counts_in"), signed_movement(F.col("amount_eur"))
     is_revenue = kind.isin(REVENUE) & (counts != "balance")
-    conversion_gain = moved(F.coalesce("settled_eur", "amount_eur")) - moved_eur
+    conversion_gain = signed_movement(F.coalesce("settled_eur", "amount_eur")) - moved_eur
     effects = {
         "net_eur": F.when(is_revenue, moved_eur).when(kind.isin(*TYPES), 0),
         "fee_eur": F.coalesce("provider_fee_eur", F.lit(0)) - F.when(kind == "fee", moved_eur).otherwise(0),
         "fx_difference_eur": F.when(counts == "sales", 0).otherwise(conversion_gain),
         "balance_change": F.when(counts == "sales", 0).otherwise(
-            moved(F.col("settled_amount")) - F.col("provider_fee")
+            signed_movement(F.col("settled_amount")) - F.col("provider_fee")
         ),
     }
     return converted.withColumns(

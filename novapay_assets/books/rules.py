@@ -73,10 +73,10 @@ CLEARED_BY = {rule.code: rule.cleared_by for rule in RULES} | {
 
 
 def _has_currencies_in(currencies: Sequence[str]) -> Column:
-    # `isin` is null for a null. A missing currency is unknown, but a missing settled currency is allowed.
-    own, settled = (
-        F.col(f"transaction.{name}").isin(*currencies) for name in ("currency", "settled_currency")
-    )
+    # `rlike` is null for a null. A missing currency is unknown, but a missing settled currency is allowed.
+    # One pattern is far quicker to plan than `isin` with a literal for each of ISO's currencies.
+    known = rf"^({'|'.join(currencies)})\z"
+    own, settled = (F.col(f"transaction.{name}").rlike(known) for name in ("currency", "settled_currency"))
     return F.coalesce(own, F.lit(False)) & F.coalesce(settled, F.lit(True))
 
 

@@ -93,7 +93,7 @@ SILVER = Table(
         POSITION,
         BATCH,
     ),
-    is_sought_by_id=True,
+    has_id_hash=True,
 )
 
 QUARANTINE_EVENTS = Table(

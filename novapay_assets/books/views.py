@@ -10,8 +10,8 @@ from novapay_assets.books.quarantine import events as quarantine
 from novapay_assets.books.tables import DECISIONS, FINDING_ACCEPTED, QUARANTINE_EVENTS
 from novapay_assets.ingestion.landing import voids
 from novapay_assets.lake.engine.frames import Row
+from novapay_assets.lake.reading import of_batches
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.lake.store import of_batches
 from novapay_assets.lake.tables import FILES
 
 
@@ -31,7 +31,7 @@ def _applied_decisions(snapshot: Snapshot, action: str, column: str) -> list[Row
     return snapshot.lake.arrow(DECISIONS, [column, "batch"], applied).drop_null().to_pylist()
 
 
-def not_accepted(snapshot: Snapshot, check: str, records: DataFrame) -> DataFrame:
+def without_accepted(snapshot: Snapshot, check: str, records: DataFrame) -> DataFrame:
     """Removes the records for which someone has accepted this check's finding.
 
     An `accept` that names no check counts for every check. An `accept` that released a held record does not

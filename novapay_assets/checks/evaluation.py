@@ -93,5 +93,5 @@ def evaluate(
         record |= events
     record = record | {"finding": asdict(finding)} if check.incremental or not finding.passed else {}
     if store and lake.exists and record != before:
-        lake.keep_state(f"check-{check.name}", record)
+        lake.save_state(f"check-{check.name}", record)
     return finding

@@ -5,8 +5,8 @@ import sys
 import click
 
 from novapay_assets.cli.options import home_option, open_home
-from novapay_assets.cli.output import finding_lines, say
-from novapay_assets.words import counted
+from novapay_assets.cli.output import echo, finding_lines
+from novapay_assets.formatting import counted
 
 
 @click.command()
@@ -16,12 +16,12 @@ def init() -> None:
     from novapay_assets.settings import Home
 
     home = Home.create()
-    say(f"The home is {home.path}")
-    say(
+    echo(f"The home is {home.path}")
+    echo(
         f"The first batch fixes the books to the time zone {home.settings.timezone} and the currency EUR.\n"
         f"For another time zone, set `timezone` in {home.path / 'novapay.toml'} before that."
     )
-    say(f"Put files in {home.landing}/transactions, or try `novapay simulate`. Then: `novapay run`.")
+    echo(f"Put files in {home.landing}/transactions, or try `novapay simulate`. Then: `novapay run`.")
 
 
 @click.command()
@@ -38,7 +38,7 @@ def doctor(start: bool) -> None:
 
     has_failed = False
     for name, finding in examine(start):
-        say("\n".join(finding_lines(name, finding)))
+        echo("\n".join(finding_lines(name, finding)))
         has_failed |= not finding.passed and finding.severity == "error"
     sys.exit(1 if has_failed else 0)
 
@@ -57,11 +57,11 @@ def deploy() -> None:
 
     workspace = Workspace(home)
     workspace.deploy()
-    say(f"wheel     {workspace.wheel}")
-    say(f"launcher  {workspace.launcher}")
-    say(f"secrets   in the scope {workspace.settings.secret_scope}")
+    echo(f"wheel     {workspace.wheel}")
+    echo(f"launcher  {workspace.launcher}")
+    echo(f"secrets   in the scope {workspace.settings.secret_scope}")
     if others := workspace.uninstall_other_wheels():
-        say(
+        echo(
             f"\nRestart the cluster {workspace.settings.cluster} before the next pass. "
             f"That uninstalls {counted(len(others), 'other wheel')} of NOVAPAY from it."
         )

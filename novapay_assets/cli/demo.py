@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from novapay_assets.cli.options import home_option, open_lake
-from novapay_assets.cli.output import cell, say, tell, write_file
+from novapay_assets.cli.output import cell, echo, echo_err, write_file
 from novapay_assets.cli.report import report_file_option
 from novapay_assets.errors import NovapayError
-from novapay_assets.words import counted, shortened
+from novapay_assets.formatting import counted, shortened
 
 if TYPE_CHECKING:
     from novapay_assets.report.contents import Contents
@@ -21,9 +21,9 @@ _WIDTH = 100
 
 def _print_part(title: str, command: str, *lines: str) -> None:
     """Prints one part of the tour: its title, the command that shows more, and its lines."""
-    say(f"\n{title:<42}novapay {command}")
+    echo(f"\n{title:<42}novapay {command}")
     for line in lines:
-        say(shortened(f"  {line}", _WIDTH))
+        echo(shortened(f"  {line}", _WIDTH))
 
 
 def _print_books(contents: "Contents") -> None:
@@ -81,18 +81,18 @@ def demo(out: Path) -> None:
     from novapay_assets.settings import Home
 
     summary = simulator.simulate(Home.open_or_create(), days=_DAYS)
-    tell(f"Taking {summary.transactions:,} transactions from landing to the marts, in under a minute.")
+    echo_err(f"Taking {summary.transactions:,} transactions from landing to the marts, in under a minute.")
     if errors := run_once(Home.open()).errors:
         raise NovapayError(" ".join(errors))
     home, snapshot = open_lake()
     contents = read_contents(home, snapshot)
     write_file(out, page.render(home, contents))
 
-    say("\nAll of this is simulated data, the rates too.")
+    echo("\nAll of this is simulated data, the rates too.")
     _print_books(contents)
     if payout := examples.arrived_payout(snapshot):
         _print_payout(payout)
     if case := next((each for each in contents.cases.first if each["level"] == "alert"), None):
         _print_case(case, examples.explain_top_score(snapshot, case), contents.cases.count)
     _print_problems(contents)
-    say(f"\nThe report is in {out}. For Dagster's UI: novapay dev")
+    echo(f"\nThe report is in {out}. For Dagster's UI: novapay dev")

@@ -6,7 +6,7 @@ import sys
 import click
 
 from novapay_assets.cli.options import home_option, open_home
-from novapay_assets.cli.output import tell
+from novapay_assets.cli.output import echo_err
 
 
 @click.command()
@@ -24,7 +24,7 @@ def dev(port: int) -> None:
     from novapay_assets.defs.instance import prepare_instance
 
     instance = prepare_instance(home)
-    tell(f"Watching {home.landing}. The UI starts at http://127.0.0.1:{port}")
+    echo_err(f"Watching {home.landing}. The UI starts at http://127.0.0.1:{port}")
     os.environ.update(NOVAPAY_HOME=str(home.path), DAGSTER_HOME=str(instance))
     os.chdir(instance)
     target = ["-m", "novapay_assets.defs.definitions", "-a", "defs"]

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from novapay_assets.cli.options import home_option, open_home
-from novapay_assets.cli.output import cell, print_rows, say, say_if_simulated, tell
+from novapay_assets.cli.output import cell, echo, echo_err, echo_if_simulated, print_rows
 from novapay_assets.folders import KINDS
-from novapay_assets.words import shortened
+from novapay_assets.formatting import shortened
 
 if TYPE_CHECKING:
     from novapay_assets.pipeline.feed_try import Trial
@@ -29,15 +29,15 @@ def _sample(rows: list[dict[str, Any]], count: int) -> list[dict[str, Any]]:
 
 
 def _print_reading(trial: "Trial", rows: int) -> None:
-    say(f"Read as {cell(trial.read_as)}.")
-    say(f"Records: {trial.records:,}\n")
+    echo(f"Read as {cell(trial.read_as)}.")
+    echo(f"Records: {trial.records:,}\n")
     print_rows([{"column": ours, "comes from": theirs} for ours, theirs in trial.mapping.items()])
-    if trial.unplaced:
-        say(f"\nNot mapped to a column, but kept: {cell(list(map(shortened, trial.unplaced)))}")
+    if trial.unmapped:
+        echo(f"\nNot mapped to a column, but kept: {cell(list(map(shortened, trial.unmapped)))}")
     if trial.rows:
-        say()
+        echo()
         print_rows(_sample(trial.rows, rows))
-        say(f"\nOf the first {len(trial.rows):,}:" if len(trial.rows) < trial.records else "")
+        echo(f"\nOf the first {len(trial.rows):,}:" if len(trial.rows) < trial.records else "")
         counts = Counter((row["outcome"], row["why"]) for row in trial.rows).most_common(20)
         print_rows([{"records": count, "outcome": outcome, "why": why} for (outcome, why), count in counts])
 
@@ -64,14 +64,14 @@ def try_(file: str, name: str | None, folder: Any, rows: int) -> None:
     from novapay_assets.pipeline.feed_try import try_file
 
     trial = try_file(home, file, name, folder)
-    say_if_simulated(home)
-    say(f"{file}, as a file of {f'feed {trial.feed}' if trial.feed else trial.kind}")
+    echo_if_simulated(home)
+    echo(f"{file}, as a file of {f'feed {trial.feed}' if trial.feed else trial.kind}")
     if trial.note:
-        say(trial.note)
+        echo(trial.note)
     if trial.refusal:
-        tell(f"It would be refused: {trial.refusal}")
+        echo_err(f"It would be refused: {trial.refusal}")
     else:
         _print_reading(trial, rows)
     if trial.suggestion:
-        say(f"\nSettings to check, and add to novapay.toml:\n\n{trial.suggestion}")
+        echo(f"\nSettings to check, and add to novapay.toml:\n\n{trial.suggestion}")
     sys.exit(1 if trial.refusal else 0)

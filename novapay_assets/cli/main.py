@@ -11,8 +11,8 @@ import click
 from novapay_assets import __version__
 from novapay_assets.cli import admin, books, demo, dev, feed, report, risk, run, simulate, sql, status
 from novapay_assets.cli.options import home_option
-from novapay_assets.cli.output import tell
-from novapay_assets.tuning import tune_process
+from novapay_assets.cli.output import echo_err
+from novapay_assets.memory import configure_memory
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -50,7 +50,7 @@ class _ProgressHandler(logging.Handler):
     """Prints NOVAPAY's log messages to stderr."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        tell(record.getMessage())
+        echo_err(record.getMessage())
 
 
 def main() -> None:
@@ -59,7 +59,7 @@ def main() -> None:
     log.addHandler(_ProgressHandler())
     log.setLevel(logging.INFO)
     # Freed memory is kept for reuse for longer than any step takes on a large batch.
-    tune_process(keep_freed_seconds=60)
+    configure_memory(keep_freed_seconds=60)
     # This skips the garbage collection at exit, which would only delay it.
     atexit.register(gc.freeze)
     try:
@@ -69,5 +69,5 @@ def main() -> None:
             raise
         from novapay_assets.lake.failures import explain
 
-        tell(f"Error: {explain(error)}")
+        echo_err(f"Error: {explain(error)}")
         sys.exit(getattr(error, "exit_code", 1))

@@ -17,10 +17,10 @@ if TYPE_CHECKING:
     from novapay_assets.settings import Home
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-MOMENT = "BATCH|TIME|PERIOD"
+AS_OF_METAVAR = "BATCH|TIME|PERIOD"
 
 
-def several(*options: Decorator) -> Decorator:
+def combine_options(*options: Decorator) -> Decorator:
     """Returns one decorator that applies all these options, in the order given."""
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -90,7 +90,7 @@ format_option = click.option(
     help="Print a table to read, JSON for a program, or CSV for a spreadsheet.",
 )
 as_of_option = click.option(
-    "--as-of", metavar=MOMENT, help="Use only what was known at this batch, time or period's close."
+    "--as-of", metavar=AS_OF_METAVAR, help="Use only what was known at this batch, time or period's close."
 )
 feed_option = click.option("--feed", type=text, metavar="NAME", help="Only this feed.")
 by_option = click.option(
@@ -117,12 +117,12 @@ def open_lake(as_of: str | None = None) -> tuple["Home", "Snapshot"]:
     return home, snapshot_at(home, as_of)
 
 
-def moment(home: "Home", option: str, given: str) -> datetime:
+def parse_time(home: "Home", option: str, given: str) -> datetime:
     """Parses the value of a time option. It is in the business time zone, unless it has a UTC offset."""
-    from novapay_assets.books.periods.as_of import time_in
+    from novapay_assets.books.periods.as_of import parse_time
 
     try:
-        return time_in(home.settings.timezone, given)
+        return parse_time(home.settings.timezone, given)
     except ValueError:
         raise UsageError(
             f'{option} "{given}" is no time. Give one such as 2026-03-14 or 2026-03-14T18:00.'

@@ -18,8 +18,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from novapay_assets.decimals import trimmed
 from novapay_assets.errors import UsageError
+from novapay_assets.formatting import trimmed
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -40,24 +40,24 @@ def escape(text: str) -> str:
     return _CONTROL_CHARACTERS.sub(lambda code: f"\\u{ord(code[0]):04x}", text)
 
 
-def say(text: str = "") -> None:
+def echo(text: str = "") -> None:
     """Prints a result to stdout."""
     click.echo(escape(text))
 
 
-def tell(text: str) -> None:
+def echo_err(text: str) -> None:
     """Prints progress, a warning or an error to stderr."""
     click.echo(escape(text), err=True)
 
 
-def remark(text: str, style: str) -> None:
+def echo_note(text: str, style: str) -> None:
     """Prints a note about a result: to stdout beside a table, and to stderr beside JSON or CSV."""
-    (say if style == "table" else tell)(text)
+    (echo if style == "table" else echo_err)(text)
 
 
-def say_if_simulated(home: "Home", style: str = "table") -> None:
+def echo_if_simulated(home: "Home", style: str = "table") -> None:
     if home.simulation_file.exists():
-        remark("This home holds simulated data.", style)
+        echo_note("This home holds simulated data.", style)
 
 
 def write_file(file: Path, text: str, encoding: str = "utf-8") -> None:
@@ -163,7 +163,7 @@ def print_rows(rows: Rows, style: str = "table", columns: Sequence[str] = (), in
 def print_section(title: str, rows: Sequence[Mapping[str, Any]]) -> None:
     """Prints a title and an indented table, or nothing if there are no rows."""
     if rows:
-        say(f"\n{title}")
+        echo(f"\n{title}")
         print_rows(rows, indent="  ")
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from novapay_assets.cli.options import home_option, open_lake, out_option
-from novapay_assets.cli.output import say, write_file
+from novapay_assets.cli.output import echo, write_file
 
 report_file_option = out_option(
     default="novapay-report.html", show_default=True, help="The HTML file to write."
@@ -25,4 +25,4 @@ def report(out: Path, period: str | None) -> None:
     from novapay_assets.report.page import render
 
     write_file(out, render(home, read_contents(home, snapshot, period)))
-    say(f"The report is in {out}")
+    echo(f"The report is in {out}")

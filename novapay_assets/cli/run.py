@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from novapay_assets.cli.options import home_option, open_home
-from novapay_assets.cli.output import finding_lines, say, say_if_simulated, tell
-from novapay_assets.words import counted
+from novapay_assets.cli.output import echo, echo_err, echo_if_simulated, finding_lines
+from novapay_assets.formatting import counted
 
 # The figures to print, each with its singular and plural wording.
 _WORDING = {
@@ -33,10 +33,10 @@ _WORDING = {
 def _print_figures(by_asset: dict[str, dict[str, Any]], seconds: float) -> None:
     for asset, figures in by_asset.items():
         if added := [counted(figures[name], *words) for name, words in _WORDING.items() if figures.get(name)]:
-            say(f"{asset:<14}{', '.join(added)}")
+            echo(f"{asset:<14}{', '.join(added)}")
     if marts := by_asset.get("bigquery_marts"):
         news = "" if any(figures.get("batches") for figures in by_asset.values()) else "Nothing new. "
-        say(f"{news}The marts are at batch {marts['batch']}, after {seconds:.1f} s.")
+        echo(f"{news}The marts are at batch {marts['batch']}, after {seconds:.1f} s.")
 
 
 @click.command()
@@ -54,13 +54,13 @@ def run() -> None:
     from novapay_assets.defs.single_pass import run_once
 
     outcome = run_once(home)
-    say_if_simulated(home)
+    echo_if_simulated(home)
     _print_figures(outcome.figures, time.monotonic() - started)
     for name, finding in outcome.findings.items():
         # An event is printed only by the pass that finds it. `novapay status` shows it for a day.
         if not (finding.passed or finding.is_repeat):
-            tell("\n".join(finding_lines(name, replace(finding, earlier=[]))))
+            echo_err("\n".join(finding_lines(name, replace(finding, earlier=[]))))
     for error in outcome.errors:
         if all(error != finding.summary for finding in outcome.findings.values()):
-            tell(f"Error: {error}")
+            echo_err(f"Error: {error}")
     sys.exit(outcome.exit_code)

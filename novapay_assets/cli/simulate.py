@@ -8,9 +8,9 @@ import click
 from click.core import ParameterSource
 
 from novapay_assets.cli.options import day_option, home_option
-from novapay_assets.cli.output import say, tell
+from novapay_assets.cli.output import echo, echo_err
 from novapay_assets.errors import UsageError
-from novapay_assets.words import counted
+from novapay_assets.formatting import counted
 
 
 @click.command()
@@ -58,18 +58,18 @@ def simulate(days: int, per_day: int, seed: int, end: date | None, live: bool) -
     if live:
         live_traffic = simulator.Live(home, per_day=per_day, seed=seed)
         with suppress(KeyboardInterrupt):
-            tell(
+            echo_err(
                 f"Simulating until Ctrl-C. To see it scored, in another terminal: novapay dev {home_argument}"
             )
-            live_traffic.run(tell)
-        say(f"Simulated {counted(live_traffic.transactions, 'transaction')}, live, in {home.landing}.")
+            live_traffic.run(echo_err)
+        echo(f"Simulated {counted(live_traffic.transactions, 'transaction')}, live, in {home.landing}.")
     else:
-        summary = simulator.simulate(home, days=days, per_day=per_day, seed=seed, end=end, progress=tell)
-        say(
+        summary = simulator.simulate(home, days=days, per_day=per_day, seed=seed, end=end, progress=echo_err)
+        echo(
             f"Simulated {summary.transactions:,} transactions "
             f"from {summary.first_day} to {summary.last_day}: "
             f"{summary.errors:,} faulty, {summary.frauds:,} fraudulent, "
             f"{counted(summary.labels, 'label')}.\n"
             f"New files in {home.landing}: {summary.files:,}."
         )
-    say(f"All of it is simulated data, the rates too.\nNext: novapay run {home_argument}")
+    echo(f"All of it is simulated data, the rates too.\nNext: novapay run {home_argument}")

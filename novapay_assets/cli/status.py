@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from novapay_assets.cli.options import home_option, open_lake
-from novapay_assets.cli.output import finding_lines, print_section, say, say_if_simulated
+from novapay_assets.cli.output import echo, echo_if_simulated, finding_lines, print_section
 from novapay_assets.cli.risk.cases import print_queue
-from novapay_assets.words import counted
+from novapay_assets.formatting import counted
 
 if TYPE_CHECKING:
     from novapay_assets.lake.findings import Finding
@@ -20,11 +20,11 @@ _CASES_SHOWN = 5
 def _print_checks(findings: dict[str, "Finding"]) -> None:
     # The backlog's summary is worth a line even when all is well.
     quiet = [name for name, finding in findings.items() if finding.passed and name != "quarantine_age"]
-    say("\nChecks")
-    say(textwrap.fill(", ".join(quiet), _WIDTH, initial_indent="  ok    ", subsequent_indent=" " * 8))
+    echo("\nChecks")
+    echo(textwrap.fill(", ".join(quiet), _WIDTH, initial_indent="  ok    ", subsequent_indent=" " * 8))
     for name, finding in findings.items():
         if name not in quiet:
-            say("\n".join(f"  {line}" for line in finding_lines(name, finding)))
+            echo("\n".join(f"  {line}" for line in finding_lines(name, finding)))
 
 
 def _print_held(causes: list[dict[str, Any]]) -> None:
@@ -32,7 +32,7 @@ def _print_held(causes: list[dict[str, Any]]) -> None:
     euros = sum(each["at_stake_eur"] or 0 for each in causes)
     worth = f"worth {'at least' if unpriced else 'about'} {euros:,} EUR"
     worth = "of unknown worth" if unpriced == records else worth
-    say(f"Not in the books: {counted(records, 'held record')}, {worth}. See `novapay quarantine list`.")
+    echo(f"Not in the books: {counted(records, 'held record')}, {worth}. See `novapay quarantine list`.")
 
 
 @click.command()
@@ -43,18 +43,18 @@ def status() -> None:
     from novapay_assets.books.audit.outcomes import equation
     from novapay_assets.books.quarantine import backlog
     from novapay_assets.books.quarantine.selection import Selection
-    from novapay_assets.report.recent import latency_by_stage
+    from novapay_assets.report.latency import latency_by_stage
     from novapay_assets.report.status import read_status
 
     found = read_status(home, snapshot)
-    say_if_simulated(home)
-    say(f"The lake is at batch {found.work.head}, and the marts at batch {found.work.published}.")
+    echo_if_simulated(home)
+    echo(f"The lake is at batch {found.work.head}, and the marts at batch {found.work.published}.")
     if found.work.reason:
-        say(f"A pass is due: {found.work.reason}.")
-    say(f"\n{equation(found.received, found.fates)}")
+        echo(f"A pass is due: {found.work.reason}.")
+    echo(f"\n{equation(found.received, found.fates)}")
     if found.fates["open"]:
         _print_held(backlog.groups(snapshot, Selection()))
     _print_checks(found.findings)
-    say()
+    echo()
     print_queue(found.open_alerts, _CASES_SHOWN)
     print_section("Latency of recent files", latency_by_stage(found.recent_files))

@@ -71,7 +71,7 @@ def run_in_job(context: Context, home: Home, task: Task, tasks: Iterable[Task]) 
     report = state_cache.read(folder, _LAST_JOB)
     if report.get("run") != context.run.run_id:
         report = _submit(context, home, list(tasks))
-        state_cache.keep(folder, _LAST_JOB, report)
+        state_cache.save(folder, _LAST_JOB, report)
     if task.name in report["results"]:
         result = job.result_of(report["results"][task.name])
         for figures in result.figures.values() if isinstance(result, Progress) and report["url"] else ():

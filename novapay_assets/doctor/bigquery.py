@@ -12,7 +12,7 @@ from novapay_assets.errors import UsageError
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.schema import AMOUNT, RATE, TEXT, TEXTS, TIME, Table, column
-from novapay_assets.marts.bigquery import calls, layout
+from novapay_assets.marts.bigquery import calls, table_design
 from novapay_assets.marts.bigquery.script import Script
 from novapay_assets.settings import BigQuery, Home
 
@@ -59,7 +59,7 @@ def _check_dataset(dataset: bigquery.Dataset | None, settings: BigQuery) -> Find
 
 def _try_publishing(client: bigquery.Client, dataset: bigquery.Dataset) -> None:
     """Goes through the calls of a publication, with a value of each type that Parquet could alter."""
-    trial = bigquery.Table(dataset.table(f"doctor_{uuid.uuid4().hex}"), layout.schema_of(_TRIAL_TABLE))
+    trial = bigquery.Table(dataset.table(f"doctor_{uuid.uuid4().hex}"), table_design.schema_of(_TRIAL_TABLE))
     trial.expires = now() + timedelta(hours=1)
     calls.call(client.create_table, trial, exists_ok=True)
     try:
@@ -76,7 +76,7 @@ def _try_publishing(client: bigquery.Client, dataset: bigquery.Dataset) -> None:
     finally:
         calls.call(client.delete_table, trial, not_found_ok=True)
     if found != [_TRIAL_ROW | {"publication": "changed"}]:
-        raise calls.Refusal(f"a trial row came back as {found}", "Report this as a bug in NOVAPAY.")
+        raise calls.BigQueryError(f"a trial row came back as {found}", "Report this as a bug in NOVAPAY.")
 
 
 def probes(home: Home) -> Probes:
@@ -110,7 +110,7 @@ def probes(home: Home) -> Probes:
                         "a table can be created, loaded from Parquet, changed under ASSERT, read and dropped",
                     ),
                 )
-    except calls.Refusal as refusal:
+    except calls.BigQueryError as refusal:
         yield name, failed(refusal.found, refusal.remedy)
     except UsageError as error:
         yield name, failed(str(error), "Correct [bigquery] in novapay.toml.")

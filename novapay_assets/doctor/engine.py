@@ -58,7 +58,7 @@ def _check_java() -> Finding:
 
 
 def _check_master(master: Master) -> Finding:
-    master.reach()
+    master.require_reachable()
     return Finding(True, f"{master} runs in this process" if master.is_local else f"{master} answers")
 
 

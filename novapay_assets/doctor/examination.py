@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from novapay_assets.doctor import engine, places
+from novapay_assets.doctor import engine, storage
 from novapay_assets.doctor.probe import Probes, failed
 from novapay_assets.errors import UsageError
 from novapay_assets.lake.failures import explain
@@ -40,7 +40,7 @@ def examine(start: bool) -> Probes:
         return
     settings = home.settings
     yield "settings", Finding(True, f"{home.path / 'novapay.toml'} is valid; the engine is {settings.engine}")
-    yield from places.probes(home)
+    yield from storage.probes(home)
     yield from engine.probes(home, start)
     if settings.bigquery.project:
         yield from _guarded("bigquery", _bigquery_probes, home)

@@ -10,22 +10,22 @@ from google.api_core.exceptions import Forbidden
 
 from novapay_assets.doctor.probe import failed
 from novapay_assets.lake.findings import Finding
-from novapay_assets.lake.storage.folders import OWN
+from novapay_assets.lake.storage.folders import INTERNAL_FOLDER
 from novapay_assets.lake.storage.gcs.access import (
     StorageError,
     align_clients,
-    credentials_fault,
+    credentials_problem,
     explained,
     within,
 )
 from novapay_assets.lake.storage.gcs.folder import GcsFolder
 
-PATIENCE_SECONDS = 10
+TIMEOUT_SECONDS = 10
 
 
 def _open(url: str) -> GcsFolder:
     align_clients()
-    return GcsFolder(url, PATIENCE_SECONDS)
+    return GcsFolder(url, TIMEOUT_SECONDS)
 
 
 def _grant_command(folder: GcsFolder, role: str) -> str:
@@ -41,7 +41,7 @@ def _failure(error: StorageError, folder: GcsFolder, role: str) -> Finding:
     return failed(str(error), _grant_command(folder, role) if is_denied else "")
 
 
-def landing(url: str) -> Finding:
+def check_landing(url: str) -> Finding:
     """Checks that landing can be listed and read. It warns if decisions cannot be written there."""
     folder, create = _open(url), "storage.objects.create"
     try:
@@ -50,7 +50,7 @@ def landing(url: str) -> Finding:
         # This permission is queried, not tried: without permission to delete, a trial object would be left
         # behind.
         with explained(url, create):
-            may_create = folder.bucket.test_iam_permissions([create], **within(PATIENCE_SECONDS))
+            may_create = folder.bucket.test_iam_permissions([create], **within(TIMEOUT_SECONDS))
     except StorageError as error:
         return _failure(error, folder, "objectViewer")
     if not may_create:
@@ -59,11 +59,11 @@ def landing(url: str) -> Finding:
     return Finding(True, f"{url} can be listed and read, and decisions can be written to it")
 
 
-def lake(url: str) -> Finding:
+def check_lake(url: str) -> Finding:
     """Checks that objects in the lake can be listed, written, read and deleted."""
-    if problem := credentials_fault():
+    if problem := credentials_problem():
         return failed(problem)
-    folder, trial = _open(url), f"{OWN}/doctor/{uuid.uuid4().hex}"
+    folder, trial = _open(url), f"{INTERNAL_FOLDER}/doctor/{uuid.uuid4().hex}"
     try:
         # List first, because only a listing can tell a missing bucket from a missing object.
         list(folder.list(trial))

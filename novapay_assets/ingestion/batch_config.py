@@ -49,9 +49,9 @@ class BatchConfig:
     policy: str
     policy_version: str
     # The error in policy.toml, if the last valid policy is being used in its place.
-    policy_fault: str | None = None
+    policy_error: str | None = None
 
-    def differ_from(self, last: Batch) -> bool:
+    def needs_new_batch(self, last: Batch) -> bool:
         """Returns whether the settings, rules or policy have changed since the last batch.
 
         A new feature alone needs no batch, since it changes no record's outcome.

@@ -27,7 +27,7 @@ from novapay_assets.ingestion.cards import card_like_ids, id_evidence
 from novapay_assets.ingestion.landing import batching, precedence
 from novapay_assets.ingestion.landing.registry import FileRegistry
 from novapay_assets.ingestion.reader import parsing, surveying
-from novapay_assets.ingestion.reader.survey import SurveyedFile
+from novapay_assets.ingestion.reader.surveyed_file import SurveyedFile
 from novapay_assets.ingestion.tables import BRONZE
 from novapay_assets.lake.batches import Batch, CommitLog
 from novapay_assets.lake.delta.replacing import Since
@@ -63,7 +63,7 @@ def ingest(commit_log: CommitLog, landing: Folder, config: BatchConfig) -> None:
     prerequisites = precedence.prerequisites(files, registry, commit_log.lake, landing, config.settings)
     for group in batching.ordered_groups(files, prerequisites):
         _ingest_group(commit_log, landing, registry, group, config)
-    if commit_log.last and config.differ_from(commit_log.last):
+    if commit_log.last and config.needs_new_batch(commit_log.last):
         _write_batch(commit_log, landing, registry, [], config)
 
 
@@ -71,7 +71,7 @@ def _survey_pending_files(
     commit_log: CommitLog, landing: Folder, registry: FileRegistry, config: BatchConfig
 ) -> list[SurveyedFile]:
     """Reads each pending file once, and returns what was learnt of it. Files still changing are left out."""
-    pending = registry.sort_out(landing)
+    pending = registry.pending_files(landing)
     if not (entries := pending.waiting):
         return []
     if len(entries) > 100:
@@ -98,7 +98,9 @@ def _survey_pending_files(
 def _proven_id_shapes(commit_log: CommitLog, files: list[SurveyedFile]) -> dict[str, frozenset[str]]:
     """Returns, by path, the shapes of card-like values that the feed's other files prove to be ids."""
     by_path: dict[str, frozenset[str]] = {}
-    unproven = [(file, set(card_like_ids.unproven(file.card_like))) for file in files if file.card_like]
+    unproven = [
+        (file, set(card_like_ids.unproven_shapes(file.card_like))) for file in files if file.card_like
+    ]
     for place in {file.place for file, shapes in unproven if shapes}:
         in_feed = [(file, shapes) for file, shapes in unproven if file.place == place]
         sought = set().union(*(shapes for _, shapes in in_feed))
@@ -156,7 +158,7 @@ def _write_batch(
             min(file.entry.received_at, batch.started_at.timestamp()), UTC
         )
         if row["records"]:
-            accepted.append(parsing.Accepted(file, row, position))
+            accepted.append(parsing.AcceptedFile(file, row, position))
             position += row["records"]
 
     # The rows of `files`, by batch number. There is only one batch unless a very large file is split.

@@ -20,7 +20,7 @@ def usable_values(snapshot: Snapshot, kind: Kind) -> DataFrame:
     return usable.select(f"{PARSED[kind].name}.*", "position", "arrived_at")
 
 
-def statements(snapshot: Snapshot, kind: Kind) -> DataFrame:
+def records_to_apply(snapshot: Snapshot, kind: Kind) -> DataFrame:
     """Returns the usable records to apply to a table that keeps only the latest record of each key.
 
     These are normally the batch's own records. But a record that the batch retracts may have replaced an

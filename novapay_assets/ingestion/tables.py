@@ -29,14 +29,14 @@ from novapay_assets.lake.schema import (
 _TYPES = {"amount": AMOUNT, "rate": RATE, "time": TIME, "date": DATE, "flag": FLAG}
 
 
-def values_of(kind: str) -> tuple[pa.Field, ...]:
+def value_columns(kind: str) -> tuple[pa.Field, ...]:
     """Returns the schema of the parsed values that bronze stores for a landing folder's records."""
     stored = (each for each in FOLDERS[kind].columns if each.stored)
     return tuple(column(each.name, _TYPES.get(each.read_as, TEXT), each.description) for each in stored)
 
 
 # Two records with the same id are duplicates if all these values are equal.
-TRANSACTION_VALUES = values_of("transactions")
+TRANSACTION_VALUES = value_columns("transactions")
 EXTRA = column("extra", TEXT_MAP, "The record's other fields.")
 # The figures that a provider's report states about itself, which the checks compare with the books.
 STATED = (
@@ -56,12 +56,12 @@ TRANSACTION = pa.struct([*TRANSACTION_VALUES, EXTRA, *STATED, _LAYOUT, KEYED_EXT
 _ATTRIBUTES = column(
     "attributes", TEXT_MAP, "The attributes that the record states. A null value clears one."
 )
-CUSTOMER = pa.struct([*values_of("customers"), _ATTRIBUTES])
-QUOTE = pa.struct(values_of("fx"))
-DECISION = pa.struct(values_of("decisions"))
+CUSTOMER = pa.struct([*value_columns("customers"), _ATTRIBUTES])
+QUOTE = pa.struct(value_columns("fx"))
+DECISION = pa.struct(value_columns("decisions"))
 BANK_LINE = pa.struct(
     [
-        *values_of("bank"),
+        *value_columns("bank"),
         column("format", TEXT, "camt.053, MT940 or table."),
         column("statement", TEXT, "The statement that the line belongs to, within its file."),
         column("status", TEXT, "booked, pending or cancelled, if the file says. Only a booked line counts."),
@@ -73,7 +73,7 @@ _RECORDS = {"transactions": TRANSACTION, "fx": pa.list_(QUOTE), "customers": CUS
 # By landing folder, the column of bronze that holds a record's parsed values. Transactions come first,
 # because they are read most often.
 PARSED = {
-    kind: column(folder.stored_as, _RECORDS.get(kind, pa.struct(values_of(kind))), folder.description)
+    kind: column(folder.stored_as, _RECORDS.get(kind, pa.struct(value_columns(kind))), folder.description)
     for kind, folder in sorted(FOLDERS.items(), key=lambda each: each[0] != "transactions")
 }
 FIELDS = column("fields", TEXT_MAP, "The record's fields as text, under the names that the file gives them.")

@@ -12,7 +12,7 @@ from pyarrow import feather
 
 from novapay_assets import __version__
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.lake.storage.folders import OWN
+from novapay_assets.lake.storage.folders import INTERNAL_FOLDER
 
 
 class CachedAggregate(NamedTuple):
@@ -25,7 +25,7 @@ class CachedAggregate(NamedTuple):
 
     @property
     def _key(self) -> str:
-        return f"{OWN}/notes/{self.name}.arrow"
+        return f"{INTERNAL_FOLDER}/notes/{self.name}.arrow"
 
     def _origin(self, snapshot: Snapshot, batch: int) -> str:
         """Returns the text that must be unchanged for a cache of this batch to be valid.

@@ -9,10 +9,10 @@ from novapay_assets import __version__
 from novapay_assets.errors import NovapayError
 from novapay_assets.lake.delta import evolution
 from novapay_assets.lake.schema import Table
-from novapay_assets.lake.storage.folders import OWN, Folder
+from novapay_assets.lake.storage.folders import INTERNAL_FOLDER, Folder
 
 FORMAT = 3
-_FILE = f"{OWN}/format.json"
+_FILE = f"{INTERNAL_FOLDER}/format.json"
 
 # What the code declares: each step's name, with the tables that the step writes.
 LakeSchema = Mapping[str, Sequence[Table]]

@@ -15,13 +15,12 @@ from pyspark.sql import DataFrame, SparkSession
 from novapay_assets.errors import NovapayError
 from novapay_assets.lake import catalog
 from novapay_assets.lake.catalog import Contents
-from novapay_assets.lake.delta import damage, evolution
-from novapay_assets.lake.delta.logs import SIGNATURE, Logs, remedy
+from novapay_assets.lake.delta import damage, evolution, mirror
+from novapay_assets.lake.delta.logs import SIGNATURE, TableLogs, remedy
 from novapay_assets.lake.engine import sessions
 from novapay_assets.lake.engine.frames import spark_schema
 from novapay_assets.lake.schema import ID_HASH, Table
-from novapay_assets.lake.storage import mirror
-from novapay_assets.lake.storage.folders import OWN, open_folder
+from novapay_assets.lake.storage.folders import INTERNAL_FOLDER, open_folder
 from novapay_assets.lake.tables import COMMITS
 from novapay_assets.settings import Settings
 
@@ -29,7 +28,7 @@ from novapay_assets.settings import Settings
 Filter = tuple[str, str, Any]
 
 # A file with a random id, which each rebuild replaces.
-GENERATION = f"{OWN}/generation"
+GENERATION = f"{INTERNAL_FOLDER}/generation"
 
 
 def of_batches(after: int, upto: int) -> list[Filter]:
@@ -50,7 +49,7 @@ class LakeReader:
         self.url = url
         self.folder = open_folder(url)
         self._settings = settings
-        self._logs = Logs(self.folder)
+        self._logs = TableLogs(self.folder)
         # The version of `commits` at the last `catch_up`.
         self._commits_version: int | None = None
         self._generation: str | None = None
@@ -179,14 +178,14 @@ class LakeReader:
 
     # Damage.
 
-    def assert_whole(self) -> None:
+    def assert_intact(self) -> None:
         """Opens every table that is not open yet, which raises if one has lost committed data."""
         for name in self.tables:
             if name not in self._logs.opened:
                 self._open(name)
 
     @contextmanager
-    def naming_damage(self, among: Sequence[str] = ()) -> Iterator[None]:
+    def diagnosing_damage(self, among: Sequence[str] = ()) -> Iterator[None]:
         """If the block fails unexpectedly and a table is damaged, raises an error that names the damage.
 
         An engine's own error names only a file, or nothing. `among` limits the search to those tables.
@@ -196,7 +195,7 @@ class LakeReader:
         except Exception as error:
             if self.exists and not isinstance(error, NovapayError) and not damage.system_cause(error):
                 for name in among or self.tables:
-                    damage.assert_whole(self.folder, name, remedy(name))
+                    damage.assert_intact(self.folder, name, remedy(name))
             raise
 
     def written_by_others(self, table: Table, since_version: int) -> bool:

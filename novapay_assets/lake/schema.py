@@ -54,12 +54,12 @@ class Table:
     # rows change, whereas facts are only appended.
     is_view: bool = field(default=False, kw_only=True)
     # Whether the table is stored with the extra column ID_HASH, which only `Snapshot.with_ids` reads.
-    is_sought_by_id: bool = field(default=False, kw_only=True)
+    has_id_hash: bool = field(default=False, kw_only=True)
 
     @property
     def stored(self) -> tuple[pa.Field, ...]:
         """The columns on disk: the declared ones, and ID_HASH if the table has it."""
-        return (*self.columns, ID_HASH) if self.is_sought_by_id else self.columns
+        return (*self.columns, ID_HASH) if self.has_id_hash else self.columns
 
     @property
     def schema(self) -> pa.Schema:
@@ -80,7 +80,7 @@ class Mart(Table):
 
     sliced_by: str
     # Whether every publication replaces the entire mart. This is needed if rows can disappear.
-    is_whole: bool = False
+    is_full_refresh: bool = False
 
 
 BATCH = column("batch", COUNT, "The batch in which this row became known.")

@@ -19,11 +19,11 @@ from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.catalog import LakeSchema
 from novapay_assets.lake.engine.frames import collect
 from novapay_assets.lake.schema import Table
-from novapay_assets.lake.storage.folders import OWN
+from novapay_assets.lake.storage.folders import INTERNAL_FOLDER
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import COMMITS
 
-_FILE = f"{OWN}/seal.json"
+_FILE = f"{INTERNAL_FOLDER}/seal.json"
 # These columns say when a step ran. They are not part of its result, so they are not hashed.
 _RUN_TIME_COLUMNS = ("scored_at",)
 
@@ -31,7 +31,7 @@ _RUN_TIME_COLUMNS = ("scored_at",)
 Digests = dict[int, str]
 
 
-def facts(tables: Iterable[Table]) -> list[Table]:
+def fact_tables(tables: Iterable[Table]) -> list[Table]:
     """Returns the fact tables among these: the tables whose rows are only appended, batch by batch."""
     return [table for table in tables if not table.is_view and table is not COMMITS]
 
@@ -98,17 +98,17 @@ class Seal:
         digests = {name: {int(n): each[n] for n in each} for name, each in stored["digests"].items()}
         return cls(stored["steps"], digests)
 
-    def reach(self, step: str) -> int:
+    def last_batch(self, step: str) -> int:
         """Returns the last batch of the step that the seal covers, or 0 if it covers none."""
         return self.steps.get(step, 0)
 
     def extended(self, commit_log: CommitLog, lake_schema: LakeSchema) -> "Seal":
         """Returns a seal that also covers the batches committed since. It reads only those batches."""
-        steps = {step: max(commit_log.cursor(step), self.reach(step)) for step in lake_schema}
+        steps = {step: max(commit_log.cursor(step), self.last_batch(step)) for step in lake_schema}
         digests = dict(self.digests)
         for step, tables in lake_schema.items():
-            after, upto = self.reach(step), steps[step]
-            for table in facts(tables) if upto > after else ():
+            after, upto = self.last_batch(step), steps[step]
+            for table in fact_tables(tables) if upto > after else ():
                 rows = commit_log.lake.read(table, after).where(F.col("batch").between(after + 1, upto))
                 digests[table.name] = digests.get(table.name, {}) | digests_of(table, rows)
         return Seal(steps, digests)

@@ -188,7 +188,7 @@ class Snapshot:
         """Returns the date of a moment in the business time zone."""
         return moment.astimezone(ZoneInfo(self.timezone)).date()
 
-    def hours_since(self) -> dict[int, float]:
+    def batch_ages_in_hours(self) -> dict[int, float]:
         """Returns, for each batch up to this one, how many hours ago it started.
 
         This is the only method here that reads the wall clock. A step must not call it, because the step's

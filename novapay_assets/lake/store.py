@@ -28,11 +28,9 @@ from novapay_assets.lake.engine import sessions
 from novapay_assets.lake.engine.frames import Row, conform, id_hash
 from novapay_assets.lake.engine.scratch import TABLE_FILE_OPTIONS, Scratch
 from novapay_assets.lake.reading import GENERATION, LakeReader
-from novapay_assets.lake.reading import Filter as Filter
-from novapay_assets.lake.reading import of_batches as of_batches
 from novapay_assets.lake.schema import ID_HASH, Table
 from novapay_assets.lake.storage import state_cache
-from novapay_assets.lake.storage.folders import OWN, Folder, LocalFolder, takeover_marker
+from novapay_assets.lake.storage.folders import INTERNAL_FOLDER, Folder, LocalFolder, takeover_marker
 from novapay_assets.lake.tables import COMMITS
 from novapay_assets.settings import Home, Settings
 
@@ -48,7 +46,7 @@ class Lake(LakeReader):
         # If the lake is in a bucket, an engine on this machine keeps its scratch space in the home instead.
         uses_home = home and "://" in url and os.access(home, os.W_OK)
         self._local_scratch_folder: Folder = LocalFolder(str(home)) if uses_home else self.folder
-        self._scratch_key = f"{OWN}/scratch/{_WRITER}"
+        self._scratch_key = f"{INTERNAL_FOLDER}/scratch/{_WRITER}"
         # Raises if the writer's lock has been lost. It is None while this object does not hold that lock.
         self._assert_held: Callable[[], None] | None = None
         # Counts the calls of `replace`, even those with no rows. `CommitLog` sees by it whether a step wrote.
@@ -90,9 +88,9 @@ class Lake(LakeReader):
 
         It first deletes any scratch space that the lock's previous holder left behind.
         """
-        with self.folder.lock(f"{OWN}/{name}.lock") as assert_held:
+        with self.folder.lock(f"{INTERNAL_FOLDER}/{name}.lock") as assert_held:
             for folder in {self.folder, self._local_scratch_folder}:
-                folder.remove(f"{OWN}/scratch/{name}")
+                folder.remove(f"{INTERNAL_FOLDER}/scratch/{name}")
             self._invalidate_caches()
             yield assert_held
 
@@ -101,7 +99,7 @@ class Lake(LakeReader):
 
         When that writer resumes, the version number that it was about to write is taken, so its write fails.
         """
-        marker = takeover_marker(f"{OWN}/{_WRITER}.lock")
+        marker = takeover_marker(f"{INTERNAL_FOLDER}/{_WRITER}.lock")
         if not any(self.folder.list(marker)):
             return
         readable = []
@@ -136,7 +134,7 @@ class Lake(LakeReader):
         for table in missing:
             durability.recover(self.folder, table.name)
             create_table(self.location(table), table)
-        durability.sync(self.folder, [table.name for table in missing], anew=True)
+        durability.sync(self.folder, [table.name for table in missing], just_created=True)
         for table in declared:
             add_missing_columns(self.delta(table), table)
         durability.sync(self.folder, stored.tables)
@@ -221,7 +219,7 @@ class Lake(LakeReader):
         extra = [label] if label else []
         rows = conform(rows, table, *extra)
         rows = evolution.align_frame(rows, table.schema, self._stored_schema(table), *extra)
-        if table.is_sought_by_id:
+        if table.has_id_hash:
             rows = rows.withColumn(ID_HASH.name, id_hash())
         output = self.scratch_space.export(rows, TABLE_FILE_OPTIONS, label)
         added: list[Action] = []
@@ -240,7 +238,7 @@ class Lake(LakeReader):
     @contextmanager
     def scratch(self, lock: str = _WRITER) -> Iterator[None]:
         """Gives the block a new `scratch_space`, and deletes it afterwards. The caller must hold `lock`."""
-        outer, self._scratch_key = self._scratch_key, f"{OWN}/scratch/{lock}/{uuid.uuid4().hex}"
+        outer, self._scratch_key = self._scratch_key, f"{INTERNAL_FOLDER}/scratch/{lock}/{uuid.uuid4().hex}"
         try:
             yield
         finally:
@@ -261,6 +259,6 @@ class Lake(LakeReader):
         """Returns the state that was last saved under this name, or an empty dict if it has been lost."""
         return state_cache.read(self.folder, name)
 
-    def keep_state(self, name: str, state: dict[str, Any]) -> None:
+    def save_state(self, name: str, state: dict[str, Any]) -> None:
         """Saves a small JSON object for `cached_state`."""
-        state_cache.keep(self.folder, name, state)
+        state_cache.save(self.folder, name, state)

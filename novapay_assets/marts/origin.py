@@ -55,7 +55,7 @@ def _dataset(settings: BigQuery) -> str:
     return f"{settings.project}.{settings.dataset}"
 
 
-def last_sent_to_bigquery(home: Home) -> dict[str, Any]:
+def saved_bigquery_origin(home: Home) -> dict[str, Any]:
     """Returns the home's copy of the origin, or {} if it has none for the configured dataset."""
     try:
         origin = json.loads((home.path / BIGQUERY_ORIGIN).read_bytes())
@@ -64,10 +64,10 @@ def last_sent_to_bigquery(home: Home) -> dict[str, Any]:
     return origin if origin["dataset"] == _dataset(home.settings.bigquery) else {}
 
 
-def note_sent_to_bigquery(home: Home, lake: Lake) -> None:
+def save_bigquery_origin(home: Home, lake: Lake) -> None:
     """Saves the home's copy of the origin, after a publication to BigQuery."""
     origin = origin_of(lake) | {"dataset": _dataset(home.settings.bigquery)}
-    if origin != last_sent_to_bigquery(home):
+    if origin != saved_bigquery_origin(home):
         # If the home is read-only, the watermark table in BigQuery still protects the marts.
         with suppress(OSError):
             LocalFolder(str(home.path)).write(BIGQUERY_ORIGIN, json.dumps(origin).encode())

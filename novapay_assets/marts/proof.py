@@ -34,10 +34,10 @@ def _totals(rows: DataFrame, days: Days, count: Column) -> dict[str, tuple[int, 
 def _total_differences(warehouse: Warehouse, published: Snapshot, days: Days) -> list[str]:
     """Describes each total in the marts of transactions that differs from silver."""
     differences = []
-    booked = _totals(published.upto(SILVER), days, entries.transactions())
+    booked = _totals(published.upto(SILVER), days, entries.transaction_count())
     overall = {"all": tuple(map(sum, zip(*booked.values(), strict=True)))} if booked else {}
     for definition, count, expected in (
-        (books.TRANSACTIONS, entries.transactions(), booked),
+        (books.TRANSACTIONS, entries.transaction_count(), booked),
         (books.DAILY_TOTALS, F.col("transactions"), booked),
         (books.MERCHANTS, F.col("transactions"), overall),
     ):

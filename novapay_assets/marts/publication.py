@@ -64,7 +64,7 @@ def resume_after(commit_log: CommitLog, target: Target) -> int:
 def require_own_lake(home: Home, lake: Lake) -> None:
     """Raises if the home's marts were published from another lake. It does not call BigQuery."""
     if home.settings.bigquery.project:
-        origin.require_dataset_origin(origin.last_sent_to_bigquery(home), lake, home.settings.bigquery)
+        origin.require_dataset_origin(origin.saved_bigquery_origin(home), lake, home.settings.bigquery)
     else:
         Warehouse(home.warehouse, lake).require_same_lake()
 
@@ -76,7 +76,7 @@ def publish(lake: Lake, target: Target) -> int:
     """
     if not lake.exists:
         return 0
-    with lake.lock("publisher") as assert_held, lake.naming_damage():
+    with lake.lock("publisher") as assert_held, lake.diagnosing_damage():
         commit_log = CommitLog(lake)
         warehouse = target if isinstance(target, Warehouse) else None
         if warehouse:
@@ -98,7 +98,7 @@ def publish(lake: Lake, target: Target) -> int:
                     for each, output in zip(MARTS, in_parallel(lake.scratch_space.export, *rows), strict=True)
                 ]
                 assert_held()
-                lake.keep_state(_LAST_ATTEMPT, {"upto": snapshot.batch})
+                lake.save_state(_LAST_ATTEMPT, {"upto": snapshot.batch})
                 target.publish(after, snapshot.batch, staged)
             assert_held()
             commit_log.record(NAME, after := snapshot.batch)

@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books.audit.reconciliation import AUDIT_EVERY
+from novapay_assets.formatting import counted
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.clock import is_due, now
 from novapay_assets.lake.engine.frames import collect, conform, in_parallel
@@ -22,7 +23,6 @@ from novapay_assets.lake.store import Lake
 from novapay_assets.marts.definitions import MARTS
 from novapay_assets.marts.definitions.definition import Definition
 from novapay_assets.marts.target import Target, Totals, as_totals, summed_columns
-from novapay_assets.words import counted
 
 NAME = "marts_match_lake"
 
@@ -31,7 +31,7 @@ def _state(lake: Lake, target: Target) -> dict[str, Any]:
     return {"batch": target.cursor(), "stamp": target.stamp(), "lake": lake.identity}
 
 
-def vouched_for(lake: Lake, target: Target) -> int:
+def last_checked_batch(lake: Lake, target: Target) -> int:
     """Returns the batch up to which the target has been checked and has not changed since.
 
     Call this before publishing, because a publication changes the target's stamp.
@@ -65,7 +65,7 @@ def read_back(lake: Lake, target: Target, after: int, remedy: str) -> Finding:
     """Compares the slices that the batches after `after` changed, or else those of the last batch."""
     if not CommitLog(lake).head:
         return Finding(True, "there is nothing to publish yet")
-    with lake.lock("publisher"), lake.naming_damage(), lake.scratch("publisher"):
+    with lake.lock("publisher"), lake.diagnosing_damage(), lake.scratch("publisher"):
         state, commit_log = _state(lake, target), CommitLog(lake)
         batch = state["batch"]
         if not 0 < batch <= commit_log.head:
@@ -77,16 +77,19 @@ def read_back(lake: Lake, target: Target, after: int, remedy: str) -> Finding:
         rows = 0
         in_lake = in_parallel(collect, *(_totals(each, snapshot, after) for each in MARTS))
         for each, slices in zip(MARTS, in_lake, strict=True):
-            expected, is_whole = as_totals(row.values() for row in slices), each.mart.is_whole or not after
-            if expected or is_whole:
+            expected, is_full_refresh = (
+                as_totals(row.values() for row in slices),
+                each.mart.is_full_refresh or not after,
+            )
+            if expected or is_full_refresh:
                 differences += _differences(
-                    each.mart, expected, target.totals(each.mart, None if is_whole else list(expected))
+                    each.mart, expected, target.totals(each.mart, None if is_full_refresh else list(expected))
                 )
                 rows += int(sum(figures[0] for figures in expected.values()))
         # When every slice was last compared. After a failure the state is cleared, so that the next check
         # compares them all.
         whole_at = lake.cached_state(NAME).get("whole_at") if after else now().isoformat()
-        lake.keep_state(NAME, state | {"whole_at": whole_at} if whole_at and not differences else {})
+        lake.save_state(NAME, state | {"whole_at": whole_at} if whole_at and not differences else {})
     return Finding(
         passed=not differences,
         summary=f"the marts differ from the lake in {counted(len(differences), 'slice')}"

@@ -17,7 +17,7 @@ from pyspark.sql import DataFrame
 
 from novapay_assets.lake.delta import damage, durability, evolution
 from novapay_assets.lake.delta.logs import create_table
-from novapay_assets.lake.delta.upkeep import UpkeepRule, maintain
+from novapay_assets.lake.delta.upkeep.schedule import UpkeepRule, maintain
 from novapay_assets.lake.engine.frames import in_parallel
 from novapay_assets.lake.schema import Mart, Table
 from novapay_assets.lake.storage.folders import LocalFolder
@@ -110,7 +110,7 @@ class Warehouse:
             yield
         except Exception as error:
             for name in () if damage.system_cause(error) else self._state["versions"]:
-                damage.assert_whole(self._folder, name, self._remedy)
+                damage.assert_intact(self._folder, name, self._remedy)
             raise
 
     def stamp(self) -> str:
@@ -142,7 +142,7 @@ class Warehouse:
             durability.recover(self._folder, mart.name)
             if not any(self._folder.list(f"{mart.name}/_delta_log")):
                 create_table(str(self.path / mart.name), mart)
-                durability.sync(self._folder, [mart.name], anew=True)
+                durability.sync(self._folder, [mart.name], just_created=True)
 
     def _commit(self, state: dict[str, Any]) -> None:
         """Waits until the marts are on disk, and then replaces `cursor.json`."""
@@ -173,7 +173,7 @@ class Warehouse:
         """Replaces the staged slices, or with `whole` the entire table. Returns the table's version."""
         mart = staged.mart
         table = self._open(mart.name)
-        if not whole and not (slices := staged.slices()) and not (mart.is_whole and table.count()):
+        if not whole and not (slices := staged.slices()) and not (mart.is_full_refresh and table.count()):
             # Nothing changed.
             # An interrupted upkeep may have left a newer version, but that has the same rows.
             return table.version()
@@ -181,7 +181,7 @@ class Warehouse:
         # release may have reworded them.
         schema = mart.schema if whole else evolution.stored_schema(table)
         rows = pa.RecordBatchReader.from_batches(schema, (batch.cast(schema) for batch in staged.batches()))
-        where = None if whole or mart.is_whole else f"{mart.sliced_by} in ({_sql_list(slices)})"
+        where = None if whole or mart.is_full_refresh else f"{mart.sliced_by} in ({_sql_list(slices)})"
         write_deltalake(
             table, rows, mode="overwrite", predicate=where, schema_mode="overwrite" if whole else None
         )

@@ -14,7 +14,7 @@ from novapay_assets.books.audit import reconciliation
 from novapay_assets.books.tables import ID_ALIASES, QUARANTINE_EVENTS, SILVER
 from novapay_assets.folders import KINDS
 from novapay_assets.ingestion.tables import BRONZE
-from novapay_assets.ingestion.values.texts import WRAPPED
+from novapay_assets.ingestion.values.texts import TEXT_FORMULA
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.catalog import Contents
 from novapay_assets.lake.delta.logs import create_table
@@ -127,7 +127,7 @@ def _with_money_columns(entries: DataFrame) -> DataFrame:
         F.when(F.col("status") == "declined", 0).when(F.col("type") == "payment", amount).otherwise(-amount)
     )
     return entries.withColumns(
-        defaults.usual(F.col)
+        defaults.default_values(F.col)
         | {
             "settled_rate": F.col("applied_rate"),
             "settled_rate_date": F.col("rate_date"),
@@ -157,7 +157,7 @@ def _with_score_inputs(snapshot: Snapshot, scores: DataFrame) -> DataFrame:
     rows = look_up(
         scores.drop("amount", "extra", "customer_attributes"), scoring.with_plain_names(sent), "position"
     )
-    is_version_in_force = (F.col("customer_id") == F.col("version_customer_id")) & customers.holds_at(
+    is_version_in_force = (F.col("customer_id") == F.col("version_customer_id")) & customers.is_valid_at(
         F.col("as_at")
     )
     return versions.join(
@@ -193,11 +193,11 @@ def _alias_wrapped_ids(snapshot: Snapshot) -> None:
     Format 1 booked the id ="007" literally, whereas the current reader gives 007.
     """
     lake, booked_as = snapshot.lake, F.col("transaction_id")
-    wrapped = snapshot.upto(SILVER).select("feed", booked_as).where(booked_as.rlike(WRAPPED)).distinct()
+    wrapped = snapshot.upto(SILVER).select("feed", booked_as).where(booked_as.rlike(TEXT_FORMULA)).distinct()
     if not wrapped.isEmpty():
         create_table(lake.location(ID_ALIASES), ID_ALIASES)
         lake.set_contents(replace(lake.contents, tables=[*lake.tables, ID_ALIASES.name]))
-        plain = F.regexp_replace(booked_as, WRAPPED, "$1")
+        plain = F.regexp_replace(booked_as, TEXT_FORMULA, "$1")
         lake.replace(ID_ALIASES, wrapped.withColumns({"booked_as": booked_as, "transaction_id": plain}))
 
 
@@ -214,4 +214,4 @@ def migrate(commit_log: CommitLog, last_batch: int) -> None:
     if 0 < (scored := commit_log.cursor("risk_scores")) <= upto:
         _copy_fraud_scores(Snapshot(commit_log, scored))
     # Format 1 did not record which writes reached the disk, so make the next pass reconcile the whole lake.
-    lake.keep_state("audit", {"passed": False})
+    lake.save_state("audit", {"passed": False})

@@ -43,7 +43,7 @@ def _assert_intact(lake: Lake) -> None:
         "release that wrote it."
     )
     for name in lake.tables:
-        damage.assert_whole(lake.folder, name, remedy)
+        damage.assert_intact(lake.folder, name, remedy)
 
 
 def upgrade(home: Home, lake_schema: LakeSchema) -> Upgraded | None:
@@ -68,6 +68,6 @@ def upgrade(home: Home, lake_schema: LakeSchema) -> Upgraded | None:
         lake.sync()
         digests = seal.Seal().extended(CommitLog(lake), lake_schema)
         seal.write(lake, digests)
-        sealed = digests.reach("bronze")
+        sealed = digests.last_batch("bronze")
         catalog.write(lake.folder, replace(lake.contents, sealed=sealed))
     return Upgraded(lake.format, sealed)

@@ -2,15 +2,16 @@
 
 import pyarrow.compute as pc
 
+from novapay_assets.formatting import counted
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.engine.frames import Row
+from novapay_assets.lake.reading import of_batches
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.lake.store import Lake, of_batches
+from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import FILES
 from novapay_assets.notifications.message import Message, escape
 from novapay_assets.risk.cases import exposure, queue
 from novapay_assets.risk.tables import RISK_SCORES
-from novapay_assets.words import counted
 
 NAMED = 20
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import cast
 
 from novapay_assets.checks.declaration import Check
+from novapay_assets.formatting import counted
 from novapay_assets.ingestion.checks.landing import refused_files
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.clock import now
@@ -26,7 +27,6 @@ from novapay_assets.notifications.outbox import FOLDER, OUTBOX_ERRORS, Outbox, o
 from novapay_assets.notifications.receivers import Activity
 from novapay_assets.pipeline.work import find_work
 from novapay_assets.settings import Home, Settings
-from novapay_assets.words import counted
 
 _KILLED = "Its process was killed, by a person, a restart or a lack of memory. Nothing committed was lost."
 # A publication waits at most this long for a digest of alerts to be sent, so that it can record when.

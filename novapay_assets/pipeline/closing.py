@@ -5,8 +5,7 @@ from typing import Any
 from pyspark.sql import functions as F
 
 from novapay_assets.accounting import figures
-from novapay_assets.books.audit.proof import may_be_in
-from novapay_assets.books.periods.days import Days
+from novapay_assets.books.periods.days import Days, may_be_in
 from novapay_assets.books.views import open_records_at
 from novapay_assets.lake.engine.frames import Row, collect
 from novapay_assets.lake.findings import NAMED

@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.lake.delta.damage import UNREADABLE
+from novapay_assets.lake.delta.damage import UNREADABLE_TABLE_ERRORS
 from novapay_assets.lake.engine.frames import Row, collect, conform
 from novapay_assets.lake.findings import NAMED
 from novapay_assets.lake.schema import Table
@@ -117,7 +117,7 @@ def compare_if_readable(table: Table, stored: Callable[[], DataFrame], expected:
     """Does the same as `compare`, but reports a table that cannot be read as a difference."""
     try:
         return compare(table, stored(), expected)
-    except UNREADABLE as error:
+    except UNREADABLE_TABLE_ERRORS as error:
         return Comparison(
             table.name, max(expected.count(), 1), [f"it cannot be read: {str(error).splitlines()[0]}"]
         )

@@ -4,7 +4,7 @@ from novapay_assets.books import rules
 from novapay_assets.errors import UsageError
 from novapay_assets.ingestion.batch_config import BatchConfig
 from novapay_assets.lake.batches import Batch
-from novapay_assets.risk.policy.conditions import WORDS
+from novapay_assets.risk.policy.conditions import CASELESS_FEATURES
 from novapay_assets.risk.policy.loading import load_policy
 from novapay_assets.risk.tables import READABLE
 from novapay_assets.settings import Home
@@ -22,9 +22,9 @@ def read_config(home: Home, last: Batch | None) -> BatchConfig:
         settings=settings,
         rules=rules.CODES,
         features=READABLE.names,
-        caseless=list(WORDS),
+        caseless=list(CASELESS_FEATURES),
         saved_at=home.settings_saved_at,
         policy=policy.text,
         policy_version=policy.version,
-        policy_fault=policy.fault,
+        policy_error=policy.error,
     )

@@ -17,13 +17,13 @@ from novapay_assets.books.views import quarantine_at
 from novapay_assets.errors import NovapayError
 from novapay_assets.ingestion import bronze
 from novapay_assets.lake.batches import CommitLog, Step
-from novapay_assets.lake.delta.damage import UNREADABLE
-from novapay_assets.lake.delta.logs import SOURCES
+from novapay_assets.lake.delta.damage import UNREADABLE_TABLE_ERRORS
+from novapay_assets.lake.delta.logs import SOURCE_TABLES
 from novapay_assets.lake.delta.replacing import Among, Since
 from novapay_assets.lake.findings import NAMED
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.scratch_lake import ScratchLake
-from novapay_assets.lake.seal import Seal, differing, digests_of, facts
+from novapay_assets.lake.seal import Seal, differing, digests_of, fact_tables
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import COMMITS
@@ -33,7 +33,7 @@ from novapay_assets.reference.views import customers_at
 from novapay_assets.settlement.payouts import payouts_at
 from novapay_assets.settlement.tables import PAYOUTS
 
-DERIVED = [table for table in TABLES if table.name not in SOURCES]
+DERIVED = [table for table in TABLES if table.name not in SOURCE_TABLES]
 # The tables that the scratch lake writes itself. It reads all others from the real lake.
 REMADE = LAKE_SCHEMA | {bronze.NAME: (COMMITS,)}
 _VIEWS: dict[str, Callable[[Snapshot], DataFrame]] = {
@@ -70,7 +70,7 @@ def _assert_sources(commit_log: CommitLog, seal: Seal, upto: int) -> None:
     found = [f"bronze no longer has what files says was read: {'; '.join(faults.examples)}"] * bool(
         faults.count
     )
-    for table in facts(bronze.TABLES) if (sealed := seal.reach(bronze.NAME)) else ():
+    for table in fact_tables(bronze.TABLES) if (sealed := seal.last_batch(bronze.NAME)) else ():
         if batches := _differing(commit_log.lake, table, seal, sealed):
             found.append(f"{table.name} differs from its digest in {named(batches)}")
     if found:
@@ -90,7 +90,7 @@ def _copy_sealed_rows(scratch: ScratchLake, table: Table, seal: Seal, upto: int)
         # A row whose batch number is damaged cannot be removed by that number.
         if min(damaged, default=1) > 0:
             return damaged
-    except UNREADABLE:
+    except UNREADABLE_TABLE_ERRORS:
         log.warning("%s cannot be read, so all of it is computed again.", table.name)
     scratch.recreate(table)
     return sorted(seal.digests.get(table.name, {}))
@@ -101,11 +101,11 @@ def _compute_again(commit_log: CommitLog, step: Step, damaged: dict[str, list[in
     lake = commit_log.lake
     for number in sorted({batch for batches in damaged.values() for batch in batches}):
         with lake.scratch():
-            undamaged = [table for table in facts(step.tables) if number not in damaged[table.name]]
+            undamaged = [table for table in fact_tables(step.tables) if number not in damaged[table.name]]
             kept = [
                 lake.compute_once(lake.read(table).where(F.col("batch") == number)) for table in undamaged
             ]
-            for table in facts(step.tables):
+            for table in fact_tables(step.tables):
                 lake.replace(table, replaced=Among("batch", [number]))
             step.apply(commit_log, commit_log.batch(number))
             for table, rows in zip(undamaged, kept, strict=True):
@@ -114,14 +114,14 @@ def _compute_again(commit_log: CommitLog, step: Step, damaged: dict[str, list[in
 
 def derive(plan: Plan, scratch: ScratchLake, upto: int, seal: Seal) -> Derived:
     """Fills a scratch lake with the derived tables, up to a batch."""
-    with scratch.base.naming_damage(SOURCES):
+    with scratch.base.diagnosing_damage(SOURCE_TABLES):
         found = Derived(CommitLog(scratch), {}, {})
         found.commit_log.commit(bronze.NAME, upto)
         _assert_sources(found.commit_log, seal, upto)
         for name, needs in plan.items():
             if name != bronze.NAME:
                 _restore_sealed(found, scratch, STEPS[name], seal)
-                if seal.reach(name) < upto:
+                if seal.last_batch(name) < upto:
                     found.commit_log.advance(STEPS[name], needs)
                     log.info("%s is made again, up to batch %d", name, upto)
         found.commit_log.flush()
@@ -133,11 +133,13 @@ def derive(plan: Plan, scratch: ScratchLake, upto: int, seal: Seal) -> Derived:
 
 def _restore_sealed(found: Derived, scratch: ScratchLake, step: Step, seal: Seal) -> None:
     """Copies a step's sealed batches into the scratch lake, and recomputes any that are damaged."""
-    if not (upto := seal.reach(step.name)):
+    if not (upto := seal.last_batch(step.name)):
         return
-    damaged = {table.name: _copy_sealed_rows(scratch, table, seal, upto) for table in facts(step.tables)}
+    damaged = {
+        table.name: _copy_sealed_rows(scratch, table, seal, upto) for table in fact_tables(step.tables)
+    }
     _compute_again(found.commit_log, step, damaged)
-    for table in facts(step.tables):
+    for table in fact_tables(step.tables):
         if damaged[table.name]:
             found.damaged[table.name] = damaged[table.name]
             if lost := _differing(scratch, table, seal, upto):

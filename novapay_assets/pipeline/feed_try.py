@@ -20,11 +20,11 @@ from novapay_assets.books.views import open_records_at
 from novapay_assets.errors import UsageError
 from novapay_assets.folders import COLUMNS
 from novapay_assets.ingestion.cards import card_like_ids, detection, id_evidence
-from novapay_assets.ingestion.landing.paths import FEED_RULE, Place, misspelt_feed, place_of
-from novapay_assets.ingestion.mapping.columns import Unsure, lacking, place, zone_field
-from novapay_assets.ingestion.mapping.recognition import near_miss, recognised
+from novapay_assets.ingestion.landing.paths import FEED_RULE, Place, feed_case_mismatch, place_of
+from novapay_assets.ingestion.mapping.columns import NeedsSettings, map_columns, missing_required, zone_field
+from novapay_assets.ingestion.mapping.recognition import near_miss, recognise_layout
 from novapay_assets.ingestion.reader import reading as reader
-from novapay_assets.ingestion.reader.limits import MAX_FILE_BYTES, oversized
+from novapay_assets.ingestion.reader.limits import MAX_FILE_BYTES, file_too_large
 from novapay_assets.ingestion.reader.source import Refusal, Source, card_key, refusing_on_failure, source_of
 from novapay_assets.ingestion.suggest import candidates, feed_settings
 from novapay_assets.ingestion.tables import PARSED
@@ -60,7 +60,7 @@ class Trial:
     read_as: str = ""
     # By column, a description of where its value comes from.
     mapping: dict[str, str] = field(default_factory=dict)
-    unplaced: list[str] = field(default_factory=list)
+    unmapped: list[str] = field(default_factory=list)
     # The first records, each with its `line`, `outcome` and `why`.
     rows: list[Row] = field(default_factory=list)
     # The suggested settings, as TOML.
@@ -80,7 +80,7 @@ def _read_file(file: str) -> bytes | None:
     try:
         entry = folder.stat(name)
         if entry and entry.size > MAX_FILE_BYTES:
-            raise oversized()
+            raise file_too_large()
         return folder.read(name) if entry else None
     except OSError as error:
         raise UsageError(f"{file} cannot be read: {error.strerror}.") from None
@@ -104,8 +104,8 @@ def _first_records(data: bytes, source: Source, found: reader.Survey) -> pa.Tabl
 
 def _describe_mapping(names: list[str], source: Source) -> dict[str, str]:
     """Describes where each column's value comes from."""
-    mapped, defaults = place(names, source), source.settings.defaults
-    mapping = {"per_eur": ", ".join(mapped.quoted)} if mapped.quoted else {}
+    mapped, defaults = map_columns(names, source), source.settings.defaults
+    mapping = {"per_eur": ", ".join(mapped.rate_fields)} if mapped.rate_fields else {}
     for ours in dict.fromkeys((*COLUMNS[source.kind], *source.settings.columns)):
         if origins := mapped.origins(ours):
             mapping[ours] = ", ".join(origins)
@@ -134,7 +134,7 @@ def _route(home: Home, records: pa.Table, feed: str) -> list[Row]:
         judged = state.judge(
             state.examine(router.new_candidates(snapshot.lake.frame(as_bronze)).unionByName(state.held))
         )
-        outcome = F.when(F.col("fate") == "open", "held").otherwise(F.col("fate"))
+        outcome = F.when(F.col("outcome") == "open", "held").otherwise(F.col("outcome"))
         return collect(
             judged.where(F.col("position") >= batch.first_position)
             .orderBy("position")
@@ -181,12 +181,14 @@ def _suggestion(data: bytes, names: list[str], source: Source, trial: Trial) -> 
     if sure := {ours: each.fields[0] for ours, each in offered.items() if each.is_sure}:
         settings["columns"] = source.settings.columns | sure
     questions = [hint] if trial.refusal and (hint := near_miss(names, source)) else []
-    questions += feed_settings.choices(offered) + feed_settings.currency_warnings(names, place(names, source))
+    questions += feed_settings.choices(offered) + feed_settings.currency_warnings(
+        names, map_columns(names, source)
+    )
     # Where a person has yet to choose a field, the most likely one is used.
     columns = source.settings.columns | {ours: each.fields[0] for ours, each in offered.items()}
     update = {"columns": columns} | ({"control": None} if source.control and source.control.manifest else {})
     source = replace(source, settings=source.settings.model_copy(update=update))
-    missing = lacking(place(names, source), source) if names else []
+    missing = missing_required(map_columns(names, source), source) if names else []
     questions += [
         f"No field seems to be {' or '.join(each)}: name one in columns, or give defaults" for each in missing
     ]
@@ -222,7 +224,7 @@ def try_file(home: Home, file: Path | str, feed: str | None = None, kind: Kind |
         if data is None:
             raise UsageError(f"{file} does not exist.")
         suffix = source.control.manifest if source.control else None
-        if misspelt := misspelt_feed(trial.feed, home.settings):
+        if misspelt := feed_case_mismatch(trial.feed, home.settings):
             raise Refusal(misspelt)
         survey = partial(
             reader.survey,
@@ -231,7 +233,7 @@ def try_file(home: Home, file: Path | str, feed: str | None = None, kind: Kind |
             file_name=str(file),
         )
         found = survey(source)
-        if unproven_shapes := card_like_ids.unproven(found.card_like):
+        if unproven_shapes := card_like_ids.unproven_shapes(found.card_like):
             commit_log, file_place = snapshot_at(home).commit_log, Place(kind, trial.feed)
             source = replace(
                 source,
@@ -239,30 +241,30 @@ def try_file(home: Home, file: Path | str, feed: str | None = None, kind: Kind |
                     commit_log, file_place, unproven_shapes, [found.card_like]
                 ),
             )
-            if unsafe := card_like_ids.refusal(set(unproven_shapes) - source.id_shapes):
+            if unsafe := card_like_ids.merchant_id_refusal(set(unproven_shapes) - source.id_shapes):
                 raise unsafe
             found = survey(source)
         records = _first_records(data, source, found)
     except Refusal as refusal:
         trial.refusal = detection.mask_text(str(refusal))
         # A report that a provider layout reads needs no `columns` setting.
-        if isinstance(refusal, Unsure) and data and not recognised(refusal.names, source):
+        if isinstance(refusal, NeedsSettings) and data and not recognise_layout(refusal.names, source):
             trial.suggestion = _suggestion(data, refusal.names, source, trial)
         return trial
     trial.records = found.records
     reading = reader.Reading.model_validate_json(found.reading)
     trial.read_as = reading.describe()
-    trial.mapping = _describe_mapping(found.field_names, source.under(reading.provider_layout))
-    trial.unplaced = [name for name in found.unplaced if name not in trial.mapping.values()]
+    trial.mapping = _describe_mapping(found.field_names, source.with_layout(reading.provider_layout))
+    trial.unmapped = [name for name in found.unmapped if name not in trial.mapping.values()]
     if found.records:
         trial.rows = _route(home, records, trial.feed) if trial.feed else _reference_rows(records, kind)
     if reading.provider_layout:
         # A `columns` setting would turn the layout off, so only the types that it lacks are asked about.
-        with_layout = source.under(reading.provider_layout)
+        with_layout = source.with_layout(reading.provider_layout)
         if trial.feed and (unknown := feed_settings.unknown_types(records, found.field_names, with_layout)):
             trial.suggestion = feed_settings.as_toml(("feeds", trial.feed), {}, unknown)
         return trial
-    if source.settings.columns and (known := recognised(found.field_names, _without_columns(source))):
+    if source.settings.columns and (known := recognise_layout(found.field_names, _without_columns(source))):
         trial.read_as += (
             f". Without `columns`, the layout {known.provider_layout} would read it, with its fees"
         )

@@ -13,6 +13,7 @@ from deltalake import QueryBuilder
 
 from novapay_assets.books import silver
 from novapay_assets.books.tables import QUARANTINE, QUARANTINE_EVENTS, SILVER
+from novapay_assets.formatting import shortened
 from novapay_assets.lake.batches import CommitLog, Step
 from novapay_assets.lake.engine.frames import Row
 from novapay_assets.lake.schema import Table
@@ -24,7 +25,6 @@ from novapay_assets.risk.cases import exposure, queue
 from novapay_assets.risk.tables import RISK_SCORES
 from novapay_assets.settlement import payouts
 from novapay_assets.settlement.tables import PAYOUT_EVENTS, PAYOUTS
-from novapay_assets.words import shortened
 
 # These are JSON values, so that a Databricks job can send them. Money is exact text, named `..._eur`.
 Figures = dict[str, int | float | str | list[dict[str, str]]]

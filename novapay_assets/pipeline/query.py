@@ -100,7 +100,7 @@ def run_query(home: Home, snapshot: Snapshot, query: str, *, published: bool = T
     for name in names:
         available[name]().createOrReplaceTempView(name)
     try:
-        with snapshot.lake.naming_damage():
+        with snapshot.lake.diagnosing_damage():
             return snapshot.lake.spark.sql(query.strip().rstrip(";")).toArrow()
     except PySparkException as error:
         raise UsageError(f"The query failed: {str(error).strip().splitlines()[0]}") from None

@@ -8,19 +8,19 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books.audit import reconciliation
-from novapay_assets.books.periods import closed_totals
+from novapay_assets.books.periods import posting_periods
 from novapay_assets.books.views import closes_at
 from novapay_assets.errors import NovapayError, UsageError
 from novapay_assets.ingestion import bronze
 from novapay_assets.lake import seal
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.delta import durability
-from novapay_assets.lake.delta.damage import UNREADABLE
+from novapay_assets.lake.delta.damage import UNREADABLE_TABLE_ERRORS
 from novapay_assets.lake.delta.logs import create_table
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.scratch_lake import ScratchLake
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.lake.storage.folders import OWN
+from novapay_assets.lake.storage.folders import INTERNAL_FOLDER
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import BATCHES, COMMITS
 from novapay_assets.marts import publication
@@ -30,7 +30,7 @@ from novapay_assets.pipeline.steps import LAKE_SCHEMA, Plan
 from novapay_assets.risk.tables import RISK_SCORES
 from novapay_assets.settings import Home
 
-_SCRATCH = f"{OWN}/rebuild"
+_SCRATCH = f"{INTERNAL_FOLDER}/rebuild"
 
 log = logging.getLogger(__name__)
 
@@ -47,9 +47,9 @@ def _last_batch(lake: Lake) -> int:
     # A table that exists but cannot be read is left for a backup to replace: its times cannot be recomputed.
     if is_new := not any(lake.folder.list(COMMITS.name)):
         create_table(lake.location(COMMITS), COMMITS)
-    was_lost = is_new or durability.ends_early(lake.folder, COMMITS.name)
+    was_lost = is_new or durability.has_lost_entries(lake.folder, COMMITS.name)
     if was_lost:
-        durability.sync(lake.folder, [COMMITS.name], anew=True)
+        durability.sync(lake.folder, [COMMITS.name], just_created=True)
     commit_log = CommitLog(lake)
     cursor = commit_log.cursor(bronze.NAME)
     later = lake.arrow(BATCHES, ["batch", "started_at"], [("batch", ">", cursor)]).to_pylist()
@@ -69,7 +69,7 @@ def _with_original_times(lake: Lake, scores: DataFrame) -> DataFrame:
     try:
         stamps = lake.read(RISK_SCORES).groupBy("batch").agg(F.min("scored_at").alias("first_scored_at"))
         old = lake.frame(stamps.toArrow())
-    except UNREADABLE:
+    except UNREADABLE_TABLE_ERRORS:
         return scores
     return scores.join(old, "batch", "left").withColumn(
         "scored_at", F.coalesce("first_scored_at", "scored_at")
@@ -81,18 +81,20 @@ def _changes_to_closed(stored: Snapshot, remade: Snapshot) -> dict[str, list[str
     still_closed = closes_at(remade)
     try:
         closed = closes_at(stored)
-    except UNREADABLE:
+    except UNREADABLE_TABLE_ERRORS:
         closed = still_closed
     found = {}
     for period, batch in sorted(closed.items()):
         holds = still_closed.get(period) == batch
         try:
-            moves = closed_totals.moves(stored, remade, period, closed)
+            moves = posting_periods.total_changes(stored, remade, period, closed)
             # If the stored books are damaged and the rebuild restores the signed total, that is no change.
-            is_signed = holds and closed_totals.is_signed(Snapshot(remade.commit_log, batch), period)
+            is_signed = holds and posting_periods.close_states_total(
+                Snapshot(remade.commit_log, batch), period
+            )
             if moves and is_signed and reconciliation.all_faults(stored).count:
                 continue
-        except UNREADABLE:
+        except UNREADABLE_TABLE_ERRORS:
             log.warning("The stored books cannot be read, so the total of %s is not compared.", period)
             moves = []
         if moves := moves + ([] if holds else ["its close no longer applies"]):
@@ -158,7 +160,7 @@ def rebuild(home: Home, plan: Plan, change_closed: Collection[str] = (), *, ever
                     rows = _with_original_times(lake, rows) if table is RISK_SCORES else rows
                     parts = reconciliation.in_parts(lake, rows) if "batch" in table.names else [rows]
                     lake.replace(table, *parts)
-                durability.sync(lake.folder, (table.name for table in DERIVED), anew=True)
+                durability.sync(lake.folder, (table.name for table in DERIVED), just_created=True)
                 lake.start_generation()
         finally:
             lake.folder.remove(_SCRATCH)

@@ -91,7 +91,7 @@ class Runner:
 
     def run(self, task: Task, *, keep_lock: bool = False) -> Progress | Finding:
         """Runs one task. With `keep_lock`, no other writer or backup can come between it and the next."""
-        with self.lake.naming_damage():
+        with self.lake.diagnosing_damage():
             if not task.writes:
                 self._commit_log.flush()
                 return self._perform(task)
@@ -139,7 +139,7 @@ class Runner:
                 # This comes first, so that the Delta logs that are opened next need no second refresh.
                 self.lake.catch_up()
                 # If a Delta version were lost, upkeep would delete its files as unused.
-                self.lake.assert_whole()
+                self.lake.assert_intact()
                 self._commit_log = CommitLog(self.lake)
                 self._lock.callback(self._commit_log.flush)
             yield

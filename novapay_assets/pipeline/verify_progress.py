@@ -45,7 +45,7 @@ def load(commit_log: CommitLog) -> Seal | None:
     with suppress(KeyError, TypeError, ValueError):
         verified = Seal.from_json(state)
         is_committed = all(batch <= commit_log.cursor(step) for step, batch in verified.steps.items())
-        if is_committed and state["origin"] == _origin(commit_log, verified.reach("bronze")):
+        if is_committed and state["origin"] == _origin(commit_log, verified.last_batch("bronze")):
             return verified
     return None
 
@@ -54,5 +54,5 @@ def save(commit_log: CommitLog, verified: Seal) -> None:
     """Saves the digests of the verified batches."""
     # The user who runs `verify` may not have permission to write to the lake.
     with suppress(OSError, NovapayError):
-        origin = _origin(commit_log, verified.reach("bronze"))
-        commit_log.lake.keep_state(_STATE, asdict(verified) | {"origin": origin})
+        origin = _origin(commit_log, verified.last_batch("bronze"))
+        commit_log.lake.save_state(_STATE, asdict(verified) | {"origin": origin})

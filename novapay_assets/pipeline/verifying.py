@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from novapay_assets.lake import seal
 from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.delta.damage import UNREADABLE
+from novapay_assets.lake.delta.damage import UNREADABLE_TABLE_ERRORS
 from novapay_assets.lake.findings import NAMED
 from novapay_assets.lake.schema import Mart, Table
 from novapay_assets.lake.scratch_lake import temporary
@@ -45,7 +45,7 @@ def _compare_facts(stored: CommitLog, derived: Derived, table: Table, trusted: S
     lake, step, batch = stored.lake, _STEP_OF[table.name], F.coalesce("batch", F.lit(0))
     lost = derived.lost.get(table.name, [])
     damaged = [each for each in derived.damaged.get(table.name, []) if each not in lost]
-    is_computed = ~batch.between(1, trusted.reach(step)) | batch.isin(*damaged, 0)
+    is_computed = ~batch.between(1, trusted.last_batch(step)) | batch.isin(*damaged, 0)
 
     def compared(rows: Column) -> Comparison:
         return compare_if_readable(
@@ -76,7 +76,7 @@ def _is_outdated(warehouse: Warehouse, mart: Mart) -> bool:
     """Returns whether the published mart lacks declared columns. Damage is left to the comparison."""
     try:
         return not warehouse.has_current_columns([mart])
-    except UNREADABLE:
+    except UNREADABLE_TABLE_ERRORS:
         return False
 
 

@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass
 
 from novapay_assets.books.audit import reconciliation
+from novapay_assets.formatting import counted
 from novapay_assets.ingestion.landing.registry import FileRegistry, PendingFiles
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.catalog import NeedsUpgrade
@@ -13,7 +14,6 @@ from novapay_assets.marts import publication
 from novapay_assets.marts.warehouse import Warehouse
 from novapay_assets.pipeline.config import read_config
 from novapay_assets.settings import Home
-from novapay_assets.words import counted
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class DueWork:
     # The last batch that has reached the marts.
     published: int
     files: PendingFiles
-    policy_fault: str | None
+    policy_error: str | None
     # None if the lake cannot be opened until it has been upgraded.
     lake: Lake | None = None
 
@@ -48,14 +48,14 @@ def find_work(home: Home) -> DueWork:
     published = commit_log.cursor(publication.NAME)
     if warehouse:
         published = min(published, publication.resume_after(commit_log, warehouse))
-    files = FileRegistry(commit_log, home.settings).sort_out(open_folder(home.landing))
+    files = FileRegistry(commit_log, home.settings).pending_files(open_folder(home.landing))
     waiting = files.waiting
     config = read_config(home, commit_log.last)
     if waiting:
         reason = f"{counted(len(waiting), 'new file')}, starting with {waiting[0].path}"
     elif commit_log.head < commit_log.cursor("bronze"):
         reason = f"batch {commit_log.head + 1} is unfinished"
-    elif commit_log.last and config.differ_from(commit_log.last):
+    elif commit_log.last and config.needs_new_batch(commit_log.last):
         reason = "the settings or the policy changed"
     elif commit_log.head and reconciliation.audit_is_due(commit_log.lake):
         reason = "the daily reconciliation of the whole lake is due"
@@ -72,7 +72,7 @@ def find_work(home: Home) -> DueWork:
         f"{lake.identity}/{commit_log.head}",
         published,
         files,
-        config.policy_fault,
+        config.policy_error,
         lake,
     )
 

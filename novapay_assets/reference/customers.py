@@ -12,10 +12,10 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from novapay_assets.folders import CUSTOMER_ATTRIBUTES
-from novapay_assets.lake.engine.frames import shared_window
+from novapay_assets.lake.engine.frames import bucketed_window
 
 # The attributes that have their own column. All others go into the `attributes` map.
-NAMED = tuple(column.name for column in CUSTOMER_ATTRIBUTES)
+ATTRIBUTE_COLUMNS = tuple(column.name for column in CUSTOMER_ATTRIBUTES)
 # Times are microseconds in this module, so that "valid from the start" is simply the smallest value.
 _BEGINNING_OF_TIME = -(2**62)
 # Whether the customer exists is tracked as one more attribute, under a name that no column can have.
@@ -25,7 +25,7 @@ _ATTRIBUTE_KEY = ["customer_id", "name"]
 
 def _neighbour(shift: Callable[[str], Column], name: str, key: list[str], order: str) -> Column:
     """Returns column `name` of the adjacent row with the same `key`. `shift` is `F.lag` or `F.lead`."""
-    window = shared_window("customer_id", *key, order)
+    window = bucketed_window("customer_id", *key, order)
     same_key = reduce(and_, (shift(part).over(window) == F.col(part) for part in key))
     return F.when(same_key, shift(name).over(window))
 
@@ -68,13 +68,13 @@ def _values_by_version(changed: DataFrame) -> DataFrame:
     would compare each of a customer's values with each of that customer's versions.
     """
     numbered = changed.withColumn(
-        "version", F.dense_rank().over(shared_window("customer_id", "customer_id", "since"))
+        "version", F.dense_rank().over(bucketed_window("customer_id", "customer_id", "since"))
     )
     # Customers share a window, so a plain maximum cannot find a customer's last version. Versions rise
     # through the window and only each customer's last is marked, so the running minimum from the end finds
     # it.
     is_last = _neighbour(F.lead, "version", ["customer_id"], "since").isNull()
-    from_the_end = shared_window("customer_id", F.desc("customer_id"), F.desc("since")).rangeBetween(
+    from_the_end = bucketed_window("customer_id", F.desc("customer_id"), F.desc("since")).rangeBetween(
         Window.unboundedPreceding, 0
     )
     with_ends = numbered.withColumn("last", F.when(is_last, F.col("version"))).withColumns(
@@ -93,7 +93,7 @@ def _value_of(name: str) -> Column:
 
 def intervals(changes: DataFrame) -> DataFrame:
     """Returns the rows of `customer_scd2`. A new version starts whenever any attribute changes."""
-    is_extra = ~F.col("name").isin(_EXISTENCE, *NAMED) & F.col("value").isNotNull()
+    is_extra = ~F.col("name").isin(_EXISTENCE, *ATTRIBUTE_COLUMNS) & F.col("value").isNotNull()
     extras = F.sort_array(F.collect_list(F.when(is_extra, F.struct("name", "value"))))
     versions = (
         _values_by_version(_attribute_changes(changes))
@@ -101,14 +101,14 @@ def intervals(changes: DataFrame) -> DataFrame:
         .agg(
             F.max("since").alias("start"),
             _value_of(_EXISTENCE).alias("state"),
-            *(_value_of(name).alias(name) for name in NAMED),
+            *(_value_of(name).alias(name) for name in ATTRIBUTE_COLUMNS),
             extras.alias("extras"),
         )
         .withColumn("end", _neighbour(F.lead, "start", ["customer_id"], "start"))
     )
     return versions.where(F.col("state") == "present").select(
         "customer_id",
-        *NAMED,
+        *ATTRIBUTE_COLUMNS,
         F.map_from_entries("extras").alias("attributes"),
         F.timestamp_micros(F.nullif(F.col("start"), F.lit(_BEGINNING_OF_TIME))).alias("valid_from"),
         F.timestamp_micros("end").alias("valid_to"),
@@ -116,7 +116,7 @@ def intervals(changes: DataFrame) -> DataFrame:
     )
 
 
-def holds_at(moment: Column) -> Column:
+def is_valid_at(moment: Column) -> Column:
     """Returns the condition that a row of `customer_scd2` is the version that was valid at `moment`."""
     started = F.col("valid_from").isNull() | (F.col("valid_from") <= moment)
     return started & (F.col("valid_to").isNull() | (moment < F.col("valid_to")))

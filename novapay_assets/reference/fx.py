@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.lake.engine.frames import first_of, look_up, spark_type
+from novapay_assets.lake.engine.frames import first_per_key, look_up, spark_type
 from novapay_assets.lake.schema import RATE
 from novapay_assets.reference import money
 from novapay_assets.reference.calendar import open_days
@@ -59,7 +59,7 @@ def _rates_needed(records: DataFrame) -> DataFrame:
 
 def _newest_quotes(candidates: DataFrame) -> DataFrame:
     """Returns the candidate with the latest `rate_date` for each pair. A correction beats the original."""
-    chosen = first_of(candidates, _RATE_KEY, F.desc("rate_date"), F.desc("position"))
+    chosen = first_per_key(candidates, _RATE_KEY, F.desc("rate_date"), F.desc("position"))
     return chosen.select(*_RATE_KEY, "rate_date", F.col("rate").alias("applied_rate"), "per_eur")
 
 

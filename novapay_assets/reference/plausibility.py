@@ -17,7 +17,7 @@ from pyspark.sql import functions as F
 
 from novapay_assets.lake.engine.frames import Row, spark_schema
 from novapay_assets.lake.schema import FLAG
-from novapay_assets.reference import published_ranges, versions
+from novapay_assets.reference import published_ranges, views
 from novapay_assets.reference.tables import DOUBTED_QUOTES
 
 # A quote may be up to this many times higher or lower than the last. The ECB's largest daily move is 1.68
@@ -102,12 +102,12 @@ def judge(stated: DataFrame, known: DataFrame) -> DataFrame:
 
     `stated` has the new quotes, with QUOTE_COLUMNS and `is_accepted`. `known` has those already in effect.
     """
-    changed_days = versions.changed_rows(stated, known, KEY, VALUES).select(*KEY)
+    changed_days = views.changed_rows(stated, known, KEY, VALUES).select(*KEY)
     date_ranges = changed_days.groupBy("currency").agg(
         F.min("rate_date").alias("first"), F.max("rate_date").alias("last")
     )
     is_in_range = F.col("rate_date").between(F.date_sub("first", DAYS_COMPARED), F.col("last"))
-    baselines = versions.latest(known.join(date_ranges, "currency", "inner").where(is_in_range), KEY)
+    baselines = views.latest(known.join(date_ranges, "currency", "inner").where(is_in_range), KEY)
     quotes = (
         stated.join(changed_days, KEY, "left_semi")
         .withColumn("is_known", F.lit(False))

@@ -7,12 +7,12 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.ingestion.stored import statements, usable_values
+from novapay_assets.ingestion.stored import records_to_apply, usable_values
 from novapay_assets.lake.batches import Batch, CommitLog, Step
 from novapay_assets.lake.engine.frames import with_arrow_columns
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.reference import fx, plausibility, stored_customers, versions
+from novapay_assets.reference import fx, plausibility, stored_customers, views
 from novapay_assets.reference.tables import (
     CUSTOMER_CHANGES,
     CUSTOMER_SCD2,
@@ -48,7 +48,7 @@ def write_fx_rates(commit_log: CommitLog, batch: Batch) -> None:
     has_doubted_quotes = bool(doubted_quote_rows(snapshot.before))
     if "fx" not in batch.kinds and not has_doubted_quotes:
         return
-    stated, known = fx.quotes_in(statements(snapshot, "fx")), _known_before(snapshot, FX_RATES)
+    stated, known = fx.quotes_in(records_to_apply(snapshot, "fx")), _known_before(snapshot, FX_RATES)
     stated = stated.withColumn("is_accepted", F.lit(False))
     # Doubted quotes are judged again, because an accepted or corrected quote can make those of the following
     # days plausible.
@@ -62,9 +62,9 @@ def write_merchants(commit_log: CommitLog, batch: Batch) -> None:
     """Writes the batch's new and changed merchants to `merchants`."""
     if "merchants" in batch.kinds:
         snapshot = Snapshot(commit_log, batch.batch)
-        stated = statements(snapshot, "merchants").select("merchant.*", "position")
+        stated = records_to_apply(snapshot, "merchants").select("merchant.*", "position")
         values = ["merchant_name", "category", "country"]
-        changes = versions.changed_rows(stated, _known_before(snapshot, MERCHANTS), ["merchant_id"], values)
+        changes = views.changed_rows(stated, _known_before(snapshot, MERCHANTS), ["merchant_id"], values)
         commit_log.lake.put(MERCHANTS, batch.batch, changes)
 
 
@@ -83,7 +83,7 @@ def write_lists(commit_log: CommitLog, batch: Batch) -> None:
     """Writes the batch's new and changed list entries to `lists`, in lower case."""
     if "lists" in batch.kinds:
         snapshot = Snapshot(commit_log, batch.batch)
-        stated = statements(snapshot, "lists").select("list_entry.*", "position")
+        stated = records_to_apply(snapshot, "lists").select("list_entry.*", "position")
         # Look-ups convert their value to lower case with Arrow, so this must too. The engines do it
         # differently.
         key = ["list", "value"]
@@ -92,7 +92,7 @@ def write_lists(commit_log: CommitLog, batch: Batch) -> None:
             [LISTS.schema.field(name) for name in key],
             lambda rows: [pc.utf8_lower(rows[f"stated_{name}"]) for name in key],
         ).withColumn("removed", F.coalesce("removed", F.lit(False)))
-        changes = versions.changed_rows(
+        changes = views.changed_rows(
             snapshot.lake.compute_once(entries),
             _known_before(snapshot, LISTS),
             key,

@@ -1,7 +1,7 @@
 """The tables of reference data, which booking and scoring look up."""
 
 from novapay_assets.folders import CUSTOMER_ATTRIBUTES
-from novapay_assets.ingestion.tables import CUSTOMER, QUOTE, values_of
+from novapay_assets.ingestion.tables import CUSTOMER, QUOTE, value_columns
 from novapay_assets.lake.schema import (
     ARRIVED_AT,
     BATCH,
@@ -50,21 +50,21 @@ DOUBTED_QUOTES = Table(
 MERCHANTS = Table(
     "merchants",
     "Each version of each merchant. Transactions take their merchant's name from the latest.",
-    (*values_of("merchants"), POSITION, BATCH),
+    (*value_columns("merchants"), POSITION, BATCH),
     folder="merchants",
 )
 
 LABELS = Table(
     "labels",
     "Fraud verdicts on transactions. A score uses only the labels known before its transaction.",
-    (*values_of("labels"), POSITION, BATCH),
+    (*value_columns("labels"), POSITION, BATCH),
     folder="labels",
 )
 
 LISTS = Table(
     "lists",
     "Each change to the lists that a policy can look up. For each list and value, the latest row applies.",
-    (*values_of("lists"), POSITION, BATCH),
+    (*value_columns("lists"), POSITION, BATCH),
     folder="lists",
 )
 

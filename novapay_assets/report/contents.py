@@ -9,8 +9,8 @@ from novapay_assets.books.audit.proof import prove_books
 from novapay_assets.books.periods.days import ALL_DAYS, Days
 from novapay_assets.books.tables import DECISIONS
 from novapay_assets.lake.engine.frames import Row
+from novapay_assets.lake.reading import Filter
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.lake.store import Filter
 from novapay_assets.marts.proof import prove
 from novapay_assets.report.cases import Cases, read_cases
 from novapay_assets.report.health import Health, problems_at_close, problems_now, read_health
@@ -49,7 +49,7 @@ def read_contents(home: Home, now: Snapshot, period: str | None = None) -> Conte
     """Returns the contents of the report on one month or, with no `period`, on all dates."""
     days = ALL_DAYS if period is None else Days.of(period)
     if close := _close_decision(now, period) if period else None:
-        now.lake.assert_whole()
+        now.lake.assert_intact()
         snapshot, problems = Snapshot(now.commit_log, close["batch"]), problems_at_close(close)
         close |= {"recorded_problems": problems is not None, "since": booked_since(now, snapshot, days)}
         # The marts have changed since the close, so only the books are proved.

@@ -4,12 +4,12 @@ from decimal import Decimal
 
 from pyspark.sql import functions as F
 
-from novapay_assets.books.entries import standing
+from novapay_assets.books.entries import without_reversed
 from novapay_assets.books.tables import SILVER
 from novapay_assets.lake.engine.frames import Row, collect
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.risk.review.explain import explain
-from novapay_assets.risk.review.lookup import scores_of
+from novapay_assets.risk.stored import scores_of
 from novapay_assets.settlement.payouts import payouts_at
 
 
@@ -24,7 +24,7 @@ def arrived_payout(snapshot: Snapshot) -> Row | None:
     explained = payouts_at(snapshot).where((F.col("status") == "arrived") & (F.col("unexplained") == 0))
     for payout in collect(explained.orderBy(F.desc("business_date"), "payout_id").limit(1)):
         is_paid = (F.col("feed") == payout["feed"]) & (F.col("payout_id") == payout["payout_id"])
-        rows = collect(standing(snapshot.upto(SILVER).where(is_paid)).orderBy("position"))
+        rows = collect(without_reversed(snapshot.upto(SILVER).where(is_paid)).orderBy("position"))
         sales = [row for row in rows if row["type"] == "payment"]
         return payout | {
             "count": len(sales),

@@ -12,12 +12,12 @@ from novapay_assets.books.audit.proof import Proof
 from novapay_assets.books.periods.days import Days
 from novapay_assets.books.quarantine import backlog
 from novapay_assets.books.quarantine.selection import Selection
+from novapay_assets.formatting import counted
 from novapay_assets.lake.engine.frames import Row
 from novapay_assets.lake.findings import NAMED, Finding
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.pipeline.work import DueWork
 from novapay_assets.report.status import Status
-from novapay_assets.words import counted
 
 _RUN_REMEDY = "`novapay run` runs a pass. `novapay dev` runs one whenever a file lands."
 _HELD = "held records"

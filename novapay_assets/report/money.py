@@ -163,7 +163,9 @@ def _payouts(snapshot: Snapshot, days: Days) -> list[Row]:
 
 def _days(snapshot: Snapshot, days: Days) -> list[Row]:
     by_day = snapshot.upto(SILVER).where(days.include()).groupBy(F.col("business_date").alias("when"))
-    sums = by_day.agg(F.sum(entries.transactions()).alias("transactions"), F.sum("net_eur").alias("net_eur"))
+    sums = by_day.agg(
+        F.sum(entries.transaction_count()).alias("transactions"), F.sum("net_eur").alias("net_eur")
+    )
     return collect(sums.orderBy("when"))
 
 

@@ -10,12 +10,11 @@ import jinja2
 from markupsafe import Markup, escape
 
 from novapay_assets.books.audit import proof
-from novapay_assets.decimals import trimmed
+from novapay_assets.formatting import counted, shortened, trimmed
 from novapay_assets.lake.clock import now
 from novapay_assets.report.contents import Contents
-from novapay_assets.report.recent import latency_by_stage
+from novapay_assets.report.latency import latency_by_stage
 from novapay_assets.settings import Home
-from novapay_assets.words import counted, shortened
 
 # The target time from a file's arrival to its scores.
 OBJECTIVE_SECONDS = 10

@@ -12,7 +12,7 @@ from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.tables import FILES
 from novapay_assets.pipeline.all_checks import current_findings
 from novapay_assets.pipeline.work import DueWork, find_work
-from novapay_assets.report import recent
+from novapay_assets.report import latency
 from novapay_assets.risk.cases import queue
 from novapay_assets.settings import Home
 
@@ -45,7 +45,7 @@ def _reconciled(snapshot: Snapshot, received: int, accounted: int) -> Finding:
 
 def read_status(home: Home, snapshot: Snapshot) -> Status:
     commit_log = snapshot.commit_log
-    commit_log.lake.assert_whole()
+    commit_log.lake.assert_intact()
     ingested = [("kind", "=", "transactions"), ("batch", "<=", snapshot.batch)]
     received = sum(commit_log.lake.arrow(FILES, ["records"], ingested)["records"].to_pylist())
     fates = count_outcomes(snapshot)
@@ -56,5 +56,5 @@ def read_status(home: Home, snapshot: Snapshot) -> Status:
         fates=fates,
         findings={reconciliation.STEP.name: reconciled} | current_findings(home, commit_log),
         open_alerts=queue.open_alerts(snapshot),
-        recent_files=recent.recent_files(home, snapshot),
+        recent_files=latency.recent_files(home, snapshot),
     )

@@ -4,12 +4,14 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from novapay_assets.books.tables import DECISIONS, QUARANTINE_EVENTS
+from novapay_assets.errors import UsageError
 from novapay_assets.ingestion.tables import ID
 from novapay_assets.lake.delta import data_files
-from novapay_assets.lake.engine.frames import spark_schema
+from novapay_assets.lake.engine.frames import Row, collect, spark_schema
 from novapay_assets.lake.schema import TEXT
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.risk.features import history
@@ -76,3 +78,36 @@ def with_keys(snapshot: Snapshot, scores: DataFrame, keys: Sequence[str]) -> Dat
     return rows.mapInArrow(
         apply, StructType([*rows.schema, *spark_schema(pa.schema({"by": TEXT, "key": TEXT}))])
     )
+
+
+_MAX_SCORES_PER_ID = 1000
+
+
+class UnknownId(UsageError):
+    """No score has the id that the user gave."""
+
+    pass
+
+
+def scores_of(snapshot: Snapshot, id: str, feed: str | None) -> list[Row]:
+    """Returns the scores with this transaction_id, or else with this record_id, oldest first."""
+    scores = snapshot.upto(RISK_SCORES)
+    if feed:
+        scores = scores.where(F.col("feed") == feed)
+    for column in ("transaction_id", "record_id"):
+        newest = scores.where(F.col(column) == id).orderBy(F.desc("batch"), F.desc("position"))
+        if found := collect(newest.limit(_MAX_SCORES_PER_ID)):
+            return found[::-1]
+    raise UnknownId(
+        f'No score has the id "{id}"{f" in the feed {feed}" if feed else ""}. A record is scored when '
+        "it has an id, a date and an amount of zero or more, and is not an exact duplicate. "
+        "`novapay trace` shows any record."
+    )
+
+
+def one_transaction(snapshot: Snapshot, id: str, feed: str | None) -> list[Row]:
+    """Returns what `scores_of` does, but raises UsageError if the id is in several feeds."""
+    scores = scores_of(snapshot, id, feed)
+    if len(feeds := sorted({score["feed"] for score in scores})) > 1:
+        raise UsageError(f'"{id}" is in the feeds {", ".join(feeds)}. Choose one with --feed.')
+    return scores

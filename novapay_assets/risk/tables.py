@@ -42,7 +42,7 @@ RECORD_FEATURES = (
         "Hours since an email, phone, address, device, password or bank account changed, if within 30 days.",
     ),
 )
-HABIT_FEATURES = (
+VELOCITY_FEATURES = (
     column("customer_count_1h", COUNT, "The customer's transactions in the hour before."),
     column("customer_count_24h", COUNT, "The customer's transactions in the 24 hours before."),
     column("customer_count_30d", COUNT, "The customer's transactions in the 30 days before."),
@@ -77,7 +77,7 @@ FEATURES = pa.struct(
     [
         *_OWN,
         *RECORD_FEATURES,
-        *HABIT_FEATURES,
+        *VELOCITY_FEATURES,
         *CUSTOMER_FRAUD_FEATURES,
         *MERCHANT_FRAUD_FEATURES,
         FRAUD_PERCENT,
@@ -135,7 +135,7 @@ RISK_SCORES = Table(
         column("inputs", FEATURES, "Every built-in feature."),
         *FIELDS,
     ),
-    is_sought_by_id=True,
+    has_id_hash=True,
 )
 
 FRAUD_SCORES = Table(

@@ -20,7 +20,7 @@ DAY = ("feed", "currency", "business_date")
 LINES = tuple(dict.fromkeys(each.balance_line for each in TYPES.values()))
 # Two counts of a day's unreversed entries, each with the column that an entry must have to be counted: those
 # that state a running balance, and those whose net is not their gross less their fee.
-_COUNTS = {"stating": "stated_balance", "miscounted": "net_difference"}
+_COUNTS = {"stated_balances": "stated_balance", "net_differences": "net_difference"}
 _MOVEMENTS = CachedAggregate(
     "moves",
     pa.schema(

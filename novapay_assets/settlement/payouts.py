@@ -18,7 +18,7 @@ from novapay_assets.books.matching.payouts import KEY, MONEY
 from novapay_assets.books.tables import QUARANTINE_EVENTS, SILVER
 from novapay_assets.lake.batches import Batch, CommitLog, Step
 from novapay_assets.lake.delta.replacing import Since
-from novapay_assets.lake.engine.frames import Row, conform, first_of, look_up, spark_type, union
+from novapay_assets.lake.engine.frames import Row, conform, first_per_key, look_up, spark_type, union
 from novapay_assets.lake.schema import TOTAL
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.settlement.tables import PAYOUT_EVENTS, PAYOUT_FACTS, PAYOUTS
@@ -60,7 +60,9 @@ def _paid_rows(snapshot: Snapshot, resends: DataFrame) -> DataFrame:
     """Returns the entries that payouts pay out, each with the last `payout_id` that was stated for it."""
     rows = snapshot.upto(SILVER).where(~payouts.is_payout())
     if not resends.isEmpty():
-        later = first_of(resends, KEY, F.desc("position")).select(*KEY, F.col("payout_id").alias("later_id"))
+        later = first_per_key(resends, KEY, F.desc("position")).select(
+            *KEY, F.col("payout_id").alias("later_id")
+        )
         rows = look_up(rows, later, KEY).withColumn("payout_id", F.coalesce("later_id", "payout_id"))
     return rows.where(F.col("payout_id").isNotNull()).select(
         *_PAYOUT_CURRENCY_KEY, "balance_change", entries.sign().alias("rows")

@@ -3,7 +3,7 @@
 from pyspark.sql import functions as F
 
 from novapay_assets.bank.lines import BANK_LINES
-from novapay_assets.decimals import trimmed
+from novapay_assets.formatting import trimmed
 from novapay_assets.lake.engine.frames import Row, collect
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.settlement.tables import PAYOUT_EVENTS
@@ -19,7 +19,7 @@ def _describe_event(event: Row, line: Row | None) -> str:
     return text + (f"; {trimmed(event['unexplained'])} of it is unexplained" if event["unexplained"] else "")
 
 
-def to_the_bank(snapshot: Snapshot, trace: list[Row]) -> list[Row]:
+def with_payout_history(snapshot: Snapshot, trace: list[Row]) -> list[Row]:
     """Returns the trace with a further line for each state of each payout that appears in it."""
     is_in_trace = F.col("record_id").isin([line["record_id"] for line in trace if line["record_id"]])
     events = collect(

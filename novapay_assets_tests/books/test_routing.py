@@ -13,8 +13,8 @@ from novapay_assets_tests.frames import ARRIVAL, record
 
 
 def outcomes(spark, records):
-    rows = collect(judge(spark, records).orderBy("position").select("fate", "codes"))
-    return [" ".join([row["fate"], *(code[:3] for code in row["codes"])]) for row in rows]
+    rows = collect(judge(spark, records).orderBy("position").select("outcome", "codes"))
+    return [" ".join([row["outcome"], *(code[:3] for code in row["codes"])]) for row in rows]
 
 
 RULES = {
@@ -130,6 +130,6 @@ def test_with_on_conflict_latest_each_valid_resend_replaces_the_one_before(spark
         ("-5", "duplicate", None),
     ]
     judged = judge(spark, [record(amount=amount) for amount, *_ in resends], ["default"])
-    rows = collect(judged.orderBy("position").select("fate", "replaces", "codes"))
-    assert [(row["fate"], row["replaces"]) for row in rows] == [each[1:] for each in resends]
+    rows = collect(judged.orderBy("position").select("outcome", "replaces", "codes"))
+    assert [(row["outcome"], row["replaces"]) for row in rows] == [each[1:] for each in resends]
     assert rows[5]["codes"] == ["R03_AMOUNT_NEGATIVE"]

@@ -25,7 +25,7 @@ from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.schema import BATCH, BUSINESS_DATE, EUROS, TEXT, Mart, column
 from novapay_assets.lake.storage.folders import LocalFolder
 from novapay_assets.lake.store import Lake
-from novapay_assets.marts.bigquery import calls, dataset, layout
+from novapay_assets.marts.bigquery import calls, dataset, table_design
 from novapay_assets.marts.definitions import MARTS
 from novapay_assets.marts.target import Staged
 from novapay_assets.marts.warehouse import Warehouse
@@ -156,7 +156,7 @@ def test_the_marts_equal_the_local_warehouses_after_a_kill_and_damage_is_found(s
 
 @pytest.mark.parametrize("mart", [each.mart for each in MARTS], ids=lambda mart: mart.name)
 def test_a_mart_is_typed_exactly_described_partitioned_and_clustered(mart):
-    table = layout.table_of(mart, bigquery.TableReference.from_string(f"{PROJECT}.any.{mart.name}"))
+    table = table_design.table_of(mart, bigquery.TableReference.from_string(f"{PROJECT}.any.{mart.name}"))
     kinds = {field.name: field.field_type for field in table.schema}
     assert {kinds[name] for name in kinds if re.search("^amount$|_eur$", name) and name != "per_eur"} <= {
         "NUMERIC"
@@ -164,7 +164,7 @@ def test_a_mart_is_typed_exactly_described_partitioned_and_clustered(mart):
     assert {kinds[name] for name in ("applied_rate", "per_eur") if name in kinds} <= {"BIGNUMERIC"}
     assert table.description
     assert all(0 < len(field.description) <= 1024 for field in table.schema)
-    if mart.is_whole:
+    if mart.is_full_refresh:
         assert table.time_partitioning is None
     else:
         assert kinds[table.time_partitioning.field] in ("DATE", "TIMESTAMP")
@@ -353,7 +353,7 @@ def test_a_wrong_sum_in_the_last_mart_moves_none_and_what_is_dropped_is_filled_a
     books.assert_at(2)
 
     # A run that is killed just after it has created the table again leaves the table empty.
-    made = layout.table_of(ENTRIES, reader.get_table(books.table("entries")).reference)
+    made = table_design.table_of(ENTRIES, reader.get_table(books.table("entries")).reference)
     reader.delete_table(made)
     reader.create_table(made)
     assert books.advance(3) == 0

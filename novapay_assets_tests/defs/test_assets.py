@@ -178,7 +178,7 @@ def test_the_audit_and_upkeep_turn_red_on_a_damaged_lake(site, monkeypatch):
     (site.path / "lake/_novapay/notes/upkeep.json").unlink()
     site.land({"transactions/b.csv": payments(payment("c"))})
     with monkeypatch.context() as patch:
-        patch.setattr("novapay_assets.lake.delta.upkeep.compact", lambda *_: 1 / 0)
+        patch.setattr("novapay_assets.lake.delta.upkeep.schedule.compact", lambda *_: 1 / 0)
         assert "commits: division by zero" in failed()["upkeep"]
     # Only a run can do the upkeep, so the command shows the stored finding.
     assert "warn  upkeep: upkeep was put off" in run(site, "status")

@@ -2,11 +2,11 @@
 
 import pytest
 
-from novapay_assets.doctor import gcs, places
+from novapay_assets.doctor import gcs, storage
 
 
 def findings(site):
-    return dict(places.probes(site.home))
+    return dict(storage.probes(site.home))
 
 
 def test_a_reachable_bucket_passes_and_is_left_as_it_was(cloud):
@@ -49,7 +49,7 @@ def test_a_landing_that_decisions_cannot_be_written_to_is_a_warning(cloud, emula
 
 
 def test_a_misspelt_bucket_and_an_outage_are_told_apart(site, emulator, monkeypatch):
-    monkeypatch.setattr(gcs, "PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(gcs, "TIMEOUT_SECONDS", 0.5)
     site.configure('landing = "gs://misspelt/landing"\nlake = "gs://down/lake"')
     emulator.set_rules(faults=[{"request": "/b/down/", "status": 503}])
     found = findings(site)
@@ -65,6 +65,9 @@ def test_credentials_that_the_engines_cannot_use_are_named_before_any_call(kind,
     monkeypatch.setattr(gcs, "_open", lambda _: pytest.fail("a client was made"))
     monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(file := tmp_path / "credentials.json"))
     file.write_text(f'{{"type": "{kind}"}}')
-    assert f"of the type {kind}, which Sail and deltalake cannot use" in gcs.lake("gs://bucket/lake").summary
+    assert (
+        f"of the type {kind}, which Sail and deltalake cannot use"
+        in gcs.check_lake("gs://bucket/lake").summary
+    )
     file.write_text('{"type": "service_account"}')
-    assert gcs.credentials_fault() is None
+    assert gcs.credentials_problem() is None

@@ -14,8 +14,7 @@ from novapay_assets.errors import UsageError
 from novapay_assets.ingestion.reader import parsing, surveying
 from novapay_assets.ingestion.tables import BRONZE
 from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.delta import upkeep
-from novapay_assets.lake.delta.upkeep import housekeeping
+from novapay_assets.lake.delta.upkeep import housekeeping, schedule
 from novapay_assets.lake.engine import sessions
 from novapay_assets.lake.failures import explain
 from novapay_assets.lake.storage.folders import open_folder
@@ -110,10 +109,10 @@ def test_upkeep_compacts_and_removes_objects_and_keeps_the_rows(cloud, monkeypat
         for batch in range(1, 21):
             CommitLog(lake).commit("bronze", batch)
         for batch in (21, 22):
-            upkeep.maintain(
-                lake.folder, batch, [upkeep.UpkeepRule(COMMITS, "batch", every_batches=1)], lake.delta
+            schedule.maintain(
+                lake.folder, batch, [schedule.UpkeepRule(COMMITS, "batch", every_batches=1)], lake.delta
             )
-        upkeep.maintain(lake.folder, 22, [upkeep.UpkeepRule(COMMITS, "batch")], lake.delta)
+        schedule.maintain(lake.folder, 22, [schedule.UpkeepRule(COMMITS, "batch")], lake.delta)
     assert len(list(lake.folder.list("commits"))) < 20
     assert sorted(Lake.of(cloud.home).arrow(COMMITS)["batch"].to_pylist()) == list(range(1, 21))
 

@@ -1,6 +1,7 @@
 """Runs upkeep on a lake in a bucket."""
 
-from novapay_assets.lake.delta.upkeep import UpkeepRule, housekeeping, maintain
+from novapay_assets.lake.delta.upkeep import housekeeping
+from novapay_assets.lake.delta.upkeep.schedule import UpkeepRule, maintain
 from novapay_assets.lake.store import Lake
 from novapay_assets.pipeline.steps import LAKE_SCHEMA
 from novapay_assets.reference.tables import LABELS

@@ -315,5 +315,5 @@ def test_the_hint_for_an_unreadable_value_shows_no_card(name):
 def test_a_code_page_is_detected_with_the_zones_country_as_a_hint(zone, encoding, name):
     data = with_each("merchant_name", [name]).encode(encoding)
     reading = Reading.model_validate_json(survey(data, Source("transactions", Feed(), zone, None)).reading)
-    assert name in data.decode(reading.layout.encoding)
+    assert name in data.decode(reading.file_format.encoding)
     assert column("merchant_name", data, timezone=zone) == [name]

@@ -131,7 +131,7 @@ def test_the_survey_records_how_a_file_is_read():
     assert reading["archive"] == "gzip"
     assert reading["layout"].items() >= file_format.items()
     assert reading["conventions"].items() >= conventions.items()
-    assert found.unplaced == ["Kanal"]
+    assert found.unmapped == ["Kanal"]
 
 
 def test_a_setting_selects_another_encoding():

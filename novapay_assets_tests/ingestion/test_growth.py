@@ -55,11 +55,13 @@ def test_the_unretracted_records_are_those_of_the_whole_file(upload):
         except Refusal:
             continue
         records = files.records(data[:size])
-        grown = earlier and growth.growth(data[:size], earlier, source, found.reading)
+        grown = earlier and growth.find_growth(data[:size], earlier, source, found.reading)
         kept = [each for each in active if grown and each["_line"] < grown.first_line]
-        assert not grown or grown.was_cut or kept == active
+        assert not grown or grown.was_truncated or kept == active
         active = kept + records[grown.records_before if grown else 0 :]
-        earlier = growth.Earlier(size, hashlib.sha256(data[:size]).hexdigest(), Place("transactions", "a"))
+        earlier = growth.EarlierContent(
+            size, hashlib.sha256(data[:size]).hexdigest(), Place("transactions", "a")
+        )
     assert [(each["transaction_id"], each["merchant_name"], each["problem"]) for each in active] == [
         (f"t{n}", name, None) for n, name in enumerate(names)
     ]

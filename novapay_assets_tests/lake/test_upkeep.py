@@ -14,7 +14,8 @@ from deltalake import DeltaTable
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from novapay_assets.lake.delta.upkeep import UpkeepRule, compaction, housekeeping, maintain
+from novapay_assets.lake.delta.upkeep import compaction, housekeeping
+from novapay_assets.lake.delta.upkeep.schedule import UpkeepRule, maintain
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import COMMITS
 from novapay_assets.reference.tables import LABELS, MERCHANTS
@@ -107,7 +108,7 @@ def test_an_aged_table_has_few_files_a_short_log_and_the_same_rows(lake):
 def test_unused_files_are_deleted_only_after_the_grace_period(lake, monkeypatch):
     clock = [datetime.now(UTC).timestamp()]
     monkeypatch.setattr(
-        "novapay_assets.lake.delta.upkeep.time", type("Clock", (), {"time": lambda: clock[0]})
+        "novapay_assets.lake.delta.upkeep.schedule.time", type("Clock", (), {"time": lambda: clock[0]})
     )
     for batch in range(1, 7):
         write_label(lake, batch)
@@ -189,6 +190,6 @@ def test_a_merge_by_a_writer_with_a_stale_log_duplicates_no_row(lake):
 def test_a_reader_does_not_mistake_a_later_pass_for_another_program(lake):
     reader = Lake(lake.url, lake._settings)
     reader.catch_up()
-    reader.assert_whole()
+    reader.assert_intact()
     write_label(lake, 1)
     assert not reader.written_by_others(LABELS, lake.delta(LABELS).version())

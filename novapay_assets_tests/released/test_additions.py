@@ -62,7 +62,7 @@ def _terminals(commit_log, batch):
 
 """,
     ),
-    before("reference/steps.py", '    Step("labels", ', '    Step("terminals", (TERMINALS,), _terminals),\n'),
+    before("reference/steps.py", "LABELS_STEP, LISTS_STEP", 'Step("terminals", (TERMINALS,), _terminals), '),
     before(
         "defs/assets/reference.py",
         "@dg.asset_check(asset=customer_scd2",

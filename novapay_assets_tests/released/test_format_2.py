@@ -14,7 +14,7 @@ from novapay_assets.defs.graph import plan
 from novapay_assets.errors import NovapayError
 from novapay_assets.lake import catalog
 from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.delta.logs import Logs
+from novapay_assets.lake.delta.logs import TableLogs
 from novapay_assets.migrations.upgrading import upgrade
 from novapay_assets.pipeline.rebuilding import rebuild
 from novapay_assets.pipeline.steps import LAKE_SCHEMA
@@ -90,7 +90,7 @@ def test_an_upgrade_that_is_stopped_after_each_commit_ends_where_a_clean_one_end
     tmp_path, monkeypatch, name
 ):
     clean = released_home(tmp_path / "clean", name)
-    site, commit = released_home(tmp_path / "stopped", name, upgraded=False), Logs.commit
+    site, commit = released_home(tmp_path / "stopped", name, upgraded=False), TableLogs.commit
     for allowed in count(1):
         commits = count(1)
 
@@ -100,7 +100,7 @@ def test_an_upgrade_that_is_stopped_after_each_commit_ends_where_a_clean_one_end
                 raise KeyboardInterrupt
 
         with monkeypatch.context() as patched:
-            patched.setattr(Logs, "commit", stopping)
+            patched.setattr(TableLogs, "commit", stopping)
             try:
                 upgrade(site.home, LAKE_SCHEMA)
                 break

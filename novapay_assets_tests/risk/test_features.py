@@ -17,9 +17,9 @@ from novapay_assets.risk.features import built_in, frauds, history, record, velo
 from novapay_assets.risk.labels import chargebacks
 from novapay_assets.risk.tables import (
     CUSTOMER_FRAUD_FEATURES,
-    HABIT_FEATURES,
     MERCHANT_FRAUD_FEATURES,
     RISK_SCORES,
+    VELOCITY_FEATURES,
 )
 from novapay_assets_tests.frames import at, frame
 from novapay_assets_tests.risk import feature_model as model
@@ -28,7 +28,7 @@ NAMES = sorted({*frauds.READ, "role", "amount_eur", "country", "status"} - {"rep
 STORED = pa.schema([*((name, RISK_SCORES.schema.field(name).type) for name in NAMES), ("replaced_at", TIME)])
 NEW = STORED.remove(STORED.get_field_index("is_large"))
 LABELLED = pa.schema([*STORED, *zip(frauds.LABEL, (FLAG, TIME, COUNT, COUNT, TIME, COUNT), strict=True)])
-WINDOWS = [field.name for field in (*HABIT_FEATURES, *CUSTOMER_FRAUD_FEATURES, *MERCHANT_FRAUD_FEATURES)]
+WINDOWS = [field.name for field in (*VELOCITY_FEATURES, *CUSTOMER_FRAUD_FEATURES, *MERCHANT_FRAUD_FEATURES)]
 unusual = st.sampled_from([{}] * 8 + [{"amount_eur": None}, {"amount_eur": Decimal(10) ** 22}])
 
 

@@ -43,7 +43,7 @@ SUMS = ("transactions", "net_eur", "fee_eur")
 
 
 def _sums() -> tuple[Column, ...]:
-    return F.sum(entries.transactions()).alias("transactions"), *(
+    return F.sum(entries.transaction_count()).alias("transactions"), *(
         F.sum(name).alias(name) for name in SUMS[1:]
     )
 

@@ -10,7 +10,7 @@ from itertools import chain
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books.entries import standing
+from novapay_assets.books.entries import without_reversed
 from novapay_assets.lake.engine.frames import collect
 
 # Entries are first compared on these columns alone, which is cheap and rules out nearly all of them.
@@ -33,7 +33,7 @@ def on_days(entries: DataFrame, days: Sequence[date]) -> DataFrame:
     return entries.where(F.col("business_date").isin(*days))
 
 
-def days_in_doubt(candidates: DataFrame, silver: DataFrame) -> list[date]:
+def days_to_compare(candidates: DataFrame, silver: DataFrame) -> list[date]:
     """Returns the days on which a candidate may be a cross-feed duplicate.
 
     Only the candidates' days are read, a group of days at a time. If a group has a match, all its days are
@@ -54,12 +54,12 @@ def days_in_doubt(candidates: DataFrame, silver: DataFrame) -> list[date]:
     return list(chain.from_iterable(shared))
 
 
-def booked_before(candidates: DataFrame, silver: DataFrame) -> DataFrame:
+def duplicates_among(candidates: DataFrame, silver: DataFrame) -> DataFrame:
     """Returns the unreversed candidates whose payment another feed booked first.
 
     `first_feed` and `first_file` say where the first booking came from.
     """
-    booked = standing(
+    booked = without_reversed(
         silver.join(_in_other_feeds(candidates, silver), _ID_AND_TIME, "left_semi").select(*_PAYMENT, *_ENTRY)
     )
     firsts = booked.groupBy(*_PAYMENT).agg(

@@ -16,8 +16,7 @@ from novapay_assets.books import defaults
 from novapay_assets.books.audit import outcomes, reconciliation
 from novapay_assets.books.audit.outcomes import OUTCOMES, posted
 from novapay_assets.books.audit.unaccounted import is_priced_right
-from novapay_assets.books.periods.days import ALL_DAYS, Days, is_during
-from novapay_assets.books.periods.days import may_be_in as may_be_in
+from novapay_assets.books.periods.days import ALL_DAYS, Days, is_during, may_be_in
 from novapay_assets.books.quarantine import events as quarantine
 from novapay_assets.books.quarantine.events import MEASURES, currency_account
 from novapay_assets.books.tables import QUARANTINE_EVENTS, SILVER

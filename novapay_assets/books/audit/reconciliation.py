@@ -194,13 +194,13 @@ def audit(commit_log: CommitLog, gives_way: Callable[[], bool] | None = None) ->
     for done, part in enumerate(parts[start:], start + 1):
         faults.add(_record_faults(snapshot, part))
         if gives_way and done < len(parts) and not faults.count and gives_way():
-            lake.keep_state("audit", progress | {"parts_done": done})
+            lake.save_state("audit", progress | {"parts_done": done})
             return
     faults.add(file_faults(snapshot))
     # While silver has an uncommitted batch, the stored `quarantine` may be ahead of the committed events.
     if snapshot.batch == commit_log.cursor("bronze"):
         faults.add(_stored_quarantine_faults(snapshot))
-    lake.keep_state("audit", {"at": now().isoformat(), "passed": not faults.count, "versions": versions})
+    lake.save_state("audit", {"at": now().isoformat(), "passed": not faults.count, "versions": versions})
     if faults.count:
         raise Unreconciled(faults)
 
@@ -215,7 +215,7 @@ def advance(commit_log: CommitLog, needs: Collection[str]) -> None:
     # In a new lake these batches are all there is, so reconciling them counts as an audit.
     note = ({"at": now().isoformat()} if is_new else {}) | lake.cached_state("audit")
     if note.get("versions") != versions:
-        lake.keep_state("audit", note | {"passed": True, "versions": versions})
+        lake.save_state("audit", note | {"passed": True, "versions": versions})
 
 
 def audit_is_due(lake: Lake) -> bool:

@@ -29,13 +29,13 @@ def _by_original(entries: DataFrame) -> DataFrame:
     return by_id.where(F.col("original").isNotNull()).unionByName(by_reference)
 
 
-def put_in_doubt(new: DataFrame) -> DataFrame:
+def affected_originals(new: DataFrame) -> DataFrame:
     """Returns the originals that need checking, because these entries refund them or reverse an entry."""
     affects_original = (F.col("type") == "refund") | (F.col("entry") == "reversal")
     return _by_original(new.where(affects_original)).select(*_KEY).distinct()
 
 
-def faults(entries: DataFrame, originals: DataFrame) -> DataFrame:
+def mismatches(entries: DataFrame, originals: DataFrame) -> DataFrame:
     """Returns the originals that are refunded although they are not booked, or beyond their amount."""
     is_refund, is_unreversed = F.col("type") == "refund", F.col("count") > 0
     # A failed refund comes in, and an undone capture goes out. Each counts against the total of its type.

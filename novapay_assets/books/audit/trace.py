@@ -10,8 +10,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books.tables import DECISIONS, QUARANTINE_EVENTS, SILVER
-from novapay_assets.decimals import trimmed
 from novapay_assets.errors import UsageError
+from novapay_assets.formatting import trimmed
 from novapay_assets.ingestion.tables import BRONZE
 from novapay_assets.ingestion.values.transaction_types import TYPES
 from novapay_assets.lake.engine.frames import Row, collect

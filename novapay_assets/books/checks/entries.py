@@ -8,12 +8,12 @@ from novapay_assets.books.audit import refunds
 from novapay_assets.books.periods.posting_periods import business_month
 from novapay_assets.books.silver import can_move_records
 from novapay_assets.books.tables import DECISIONS, SILVER
-from novapay_assets.books.views import closes_at, not_accepted
+from novapay_assets.books.views import closes_at, without_accepted
 from novapay_assets.checks.declaration import A_DAY, CheckContext, check
+from novapay_assets.formatting import counted
 from novapay_assets.lake.engine.frames import Row, collect, one
 from novapay_assets.lake.findings import NAMED, Finding, first_and_count
 from novapay_assets.lake.snapshot import Snapshot, retracted_from
-from novapay_assets.words import counted
 
 
 def has_news(context: CheckContext) -> bool:
@@ -98,7 +98,7 @@ def _refund(row: Row) -> str:
 
 def unmatched_refunds(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
     """Returns each refund that has no booked original or exceeds it, unless someone has accepted it."""
-    originals = refunds.put_in_doubt(snapshot.upto(SILVER, after))
+    originals = refunds.affected_originals(snapshot.upto(SILVER, after))
     ids = one(originals.agg(F.min("original").alias("first"), F.max("original").alias("last")))
     if ids["first"] is None:
         return None
@@ -107,12 +107,14 @@ def unmatched_refunds(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
     refunds_near = F.col("original_transaction_id").between(*ids.values())
     sought = originals.select(F.col("original").alias("transaction_id"))
     near = snapshot.with_ids(SILVER, sought, "original_transaction_id").where(is_near | refunds_near)
-    each = entries.standing(
+    each = entries.without_reversed(
         near.where(refunds_near & (F.col("type") == "refund") & (F.col("status") == "approved"))
     )
     named = each.select("record_id", "batch", "feed", F.col("original_transaction_id").alias("original"))
-    return not_accepted(
-        snapshot, "refunds_match", refunds.faults(near, originals).join(named, ["feed", "original"], "inner")
+    return without_accepted(
+        snapshot,
+        "refunds_match",
+        refunds.mismatches(near, originals).join(named, ["feed", "original"], "inner"),
     )
 
 

@@ -8,12 +8,12 @@ from novapay_assets.books import rules
 from novapay_assets.books.audit import cross_feed_duplicates
 from novapay_assets.books.checks.entries import has_news
 from novapay_assets.books.tables import QUARANTINE, SILVER
-from novapay_assets.books.views import not_accepted
+from novapay_assets.books.views import without_accepted
 from novapay_assets.checks.declaration import CheckContext, check
+from novapay_assets.formatting import counted
 from novapay_assets.lake.engine.frames import collect
 from novapay_assets.lake.findings import NAMED, Finding
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.words import counted
 
 
 def booked_twice(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
@@ -21,12 +21,12 @@ def booked_twice(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
     if len(snapshot.feeds) < 2:
         return None
     new, silver = snapshot.upto(SILVER, after), snapshot.upto(SILVER)
-    if not (days := cross_feed_duplicates.days_in_doubt(new, silver)):
+    if not (days := cross_feed_duplicates.days_to_compare(new, silver)):
         return None
-    return not_accepted(
+    return without_accepted(
         snapshot,
         "one_feed_each",
-        cross_feed_duplicates.booked_before(
+        cross_feed_duplicates.duplicates_among(
             cross_feed_duplicates.on_days(new, days), cross_feed_duplicates.on_days(silver, days)
         ),
     )

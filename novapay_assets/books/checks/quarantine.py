@@ -7,16 +7,16 @@ from pyspark.sql import functions as F
 from novapay_assets.books import rules
 from novapay_assets.books.defaults import in_struct
 from novapay_assets.books.quarantine.backlog import currencies_of
-from novapay_assets.books.routing.truncated_lines import booked_at_cut_rates
+from novapay_assets.books.routing.truncated_lines import booked_at_retracted_rates
 from novapay_assets.books.tables import QUARANTINE_EVENTS, SILVER
 from novapay_assets.books.views import open_records_at
 from novapay_assets.checks.declaration import CheckContext, check
+from novapay_assets.formatting import counted
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.engine.frames import Row, collect
 from novapay_assets.lake.findings import NAMED, Finding
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import fx
-from novapay_assets.words import counted
 
 _EXIT_WINDOW = timedelta(days=7)
 
@@ -53,7 +53,7 @@ def quarantine_age(context: CheckContext) -> Finding:
         .orderBy("since", F.desc("records"), "codes")
     )
     backlog = sum(cause["records"] for cause in causes)
-    hours = snapshot.hours_since()[causes[0]["since"]] if causes else 0.0
+    hours = snapshot.batch_ages_in_hours()[causes[0]["since"]] if causes else 0.0
     rate = exit_rate(snapshot, backlog)
     too_old = bool(backlog) and hours >= limits.fail_after_hours
     ageing = bool(backlog) and hours >= limits.warn_after_hours
@@ -108,7 +108,7 @@ def missing_rates(context: CheckContext) -> Finding:
         .orderBy(F.desc("records"), "currency")
     )
     records = sum(gap["records"] for gap in gaps)
-    truncated = booked_at_cut_rates(snapshot, snapshot.upto(SILVER))
+    truncated = booked_at_retracted_rates(snapshot, snapshot.upto(SILVER))
     wrong = (
         collect(truncated.groupBy("currency", "rate_date").count().orderBy("rate_date", "currency"))
         if truncated

@@ -3,14 +3,14 @@
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books.views import not_accepted
+from novapay_assets.books.views import without_accepted
 from novapay_assets.checks.declaration import CheckContext, check
 from novapay_assets.folders import KINDS
+from novapay_assets.formatting import counted
 from novapay_assets.ingestion.tables import BRONZE
 from novapay_assets.lake.engine.frames import Row, file_id_of
 from novapay_assets.lake.findings import Finding, first_and_count
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.words import counted
 
 _DAY = r"^([0-9]{8}|[0-9]{1,4}[-/. ][0-9A-Z]+[-/. ][0-9]{1,4})"
 _SHOWN = ("batch", "position", "record_id", "_file", "_line", "problem", "hint")
@@ -59,7 +59,7 @@ def unusable_records(snapshot: Snapshot, after: int = 0) -> DataFrame:
     # A new version of the file counts as a correction only if the record has no key, because a provider
     # may send different records under the same file name each day.
     is_replaced = F.col("subject").isNull() & (F.col("last_version") != file_id)
-    return not_accepted(snapshot, "usable_references", found.where(~is_corrected & ~is_replaced)).select(
+    return without_accepted(snapshot, "usable_references", found.where(~is_corrected & ~is_replaced)).select(
         *_SHOWN
     )
 

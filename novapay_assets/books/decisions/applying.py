@@ -104,7 +104,7 @@ def _accept(state: RoutingState, decisions: DataFrame) -> DataFrame:
         F.concat(F.lit("it also breaks "), F.array_join(own_codes, ", ")),
     )
     replacements = examined.where(id_is_booked & refusal.isNull()).withColumns(
-        {"fate": F.lit("booked"), "codes": own_codes, "replaces": F.col("booked_position")}
+        {"outcome": F.lit("booked"), "codes": own_codes, "replaces": F.col("booked_position")}
     )
     state.book(replacements)
     state.update_held(replacements)
@@ -149,7 +149,7 @@ def _accept_findings(state: RoutingState, targets: DataFrame, results: DataFrame
         [
             accepts_of(reportable_records),
             accepts_of(booked.where(is_reportable_entry)),
-            accepts_of(cross_feed_duplicates.booked_before(booked, state.silver)),
+            accepts_of(cross_feed_duplicates.duplicates_among(booked, state.silver)),
             accepts_of(doubted_quotes_at(state.past), "its quote takes effect"),
         ]
     ).distinct()
@@ -186,7 +186,7 @@ def _void_files(state: RoutingState, decisions: DataFrame) -> list[Row]:
     for decision in collect(in_order):
         files = [file for file in files if file["file_id"] not in state.voided_file_ids]
         try:
-            file = voids.find(files, decision["file"])
+            file = voids.find_file(files, decision["file"])
         except voids.NoSuchFile as error:
             results.append(decision | {"applied": False, "outcome": str(error)})
             continue
@@ -214,7 +214,7 @@ def _void_records_of(state: RoutingState, files: list[Row]) -> None:
             .withColumns({"refusal": null(TEXT), "new_values": null(TEXT)})
         )
 
-    booked = entries.standing(state.silver.select("position", "revision", "entry", "record_id"))
+    booked = entries.without_reversed(state.silver.select("position", "revision", "entry", "record_id"))
     state.reverse(state.compute_once(_to_reverse(targets_among(booked))), "void")
     # If a record of the file stayed held, a new rate or a freed id could still get it booked.
     state.close_held(resolving.mark_decided(state.held, targets_among(state.held), "void"), "written_off")
@@ -231,7 +231,7 @@ def _held_targets(
 
 
 def _booked_targets(state: RoutingState, decisions: DataFrame) -> DataFrame:
-    records = entries.standing(state.silver.select("position", "revision", "entry", *TARGET_COLUMNS))
+    records = entries.without_reversed(state.silver.select("position", "revision", "entry", *TARGET_COLUMNS))
     return state.compute_once(resolving.resolve_targets(decisions, records, "booking that stands"))
 
 
@@ -252,7 +252,7 @@ def _judge_again(state: RoutingState, records: DataFrame) -> DataFrame:
     state.book(judged)
     state.update_held(judged)
     still_held = F.concat(F.lit("still held by "), F.array_join("codes", ", "))
-    outcome = F.when(F.col("fate") == "open", still_held).otherwise(F.col("fate"))
+    outcome = F.when(F.col("outcome") == "open", still_held).otherwise(F.col("outcome"))
     return judged.join(positions, "position", "left_semi").select("position", outcome.alias("outcome"))
 
 

@@ -30,7 +30,7 @@ def _one_per_record(action: str, records: list[Row]) -> list[Row]:
 
 
 def _selected_bookings(snapshot: Snapshot, selection: Selection) -> DataFrame:
-    return entries.standing(selection.of(snapshot, snapshot.upto(SILVER)))
+    return entries.without_reversed(selection.of(snapshot, snapshot.upto(SILVER)))
 
 
 def on_held(snapshot: Snapshot, selection: Selection, action: str) -> list[Row]:
@@ -74,7 +74,7 @@ def voids_of_files(snapshot: Snapshot, names: Sequence[str], feed: str | None) -
     files, ids = [file for file in unvoided_files_at(snapshot) if feed in (None, file["feed"])], []
     for name in names:
         try:
-            ids.append(voids.find(files, name)["file_id"])
+            ids.append(voids.find_file(files, name)["file_id"])
         except voids.NoSuchFile as error:
             raise UsageError(f"{name}: {error}.") from None
     return [{"action": "void", "file": id} for id in dict.fromkeys(ids)]

@@ -67,7 +67,7 @@ def find_mistake(problem: str | None, decision: Row, currencies: Sequence[str]) 
 def _as_bronze(home: Home, snapshot: Snapshot, lines: Sequence[Row]) -> pa.Table:
     """Returns the lines as bronze records, with placeholders for their ids, file and batch."""
     try:
-        records = read_decisions(home, submissions.content(lines), home.settings.for_files("decisions"))
+        records = read_decisions(home, submissions.as_json_lines(lines), home.settings.for_files("decisions"))
     except Refusal as refusal:
         raise UsageError(
             f"A value cannot be read: {refusal} Write amounts as 1234.50, and dates as 2026-03-14."

@@ -5,16 +5,16 @@ from pyspark.sql import functions as F
 
 from novapay_assets.books.routing.fingerprints import hash_of_values
 from novapay_assets.ingestion.mapping.columns import ROUNDED_ID
-from novapay_assets.ingestion.mapping.transactions import USUAL
-from novapay_assets.ingestion.mapping.values import HAVE_DEFAULTS
+from novapay_assets.ingestion.mapping.transactions import DEFAULT_VALUES
+from novapay_assets.ingestion.mapping.values import (
+    COLUMNS_WITH_FALLBACK,
+    CONFLICTING_FIELDS,
+    UNREADABLE_VALUE,
+)
 from novapay_assets.ingestion.tables import TRANSACTION, TRANSACTION_VALUES
 
 # The columns by which a decision names its target.
 TARGET_COLUMNS = ("record_id", "feed", "transaction_id")
-# How the reader starts two kinds of `problem`, with a column's name for `{}`. A stored record has nothing
-# else that says which column is in doubt, so these texts serve as codes, and must never be reworded.
-CONFLICTING_FIELDS = "two fields give {},"
-UNREADABLE_VALUE = "{} is not"
 
 
 def resolve_targets(decisions: DataFrame, eligible: DataFrame, description: str) -> DataFrame:
@@ -76,7 +76,7 @@ def _problem_after_fix() -> Column:
     """Returns why the record is still unreadable with the values in `fixed`, or null if it is readable."""
     # These problems leave a value or a default in the column, which cannot be trusted until a fix sets it.
     untrusted = [(field.name, CONFLICTING_FIELDS.format(field.name)) for field in TRANSACTION_VALUES]
-    untrusted += [(name, UNREADABLE_VALUE.format(name)) for name in HAVE_DEFAULTS]
+    untrusted += [(name, UNREADABLE_VALUE.format(name)) for name in COLUMNS_WITH_FALLBACK]
     problems = [
         F.when(F.col("problem").contains(code) & F.col(f"new_values.{name}").isNull(), F.col("problem"))
         for name, code in untrusted
@@ -88,7 +88,7 @@ def _problem_after_fix() -> Column:
     ]
     problems += [
         F.when(F.col(f"fixed.{name}").isNull(), f"it has no {name} that can be read")
-        for name in ("transaction_id", "transaction_date", *USUAL)
+        for name in ("transaction_id", "transaction_date", *DEFAULT_VALUES)
     ]
     return F.coalesce(*problems)
 
@@ -100,7 +100,7 @@ def with_new_values(records: DataFrame) -> DataFrame:
     had_no_fields = F.col("transaction.extra").isNull()
     values = {name: F.col(f"transaction.{name}") for name in TRANSACTION.names}
     for name in (field.name for field in TRANSACTION_VALUES):
-        default = [F.when(had_no_fields, USUAL[name])] if name in USUAL else []
+        default = [F.when(had_no_fields, DEFAULT_VALUES[name])] if name in DEFAULT_VALUES else []
         values[name] = F.coalesce(f"new_values.{name}", values[name], *default)
     # Whoever changes a record's money has checked it, so the difference from its stated net is dropped.
     new_money = F.coalesce(*(f"new_values.{name}" for name in ("amount", "settled_amount", "provider_fee")))

@@ -32,7 +32,7 @@ def with_returns(silver: DataFrame) -> DataFrame:
 
     If a payout came back under the same id and amount, `is_returned` is true on both of its entries.
     """
-    rows = entries.standing(silver.where(is_payout()).select(*ENTRY)).withColumn(
+    rows = entries.without_reversed(silver.where(is_payout()).select(*ENTRY)).withColumn(
         "payout_id", F.coalesce("payout_id", "transaction_id")
     )
     same_payout, goes_out = Window.partitionBy("feed", "payout_id", *MONEY), F.col("direction") == "out"

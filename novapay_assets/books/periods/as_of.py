@@ -29,7 +29,7 @@ def _closing_batch(commit_log: CommitLog, period: str) -> int:
     return closes[period]
 
 
-def time_in(timezone: str, text: str) -> datetime:
+def parse_time(timezone: str, text: str) -> datetime:
     """Parses an ISO time, which is in `timezone` unless it states an offset. Raises ValueError."""
     at = datetime.fromisoformat(text)
     return at.replace(tzinfo=at.tzinfo or ZoneInfo(timezone))
@@ -37,7 +37,7 @@ def time_in(timezone: str, text: str) -> datetime:
 
 def _last_batch_scored_by(commit_log: CommitLog, time: str, timezone: str) -> int:
     try:
-        at = time_in(timezone, time)
+        at = parse_time(timezone, time)
     except ValueError:
         raise UsageError(
             f'"{time}" is not a batch, a time or a period. Examples: 12, 2026-03-31T18:00 or 2026-03.'

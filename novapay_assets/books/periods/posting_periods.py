@@ -11,7 +11,10 @@ from decimal import Decimal
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from novapay_assets.books.tables import SILVER
+from novapay_assets.ingestion.stored import usable_values
 from novapay_assets.lake.engine.frames import collect
+from novapay_assets.lake.snapshot import Snapshot
 
 # A period is a calendar month, written as 2026-03.
 PERIOD = r"^[12][0-9]{3}-(0[1-9]|1[0-2])$"
@@ -67,3 +70,24 @@ def total(silver: DataFrame, period: str, closes: Closes, column: str = "net_eur
         if period_of(posted_on(day["business_date"], day["last_close"], closes)) == period
     )
     return Decimal("0.00") + sum(posted)
+
+
+def close_states_total(snapshot: Snapshot, period: str) -> bool:
+    """Returns whether this batch's close of the period states a total, and so applies only at that total."""
+    closes = usable_values(snapshot, "decisions").where(F.col("action") == "close")
+    return closes.where((F.col("period") == period) & F.col("amount").isNull()).isEmpty()
+
+
+def total_changes(stored: Snapshot, rebuilt: Snapshot, period: str, closes: Closes) -> list[str]:
+    """Describes how a rebuild would change a closed period's total. The list is empty if it would not.
+
+    Two totals are compared: the one at the close, and today's, which includes the late entries.
+    """
+    found, closed_by = [], closes[period]
+    for batch in sorted({closed_by, stored.batch}):
+        books = (Snapshot(version.commit_log, batch).upto(SILVER) for version in (stored, rebuilt))
+        old, new = (total(silver, period, closes if batch == closed_by else {}) for silver in books)
+        if old != new:
+            when = "at its close" if batch == closed_by else "today"
+            found.append(f"its total {when} goes from {old:,} to {new:,} EUR before fees")
+    return found

@@ -11,7 +11,7 @@ from novapay_assets.books.periods.days import ALL_DAYS, Days, may_be_in
 from novapay_assets.books.quarantine.selection import Selection
 from novapay_assets.books.views import open_records_at, quarantine_at
 from novapay_assets.errors import UsageError
-from novapay_assets.lake.engine.frames import Row, collect, first_of, spark_type
+from novapay_assets.lake.engine.frames import Row, collect, first_per_key, spark_type
 from novapay_assets.lake.schema import RATE
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import money
@@ -88,7 +88,7 @@ def groups(snapshot: Snapshot, selection: Selection, days: Days = ALL_DAYS) -> l
 
     The money at stake is an estimate, at each currency's newest rate.
     """
-    newest = first_of(snapshot.upto(FX_RATES), ["currency"], F.desc("rate_date"), F.desc("position"))
+    newest = first_per_key(snapshot.upto(FX_RATES), ["currency"], F.desc("rate_date"), F.desc("position"))
     codes = F.col("open_rules")
     example = (
         F.when(F.col("problem").isNotNull(), F.col("problem"))
@@ -125,7 +125,7 @@ def groups(snapshot: Snapshot, selection: Selection, days: Days = ALL_DAYS) -> l
         )
         .orderBy("first_batch", F.desc("records"), "cause")
     )
-    hours = snapshot.hours_since()
+    hours = snapshot.batch_ages_in_hours()
     return [
         row
         | {

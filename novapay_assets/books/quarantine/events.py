@@ -26,7 +26,7 @@ def has_changed() -> Column:
 
 def events_for(judged: DataFrame, at: datetime) -> DataFrame:
     """Returns an event for each judged record that enters quarantine, changes there, or leaves it."""
-    outcome, is_new = F.col("fate"), F.col("entered_at").isNull()
+    outcome, is_new = F.col("outcome"), F.col("entered_at").isNull()
     is_open = outcome == "open"
     changed = ~is_open | has_changed()
     return judged.where(F.when(is_new, outcome != "booked").otherwise(changed)).withColumns(

@@ -28,7 +28,7 @@ def assert_feed(snapshot: Snapshot, feed: str | None) -> None:
 
 def _file_ids(snapshot: Snapshot, name: str) -> list[str]:
     ingested = [("status", "=", "ingested"), ("batch", "<=", snapshot.batch)]
-    files = voids.matching(snapshot.lake.arrow(FILES, voids.COLUMNS, ingested).to_pylist(), name)
+    files = voids.matching_files(snapshot.lake.arrow(FILES, voids.COLUMNS, ingested).to_pylist(), name)
     if not files:
         raise UsageError(f'No transactions file named "{name}" was ingested.')
     return [file["file_id"] for file in files]

@@ -17,7 +17,7 @@ from pyspark.sql import functions as F
 from novapay_assets.books import defaults
 from novapay_assets.ingestion.cards import detection
 from novapay_assets.ingestion.tables import BRONZE, ID, TRANSACTION, TRANSACTION_VALUES
-from novapay_assets.ingestion.values.texts import NO_WIDTH, ODD_SPACE, WRAPPED
+from novapay_assets.ingestion.values.texts import SPECIAL_SPACE, TEXT_FORMULA, ZERO_WIDTH
 from novapay_assets.lake.batches import Batch
 from novapay_assets.lake.engine.frames import collect
 from novapay_assets.lake.schema import POSITIONS_PER_BATCH, TEXT, TIME
@@ -41,7 +41,7 @@ def hash_of_values(struct: str, overrides: Mapping[str, Column] | None = None) -
     """Returns a hash of all parsed values of the transaction in the column `struct`."""
     values = {name: F.col(f"{struct}.{name}") for name in TRANSACTION.names} | dict(overrides or {})
     # A value that equals its default, such as a fee of 0, is hashed as if it were missing.
-    for name, default in defaults.usual(values.__getitem__).items():
+    for name, default in defaults.default_values(values.__getitem__).items():
         values[name] = F.when(~values[name].eqNullSafe(default), values[name])
     texts = {field.name: _as_text(values[field.name], field) for field in TRANSACTION_VALUES}
     positional = [F.coalesce(texts.pop(name), F.lit("")) for name in _POSITIONAL]
@@ -66,8 +66,8 @@ def fingerprint(struct: str) -> Column:
 
 def _is_same_text(old: Column, new: Column) -> Column:
     """Returns whether a booked text equals a new one, apart from the reader's cleaning and card masking."""
-    unwrapped = F.regexp_replace(old, WRAPPED, "$1")
-    cleaned = F.regexp_replace(F.regexp_replace(unwrapped, ODD_SPACE, " "), NO_WIDTH, "")
+    unwrapped = F.regexp_replace(old, TEXT_FORMULA, "$1")
+    cleaned = F.regexp_replace(F.regexp_replace(unwrapped, SPECIAL_SPACE, " "), ZERO_WIDTH, "")
     # Any token or mask matches any card number. Telling whether a token is of that very card would take the
     # card key, and no result may depend on a secret.
     is_token_or_mask = new.rlike(f"^{detection.TOKEN.pattern}$") | (

@@ -161,7 +161,7 @@ def split_off_simple(examined: DataFrame) -> tuple[DataFrame, DataFrame]:
     This is the fast path: most records are new, valid and the only ones with their id.
     """
     is_simple = F.col("entered_at").isNull() & (F.size("own_codes") == 0) & F.col("is_contested").isNull()
-    booked = examined.where(is_simple).withColumns({"fate": F.lit("booked"), "replaces": null(COUNT)})
+    booked = examined.where(is_simple).withColumns({"outcome": F.lit("booked"), "replaces": null(COUNT)})
     return booked, examined.where(~is_simple)
 
 
@@ -245,13 +245,13 @@ def judge(examined: DataFrame, latest_wins_feeds: Sequence[str] = ()) -> DataFra
         outcome, is_conflict = F.coalesce("resend_outcome", outcome), is_conflict & ~latest_wins
         replaces = F.when(latest_wins, F.col("replaces")).otherwise(replaces)
     codes = (
-        F.when(F.col("fate") == "duplicate", F.array(F.lit(rules.E04)))
+        F.when(F.col("outcome") == "duplicate", F.array(F.lit(rules.E04)))
         .when(is_conflict, F.array_append(own_codes, rules.E03))
         .otherwise(own_codes)
     )
     return (
-        ranked.withColumns({"fate": outcome, "replaces": replaces})
-        .withColumns({"codes": codes, "cause": _cause(F.col("fate"))})
+        ranked.withColumns({"outcome": outcome, "replaces": replaces})
+        .withColumns({"codes": codes, "cause": _cause(F.col("outcome"))})
         .drop("booked_fingerprint", "booked_position", "booked_stage", "own_codes", "resend_outcome")
         .drop("winner_position", "winner_fingerprint", "winner_stage", "has_earlier_copy")
     )

@@ -10,9 +10,9 @@ from novapay_assets.books import entries
 from novapay_assets.books.routing import shared_sales
 from novapay_assets.books.routing.state import RoutingState
 from novapay_assets.lake.engine.frames import null, union
+from novapay_assets.lake.reading import of_batches
 from novapay_assets.lake.schema import POSITIONS_PER_BATCH, TEXT
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.lake.store import of_batches
 from novapay_assets.lake.tables import BATCHES
 from novapay_assets.settings import Settings
 
@@ -44,7 +44,7 @@ def correct_double_counted_sales(state: RoutingState) -> None:
     shop_entries = state.silver if shops != past.shops else union(state.entries)
     counted_twice = state.compute_once(shared_sales.counted_twice(provider_entries, shop_entries, shops))
     if not counted_twice.isEmpty():
-        sales = entries.standing(state.entries_of(counted_twice))
+        sales = entries.without_reversed(state.entries_of(counted_twice))
         corrections = state.compute_once(entries.as_settlements(sales))
         state.reverse(counted_twice.withColumn("cause_id", null(TEXT)), "settles")
         state.entries.append(corrections)

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from novapay_assets.books import entries
 from novapay_assets.ingestion.values.transaction_types import TRADES
-from novapay_assets.lake.engine.frames import undescribed, union
+from novapay_assets.lake.engine.frames import union, without_descriptions
 from novapay_assets.reference import fx
 
 _VALUES = (
@@ -64,7 +64,7 @@ def _booked_with_references(sales: DataFrame, booked: DataFrame) -> DataFrame:
     """Returns the unreversed entries of `booked` that share a reference with one of `sales`."""
     narrow = booked.select(*_KEY, *_COMPARED, "revision", "entry")
     # Sail holds the left side of a join in memory. A semi-join would put all of silver there.
-    return entries.standing(sales.select("reference").distinct().join(narrow, "reference", "inner"))
+    return entries.without_reversed(sales.select("reference").distinct().join(narrow, "reference", "inner"))
 
 
 def _is_same_money() -> Column:
@@ -83,7 +83,7 @@ def _join_side(new: DataFrame, booked: DataFrame, role: str) -> DataFrame:
     earlier = booked.withColumns(
         {"position": F.lit(-1).cast("long"), "amount_eur": F.col("amount_eur").cast("double")}
     )
-    both = union(undescribed(part, [*_KEY, *_COMPARED]) for part in (new, earlier))
+    both = union(without_descriptions(part, [*_KEY, *_COMPARED]) for part in (new, earlier))
     return both.withColumnsRenamed({name: f"{role}_{name}" for name in _COMPARED} | {"feed": role})
 
 
@@ -136,9 +136,9 @@ def counted_twice(
     """
     shop_of_feed = F.coalesce(*(F.when(F.col("feed") == provider, shop) for provider, shop in shops.items()))
     own_sales = provider_entries.where(F.col("feed").isin(*shops) & (F.col("counts_in") == "both"))
-    at_providers = as_provider(entries.standing(own_sales)).select(
+    at_providers = as_provider(entries.without_reversed(own_sales)).select(
         "position", "reference", shop_of_feed.alias("shop")
     )
-    shop_sales = entries.standing(shop_entries.where(F.col("feed").isin(*shops.values())))
+    shop_sales = entries.without_reversed(shop_entries.where(F.col("feed").isin(*shops.values())))
     in_shops = as_shop(shop_sales).select("reference", F.col("feed").alias("shop"))
     return at_providers.join(in_shops, ["reference", "shop"], "inner").select("position").distinct()

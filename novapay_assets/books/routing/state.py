@@ -152,7 +152,7 @@ class RoutingState:
         `targets` has `position` and `cause_id`. Returns each `position` with a `new_refusal`, which is null
         if the booking was restated, and otherwise says why it was not.
         """
-        unreversed = entries.standing(self.entries_of(targets))
+        unreversed = entries.without_reversed(self.entries_of(targets))
         booked = unreversed.drop("cause_id").join(targets, "position", "inner")
         old = self.compute_once(
             booked.withColumnsRenamed({name: f"old_{name}" for name in _STORED_QUOTE_COLUMNS})
@@ -177,7 +177,7 @@ class RoutingState:
         A record that leaves quarantine gets its event now. A record that stays is only updated in `held`,
         and gets its event from `route`, because a record may have only one event in a batch.
         """
-        is_open = F.col("fate") == "open"
+        is_open = F.col("outcome") == "open"
         self._add_events(judged.where(~is_open))
         staying = judged.where(is_open).withColumns(
             {
@@ -193,7 +193,7 @@ class RoutingState:
 
     def close_held(self, records: DataFrame, outcome: str) -> None:
         """Takes held records out of quarantine without booking them."""
-        self.update_held(records.withColumns({"fate": F.lit(outcome), "codes": F.col("open_rules")}))
+        self.update_held(records.withColumns({"outcome": F.lit(outcome), "codes": F.col("open_rules")}))
 
     def _add_events(self, judged: DataFrame) -> None:
         self.events.append(events.events_for(judged, self.batch.started_at).select(_EVENT_COLUMNS))

@@ -15,7 +15,7 @@ from pyspark.sql import functions as F
 from novapay_assets.books import entries
 from novapay_assets.books.routing.state import RoutingState
 from novapay_assets.ingestion.tables import ID
-from novapay_assets.lake.engine.frames import collect, first_of
+from novapay_assets.lake.engine.frames import collect, first_per_key
 from novapay_assets.lake.snapshot import Snapshot, retracted_from
 from novapay_assets.reference.tables import FX_RATES
 
@@ -37,7 +37,7 @@ def _void_retracted(state: RoutingState, retracting_file: Column) -> None:
     """
     is_retracted = retracting_file.isNotNull()
     own_entries = state.silver.where(is_retracted).select(*ID, "position", "revision", "entry")
-    booked = state.compute_once(entries.standing(own_entries).withColumn("cause_id", retracting_file))
+    booked = state.compute_once(entries.without_reversed(own_entries).withColumn("cause_id", retracting_file))
     if not booked.isEmpty():
         replaced = _reversals_to_undo(state.silver, booked, is_retracted)
         reinstated = state.compute_once(entries.reinstatements(replaced))
@@ -56,17 +56,17 @@ def _reversals_to_undo(silver: DataFrame, booked: DataFrame, is_retracted: Colum
         .join(retracted, "cause_id", "left_semi")
         .join(booked.select(*ID), ID, "left_semi")
     )
-    return first_of(replaced, ID, F.desc("position"), F.desc("revision"))
+    return first_per_key(replaced, ID, F.desc("position"), F.desc("revision"))
 
 
 def _restate_retracted_rates(state: RoutingState) -> None:
-    if booked := booked_at_cut_rates(state.snapshot, state.silver):
+    if booked := booked_at_retracted_rates(state.snapshot, state.silver):
         targets = state.compute_once(booked.select("position", "cause_id"))
         if not targets.isEmpty():
             state.restate(targets)
 
 
-def booked_at_cut_rates(snapshot: Snapshot, silver: DataFrame) -> DataFrame | None:
+def booked_at_retracted_rates(snapshot: Snapshot, silver: DataFrame) -> DataFrame | None:
     """Returns the unreversed entries that were converted at a retracted quote, or None if there can be none.
 
     `currency` and `rate_date` are those of the retracted quote, and `cause_id` is the id of its file.
@@ -90,4 +90,4 @@ def booked_at_cut_rates(snapshot: Snapshot, silver: DataFrame) -> DataFrame | No
         .join(candidates.join(wrong, key, "left_anti"), settled_key, "inner")
         .withColumns({"currency": F.col("settled_currency"), "rate_date": F.col("settled_rate_date")})
     )
-    return entries.standing(in_own_currency.unionByName(in_settled_currency))
+    return entries.without_reversed(in_own_currency.unionByName(in_settled_currency))

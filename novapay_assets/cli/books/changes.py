@@ -8,8 +8,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from novapay_assets.cli.books.selecting import currency_option, days_from_options, selecting
-from novapay_assets.cli.options import MOMENT, day_option, feed_option, format_option, home_option, open_lake
-from novapay_assets.cli.output import print_rows, say, say_if_simulated
+from novapay_assets.cli.options import (
+    AS_OF_METAVAR,
+    day_option,
+    feed_option,
+    format_option,
+    home_option,
+    open_lake,
+)
+from novapay_assets.cli.output import echo, echo_if_simulated, print_rows
 
 if TYPE_CHECKING:
     from novapay_assets.books.quarantine.selection import Selection
@@ -41,8 +48,10 @@ def _bridge_lines(row: dict[str, Any], sums: Sequence[str], limit: int | None) -
 
 
 @click.command()
-@click.option("--since", required=True, metavar=MOMENT, help="Start from what was known at this moment.")
-@click.option("--until", metavar=MOMENT, help="End at this moment.  [default: now]")
+@click.option(
+    "--since", required=True, metavar=AS_OF_METAVAR, help="Start from what was known at this moment."
+)
+@click.option("--until", metavar=AS_OF_METAVAR, help="End at this moment.  [default: now]")
 @click.option(
     "--period",
     metavar="YYYY-MM|all",
@@ -77,10 +86,10 @@ def changes(
         period = since
     period = None if period == "all" else period
     rows = bridge(snapshot_at(home, since), snapshot, replace(selection, days=days_from_options(day, period)))
-    say_if_simulated(home, style)
+    echo_if_simulated(home, style)
     if style == "table":
         total = (str(day or period or "all dates"), selection.feed, selection.currency)
-        say(f"The total of {', '.join(filter(None, total))}. `net_eur` is before fees.\n")
+        echo(f"The total of {', '.join(filter(None, total))}. `net_eur` is before fees.\n")
         sums = [name for name in SUMS if name != "fee_eur" or any(row[name] for row in rows)]
         print_rows(
             [line for row in rows for line in _bridge_lines(row, sums, None if detail else _SOURCES_SHOWN)]

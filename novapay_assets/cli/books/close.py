@@ -6,30 +6,30 @@ import click
 
 from novapay_assets.cli.books.deciding import decide, deciding
 from novapay_assets.cli.options import open_lake
-from novapay_assets.cli.output import as_json, cell, print_section, say, tell
-from novapay_assets.words import counted
+from novapay_assets.cli.output import as_json, cell, echo, echo_err, print_section
+from novapay_assets.formatting import counted
 
 
 def _print_signed(signed: dict[str, Any]) -> None:
     """Prints the figures that the close records, and whatever is still open."""
     from novapay_assets.accounting.figures import with_total
 
-    say(f"{signed['period']}, as known at batch {signed['batch']}")
+    echo(f"{signed['period']}, as known at batch {signed['batch']}")
     feeds = with_total(signed["feeds"])
     print_section("Posted, in euros. `net` is before fees; `late` is its part from closed months.", feeds)
     print_section("Owed by providers at the month's end", signed["owed"])
     print_section("In transit to the bank at the month's end", signed["in_transit"])
     print_section("Still open: held records, dated up to the month's end or undated", signed["held"])
     if signed["waiting_files"]:
-        say(f"\nStill open: {counted(signed['waiting_files'], 'waiting file')}")
-        say("\n".join(f"  {cell(path)}" for path in signed["first_waiting"]))
+        echo(f"\nStill open: {counted(signed['waiting_files'], 'waiting file')}")
+        echo("\n".join(f"  {cell(path)}" for path in signed["first_waiting"]))
     if signed["failed_checks"]:
-        say("\nStill open: failed checks")
+        echo("\nStill open: failed checks")
     for each in signed["failed_checks"]:
-        say("\n      ".join([f"  {each['check']}: {each['summary']}", *map(cell, each["offenders"])]))
+        echo("\n      ".join([f"  {each['check']}: {each['summary']}", *map(cell, each["offenders"])]))
     if not (signed["held"] or signed["waiting_files"] or signed["failed_checks"]):
-        say("\nNothing is open: no record is held, no file waits, and every check passes.")
-    say()
+        echo("\nNothing is open: no record is held, no file waits, and every check passes.")
+    echo()
 
 
 @click.command()
@@ -56,4 +56,4 @@ def close(period: str, early: bool, **how: Any) -> None:
         _print_signed(signed)
     decide(home, snapshot, [line | {"signed": as_json(signed)}], **how)
     if signed["waiting_files"] or snapshot.batch < snapshot.commit_log.cursor("bronze"):
-        tell("Earlier files are not booked yet. If they move this total, the close does not apply.")
+        echo_err("Earlier files are not booked yet. If they move this total, the close does not apply.")

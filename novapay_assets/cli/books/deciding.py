@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from novapay_assets.cli.options import by_option, format_option, home_option, several, text
-from novapay_assets.cli.output import cell, print_rows, remark, say, say_if_simulated
+from novapay_assets.cli.options import by_option, combine_options, format_option, home_option, text
+from novapay_assets.cli.output import cell, echo, echo_if_simulated, echo_note, print_rows
 
 if TYPE_CHECKING:
     from novapay_assets.books.decisions.rehearsal import Plan
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _SHOWN = 10
 
-deciding = several(
+deciding = combine_options(
     click.option("--reason", required=True, type=text, help="Why the decision is made."),
     by_option,
     click.option("--dry-run", is_flag=True, help="Show the effect, and write nothing."),
@@ -28,10 +28,10 @@ deciding = several(
 def _print_plan(plan: "Plan") -> None:
     outcomes = Counter((row["action"], row["applied"], row["outcome"]) for row in plan.outcomes)
     for (action, applied, outcome), count in outcomes.most_common():
-        say(f"{count:>7,}  {action}: {'' if applied else 'left out, because '}{cell(outcome)}")
+        echo(f"{count:>7,}  {action}: {'' if applied else 'left out, because '}{cell(outcome)}")
     if named := [row["transaction_id"] or row["record_id"] for row in plan.outcomes if row["record_id"]]:
-        say(f"{'':9}{cell(named[:_SHOWN])}{', …' if len(named) > _SHOWN else ''}")
-    say("\nThe books gain these entries:" if plan.entries else "\nThe books gain no entry.")
+        echo(f"{'':9}{cell(named[:_SHOWN])}{', …' if len(named) > _SHOWN else ''}")
+    echo("\nThe books gain these entries:" if plan.entries else "\nThe books gain no entry.")
     print_rows(plan.entries, indent="  ")
 
 
@@ -50,10 +50,10 @@ def decide(
 
     plan = rehearse(home, snapshot, lines, by, reason)
     path = None if dry_run else land(home, plan)
-    say_if_simulated(home, style)
+    echo_if_simulated(home, style)
     if style == "table":
         _print_plan(plan)
     else:
         print_rows(plan.outcomes, style, COLUMNS)
     done = f"Wrote {path}. The next pass applies it." if path else "This was a dry run: nothing was written."
-    remark(f"\n{done}", style)
+    echo_note(f"\n{done}", style)

@@ -3,7 +3,7 @@
 import click
 
 from novapay_assets.cli.options import as_of_option, feed_option, home_option, open_lake, text
-from novapay_assets.cli.output import print_arrow, say_if_simulated, tell
+from novapay_assets.cli.output import echo_err, echo_if_simulated, print_arrow
 from novapay_assets.errors import UsageError
 
 
@@ -52,7 +52,7 @@ def journal(
         rows = journal.journal(journal.within(journal.posted_at(snapshot), days), chart)
     for name, value in (("feed", feed), ("account", chart.get(account or "", account))):
         rows = rows.filter(pc.field(name) == value) if value else rows
-    say_if_simulated(home, style)
+    echo_if_simulated(home, style)
     print_arrow(rows, style)
     if period not in closes_at(snapshot):
-        tell(f"{period} is not closed, so its journal can still change.")
+        echo_err(f"{period} is not closed, so its journal can still change.")

@@ -13,29 +13,29 @@ from novapay_assets.cli.options import (
     identifier,
     open_lake,
 )
-from novapay_assets.cli.output import cell, print_rows, say, say_if_simulated
-from novapay_assets.words import counted, shortened
+from novapay_assets.cli.output import cell, echo, echo_if_simulated, print_rows
+from novapay_assets.formatting import counted, shortened
 
 _SHOWN = 50
 
 
 def _print_payouts(found: list[dict[str, Any]]) -> None:
-    say(f"{counted(len(found), 'open payout')}, for {sum(row['amount_eur'] for row in found):,.2f} EUR.")
+    echo(f"{counted(len(found), 'open payout')}, for {sum(row['amount_eur'] for row in found):,.2f} EUR.")
     for row in found[:_SHOWN]:
         off = f"; {cell(row['unexplained'])} of it is unexplained" if row["unexplained"] else ""
-        say(
+        echo(
             f'\n{row["business_date"]}  {cell(row["feed"])}  "{cell(row["payout_id"])}"  '
             f"{cell(row['amount'])} {row['currency']}  {row['status']}{off}"
         )
         for line in row["candidates"]:
-            say(
+            echo(
                 f"    {line['record_id']}  {line['booking_date']}  {cell(line['amount'])} {line['currency']}"
                 f"  {line['why']}: {shortened(cell(line['text']), 60)}"
             )
     if len(found) > _SHOWN:
-        say(f"\nThese are the oldest {_SHOWN}. For the others, give --feed or --format.")
+        echo(f"\nThese are the oldest {_SHOWN}. For the others, give --feed or --format.")
     if any(row["candidates"] for row in found):
-        say('\nTo decide: novapay match PAYOUT_ID RECORD_ID --reason "…"')
+        echo('\nTo decide: novapay match PAYOUT_ID RECORD_ID --reason "…"')
 
 
 @click.command()
@@ -49,7 +49,7 @@ def payouts(feed: str | None, as_of: str | None, style: str) -> None:
     from novapay_assets.settlement.candidates import COLUMNS, open_payouts
 
     found = open_payouts(snapshot, feed)
-    say_if_simulated(home, style)
+    echo_if_simulated(home, style)
     if style == "table":
         _print_payouts(found)
     else:

@@ -7,8 +7,8 @@ import click
 
 from novapay_assets.cli.books.selecting import days_from_options
 from novapay_assets.cli.options import as_of_option, format_option, home_option, open_lake
-from novapay_assets.cli.output import cell, print_rows, remark, say, say_if_simulated, tell
-from novapay_assets.words import counted
+from novapay_assets.cli.output import cell, echo, echo_err, echo_if_simulated, echo_note, print_rows
+from novapay_assets.formatting import counted
 
 _EUROS = ("net_eur", "fee_eur")
 
@@ -49,22 +49,24 @@ def proof(period: str | None, as_of: str | None, style: str) -> None:
     from novapay_assets.marts.proof import prove
 
     found = prove(home, snapshot, days_from_options(None, period))
-    say_if_simulated(home, style)
+    echo_if_simulated(home, style)
     if style == "table":
-        say(f"{period or 'All dates'}, as known at batch {snapshot.batch}\n")
+        echo(f"{period or 'All dates'}, as known at batch {snapshot.batch}\n")
         with_fees = any(row["fee_eur"] or row[f"{term}_fees"] for row in found.rows for term in TERMS)
         print_rows([line for row in found.rows for line in _proof_lines(row, TERMS, with_fees)])
         fees = " `fees` are those on the rows, in their settled currency; `fee_eur` has fee rows too."
-        say(f"\n`amount` adds up rows of every type. `net_eur` is before fees.{fees * with_fees}")
+        echo(f"\n`amount` adds up rows of every type. `net_eur` is before fees.{fees * with_fees}")
     else:
         print_rows(found.rows, style, COLUMNS)
     if found.undated:
         undated = counted(found.undated, "held record")
-        remark(f"\nThis counts {undated} with no date that can be read, which may belong to {period}.", style)
+        echo_note(
+            f"\nThis counts {undated} with no date that can be read, which may belong to {period}.", style
+        )
     if found.faults:
-        tell("\n".join(["", "The proof fails.", *(f"  {cell(fault)}" for fault in found.faults)]))
-        tell("`novapay verify` names the rows that differ, and `novapay rebuild` recomputes them.")
+        echo_err("\n".join(["", "The proof fails.", *(f"  {cell(fault)}" for fault in found.faults)]))
+        echo_err("`novapay verify` names the rows that differ, and `novapay rebuild` recomputes them.")
         sys.exit(1)
     if style == "table":
         marts = f"agree, up to batch {found.marts_at}" if found.marts_at else "were not read"
-        say(f"\nEvery record and every cent is explained. The marts {marts}.")
+        echo(f"\nEvery record and every cent is explained. The marts {marts}.")

@@ -24,9 +24,9 @@ from novapay_assets.cli.options import (
     open_lake,
     out_option,
 )
-from novapay_assets.cli.output import cell, print_rows, say, say_if_simulated, write_csv, write_file
+from novapay_assets.cli.output import cell, echo, echo_if_simulated, print_rows, write_csv, write_file
 from novapay_assets.errors import UsageError
-from novapay_assets.words import counted
+from novapay_assets.formatting import counted
 
 if TYPE_CHECKING:
     from novapay_assets.books.quarantine.selection import Selection
@@ -49,10 +49,10 @@ def _print_groups(groups: list[dict[str, Any]]) -> None:
 
     brief = [row | {"examples": shorten(cell(row["examples"]), 48, placeholder=" …")} for row in groups]
     print_rows(brief, columns=[name for name in GROUP_COLUMNS if name != "cleared_by"])
-    say("\nWhat clears each, besides `quarantine write-off`:")
+    echo("\nWhat clears each, besides `quarantine write-off`:")
     codes = {code for row in groups for code in row["cause"].split(" + ")}
     for code in sorted(codes, key=lambda code: (code.startswith("E"), code)):
-        say(f"  {code[:3]}  {cleared_by([code])}")
+        echo(f"  {code[:3]}  {cleared_by([code])}")
 
 
 @quarantine.command("list")
@@ -70,9 +70,9 @@ def list_(selection: "Selection", records: bool, as_of: str | None, style: str) 
     from novapay_assets.books.quarantine import backlog
 
     rows = backlog.records(snapshot, selection) if records else backlog.groups(snapshot, selection)
-    say_if_simulated(home, style)
+    echo_if_simulated(home, style)
     if style == "table" and not rows:
-        say("Nothing is held." if selection.is_everything else "No such record is held.")
+        echo("Nothing is held." if selection.is_everything else "No such record is held.")
     elif style == "table" and not records:
         _print_groups(rows)
     else:
@@ -90,16 +90,16 @@ def show(selection: "Selection", as_of: str | None, style: str) -> None:
     from novapay_assets.books.quarantine.backlog import details
 
     rows = details(snapshot, selection)
-    say_if_simulated(home, style)
+    echo_if_simulated(home, style)
     if style != "table":
         print_rows(rows, style)
         return
     for index, row in enumerate(rows):
         if index:
-            say()
+            echo()
         for name, value in row.items():
             if (text := cell(value)) and name not in ("position", "entered_batch"):
-                say(f"{name.strip('_'):<18}{text}")
+                echo(f"{name.strip('_'):<18}{text}")
 
 
 def _require_selection(selection: "Selection", everything: bool) -> None:
@@ -206,5 +206,5 @@ def export(selection: "Selection", out: Path) -> None:
     write_csv(rows, sheet.COLUMNS, content)
     # Without a byte order mark, Excel would read the file in its locale's code page.
     write_file(out, content.getvalue(), "utf-8-sig")
-    say_if_simulated(home)
-    say(f"Wrote {out}, with {counted(len(rows), 'open record')}.")
+    echo_if_simulated(home)
+    echo(f"Wrote {out}, with {counted(len(rows), 'open record')}.")

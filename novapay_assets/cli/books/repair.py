@@ -6,7 +6,7 @@ from dataclasses import asdict
 import click
 
 from novapay_assets.cli.options import format_option, home_option, open_home
-from novapay_assets.cli.output import cell, print_rows, say, say_if_simulated, tell
+from novapay_assets.cli.output import cell, echo, echo_err, echo_if_simulated, print_rows
 
 _all_option = click.option(
     "--all", "everything", is_flag=True, help="Compute every batch under today's rules, sealed ones too."
@@ -27,9 +27,9 @@ def upgrade() -> None:
     from novapay_assets.pipeline.steps import LAKE_SCHEMA
 
     if done := upgrade(home, LAKE_SCHEMA):
-        say(f"The lake now has format {FORMAT}, and its results up to batch {done.sealed} are sealed.")
+        echo(f"The lake now has format {FORMAT}, and its results up to batch {done.sealed} are sealed.")
     else:
-        say("There is nothing to upgrade.")
+        echo("There is nothing to upgrade.")
 
 
 @click.command()
@@ -49,20 +49,20 @@ def verify(everything: bool, style: str) -> None:
     from novapay_assets.pipeline.verifying import verify
 
     batch, found = verify(home, plan(), everything=everything)
-    say_if_simulated(home, style)
+    echo_if_simulated(home, style)
     differing = [each for each in found if each.differing]
     if style != "table":
         print_rows(map(asdict, found), style, ("table", "differing", "examples"))
     else:
         for each in differing:
-            say(f"{each.table} differs in {each.differing:,} of its rows")
-            say("\n".join(f"  {cell(example)}" for example in each.examples))
+            echo(f"{each.table} differs in {each.differing:,} of its rows")
+            echo("\n".join(f"  {cell(example)}" for example in each.examples))
         same = ", ".join(each.table for each in found if not each.differing)
-        say(f"Equal to what bronze gives, up to batch {batch}: {same}." if found else "The lake is empty.")
+        echo(f"Equal to what bronze gives, up to batch {batch}: {same}." if found else "The lake is empty.")
         if not everything and (sealed := Lake.for_reading(home).contents.sealed):
-            say(f"The batches up to {sealed} are sealed, and were checked against their digests.")
+            echo(f"The batches up to {sealed} are sealed, and were checked against their digests.")
     if differing:
-        tell(f"`novapay rebuild{' --all' if everything else ''}` replaces the tables that differ.")
+        echo_err(f"`novapay rebuild{' --all' if everything else ''}` replaces the tables that differ.")
         sys.exit(1)
 
 
@@ -93,10 +93,12 @@ def rebuild(change_closed: tuple[str, ...], everything: bool, style: str) -> Non
         # Rejects a mistyped period before the long work starts.
         Days.of(period)
     batch = rebuild(home, plan(), change_closed, everything=everything)
-    say_if_simulated(home, style)
+    echo_if_simulated(home, style)
     if style != "table":
         print_rows([{"table": table.name, "batch": batch} for table in DERIVED], style)
         return
-    say(f"Rebuilt up to batch {batch}: {', '.join(table.name for table in DERIVED)}.")
+    echo(f"Rebuilt up to batch {batch}: {', '.join(table.name for table in DERIVED)}.")
     is_local = not home.settings.bigquery.project
-    say("The marts were published again." if is_local else "`novapay run` now refills the marts in BigQuery.")
+    echo(
+        "The marts were published again." if is_local else "`novapay run` now refills the marts in BigQuery."
+    )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from novapay_assets.cli.options import Decorator, identifier, several, text
+from novapay_assets.cli.options import Decorator, combine_options, identifier, text
 from novapay_assets.errors import UsageError
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def selecting(*options: Decorator) -> Decorator:
             }
             return command(selection=Selection(**conditions), **values)
 
-        return several(*options)(with_selection)
+        return combine_options(*options)(with_selection)
 
     return decorate
 

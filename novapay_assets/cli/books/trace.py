@@ -12,7 +12,7 @@ from novapay_assets.cli.options import (
     id_argument,
     open_lake,
 )
-from novapay_assets.cli.output import cell, print_rows, say, say_if_simulated
+from novapay_assets.cli.output import cell, echo, echo_if_simulated, print_rows
 
 _MAX_DETAIL_CHARS = 240
 
@@ -26,17 +26,17 @@ def _print_history(history: list[dict[str, Any]]) -> None:
     received = [line for line in history if line["event"] == "received"]
     number = {line["record_id"]: f"#{count}" for count, line in enumerate(received, 1)}
     for line in received:
-        say(f"{number[line['record_id']]} is record {line['record_id']}, of feed {cell(line['feed'])}")
+        echo(f"{number[line['record_id']]} is record {line['record_id']}, of feed {cell(line['feed'])}")
     batch = None
     for line in history:
         if line["batch"] != batch:
-            say(f"\nBatch {(batch := line['batch'])}, {line['at']:%Y-%m-%d %H:%M:%S} UTC")
+            echo(f"\nBatch {(batch := line['batch'])}, {line['at']:%Y-%m-%d %H:%M:%S} UTC")
         detail = cell(line["detail"])[:_MAX_DETAIL_CHARS]
-        say(f"  {number.get(line['record_id'], ''):<4}{line['event']:<15}{detail}")
+        echo(f"  {number.get(line['record_id'], ''):<4}{line['event']:<15}{detail}")
     own = [line for line in history if line["record_id"] in number]
-    say(f"\nIn the books: {_total(own)}")
+    echo(f"\nIn the books: {_total(own)}")
     if _total(history) != _total(own):
-        say(f"With its settlement, refunds and disputes: {_total(history)}")
+        echo(f"With its settlement, refunds and disputes: {_total(history)}")
 
 
 @click.command()
@@ -53,10 +53,10 @@ def trace(id: str, feed: str | None, as_of: str | None, style: str) -> None:
     home, snapshot = open_lake(as_of)
     from novapay_assets.books.audit.trace import COLUMNS, trace
     from novapay_assets.risk.tables import RISK_SCORES
-    from novapay_assets.settlement.trace import to_the_bank
+    from novapay_assets.settlement.trace import with_payout_history
 
-    history = to_the_bank(snapshot, trace(snapshot, RISK_SCORES, id, feed))
-    say_if_simulated(home, style)
+    history = with_payout_history(snapshot, trace(snapshot, RISK_SCORES, id, feed))
+    echo_if_simulated(home, style)
     if style == "table":
         _print_history(history)
     else:

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from novapay_assets.cli.options import format_option, home_option, open_lake
-from novapay_assets.cli.output import print_rows, print_section, remark, say_if_simulated
+from novapay_assets.cli.output import echo_if_simulated, echo_note, print_rows, print_section
 from novapay_assets.cli.risk.shared_options import (
     coverage_note,
     days_between,
     days_options,
     labelling_options,
 )
-from novapay_assets.words import counted
+from novapay_assets.formatting import counted
 
 if TYPE_CHECKING:
     from novapay_assets.risk.tuning.backtest import Backtest
@@ -34,18 +34,18 @@ _TITLES = {
 def _print_scope(found: "Backtest", style: str) -> None:
     """Prints which transactions the backtest covers, and what their labels can and cannot measure."""
     tried = found.everything
-    remark(
+    echo_note(
         f"{tried.days[0]} to {tried.days[-1]}: {counted(tried.count(), 'transaction')}, "
         f"{counted(tried.count(True), 'known fraud')} worth {tried.fraud_eur:,} euros, "
         f"{tried.count(None):,} too recent for a label or unjudged.",
         style,
     )
-    remark(coverage_note(found.coverage), style)
+    echo_note(coverage_note(found.coverage), style)
     if found.newer_features:
         names = ", ".join(sorted(found.newer_features))
-        remark(f"The first of these scores were stored without {names}, which are null in them.", style)
+        echo_note(f"The first of these scores were stored without {names}, which are null in them.", style)
     if (precision := tried.average_precision()) is not None:
-        remark(f"The candidate's average precision is {precision}.", style)
+        echo_note(f"The candidate's average precision is {precision}.", style)
 
 
 def _side_by_side(weeks: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -90,8 +90,8 @@ def backtest(
 
     candidate = read_policy(file)
     found = backtest(snapshot, candidate, days_between(first, last), Labelling(label_days, complete_labels))
-    say_if_simulated(home, style)
-    remark(f"{file} ({candidate.version}) against the policy in force ({found.in_force.version})", style)
+    echo_if_simulated(home, style)
+    echo_note(f"{file} ({candidate.version}) against the policy in force ({found.in_force.version})", style)
     _print_scope(found, style)
     if style == "table":
         for name in [table] if table else _TITLES:

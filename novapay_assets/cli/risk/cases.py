@@ -14,9 +14,8 @@ from novapay_assets.cli.options import (
     id_argument,
     open_lake,
 )
-from novapay_assets.cli.output import cell, print_rows, print_section, say, say_if_simulated
-from novapay_assets.decimals import trimmed
-from novapay_assets.words import counted
+from novapay_assets.cli.output import cell, echo, echo_if_simulated, print_rows, print_section
+from novapay_assets.formatting import counted, trimmed
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -29,11 +28,11 @@ def print_queue(alerts: "pa.Table", most: int) -> None:
     from novapay_assets.risk.cases import exposure
 
     if not (count := exposure.count(alerts)):
-        say("No case is open.")
+        echo("No case is open.")
         return
     which = f"The {most:,} with the most:" if count > most else "The most first:"
     at_stake = f"{exposure.at_stake(alerts):,} EUR at stake{exposure.without_rate(alerts)}"
-    say(f"{counted(count, 'open case')}, with {at_stake}. {which}")
+    echo(f"{counted(count, 'open case')}, with {at_stake}. {which}")
     print_rows(map(exposure.in_brief, exposure.cases(alerts, most)), indent="  ")
 
 
@@ -56,13 +55,13 @@ def cases(limit: int | None, level: str | None, as_of: str | None, style: str) -
 
     alerts = queue.open_alerts(snapshot)
     alerts = exposure.at_level(alerts, level) if level else alerts
-    say_if_simulated(home, style)
+    echo_if_simulated(home, style)
     if style != "table":
         print_rows(exposure.cases(alerts, limit), style, exposure.COLUMNS)
         return
     print_queue(alerts, limit or _SHOWN)
     if alerts:
-        say("\nNext: novapay case ID, with one of its transactions or its customer.")
+        echo("\nNext: novapay case ID, with one of its transactions or its customer.")
 
 
 def _transaction(row: Mapping[str, Any]) -> dict[str, Any]:
@@ -84,7 +83,7 @@ def _print_case(found: dict[str, Any]) -> None:
         if found["open_transactions"]
         else "closed"
     )
-    say(f"Case {found['case_id']}, of {customer}: {state}")
+    echo(f"Case {found['case_id']}, of {customer}: {state}")
     alerts = [
         {"at": each["as_at"]}
         | _transaction(each)
@@ -98,7 +97,7 @@ def _print_case(found: dict[str, Any]) -> None:
     print_section("Other customers who share a key with it, within 30 days", found["sharing"])
     if found["open_transactions"]:
         first = shlex.quote(found["alerts"][0]["transaction_id"])
-        say(f"\nNext: novapay explain {first}, or novapay verdict {first} fraud|good --case")
+        echo(f"\nNext: novapay explain {first}, or novapay verdict {first} fraud|good --case")
 
 
 @click.command()
@@ -115,7 +114,7 @@ def case(id: str, feed: str | None, style: str) -> None:
     from novapay_assets.risk.cases.details import read_case
 
     found = read_case(snapshot, id, feed)
-    say_if_simulated(home, style)
+    echo_if_simulated(home, style)
     if style == "table":
         _print_case(found)
     else:

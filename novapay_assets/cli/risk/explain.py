@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from novapay_assets.cli.options import feed_option, format_option, home_option, id_argument, open_lake
-from novapay_assets.cli.output import cell, print_rows, print_section, say, say_if_simulated, tell
-from novapay_assets.words import shortened
+from novapay_assets.cli.output import cell, echo, echo_err, echo_if_simulated, print_rows, print_section
+from novapay_assets.formatting import shortened
 
 _VERSIONS_EXPLAINED = 5
 
@@ -25,13 +25,13 @@ def explain(id: str, feed: str | None, style: str) -> None:
     """
     home, snapshot = open_lake()
     from novapay_assets.risk.review.explain import explain
-    from novapay_assets.risk.review.lookup import scores_of
+    from novapay_assets.risk.stored import scores_of
 
     scores = scores_of(snapshot, id, feed)
     if len(scores) > _VERSIONS_EXPLAINED:
-        tell(f"These are its last {_VERSIONS_EXPLAINED} scores. For an earlier one, give its record_id.")
+        echo_err(f"These are its last {_VERSIONS_EXPLAINED} scores. For an earlier one, give its record_id.")
     notes = [explain(snapshot, score) for score in scores[-_VERSIONS_EXPLAINED:]]
-    say_if_simulated(home, style)
+    echo_if_simulated(home, style)
     if style == "table":
         _print_notes(notes)
     else:
@@ -52,57 +52,59 @@ def _pairs(values: Note) -> str:
 
 def _print_summary(note: Note) -> None:
     inputs, levels = note["inputs"], note["thresholds"]
-    say(f"{cell(note['transaction_id'])} (feed {cell(note['feed'])}) scored {note['score']}: {note['level']}")
+    echo(
+        f"{cell(note['transaction_id'])} (feed {cell(note['feed'])}) scored {note['score']}: {note['level']}"
+    )
     amount = "no known rate" if inputs["amount_eur"] is None else f"{inputs['amount_eur']:,} euros"
     where = f" at {cell(inputs['merchant'])}" if inputs["merchant"] else ""
-    say(f"  {inputs['status']} {inputs['type']}, {amount}{where}, {cell(note['transaction_date'])}")
+    echo(f"  {inputs['status']} {inputs['type']}, {amount}{where}, {cell(note['transaction_date'])}")
     if note["as_at"] != note["transaction_date"]:
-        say(f"  Dated in the future, so scored as at its arrival, {cell(note['as_at'])}")
-    say(f"  Record {note['record_id']}, scored in batch {note['batch']} at {cell(note['scored_at'])}")
-    say(f"  Policy {note['policy_version']}: review from {levels['review']}, alert from {levels['alert']}")
+        echo(f"  Dated in the future, so scored as at its arrival, {cell(note['as_at'])}")
+    echo(f"  Record {note['record_id']}, scored in batch {note['batch']} at {cell(note['scored_at'])}")
+    echo(f"  Policy {note['policy_version']}: review from {levels['review']}, alert from {levels['alert']}")
     if label := note["label"]:
         why = f": {cell(label['reason'])}" if label["reason"] else ""
         who = f" by {cell(label['decided_by'])}" if label["decided_by"] else ""
-        say(
+        echo(
             f"  Labelled {'fraud' if label['is_fraud'] else 'good'}{who} at {cell(label['labelled_at'])}{why}"
         )
 
 
 def _print_signals(note: Note) -> None:
-    say("\nSignals that fired" if note["reasons"] or note["shadow_reasons"] else "\nNo signal fired")
+    echo("\nSignals that fired" if note["reasons"] or note["shadow_reasons"] else "\nNo signal fired")
     for signal in note["signals"]:
         if signal["fired"]:
             name = cell(signal["signal"]) + " (shadow, so not counted)" * signal["shadow"]
-            say(f"  {signal['points']:+4}  {name}: {cell(' '.join(signal['when'].split()))}")
-            say(f"        {_pairs(signal['values'])}")
+            echo(f"  {signal['points']:+4}  {name}: {cell(' '.join(signal['when'].split()))}")
+            echo(f"        {_pairs(signal['values'])}")
     if quiet := [signal["signal"] for signal in note["signals"] if not signal["fired"]]:
-        say(f"  Not fired: {cell(quiet)}")
+        echo(f"  Not fired: {cell(quiet)}")
 
 
 def _print_customer(note: Note) -> None:
     if note["customer_id"] is None:
-        say("\nThe transaction has no customer")
+        echo("\nThe transaction has no customer")
         return
-    say(f"\nCustomer {cell(note['customer_id'])}, as known then")
+    echo(f"\nCustomer {cell(note['customer_id'])}, as known then")
     if not (customer := note["customer"]):
-        say("  No record")
+        echo("  No record")
         return
     named = {name: value for name, value in customer.items() if name not in ("customer_id", "attributes")}
     stated = {name: value for name, value in (named | customer["attributes"]).items() if value is not None}
-    say(f"  {_pairs(stated) or 'No attribute'}")
+    echo(f"  {_pairs(stated) or 'No attribute'}")
 
 
 def _print_hindsight(note: Note) -> None:
     later = note["hindsight"]
     if not later["changes"]:
-        say(f"\nIn hindsight: the same, {later['score']}. No late fact affects it.")
+        echo(f"\nIn hindsight: the same, {later['score']}. No late fact affects it.")
         return
-    say(f"\nIn hindsight: {later['score']}, {later['level']}")
+    echo(f"\nIn hindsight: {later['score']}, {later['level']}")
     for names, words in ((later["gained"], "Would fire"), (later["lost"], "Would not fire")):
         if names:
-            say(f"  {words}: {cell(names)}")
+            echo(f"  {words}: {cell(names)}")
     for change in later["changes"]:
-        say(f"  {change['feature']}: {_value(change['then'])} then, {_value(change['now'])} now")
+        echo(f"  {change['feature']}: {_value(change['then'])} then, {_value(change['now'])} now")
     title = "Late facts that made the difference" if later["gained"] or later["lost"] else "Late facts"
     print_section(title, later["late_facts"])
 
@@ -131,5 +133,5 @@ def _print_note(note: Note) -> None:
 def _print_notes(notes: Sequence[Note]) -> None:
     for at, note in enumerate(notes):
         if len(notes) > 1:
-            say("\n" * bool(at) + f"Score {at + 1} of {len(notes)}")
+            echo("\n" * bool(at) + f"Score {at + 1} of {len(notes)}")
         _print_note(note)

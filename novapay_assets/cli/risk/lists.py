@@ -5,17 +5,17 @@ import click
 from novapay_assets.cli.options import (
     as_of_option,
     by_option,
+    combine_options,
     format_option,
     home_option,
     identifier,
-    moment,
     open_lake,
-    several,
+    parse_time,
     text,
 )
-from novapay_assets.cli.output import cell, print_arrow, say, say_if_simulated, tell
+from novapay_assets.cli.output import cell, echo, echo_err, echo_if_simulated, print_arrow
 
-_entry = several(
+_entry = combine_options(
     click.argument("name", type=text),
     click.argument("value", type=identifier),
     click.option("--reason", metavar="TEXT", help="The reason for the change."),
@@ -41,11 +41,11 @@ def add(name: str, value: str, reason: str | None, by: str, expires: str | None)
     home, snapshot = open_lake()
     from novapay_assets.risk.cases import list_changes
 
-    until = moment(home, "--expires", expires) if expires else None
+    until = parse_time(home, "--expires", expires) if expires else None
     path = list_changes.write_entry(home, name, value, by=by, reason=reason, expires_at=until)
     if name.lower() not in (used := list_changes.asked_by_policy(home, snapshot)):
-        tell(f"The policy does not use the list {cell(name)}. It uses: {cell(sorted(used)) or 'none'}.")
-    say(f"Wrote {path}. It counts from the next pass.")
+        echo_err(f"The policy does not use the list {cell(name)}. It uses: {cell(sorted(used)) or 'none'}.")
+    echo(f"Wrote {path}. It counts from the next pass.")
 
 
 @lists.command()
@@ -57,8 +57,8 @@ def remove(name: str, value: str, reason: str | None, by: str) -> None:
 
     path = list_changes.write_entry(home, name, value, by=by, reason=reason, removed=True)
     if not list_changes.has(home, snapshot, name, value):
-        tell(f"As of the last pass, {cell(name)} lacks that value. See `novapay list show`.")
-    say(f"Wrote {path}. It counts from the next pass.")
+        echo_err(f"As of the last pass, {cell(name)} lacks that value. See `novapay list show`.")
+    echo(f"Wrote {path}. It counts from the next pass.")
 
 
 @lists.command()
@@ -71,5 +71,5 @@ def show(name: str | None, as_of: str | None, style: str) -> None:
     home, snapshot = open_lake(as_of)
     from novapay_assets.risk.cases import list_changes
 
-    say_if_simulated(home, style)
+    echo_if_simulated(home, style)
     print_arrow(list_changes.entries(snapshot, name).orderBy("list", "value").toArrow(), style)

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from novapay_assets.cli.options import format_option, home_option, open_lake, out_option
-from novapay_assets.cli.output import print_rows, print_section, say, say_if_simulated, tell, write_file
+from novapay_assets.cli.output import echo, echo_err, echo_if_simulated, print_rows, print_section, write_file
 from novapay_assets.cli.risk.shared_options import (
     coverage_note,
     days_between,
@@ -14,7 +14,7 @@ from novapay_assets.cli.risk.shared_options import (
     labelling_options,
 )
 from novapay_assets.errors import UsageError
-from novapay_assets.words import counted
+from novapay_assets.formatting import counted
 
 
 @click.group()
@@ -31,7 +31,7 @@ def check(file: Path) -> None:
     from novapay_assets.risk.review.policy_warnings import warnings_about
 
     found = read_policy(file)
-    say(f"{file} is valid: version {found.version}, review from {found.review}, alert from {found.alert}.")
+    echo(f"{file} is valid: version {found.version}, review from {found.review}, alert from {found.alert}.")
     print_rows(
         {
             "signal": name,
@@ -44,7 +44,7 @@ def check(file: Path) -> None:
         "Declared features", [{"feature": name, "is": str(each)} for name, each in found.features.items()]
     )
     for warning in warnings_about(found):
-        tell(warning)
+        echo_err(warning)
 
 
 @policy.command()
@@ -52,7 +52,7 @@ def check(file: Path) -> None:
 @home_option
 def features(style: str) -> None:
     """List the features that a condition can use."""
-    from novapay_assets.risk.policy.glossary import glossary
+    from novapay_assets.risk.policy.syntax import glossary
 
     print_rows(glossary(), style)
 
@@ -92,13 +92,13 @@ def fit(
     fitted = fit(snapshot, days_between(first, last), alerts_per_day, Labelling(label_days, complete_labels))
     write_file(out, as_toml(fitted, home.simulation_file.exists()))
     found = fitted.final.policy
-    say_if_simulated(home)
+    echo_if_simulated(home)
     print_rows({"points": each.points, "when": each.when} for each in found.signals.values())
     levels = f"review from {found.review}, alert from {found.alert}"
-    say(f"\nFor up to {counted(alerts_per_day, 'alert')} a day: {levels}.")
+    echo(f"\nFor up to {counted(alerts_per_day, 'alert')} a day: {levels}.")
     print_section("How a first fit did, which had not seen the last days", fitted.report())
     print_section("That fit on the days held out, by threshold", fitted.thresholds())
-    say(f"\n{coverage_note(fitted.coverage)}")
+    echo(f"\n{coverage_note(fitted.coverage)}")
     if names := ", ".join(sorted(fitted.lists_left_out)):
-        say(f"To keep the lists {names}, copy their signals from the policy in force.")
-    say(f"Wrote {out}. It is not in force. Next: novapay backtest {out}, on later days than these.")
+        echo(f"To keep the lists {names}, copy their signals from the policy in force.")
+    echo(f"Wrote {out}. It is not in force. Next: novapay backtest {out}, on later days than these.")

@@ -6,9 +6,9 @@ from datetime import date
 import click
 
 from novapay_assets.cli.options import format_option, home_option, open_lake
-from novapay_assets.cli.output import print_rows, remark, say_if_simulated, tell
+from novapay_assets.cli.output import echo_err, echo_if_simulated, echo_note, print_rows
 from novapay_assets.cli.risk.shared_options import days_between, days_options
-from novapay_assets.words import counted
+from novapay_assets.formatting import counted
 
 
 @click.command()
@@ -25,11 +25,11 @@ def replay(first: date | None, last: date | None, style: str) -> None:
 
     days = days_between(first, last)
     found = replay(snapshot, days)
-    say_if_simulated(home, style)
+    echo_if_simulated(home, style)
     replayed = f"{counted(found.scores, 'score')} of {counted(found.batches, 'batch', 'batches')}"
     result = counted(found.different, "differs", "differ") if found.different else "no difference"
-    remark(f"Replayed {replayed}, {days}: {result}.", style)
+    echo_note(f"Replayed {replayed}, {days}: {result}.", style)
     print_rows(found.examples, style)
     if found.different:
-        tell("`novapay rebuild` recomputes the scores from bronze.")
+        echo_err("`novapay rebuild` recomputes the scores from bronze.")
         sys.exit(1)

@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING
 
 import click
 
-from novapay_assets.cli.options import day_option, several
+from novapay_assets.cli.options import combine_options, day_option
 
 if TYPE_CHECKING:
     from novapay_assets.books.periods.days import Days
     from novapay_assets.risk.tuning.ground_truth import Coverage
 
-days_options = several(
+days_options = combine_options(
     day_option("--from", "first", help="The first business day."),
     day_option("--to", "last", help="The last business day."),
 )
-labelling_options = several(
+labelling_options = combine_options(
     click.option(
         "--label-days",
         type=click.IntRange(0, 3660),

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from novapay_assets.cli.options import by_option, feed_option, home_option, id_argument, moment, open_lake
-from novapay_assets.cli.output import cell, print_rows, say, say_if_simulated
-from novapay_assets.words import counted
+from novapay_assets.cli.options import by_option, feed_option, home_option, id_argument, open_lake, parse_time
+from novapay_assets.cli.output import cell, echo, echo_if_simulated, print_rows
+from novapay_assets.formatting import counted
 
 
 def _label(row: Mapping[str, Any]) -> str:
@@ -50,23 +50,23 @@ def verdict(
     from novapay_assets.risk.cases import verdicts
 
     found = verdicts.scope(
-        snapshot, id, feed, whole_case, moment(home, "--since", since) if since else None, same
+        snapshot, id, feed, whole_case, parse_time(home, "--since", since) if since else None, same
     )
     is_fraud = outcome == "fraud"
     path = found.judged and verdicts.write_labels(home, found.judged, is_fraud=is_fraud, by=by, reason=reason)
-    say_if_simulated(home)
+    echo_if_simulated(home)
     print_rows(
         {"feed": row["feed"], "transaction_id": row["transaction_id"], "verdict": outcome}
         for row in found.judged
     )
     for row in found.judged:
         if row["verdict"] not in (None, outcome):
-            say(f"This overturns the {_label(row)} on {cell(row['transaction_id'])}.")
+            echo(f"This overturns the {_label(row)} on {cell(row['transaction_id'])}.")
     for row in found.kept:
-        say(f"{cell(row['transaction_id'])} is left as it is, with its {_label(row)}.")
+        echo(f"{cell(row['transaction_id'])} is left as it is, with its {_label(row)}.")
     if found.kept and not is_fraud:
-        say("To overturn one, judge that transaction on its own.")
+        echo("To overturn one, judge that transaction on its own.")
     if found.still_open:
         rest = counted(len(found.still_open), "other transaction")
-        say(f"Its case stays open for {rest}. --case judges them all.")
-    say(f"\nWrote {path}. It counts from the next pass." if path else "\nNothing was written.")
+        echo(f"Its case stays open for {rest}. --case judges them all.")
+    echo(f"\nWrote {path}. It counts from the next pass." if path else "\nNothing was written.")

@@ -84,7 +84,7 @@ def _publish(
     after = last_reported(reported, lake, CommitLog(lake).cursor(publication.NAME))
     progress = _progress(home, lake, after, publication.publish(lake, target))
     if home.settings.bigquery.project and progress.batch:
-        origin.note_sent_to_bigquery(home, lake)
+        origin.save_bigquery_origin(home, lake)
     if not results.has_done_nothing(context, progress):
         yield results.materialized(context.instance, publication.NAME, progress)
 
@@ -106,7 +106,7 @@ def bigquery_marts(
         if context.selected_asset_keys:
             notifications.record_digests(novapay)
             with _open_target(home, lake, novapay_bigquery) as target:
-                checked_up_to = readback.vouched_for(lake, target)
+                checked_up_to = readback.last_checked_batch(lake, target)
                 published = list(_publish(context, home, lake, target))
             yield from published
         if context.selected_asset_check_keys:

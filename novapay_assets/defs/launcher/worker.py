@@ -16,7 +16,7 @@ from dagster._utils.hosted_user_process import recon_job_from_origin
 from dagster._utils.interrupts import capture_interrupts
 
 from novapay_assets.defs.liveness import PUBLISH
-from novapay_assets.tuning import tune_process
+from novapay_assets.memory import configure_memory
 
 # A worker that holds more than this restarts, to free memory after a backfill. Small passes stay far below.
 _MAX_IDLE_BYTES = 2_000_000_000
@@ -46,7 +46,7 @@ def main(job: str) -> None:
         # On few cores, scoring the next file must not wait for the marts.
         with suppress(PermissionError):
             os.setpriority(os.PRIO_PROCESS, 0, _BACKGROUND)
-    tune_process(keep_freed_seconds=10)
+    configure_memory(keep_freed_seconds=10)
     # The code is loaded before the first request, while nobody is waiting.
     import novapay_assets.defs.definitions  # noqa: F401
 

@@ -14,7 +14,7 @@ import dagster as dg
 
 from novapay_assets.defs.resources import HomeResource
 from novapay_assets.errors import NovapayError
-from novapay_assets.ingestion.landing.registry import tried_with
+from novapay_assets.ingestion.landing.registry import retry_key
 from novapay_assets.lake.storage.folders import open_folder
 
 # A change that shows only in the lake, such as damage or a killed `novapay run`, is noticed within this time.
@@ -33,7 +33,7 @@ def state_hash(
                 sorted((each.key, each.stamp) for each in open_folder(home.landing).list())
                 if with_landing
                 else (),
-                (home.settings, tried_with(home.settings), home.policy_file.read_bytes()),
+                (home.settings, retry_key(home.settings), home.policy_file.read_bytes()),
                 [(each.dagster_run.run_id, each.dagster_run.status) for each in runs],
             )
             return hashlib.sha256(repr(seen).encode()).hexdigest()[:16]

@@ -15,12 +15,12 @@ from novapay_assets.defs.launcher import POLL_SECONDS, WARM
 from novapay_assets.defs.liveness import TAGS, live_runs
 from novapay_assets.defs.resources import HomeResource
 from novapay_assets.defs.sensors import backoff, ui_state
+from novapay_assets.formatting import counted
 from novapay_assets.marts import publication
 from novapay_assets.pipeline.all_checks import failing_checks
 from novapay_assets.pipeline.checks.booking import booking_can_go_on
 from novapay_assets.pipeline.work import DueWork
 from novapay_assets.settings import Home
-from novapay_assets.words import counted
 
 _SIGNATURE = ".dagster/novapay_work"
 _NO_PASS = (jobs.publish.name, jobs.timed_checks.name)

@@ -40,7 +40,7 @@ def _outdated(instance: dg.DagsterInstance, work: DueWork) -> Iterator[tuple[dg.
     refused, policy = _shown(instance, _REFUSED), _shown(instance, _POLICY)
     if refused and refused.figures.get("refused_files", 0) != len(work.files.refused):
         yield _REFUSED, refused_files
-    if policy and policy.offenders != ([work.policy_fault] if work.policy_fault else []):
+    if policy and policy.offenders != ([work.policy_error] if work.policy_error else []):
         yield _POLICY, policy_valid
 
 

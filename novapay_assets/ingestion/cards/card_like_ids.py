@@ -14,8 +14,8 @@ import pyarrow as pa
 from novapay_assets.file_settings import Feed
 from novapay_assets.ingestion.cards import detection
 from novapay_assets.ingestion.mapping.columns import IDS, TOKENISED, ColumnMapping
-from novapay_assets.ingestion.reader.rows import SPACES, matching
 from novapay_assets.ingestion.reader.source import Refusal, Source
+from novapay_assets.ingestion.values.texts import SPACES, distinct_matches
 
 # Providers generate these ids, and NOVAPAY generates record_id, so nobody can have typed a card into them.
 _GENERATED = ("transaction_id", "original_transaction_id", "payout_id", "record_id")
@@ -35,7 +35,7 @@ def shape_of(column: str, text: str) -> Shape:
     return f"{column}:" + re.sub(r"\d", "9", re.sub(r"[^\W\d]", "a", text.strip(SPACES)))[:80]
 
 
-def guarded(mapping: ColumnMapping, source: Source) -> dict[str, str]:
+def guarded_fields(mapping: ColumnMapping, source: Source) -> dict[str, str]:
     """Returns the fields whose card-like values need evidence, each with the column that it is mapped to."""
     if source.settings.ids_look_like_cards:
         return {}
@@ -56,27 +56,27 @@ def _is_proven(tally: Tally, shape: Shape) -> bool:
     return tally[shape, False] >= max(tally[shape, True], 1)
 
 
-def count(tally: Tally, column: str, cells: pa.Array) -> None:
+def add_evidence(tally: Tally, column: str, cells: pa.Array) -> None:
     """Adds the card-like values of one column to the tally."""
-    for text in matching(cells, detection.MAYBE_CARD):
+    for text in distinct_matches(cells, detection.MAYBE_CARD):
         shape = shape_of(column, text)
         if tally[shape, False] < _ENOUGH_EVIDENCE or not _is_proven(tally, shape):
             is_card = _passes_for_card(text)
             tally[shape, is_card] += is_card or detection.starts_as_card(text)
 
 
-def proven(tally: Tally, shapes: Iterable[Shape]) -> frozenset[Shape]:
+def proven_id_shapes(tally: Tally, shapes: Iterable[Shape]) -> frozenset[Shape]:
     """Returns those of the shapes that the tally shows to be ids."""
     return frozenset(shape for shape in shapes if _is_proven(tally, shape))
 
 
-def unproven(tally: Tally, known: Collection[Shape] = ()) -> list[Shape]:
+def unproven_shapes(tally: Tally, known: Collection[Shape] = ()) -> list[Shape]:
     """Returns the shapes whose card-like values are treated as cards, apart from the `known` id shapes."""
     shapes = {shape for shape, is_card in +tally if is_card}
-    return sorted(shapes - proven(tally, shapes) - set(known))
+    return sorted(shapes - proven_id_shapes(tally, shapes) - set(known))
 
 
-def masked(column: str, text: str, shapes: Collection[Shape]) -> str:
+def mask_if_card(column: str, text: str, shapes: Collection[Shape]) -> str:
     """Masks a value if it passes for a card and has one of the unproven `shapes`."""
     if not (shape_of(column, text) in shapes and _passes_for_card(text)):
         return text
@@ -87,7 +87,7 @@ def masked(column: str, text: str, shapes: Collection[Shape]) -> str:
     return detection.mask_id(text)
 
 
-def refusal(shapes: Iterable[Shape]) -> Refusal | None:
+def merchant_id_refusal(shapes: Iterable[Shape]) -> Refusal | None:
     """Returns a refusal if one of the unproven `shapes` is a merchant_id's, which cannot be masked."""
     if not any(shape.startswith(f"{_NEVER_MASKED}:") for shape in shapes):
         return None

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Literal
 from urllib.parse import unquote_plus
 
-from novapay_assets.ingestion.mapping.columns import words
+from novapay_assets.ingestion.mapping.columns import name_words
 
 # The two kinds of card data that must never be stored: the card number and the security code.
 Secret = Literal["number", "code"]
@@ -53,7 +53,7 @@ _CARD_WORD = re.compile(rf"(?i){_CARD}|{_CODE_LABEL}|pan|primary|track|code|cid|
 BARE_CODE = r"^\s*[0-9]{3,4}\s*$"
 # A number that arrived masked. It shows at most its first eight and last four digits, which the card schemes
 # allow anyone to store.
-CAME_MASKED = r"^[^0-9]*(?:[0-9][ -]?){0,8}(?:[*xX•#.][ -]?){3,}(?:[0-9][ -]?){0,4}\s*$"
+ALREADY_MASKED = r"^[^0-9]*(?:[0-9][ -]?){0,8}(?:[*xX•#.][ -]?){3,}(?:[0-9][ -]?){0,4}\s*$"
 # One character of a text, which may have been URL-encoded once or several times.
 _ENCODED_CHARACTER = re.compile(r"%(?:25)*([2-7][0-9A-Fa-f])|.", re.DOTALL)
 _FLOAT = re.compile(r"(\d)[.,](\d{1,18})[eE]\+?(1[2-8])")
@@ -71,9 +71,9 @@ _LUHN_DOUBLED = (0, 2, 4, 6, 8, 1, 3, 5, 7, 9)
 
 
 @lru_cache(8192)
-def secret_in(name: str) -> Secret | None:
+def secret_kind(name: str) -> Secret | None:
     """Returns the kind of card data that a field of this name holds, or None."""
-    spaced = " ".join(words(name))
+    spaced = " ".join(name_words(name))
     for secret, pattern in _NAMES.items():
         if (found := pattern.search(spaced)) and not _HARMLESS_NAME.search(spaced, found.start()):
             return secret
@@ -82,8 +82,8 @@ def secret_in(name: str) -> Secret | None:
 
 def codes_beside_numbers(names: Collection[str]) -> list[str]:
     """Returns the CID fields if the file also has card numbers. In other files, CID is a customer's id."""
-    has_numbers = any(secret_in(name) == "number" for name in names)
-    return [name for name in names if has_numbers and words(name)[-1:] == ("cid",)]
+    has_numbers = any(secret_kind(name) == "number" for name in names)
+    return [name for name in names if has_numbers and name_words(name)[-1:] == ("cid",)]
 
 
 def _digits(text: str) -> str:
@@ -241,21 +241,21 @@ def mask_cell(name: str, text: str) -> str:
     if not (re.match(_JSON_START, text) and _CARD_WORD.search(f"{name} {text}")):
         return mask_text(text)
     values = [(part, part[0].strip('"'), path, start) for part, path, start in _json_values(text, name)]
-    cards = {start for _, value, path, start in values if secret_in(path) == "number" or is_card(value)}
+    cards = {start for _, value, path, start in values if secret_kind(path) == "number" or is_card(value)}
     # A value can also be labelled by another value in its object, as in {"value": "737", "name": "cvv"}.
-    labels = {(start, secret_in(value)) for _, value, _, start in values if len(value) < 40}
+    labels = {(start, secret_kind(value)) for _, value, _, start in values if len(value) < 40}
     pieces, end = [], 0
     for part, value, path, start in values:
-        last = words(path)[-1:]
+        last = name_words(path)[-1:]
         as_code = (start, "code") in labels or (start in cards and last in (("code",), ("cid",)))
         # A long number next to "type": "card" may well be a Unix timestamp, so it also needs a card's prefix
         # or the key "value".
         as_number = (start, "number") in labels and (last == ("value",) or _PREFIX.match(value))
-        if secret_in(path) == "code" or (as_code and re.match(BARE_CODE, value)):
+        if secret_kind(path) == "code" or (as_code and re.match(BARE_CODE, value)):
             safe = "***" if re.search(r"\d", value) else value
-        elif re.match(CAME_MASKED, value):
+        elif re.match(ALREADY_MASKED, value):
             continue
-        elif secret_in(path) == "number" or (as_number and _DIGIT_RUN.search(value)):
+        elif secret_kind(path) == "number" or (as_number and _DIGIT_RUN.search(value)):
             safe = re.sub(r"\d", "*", value[:-4]) + value[-4:] if len(_digits(value)) <= 16 else "***"
         else:
             continue
@@ -270,7 +270,7 @@ def mask_malformed(text: str, has_card_columns: bool) -> str:
     # The cells cannot be told apart, and a truncated number fails the Luhn test. So if there is any sign of
     # card data, every digit is masked.
     names = (found[1] for found in re.finditer(r"""(\w[\w .-]{0,40})\\?["']? ?(?:[:=]|, ?\\?"value)""", text))
-    if has_card_columns or any(secret_in(name) or secret_in(f"{name} code") for name in names):
+    if has_card_columns or any(secret_kind(name) or secret_kind(f"{name} code") for name in names):
         return re.sub(r"\d", "*", text)
     return mask_text(re.sub(r"\\u003(\d)", r"\1", text))
 

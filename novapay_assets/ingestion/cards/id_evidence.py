@@ -23,12 +23,12 @@ def proven_shapes(
     tally: Tally = sum(tallies, Counter())
     records = Snapshot(commit_log, commit_log.cursor("bronze")).upto(BRONZE)
     records = records.where((F.col("kind") == place.kind) & F.col("feed").eqNullSafe(F.lit(place.feed)))
-    for shape in set(shapes) - card_like_ids.proven(tally, shapes):
+    for shape in set(shapes) - card_like_ids.proven_id_shapes(tally, shapes):
         column, _, pattern = shape.partition(":")
         value = F.col(f"{PARSED[place.kind].name}.{column}")
         has_shape = F.regexp_replace(F.regexp_replace(value, r"\p{L}|_", "a"), "[0-9]", "9") == pattern
         values = records.where(has_shape).select(value.alias("id"))
         # Ordering by a hash gives the same sample on any engine, however the table's files have been merged.
         sample = values.distinct().orderBy(F.xxhash64("id")).limit(_SAMPLE_SIZE).toArrow()["id"]
-        card_like_ids.count(tally, column, sample.combine_chunks())
-    return card_like_ids.proven(tally, shapes)
+        card_like_ids.add_evidence(tally, column, sample.combine_chunks())
+    return card_like_ids.proven_id_shapes(tally, shapes)

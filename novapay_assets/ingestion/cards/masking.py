@@ -12,12 +12,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from novapay_assets.ingestion.cards import card_like_ids, detection
-from novapay_assets.ingestion.mapping.columns import IDS, NUMBERS, TIMES, TOKENISED, ColumnMapping, place
+from novapay_assets.ingestion.mapping.columns import (
+    IDS,
+    NUMBERS,
+    TIMES,
+    TOKENISED,
+    ColumnMapping,
+    map_columns,
+)
 from novapay_assets.ingestion.mapping.conventions import Conventions
 from novapay_assets.ingestion.mapping.values import Values
-from novapay_assets.ingestion.reader.rows import Rows, each_distinct, matches
+from novapay_assets.ingestion.reader.rows import Rows
 from novapay_assets.ingestion.reader.source import Source
 from novapay_assets.ingestion.values.currencies import exponents
+from novapay_assets.ingestion.values.texts import map_distinct, matches
 from novapay_assets.lake.schema import TEXT
 
 # An id, an amount or a date may look like a card, and is not masked for that. These patterns find the cells
@@ -34,7 +42,7 @@ def _mask_where(cells: pa.Array, suspect: pa.Array, hide: Callable[[str], str]) 
     """Applies `hide` to the cells marked in `suspect`."""
     if not suspect.true_count:
         return cells
-    return pc.replace_with_mask(cells, suspect, each_distinct(cells.filter(suspect), hide, TEXT))
+    return pc.replace_with_mask(cells, suspect, map_distinct(cells.filter(suspect), hide, TEXT))
 
 
 def _mask_matching(cells: pa.Array, patterns: Sequence[str], hide: Callable[[str], str]) -> pa.Array:
@@ -58,7 +66,7 @@ def _last_four(cells: pa.Array) -> pa.Array:
     # A cell with more than one number may end with the security code, and keeps no digit.
     alone = matches(trimmed, r"^[^0-9]*(?:[0-9]{0,15}|(?:[0-9][^0-9]*){0,12})[0-9]{4}$")
     hidden = pc.if_else(alone, pc.binary_join_element_wise(*ends, ""), starred)
-    return pc.if_else(matches(cells, detection.CAME_MASKED), cells, hidden)
+    return pc.if_else(matches(cells, detection.ALREADY_MASKED), cells, hidden)
 
 
 def _card_columns(
@@ -66,11 +74,11 @@ def _card_columns(
 ) -> dict[str, detection.Secret]:
     """Returns the fields that hold card data, each with the kind of data that it holds."""
     codes = set(conventions.card_codes) - set(mapping.of(IDS))
-    measures = {*mapping.of((*NUMBERS, *TIMES)), *mapping.quoted}
+    measures = {*mapping.of((*NUMBERS, *TIMES)), *mapping.rate_fields}
     return {
         name: secret
         for name in names
-        if name not in measures and (secret := "code" if name in codes else detection.secret_in(name))
+        if name not in measures and (secret := "code" if name in codes else detection.secret_kind(name))
     }
 
 
@@ -79,13 +87,13 @@ def mask(sent: Rows, source: Source, conventions: Conventions) -> Rows:
 
     The raw text of the other rows is rebuilt from their masked cells later, by `FileFormat.raw`.
     """
-    mapping = place(sent.columns, source)
+    mapping = map_columns(sent.columns, source)
     secrets = _card_columns(sent.columns, mapping, conventions)
-    kept = {*mapping.of((*NUMBERS, *TIMES, *IDS)), *mapping.quoted}
+    kept = {*mapping.of((*NUMBERS, *TIMES, *IDS)), *mapping.rate_fields}
 
     token = partial(detection.token, key=source.card_key or "")
     tokenised = [] if source.settings.ids_look_like_cards else mapping.of(TOKENISED)
-    guarded = card_like_ids.guarded(mapping, source) if conventions.masked_ids else {}
+    guarded = card_like_ids.guarded_fields(mapping, source) if conventions.masked_ids else {}
 
     def mask_column(name: str, cells: pa.Array) -> pa.Array:
         if name in conventions.card_ids:
@@ -101,7 +109,7 @@ def mask(sent: Rows, source: Source, conventions: Conventions) -> Rows:
         if name in secrets:
             return _last_four(cells)
         if name in guarded:
-            hide = partial(card_like_ids.masked, guarded[name], shapes=conventions.masked_ids)
+            hide = partial(card_like_ids.mask_if_card, guarded[name], shapes=conventions.masked_ids)
             cells = _mask_matching(cells, [detection.MAYBE_CARD], hide)
         if name in kept:
             return _mask_matching(cells, _SENTENCE, detection.mask_text)
@@ -123,7 +131,7 @@ def card_keys(sent: Rows, rows: Rows, names: Iterable[str], key: str | None) -> 
         before, after = sent.columns[name], rows.columns[name]
         if after is not before:
             is_hidden = pc.not_equal(before, after).fill_null(False)
-            if detection.secret_in(name) != "number":
+            if detection.secret_kind(name) != "number":
                 is_hidden = pc.and_(is_hidden, matches(before, "^[0-9 .-]+$"))
             if is_hidden.true_count:
                 tokens = _mask_where(before, is_hidden, partial(detection.token, key=key)) if key else None
@@ -140,7 +148,7 @@ def mask_unparsed(rows: Rows, values: Values, parsed: pa.Array) -> Rows:
     mapping, has_problem = values.mapping, values.problems.is_valid()
     columns = dict(rows.columns)
     for ours in (*NUMBERS, *TIMES):
-        names = mapping.of([ours]) or (mapping.quoted if ours == "per_eur" else ())
+        names = mapping.of([ours]) or (mapping.rate_fields if ours == "per_eur" else ())
         unparsed, hide = has_problem, _mask_date if ours in TIMES else detection.mask_text
         if values.source.kind == "transactions" and names and ours in parsed.type.names:
             # A held record is parsed again later, so a value that was parsed is kept even if the record has
@@ -195,7 +203,7 @@ def mask_shifted(sent: Rows, rows: Rows, values: Values, parsed: pa.Array, cells
     return replace(rows, columns={name: mask_column(name, cells) for name, cells in rows.columns.items()})
 
 
-def masked(sent: Rows, rows: Rows) -> pa.Array:
+def masked_rows(sent: Rows, rows: Rows) -> pa.Array:
     """Marks the rows in which a cell or a field's name was masked."""
     changes = (
         cells.is_valid() if "*" in name else pc.not_equal(cells, sent.columns[name]).fill_null(False)
@@ -210,8 +218,8 @@ def without_masked_ids(stored: Mapping[str, pa.Array], source: Source) -> dict[s
 
     If a later setting maps a card column to customer_id, its stored last four digits identify nobody.
     """
-    masked_ids = filter(detection.secret_in, place(stored, source).of(["customer_id"]))
+    masked_ids = filter(detection.secret_kind, map_columns(stored, source).of(["customer_id"]))
     return {**stored} | {
-        name: each_distinct(stored[name], lambda text: text if detection.is_token(text) else "", TEXT)
+        name: map_distinct(stored[name], lambda text: text if detection.is_token(text) else "", TEXT)
         for name in masked_ids
     }

@@ -7,13 +7,13 @@ from functools import cache, partial
 import pyarrow.compute as pc
 
 from novapay_assets.checks.declaration import A_DAY, CheckContext, check
-from novapay_assets.ingestion.mapping.columns import key, place
+from novapay_assets.formatting import counted, shortened
+from novapay_assets.ingestion.mapping.columns import map_columns, name_key
 from novapay_assets.ingestion.reader.source import Source
 from novapay_assets.lake.engine.frames import Row
 from novapay_assets.lake.findings import NAMED, Finding
-from novapay_assets.lake.store import of_batches
+from novapay_assets.lake.reading import of_batches
 from novapay_assets.lake.tables import FILES
-from novapay_assets.words import counted, shortened
 
 # A field is usual if this many of a feed's last files had it.
 USUAL_FILES = 5
@@ -91,8 +91,8 @@ def usual_batches(context: CheckContext, records: Counter[int], most: int) -> li
 
 def _meanings(names: tuple[str, ...], source: Source) -> dict[str, str]:
     """Keys each field by the column that it maps to, so that a respelt or translated one is not missed."""
-    ours = {name: column for column, fields in place(names, source).fields.items() for name in fields}
-    return {key(ours.get(name, name)): name for name in names}
+    ours = {name: column for column, fields in map_columns(names, source).fields.items() for name in fields}
+    return {name_key(ours.get(name, name)): name for name in names}
 
 
 @check(
@@ -121,13 +121,13 @@ def vanished_fields(context: CheckContext) -> Finding:
             reading = json.loads(file["reading"])
             baseline = by_layout[reading.get("provider_layout")]
             has = meanings(tuple(file["field_names"]))
-            spelled = set(map(key, file["field_names"]))
+            spelled = set(map(name_key, file["field_names"]))
             if baseline and file["batch"] > context.seen:
                 lost += [
                     f"feed {feed}: {shortened(name)} is missing from {file['path']}"
                     for meaning, name in baseline[-1].items()
                     if meaning not in has
-                    and key(name) not in spelled
+                    and name_key(name) not in spelled
                     and all(meaning in each for each in baseline)
                 ]
             optional = reading.get("optional_fields", ())

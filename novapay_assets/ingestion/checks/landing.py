@@ -1,12 +1,12 @@
 """The check that no file in landing was refused."""
 
 from novapay_assets.checks.declaration import CheckContext, check
+from novapay_assets.formatting import counted
 from novapay_assets.ingestion.landing.registry import FileRegistry
 from novapay_assets.lake.engine.frames import Row
 from novapay_assets.lake.findings import NAMED, Finding
 from novapay_assets.lake.storage.folders import open_folder
 from novapay_assets.lake.tables import FILES
-from novapay_assets.words import counted
 
 
 def _refusals_in_landing(context: CheckContext) -> list[Row]:
@@ -16,7 +16,7 @@ def _refusals_in_landing(context: CheckContext) -> list[Row]:
     if not rows.num_rows:
         return []
     last = {row["path"]: row for row in rows.to_pylist()}
-    present = FileRegistry(context.commit_log, context.home.settings).sort_out(
+    present = FileRegistry(context.commit_log, context.home.settings).pending_files(
         open_folder(context.home.landing)
     )
     return sorted((last[path] for path in present.refused), key=lambda row: (-row["batch"], row["path"]))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Set
 from itertools import accumulate
 
-from novapay_assets.ingestion.reader.survey import SurveyedFile
+from novapay_assets.ingestion.reader.surveyed_file import SurveyedFile
 from novapay_assets.lake.engine.frames import Row
 
 # A backlog is divided between files, into batches of at most this many records. Each batch reads a month of

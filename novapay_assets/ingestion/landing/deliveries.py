@@ -15,12 +15,12 @@ from novapay_assets.folders import FOLDERS, KINDS
 from novapay_assets.ingestion.cards import detection
 from novapay_assets.ingestion.landing import masked_paths, voids
 from novapay_assets.ingestion.landing.paths import Place
-from novapay_assets.ingestion.reader.survey import SurveyedFile
+from novapay_assets.ingestion.reader.surveyed_file import SurveyedFile
 from novapay_assets.ingestion.tables import BRONZE
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.engine.frames import Row
+from novapay_assets.lake.reading import Filter
 from novapay_assets.lake.storage.folders import modified_ns
-from novapay_assets.lake.store import Filter
 from novapay_assets.lake.tables import FILES
 from novapay_assets.settings import Settings
 
@@ -127,7 +127,7 @@ class DeliveryHistory:
         for name in names:
             with suppress(voids.NoSuchFile):
                 remaining = (row for id, rows in self._active.items() if id not in ids for row in rows)
-                ids.append(voids.find(remaining, name)["file_id"])
+                ids.append(voids.find_file(remaining, name)["file_id"])
         return ids
 
     def _stored_ranges(self, file_id: str, first_line: int) -> list[Row]:
@@ -167,7 +167,7 @@ class DeliveryHistory:
                 if whole and self._is_redundant(part, whole):
                     ranges += self._stored_ranges(part["file_id"], 0)
                     voided.append(part["file_id"])
-                elif file.growth and file.growth.was_cut and file.growth.grown_from == sha256:
+                elif file.growth and file.growth.was_truncated and file.growth.grown_from == sha256:
                     ranges += self._stored_ranges(part["file_id"], file.growth.first_line)
         count = sum(each["last"] - each["first"] + 1 for each in ranges)
         return {"takes_back": ranges, "taken_back": count, "voids": voided}
@@ -292,7 +292,7 @@ class DeliveryHistory:
             "reading": file.reading,
             "has_references": file.has_references,
             "field_names": list(file.field_names),
-            "new_fields": [name for name in file.unplaced if name not in self._fields[file.place]],
+            "new_fields": [name for name in file.unmapped if name not in self._fields[file.place]],
             **self._identity(file, earlier),
             **retracted,
             "voids": retracted["voids"] + self._voided_by(file.decided.voids),

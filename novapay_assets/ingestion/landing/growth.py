@@ -20,7 +20,7 @@ from novapay_assets.ingestion.reader.source import Refusal, Source
 _MAX_DAMAGED_RECORDS = 1000
 
 
-class Earlier(NamedTuple):
+class EarlierContent(NamedTuple):
     """Content that was ingested before, and that a pending file may have grown from."""
 
     size: int
@@ -38,10 +38,10 @@ class Growth(NamedTuple):
     # How many of the file's records come before that line.
     records_before: int
     # Whether the earlier content was a truncated upload.
-    was_cut: bool
+    was_truncated: bool
 
 
-def beginnings(data: bytes, candidates: Iterable[Earlier]) -> list[Earlier]:
+def matching_prefixes(data: bytes, candidates: Iterable[EarlierContent]) -> list[EarlierContent]:
     """Returns the candidates that the data begins with or equals, longest first.
 
     The data is hashed only once.
@@ -58,7 +58,9 @@ def beginnings(data: bytes, candidates: Iterable[Earlier]) -> list[Earlier]:
 def _lines(data: bytes, source: Source, reading: Reading) -> Iterator[tuple[int, int, str | None]]:
     """Yields each record's line number, ordinal and raw text."""
     ordinal = 0
-    for rows in reading.layout.scan(Content(data, reading.archive), source.under(reading.provider_layout)):
+    for rows in reading.file_format.scan(
+        Content(data, reading.archive), source.with_layout(reading.provider_layout)
+    ):
         ordinals = range(ordinal, ordinal + len(rows))
         yield from zip(rows.lines.tolist(), ordinals, rows.raw.to_pylist(), strict=True)
         ordinal += len(rows)
@@ -85,7 +87,7 @@ def _truncation_changed_conventions(start: bytes, whole: bytes, source: Source) 
     return any(now.get(name, each) != each for name, each in then.items())
 
 
-def growth(data: bytes, earlier: Earlier, source: Source, stored_reading: str) -> Growth:
+def find_growth(data: bytes, earlier: EarlierContent, source: Source, stored_reading: str) -> Growth:
     """Compares the last records of the earlier content with the same records in the whole file.
 
     A record that differs was truncated, and reading resumes at its line.

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from novapay_assets.ingestion.cards import detection
 from novapay_assets.ingestion.landing.paths import place_of
-from novapay_assets.ingestion.reader.rows import matching
+from novapay_assets.ingestion.values.texts import distinct_matches
 from novapay_assets.lake.schema import TEXT
 from novapay_assets.lake.storage.folders import Entry
 
@@ -27,7 +27,9 @@ def masked(path: str) -> str:
 
 def with_cards(paths: Iterable[str]) -> list[str]:
     """Returns the paths that masking would change."""
-    return [path for path in matching(pa.array(paths, TEXT), detection.MAYBE_CARD) if masked(path) != path]
+    return [
+        path for path in distinct_matches(pa.array(paths, TEXT), detection.MAYBE_CARD) if masked(path) != path
+    ]
 
 
 def with_masked_paths(

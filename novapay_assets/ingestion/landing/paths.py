@@ -84,7 +84,7 @@ def place_of(path: str, settings: Settings | None = None) -> Place:
     return Place(kind, folders[1] if is_feed else "default")
 
 
-def misspelt_feed(feed: str | None, settings: Settings) -> str | None:
+def feed_case_mismatch(feed: str | None, settings: Settings) -> str | None:
     """Returns the reason to refuse a feed's files if the settings spell its name in another letter case."""
     named = _named_feeds(settings)
     alike = sorted(

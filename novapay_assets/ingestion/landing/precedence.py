@@ -8,7 +8,7 @@ import pyarrow as pa
 from novapay_assets.ingestion.landing import voids
 from novapay_assets.ingestion.landing.registry import FileRegistry
 from novapay_assets.ingestion.reader import parsing
-from novapay_assets.ingestion.reader.survey import Decided, SurveyedFile
+from novapay_assets.ingestion.reader.surveyed_file import DecisionTargets, SurveyedFile
 from novapay_assets.lake.storage.folders import Folder
 from novapay_assets.lake.store import Lake
 from novapay_assets.settings import Settings
@@ -17,7 +17,7 @@ from novapay_assets.settings import Settings
 _RECORD_ID = re.compile(r"([0-9a-f]+)-([0-9]{1,12})(\.[0-9]+)?")
 
 
-def decided_in(records: Iterable[pa.RecordBatch], done: int) -> Decided:
+def decision_targets(records: Iterable[pa.RecordBatch], done: int) -> DecisionTargets:
     """Returns the files, records and transactions that one decisions file names.
 
     The first `done` of its records were ingested before, and are skipped.
@@ -34,7 +34,7 @@ def decided_in(records: Iterable[pa.RecordBatch], done: int) -> Decided:
     decisions = [decision for _, decision in stated]
     by_id = [each for each in decisions if not each["record_id"]]
     record_ids = (_RECORD_ID.fullmatch(each["record_id"] or "") for each in decisions)
-    return Decided(
+    return DecisionTargets(
         voids=tuple(
             each["file"]
             for each in by_id
@@ -52,14 +52,16 @@ def prerequisites(
     files: list[SurveyedFile], registry: FileRegistry, lake: Lake, landing: Folder, settings: Settings
 ) -> dict[str, set[str]]:
     """Returns, by the path of each decisions file, the paths of the files that must be ingested first."""
-    decision_files = [file for file in files if file.decided != Decided()]
+    decision_files = [file for file in files if file.decided != DecisionTargets()]
     others = [file for file in files if file.place.kind != "decisions"]
     if not (decision_files and others):
         return {}
     rows = {row["path"]: row for row in registry.rows_for_batch(others) if row["records"]}
     payments = [file for file in others if file.place.kind == "transactions" and file.entry.path in rows]
     ids = {id for file in decision_files for _, id in file.decided.transactions}
-    ids_by_path = parsing.search(lake, landing, settings, payments, ids) if ids and payments else {}
+    ids_by_path = (
+        parsing.find_transaction_ids(lake, landing, settings, payments, ids) if ids and payments else {}
+    )
 
     def named_by(decisions: SurveyedFile) -> set[str]:
         targets = decisions.decided
@@ -72,7 +74,7 @@ def prerequisites(
         # When the times are equal, a voided file is taken to be landing again after its void, whereas a
         # transaction is taken to have arrived before the decision about it.
         earlier = [rows[file.entry.path] for file in payments if file.entry.changed_at < arrived]
-        paths |= {row["path"] for name in targets.voids for row in voids.matching(earlier, name)}
+        paths |= {row["path"] for name in targets.voids for row in voids.matching_files(earlier, name)}
         for file in payments:
             its_ids = ids_by_path.get(file.entry.path, ())
             keys = ((feed, id) for id in its_ids for feed in (None, file.place.feed))

@@ -22,15 +22,15 @@ from novapay_assets import __version__
 from novapay_assets.folders import KINDS
 from novapay_assets.ingestion.landing import deliveries, masked_paths, voids
 from novapay_assets.ingestion.landing.deliveries import CURRENT_VALUE_FOLDERS, DeliveryHistory
-from novapay_assets.ingestion.landing.growth import Earlier
+from novapay_assets.ingestion.landing.growth import EarlierContent
 from novapay_assets.ingestion.landing.paths import Place, is_temporary, partner_of, place_of
 from novapay_assets.ingestion.reader.source import card_key
-from novapay_assets.ingestion.reader.survey import SurveyedFile
+from novapay_assets.ingestion.reader.surveyed_file import SurveyedFile
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.engine.frames import Row
+from novapay_assets.lake.reading import Filter, of_batches
 from novapay_assets.lake.schema import TEXT
-from novapay_assets.lake.storage.folders import OWN, Entry, Folder, modified_ns
-from novapay_assets.lake.store import Filter, of_batches
+from novapay_assets.lake.storage.folders import INTERNAL_FOLDER, Entry, Folder, modified_ns
 from novapay_assets.lake.tables import FILES
 from novapay_assets.settings import Settings
 
@@ -39,12 +39,12 @@ from novapay_assets.settings import Settings
 PARTNER_WAIT_SECONDS = 15 * 60
 # A file may have grown from one of the last few contents of its path, or from a recent file that was moved.
 _CANDIDATES_AT_PATH, _RECENT_CANDIDATES = 3, 100
-_TOUCHED = f"{OWN}/touched.json"
+_TOUCHED = f"{INTERNAL_FOLDER}/touched.json"
 
 log = logging.getLogger(__name__)
 
 
-def tried_with(settings: Settings) -> str:
+def retry_key(settings: Settings) -> str:
     """Returns a hash of the version, the settings and whether a card key is set.
 
     A refused file is tried again when this hash changes.
@@ -85,7 +85,7 @@ class FileRegistry:
     def __init__(self, commit_log: CommitLog, settings: Settings, settings_saved_at: float = 0) -> None:
         self._commit_log, self._lake, self._settings = commit_log, commit_log.lake, settings
         self._saved_at = settings_saved_at
-        self._tried_with = tried_with(settings)
+        self._tried_with = retry_key(settings)
 
     @cached_property
     def _touched(self) -> dict[str, str]:
@@ -135,9 +135,9 @@ class FileRegistry:
 
     def waiting(self, landing: Folder) -> list[Entry]:
         """Returns the files in landing that the next pass would read."""
-        return self.sort_out(landing).waiting
+        return self.pending_files(landing).waiting
 
-    def sort_out(self, landing: Folder) -> PendingFiles:
+    def pending_files(self, landing: Folder) -> PendingFiles:
         """Lists landing, and returns the files that are new, changed, refused or waiting for a manifest."""
         listed = self._list_files(landing)
         stamps = {key: stamp for key, _, stamp, *_ in listed.values()}
@@ -177,7 +177,7 @@ class FileRegistry:
         """Returns whether a refused file is retried, because the settings, version or manifest changed."""
         return last.status == "refused" and last.tried_with != self._tried_with + partner_stamp
 
-    def growth_candidates(self, files: PendingFiles) -> dict[str | None, list[Earlier]]:
+    def growth_candidates(self, files: PendingFiles) -> dict[str | None, list[EarlierContent]]:
         """Returns, by path, the earlier contents that each waiting file may have grown from.
 
         Those under the key None are recent files that may have been moved, and apply to any path.
@@ -208,7 +208,7 @@ class FileRegistry:
                 by_path[None][row["file_id"]] = row
         return {
             path: [
-                Earlier(row["size"], row["sha256"], Place(row["kind"], row["feed"]))
+                EarlierContent(row["size"], row["sha256"], Place(row["kind"], row["feed"]))
                 for row in last_rows.values()
                 if row["size"]
             ]

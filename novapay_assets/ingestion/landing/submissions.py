@@ -13,7 +13,7 @@ from novapay_assets.lake.storage.folders import open_folder
 from novapay_assets.settings import Home, Kind
 
 
-def content(lines: Sequence[Row]) -> bytes:
+def as_json_lines(lines: Sequence[Row]) -> bytes:
     """Encodes rows as JSON Lines, in which no text can be mistaken for a formula or a separator."""
     return "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines).encode(errors="replace")
 
@@ -21,5 +21,5 @@ def content(lines: Sequence[Row]) -> bytes:
 def submit(home: Home, kind: Kind, name: str, lines: Sequence[Row]) -> str:
     """Writes the rows to a new file in landing, and returns its path. These paths sort by creation time."""
     path = f"{kind}/{now():%Y%m%dT%H%M%S.%fZ}-{name}-{uuid.uuid4().hex[:4]}.jsonl"
-    open_folder(home.landing).write(path, content(lines))
+    open_folder(home.landing).write(path, as_json_lines(lines))
     return path

@@ -8,7 +8,7 @@ from typing import Any
 
 from novapay_assets.ingestion.landing import masked_paths
 
-File = dict[str, Any]
+FileRow = dict[str, Any]
 # The columns of `files` that these functions need.
 COLUMNS = ("path", "kind", "feed", "sha256", "file_id", "records", "batch")
 
@@ -17,7 +17,7 @@ class NoSuchFile(LookupError):
     """The name matches no active transactions file, or more than one. The message says which."""
 
 
-def matching(files: Iterable[File], name: str) -> list[File]:
+def matching_files(files: Iterable[FileRow], name: str) -> list[FileRow]:
     """Returns the rows of the transactions files that `name` matches, by id, hash or path.
 
     A path may leave out its leading folders, or begin above landing.
@@ -33,14 +33,14 @@ def matching(files: Iterable[File], name: str) -> list[File]:
     return []
 
 
-def find(files: Iterable[File], name: str) -> File:
+def find_file(files: Iterable[FileRow], name: str) -> FileRow:
     """Returns the one file that `name` matches, or raises `NoSuchFile`.
 
     A file that grew has several rows. The result is its first row, with the total of `records` and the
     `last_batch`.
     """
     files = list(files)
-    parts: dict[str, list[File]] = {file["file_id"]: [] for file in matching(files, name)}
+    parts: dict[str, list[FileRow]] = {file["file_id"]: [] for file in matching_files(files, name)}
     for file in files:
         parts.get(file["file_id"], []).append(file)
     found = [

@@ -34,5 +34,5 @@ def signed(values: Values, amounts: pa.Array) -> pa.Array:
     """Returns the amounts with debits negative, whether or not the table also gives them a sign."""
     way = direction(values)
     contradicts = pc.and_(pc.equal(way, "in"), pc.less(amounts, Decimal(0))).fill_null(False)
-    values.complain(contradicts, "it is marked as a credit, and its amount is negative", "amount")
+    values.add_problem(contradicts, "it is marked as a credit, and its amount is negative", "amount")
     return pc.if_else(pc.equal(way, "out").fill_null(False), pc.negate(pc.abs(amounts)), amounts)

@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from novapay_assets.folders import FOLDERS, ValueType
-from novapay_assets.ingestion.reader.rows import SPACES
 from novapay_assets.ingestion.reader.source import Refusal, Source
 from novapay_assets.ingestion.values import zones
 from novapay_assets.ingestion.values.currencies import exponents
+from novapay_assets.ingestion.values.texts import SPACES
 
 
 def _columns_of_type(*types: ValueType) -> tuple[str, ...]:
@@ -40,7 +40,7 @@ TIMES = _columns_of_type("time", "date")
 # In these columns a card number identifies someone, so it is replaced with a token instead of being masked.
 TOKENISED = ("customer_id", "value")
 # In the `columns` setting, "Date + Time" joins two fields into one value, and "Credit - Debit" subtracts.
-JOIN, LESS = " + ", " - "
+JOIN, MINUS = " + ", " - "
 # "Gross | Brutto" takes the first of these fields that the file has.
 OR = " | "
 # The joined fields of this column are added up. A report has only the fees that its account is charged, so
@@ -69,32 +69,34 @@ def unaccented(text: str) -> str:
 
 
 @lru_cache(8192)
-def words(name: str) -> tuple[str, ...]:
+def name_words(name: str) -> tuple[str, ...]:
     """Splits a name into lower-case words without accents. The `#2` of a repeated header is dropped."""
     spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|#\d+$", " ", unaccented(name))
     return tuple(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
 @lru_cache(8192)
-def key(name: str) -> str:
+def name_key(name: str) -> str:
     """Returns the form in which names are compared: "Transaction ID" and "transaction_id" have one key."""
-    return "".join(words(name)) or name.strip()
+    return "".join(name_words(name)) or name.strip()
 
 
 def bare_words(name: str) -> tuple[str, ...]:
     """Returns a name's words without its time zone or bracketed currency, as in "Amount (EUR)"."""
-    return words(re.sub(r"\([A-Z]{3}\)$", "", zones.in_name(name, UTC)[0]))
+    return name_words(re.sub(r"\([A-Z]{3}\)$", "", zones.split_column_name(name, UTC)[0]))
 
 
 def amounts_by_currency(names: list[str]) -> dict[str, str]:
     """Pairs each currency field, such as "Orig currency", with its amount field, such as "Orig amount"."""
     pairs = {}
     for currency in names:
-        if "currency" not in words(currency) or CHARGE_OR_BALANCE_WORDS.intersection(bare_words(currency)):
+        if "currency" not in name_words(currency) or CHARGE_OR_BALANCE_WORDS.intersection(
+            bare_words(currency)
+        ):
             continue
-        qualifier = set(words(currency)) - {"currency", "code"}
+        qualifier = set(name_words(currency)) - {"currency", "code"}
         for name in names:
-            if qualifier and set(words(name)) - {"amount", "value", "total"} == qualifier:
+            if qualifier and set(name_words(name)) - {"amount", "value", "total"} == qualifier:
                 pairs[currency] = name
     return pairs
 
@@ -111,9 +113,9 @@ class ColumnMapping:
     # By column, the joined fields that are subtracted from the others.
     subtracted: dict[str, tuple[str, ...]]
     # The currency fields of a wide table of rates. As in the ECB's files, each holds units per euro.
-    quoted: tuple[str, ...]
+    rate_fields: tuple[str, ...]
     # The fields that supply no column.
-    unplaced: tuple[str, ...]
+    unmapped: tuple[str, ...]
 
     def of(self, ours: Iterable[str]) -> list[str]:
         """Returns the fields that supply any of these columns."""
@@ -124,7 +126,9 @@ class ColumnMapping:
         names = self.fields.get(ours, ())
         if ours not in self.joined:
             return names
-        rest = "".join((LESS if name in self.subtracted.get(ours, ()) else JOIN) + name for name in names[1:])
+        rest = "".join(
+            (MINUS if name in self.subtracted.get(ours, ()) else JOIN) + name for name in names[1:]
+        )
         return (names[0] + rest,)
 
     def cells(self, ours: str, columns: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
@@ -141,7 +145,7 @@ class ColumnMapping:
 
 def _difference(theirs: str, find: Callable[[str], tuple[str, ...]]) -> tuple[str, str] | None:
     """Returns the two fields of "Credit - Debit", if the file has both. Either name may contain a dash."""
-    for dash in re.finditer(LESS, theirs):
+    for dash in re.finditer(MINUS, theirs):
         if (first := find(theirs[: dash.start()])) and (second := find(theirs[dash.end() :])):
             return first[0], second[0]
     return None
@@ -149,15 +153,21 @@ def _difference(theirs: str, find: Callable[[str], tuple[str, ...]]) -> tuple[st
 
 def field_named(theirs: str, names: Collection[str]) -> str | None:
     """Returns the field that a setting names, however the file spells it."""
-    return next((name for each in theirs.split(OR) for name in names if key(name) == key(each)), None)
+    return next(
+        (name for each in theirs.split(OR) for name in names if name_key(name) == name_key(each)), None
+    )
 
 
 def _named_with_zone(
     names: Iterable[str], spellings: Iterable[str], taken: Container[str]
 ) -> tuple[str, ...]:
     """Returns the fields that have one of the spellings once a time zone is removed, as in "Date (UTC)"."""
-    wanted = set(map(key, spellings))
-    return tuple(name for name in names if name not in taken and key(zones.in_name(name, UTC)[0]) in wanted)
+    wanted = set(map(name_key, spellings))
+    return tuple(
+        name
+        for name in names
+        if name not in taken and name_key(zones.split_column_name(name, UTC)[0]) in wanted
+    )
 
 
 @lru_cache(256)
@@ -174,10 +184,10 @@ def _map_columns(
     """
     by_key: dict[str, tuple[str, ...]] = {}
     for name in names:
-        by_key[key(name)] = (*by_key.get(key(name), ()), name)
+        by_key[name_key(name)] = (*by_key.get(name_key(name), ()), name)
 
     def find(theirs: str) -> tuple[str, ...]:
-        return (theirs,) if theirs in names else by_key.get(key(theirs), ())
+        return (theirs,) if theirs in names else by_key.get(name_key(theirs), ())
 
     fields: dict[str, tuple[str, ...]] = {}
     joined: set[str] = set()
@@ -199,7 +209,7 @@ def _map_columns(
     # A field that is only part of a joined value can still supply the column of its own name.
     taken = {name for ours, found in fields.items() if ours not in joined for name in found}
     # Ignoring the field provider_fee only turns off the test of its sign. The field is still read.
-    taken |= {name for each in ignored if key(each) != key(SUMMED) for name in find(each)}
+    taken |= {name for each in ignored if name_key(each) != name_key(SUMMED) for name in find(each)}
     without += tuple(ours for ours, theirs in mapped if not theirs)
     for column in FOLDERS[kind].columns:
         ours = column.name
@@ -208,7 +218,9 @@ def _map_columns(
         if ours in fields or ours in without or (kind == "transactions" and ours in dict(mapped)):
             continue
         spellings = (ours, *column.also)
-        found = tuple(name for each in spellings for name in by_key.get(key(each), ()) if name not in taken)
+        found = tuple(
+            name for each in spellings for name in by_key.get(name_key(each), ()) if name not in taken
+        )
         if not found and ours in TIMES:
             found = _named_with_zone(names, spellings, taken)
         if found:
@@ -220,17 +232,17 @@ def _map_columns(
         if any(code.upper() in exponents() for code in codes) and not {"rate", "per_eur"} & set(fields):
             fields, quoted = {"rate_date": dates}, codes
     placed = {name for found in fields.values() for name in found} | set(quoted)
-    unplaced = tuple(name for name in names if name not in placed)
-    return ColumnMapping(fields, frozenset(joined), subtracted, quoted, unplaced)
+    unmapped = tuple(name for name in names if name not in placed)
+    return ColumnMapping(fields, frozenset(joined), subtracted, quoted, unmapped)
 
 
-def place(names: Iterable[str], source: Source) -> ColumnMapping:
+def map_columns(names: Iterable[str], source: Source) -> ColumnMapping:
     """Returns the mapping of these field names to columns, under the source's settings."""
     mapped, ignored = tuple(source.settings.columns.items()), tuple(source.settings.ignore)
     return _map_columns(tuple(names), source.kind, mapped, source.later_columns, ignored)
 
 
-def unread(mapping: ColumnMapping, source: Source) -> list[str]:
+def unread_fields(mapping: ColumnMapping, source: Source) -> list[str]:
     """Returns the fields that supply no column, and that no setting mentions."""
     settings = source.settings
     conditions = (name for each in settings.overrides for name in (*each.when, *each.unless))
@@ -240,8 +252,8 @@ def unread(mapping: ColumnMapping, source: Source) -> list[str]:
         *conditions,
         *(ours for ours, theirs in settings.columns.items() if not theirs),
     )
-    known = {key(each) for name in named for each in name.split(OR)}
-    return [name for name in mapping.unplaced if key(name) not in known]
+    known = {name_key(each) for name in named for each in name.split(OR)}
+    return [name for name in mapping.unmapped if name_key(name) not in known]
 
 
 def zone_field(mapping: ColumnMapping, source: Source) -> str | None:
@@ -250,31 +262,35 @@ def zone_field(mapping: ColumnMapping, source: Source) -> str | None:
     Only transactions are searched for it by name. In a file of customers, such a field is an attribute.
     """
     if (stated := source.settings.timezone_column) is not None or source.kind != "transactions":
-        return field_named(stated, mapping.unplaced) if stated else None
-    ignored = set(map(key, source.settings.ignore))
+        return field_named(stated, mapping.unmapped) if stated else None
+    ignored = set(map(name_key, source.settings.ignore))
     own = (
         name
-        for name in mapping.unplaced
-        if key(name) not in ignored and not set(words(name)) & set(_PERSONAL_WORDS.split())
+        for name in mapping.unmapped
+        if name_key(name) not in ignored and not set(name_words(name)) & set(_PERSONAL_WORDS.split())
     )
-    fields = [name for name in own if re.search(_ZONE_NAME, key(name))]
-    return min(fields, key=lambda name: (key(name) == "zone", "offset" in key(name), len(name)), default=None)
+    fields = [name for name in own if re.search(_ZONE_NAME, name_key(name))]
+    return min(
+        fields,
+        key=lambda name: (name_key(name) == "zone", "offset" in name_key(name), len(name)),
+        default=None,
+    )
 
 
-def found(mapping: ColumnMapping, source: Source) -> int:
+def count_required(mapping: ColumnMapping, source: Source) -> int:
     """Returns how many of the required columns the file itself supplies."""
-    if mapping.quoted:
+    if mapping.rate_fields:
         return len(REQUIRED["fx"])
     return sum(any(ours in mapping.fields for ours in choice) for choice in REQUIRED[source.kind])
 
 
-def lacking(mapping: ColumnMapping, source: Source) -> list[tuple[str, ...]]:
+def missing_required(mapping: ColumnMapping, source: Source) -> list[tuple[str, ...]]:
     """Returns the required columns, each with its alternatives, that no field or setting supplies."""
     given = {*mapping.fields, *source.settings.defaults, *["transaction_id"] * bool(source.settings.id_from)}
-    return [] if mapping.quoted else [each for each in REQUIRED[source.kind] if not given & set(each)]
+    return [] if mapping.rate_fields else [each for each in REQUIRED[source.kind] if not given & set(each)]
 
 
-class Unsure(Refusal):
+class NeedsSettings(Refusal):
     """A refusal that settings for the file's fields would resolve. `feed try` suggests some from `names`."""
 
     def __init__(self, message: str, names: Sequence[str]) -> None:
@@ -286,11 +302,11 @@ class Unsure(Refusal):
         return Refusal, (str(self),)
 
 
-class Unplaced(Unsure):
+class MissingColumn(NeedsSettings):
     """A required column is missing."""
 
     def __init__(self, names: Sequence[str], source: Source, line: int | None = None) -> None:
-        missing = lacking(place(names, source), source) or list(REQUIRED[source.kind])
+        missing = missing_required(map_columns(names, source), source) or list(REQUIRED[source.kind])
         mapped = source.settings.columns
         wanted = ", ".join(" or ".join(f'"{mapped.get(n, n)}"' for n in choice) for choice in missing)
         # If the file has no header, the names are really a record's values, so none with a digit is shown.

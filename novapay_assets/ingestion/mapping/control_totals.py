@@ -12,14 +12,15 @@ from typing import NamedTuple
 
 from novapay_assets.file_settings import Control, FileSettings
 from novapay_assets.ingestion.cards import detection
-from novapay_assets.ingestion.mapping.columns import key
+from novapay_assets.ingestion.mapping.columns import name_key
 from novapay_assets.ingestion.mapping.values import Values
 from novapay_assets.ingestion.reader.content import Content
 from novapay_assets.ingestion.reader.formats.json_record import DECODER, flatten
 from novapay_assets.ingestion.reader.limits import MAX_RECORD_CHARS
-from novapay_assets.ingestion.reader.rows import SPACES, Trailer
+from novapay_assets.ingestion.reader.rows import Trailer
 from novapay_assets.ingestion.reader.source import Refusal, Source
 from novapay_assets.ingestion.values import amounts
+from novapay_assets.ingestion.values.texts import SPACES
 
 _ADVICE = "Have the file delivered again, or correct the feed's control setting."
 
@@ -31,19 +32,25 @@ class StatedTotals(NamedTuple):
     names: list[str]
     cells: list[str]
 
-    def number(self, place: str | int) -> amounts.Written:
+    def number(self, place: str | int) -> amounts.ParsedNumber:
         """Returns the number in a cell, given its name or its position from 1, or refuses the file."""
-        keys = [key(name) for name in self.names]
-        at = place - 1 if isinstance(place, int) else keys.index(key(place)) if key(place) in keys else -1
+        keys = [name_key(name) for name in self.names]
+        at = (
+            place - 1
+            if isinstance(place, int)
+            else keys.index(name_key(place))
+            if name_key(place) in keys
+            else -1
+        )
         written = amounts.parse(self.cells[at].strip(SPACES)) if 0 <= at < len(self.cells) else None
         if written is None or written.value.adjusted() > 18 or detection.is_card(f"{written.value:.0f}"):
             raise Refusal(f"{self.where} has no number at {place!r}. {_ADVICE}")
         return written
 
 
-def _sum_amounts(parts: Iterable[Values]) -> tuple[Decimal, amounts.Marks]:
+def _sum_amounts(parts: Iterable[Values]) -> tuple[Decimal, amounts.DecimalMark]:
     """Returns the sum of the amounts as written (signed, in the file's unit), and their decimal marks."""
-    total, marks = Decimal(0), amounts.Marks(None)
+    total, marks = Decimal(0), amounts.DecimalMark(None)
     for values in parts:
         marks = values.marks("amount")
         for name, texts in values.parts("amount").items():
@@ -83,7 +90,9 @@ def _parse_manifest(manifest: bytes, source: Source) -> tuple[list[str], list[st
     return [name for name, _ in pairs], [value for _, value in pairs]
 
 
-def stated(control: Control, trailers: list[Trailer], manifest: bytes | None, source: Source) -> StatedTotals:
+def stated_totals(
+    control: Control, trailers: list[Trailer], manifest: bytes | None, source: Source
+) -> StatedTotals:
     """Returns the file's manifest or its one trailer row, as `control` says, or refuses the file."""
     if control.manifest:
         if manifest is None:
@@ -99,7 +108,7 @@ def stated(control: Control, trailers: list[Trailer], manifest: bytes | None, so
     return StatedTotals(f"line {trailer.line}: the trailer", trailer.names, trailer.cells)
 
 
-def verify_own_count(
+def verify_record_count(
     stated: int | None, trailers: list[Trailer], records: int, source: Source
 ) -> list[Trailer]:
     """Verifies the count that a JSON document or a `count_rows` row states.
@@ -128,7 +137,7 @@ def _first_cell(trailer: Trailer) -> str:
     return trailer.cells[0].strip(SPACES)
 
 
-def verify(
+def verify_totals(
     control: Control, figures: StatedTotals, records: int, parts: Iterable[Values]
 ) -> dict[str, int | str]:
     """Returns the count and total once they are verified, or refuses the file."""
@@ -137,14 +146,14 @@ def verify(
     if control.count is not None:
         written = figures.number(control.count)
         # A count is a whole number, so an ambiguous "1,000" means a thousand.
-        count = written.value.scaleb(3) if written.doubtful else written.value
+        count = written.value.scaleb(3) if written.is_ambiguous else written.value
         if count != records:
             raise Refusal(f"{where} states {count:,f} records, and the file has {records:,}. {_ADVICE}")
         agreed["count"] = records
     if control.total is not None:
         written = figures.number(control.total)
         total, marks = _sum_amounts(parts)
-        meanings = [marks.value(written)] if marks.decimal else [written.under(mark) for mark in ".,"]
+        meanings = [marks.value(written)] if marks.decimal else [written.value_with(mark) for mark in ".,"]
         if not any(value is not None and abs(value - total) < Decimal("0.00005") for value in meanings):
             raise Refusal(
                 f"{where} states a total of {meanings[0]:,f}, and the amounts add up to {total:,f}. {_ADVICE}"

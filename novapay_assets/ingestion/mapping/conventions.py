@@ -13,12 +13,20 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from novapay_assets.ingestion.cards import card_like_ids, detection
-from novapay_assets.ingestion.mapping.columns import NUMBERS, QUOTES, TIMES, TOKENISED, ColumnMapping, place
+from novapay_assets.ingestion.mapping.columns import (
+    NUMBERS,
+    QUOTES,
+    TIMES,
+    TOKENISED,
+    ColumnMapping,
+    map_columns,
+)
 from novapay_assets.ingestion.mapping.debit_credit import UnsignedDebits
-from novapay_assets.ingestion.reader.rows import FEW_ROWS, SPACES, Rows, matches, matching, tidy
+from novapay_assets.ingestion.reader.rows import Rows
 from novapay_assets.ingestion.reader.source import Refusal, Source
 from novapay_assets.ingestion.values import amounts, times, zones
 from novapay_assets.ingestion.values.currencies import exponents
+from novapay_assets.ingestion.values.texts import FEW_ROWS, SPACES, distinct_matches, matches, trim_to_null
 
 _IDS_SAMPLED = 200
 
@@ -87,9 +95,9 @@ def _note_decimal_marks(cells: pa.Array, column: _FieldEvidence) -> None:
         shows = rf"[{mark}]([0-9]{{0,2}}|[0-9]{{4,}})([^0-9.,]|$)|(^|[^0-9])0?[{mark}]|[0-9]{{4}}[{mark}]"
         shows += rf"|[^0-9][0-9]{{3}}[{mark}]|[{other}][0-9]+[{other}]"
         if mark not in column.shown and any(
-            (written := amounts.parse(text)) and written.mark == mark and not written.doubtful
+            (written := amounts.parse(text)) and written.mark == mark and not written.is_ambiguous
             for part in (cells[:8], cells[8:])
-            for text in matching(part, shows)
+            for text in distinct_matches(part, shows)
         ):
             column.shown.add(mark)
 
@@ -102,14 +110,14 @@ def _numeric_dates(cells: pa.Array) -> Iterable[str]:
     if len(cells) >= FEW_ROWS:
         numeric = cells.filter(matches(cells, times.NUMERIC))
         cells = pc.replace_substring_regex(numeric, r"(?s)[ T]+[0-9]+:.*", "").unique()
-    return matching(cells, times.NUMERIC)
+    return distinct_matches(cells, times.NUMERIC)
 
 
 def _missing_card_key(name: str, kind: str) -> Refusal:
     ours, what = ("value", "values") if kind == "lists" else ("customer_id", "customer ids")
     other_way = (
         f"Or take {ours} from another field, in columns."
-        if detection.secret_in(name)
+        if detection.secret_kind(name)
         else "If they only look like cards, set ids_look_like_cards = true for this feed or folder."
     )
     return Refusal(
@@ -118,7 +126,7 @@ def _missing_card_key(name: str, kind: str) -> Refusal:
     )
 
 
-class Evidence:
+class ConventionEvidence:
     """Collects evidence from all the rows of a file, and then decides the file's `Conventions`."""
 
     def __init__(self, source: Source) -> None:
@@ -139,8 +147,8 @@ class Evidence:
 
     def add(self, rows: Rows) -> None:
         """Adds the evidence in one block of the file's rows."""
-        settings, mapping = self.source.settings, place(rows.columns, self.source)
-        self._typed |= {QUOTES if name in mapping.quoted else name for name in rows.numbers}
+        settings, mapping = self.source.settings, map_columns(rows.columns, self.source)
+        self._typed |= {QUOTES if name in mapping.rate_fields else name for name in rows.numbers}
         for ours in mapping.joined.intersection(NUMBERS):
             if rows.numbers.intersection(mapping.of([ours])):
                 self._typed.update(mapping.origins(ours))
@@ -154,7 +162,7 @@ class Evidence:
                         self._money.add(origin)
             if self.source.provider_layout:
                 self._add_whole_amounts(mapping, rows)
-            for name in mapping.quoted:
+            for name in mapping.rate_fields:
                 self._add_numbers(QUOTES, rows.columns[name], rows)
         if settings.date_format is None:
             for ours in TIMES:
@@ -162,22 +170,24 @@ class Evidence:
                     self._add_dates(name, cells, rows)
         for name in mapping.of(TOKENISED):
             self._add_customers(name, rows.columns[name])
-        for name, column in card_like_ids.guarded(mapping, self.source).items():
-            card_like_ids.count(self.card_like, column, rows.columns[name])
+        for name, column in card_like_ids.guarded_fields(mapping, self.source).items():
+            card_like_ids.add_evidence(self.card_like, column, rows.columns[name])
         is_sum = "amount" in mapping.joined and "amount" not in mapping.subtracted
         if is_sum and self.source.kind in ("transactions", "bank") and "type" not in settings.defaults:
             untyped = pa.repeat(True, len(rows))
             for name in mapping.of(["type"]):
-                untyped = pc.and_(untyped, tidy(rows.columns[name]).is_null())
-            self._debits.add({name: tidy(rows.columns[name]) for name in mapping.of(["amount"])}, untyped)
+                untyped = pc.and_(untyped, trim_to_null(rows.columns[name]).is_null())
+            self._debits.add(
+                {name: trim_to_null(rows.columns[name]) for name in mapping.of(["amount"])}, untyped
+            )
 
     def _add_numbers(self, name: str, cells: pa.Array, rows: Rows) -> None:
         column = self._numbers.setdefault(name, _FieldEvidence())
         _note_decimal_marks(cells, column)
-        for text in matching(cells, amounts.MAYBE_DOUBTFUL):
+        for text in distinct_matches(cells, amounts.MAYBE_AMBIGUOUS):
             if ("." if "." in text else ",") not in column.ambiguous:
                 written = amounts.parse(text.strip(SPACES))
-                if written and written.doubtful and written.mark:
+                if written and written.is_ambiguous and written.mark:
                     column.note_ambiguous(written.mark, text, cells, rows)
 
     def _add_whole_amounts(self, mapping: ColumnMapping, rows: Rows) -> None:
@@ -185,14 +195,14 @@ class Evidence:
         whole = pa.array([code for code, exponent in exponents().items() if exponent == 0])
         for currency, amount in product(mapping.of(["currency"]), mapping.of(["amount"])):
             cells = rows.columns[amount].filter(pc.is_in(rows.columns[currency], whole))
-            for text in () if amount in rows.numbers else matching(cells, amounts.MAYBE_DOUBTFUL):
-                if (written := amounts.parse(text.strip(SPACES))) and written.doubtful:
+            for text in () if amount in rows.numbers else distinct_matches(cells, amounts.MAYBE_AMBIGUOUS):
+                if (written := amounts.parse(text.strip(SPACES))) and written.is_ambiguous:
                     self._money_marks.add("," if written.mark == "." else ".")
 
     def _add_dates(self, name: str, cells: pa.Array, rows: Rows) -> None:
         column = self._dates.setdefault(name, _FieldEvidence())
         for text in _numeric_dates(cells):
-            orders = times.orders_of(text) or set()
+            orders = times.valid_orders(text) or set()
             if times.year_may_lead(text):
                 column.note_ambiguous("year", text, cells, rows)
             elif len(orders) == 2:
@@ -202,13 +212,13 @@ class Evidence:
 
     def _add_customers(self, name: str, cells: pa.Array) -> None:
         """Notes whether a field of customer ids holds card numbers."""
-        if detection.secret_in(name) == "number":
+        if detection.secret_kind(name) == "number":
             self._card_ids.add(name)
             return
         if self.source.settings.ids_look_like_cards:
             return
         if name not in self._with_a_card and any(
-            map(detection.card_in_id, matching(cells, detection.MAYBE_CARD))
+            map(detection.card_in_id, distinct_matches(cells, detection.MAYBE_CARD))
         ):
             self._with_a_card.add(name)
         counts = self._customer_ids[name]
@@ -261,7 +271,7 @@ class Evidence:
             )
         return min(column.shown) if len(column.shown) == 1 else None
 
-    def settle(self, names: Collection[str], point_is_decimal: bool, file_name: str) -> Conventions:
+    def conventions(self, names: Collection[str], point_is_decimal: bool, file_name: str) -> Conventions:
         """Returns the file's conventions, or refuses the file with every setting that it needs."""
         refusals = []
         marks: dict[str, str | None] = {}
@@ -292,9 +302,11 @@ class Evidence:
             decimal_setting=self.source.settings.decimal,
             date_format_setting=self.source.settings.date_format,
             typed_numbers=sorted(self._typed),
-            has_cards=bool(with_cards) or any(map(detection.secret_in, names)),
+            has_cards=bool(with_cards) or any(map(detection.secret_kind, names)),
             card_ids=card_ids,
-            masked_ids=card_like_ids.unproven(self.card_like, self.source.id_shapes),
+            masked_ids=card_like_ids.unproven_shapes(self.card_like, self.source.id_shapes),
             card_codes=detection.codes_beside_numbers(names),
-            zone_in_file_name=zones.ending(file_name) if self.source.settings.timezone_in_file_name else None,
+            zone_in_file_name=zones.from_file_name(file_name)
+            if self.source.settings.timezone_in_file_name
+            else None,
         )

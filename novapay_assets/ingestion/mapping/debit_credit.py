@@ -12,10 +12,10 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from novapay_assets.ingestion.mapping.columns import key, words
-from novapay_assets.ingestion.reader.rows import each_distinct, matches, only
+from novapay_assets.ingestion.mapping.columns import name_key, name_words
 from novapay_assets.ingestion.reader.source import Refusal
 from novapay_assets.ingestion.values.amounts import MARKED_CREDIT, MARKED_DEBIT
+from novapay_assets.ingestion.values.texts import keep_where, map_distinct, matches
 from novapay_assets.lake.schema import AMOUNT, FLAG, TEXT
 
 _OUT = "debit debits debet debito soll belastung ausgang cargo cargos addebito af out withdrawal withdrawals"
@@ -34,7 +34,7 @@ def is_debit_mark(text: str, field: str) -> bool | None:
     if text in ("+", "-"):
         # Unless the field's name says that it gives the side, a dash may only mean that the cell is empty.
         return text == "-" if names_side(field) else None
-    return None if re.search(r"\d", text) else MARKS.get(key(text))
+    return None if re.search(r"\d", text) else MARKS.get(name_key(text))
 
 
 def names_side(name: str) -> bool:
@@ -43,15 +43,17 @@ def names_side(name: str) -> bool:
 
 
 def names_debits(name: str) -> bool:
-    return bool(set(words(name)) & set(_OUT.split()))
+    return bool(set(name_words(name)) & set(_OUT.split()))
 
 
 def names_credits(name: str) -> bool:
-    return bool(set(words(name)) & set(_IN.split())) and not names_debits(name)
+    return bool(set(name_words(name)) & set(_IN.split())) and not names_debits(name)
 
 
 def _debit_marks(texts: pa.Array, field: str) -> pa.Array:
-    return each_distinct(only(texts, matches(texts, r"^\D+$")), partial(is_debit_mark, field=field), FLAG)
+    return map_distinct(
+        keep_where(texts, matches(texts, r"^\D+$")), partial(is_debit_mark, field=field), FLAG
+    )
 
 
 class Combined(NamedTuple):
@@ -83,9 +85,9 @@ def combine(
 
     for name, texts in parts.items():
         marks = _debit_marks(texts, name)
-        numbers = only(texts, marks.is_null())
+        numbers = keep_where(texts, marks.is_null())
         if subtracted or names_debits(name) or names_credits(name):
-            numbers = only(numbers, pc.invert(matches(texts, "^[-–—]$")))
+            numbers = keep_where(numbers, pc.invert(matches(texts, "^[-–—]$")))
         amounts, own_problems = read(numbers)
         is_marked = pc.or_(is_marked, marks.is_valid())
         is_marked_out = pc.or_(is_marked_out, marks.fill_null(False))
@@ -108,14 +110,14 @@ def combine(
         else:
             is_conflict = pc.and_(pc.not_equal(added, zero), pc.not_equal(amounts, zero))
             remedy = "both hold an amount: name one in columns, or join them with - to subtract"
-            added = pc.coalesce(only(added, pc.not_equal(added, zero)), amounts, added)
-        advice = pc.coalesce(advice, only(pa.repeat(remedy, count), is_conflict.fill_null(False)))
+            added = pc.coalesce(keep_where(added, pc.not_equal(added, zero)), amounts, added)
+        advice = pc.coalesce(advice, keep_where(pa.repeat(remedy, count), is_conflict.fill_null(False)))
 
     total = pc.subtract(added.fill_null(zero), deducted.fill_null(zero))
     is_usable = pc.and_not(
         pc.or_(added.is_valid(), deducted.is_valid()), pc.or_(is_unread, advice.is_valid())
     )
-    total = only(total, pc.and_(is_usable, pc.less(pc.abs(total), _TOO_LARGE))).cast(AMOUNT)
+    total = keep_where(total, pc.and_(is_usable, pc.less(pc.abs(total), _TOO_LARGE))).cast(AMOUNT)
     total = pc.if_else(is_marked_out, pc.negate(pc.abs(total)), total)
     # A negative amount in the credit field does not count as stating its side.
     is_credit = pc.and_(pc.greater(total, zero).fill_null(False), bool(subtracted))

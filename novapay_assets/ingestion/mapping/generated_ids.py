@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from novapay_assets.ingestion.mapping.values import Values
-from novapay_assets.ingestion.reader.rows import each_distinct, matches, only
+from novapay_assets.ingestion.values.texts import keep_where, map_distinct, matches
 from novapay_assets.lake.schema import TEXT
 
 # The form of a generated id. A row that repeats an earlier row of its file gets a suffix: -2, -3 and so on.
-MADE = "^row-[0-9a-f]{20}$"
+GENERATED_ID = "^row-[0-9a-f]{20}$"
 
 
 def _hashed(text: str) -> str:
@@ -33,13 +33,15 @@ def fill_missing(values: Values, columns: Mapping[str, pa.Array]) -> pa.Array:
         return ids
     parts = (columns[name].cast(TEXT) if name in columns else values.named(name) for name in names)
     texts = pc.binary_join_element_wise(*parts, "\x1f", null_handling="replace")
-    return pc.coalesce(ids, each_distinct(only(texts, ids.is_null()), _hashed, TEXT))
+    return pc.coalesce(ids, map_distinct(keep_where(texts, ids.is_null()), _hashed, TEXT))
 
 
-def numbered(transactions: pa.StructArray, files: pa.Array, seen: Counter[tuple[int, str]]) -> pa.StructArray:
+def number_repeats(
+    transactions: pa.StructArray, files: pa.Array, seen: Counter[tuple[int, str]]
+) -> pa.StructArray:
     """Adds a suffix to each generated id that repeats within a file: two equal fees are still two fees."""
     ids = transactions.field("transaction_id")
-    is_generated, unique_ids = matches(ids, MADE), []
+    is_generated, unique_ids = matches(ids, GENERATED_ID), []
     for file, id in zip(
         files.filter(is_generated).to_pylist(), ids.filter(is_generated).to_pylist(), strict=True
     ):

@@ -3,16 +3,16 @@
 from collections.abc import Collection
 
 from novapay_assets.file_settings import ProviderLayout, built_in_layouts
-from novapay_assets.ingestion.mapping.columns import field_named, lacking, place
+from novapay_assets.ingestion.mapping.columns import field_named, map_columns, missing_required
 from novapay_assets.ingestion.reader.source import Source
 
 
 def _missing_fields(names: Collection[str], source: Source, layout: ProviderLayout) -> list[str]:
     """Returns the fields that the layout needs and the file does not have."""
-    mapping = place(names, source)
+    mapping = map_columns(names, source)
     named = (ours for ours, theirs in layout.columns.items() if theirs)
     needed = [ours for ours in named if ours not in (*mapping.fields, *layout.optional)]
-    needed += [choice[0] for choice in lacking(mapping, source) if choice[0] not in needed]
+    needed += [choice[0] for choice in missing_required(mapping, source) if choice[0] not in needed]
     unmet = [field for field in layout.known_by if not field_named(field, names)]
     return [*(layout.columns.get(ours) or ours for ours in needed), *unmet]
 
@@ -23,21 +23,21 @@ def _ranked_layouts(names: Collection[str], source: Source) -> list[tuple[Source
         return []
     layouts = dict(source.own_layouts)
     # A file that has our own columns is read by those, even if it also has a provider's fields.
-    if lacking(place(names, source), source):
+    if missing_required(map_columns(names, source), source):
         layouts |= {name: each for name, each in built_in_layouts().items() if name not in layouts}
 
     def rank(fit: tuple[Source, list[str]]) -> tuple[int, bool, int]:
         candidate, missing = fit
         is_built_in = candidate.provider_layout not in source.own_layouts
-        return len(missing), is_built_in, len(place(names, candidate).unplaced)
+        return len(missing), is_built_in, len(map_columns(names, candidate).unmapped)
 
-    sources = {name: source.under(name) for name in layouts}
+    sources = {name: source.with_layout(name) for name in layouts}
     return sorted(
         ((each, _missing_fields(names, each, layouts[name])) for name, each in sources.items()), key=rank
     )
 
 
-def recognised(names: Collection[str], source: Source) -> Source | None:
+def recognise_layout(names: Collection[str], source: Source) -> Source | None:
     """Returns the source under the layout that matches the file, or None.
 
     Of several matches, the user's layouts win over the built-in ones, and then the one that maps most fields.

@@ -12,11 +12,18 @@ import pyarrow.compute as pc
 from novapay_assets.folders import COLUMNS, FOLDERS
 from novapay_assets.ingestion import tables
 from novapay_assets.ingestion.mapping import bank_tables, generated_ids, transactions
-from novapay_assets.ingestion.mapping.columns import QUOTES, words
+from novapay_assets.ingestion.mapping.columns import QUOTES, name_words
 from novapay_assets.ingestion.mapping.values import Values
-from novapay_assets.ingestion.reader.rows import as_map, matches, only, row_major, tidy
 from novapay_assets.ingestion.values.amounts import read_rates
-from novapay_assets.ingestion.values.texts import plainly_spaced, unwrapped
+from novapay_assets.ingestion.values.texts import (
+    as_map,
+    keep_where,
+    matches,
+    normalize_spaces,
+    row_major,
+    strip_formula,
+    trim_to_null,
+)
 from novapay_assets.lake.schema import RATE, TEXT, TEXT_MAP
 from novapay_assets.settings import Kind
 
@@ -45,7 +52,7 @@ def _reject_total_rows(values: Values, ours: str) -> None:
         for name, cells in values.columns.items():
             if name not in values.mapping.of([ours]):
                 is_total = pc.and_not(is_total, matches(_without_na(cells), r"^\D*\pL\D*$"))
-        values.complain(is_total, "it is a row of totals")
+        values.add_problem(is_total, "it is a row of totals")
 
 
 def _merchant(values: Values) -> pa.Array:
@@ -66,9 +73,9 @@ def _transaction(values: Values) -> pa.Array:
     # When an older batch is computed again, its held records are read without the columns added since.
     for name in set(values.source.later_columns) & set(columns):
         columns[name] = pa.nulls(values.count, columns[name].type)
-    extra = {name: tidy(values.columns[name]) for name in values.mapping.unplaced}
+    extra = {name: trim_to_null(values.columns[name]) for name in values.mapping.unmapped}
     columns["layout"] = pa.repeat(pa.scalar(values.source.provider_layout, pa.string()), values.count)
-    keys = {name: tidy(cells) for name, cells in values.card_keys.items()}
+    keys = {name: trim_to_null(cells) for name, cells in values.card_keys.items()}
     columns["keyed_extra"] = as_map(extra | keys, values.count) if keys else pa.nulls(values.count, TEXT_MAP)
     return _struct(tables.TRANSACTION, columns | {"extra": as_map(extra, values.count)})
 
@@ -81,7 +88,7 @@ def _decision(values: Values) -> pa.Array:
     }
     columns |= _read_declared(values, "decisions", excluding=columns)
     unread = pc.and_(values.text("amount").is_valid(), columns["amount"].is_null())
-    values.complain(unread, "amount is not a number in the record's currency", "amount")
+    values.add_problem(unread, "amount is not a number in the record's currency", "amount")
     # A close names no record, so its amount and fee columns hold the totals that were signed off.
     is_close = pc.equal(columns["action"], "close").fill_null(False)
     columns["amount"] = pc.if_else(is_close, values.euros("total"), columns["amount"])
@@ -92,7 +99,7 @@ def _decision(values: Values) -> pa.Array:
 def _bank_line(values: Values) -> pa.Array:
     _reject_total_rows(values, "account")
     columns, layout = _read_declared(values, "bank"), values.source.provider_layout
-    values.complain(pc.invert(matches(columns["currency"], "^[A-Z]{3}$")), "currency is no ISO 4217 code")
+    values.add_problem(pc.invert(matches(columns["currency"], "^[A-Z]{3}$")), "currency is no ISO 4217 code")
     # An IBAN is often written in groups of four.
     columns["account"] = pc.utf8_upper(pc.replace_substring_regex(columns["account"], r"\s", ""))
     columns["amount"] = bank_tables.signed(values, columns["amount"])
@@ -108,12 +115,12 @@ def _customer(values: Values) -> pa.Array:
     columns["deleted"] = columns["deleted"].fill_null(False)
     settings = values.source.settings
     named = dict.fromkeys((*COLUMNS["customers"], *settings.columns, *settings.defaults))
-    attributes = {name: plainly_spaced(values.stated(name)) for name in named if name not in columns}
+    attributes = {name: normalize_spaces(values.stated(name)) for name in named if name not in columns}
     attributes["country"] = pc.utf8_upper(attributes["country"])
     attributes["risk_level"] = pc.utf8_lower(attributes["risk_level"])
-    for field in values.mapping.unplaced:
-        name = "_".join(words(field)) or field
-        cells = plainly_spaced(values.translated(name, unwrapped(values.columns[field])))
+    for field in values.mapping.unmapped:
+        name = "_".join(name_words(field)) or field
+        cells = normalize_spaces(values.translated(name, strip_formula(values.columns[field])))
         # If a field has the name of a column that comes from elsewhere, it is kept under a prefixed name.
         if name in columns or name in values.mapping.fields:
             name = f"their_{name}"
@@ -124,19 +131,21 @@ def _customer(values: Values) -> pa.Array:
 
 def _without_na(texts: pa.Array) -> pa.Array:
     """Replaces placeholders such as N/A and a dash with null."""
-    return only(texts, pc.invert(matches(texts, "^(?i:#?n/?a|-)$")))
+    return keep_where(texts, pc.invert(matches(texts, "^(?i:#?n/?a|-)$")))
 
 
 def _rates(values: Values, texts: pa.Array, ours: str) -> pa.Array:
     rates = read_rates(texts, values.marks(ours))
-    values.complain(pc.and_(texts.is_valid(), rates.is_null()), _BAD_RATE, None if ours == QUOTES else ours)
+    values.add_problem(
+        pc.and_(texts.is_valid(), rates.is_null()), _BAD_RATE, None if ours == QUOTES else ours
+    )
     return rates
 
 
 def _wide_quotes(values: Values) -> pa.Array:
     """Builds the quotes of a wide table, in which a row has a date and a rate for each currency."""
-    dates, codes = values.date("rate_date"), values.mapping.quoted
-    rates = [_rates(values, _without_na(tidy(values.columns[code])), QUOTES) for code in codes]
+    dates, codes = values.date("rate_date"), values.mapping.rate_fields
+    rates = [_rates(values, _without_na(trim_to_null(values.columns[code])), QUOTES) for code in codes]
     usable = values.problems.is_null()
     offsets, column, cell = row_major([pc.and_(each.is_valid(), usable) for each in rates], values.count)
     columns = {
@@ -150,15 +159,17 @@ def _wide_quotes(values: Values) -> pa.Array:
 
 def _quotes(values: Values) -> pa.Array:
     """Builds each record's list of quotes, which is empty if the record is unusable."""
-    if values.mapping.quoted:
+    if values.mapping.rate_fields:
         return _wide_quotes(values)
     columns = {"currency": values.currency(required=True), "rate_date": values.date("rate_date")}
-    values.complain(pc.invert(matches(columns["currency"], "^[A-Z]{3}$")), "currency is no ISO 4217 code")
+    values.add_problem(pc.invert(matches(columns["currency"], "^[A-Z]{3}$")), "currency is no ISO 4217 code")
     texts = {name: values.text(name) for name in ("rate", "per_eur")}
     columns |= {name: _rates(values, _without_na(cells), name) for name, cells in texts.items()}
     rate, per_eur = columns["rate"].is_valid(), columns["per_eur"].is_valid()
-    values.complain(pc.and_(rate, per_eur), "it has both rate and per_eur: give only the published one")
-    values.complain(pc.and_(texts["rate"].is_null(), texts["per_eur"].is_null()), "it has no rate or per_eur")
+    values.add_problem(pc.and_(rate, per_eur), "it has both rate and per_eur: give only the published one")
+    values.add_problem(
+        pc.and_(texts["rate"].is_null(), texts["per_eur"].is_null()), "it has no rate or per_eur"
+    )
     usable = pc.and_(pc.or_(rate, per_eur), values.problems.is_null())
     offsets = np.concatenate([[0], np.cumsum(usable.to_numpy(zero_copy_only=False))])
     return pa.ListArray.from_arrays(

@@ -3,22 +3,26 @@
 `read` is the entry point. A stored amount is normally positive, and `direction` says which way it went.
 """
 
+from collections import defaultdict
+from collections.abc import Iterable
 from decimal import Decimal
+from itertools import pairwise
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from novapay_assets.ingestion.mapping import report_arithmetic
 from novapay_assets.ingestion.mapping.values import Values
-from novapay_assets.ingestion.reader.rows import only
 from novapay_assets.ingestion.reader.source import Source
 from novapay_assets.ingestion.values.amounts import read_rates
+from novapay_assets.ingestion.values.texts import keep_where
 from novapay_assets.ingestion.values.transaction_types import TRADES
 from novapay_assets.lake.schema import AMOUNT, FLAG, TEXT
 
 Columns = dict[str, pa.Array]
 # The values of a row that states no type or no status.
-USUAL = {"type": "payment", "status": "approved"}
+DEFAULT_VALUES = {"type": "payment", "status": "approved"}
 _DIRECTIONS = dict.fromkeys(("credit", "cr", "c", "crdt", "incoming", "inbound"), "in")
 _DIRECTIONS |= dict.fromkeys(("debit", "dr", "d", "dbit", "outgoing", "outbound"), "out")
 _ZERO = Decimal(0)
@@ -28,7 +32,9 @@ _PROVISIONAL = "provisional"
 
 def _direction_of_sign(signed: pa.Array) -> pa.Array:
     """Returns "out" for a negative amount, "in" for a positive one, and null for zero."""
-    return only(pc.if_else(pc.less(signed, _ZERO), "out", "in"), pc.not_equal(signed, _ZERO).fill_null(False))
+    return keep_where(
+        pc.if_else(pc.less(signed, _ZERO), "out", "in"), pc.not_equal(signed, _ZERO).fill_null(False)
+    )
 
 
 def _is(cells: pa.Array, *choices: str) -> pa.Array:
@@ -73,9 +79,12 @@ def _with_pending(values: Values, columns: Columns) -> Columns:
     status = pc.if_else(is_provisional, "approved", stated)
     moves = pc.invert(_is(status, "pending"))
     figures = {
-        name: only(columns[name], moves) for name in ("provider_fee", "stated_balance", "net_difference")
+        name: keep_where(columns[name], moves)
+        for name in ("provider_fee", "stated_balance", "net_difference")
     }
-    return columns | figures | {"status": status, "is_provisional": only(is_provisional, is_provisional)}
+    return (
+        columns | figures | {"status": status, "is_provisional": keep_where(is_provisional, is_provisional)}
+    )
 
 
 def _with_stated_columns(values: Values, columns: Columns) -> Columns:
@@ -113,7 +122,9 @@ def _sign_to_direction(values: Values, columns: Columns) -> Columns:
     flips = pc.and_(sign_is_direction, is_negative)
     return columns | {
         "type": pc.if_else(pc.and_(flips, is_refund), "refund", kind),
-        "direction": pc.coalesce(columns["direction"], only(_direction_of_sign(amount), sign_is_direction)),
+        "direction": pc.coalesce(
+            columns["direction"], keep_where(_direction_of_sign(amount), sign_is_direction)
+        ),
         **{
             name: pc.if_else(flips, pc.abs(columns[name]), columns[name])
             for name in ("amount", "settled_amount")
@@ -141,7 +152,7 @@ def _amount_from_net(values: Values, columns: Columns, net: pa.Array) -> Columns
     gross = report_arithmetic.before_fee(net, columns["provider_fee"])
     uses_net = pc.and_(has_none, gross.is_valid())
     values.has_side = pc.or_(values.has_side, uses_net)
-    currency = pc.coalesce(only(columns["settled_currency"], uses_net), columns["currency"])
+    currency = pc.coalesce(keep_where(columns["settled_currency"], uses_net), columns["currency"])
     return columns | {"amount": pc.if_else(uses_net, gross, columns["amount"]), "currency": currency}
 
 
@@ -175,13 +186,47 @@ def read(values: Values) -> Columns:
     net, balance = (values.money(name, currencies=account) for name in ("stated_net", "stated_balance"))
     has_net = net.null_count < values.count
     columns = _sign_to_direction(values, _amount_from_net(values, columns, net) if has_net else columns)
-    for name, default in USUAL.items():
+    for name, default in DEFAULT_VALUES.items():
         # In a provider's report, a blank type is as unknown as an unrecognised one, so it is not a payment.
         if name == "type" and values.source.provider_layout and name in values.mapping.fields:
-            values.complain(values.is_blank(name), "it has no type")
+            values.add_problem(values.is_blank(name), "it has no type")
             continue
         columns[name] = pc.if_else(values.is_blank(name), columns[name].fill_null(default), columns[name])
     columns |= {"stated_balance": balance, "net_difference": pa.nulls(values.count, AMOUNT)}
     columns["is_provisional"] = pa.nulls(values.count, FLAG)
     columns = _with_arithmetic(values, columns, net) if has_net else columns
     return _with_pending(values, columns) if can_be_pending(values.source) else columns
+
+
+class _BalanceRow(NamedTuple):
+    transaction_id: str | None
+    status: str | None
+    net: Decimal | None
+    balance: Decimal
+
+
+def _rows_that_moved_balance(rows: list[_BalanceRow]) -> list[_BalanceRow]:
+    """Returns the rows whose balance is the previous row's balance plus their own net."""
+    return [row for before, row in pairwise(rows) if row.net and before.balance + row.net == row.balance]
+
+
+def paid_while_pending(parts: Iterable[Values]) -> list[str]:
+    """Returns the ids of the pending transactions that moved the report's running balance."""
+    accounts: defaultdict[str | None, list[_BalanceRow]] = defaultdict(list)
+    for values in parts:
+        parsed = read(values)
+        account = pc.coalesce(parsed["settled_currency"], parsed["currency"])
+        net, balance = (values.money(name, currencies=account) for name in ("stated_net", "stated_balance"))
+        net = pc.coalesce(net, report_arithmetic.signed(parsed["amount"], parsed))
+        columns = (account, parsed["transaction_id"], parsed["status"], net, balance)
+        for currency, *row in zip(
+            *(each.filter(balance.is_valid()).to_pylist() for each in columns), strict=True
+        ):
+            accounts[currency].append(_BalanceRow(*row))
+    # A report lists its rows either oldest or newest first.
+    moving = (
+        row
+        for rows in accounts.values()
+        for row in max(_rows_that_moved_balance(rows), _rows_that_moved_balance(rows[::-1]), key=len)
+    )
+    return sorted({row.transaction_id for row in moving if row.status == "pending" and row.transaction_id})

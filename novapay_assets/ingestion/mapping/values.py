@@ -14,29 +14,47 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from novapay_assets.folders import COLUMNS, Column, ValueType
+from novapay_assets.formatting import shortened
 from novapay_assets.ingestion.cards import detection
 from novapay_assets.ingestion.mapping import debit_credit
-from novapay_assets.ingestion.mapping.columns import JOIN, ROUNDED_ID, SUMMED, field_named, key, place
+from novapay_assets.ingestion.mapping.columns import (
+    JOIN,
+    ROUNDED_ID,
+    SUMMED,
+    field_named,
+    map_columns,
+    name_key,
+)
 from novapay_assets.ingestion.mapping.conventions import Conventions
-from novapay_assets.ingestion.reader.rows import each_distinct, matches, only, tidy
 from novapay_assets.ingestion.reader.source import Source
 from novapay_assets.ingestion.values.amounts import (
     MARKED_CREDIT,
     MARKED_DEBIT,
-    Marks,
+    DecimalMark,
     read_amounts,
     read_rates,
 )
 from novapay_assets.ingestion.values.currencies import currency_code, exponents
 from novapay_assets.ingestion.values.stated_zones import read_times
-from novapay_assets.ingestion.values.texts import composed, plainly_spaced, unwrapped
-from novapay_assets.ingestion.values.times import Clock
+from novapay_assets.ingestion.values.texts import (
+    compose_accents,
+    keep_where,
+    map_distinct,
+    matches,
+    normalize_spaces,
+    strip_formula,
+    trim_to_null,
+)
+from novapay_assets.ingestion.values.times import TimeParser
 from novapay_assets.lake.schema import AMOUNT, FLAG, TEXT
-from novapay_assets.words import shortened
 
 # These columns have a fallback when they are blank. A problem in one is always recorded, so that the fallback
 # never replaces a value that could not be read.
-HAVE_DEFAULTS = ("direction", "settled_amount", "provider_fee")
+COLUMNS_WITH_FALLBACK = ("direction", "settled_amount", "provider_fee")
+# How two kinds of `problem` start, with a column's name for `{}`. A fix finds out from these stored texts
+# which column is still in doubt, so they serve as codes, and must never be reworded.
+CONFLICTING_FIELDS = "two fields give {},"
+UNREADABLE_VALUE = "{} is not"
 _SHOWN_CHARS = 60
 _PLAIN_MARKS = str.maketrans("’–—", "'--")
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "oui", "vrai", "ja", "wahr", "si"), True)
@@ -46,7 +64,7 @@ _FLAGS |= dict.fromkeys(("false", "f", "no", "n", "0", "non", "faux", "nein", "f
 def read_flag(text: str) -> bool | None:
     """Parses words such as "yes", "0" and "faux". Returns None for any other text."""
     plain = text.removesuffix(".0")
-    return _FLAGS.get(plain if plain[:1] in "-+." or plain[:1].isdigit() else key(plain))
+    return _FLAGS.get(plain if plain[:1] in "-+." or plain[:1].isdigit() else name_key(plain))
 
 
 def _normalised(text: str) -> str:
@@ -73,7 +91,7 @@ class Values:
         self, columns: Mapping[str, pa.Array], count: int, source: Source, conventions: Conventions
     ) -> None:
         self.columns, self.count, self.source, self.conventions = columns, count, source, conventions
-        self.mapping = place(columns, source)
+        self.mapping = map_columns(columns, source)
         self.problems = self.hints = pa.nulls(count, TEXT)
         # True where the file itself says which way an amount went, by a mark or a field. `amount` sets it.
         self.has_side = pa.repeat(False, count)
@@ -96,11 +114,15 @@ class Values:
         where = pc.and_(where, self.hints.is_null()).fill_null(False)
         if where.true_count:
             field = self.mapping.origins(ours)[:1] or (ours,)
-            values = each_distinct(only(tidy(self.stated(ours)), where), self._safe_to_show, TEXT)
+            values = map_distinct(
+                keep_where(trim_to_null(self.stated(ours)), where), self._safe_to_show, TEXT
+            )
             message = pc.binary_join_element_wise(f'{field[0]} is "', values, '"', advice, "")
             self.hints = pc.coalesce(self.hints, message)
 
-    def complain(self, where: pa.Array, problem: str, about: str | None = None, lasts: bool = False) -> None:
+    def add_problem(
+        self, where: pa.Array, problem: str, about: str | None = None, lasts: bool = False
+    ) -> None:
         """Records a problem in the rows that `where` selects, with a hint if it is `about` a column.
 
         A record normally keeps only its first problem. With `lasts`, the problem is appended to any earlier
@@ -110,11 +132,11 @@ class Values:
             return
         if about:
             self._hint(pc.and_(where, self.problems.is_null()), about)
-        message = only(pa.repeat(problem, self.count), where)
-        if lasts or about in HAVE_DEFAULTS:
+        message = keep_where(pa.repeat(problem, self.count), where)
+        if lasts or about in COLUMNS_WITH_FALLBACK:
             both = pc.binary_join_element_wise(self.problems, message, "; ")
             is_new = pc.invert(pc.match_substring(self.problems, problem)).fill_null(False)
-            self.problems = pc.coalesce(only(both, is_new), self.problems)
+            self.problems = pc.coalesce(keep_where(both, is_new), self.problems)
         self.problems = pc.coalesce(self.problems, message)
 
     def named(self, name: str) -> pa.Array:
@@ -122,7 +144,11 @@ class Values:
         if name in COLUMNS[self.source.kind]:
             return self.text(name)
         field = field_named(name, self.columns)
-        return plainly_spaced(tidy(unwrapped(self.columns[field]))) if field else pa.nulls(self.count, TEXT)
+        return (
+            normalize_spaces(trim_to_null(strip_formula(self.columns[field])))
+            if field
+            else pa.nulls(self.count, TEXT)
+        )
 
     def override(self, known: Mapping[str, pa.Array]) -> None:
         """Works out which rows each override applies to. Columns that are read afterwards are overridden.
@@ -132,8 +158,8 @@ class Values:
 
         def meets(name: str, texts: list[str]) -> pa.Array:
             cells, wanted = known[name] if name in known else self.named(name), set(map(_normalised, texts))
-            return each_distinct(
-                composed(cells.fill_null("")), lambda text: _normalised(text) in wanted, FLAG
+            return map_distinct(
+                compose_accents(cells.fill_null("")), lambda text: _normalised(text) in wanted, FLAG
             )
 
         found = []
@@ -161,14 +187,16 @@ class Values:
         """
         if not self.can_supply(ours):
             return pa.nulls(self.count, TEXT)
-        cells, fields = None, {name: unwrapped(self.columns[name]) for name in self.mapping.of([ours])}
+        cells, fields = None, {name: strip_formula(self.columns[name]) for name in self.mapping.of([ours])}
         for more in self.mapping.cells(ours, fields).values():
             if cells is None:
                 cells = more
                 continue
-            differ = pc.not_equal(tidy(cells), tidy(more))
-            self.complain(differ, f"two fields give {ours}, and differ: choose one in columns", lasts=True)
-            cells = pc.coalesce(tidy(cells), tidy(more), cells, more)
+            differ = pc.not_equal(trim_to_null(cells), trim_to_null(more))
+            self.add_problem(
+                differ, f"{CONFLICTING_FIELDS.format(ours)} and differ: choose one in columns", lasts=True
+            )
+            cells = pc.coalesce(trim_to_null(cells), trim_to_null(more), cells, more)
         if cells is None:
             cells = pa.nulls(self.count, TEXT)
         cells, default = self.translated(ours, cells), self.source.settings.defaults.get(ours)
@@ -180,27 +208,29 @@ class Values:
         if not exactly:
             return cells
         by_normalised = {_normalised(theirs): value for theirs, value in exactly.items()}
-        return each_distinct(
-            composed(cells), lambda text: exactly.get(text, by_normalised.get(_normalised(text), text)), TEXT
+        return map_distinct(
+            compose_accents(cells),
+            lambda text: exactly.get(text, by_normalised.get(_normalised(text), text)),
+            TEXT,
         )
 
     def _trimmed(self, ours: str, required: bool) -> pa.Array:
         cells = self.stated(ours)
         if cells.null_count < self.count:
-            cells = composed(tidy(cells))
+            cells = compose_accents(trim_to_null(cells))
         if required:
-            self.complain(cells.is_null(), f"it has no {ours}")
+            self.add_problem(cells.is_null(), f"it has no {ours}")
         return cells
 
     def text(self, ours: str, required: bool = False) -> pa.Array:
-        return plainly_spaced(self._trimmed(ours, required))
+        return normalize_spaces(self._trimmed(ours, required))
 
     def parts(self, ours: str) -> dict[str, pa.Array]:
         """Returns the text of each field of a joined column, or else the column's one text."""
         if ours not in self.mapping.joined:
             return {ours: self.text(ours)}
         cells = {
-            name: self.translated(ours, unwrapped(self.columns[name])) for name in self.mapping.of([ours])
+            name: self.translated(ours, strip_formula(self.columns[name])) for name in self.mapping.of([ours])
         }
         for where, values in self._overrides:
             if ours in values:
@@ -209,12 +239,12 @@ class Values:
                     name: pc.if_else(where, text, cells[name])
                     for name, text in zip(cells, texts, strict=True)
                 }
-        return {name: tidy(each) for name, each in cells.items()}
+        return {name: trim_to_null(each) for name, each in cells.items()}
 
     def id(self, ours: str, required: bool = False) -> pa.Array:
         cells = self._trimmed(ours, required)
         if cells.null_count < self.count:
-            self.complain(
+            self.add_problem(
                 matches(cells, ROUNDED_ID), f"a spreadsheet has rounded {ours}, as in 1.23457E+15", ours
             )
         return cells
@@ -223,14 +253,16 @@ class Values:
         return pc.utf8_upper(self.text(ours, required))
 
     def currency(self, ours: str = "currency", required: bool = False) -> pa.Array:
-        return each_distinct(self.text(ours, required), currency_code, TEXT)
+        return map_distinct(self.text(ours, required), currency_code, TEXT)
 
     def _read(
         self, ours: str, required: bool, read: Callable[[pa.Array], pa.Array], expected: str
     ) -> pa.Array:
         texts = self.text(ours, required)
         values = read(texts)
-        self.complain(pc.and_(texts.is_valid(), values.is_null()), f"{ours} is not {expected}", ours)
+        self.add_problem(
+            pc.and_(texts.is_valid(), values.is_null()), f"{UNREADABLE_VALUE.format(ours)} {expected}", ours
+        )
         return values
 
     def choice(
@@ -241,23 +273,23 @@ class Values:
         also: Mapping[str, str] | None = None,
     ) -> pa.Array:
         """Reads a column that holds one of `choices`, or one of the synonyms in `also`."""
-        known = {key(choice): choice for choice in choices} | dict(also or {})
+        known = {name_key(choice): choice for choice in choices} | dict(also or {})
         expected = f"{', '.join(choices[:-1])} or {choices[-1]}: translate it in values"
         return self._read(
-            ours, required, lambda t: each_distinct(t, lambda x: known.get(key(x)), TEXT), expected
+            ours, required, lambda t: map_distinct(t, lambda x: known.get(name_key(x)), TEXT), expected
         )
 
     def flag(self, ours: str, required: bool = False) -> pa.Array:
         return self._read(
             ours,
             required,
-            lambda texts: each_distinct(texts, read_flag, FLAG),
+            lambda texts: map_distinct(texts, read_flag, FLAG),
             "true or false: translate it in values",
         )
 
-    def _clock(self, ours: str) -> Clock:
+    def _clock(self, ours: str) -> TimeParser:
         settings, conventions = self.source.settings, self.conventions
-        return Clock(
+        return TimeParser(
             ZoneInfo(conventions.zone_in_file_name or settings.timezone or self.source.timezone),
             settings.date_format or conventions.date_format_setting,
             _shared_convention(conventions.date_order, self.mapping.origins(ours)),
@@ -270,11 +302,13 @@ class Values:
             values = read(texts)
             if values.null_count > texts.null_count:
                 compact = pc.and_(values.is_null(), matches(texts, "^[0-9]{6,14}$"))
-                self.complain(
+                self.add_problem(
                     compact, f"{ours} is digits that can be read in several ways: set date_format", ours
                 )
                 zoned = pc.and_(values.is_null(), matches(texts, r"[0-9]:[0-9].* [A-Za-z(][^ ]{2}"))
-                self.complain(zoned, f"{ours} or its zone cannot be read: set date_format or timezone", ours)
+                self.add_problem(
+                    zoned, f"{ours} or its zone cannot be read: set date_format or timezone", ours
+                )
             return values
 
         return self._read(ours, required, explained, "a date that can be read: set date_format")
@@ -286,19 +320,19 @@ class Values:
             clock=self._clock(ours),
             columns=self.columns,
             source=self.source,
-            complain=self.complain,
+            add_problem=self.add_problem,
         )
         return self._read_temporal(ours, required, read)
 
     def date(self, ours: str, required: bool = True) -> pa.Array:
         return self._read_temporal(ours, required, self._clock(ours).dates)
 
-    def marks(self, ours: str) -> Marks:
+    def marks(self, ours: str) -> DecimalMark:
         """Returns a column's decimal mark, from the settings or else from the file's conventions."""
         conventions, names = self.conventions, self.mapping.origins(ours) or (ours,)
         stated = self.source.settings.decimal or conventions.decimal_setting
         typed = any(name in conventions.typed_numbers for name in names)
-        return Marks(stated or _shared_convention(conventions.decimal, names), typed)
+        return DecimalMark(stated or _shared_convention(conventions.decimal, names), typed)
 
     def _minor_units(self) -> Mapping[str, int] | None:
         """Returns the number of implied decimals by currency, or None if amounts are in major units."""
@@ -353,7 +387,7 @@ class Values:
 
         It is null where it is not a number.
         """
-        texts = tidy(unwrapped(self.columns[name]))
+        texts = trim_to_null(strip_formula(self.columns[name]))
         return read_amounts(texts, currencies, self.marks("amount"), self._minor_units())[0]
 
     def is_blank(self, ours: str) -> pa.Array:
@@ -366,12 +400,14 @@ class Values:
         """
         amounts, is_blank = pa.nulls(self.count, AMOUNT), self.is_blank(ours)
         if required:
-            self.complain(is_blank, f"it has no {ours}")
+            self.add_problem(is_blank, f"it has no {ours}")
         if is_blank.false_count:
             currencies = self.currency() if currencies is None else currencies
             amounts = self._amounts(ours, self.parts(ours), currencies).amounts
             is_unread = pc.and_not(amounts.is_null(), is_blank)
-            self.complain(is_unread, f"{ours} is not a number in the record's currency", ours)
+            self.add_problem(
+                is_unread, f"{UNREADABLE_VALUE.format(ours)} a number in the record's currency", ours
+            )
         return amounts
 
     def rate(self, ours: str, required: bool = False) -> pa.Array:

@@ -7,7 +7,6 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from novapay_assets.lake.engine.driver_upload import upload_from_driver
 from novapay_assets.lake.store import Lake
 
 
@@ -19,7 +18,7 @@ def map_on_executors(
     If the engine's executors cannot read the storage, all the work runs on the driver instead.
     """
     if not lake.engine.reads_storage:
-        return upload_from_driver(lake, work(list(jobs)), schema)
+        return lake.scratch_space.upload(work(list(jobs)), schema)
     tasks = min(len(jobs), lake.engine.parallelism)
     shares = [pickle.dumps(jobs[task::tasks]) for task in range(tasks)]
 

@@ -1,7 +1,7 @@
 """The limits on a file's size and shape, and the refusal for a file that exceeds each of them."""
 
+from novapay_assets.formatting import shortened
 from novapay_assets.ingestion.reader.source import Refusal
-from novapay_assets.words import shortened
 
 MIB = 2**20
 MAX_FILE_BYTES = 1024 * MIB
@@ -18,7 +18,7 @@ MAX_SHEET_CELLS = 20_000_000
 MAX_LIST_ENTRIES = 1_000_000
 
 
-def oversized() -> Refusal:
+def file_too_large() -> Refusal:
     return Refusal(f"it is larger than the limit of {MAX_FILE_BYTES // MIB:,} MiB. Split it.")
 
 

@@ -15,7 +15,7 @@ from pyspark.sql import DataFrame
 from novapay_assets.ingestion.reader import reading
 from novapay_assets.ingestion.reader.executors import map_on_executors
 from novapay_assets.ingestion.reader.source import Source, card_key, source_of
-from novapay_assets.ingestion.reader.survey import SurveyedFile
+from novapay_assets.ingestion.reader.surveyed_file import SurveyedFile
 from novapay_assets.ingestion.tables import BRONZE
 from novapay_assets.lake.engine.frames import collect, spark_schema
 from novapay_assets.lake.schema import TEXT
@@ -28,7 +28,7 @@ _SCHEMA = pa.schema([field for field in BRONZE.columns if field.name not in ("ba
 
 
 @dataclass(frozen=True)
-class Accepted:
+class AcceptedFile:
     """A file to ingest, with its row of the `files` table and the position of its first record."""
 
     file: SurveyedFile
@@ -58,7 +58,7 @@ def _read_files(
         yield np.array(read_indices)[rows["file"].to_numpy()], rows
 
 
-def search(
+def find_transaction_ids(
     lake: Lake, landing: Folder, settings: Settings, files: list[SurveyedFile], ids: Set[str]
 ) -> dict[str, set[str]]:
     """Returns, by path, those of the transaction ids `ids` that occur in each file's new records."""
@@ -81,7 +81,7 @@ def search(
 
 
 def _bronze_rows(
-    landing: Folder, files: list[Accepted], settings: Settings, key: str | None
+    landing: Folder, files: list[AcceptedFile], settings: Settings, key: str | None
 ) -> Iterator[pa.RecordBatch]:
     """Yields the bronze rows of files of one kind, without the records that were ingested earlier."""
     per_file = {
@@ -119,11 +119,11 @@ def _bronze_rows(
         )
 
 
-def records(lake: Lake, landing: Folder, files: list[Accepted], settings: Settings) -> DataFrame:
+def records(lake: Lake, landing: Folder, files: list[AcceptedFile], settings: Settings) -> DataFrame:
     """Returns the bronze rows of the accepted files, as a DataFrame that parses the files when it is run."""
     key = card_key()
 
-    def work(share: list[Accepted]) -> Iterator[pa.RecordBatch]:
+    def work(share: list[AcceptedFile]) -> Iterator[pa.RecordBatch]:
         for _, of_one_kind in groupby(share, lambda file: file.row["kind"]):
             yield from _bronze_rows(landing, list(of_one_kind), settings, key)
 

@@ -13,23 +13,24 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from novapay_assets.ingestion.cards import card_like_ids, masking
 from novapay_assets.ingestion.mapping import control_totals as control
-from novapay_assets.ingestion.mapping import doubts, generated_ids, report_arithmetic, transactions
-from novapay_assets.ingestion.mapping.columns import UNNAMED, Unplaced, found, place
-from novapay_assets.ingestion.mapping.conventions import Conventions, Evidence
-from novapay_assets.ingestion.mapping.doubts.kinds import FieldWords
-from novapay_assets.ingestion.mapping.recognition import recognised
+from novapay_assets.ingestion.mapping import generated_ids, misreadings, transactions
+from novapay_assets.ingestion.mapping.columns import UNNAMED, MissingColumn, count_required, map_columns
+from novapay_assets.ingestion.mapping.conventions import ConventionEvidence, Conventions
+from novapay_assets.ingestion.mapping.misreadings.row_types import UnreadFieldValues
+from novapay_assets.ingestion.mapping.recognition import recognise_layout
 from novapay_assets.ingestion.mapping.records import BUILDERS
 from novapay_assets.ingestion.mapping.values import Values
 from novapay_assets.ingestion.reader import formats, limits
 from novapay_assets.ingestion.reader.content import Archive, Content
 from novapay_assets.ingestion.reader.formats.statements import Statements
-from novapay_assets.ingestion.reader.rows import BATCH_CELLS, BATCH_ROWS, Rows, as_map, concat, only
+from novapay_assets.ingestion.reader.rows import BATCH_CELLS, BATCH_ROWS, Rows, concat
 from novapay_assets.ingestion.reader.source import Refusal, Source, refusing_on_failure
 from novapay_assets.ingestion.tables import FIELDS, HINT, PARSED, PROBLEM
+from novapay_assets.ingestion.values.texts import as_map, keep_where
 from novapay_assets.lake.schema import COUNT, LINE, RAW, TEXT
 from novapay_assets.settings import Kind
 
@@ -38,7 +39,8 @@ class Reading(BaseModel, frozen=True):
     """How one file is read. It is stored as JSON in the column `files.reading`."""
 
     archive: Archive | None = None
-    layout: formats.AnyFileFormat
+    # The stored JSON has this under the key "layout".
+    file_format: formats.AnyFileFormat = Field(alias="layout")
     # The name of the provider layout that the file was recognised as, if any.
     provider_layout: str | None = None
     conventions: Conventions
@@ -50,7 +52,7 @@ class Reading(BaseModel, frozen=True):
     def describe(self) -> str:
         """Returns a one-line summary for the user."""
         known = self.provider_layout and f"the layout {self.provider_layout}"
-        parts = [known, *self.layout.describe(), self.archive, *self.conventions.describe()]
+        parts = [known, *self.file_format.describe(), self.archive, *self.conventions.describe()]
         return ", ".join(filter(None, [*parts, "control totals agree" if self.control else None]))
 
 
@@ -63,7 +65,7 @@ class Survey:
     reading: str
     field_names: list[str]
     # The fields that are not mapped to any of our columns.
-    unplaced: list[str]
+    unmapped: list[str]
     # Whether the file has transactions with a `merchant_reference` field.
     has_references: bool
     # The file's evidence on whether its card-like ids are cards.
@@ -91,21 +93,23 @@ def _survey(content: Content, source: Source, manifest: bytes | None, file_name:
     """Surveys the content. If the file has a provider's layout, starts again with that layout's settings."""
     try:
         file_format = formats.detect(content, source)
-    except Unplaced as refusal:
-        if recognised_source := recognised(refusal.names, source):
+    except MissingColumn as refusal:
+        if recognised_source := recognise_layout(refusal.names, source):
             return _survey(content, recognised_source, manifest, file_name)
         raise
     if isinstance(file_format, Statements):
-        source = source.under(file_format.format)
+        source = source.with_layout(file_format.format)
     # For each field, the number of records that have it.
     names = Counter({name: 0 for name in file_format.columns if not name.startswith(UNNAMED)})
-    evidence, words = Evidence(source), FieldWords(source)
+    evidence, words = ConventionEvidence(source), UnreadFieldValues(source)
     records, well_formed, trailers = 0, 0, []
     # A file that fits in one block is kept here, so that the checks below need not scan it again.
     single_block: list[Rows] = []
     for rows in file_format.scan(content, source):
         # JSON has no header, so the field names of its first records are used instead.
-        if not records and (recognised_source := recognised(file_format.columns or rows.columns, source)):
+        if not records and (
+            recognised_source := recognise_layout(file_format.columns or rows.columns, source)
+        ):
             return _survey(content, recognised_source, manifest, file_name)
         if len(rows):
             single_block = [] if records else [rows]
@@ -116,31 +120,31 @@ def _survey(content: Content, source: Source, manifest: bytes | None, file_name:
         _check_limits(names, records, source)
         evidence.add(rows)
         words.add(rows)
-    mapping = place(names, source)
+    mapping = map_columns(names, source)
     if records and not names:
         raise Refusal("it holds no JSON object that can be read. Have it delivered again.")
-    if records and not found(mapping, source):
-        raise Unplaced(list(names), source)
+    if records and not count_required(mapping, source):
+        raise MissingColumn(list(names), source)
     if isinstance(file_format, Statements) and not source.settings.ids_look_like_cards:
         # The accounts are counted here because a statement with no entries has no rows.
-        card_like_ids.count(
+        card_like_ids.add_evidence(
             evidence.card_like, "account", pa.array([each.account for each in file_format.statements], TEXT)
         )
-    conventions = evidence.settle(names, file_format.point_is_decimal, file_name)
+    conventions = evidence.conventions(names, file_format.point_is_decimal, file_name)
 
     def value_blocks() -> Iterator[Values]:
         for rows in filter(len, single_block or file_format.scan(content, source)):
             yield Values(rows.columns, len(rows), source, conventions)
 
-    trailers = control.verify_own_count(file_format.stated_records, trailers, records, source)
+    trailers = control.verify_record_count(file_format.stated_records, trailers, records, source)
     control_totals = None
     if source.control:
-        stated = control.stated(source.control, trailers, manifest, source)
-        control_totals = control.verify(source.control, stated, records, value_blocks())
-    doubts.refuse(list(names), mapping, source, words, value_blocks)
+        stated = control.stated_totals(source.control, trailers, manifest, source)
+        control_totals = control.verify_totals(source.control, stated, records, value_blocks())
+    misreadings.refuse_if_misread(list(names), mapping, source, words, value_blocks)
     if "stated_balance" in mapping.fields and transactions.can_be_pending(source):
         conventions = conventions.model_copy(
-            update={"paid_while_pending": report_arithmetic.paid_while_pending(value_blocks())}
+            update={"paid_while_pending": transactions.paid_while_pending(value_blocks())}
         )
     if isinstance(file_format, Statements):
         file_format = file_format.with_masked_accounts(conventions.masked_ids)
@@ -154,9 +158,9 @@ def _survey(content: Content, source: Source, manifest: bytes | None, file_name:
     )
     return Survey(
         records,
-        reading.model_dump_json(exclude_none=True),
+        reading.model_dump_json(exclude_none=True, by_alias=True),
         list(names),
-        list(mapping.unplaced),
+        list(mapping.unmapped),
         has_references=source.kind == "transactions" and "merchant_reference" in mapping.fields,
         card_like=+evidence.card_like,
     )
@@ -168,18 +172,18 @@ def survey(data: bytes, source: Source, manifest: bytes | None = None, file_name
     Raises `Refusal` if the file cannot be read without guessing.
     """
     if len(data) > limits.MAX_FILE_BYTES:
-        raise limits.oversized()
+        raise limits.file_too_large()
     with refusing_on_failure():
         return _survey(Content.of(data), source, manifest, file_name)
 
 
 def _record_columns(sent: Rows, source: Source, reading: Reading) -> list[pa.Array]:
     """Masks and parses rows of text. Returns the columns of `schema`, from `_line` onwards."""
-    file_format, conventions, build = reading.layout, reading.conventions, BUILDERS[source.kind]
+    file_format, conventions, build = reading.file_format, reading.conventions, BUILDERS[source.kind]
     rows = masking.mask(sent, source, conventions)
     values = Values(rows.columns, len(rows), source, conventions)
     if source.kind == "transactions":
-        values.card_keys = masking.card_keys(sent, rows, values.mapping.unplaced, source.card_key)
+        values.card_keys = masking.card_keys(sent, rows, values.mapping.unmapped, source.card_key)
     parsed = build(values)
     if conventions.has_cards:
         masked_further = masking.mask_shifted(sent, rows, values, parsed, file_format.cells_may_shift)
@@ -191,9 +195,9 @@ def _record_columns(sent: Rows, source: Source, reading: Reading) -> list[pa.Arr
     well_formed = rows.errors.is_null()
     if well_formed.false_count and source.kind == "transactions":
         # A malformed row has no values, so it must not get default values either.
-        children = [only(child, well_formed) for child in parsed.flatten()]
+        children = [keep_where(child, well_formed) for child in parsed.flatten()]
         parsed = pa.StructArray.from_arrays(children, fields=list(parsed.type))
-    raw = file_format.raw(rows, masking.masked(sent, rows))
+    raw = file_format.raw(rows, masking.masked_rows(sent, rows))
     fields = as_map(rows.columns, len(rows), null=pc.invert(well_formed))
     return [rows.lines, raw, fields, pc.coalesce(rows.errors, values.problems), values.hints, parsed]
 
@@ -213,7 +217,7 @@ class _RowGroup:
         files, ordinals = pa.array(np.concatenate(self.files)), np.concatenate(self.ordinals)
         *record, parsed = _record_columns(concat(self.parts), self.source, self.reading)
         if self.source.kind == "transactions" and self.source.settings.id_from:
-            parsed = generated_ids.numbered(parsed, files, id_counts)
+            parsed = generated_ids.number_repeats(parsed, files, id_counts)
         return pa.RecordBatch.from_arrays([files, ordinals, *record, parsed], schema=schema(self.source.kind))
 
 
@@ -227,10 +231,10 @@ def read(files: Iterable[tuple[bytes, Source, str]]) -> Iterator[pa.RecordBatch]
     count = cells = 0
     for index, (data, feed_source, reading_json) in enumerate(files):
         reading, ordinal = Reading.model_validate_json(reading_json), 0
-        source = feed_source.under(reading.provider_layout)
-        parsing_key = reading.layout, reading.conventions.model_dump_json()
+        source = feed_source.with_layout(reading.provider_layout)
+        parsing_key = reading.file_format, reading.conventions.model_dump_json()
         settings_key = source.settings.model_dump_json(), source.timezone, source.card_key
-        for rows in reading.layout.scan(Content(data, reading.archive), source):
+        for rows in reading.file_format.scan(Content(data, reading.archive), source):
             if not len(rows):
                 continue
             if groups and (count + len(rows) > BATCH_ROWS or cells > BATCH_CELLS):
@@ -256,7 +260,7 @@ def reread(fields: pa.MapArray, source: Source, reading: str) -> tuple[pa.Array,
     names = fields.keys[first:last].unique().to_pylist()
     columns = {name: pc.map_lookup(fields, pa.scalar(name, TEXT), "first") for name in names}
     conventions = Reading.model_validate_json(reading).conventions
-    source = recognised(names, source) or source
+    source = recognise_layout(names, source) or source
     values = Values(masking.without_masked_ids(columns, source), len(fields), source, conventions)
     transactions = BUILDERS["transactions"](values)
     return values.problems, values.hints, transactions

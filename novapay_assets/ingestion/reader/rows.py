@@ -1,24 +1,19 @@
 """`Rows`, the form in which every file format delivers its records: columns of text, not yet parsed."""
 
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from novapay_assets.ingestion.reader import limits
-from novapay_assets.lake.schema import TEXT, TEXT_MAP
+from novapay_assets.lake.schema import TEXT
 
 BATCH_ROWS = 32_768
 BATCH_CELLS = 2_000_000
-# Below this number of rows, a call into Arrow costs more than the Python loop that it would replace.
-FEW_ROWS = 300
-# The characters that are trimmed from a cell: white space, and the padding that some exports add.
-SPACES = " \t\n\r\f\v\0\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 
 
 @dataclass(frozen=True)
@@ -158,61 +153,3 @@ def join_lines(lines: pa.Array) -> pa.Buffer:
     """Returns the lines as one buffer for Arrow's readers, with a line end after each."""
     ended = pa.concat_arrays([lines, pa.array([""])])
     return pc.binary_join(pa.ListArray.from_arrays([0, len(ended)], ended), "\n")[0].as_buffer()
-
-
-def matches(cells: pa.Array, pattern: str) -> pa.Array:
-    """Returns whether the regular expression occurs in each cell. A null cell gives False."""
-    return pc.match_substring_regex(cells, pattern).fill_null(False)
-
-
-def matching(cells: pa.Array, pattern: str) -> Iterable[str]:
-    """Returns the distinct values in which the regular expression occurs, in order of appearance."""
-    if len(cells) < FEW_ROWS:
-        return filter(re.compile(pattern).search, filter(None, dict.fromkeys(cells.to_pylist())))
-    return cells.filter(matches(cells, pattern)).unique().to_pylist()
-
-
-def each_distinct(cells: pa.Array, convert: Callable[[str], Any], result_type: pa.DataType) -> pa.Array:
-    """Applies `convert` to the cells, calling it only once for each distinct value. Nulls stay null."""
-    coded = cells.dictionary_encode()
-    return pa.array([convert(text) for text in coded.dictionary.to_pylist()], result_type).take(coded.indices)
-
-
-def only(cells: pa.Array, where: pa.Array) -> pa.Array:
-    """Returns the cells with null in each row in which `where` is not true."""
-    return cells if where.true_count == len(cells) else pc.if_else(where, cells, pa.scalar(None, cells.type))
-
-
-def tidy(cells: pa.Array) -> pa.Array:
-    """Trims each cell, and replaces a blank one with null."""
-    trimmed = pc.utf8_trim(cells, SPACES)
-    return only(trimmed, pc.not_equal(trimmed, ""))
-
-
-def row_major(present: Sequence[pa.Array], count: int) -> tuple[pa.Array, np.ndarray, np.ndarray]:
-    """Lists the cells that the masks in `present`, one for each column, select, in row-major order.
-
-    Returns each row's offset in that list, each cell's column number, and each cell's index in the
-    concatenated columns.
-    """
-    grid = np.empty((count, len(present)), bool)
-    for at, column in enumerate(present):
-        grid[:, at] = column.to_numpy(zero_copy_only=False)
-    row, column = np.divmod(np.flatnonzero(grid), len(present) or 1)
-    offsets = np.concatenate([[0], np.cumsum(grid.sum(axis=1))])
-    return pa.array(offsets, pa.int32()), column, column * count + row
-
-
-def as_map(
-    columns: Mapping[str, pa.Array], count: int, blank_is_null: bool = False, null: pa.Array | None = None
-) -> pa.MapArray:
-    """Returns each row as a map from column name to cell, without its null cells.
-
-    The rows marked in `null`, which must have no cells, get null instead of an empty map.
-    """
-    offsets, column, cell = row_major([cells.is_valid() for cells in columns.values()], count)
-    values = pa.concat_arrays([*columns.values(), pa.array([], TEXT)]).take(cell)
-    keys = pa.array(list(columns), TEXT).take(column)
-    return pa.MapArray.from_arrays(
-        offsets, keys, tidy(values) if blank_is_null else values, TEXT_MAP, mask=null
-    )

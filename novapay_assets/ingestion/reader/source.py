@@ -64,7 +64,7 @@ class Source:
     # The value shapes that the source's other files have shown to be ids, not cards. See `card_like_ids`.
     id_shapes: frozenset[str] = frozenset()
 
-    def under(self, name: str | None) -> "Source":
+    def with_layout(self, name: str | None) -> "Source":
         """Returns the source with the settings of a provider layout or a statement format applied."""
         if name and self.kind == "bank":
             # A statement format defines its own columns and values, so the settings for tables are dropped.
@@ -74,7 +74,7 @@ class Source:
         if name is None or not isinstance(self.settings, Feed):
             return self
         layout = self.own_layouts.get(name) or built_in_layouts()[name]
-        return replace(self, settings=self.settings.under(layout), provider_layout=name)
+        return replace(self, settings=self.settings.with_layout(layout), provider_layout=name)
 
     @property
     def control(self) -> Control | None:

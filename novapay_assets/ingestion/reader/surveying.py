@@ -14,8 +14,8 @@ import pyarrow as pa
 from novapay_assets.folders import KINDS
 from novapay_assets.ingestion.cards import card_like_ids
 from novapay_assets.ingestion.landing import growth, precedence
-from novapay_assets.ingestion.landing.growth import Earlier
-from novapay_assets.ingestion.landing.paths import misspelt_feed, partner_of, place_of
+from novapay_assets.ingestion.landing.growth import EarlierContent
+from novapay_assets.ingestion.landing.paths import feed_case_mismatch, partner_of, place_of
 from novapay_assets.ingestion.reader import limits, reading
 from novapay_assets.ingestion.reader.executors import map_on_executors
 from novapay_assets.ingestion.reader.source import (
@@ -26,7 +26,7 @@ from novapay_assets.ingestion.reader.source import (
     refusing_on_failure,
     source_of,
 )
-from novapay_assets.ingestion.reader.survey import SurveyedFile
+from novapay_assets.ingestion.reader.surveyed_file import SurveyedFile
 from novapay_assets.lake.storage.folders import Entry, Folder
 from novapay_assets.lake.store import Lake
 from novapay_assets.settings import Settings
@@ -37,14 +37,18 @@ def _survey_content(
     data: bytes,
     source: Source,
     manifest: bytes | None,
-    earlier: Earlier | None,
+    earlier: EarlierContent | None,
     in_full: bool,
 ) -> SurveyedFile:
     """Returns `file` with what its content shows: how to read it, or why it is refused."""
     try:
         found = reading.survey(data, source, manifest, file.entry.path)
         with refusing_on_failure():
-            grown = growth.growth(data, earlier, source, found.reading) if earlier and found.records else None
+            grown = (
+                growth.find_growth(data, earlier, source, found.reading)
+                if earlier and found.records
+                else None
+            )
             parts = reading.read([(data, source, found.reading)])
             decisions = list(parts) if source.kind == "decisions" else []
             if in_full:
@@ -54,16 +58,18 @@ def _survey_content(
         return replace(file, sha256=None, refusal=str(refusal))
     except Refusal as refusal:
         return replace(file, refusal=str(refusal))
-    if id_refusal := card_like_ids.refusal(card_like_ids.unproven(found.card_like, source.id_shapes)):
+    if id_refusal := card_like_ids.merchant_id_refusal(
+        card_like_ids.unproven_shapes(found.card_like, source.id_shapes)
+    ):
         return replace(file, refusal=str(id_refusal), card_like=found.card_like)
     return replace(
         file,
         growth=grown,
-        decided=precedence.decided_in(decisions, grown.records_before if grown else 0),
+        decided=precedence.decision_targets(decisions, grown.records_before if grown else 0),
         records=found.records,
         reading=found.reading,
         field_names=(*found.field_names,),
-        unplaced=(*found.unplaced,),
+        unmapped=(*found.unmapped,),
         has_references=found.has_references,
         card_like=found.card_like,
     )
@@ -83,8 +89,8 @@ def _with_manifest(landing: Folder, file: SurveyedFile, partner: str) -> tuple[S
             return replace(file, reading='{"layout": {"format": "manifest"}}'), None
         if is_manifest:
             refusal = "it is the manifest of a file that has not arrived. Ask for that file."
-        elif partner_entry and (partner_entry.fault or partner_entry.size > limits.MAX_RECORD_CHARS):
-            refusal = f"its manifest cannot be read: {partner_entry.fault or 'it is too large'}"
+        elif partner_entry and (partner_entry.read_error or partner_entry.size > limits.MAX_RECORD_CHARS):
+            refusal = f"its manifest cannot be read: {partner_entry.read_error or 'it is too large'}"
         else:
             return file, landing.read(partner) if partner_entry else None
     except OSError as error:
@@ -103,7 +109,7 @@ def _read_listed(landing: Folder, entry: Entry) -> tuple[bytes, bool]:
 def _survey_file(
     landing: Folder,
     entry: Entry,
-    earlier: list[Earlier],
+    earlier: list[EarlierContent],
     id_shapes: frozenset[str],
     settings: Settings,
     key: str | None,
@@ -111,15 +117,17 @@ def _survey_file(
 ) -> SurveyedFile | None:
     """Surveys one file. Returns None if it is gone, or is still being written and has nothing usable yet."""
     file = SurveyedFile(entry, place_of(entry.path, settings))
-    if entry.fault or entry.size > limits.MAX_FILE_BYTES:
-        return replace(file, refusal=entry.fault or str(limits.oversized()))
+    if entry.read_error or entry.size > limits.MAX_FILE_BYTES:
+        return replace(file, refusal=entry.read_error or str(limits.file_too_large()))
     try:
         data, is_changing = _read_listed(landing, entry)
     except FileNotFoundError:
         return None
     except OSError as error:
         return replace(file, refusal=f"it cannot be read: {error.strerror}")
-    prefixes = [each for each in growth.beginnings(data, earlier) if each.place.kind == file.place.kind]
+    prefixes = [
+        each for each in growth.matching_prefixes(data, earlier) if each.place.kind == file.place.kind
+    ]
     if is_changing:
         data = data[: data.rfind(b"\n") + 1]
         if len(data) <= (prefixes[0].size if prefixes else 0):
@@ -134,7 +142,7 @@ def _survey_file(
     )
     if not file.place.kind:
         return replace(file, refusal=f"it is in none of landing's folders. Move it to {', '.join(KINDS)}.")
-    if misspelt := misspelt_feed(file.place.feed, settings):
+    if misspelt := feed_case_mismatch(file.place.feed, settings):
         return replace(file, refusal=misspelt)
     source = replace(source_of(file.place, settings, key), id_shapes=id_shapes)
     manifest = None
@@ -150,7 +158,7 @@ def survey(
     landing: Folder,
     entries: list[Entry],
     settings: Settings,
-    earlier: Mapping[str | None, list[Earlier]],
+    earlier: Mapping[str | None, list[EarlierContent]],
     in_full: bool = False,
     id_shapes: Mapping[str, frozenset[str]] | None = None,
 ) -> list[SurveyedFile]:
@@ -163,7 +171,7 @@ def survey(
     """
     key, moved = card_key(), earlier.get(None, [])
 
-    def work(share: list[tuple[Entry, list[Earlier], frozenset[str]]]) -> Iterator[pa.RecordBatch]:
+    def work(share: list[tuple[Entry, list[EarlierContent], frozenset[str]]]) -> Iterator[pa.RecordBatch]:
         found = [
             _survey_file(landing, entry, own + moved, shapes, settings, key, in_full)
             for entry, own, shapes in share

@@ -3,19 +3,19 @@
 from typing import NamedTuple
 
 from novapay_assets.folders import COLUMNS
-from novapay_assets.ingestion.cards.detection import secret_in
+from novapay_assets.ingestion.cards.detection import secret_kind
 from novapay_assets.ingestion.mapping import debit_credit
 from novapay_assets.ingestion.mapping.columns import (
     CHARGE_OR_BALANCE_WORDS,
     JOIN,
-    LESS,
+    MINUS,
     TIMES,
     amounts_by_currency,
     bare_words,
-    key,
-    place,
-    unread,
-    words,
+    map_columns,
+    name_key,
+    name_words,
+    unread_fields,
     zone_field,
 )
 from novapay_assets.ingestion.reader.source import Source
@@ -83,7 +83,7 @@ def _is_plausible(ours: str, name: str) -> bool:
 def _matching_fields(ours: str, names: list[str], source: Source) -> tuple[list[str], list[str]]:
     """Returns the fields that have one of the column's usual names, and those whose names only suggest it."""
     usual = (_USUAL_NAMES | _USUAL_NAMES_BY_FOLDER.get(source.kind, {})).get(ours, ours)
-    aliases = [words(alias) for alias in (ours, *usual.split(", "))]
+    aliases = [name_words(alias) for alias in (ours, *usual.split(", "))]
     names = [name for name in names if _is_plausible(ours, name)]
     exact = [
         name
@@ -92,7 +92,7 @@ def _matching_fields(ours: str, names: list[str], source: Source) -> tuple[list[
         # In nested JSON, "amount.currency" is a currency. No other column is matched by its last part, since
         # any object has an "id" or a "type".
         if "".join(alias) == "".join(bare_words(name))
-        or (ours == "currency" and key(name.rpartition(".")[2]) == ours)
+        or (ours == "currency" and name_key(name.rpartition(".")[2]) == ours)
     ]
     endings = [] if ours in ("type", "status") else [alias for alias in aliases if alias != ("id",)]
     loose = [name for alias in endings for name in names if bare_words(name)[-len(alias) :] == alias]
@@ -107,8 +107,12 @@ def _credit_less_debit(names: list[str]) -> list[str]:
         for credit in filter(debit_credit.names_credits, names)
         for debit in filter(debit_credit.names_debits, names)
     ]
-    alike = [pair for pair in pairs if len(pairs) == 1 or len(set(words(pair[0])) ^ set(words(pair[1]))) == 2]
-    return [credit + LESS + debit for credit, debit in alike]
+    alike = [
+        pair
+        for pair in pairs
+        if len(pairs) == 1 or len(set(name_words(pair[0])) ^ set(name_words(pair[1]))) == 2
+    ]
+    return [credit + MINUS + debit for credit, debit in alike]
 
 
 def time_field_for(day: str, names: list[str]) -> str | None:
@@ -119,7 +123,7 @@ def time_field_for(day: str, names: list[str]) -> str | None:
 
 def _with_times_of_day(days: list[str], names: list[str], source: Source) -> list[str]:
     """Joins each date field to its time of day and time zone, where the file has those."""
-    zone = zone_field(place(names, source), source)
+    zone = zone_field(map_columns(names, source), source)
     clocks = {day: time_field_for(day, names) for day in days if bare_words(day)[-1] not in _TIME_WORDS}
     joined = [JOIN.join(filter(None, (day, clock, clock and zone))) for day, clock in clocks.items()]
     return joined or days
@@ -127,9 +131,9 @@ def _with_times_of_day(days: list[str], names: list[str], source: Source) -> lis
 
 def for_missing_columns(names: list[str], source: Source) -> dict[str, Candidates]:
     """Returns the candidate fields for each column that the file lacks, where there are any."""
-    mapping = place(names, source)
+    mapping = map_columns(names, source)
     found: dict[str, Candidates] = {}
-    free = [name for name in unread(mapping, source) if name.isprintable() and not secret_in(name)]
+    free = [name for name in unread_fields(mapping, source) if name.isprintable() and not secret_kind(name)]
     for ours in COLUMNS[source.kind]:
         if ours in (*mapping.fields, *source.settings.defaults):
             continue

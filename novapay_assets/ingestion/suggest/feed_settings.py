@@ -10,13 +10,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from novapay_assets.ingestion.mapping.columns import JOIN, ColumnMapping, key, place
-from novapay_assets.ingestion.reader.rows import matches
+from novapay_assets.formatting import quoted
+from novapay_assets.ingestion.mapping.columns import JOIN, ColumnMapping, map_columns, name_key
 from novapay_assets.ingestion.reader.source import Source
 from novapay_assets.ingestion.suggest.candidates import Candidates, amounts_by_currency, time_field_for
-from novapay_assets.ingestion.values.times import HAS_CLOCK
+from novapay_assets.ingestion.values.texts import matches
+from novapay_assets.ingestion.values.times import HAS_TIME_OF_DAY
 from novapay_assets.ingestion.values.transaction_types import TYPES
-from novapay_assets.words import quoted
 
 _MAX_SHOWN = 6
 _CHOICES = {"type": TYPES, "status": ("approved", "declined")}
@@ -55,13 +55,15 @@ def currency_warnings(names: list[str], mapping: ColumnMapping) -> list[str]:
 def _unmapped_time_of_day(fields: pa.Array, mapping: ColumnMapping) -> Iterator[str]:
     """Yields a question if the dates have no time of day, and an unmapped field seems to have it."""
     for day in mapping.origins("transaction_date"):
-        clock = time_field_for(day, [name for name in mapping.unplaced if name.isprintable()])
-        if clock and not matches(pc.map_lookup(fields, day, "first"), HAS_CLOCK).true_count:
+        clock = time_field_for(day, [name for name in mapping.unmapped if name.isprintable()])
+        if clock and not matches(pc.map_lookup(fields, day, "first"), HAS_TIME_OF_DAY).true_count:
             yield f"All times are midnight unless columns has transaction_date = {_toml(day + JOIN + clock)}"
 
 
 def _meaning_of(column: str, value: str) -> str | None:
-    return next((ours for ours, theirs in _SYNONYMS[column].items() if key(value) in theirs.split()), None)
+    return next(
+        (ours for ours, theirs in _SYNONYMS[column].items() if name_key(value) in theirs.split()), None
+    )
 
 
 def _unreadable_texts(records: pa.Table, ours: str, mapping: ColumnMapping) -> list[str]:
@@ -72,7 +74,10 @@ def _unreadable_texts(records: pa.Table, ours: str, mapping: ColumnMapping) -> l
         for name in mapping.of([ours])
     )
     return [
-        text.strip() for each in texts for text in each.drop_null().unique().to_pylist()[:20] if key(text)
+        text.strip()
+        for each in texts
+        for text in each.drop_null().unique().to_pylist()[:20]
+        if name_key(text)
     ]
 
 
@@ -84,12 +89,12 @@ def _translation_question(ours: str, texts: Iterable[str]) -> list[str]:
 
 def unknown_types(records: pa.Table, names: list[str], source: Source) -> list[str]:
     """Returns a question about the row types that a provider layout does not know. None is guessed."""
-    return _translation_question("type", _unreadable_texts(records, "type", place(names, source)))
+    return _translation_question("type", _unreadable_texts(records, "type", map_columns(names, source)))
 
 
 def from_values(records: pa.Table, names: list[str], source: Source) -> tuple[dict[str, Any], list[str]]:
     """Returns the settings that the transactions' values suggest, and the questions that they leave open."""
-    current, mapping = source.settings, place(names, source)
+    current, mapping = source.settings, map_columns(names, source)
     settings: dict[str, Any] = {}
     questions = []
     fields, parsed = records["fields"].combine_chunks(), records["transaction"].combine_chunks()

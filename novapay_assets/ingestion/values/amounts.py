@@ -10,16 +10,16 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from novapay_assets.ingestion.reader.rows import each_distinct, matches, only
 from novapay_assets.ingestion.values.currencies import exponents
+from novapay_assets.ingestion.values.texts import keep_where, map_distinct, matches
 from novapay_assets.lake.schema import AMOUNT, RATE, TEXT
 
 # A decimal context with enough precision that arithmetic on amounts never rounds.
 EXACT = Context(prec=200, rounding=ROUND_HALF_UP, Emax=10**6, Emin=-(10**6))
 # In 1,234 or 1.234, the mark could be either a thousands separator or a decimal mark.
-DOUBTFUL = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
+AMBIGUOUS_NUMBER = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
 # A fast filter for the cells that may hold such a number, whatever text surrounds it.
-MAYBE_DOUBTFUL = r"[.,][0-9]{3}(?:[^0-9]|$)|[０-９]"
+MAYBE_AMBIGUOUS = r"[.,][0-9]{3}(?:[^0-9]|$)|[０-９]"
 
 _DOLLARS = (
     "USD CAD AUD NZD SGD HKD TWD MXN ARS CLP COP UYU BRL DOP CUP BBD BMD BND BSD BZD FJD GYD JMD KYD LRD "
@@ -49,20 +49,20 @@ MARKED_DEBIT, MARKED_CREDIT = (rf"(?i:^{mark}[^a-z]|[^a-z]{mark}\.?$)" for mark 
 _TYPOGRAPHY = str.maketrans("−–’", "--'")
 
 
-class Written(NamedTuple):
+class ParsedNumber(NamedTuple):
     """A number as it was written, before its column's decimal mark is known."""
 
     # If the number is ambiguous, this takes its mark as a decimal mark.
     value: Decimal
     # The decimal mark that the text shows or implies.
     mark: str | None
-    doubtful: bool
+    is_ambiguous: bool
     # The currency symbol or code next to the number.
     symbol: str | None
 
-    def under(self, decimal: str | None) -> Decimal | None:
+    def value_with(self, decimal: str | None) -> Decimal | None:
         """Returns the value under a column's decimal mark, or None if it needs one and none is known."""
-        if not self.doubtful or decimal == self.mark:
+        if not self.is_ambiguous or decimal == self.mark:
             return self.value
         return self.value.scaleb(3, EXACT) if decimal else None
 
@@ -86,7 +86,7 @@ def _split(digits: str) -> tuple[str, str | None] | None:
     return re.sub(r"\D", "", whole) + "." + fraction, mark
 
 
-def parse(text: str) -> Written | None:
+def parse(text: str) -> ParsedNumber | None:
     """Parses one number with its sign and currency symbol. Returns None if the text is not one number."""
     if len(text) > 120:
         return None
@@ -117,20 +117,20 @@ def parse(text: str) -> Written | None:
         return None
     is_negative |= bool(side and "DR" in side[0])
     value = Decimal("-" * is_negative + split[0] + (found["power"] or ""))
-    doubtful = not found["power"] and DOUBTFUL.fullmatch(found["digits"]) is not None
-    return Written(value, split[1], doubtful, symbol)
+    is_ambiguous = not found["power"] and AMBIGUOUS_NUMBER.fullmatch(found["digits"]) is not None
+    return ParsedNumber(value, split[1], is_ambiguous, symbol)
 
 
-class Marks(NamedTuple):
+class DecimalMark(NamedTuple):
     """What is known about a column's decimal mark."""
 
     decimal: str | None
     # Whether the column holds typed numbers. A lone point is then a decimal point, whatever its texts use.
     typed: bool = False
 
-    def value(self, written: Written) -> Decimal | None:
+    def value(self, written: ParsedNumber) -> Decimal | None:
         """Returns the number's value in this column, or None if it remains ambiguous."""
-        return written.under("." if self.typed and written.mark == "." else self.decimal)
+        return written.value_with("." if self.typed and written.mark == "." else self.decimal)
 
     def plain(self, whole_digits: int, decimals: int) -> str:
         """Returns a pattern for the texts that Arrow's own cast reads correctly."""
@@ -155,7 +155,7 @@ def _currencies_of(symbol: str) -> frozenset[str]:
 
 
 def _read_amount(
-    text: str, currency: str, marks: Marks, minor: Mapping[str, int] | None
+    text: str, currency: str, marks: DecimalMark, minor: Mapping[str, int] | None
 ) -> tuple[Decimal | None, str | None]:
     """Returns the amount and the problem of one text, as `read_amounts` does for a column."""
     written = parse(text)
@@ -182,7 +182,7 @@ _AMOUNT_AND_PROBLEM = pa.struct([("amount", AMOUNT), ("problem", TEXT)])
 
 
 def read_amounts(
-    texts: pa.Array, currencies: pa.Array, marks: Marks, minor: Mapping[str, int] | None = None
+    texts: pa.Array, currencies: pa.Array, marks: DecimalMark, minor: Mapping[str, int] | None = None
 ) -> tuple[pa.Array, pa.Array]:
     """Parses a column of amounts, and returns the amounts and their problems.
 
@@ -192,14 +192,14 @@ def read_amounts(
     if minor:
         plain = matches(texts, r"^-?[0-9]{1,14}$")
         units = {code: Decimal(1).scaleb(-digits) for code, digits in minor.items()}
-        unit = each_distinct(currencies, units.get, pa.decimal128(5, 4))
-        amounts = pc.multiply(only(texts, plain).cast(pa.decimal128(14, 0)), unit).cast(AMOUNT)
+        unit = map_distinct(currencies, units.get, pa.decimal128(5, 4))
+        amounts = pc.multiply(keep_where(texts, plain).cast(pa.decimal128(14, 0)), unit).cast(AMOUNT)
     else:
         # A comma before one or two last digits is never ambiguous.
         with_point = pc.if_else(matches(texts, r",[0-9]{1,2}$"), pc.replace_substring(texts, ",", "."), texts)
         plain = matches(with_point, marks.plain(14, 4))
-        amounts = only(with_point, plain).cast(AMOUNT)
-    others = only(texts, pc.invert(plain))
+        amounts = keep_where(with_point, plain).cast(AMOUNT)
+    others = keep_where(texts, pc.invert(plain))
     if others.null_count == len(others):
         return amounts, pa.nulls(len(texts), TEXT)
 
@@ -207,14 +207,14 @@ def read_amounts(
         currency, _, text = pair.partition("|")
         return _read_amount(text, currency, marks, minor)
 
-    codes = only(currencies, matches(currencies, "^[A-Z]{3}$")).fill_null("")
-    other_amounts, problems = each_distinct(
+    codes = keep_where(currencies, matches(currencies, "^[A-Z]{3}$")).fill_null("")
+    other_amounts, problems = map_distinct(
         pc.binary_join_element_wise(codes, others, "|"), read, _AMOUNT_AND_PROBLEM
     ).flatten()
     return pc.coalesce(amounts, other_amounts), problems
 
 
-def read_rates(texts: pa.Array, marks: Marks) -> pa.Array:
+def read_rates(texts: pa.Array, marks: DecimalMark) -> pa.Array:
     """Parses a column of rates. A text that is not a number from 1e-9 to 1e9 gives null."""
     least, most = Decimal("1e-9"), Decimal("1000000000")
 
@@ -225,6 +225,6 @@ def read_rates(texts: pa.Array, marks: Marks) -> pa.Array:
 
     plain = matches(texts, marks.plain(9, 18))
     rates = pc.coalesce(
-        only(texts, plain).cast(RATE), each_distinct(only(texts, pc.invert(plain)), read, RATE)
+        keep_where(texts, plain).cast(RATE), map_distinct(keep_where(texts, pc.invert(plain)), read, RATE)
     )
-    return only(rates, pc.greater_equal(rates, pa.scalar(least, RATE)))
+    return keep_where(rates, pc.greater_equal(rates, pa.scalar(least, RATE)))

@@ -5,12 +5,11 @@ from collections.abc import Callable, Mapping
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from novapay_assets.ingestion.mapping.columns import key, place, zone_field
-from novapay_assets.ingestion.reader.rows import matches, only, tidy
+from novapay_assets.ingestion.mapping.columns import map_columns, name_key, zone_field
 from novapay_assets.ingestion.reader.source import Source
 from novapay_assets.ingestion.values import zones
-from novapay_assets.ingestion.values.texts import unwrapped
-from novapay_assets.ingestion.values.times import HAS_CLOCK, Clock
+from novapay_assets.ingestion.values.texts import keep_where, matches, strip_formula, trim_to_null
+from novapay_assets.ingestion.values.times import HAS_TIME_OF_DAY, TimeParser
 
 _IGNORE = 'timezone_column = ""'
 
@@ -19,28 +18,30 @@ def read_times(
     texts: pa.Array,
     *,
     ours: str,
-    clock: Clock,
+    clock: TimeParser,
     columns: Mapping[str, pa.Array],
     source: Source,
-    complain: Callable[[pa.Array, str], None],
+    add_problem: Callable[[pa.Array, str], None],
 ) -> pa.Array:
     """Parses the times of our column `ours`, and reports each problem with a zone.
 
     A time's zone is the first of these that exists: the zone in its text, the zone in its row, the zone in
     its column's name, and the feed's zone.
     """
-    settings, mapping = source.settings, place(columns, source)
-    header_zones = (zones.in_name(name, clock.zone)[1] for name in mapping.of([ours]))
+    settings, mapping = source.settings, map_columns(columns, source)
+    header_zones = (zones.split_column_name(name, clock.zone)[1] for name in mapping.of([ours]))
     header_zone, field = next(filter(None, header_zones), None), zone_field(mapping, source)
     times = clock.times(texts)
 
     def in_zones(names: pa.Array, problem: str | None) -> pa.Array:
         """Returns the times in the zones in `names`. Without a `problem`, an unknown name is ignored."""
-        names = names if "%H" in (clock.date_format or "") else only(names, matches(texts, HAS_CLOCK))
+        names = (
+            names if "%H" in (clock.date_format or "") else keep_where(names, matches(texts, HAS_TIME_OF_DAY))
+        )
         zoned = pc.if_else(names.is_valid(), clock.times_in(texts, names), times)
         if problem is None:
             return pc.coalesce(zoned, times)
-        complain(pc.and_(times.is_valid(), zoned.is_null()), problem)
+        add_problem(pc.and_(times.is_valid(), zoned.is_null()), problem)
         return zoned
 
     if header_zone:
@@ -52,14 +53,14 @@ def read_times(
         return times
 
     # A field called "Zone" may also be a sales region.
-    may_be_region = key(field) == "zone" and not settings.timezone_column
+    may_be_region = name_key(field) == "zone" and not settings.timezone_column
     problem = f'"{field}" names no known zone, or several: set timezone, or {_IGNORE}'
-    zoned = in_zones(tidy(unwrapped(columns[field])), None if may_be_region else problem)
+    zoned = in_zones(trim_to_null(strip_formula(columns[field])), None if may_be_region else problem)
     if settings.timezone_column or not (header_zone or settings.timezone):
         return zoned
     # The field may hold the payer's zone and not that of the time, so it cannot overrule another zone.
     differs = pc.not_equal(zoned, times).fill_null(False)
     other = "the zone in the column's name" if header_zone else "the timezone setting"
     advice = f'set timezone_column = "{field}" to go by the field, or {_IGNORE}'
-    complain(differs, f'"{field}" and {other} disagree: {advice}')
-    return only(zoned, pc.invert(differs))
+    add_problem(differs, f'"{field}" and {other} disagree: {advice}')
+    return keep_where(zoned, pc.invert(differs))

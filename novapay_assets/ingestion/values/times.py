@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 
 from novapay_assets.ingestion.cards.detection import is_card
 from novapay_assets.ingestion.mapping.columns import unaccented
-from novapay_assets.ingestion.reader.rows import each_distinct, matches, only
 from novapay_assets.ingestion.values import zones
+from novapay_assets.ingestion.values.texts import keep_where, map_distinct, matches
 from novapay_assets.lake.schema import DATE, TEXT, TIME
 
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
@@ -91,7 +91,7 @@ _QUARTER_HOUR_US = 900_000_000
 _PROBE_ZONE = timezone(timedelta(hours=-13))
 # Matches a text that has a time of day. A date alone names a day, which a zone in a field or in a column's
 # name must not move.
-HAS_CLOCK = r":|[0-9][hT][0-9]|[0-9]{12}|^[0-9]{5}[.,]| [0-9]{1,2}\.[0-9]{2}|[0-9] ?(?i:[ap]\.?m)"
+HAS_TIME_OF_DAY = r":|[0-9][hT][0-9]|[0-9]{12}|^[0-9]{5}[.,]| [0-9]{1,2}\.[0-9]{2}|[0-9] ?(?i:[ap]\.?m)"
 
 
 def _normalize(text: str) -> str:
@@ -127,7 +127,7 @@ def _zone_of(part: dict[str, str], wall: datetime, feed_zone: tzinfo) -> tzinfo 
         return timezone(-offset if part["sign"] == "-" else offset)
     if name is None:
         return None
-    if zone := zones.abbreviated(name, wall, feed_zone):
+    if zone := zones.from_abbreviation(name, wall, feed_zone):
         return zone
     raise ValueError(name)
 
@@ -167,12 +167,12 @@ def _split_zone_name(text: str, feed_zone: tzinfo) -> tuple[str, tzinfo | None]:
     """Splits a trailing zone name, such as Europe/Zurich or Eastern Time (US & Canada), from a text."""
     text = text.removesuffix("]").replace("[", " ")
     for gap in re.finditer(r" (?=[A-Za-z(])", text):
-        if zone := zones.named(text[gap.end() :], feed_zone):
+        if zone := zones.from_name(text[gap.end() :], feed_zone):
             return text[: gap.start()].rstrip(), zone
     return text, None
 
 
-def orders_of(text: str) -> set[str] | None:
+def valid_orders(text: str) -> set[str] | None:
     """Returns the orders of day and month in which a numeric date is valid.
 
     Returns None if both orders give the same result, as for 03/03/2025, since such a date is no evidence.
@@ -188,7 +188,7 @@ def year_may_lead(text: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Clock:
+class TimeParser:
     """Parses the dates and times of one column."""
 
     # The zone of the times that do not state their own.
@@ -234,26 +234,26 @@ class Clock:
         readings = {_from_spelling(text, order, self.zone) for order in (DAY_FIRST, MONTH_FIRST)} - {None}
         return readings.pop() if len(readings) == 1 and not year_may_lead(text) else None
 
-    def _parse(self, text: str) -> datetime | None:
+    def _parse_any(self, text: str) -> datetime | None:
         if self._format_is_standard:
             return self._parse_without_format(_normalize(text)) or self._parse_with_format(text)
         return self._parse_with_format(text) or self._parse_without_format(_normalize(text))
 
-    def written(self, text: str) -> datetime | None:
+    def parse(self, text: str) -> datetime | None:
         """Parses one text, in the zone that it states or else in `zone`. Returns None if it is unreadable."""
         if len(text) > 100:
             return None
-        time, zone = self._parse(text), None
+        time, zone = self._parse_any(text), None
         if time is None:
             text, zone = _split_zone_name(text, self.zone)
-            time = self._parse(text) if zone else None
+            time = self._parse_any(text) if zone else None
         if time is None or not 1900 <= time.year <= 9999:
             return None
         # When clocks change, a repeated time is read as the earlier one, and a skipped one moves forward.
         return time if time.tzinfo else time.replace(tzinfo=zone or self.zone)
 
     def _microseconds(self, text: str) -> int | None:
-        time = self.written(text)
+        time = self.parse(text)
         # On the last day of 9999, the local date in some zones would be out of range.
         if time is None or time - _EPOCH >= datetime(9999, 12, 31, tzinfo=UTC) - _EPOCH:
             return None
@@ -271,15 +271,15 @@ class Clock:
     def _parse_with_arrow(self, texts: pa.Array) -> pa.Array:
         """Returns the times in the forms that Arrow can parse, in microseconds, and null for the others."""
         aware = matches(texts, _ISO_DAY + _ISO_TIME + _ISO_OFFSET)
-        times = only(texts, aware).cast(TIME).cast(pa.int64())
+        times = keep_where(texts, aware).cast(TIME).cast(pa.int64())
         if times.null_count == texts.null_count:
             return times
         if self.order:
             as_iso = r"\3-\2-\1" if self.order == DAY_FIRST else r"\3-\1-\2"
             texts = pc.replace_substring_regex(texts, r"^(\d\d)[-/.](\d\d)[-/.](\d{4})", as_iso)
-        local = only(texts, matches(texts, f"{_ISO_DAY}({_ISO_TIME})?$"))
-        seconds = only(texts, matches(texts, r"^[1-9]\d{9}$")).cast(pa.int64())
-        milliseconds = only(texts, matches(texts, r"^[1-9]\d{12}$")).cast(pa.int64())
+        local = keep_where(texts, matches(texts, f"{_ISO_DAY}({_ISO_TIME})?$"))
+        seconds = keep_where(texts, matches(texts, r"^[1-9]\d{9}$")).cast(pa.int64())
+        milliseconds = keep_where(texts, matches(texts, r"^[1-9]\d{12}$")).cast(pa.int64())
         walls = self._wall_to_utc(local.cast(pa.timestamp("us")).cast(pa.int64()))
         return pc.coalesce(times, walls, pc.multiply(seconds, 10**6), pc.multiply(milliseconds, 10**3))
 
@@ -290,23 +290,23 @@ class Clock:
         )
         if times.null_count > texts.null_count:
             times = pc.coalesce(
-                times, each_distinct(only(texts, times.is_null()), self._microseconds, pa.int64())
+                times, map_distinct(keep_where(texts, times.is_null()), self._microseconds, pa.int64())
             )
         return times.cast(TIME)
 
     def times_in(self, texts: pa.Array, names: pa.Array) -> pa.Array:
         """Returns the times in the zones that `names` gives. A time that needs an unknown zone is null."""
-        named = {name: zones.named(name, self.zone) for name in names.drop_null().unique().to_pylist()}
+        named = {name: zones.from_name(name, self.zone) for name in names.drop_null().unique().to_pylist()}
         times = self.times(texts)
         for zone in set(named.values()) - {self.zone}:
             where = pc.is_in(names, pa.array([name for name in named if named[name] == zone], TEXT))
             own = replace(self, zone=zone or _PROBE_ZONE).times(texts.filter(where))
             # If the zone is unknown, keep only the times that state their own, which come out the same in any
             # zone.
-            own = own if zone else only(own, pc.equal(own, times.filter(where)))
+            own = own if zone else keep_where(own, pc.equal(own, times.filter(where)))
             times = pc.replace_with_mask(times, where, own)
         return times
 
     def dates(self, texts: pa.Array) -> pa.Array:
         """Returns each text's date as it is written. A rate's date names a day, so no time zone shifts it."""
-        return each_distinct(texts, lambda text: (time := self.written(text)) and time.date(), DATE)
+        return map_distinct(texts, lambda text: (time := self.parse(text)) and time.date(), DATE)

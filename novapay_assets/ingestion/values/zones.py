@@ -108,7 +108,7 @@ def _by_name() -> dict[str, str]:
     return iana | cities | {_region(name.lower()): zone for name, zone in win_tz.items()} | _REGIONS
 
 
-def abbreviated(name: str, wall: datetime, feed_zone: tzinfo) -> tzinfo | None:
+def from_abbreviation(name: str, wall: datetime, feed_zone: tzinfo) -> tzinfo | None:
     """Returns the offset that an abbreviation has in the feed's zone at that time, or else its usual one."""
     for fold in (0, 1):
         local = wall.replace(tzinfo=feed_zone, fold=fold)
@@ -118,7 +118,7 @@ def abbreviated(name: str, wall: datetime, feed_zone: tzinfo) -> tzinfo | None:
 
 
 @lru_cache(4096)
-def named(text: str, feed_zone: tzinfo) -> tzinfo | None:
+def from_name(text: str, feed_zone: tzinfo) -> tzinfo | None:
     """Returns the zone that a text names, or None. `feed_zone` decides an abbreviation that zones share."""
     # Windows puts the winter offset before each name, as in "(UTC+01:00) Paris".
     words = re.sub(r"^\((utc|gmt)[^)]*\) (?=\w)", "", " ".join(text.lower().replace("−", "-").split()))
@@ -126,27 +126,27 @@ def named(text: str, feed_zone: tzinfo) -> tzinfo | None:
         span = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
         return timezone(-span if offset[1] == "-" else span)
     for month in (1, 7):
-        if zone := abbreviated(words, datetime(2025, month, 15), feed_zone):  # noqa: DTZ001
+        if zone := from_abbreviation(words, datetime(2025, month, 15), feed_zone):  # noqa: DTZ001
             return zone
     name = _by_name().get(_region(words.partition(",")[0]))
     return ZoneInfo(name) if name else None
 
 
-def in_name(name: str, feed_zone: tzinfo) -> tuple[str, str | None]:
+def split_column_name(name: str, feed_zone: tzinfo) -> tuple[str, str | None]:
     """Splits a column's name such as `Date (UTC)` or `created_utc` into the rest and its zone, if it has one.
 
-    The zone is returned as a text for `named`.
+    The zone is returned as a text for `from_name`.
     """
     for found in _IN_NAME.finditer(name):
         stated = next(filter(None, found.groups())).lower()
-        if stated in _AMBIGUOUS and named(stated, feed_zone):
+        if stated in _AMBIGUOUS and from_name(stated, feed_zone):
             stated = str(feed_zone)
-        if stated in _AMBIGUOUS or named(stated := _ALL_YEAR.get(stated, stated), feed_zone):
+        if stated in _AMBIGUOUS or from_name(stated := _ALL_YEAR.get(stated, stated), feed_zone):
             return name[: found.start()] + name[found.end() :], stated
     return name, None
 
 
-def ending(file_name: str) -> str | None:
+def from_file_name(file_name: str) -> str | None:
     """Returns the zone in a file name such as `report_Asia-Hong_Kong (1).csv`, where - stands for /."""
     name = file_name.rpartition("/")[2].lower()
     places = (each for each in _iana_names() if "/" in each or each in ("UTC", "GMT"))

@@ -14,7 +14,7 @@ from novapay_assets.lake.delta import data_files, durability
 from novapay_assets.lake.storage.folders import Folder, LocalFolder
 
 # The exceptions that reading a badly damaged table can raise.
-UNREADABLE = (NovapayError, DeltaError, PySparkException, OSError)
+UNREADABLE_TABLE_ERRORS = (NovapayError, DeltaError, PySparkException, OSError)
 _SYSTEM_CAUSES = {
     errno.ENOSPC: "The disk is full. Free some space",
     errno.EDQUOT: "The disk quota is used up. Free some space",
@@ -58,7 +58,7 @@ def open_table(folder: Folder, name: str, remedy: str) -> DeltaTable:
         raise NovapayError(f"The log of the table {url} cannot be read: {cause}. {remedy}") from error
 
 
-def assert_whole(folder: Folder, name: str, remedy: str) -> None:
+def assert_intact(folder: Folder, name: str, remedy: str) -> None:
     """Raises if the table's log cannot be read, or if one of its data files is missing or incomplete."""
     files = data_files.files_of(open_table(folder, name, remedy))
     sizes = {unquote(file["path"]): file["size_bytes"] for file in files}

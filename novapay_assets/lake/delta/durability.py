@@ -16,14 +16,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from novapay_assets.lake.storage.folders import OWN, Folder, LocalFolder, sync_path
+from novapay_assets.lake.storage.folders import INTERNAL_FOLDER, Folder, LocalFolder, sync_path
 from novapay_assets.lake.tables import COMMITS
 
 # Matches the name of a log entry, a checkpoint, or a checksum of either. The group is the version.
 LOG_FILE = re.compile(r"\.?(\d{20})\.")
 _FINISHED_LOG_FILE = re.compile(r"\d{20}\.(json|crc|checkpoint\.parquet)")
 _PARQUET_MAGIC = b"PAR1"
-_SYNCED = f"{OWN}/synced.json"
+_SYNCED = f"{INTERNAL_FOLDER}/synced.json"
 # How many entries' sizes are recorded for each table. Upkeep writes a checkpoint more often than this, and no
 # reader needs the entries before a checkpoint.
 _SIZES_KEPT = 30
@@ -154,7 +154,7 @@ def _synced_sizes(folder: LocalFolder) -> dict[str, dict[int, int]]:
         return {}
 
 
-def sync(folder: Folder, names: Iterable[str], *, anew: bool = False) -> None:
+def sync(folder: Folder, names: Iterable[str], *, just_created: bool = False) -> None:
     """Waits until these tables are on disk. The caller must hold the lock of their writer.
 
     Pass `just_created` for new or recreated tables, whose version numbers may have started again from 0.
@@ -164,7 +164,7 @@ def sync(folder: Folder, names: Iterable[str], *, anew: bool = False) -> None:
     before = _synced_sizes(folder)
     synced = dict(before)
     for name in names:
-        sizes = {} if anew else before.get(name, {})
+        sizes = {} if just_created else before.get(name, {})
         first = max(sizes, default=-1) + 1
         if not first or Path(folder.url, name, f"_delta_log/{first:020}.json").exists():
             log = _Log(folder, name)
@@ -215,7 +215,7 @@ def _examine(folder: LocalFolder, name: str) -> tuple[_TornVersion | None, bool]
     return torn, bool(torn and torn.version > last_committed)
 
 
-def ends_early(folder: Folder, name: str) -> bool:
+def has_lost_entries(folder: Folder, name: str) -> bool:
     """Returns whether the table's log has lost its latest synced entries."""
     if not isinstance(folder, LocalFolder):
         return False
@@ -232,7 +232,7 @@ def recover(folder: Folder, name: str) -> str | None:
         return None
     torn, can_roll_back = _examine(folder, name)
     if can_roll_back:
-        with folder.lock(f"{OWN}/recovery.lock"):
+        with folder.lock(f"{INTERNAL_FOLDER}/recovery.lock"):
             # Look again under the lock:
             # another process may have rolled it back and written that version again.
             torn, can_roll_back = _examine(folder, name)

@@ -14,7 +14,7 @@ from novapay_assets.lake.schema import Table
 from novapay_assets.lake.storage.folders import Folder
 
 # Every other table can be computed again from these.
-SOURCES = ("batches", "commits", "files", "bronze")
+SOURCE_TABLES = ("batches", "commits", "files", "bronze")
 # NOVAPAY marks each of its Delta commits with this, so that another program's writes can be detected.
 SIGNATURE = "novapay"
 SIGNED = CommitProperties(custom_metadata={"userMetadata": SIGNATURE})
@@ -52,12 +52,12 @@ def add_missing_columns(delta: DeltaTable, table: Table) -> None:
 
 def remedy(name: str) -> str:
     """Returns what the user should do if the table with this name is damaged."""
-    if name in SOURCES:
+    if name in SOURCE_TABLES:
         return "Restore the lake from a backup."
     return "`novapay rebuild` computes it again from bronze."
 
 
-class Logs:
+class TableLogs:
     """The open Delta logs of a lake's tables, cached so that a read seldom has to list storage."""
 
     def __init__(self, folder: Folder) -> None:

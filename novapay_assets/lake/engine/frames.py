@@ -58,7 +58,7 @@ def is_among(name: str, values: Collection[Any]) -> Column:
     return F.col(name).between(min(values), max(values)) & F.col(name).isin(sorted(values))
 
 
-def first_of(rows: DataFrame, key: Sequence[str], *order: Column) -> DataFrame:
+def first_per_key(rows: DataFrame, key: Sequence[str], *order: Column) -> DataFrame:
     """Returns one row for each key: the first in the given order."""
     rank = F.row_number().over(Window.partitionBy(*key).orderBy(*order))
     return rows.withColumn("rank", rank).where(F.col("rank") == 1).drop("rank")
@@ -69,7 +69,7 @@ def file_id_of(record_id: str) -> Column:
     return F.substring_index(record_id, "-", 1)
 
 
-def shared_window(key: Column | str, *order: Column | str) -> WindowSpec:
+def bucketed_window(key: Column | str, *order: Column | str) -> WindowSpec:
     """Returns a window that hashes the keys into 256 partitions, because each one is costly on Sail.
 
     Several keys share a partition, so `order` must keep the rows of one key together.
@@ -123,7 +123,7 @@ def union(frames: Iterable[DataFrame]) -> DataFrame:
     return reduce(lambda first, second: first.unionByName(second), frames)
 
 
-def undescribed(frame: DataFrame, names: Iterable[str]) -> DataFrame:
+def without_descriptions(frame: DataFrame, names: Iterable[str]) -> DataFrame:
     """Selects these columns without their descriptions, so that Sail can group a `union` of them."""
     return frame.select(*(F.coalesce(name, name).alias(name) for name in names))
 

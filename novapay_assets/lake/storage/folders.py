@@ -22,7 +22,7 @@ from novapay_assets.errors import NovapayError
 
 LOCK_WAIT_SECONDS = 60
 # The subfolder for NOVAPAY's own files, beside the tables.
-OWN = "_novapay"
+INTERNAL_FOLDER = "_novapay"
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Entry(NamedTuple):
     # When its content or its metadata last changed: a local file's ctime, or an object's creation time.
     changed_at: float
     # Why the file cannot be read, if the listing already shows that.
-    fault: str | None = None
+    read_error: str | None = None
     # The path to use instead of the key, if the key must not be stored or shown.
     alias: str | None = None
 
@@ -126,12 +126,12 @@ def sync_path(path: Path) -> None:
         os.close(handle)
 
 
-def _entry(key: str, found: os.stat_result, fault: str | None = None) -> Entry:
+def _entry(key: str, found: os.stat_result, read_error: str | None = None) -> Entry:
     stamp = f"{found.st_size}:{found.st_mtime_ns}:{found.st_ctime_ns}"
-    if not fault and not stat.S_ISREG(found.st_mode):
-        fault = "it is not a regular file"
+    if not read_error and not stat.S_ISREG(found.st_mode):
+        read_error = "it is not a regular file"
     # A copy can keep its source's mtime, but not its ctime.
-    return Entry(key, found.st_size, stamp, max(found.st_mtime, found.st_ctime), found.st_ctime, fault)
+    return Entry(key, found.st_size, stamp, max(found.st_mtime, found.st_ctime), found.st_ctime, read_error)
 
 
 @dataclass(frozen=True)

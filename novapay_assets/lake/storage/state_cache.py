@@ -7,17 +7,17 @@ the next pass audits it again.
 import json
 from typing import Any
 
-from novapay_assets.lake.storage.folders import OWN, Folder
+from novapay_assets.lake.storage.folders import INTERNAL_FOLDER, Folder
 
 
 def read(folder: Folder, name: str) -> dict[str, Any]:
     """Returns the state that was saved under this name, or an empty dict if it is missing or corrupt."""
     try:
-        return json.loads(folder.read(f"{OWN}/notes/{name}.json"))
+        return json.loads(folder.read(f"{INTERNAL_FOLDER}/notes/{name}.json"))
     except (FileNotFoundError, ValueError):
         return {}
 
 
-def keep(folder: Folder, name: str, state: dict[str, Any]) -> None:
+def save(folder: Folder, name: str, state: dict[str, Any]) -> None:
     """Saves the state under this name."""
-    folder.write(f"{OWN}/notes/{name}.json", json.dumps(state).encode())
+    folder.write(f"{INTERNAL_FOLDER}/notes/{name}.json", json.dumps(state).encode())

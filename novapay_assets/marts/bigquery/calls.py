@@ -148,7 +148,7 @@ def _permission_advice(settings: BigQuery, message: str) -> str:
     return f"Grant {permission}: {role} has it."
 
 
-class Refusal(NovapayError):
+class BigQueryError(NovapayError):
     """A call to BigQuery failed. `found` says what happened, and `remedy` what the user should do."""
 
     def __init__(self, found: str, remedy: str) -> None:
@@ -170,13 +170,13 @@ def explained(settings: BigQuery) -> Iterator[None]:
     try:
         yield
     except (GoogleAuthError, exceptions.Unauthorized) as error:
-        raise Refusal(
+        raise BigQueryError(
             f"{place} has no usable credentials: {_message_of(error)}",
             "Set GOOGLE_APPLICATION_CREDENTIALS to a key file, "
             "or run `gcloud auth application-default login`.",
         ) from error
     except exceptions.RetryError as error:
-        raise Refusal(
+        raise BigQueryError(
             f"{place} was unavailable for {RETRY_SECONDS:.0f} s: {_message_of(error.cause)}",
             "Check the network and the service's status. The next publication catches up.",
         ) from error
@@ -188,7 +188,7 @@ def explained(settings: BigQuery) -> Iterator[None]:
             remedy = "Wait for the quota to refill, or raise it. The next publication catches up."
         else:
             remedy = "Check [bigquery] in novapay.toml with `novapay doctor`, and run again."
-        raise Refusal(f"{place} refused: {message}", remedy) from error
+        raise BigQueryError(f"{place} refused: {message}", remedy) from error
 
 
 def find_dataset(client: bigquery.Client, settings: BigQuery) -> bigquery.Dataset | None:

@@ -22,7 +22,7 @@ from novapay_assets.errors import UsageError
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.schema import COUNT, TEXT, TIME, Mart, Table, column
 from novapay_assets.lake.store import Lake
-from novapay_assets.marts.bigquery import calls, layout
+from novapay_assets.marts.bigquery import calls, table_design
 from novapay_assets.marts.bigquery.calls import call
 from novapay_assets.marts.bigquery.script import Script
 from novapay_assets.marts.origin import require_dataset_origin
@@ -70,7 +70,7 @@ class Dataset:
     def _has_declared_columns(self, table: Table) -> bool:
         """Returns whether the table exists with all its declared columns and types."""
         found = self._tables.get(table.name)
-        return found is not None and not layout.mismatched_columns(table, found)
+        return found is not None and not table_design.mismatched_columns(table, found)
 
     def _origin(self) -> dict[str, Any]:
         """Returns the values that the watermark must have for its cursor to be valid."""
@@ -117,10 +117,12 @@ class Dataset:
         script.move_watermark(self._table(WATERMARK), self._watermark["publication"], watermark)
         with ExitStack() as cleanup:
             for staged in marts:
-                table, is_whole = self._table(staged.mart), staged.mart.is_whole or not after
+                table, is_full_refresh = self._table(staged.mart), staged.mart.is_full_refresh or not after
                 if slices := staged.slices():
-                    script.replace(table, None if is_whole else slices, staged, self._load(staged, cleanup))
-                elif is_whole:
+                    script.replace(
+                        table, None if is_full_refresh else slices, staged, self._load(staged, cleanup)
+                    )
+                elif is_full_refresh:
                     script.clear(table)
             self._commit(script, watermark)
         self._watermark = watermark
@@ -140,14 +142,14 @@ class Dataset:
             if not (found := self._tables.get(table.name)):
                 continue
             name = f"{self._settings.dataset}.{table.name}"
-            if layout.LABEL not in found.labels:
+            if table_design.LABEL not in found.labels:
                 raise UsageError(
                     f"{name} was not made by NOVAPAY, and publishing would replace "
                     "its rows. Nothing was changed. Drop it, or set bigquery.dataset to another dataset."
                 )
             stored = {field.name for field in found.schema}
             if retyped := [
-                field.name for field in layout.mismatched_columns(table, found) if field.name in stored
+                field.name for field in table_design.mismatched_columns(table, found) if field.name in stored
             ]:
                 raise UsageError(
                     f"The column {retyped[0]} of {name} is not of the type that NOVAPAY writes. Nothing was "
@@ -166,7 +168,11 @@ class Dataset:
             call(self._client.create_dataset, dataset, exists_ok=True)
         for table in self._declared:
             if table.name not in self._tables:
-                call(self._client.create_table, layout.table_of(table, self._table(table)), exists_ok=True)
+                call(
+                    self._client.create_table,
+                    table_design.table_of(table, self._table(table)),
+                    exists_ok=True,
+                )
                 self._tables[table.name] = call(self._client.get_table, self._table(table))
         self._add_columns(WATERMARK)
         # A new column is null in the old rows. Reset the watermark before adding it, so that the marts are
@@ -181,7 +187,7 @@ class Dataset:
 
     def _add_columns(self, table: Table) -> None:
         found = self._tables[table.name]
-        if missing := layout.mismatched_columns(table, found):
+        if missing := table_design.mismatched_columns(table, found):
             # Send the stored columns back unchanged, so that they keep their policy tags.
             found.schema = [*found.schema, *missing]
             self._tables[table.name] = call(self._client.update_table, found, ["schema"])
@@ -192,7 +198,7 @@ class Dataset:
         A new table silently inherits its dataset's default expiry, which would delete published rows.
         """
         for name, table in self._tables.items():
-            if fields := layout.clear_expiry(table):
+            if fields := table_design.clear_expiry(table):
                 self._tables[name] = call(self._client.update_table, table, fields)
                 log.warning("%s.%s was set to expire, and now keeps its rows.", self._settings.dataset, name)
 
@@ -200,7 +206,7 @@ class Dataset:
         """Loads the staged rows into a new staging table, which `cleanup` will drop."""
         mart = staged.mart
         staging = bigquery.Table(
-            self._reference.table(f"staged_{mart.name}_{uuid.uuid4().hex}"), layout.schema_of(mart)
+            self._reference.table(f"staged_{mart.name}_{uuid.uuid4().hex}"), table_design.schema_of(mart)
         )
         staging.expires = now() + _STAGING_LIFETIME
         call(self._client.create_table, staging, exists_ok=True)

@@ -3,7 +3,7 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books.entries import transactions
+from novapay_assets.books.entries import transaction_count
 from novapay_assets.books.tables import SILVER
 from novapay_assets.lake.engine.frames import collect, is_among
 from novapay_assets.lake.schema import BUSINESS_DATE, COUNT, EUROS, FEED, Mart, column
@@ -32,7 +32,7 @@ def _totals(snapshot: Snapshot, after: int, *key: str) -> DataFrame:
     entries = snapshot.upto(SILVER)
     if after:
         entries = _on_days_of(entries, snapshot.upto(SILVER, after))
-    counts = transactions()
+    counts = transaction_count()
     return entries.groupBy("business_date", *key).agg(
         F.sum(counts).alias("transactions"),
         F.sum(F.when(F.col("status") == "declined", counts).otherwise(0)).alias("declined"),

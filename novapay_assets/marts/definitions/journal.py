@@ -13,7 +13,7 @@ _MART = Mart(
     JOURNAL.description,
     (*JOURNAL.columns, column("period", TEXT, "The month of `date`, such as 2026-03.")),
     sliced_by="period",
-    is_whole=True,
+    is_full_refresh=True,
 )
 
 

@@ -30,14 +30,14 @@ _BALANCES = Mart(
         column("closing", TOTAL, "What the provider owes when the day ends."),
     ),
     sliced_by="business_date",
-    is_whole=True,
+    is_full_refresh=True,
 )
 _UNSETTLED = Mart(
     "mart_unsettled",
     UNSETTLED.description,
     (*UNSETTLED.columns, column("age_days", COUNT, "Days from the sale's date to the last batch.")),
     sliced_by="business_date",
-    is_whole=True,
+    is_full_refresh=True,
 )
 
 

@@ -3,7 +3,7 @@
 from novapay_assets.books.audit import reconciliation
 from novapay_assets.books.tables import QUARANTINE
 from novapay_assets.checks.declaration import CheckContext, check
-from novapay_assets.lake.delta.upkeep import UpkeepRule, maintain
+from novapay_assets.lake.delta.upkeep.schedule import UpkeepRule, maintain
 from novapay_assets.lake.failures import explain
 from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.schema import Table

@@ -4,9 +4,9 @@ from pyspark.sql import Window
 from pyspark.sql import functions as F
 
 from novapay_assets.checks.declaration import CheckContext, check
+from novapay_assets.formatting import counted
 from novapay_assets.lake.findings import Finding, first_and_count
 from novapay_assets.reference.tables import CUSTOMER_CHANGES, CUSTOMER_SCD2
-from novapay_assets.words import counted
 
 
 def _is_unchanged(context: CheckContext) -> bool:

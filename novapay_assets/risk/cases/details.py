@@ -14,8 +14,7 @@ from novapay_assets.risk.cases import exposure, queue
 from novapay_assets.risk.cases.timeline import SHOWN, described, near, timelines
 from novapay_assets.risk.labels.views import with_verdicts
 from novapay_assets.risk.policy.parsing import policy_of
-from novapay_assets.risk.review.lookup import UnknownId, one_transaction
-from novapay_assets.risk.stored import with_keys
+from novapay_assets.risk.stored import UnknownId, one_transaction, with_keys
 from novapay_assets.risk.tables import RISK_SCORES
 
 _MAX_CUSTOMERS_PER_KEY = 10

@@ -6,9 +6,9 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from novapay_assets.formatting import counted, shortened
 from novapay_assets.lake.engine.frames import Row, aggregated
 from novapay_assets.lake.schema import EUROS
-from novapay_assets.words import counted, shortened
 
 COLUMNS = (
     *("case_id", "customer_id", "level", "at_stake_eur", "no_rate", "transactions", "score"),

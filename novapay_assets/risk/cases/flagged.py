@@ -11,7 +11,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from novapay_assets.ingestion.tables import ID
-from novapay_assets.lake.engine.frames import collect, is_among, shared_window
+from novapay_assets.lake.engine.frames import bucketed_window, collect, is_among
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.tables import LABELS
 from novapay_assets.risk.tables import CHARGEBACKS, RISK_SCORES
@@ -81,7 +81,7 @@ def with_case(flagged: DataFrame) -> DataFrame:
     """Adds `case_id`. A transaction without a customer is a case of its own."""
     customer = F.coalesce("customer_id", "record_id")
     seen = flagged.withColumn("for_day", F.explode(days_reached()))
-    in_time = shared_window(customer, customer, "for_day", "as_at", "position", "batch")
+    in_time = bucketed_window(customer, customer, "for_day", "as_at", "position", "batch")
     is_same = (F.lag(customer).over(in_time) == customer) & (
         F.lag("for_day").over(in_time) == F.col("for_day")
     )

@@ -11,7 +11,7 @@ from novapay_assets.ingestion.landing.submissions import submit
 from novapay_assets.ingestion.reader.source import card_key
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.reference import versions
+from novapay_assets.reference import views
 from novapay_assets.reference.tables import LISTS
 from novapay_assets.risk.policy.loading import load_policy
 from novapay_assets.risk.policy.parsing import parse_policy
@@ -56,9 +56,7 @@ def write_entry(
 def entries(snapshot: Snapshot, name: str | None) -> DataFrame:
     """Returns the entries that have not been removed, of one list or of all. Some may have expired."""
     changes = snapshot.upto(LISTS)
-    last = versions.latest(
-        changes.where(F.col("list") == name.lower()) if name else changes, ["list", "value"]
-    )
+    last = views.latest(changes.where(F.col("list") == name.lower()) if name else changes, ["list", "value"])
     return last.where(~F.col("removed")).drop("removed", "position")
 
 

@@ -17,9 +17,9 @@ from novapay_assets.books.views import voided_among
 from novapay_assets.ingestion.tables import ID
 from novapay_assets.lake.cached_aggregates import CachedAggregate
 from novapay_assets.lake.engine.frames import aggregated, look_up
+from novapay_assets.lake.reading import of_batches
 from novapay_assets.lake.schema import EUROS, TEXT
 from novapay_assets.lake.snapshot import Snapshot
-from novapay_assets.lake.store import of_batches
 from novapay_assets.reference import fx, money
 from novapay_assets.reference.tables import FX_RATES, MERCHANTS
 from novapay_assets.reference.views import merchants_at

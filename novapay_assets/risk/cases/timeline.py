@@ -12,6 +12,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from novapay_assets.formatting import counted
 from novapay_assets.ingestion.tables import ID
 from novapay_assets.lake.engine.frames import Row, collect, look_up
 from novapay_assets.lake.snapshot import Snapshot
@@ -21,7 +22,6 @@ from novapay_assets.risk import stored
 from novapay_assets.risk.cases import queue
 from novapay_assets.risk.labels.views import with_verdicts
 from novapay_assets.risk.tables import RISK_SCORES
-from novapay_assets.words import counted
 
 SHOWN = (
     *(*ID, "position", "as_at", "transaction_date", "type", "amount", "currency", "amount_eur", "merchant"),
@@ -56,7 +56,9 @@ def _by_customer(rows: DataFrame) -> defaultdict[str, list[Row]]:
 
 def _changes(versions: list[Row]) -> list[Row]:
     """Returns when each version of a customer's record began, and which attributes changed."""
-    stated = [{name: row[name] for name in customers.NAMED} | row["attributes"] for row in versions]
+    stated = [
+        {name: row[name] for name in customers.ATTRIBUTE_COLUMNS} | row["attributes"] for row in versions
+    ]
     return [
         {"at": version["valid_from"], "changed": sorted({name for name, _ in before.items() ^ after.items()})}
         for version, before, after in zip(versions[1:], stated, stated[1:], strict=False)

@@ -17,8 +17,7 @@ from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.risk.cases import queue
 from novapay_assets.risk.labels.views import with_verdicts
 from novapay_assets.risk.policy import conditions, syntax
-from novapay_assets.risk.review.lookup import one_transaction
-from novapay_assets.risk.stored import with_keys
+from novapay_assets.risk.stored import one_transaction, with_keys
 from novapay_assets.risk.tables import RISK_SCORES
 from novapay_assets.settings import Home
 

@@ -4,16 +4,16 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books.views import not_accepted
+from novapay_assets.books.views import without_accepted
 from novapay_assets.checks.declaration import CheckContext, check
+from novapay_assets.formatting import counted
 from novapay_assets.ingestion.tables import BRONZE, ID
-from novapay_assets.lake.engine.frames import undescribed, union
+from novapay_assets.lake.engine.frames import union, without_descriptions
 from novapay_assets.lake.findings import Finding, first_and_count
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.tables import LABELS
 from novapay_assets.risk.labels import chargebacks, resolving
 from novapay_assets.risk.tables import RISK_SCORES
-from novapay_assets.words import counted
 
 
 def ambiguous_labels(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
@@ -30,7 +30,7 @@ def ambiguous_labels(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
     unclear = resolving.ambiguous(unnamed, snapshot.upto(RISK_SCORES)).join(named, "transaction_id", "left")
     places = snapshot.upto(BRONZE, after).select("batch", "position", "record_id", "_file", "_line")
     unresolved = unclear.where(F.coalesce("named", F.lit(0)) < F.col("position"))
-    return not_accepted(snapshot, "labels_unambiguous", unresolved.join(places, "position", "inner"))
+    return without_accepted(snapshot, "labels_unambiguous", unresolved.join(places, "position", "inner"))
 
 
 @check(
@@ -60,12 +60,12 @@ def unmatched_labels(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
     sources = [each for each in (stated, snapshot.lake.frame(disputed) if disputed else None) if each]
     if not sources:
         return None
-    asked = union(undescribed(each, ["batch", "position", *ID]) for each in sources)
+    asked = union(without_descriptions(each, ["batch", "position", *ID]) for each in sources)
     unmatched = resolving.unmatched(asked, snapshot.with_ids(RISK_SCORES, asked))
     return (
         None
         if unmatched.isEmpty()
-        else not_accepted(snapshot, "labels_match", unmatched.join(places, "position", "inner"))
+        else without_accepted(snapshot, "labels_match", unmatched.join(places, "position", "inner"))
     )
 
 

@@ -13,11 +13,11 @@ from novapay_assets.risk.policy.loading import load_policy
 def policy_valid(context: CheckContext) -> Finding:
     """policy.toml is valid. While it is not, scoring continues under the last valid policy."""
     policy = load_policy(context.home, context.commit_log.last)
-    if not policy.fault:
+    if not policy.error:
         return Finding(True, f"policy {policy.version} is in force")
     return Finding(
         passed=False,
         summary=f"the policy is invalid; scoring goes on under the last good one, {policy.version}",
         severity="error",
-        offenders=[policy.fault],
+        offenders=[policy.error],
     )

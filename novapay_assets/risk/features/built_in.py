@@ -21,9 +21,9 @@ from novapay_assets.risk.features.windows import HOUR, MONTH
 from novapay_assets.risk.tables import (
     CUSTOMER_FRAUD_FEATURES,
     FRAUD_PERCENT,
-    HABIT_FEATURES,
     IS_LARGE,
     MERCHANT_FRAUD_FEATURES,
+    VELOCITY_FEATURES,
 )
 
 _FROM_LABELS = (
@@ -68,7 +68,7 @@ def velocity_features(
         )
 
     new_rows, past = compact(new, "position", "role"), compact(stored, IS_LARGE.name)
-    return by_bucket(new_rows, past, "customer", buckets, velocity.compute, (*HABIT_FEATURES, IS_LARGE))
+    return by_bucket(new_rows, past, "customer", buckets, velocity.compute, (*VELOCITY_FEATURES, IS_LARGE))
 
 
 def with_velocity(new: DataFrame, found: DataFrame) -> DataFrame:

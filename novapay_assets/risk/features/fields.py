@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from novapay_assets.ingestion.cards.detection import secret_in
-from novapay_assets.ingestion.mapping.columns import words
-from novapay_assets.ingestion.reader.rows import each_distinct, matches, only
+from novapay_assets.ingestion.cards.detection import secret_kind
+from novapay_assets.ingestion.mapping.columns import name_words
+from novapay_assets.ingestion.values.texts import keep_where, map_distinct, matches
 from novapay_assets.lake.schema import TEXT, TEXT_MAP
 
 
@@ -50,14 +50,14 @@ _LAST_FOUR_ALONE = r"^[*xX•#. -]*[0-9]{4}$"
 
 def plain_name(name: str) -> str:
     """Returns a field's name in snake_case, so that `Device ID`, `deviceId` and `device.id` are one field."""
-    return "_".join(words(name)) or name
+    return "_".join(name_words(name)) or name
 
 
 def with_plain_names(fields: pa.MapArray) -> pa.MapArray:
     """Renames each row's fields by `plain_name`. If two get the same name, the first is kept."""
     offsets = fields.offsets.to_numpy()
     keys, items = (each[offsets[0] : offsets[-1]] for each in (fields.keys, fields.items))
-    names = each_distinct(keys, plain_name, TEXT).dictionary_encode()
+    names = map_distinct(keys, plain_name, TEXT).dictionary_encode()
     row = np.arange(len(fields)).repeat(np.diff(offsets))
     _, kept = np.unique(row * len(names.dictionary) + names.indices.to_numpy(), return_index=True)
     kept.sort()
@@ -73,7 +73,11 @@ def field(fields: pa.MapArray, name: str) -> pa.Array:
     is_absent = (first >= offsets[1:]) | np.asarray(fields.is_null())
     cells = fields.items.take(pa.array(first, mask=is_absent)).cast(TEXT)
     # Thousands of cards share their last four digits.
-    return only(cells, pc.invert(matches(cells, _LAST_FOUR_ALONE))) if secret_in(name) == "number" else cells
+    return (
+        keep_where(cells, pc.invert(matches(cells, _LAST_FOUR_ALONE)))
+        if secret_kind(name) == "number"
+        else cells
+    )
 
 
 def names_of(identity: str, among: Iterable[str]) -> list[str]:
@@ -90,7 +94,7 @@ def identity(extra: pa.MapArray, name: str) -> pa.Array:
         is_id = pc.invert(matches(cells, _PLACEHOLDER))
         if field_name in _VAGUE:
             is_id = pc.and_not(pc.and_(is_id, matches(cells, _LOOKS_LIKE_ID)), matches(cells, _DEVICE_MODEL))
-        return only(cells, is_id)
+        return keep_where(cells, is_id)
 
     given = map(ids, names_of(name, extra.keys.unique().to_pylist()))
     found = reduce(pc.coalesce, given, pa.nulls(len(extra), TEXT))

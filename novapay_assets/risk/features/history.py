@@ -9,7 +9,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from novapay_assets.ingestion.tables import ID
-from novapay_assets.lake.engine.frames import first_of, look_up, null, undescribed, union
+from novapay_assets.lake.engine.frames import first_per_key, look_up, null, union, without_descriptions
 from novapay_assets.lake.schema import POSITIONS_PER_BATCH, TIME
 
 
@@ -95,9 +95,9 @@ def versions_by_batch(scores: DataFrame, updates: DataFrame, renamings: DataFram
         updated.withColumn("replaced_at", F.when(~is_fix, F.col("as_at"))),
         unreplaced(renamed).withColumn("until_batch", F.col("fixed_in")),
     )
-    both = union(undescribed(each, [*version, "until_batch", "replaced_at"]) for each in ends)
+    both = union(without_descriptions(each, [*version, "until_batch", "replaced_at"]) for each in ends)
     ended = look_up(
-        scores, first_of(both, version, F.asc("until_batch"), F.asc_nulls_first("replaced_at")), version
+        scores, first_per_key(both, version, F.asc("until_batch"), F.asc_nulls_first("replaced_at")), version
     )
     until = F.col("until_batch")
     last_batch = ended.where(F.col("replaced_at").isNotNull()).withColumns(

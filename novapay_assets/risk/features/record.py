@@ -48,7 +48,7 @@ def versions_for(customer_periods: DataFrame, versions: DataFrame) -> DataFrame:
     start, end = F.unix_micros("valid_from"), F.unix_micros("valid_to")
     is_near = (start.isNull() | (start <= F.col("last"))) & (end.isNull() | (end >= F.col("first") - MONTH))
     near = customer_periods.join(versions, "customer_id", "inner").where(is_near)
-    return near.select("customer_id", "valid_from", "valid_to", *customers.NAMED, "attributes")
+    return near.select("customer_id", "valid_from", "valid_to", *customers.ATTRIBUTE_COLUMNS, "attributes")
 
 
 def _hours_since(moment: str) -> Column:
@@ -70,7 +70,7 @@ def with_record(new: DataFrame, versions: DataFrame | None) -> DataFrame:
         "customer_id", F.col("valid_to").alias("valid_from"), F.unix_micros("valid_to").alias("changed_at")
     )
     dated = look_up(versions, changes.join(_contact_changes(versions), key, "left"), key)
-    named = (*customers.NAMED, "attributes")
+    named = (*customers.ATTRIBUTE_COLUMNS, "attributes")
     described = dated.select(
         F.col("customer_id").alias("record_customer_id"),
         "valid_from",
@@ -79,7 +79,9 @@ def with_record(new: DataFrame, versions: DataFrame | None) -> DataFrame:
         "contact_at",
         *(F.col(name).alias(f"customer_{name}") for name in named),
     )
-    is_in_effect = (F.col("customer_id") == F.col("record_customer_id")) & customers.holds_at(F.col("as_at"))
+    is_in_effect = (F.col("customer_id") == F.col("record_customer_id")) & customers.is_valid_at(
+        F.col("as_at")
+    )
     return described.join(new, is_in_effect, "right").select(
         *new.columns,
         F.col("record_customer_id").isNotNull().alias("customer_known"),

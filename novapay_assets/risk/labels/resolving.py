@@ -4,7 +4,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.ingestion.tables import ID
-from novapay_assets.lake.engine.frames import first_of, look_up
+from novapay_assets.lake.engine.frames import first_per_key, look_up
 
 
 def _owners(labels: DataFrame, scored: DataFrame) -> DataFrame:
@@ -88,5 +88,5 @@ def latest(labels: DataFrame) -> DataFrame:
     """Returns each transaction's latest label. The labels must have their feeds."""
     # Few transactions are labelled twice, and a window over all the others would be slow.
     twice = labels.groupBy(*ID).count().where(F.col("count") > 1).select(*ID)
-    last = first_of(labels.join(twice, ID, "left_semi"), ID, F.desc("labelled_at"), F.desc("position"))
+    last = first_per_key(labels.join(twice, ID, "left_semi"), ID, F.desc("labelled_at"), F.desc("position"))
     return labels.join(twice, ID, "left_anti").unionByName(last)

@@ -6,7 +6,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.ingestion.tables import ID
-from novapay_assets.lake.engine.frames import null, undescribed, union
+from novapay_assets.lake.engine.frames import null, union, without_descriptions
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.tables import LABELS, LISTS
 from novapay_assets.risk.labels import chargebacks, resolving
@@ -44,7 +44,7 @@ def known_labels(snapshot: Snapshot, keep: LabelFilter = _all, scored: DataFrame
         return stated
     raised = keep(snapshot.lake.frame(disputed))
     parts = resolving.overruled(stated, raised), raised
-    return union(undescribed(each, disputed.column_names) for each in parts)
+    return union(without_descriptions(each, disputed.column_names) for each in parts)
 
 
 def latest_labels(snapshot: Snapshot, keep: LabelFilter = _all) -> DataFrame:

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from sqlglot import exp
 
 from novapay_assets.ingestion.mapping.values import read_flag
-from novapay_assets.ingestion.reader.rows import each_distinct
+from novapay_assets.ingestion.values.texts import map_distinct
 from novapay_assets.lake.schema import BATCH, FLAG, TEXT, TIME
 from novapay_assets.risk.features import exact_integers, fields
 from novapay_assets.risk.policy import numbers, syntax
@@ -31,7 +31,7 @@ MAX_DEPTH = 40
 # `on_list` reads these columns as well as the features.
 WHEN = pa.schema([BATCH, ("as_at", TIME)])
 # Providers capitalise these features as they like, so comparisons with them ignore letter case.
-WORDS = ("channel", "customer_segment", "customer_risk_level", "customer_kyc_status")
+CASELESS_FEATURES = ("channel", "customer_segment", "customer_risk_level", "customer_kyc_status")
 _ZERO = exp.Literal.number(0)
 _NUMBER = re.compile(r"(?=\.?\d)\d{0,30}(\.\d{0,30})?(e[+-]?[0-2]?\d)?", re.IGNORECASE)
 _COMPARISONS: dict[type, str] = {
@@ -51,7 +51,7 @@ _ALLOWED = (
 # A field is stored as text, and is converted to the type of whatever it is compared with.
 _FROM_TEXT: dict[str, Callable[[pa.Array], Any]] = {
     "a number": numbers.read,
-    "true or false": lambda texts: each_distinct(texts, read_flag, FLAG),
+    "true or false": lambda texts: map_distinct(texts, read_flag, FLAG),
     "text": lambda texts: texts,
 }
 
@@ -134,7 +134,7 @@ class Evaluator:
     """Evaluates expressions on a batch of rows that have the features as columns."""
 
     def __init__(
-        self, rows: pa.RecordBatch, lists: Lists | None = None, caseless: Collection[str] = WORDS
+        self, rows: pa.RecordBatch, lists: Lists | None = None, caseless: Collection[str] = CASELESS_FEATURES
     ) -> None:
         self.rows, self._lists, self._caseless = rows, lists or Lists(), caseless
         self.depth = 0
@@ -351,7 +351,7 @@ class Evaluator:
             case exp.SplitPart() if re.fullmatch(r"-?[1-9]", number := sql(node.args["part_index"])):
                 if (between := node.args["delimiter"]).is_string and between.this:
                     texts = self.typed(node.this, "text")
-                    return each_distinct(
+                    return map_distinct(
                         texts, lambda text: _split_part(text, between.this, int(number)), TEXT
                     )
         return None

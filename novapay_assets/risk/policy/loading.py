@@ -39,7 +39,7 @@ class LoadedPolicy(NamedTuple):
     text: str
     version: str
     # The error in policy.toml, if the last valid policy is used instead.
-    fault: str | None = None
+    error: str | None = None
 
 
 def load_policy(home: Home, last: Batch | None) -> LoadedPolicy:

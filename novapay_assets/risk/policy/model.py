@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field
 
-from novapay_assets.ingestion.reader.rows import as_map
+from novapay_assets.ingestion.values.texts import as_map
 from novapay_assets.lake.schema import TEXT
 from novapay_assets.risk.policy import conditions, syntax
 from novapay_assets.risk.policy.conditions import Evaluator
@@ -51,7 +51,7 @@ class Policy(BaseModel):
     signals: dict[str, Signal] = {}
     features: dict[str, Declared] = Field(default={}, max_length=MAX_FEATURES)
     # The features that are compared regardless of letter case. A batch stores this list with its policy.
-    _caseless: tuple[str, ...] = conditions.WORDS
+    _caseless: tuple[str, ...] = conditions.CASELESS_FEATURES
 
     @property
     def version(self) -> str:

@@ -7,8 +7,10 @@ from typing import Any, TypeAlias
 import sqlglot
 from sqlglot import exp
 
+from novapay_assets.lake.engine.frames import Row
+from novapay_assets.lake.schema import FLAG, TEXT, TEXT_MAP, description_of
 from novapay_assets.risk.features.fields import IDENTITIES, names_of, plain_name
-from novapay_assets.risk.tables import FIELDS
+from novapay_assets.risk.tables import FIELDS, READABLE
 
 MAX_LENGTH = 100_000
 MAPS = tuple(each.name for each in FIELDS)
@@ -108,3 +110,14 @@ def columns(root: Node) -> set[str]:
 def lists(trees: Iterable[Node]) -> set[str]:
     """Returns the names of the lists that the expressions use."""
     return {name for each in trees for term in terms(each) if (name := list_of(term))}
+
+
+_TYPES = {TEXT: "text", FLAG: "true or false", TEXT_MAP: "text, by ['name']"}
+
+
+def glossary() -> list[Row]:
+    """Returns the built-in names for conditions, for `novapay policy features` and the reference."""
+    rows = [(each.name, _TYPES.get(each.type, "number"), description_of(each)) for each in READABLE]
+    rows += [(name, _TYPES[TEXT], each.description) for name, each in IDENTITIES.items()]
+    rows += [(name, _TYPES[FLAG], meaning) for name, (_, meaning) in SHORTHANDS.items()]
+    return [{"feature": name, "type": kind, "meaning": meaning} for name, kind, meaning in rows]

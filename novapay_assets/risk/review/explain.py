@@ -20,7 +20,7 @@ def _customer(then: Snapshot, score: Row) -> Row | None:
     if score["customer_id"] is None:
         return None
     named = then.lake.spark.range(1).select(F.lit(score["customer_id"]).alias("customer_id"))
-    versions = customers_at(then, named).where(customers.holds_at(F.lit(score["as_at"])))
+    versions = customers_at(then, named).where(customers.is_valid_at(F.lit(score["as_at"])))
     return next(iter(collect(versions.drop("valid_to", "is_current"))), None)
 
 

@@ -23,10 +23,10 @@ from novapay_assets.risk.risk_scores import scores
 from novapay_assets.risk.stored import with_keys
 from novapay_assets.risk.tables import (
     CUSTOMER_FRAUD_FEATURES,
-    HABIT_FEATURES,
     MERCHANT_FRAUD_FEATURES,
     RECORD_FEATURES,
     RISK_SCORES,
+    VELOCITY_FEATURES,
 )
 
 _FACTS_SHOWN = 10
@@ -169,7 +169,7 @@ class _LateFacts:
             found.append(self.rates())
         if among(RECORD_FEATURES):
             found.append(self.changes())
-        if velocity := among(HABIT_FEATURES):
+        if velocity := among(VELOCITY_FEATURES):
             found.append(self.transactions("customer_id", max(map(_window, velocity))))
         for key, group in (
             ("customer_id", CUSTOMER_FRAUD_FEATURES),

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 from novapay_assets.errors import NovapayError
 from novapay_assets.ingestion.cards import detection
 from novapay_assets.ingestion.reader.source import card_key
-from novapay_assets.lake.store import Filter, Lake
+from novapay_assets.lake.reading import Filter
+from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import FILES
 from novapay_assets.risk.features.fields import plain_name
 from novapay_assets.risk.policy import syntax
@@ -42,5 +43,5 @@ def warnings_about(policy: Policy) -> Iterator[str]:
             close = difflib.get_close_matches(name, known, n=1)
             hint = f" Did you mean '{close[0]}'?" if close else ""
             yield f"No file in this home has had the field {source}['{name}'].{hint}"
-        if detection.secret_in(name) == "number" and not card_key():
+        if detection.secret_kind(name) == "number" and not card_key():
             yield f"{source}['{name}'] is a card's number. It is null unless NOVAPAY_CARD_KEY is set."

@@ -144,7 +144,7 @@ def _bin_each(
             if not field_kinds.only_identifies(values := field_kinds.numbers(column), is_fraud, customers):
                 yield _number(f"cast({name} as decimal)", word, meaning, values, is_fraud)
         else:
-            column = pc.utf8_lower(column) if name in conditions.WORDS else column
+            column = pc.utf8_lower(column) if name in conditions.CASELESS_FEATURES else column
             texts = field_kinds.categories(column, customers)
             if texts := [text for text in texts if text.isprintable() and "\\" not in text]:
                 yield _category(name, word, meaning, column, texts[:_COMMONEST_TEXTS])

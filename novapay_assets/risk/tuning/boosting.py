@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
+from threadpoolctl import threadpool_limits
 
 from novapay_assets.risk.tuning.binning import BinnedFeature, Category
 from novapay_assets.risk.tuning.log_loss import base_log_odds, loss, probability
@@ -35,7 +36,9 @@ def estimate(
     """
     # A customer's frauds resemble one another, so they all go into the same fold.
     fold = np.random.default_rng(0).permutation(customers.max() + 1)[customers] % _FOLDS
-    log_odds = np.array([_train(features, labels, weight, fold == each) for each in range(_FOLDS)])
+    # OpenMP threads spin while they wait, which makes training many times slower on a busy machine.
+    with threadpool_limits(1, "openmp"):
+        log_odds = np.array([_train(features, labels, weight, fold == each) for each in range(_FOLDS)])
 
     baseline = np.full(len(labels), base_log_odds(labels, weight))
     out_of_fold = log_odds[fold, np.arange(len(labels))]

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from novapay_assets.ingestion.mapping.columns import words
+from novapay_assets.ingestion.mapping.columns import name_words
 from novapay_assets.risk.policy.numbers import AS_TEXT
 
 _PROTECTED = re.compile(
@@ -26,7 +26,7 @@ _MOST_CATEGORIES = 300
 
 
 def _words(key: str) -> str:
-    return " ".join(words(key))
+    return " ".join(name_words(key))
 
 
 def _share(column: pa.Array, pattern: str) -> float:

@@ -3,10 +3,10 @@
 import json
 import textwrap
 
+from novapay_assets.formatting import counted
 from novapay_assets.risk.tuning.fit import REVIEWS_PER_ALERT, Fitted
 from novapay_assets.risk.tuning.learning import POINTS_PER_DOUBLING
 from novapay_assets.risk.tuning.tally import by_signal
-from novapay_assets.words import counted
 
 
 def _comment(*paragraphs: str) -> list[str]:

@@ -8,9 +8,9 @@ from pyspark.sql import functions as F
 
 from novapay_assets.bank.statements import Gap, gaps, statements_at
 from novapay_assets.books.matching import pairing
-from novapay_assets.books.views import not_accepted
+from novapay_assets.books.views import without_accepted
 from novapay_assets.checks.declaration import CheckContext, check
-from novapay_assets.decimals import trimmed
+from novapay_assets.formatting import counted, trimmed
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.engine.frames import Row, collect, one
 from novapay_assets.lake.findings import NAMED, Finding
@@ -18,7 +18,6 @@ from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.tables import FILES
 from novapay_assets.settlement.payouts import payouts_at
 from novapay_assets.settlement.tables import PAYOUT_EVENTS
-from novapay_assets.words import counted
 
 
 def _gap(gap: Gap) -> str:
@@ -34,7 +33,7 @@ def statement_gaps(snapshot: Snapshot) -> DataFrame | None:
     stated = statements_at(snapshot)
     found = [{"record_id": f"{stated[gap.after][0]}-1", "gap": _gap(gap)} for gap in gaps(stated)]
     return (
-        not_accepted(snapshot, "statements_follow", snapshot.lake.frame(pa.Table.from_pylist(found)))
+        without_accepted(snapshot, "statements_follow", snapshot.lake.frame(pa.Table.from_pylist(found)))
         if found
         else None
     )
@@ -61,7 +60,7 @@ def statements_follow(context: CheckContext) -> Finding:
 def _payouts(snapshot: Snapshot, check: str, where: Column) -> DataFrame | None:
     if not snapshot.has_rows(PAYOUT_EVENTS):
         return None
-    return not_accepted(snapshot, check, payouts_at(snapshot).where(where))
+    return without_accepted(snapshot, check, payouts_at(snapshot).where(where))
 
 
 def unexplained_payouts(snapshot: Snapshot) -> DataFrame | None:

@@ -9,21 +9,19 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books.checks.entries import has_news
-from novapay_assets.books.entries import standing
+from novapay_assets.books.entries import without_reversed
 from novapay_assets.books.tables import SILVER
-from novapay_assets.books.views import not_accepted, unfinished_pages
+from novapay_assets.books.views import unfinished_pages, without_accepted
 from novapay_assets.checks.declaration import CheckContext, check
-from novapay_assets.decimals import trimmed
+from novapay_assets.formatting import counted, trimmed
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.engine.frames import Row, union
 from novapay_assets.lake.findings import Finding, first_and_count
 from novapay_assets.lake.schema import COUNT, TEXT
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.settings import Settings
-from novapay_assets.settlement.balances import accounts_at, day_of
-from novapay_assets.settlement.stated_balances import Day, StatedDay, stated_days
+from novapay_assets.settlement.balances import Day, StatedDay, accounts_at, day_of, stated_days
 from novapay_assets.settlement.unsettled import unsettled_at
-from novapay_assets.words import counted
 
 _FAULT = pa.schema([("record_id", TEXT), ("batch", COUNT), ("fault", TEXT)])
 
@@ -34,7 +32,7 @@ def _to_compare(days: list[Row], after: int) -> list[Row]:
     if first_new is None:
         return []
     earlier, later = (
-        [day for day in part if day["stating"]] for part in (days[:first_new], days[first_new:])
+        [day for day in part if day["stated_balances"]] for part in (days[:first_new], days[first_new:])
     )
     return [*(day | {"was_seen": True} for day in earlier[-1:]), *later]
 
@@ -69,7 +67,7 @@ def _rows_not_adding_up(silver: DataFrame) -> DataFrame:
         *("_file", F.lit(", line "), F.col("_line").cast("string")),
         *(F.lit(": its net differs from its gross less its fee by "), off, F.lit(" "), "settled_currency"),
     )
-    rows = standing(silver.where(F.col("net_difference").isNotNull()))
+    rows = without_reversed(silver.where(F.col("net_difference").isNotNull()))
     return rows.select("record_id", "batch", fault.alias("fault"))
 
 
@@ -82,7 +80,7 @@ def report_faults(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
         stated = stated_days(snapshot.upto(SILVER), [day_of(day) for days in compared for day in days])
         if gaps := [gap for days in compared for gap in _gaps(days, stated)]:
             faults.append(snapshot.lake.frame(pa.Table.from_pylist(gaps, _FAULT)))
-    if any(day["miscounted"] and day["last_batch"] > after for days in accounts for day in days):
+    if any(day["net_differences"] and day["last_batch"] > after for days in accounts for day in days):
         faults.append(_rows_not_adding_up(snapshot.upto(SILVER, after)))
     if pages := unfinished_pages(snapshot, after):
         described = (
@@ -90,7 +88,7 @@ def report_faults(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
             for page in pages
         )
         faults.append(snapshot.lake.frame(pa.Table.from_pylist(list(described), _FAULT)))
-    return not_accepted(snapshot, "reports_add_up", union(faults)) if faults else None
+    return without_accepted(snapshot, "reports_add_up", union(faults)) if faults else None
 
 
 @check(
@@ -132,7 +130,7 @@ def overdue_sales(snapshot: Snapshot) -> DataFrame | None:
     today = snapshot.day_of(now())
     may_wait = F.col("cause").isin("not_settled", "not_in_shop")
     is_young = F.col("business_date") >= today - timedelta(_days_allowed(snapshot))
-    return not_accepted(snapshot, "sales_settled", unsettled_at(snapshot).where(~(may_wait & is_young)))
+    return without_accepted(snapshot, "sales_settled", unsettled_at(snapshot).where(~(may_wait & is_young)))
 
 
 def _absent_shops(snapshot: Snapshot) -> list[str]:

@@ -31,16 +31,13 @@ from novapay_assets.ingestion.reader.formats.table import (
 from novapay_assets.ingestion.reader.rows import (
     BATCH_CELLS,
     BATCH_ROWS,
-    FEW_ROWS,
-    SPACES,
     RowCollector,
     Rows,
     interleave,
     join_lines,
-    matches,
-    only,
 )
 from novapay_assets.ingestion.reader.source import Refusal, Source
+from novapay_assets.ingestion.values.texts import FEW_ROWS, SPACES, keep_where, matches
 from novapay_assets.lake.schema import TEXT
 
 SEPARATORS = ",;\t|~^:\x1f\x01"
@@ -151,7 +148,7 @@ def _read_with_arrow(texts: pa.Array, numbers: np.ndarray, table: Table, dialect
     )
     columns = {name: cells.combine_chunks() for name, cells in zip(table.names, parsed.columns, strict=False)}
     for name in table.unnamed:
-        columns[name] = only(columns[name], pc.not_equal(columns[name], ""))
+        columns[name] = keep_where(columns[name], pc.not_equal(columns[name], ""))
         if columns[name].null_count == len(texts):
             del columns[name]
     return Rows(numbers, texts, pa.nulls(len(texts), TEXT), columns)

@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from novapay_assets.ingestion.reader.content import Content
-from novapay_assets.ingestion.reader.rows import Rows, matches
+from novapay_assets.ingestion.reader.rows import Rows
 from novapay_assets.ingestion.reader.source import Source
+from novapay_assets.ingestion.values.texts import matches
 from novapay_assets.lake.schema import TEXT
 
 

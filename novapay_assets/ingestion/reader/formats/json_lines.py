@@ -23,16 +23,9 @@ from novapay_assets.ingestion.reader.formats.json_record import (
     Number,
     ObjectReader,
 )
-from novapay_assets.ingestion.reader.rows import (
-    BATCH_ROWS,
-    FEW_ROWS,
-    Rows,
-    flatten_structs,
-    interleave,
-    join_lines,
-    matches,
-)
+from novapay_assets.ingestion.reader.rows import BATCH_ROWS, Rows, flatten_structs, interleave, join_lines
 from novapay_assets.ingestion.reader.source import Source
+from novapay_assets.ingestion.values.texts import FEW_ROWS, matches
 from novapay_assets.lake.schema import TEXT
 
 # The shape of an object: for each key, its Arrow type, the shape of the object under it, or None if only

@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 from novapay_assets.ingestion.cards.detection import mask_name
 from novapay_assets.ingestion.reader import limits
 from novapay_assets.ingestion.reader.formats.file_format import FileFormat
-from novapay_assets.ingestion.reader.rows import SPACES, RowCollector, Rows, Trailer
-from novapay_assets.ingestion.values.amounts import DOUBTFUL
+from novapay_assets.ingestion.reader.rows import RowCollector, Rows, Trailer
+from novapay_assets.ingestion.values.amounts import AMBIGUOUS_NUMBER
+from novapay_assets.ingestion.values.texts import SPACES
 from novapay_assets.lake.schema import TEXT
 
 
@@ -99,7 +100,7 @@ def _read_by_column(lines: Sequence[int], raws: Sequence[str], records: Sequence
         columns[name] = (
             values if kinds <= {str, Number} else [_text(value, MAX_COLUMNAR_DEPTH) for value in values]
         )
-        if Number in kinds and Number in map(type, filter(DOUBTFUL.fullmatch, columns[name])):
+        if Number in kinds and Number in map(type, filter(AMBIGUOUS_NUMBER.fullmatch, columns[name])):
             numbers.add(name)
     # A lone surrogate raises a ValueError here, and the records are then read one at a time.
     rows = Rows.of(lines, raws, columns)
@@ -146,7 +147,7 @@ class ObjectReader:
         else:
             self.rows.add(line, raw, fields)
             for name, text in pairs:
-                if type(text) is Number and DOUBTFUL.fullmatch(text):
+                if type(text) is Number and AMBIGUOUS_NUMBER.fullmatch(text):
                     self.rows.numbers.add(name)
 
     def _try_by_column(

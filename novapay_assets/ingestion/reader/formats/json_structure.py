@@ -6,15 +6,21 @@ from itertools import islice
 from typing import Any
 
 from novapay_assets.ingestion.cards.detection import mask_name
-from novapay_assets.ingestion.mapping.columns import REQUIRED, found, key, lacking, place
+from novapay_assets.ingestion.mapping.columns import (
+    REQUIRED,
+    count_required,
+    map_columns,
+    missing_required,
+    name_key,
+)
 from novapay_assets.ingestion.reader import limits
 from novapay_assets.ingestion.reader.content import Content
 from novapay_assets.ingestion.reader.formats.json_document import Document, JsonDocument
 from novapay_assets.ingestion.reader.formats.json_lines import JsonLines
 from novapay_assets.ingestion.reader.formats.json_record import DECODER, flatten
 from novapay_assets.ingestion.reader.formats.table import HEADER_SEARCH_ROWS, is_header
-from novapay_assets.ingestion.reader.rows import SPACES
 from novapay_assets.ingestion.reader.source import Refusal, Source
+from novapay_assets.ingestion.values.texts import SPACES
 
 # This also matches JSON below a comment, so that the refusal is about JSON and not about a table's header.
 _START = re.compile(r'[\s\ufeff]*+(?:(?://|/\*|#|```).*\n\s*+)*+(\{\s*+("|\}|$)|\[\s*+([\[{\]]|$))')
@@ -51,12 +57,14 @@ def _field_names(value: Any) -> list[str]:
 
 def _required_found(value: Any, source: Source) -> int:
     """Returns how many of the required columns a JSON value has."""
-    return found(place(_field_names(value), source), source)
+    return count_required(map_columns(_field_names(value), source), source)
 
 
 def _is_complete_record(value: Any, source: Source) -> bool:
     """Returns whether a JSON value has all the required columns that settings do not supply."""
-    return _required_found(value, source) > 0 and not lacking(place(_field_names(value), source), source)
+    return _required_found(value, source) > 0 and not missing_required(
+        map_columns(_field_names(value), source), source
+    )
 
 
 def _lists(record: tuple[Any, ...], path: str = "", depth: int = 0) -> Iterator[tuple[str, list[Any]]]:
@@ -71,8 +79,8 @@ def _lists(record: tuple[Any, ...], path: str = "", depth: int = 0) -> Iterator[
 def _named_as_records(path: str, source: Source) -> bool:
     """Returns whether a list has the name in the `records` setting or, without that setting, a usual name."""
     if source.settings.records is not None:
-        return key(path) == key(source.settings.records)
-    return key(path.rpartition(".")[2]) in (*_LIST_NAMES, source.kind)
+        return name_key(path) == name_key(source.settings.records)
+    return name_key(path.rpartition(".")[2]) in (*_LIST_NAMES, source.kind)
 
 
 def _is_envelope(record: tuple[Any, ...], alone: bool, source: Source) -> bool:
@@ -126,7 +134,7 @@ def _records_path(document: Document, source: Source) -> str:
         if len(scores) > limits.MAX_FIELDS:
             raise limits.too_many_fields()
     if (wanted := source.settings.records) is not None:
-        paths = [path for path in scores if key(path) == key(wanted)]
+        paths = [path for path in scores if name_key(path) == name_key(wanted)]
     else:
         objects = [path for path in scores if scores[path] >= 0]
         empty = [path for path in scores if scores[path] == -2 and _named_as_records(path, source)]
@@ -142,12 +150,12 @@ def _records_path(document: Document, source: Source) -> str:
 
 def _envelope_metadata(document: Document, source: Source) -> dict[str, Any]:
     """Returns what a document that has been walked declares about its records: `has_more` or `count`."""
-    ignored = set(map(key, source.settings.ignore))
+    ignored = set(map(name_key, source.settings.ignore))
     ignored |= {f"{prefix}{name}" for name in ignored for prefix in ("meta", "metadata")}
     stated = {
-        re.sub("^meta(data)?", "", key(path)): values
+        re.sub("^meta(data)?", "", name_key(path)): values
         for path, values in document.envelope.items()
-        if key(path) not in ignored
+        if name_key(path) not in ignored
     }
     if pages := stated.get("hasmore"):
         return {"has_more": all(each is True for each in pages)}

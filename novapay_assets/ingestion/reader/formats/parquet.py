@@ -8,14 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from novapay_assets.ingestion.mapping.columns import Unplaced
+from novapay_assets.ingestion.mapping.columns import MissingColumn
 from novapay_assets.ingestion.reader import limits
 from novapay_assets.ingestion.reader.content import Content
 from novapay_assets.ingestion.reader.formats.file_format import FileFormat
 from novapay_assets.ingestion.reader.formats.json_record import Number, dump
 from novapay_assets.ingestion.reader.formats.table import column_names, is_header
-from novapay_assets.ingestion.reader.rows import BATCH_CELLS, BATCH_ROWS, Rows, flatten_structs, only
+from novapay_assets.ingestion.reader.rows import BATCH_CELLS, BATCH_ROWS, Rows, flatten_structs
 from novapay_assets.ingestion.reader.source import Refusal, Source
+from novapay_assets.ingestion.values.texts import keep_where
 from novapay_assets.lake.engine.frames import open_parquet
 from novapay_assets.lake.schema import TEXT
 
@@ -52,9 +53,9 @@ def _texts(cells: pa.Array) -> pa.Array:
         wall_times = cells.view(pa.timestamp(kind.unit)).cast(TEXT)
         return pc.binary_join_element_wise(wall_times, "Z", "") if kind.tz else wall_times
     if pa.types.is_floating(kind):
-        cells = only(cells, pc.invert(pc.is_nan(cells)))
+        cells = keep_where(cells, pc.invert(pc.is_nan(cells)))
         whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 1e15))
-        return pc.coalesce(only(cells, whole).cast(pa.int64(), safe=False).cast(TEXT), cells.cast(TEXT))
+        return pc.coalesce(keep_where(cells, whole).cast(pa.int64(), safe=False).cast(TEXT), cells.cast(TEXT))
     if pa.types.is_nested(kind):
         return pa.array([None if each is None else dump(_jsonable(each)) for each in cells.to_pylist()], TEXT)
     try:
@@ -148,5 +149,5 @@ def detect(content: Content, source: Source) -> Parquet:
     except _READ_ERRORS:
         raise _damaged() from None
     if not is_header(names, source):
-        raise Unplaced(column_names(names), source)
+        raise MissingColumn(column_names(names), source)
     return Parquet(columns=column_names(names))

@@ -8,12 +8,12 @@ from typing import NamedTuple, Self
 
 from pydantic import BaseModel
 
+from novapay_assets.formatting import counted
 from novapay_assets.ingestion.cards import card_like_ids
 from novapay_assets.ingestion.reader.content import Content
 from novapay_assets.ingestion.reader.formats.file_format import FileFormat
 from novapay_assets.ingestion.reader.rows import RowCollector, Rows
 from novapay_assets.ingestion.reader.source import Refusal, Source
-from novapay_assets.words import counted
 
 # Statements are limited because the file registry stores the balances of each.
 MAX_STATEMENTS = 20_000
@@ -121,7 +121,7 @@ class Statements(FileFormat, frozen=True):
     def with_masked_accounts(self, shapes: Collection[card_like_ids.Shape]) -> Self:
         """Returns a copy in which each account that passes for a card and has one of `shapes` is masked."""
         statements = (
-            each.model_copy(update={"account": card_like_ids.masked("account", each.account, shapes)})
+            each.model_copy(update={"account": card_like_ids.mask_if_card("account", each.account, shapes)})
             for each in self.statements
         )
         return self.model_copy(update={"statements": tuple(statements)})

@@ -12,18 +12,19 @@ from novapay_assets.ingestion.mapping.columns import (
     REQUIRED,
     TIMES,
     UNNAMED,
-    Unplaced,
-    found,
-    key,
-    lacking,
-    place,
+    MissingColumn,
+    count_required,
+    map_columns,
+    missing_required,
+    name_key,
 )
 from novapay_assets.ingestion.reader import limits
-from novapay_assets.ingestion.reader.rows import SPACES, RowCollector, Trailer
+from novapay_assets.ingestion.reader.rows import RowCollector, Trailer
 from novapay_assets.ingestion.reader.source import Refusal, Source
 from novapay_assets.ingestion.values import amounts
 from novapay_assets.ingestion.values.currencies import currency_code, exponents
-from novapay_assets.ingestion.values.times import Clock
+from novapay_assets.ingestion.values.texts import SPACES
+from novapay_assets.ingestion.values.times import TimeParser
 
 # The number of rows that are searched for the header.
 HEADER_SEARCH_ROWS = 100
@@ -57,8 +58,8 @@ def column_names(cells: Sequence[str]) -> tuple[str, ...]:
 
 def is_header(cells: Sequence[str], source: Source) -> bool:
     """Returns whether the cells name all the required columns, apart from those that settings supply."""
-    mapping = place(column_names(cells), source)
-    return found(mapping, source) > 0 and not lacking(mapping, source)
+    mapping = map_columns(column_names(cells), source)
+    return count_required(mapping, source) > 0 and not missing_required(mapping, source)
 
 
 def header_from_settings(source: Source) -> tuple[str, ...]:
@@ -66,7 +67,7 @@ def header_from_settings(source: Source) -> tuple[str, ...]:
     given = enumerate(source.settings.header or (), start=1)
     names = column_names([name.strip() or f"{UNNAMED}{at}" for at, name in given])
     if not is_header(names, source):
-        raise Unplaced(names, source)
+        raise MissingColumn(names, source)
     return names
 
 
@@ -75,22 +76,22 @@ def no_header_refusal(rows: Iterable[tuple[int, Sequence[str]]], source: Source)
 
     def header_score(row: tuple[int, Sequence[str]]) -> tuple[int, int]:
         names = column_names(row[1])
-        return len(place(names, source).fields), sum(not _DIGIT.search(name) for name in names)
+        return len(map_columns(names, source).fields), sum(not _DIGIT.search(name) for name in names)
 
     line, cells = max(rows, key=header_score)
     has_values = any(_DATE_LIKE.search(cell) or amounts.parse(cell) for cell in cells)
-    if has_values and len(cells) > 1 and not place(column_names(cells), source).fields:
+    if has_values and len(cells) > 1 and not map_columns(column_names(cells), source).fields:
         return Refusal(
             "it seems to have no header: its first lines hold values. Name each column in its order, "
             f'as in header = ["{REQUIRED[source.kind][0][0]}", …].'
         )
-    return Unplaced(column_names(cells), source, line)
+    return MissingColumn(column_names(cells), source, line)
 
 
 def record_width(header: Sequence[str], below: Iterable[Sequence[str]], source: Source) -> int:
     """Returns the number of cells in a record. The header, the rows or both may end with a separator."""
     named = len(names := column_names(header))
-    numbers = list(map(names.index, place(names, source).of(NUMBERS)))
+    numbers = list(map(names.index, map_columns(names, source).of(NUMBERS)))
 
     def has_split_number(row: Sequence[str]) -> bool:
         """Returns whether an unquoted 12,50 or 1,234.50 was split in two, making the row a cell too long."""
@@ -114,7 +115,7 @@ class Table:
 
     def __init__(self, names: Sequence[str], width: int, source: Source) -> None:
         self.names, self.width, self.source = names, width, source
-        self.mapping = place(names, source)
+        self.mapping = map_columns(names, source)
         self.trailer = source.trailer
         # The texts in a row's first cell that mark it as a trailer or as a row to skip.
         self._trailer_starts = [*source.settings.count_rows, *filter(None, [self.trailer])]
@@ -138,8 +139,8 @@ class Table:
             raise Refusal(f"line {line}: records stand above the header. Move the header to the top.")
 
     def _is_date(self, text: str) -> bool:
-        clock = Clock(ZoneInfo("UTC"), self.source.settings.date_format, None)
-        return _DATE_LIKE.search(text) is not None or clock.written(text) is not None
+        parser = TimeParser(ZoneInfo("UTC"), self.source.settings.date_format, None)
+        return _DATE_LIKE.search(text) is not None or parser.parse(text) is not None
 
     def _key_cells(self, cells: Sequence[str]) -> list[str | None]:
         """Returns a row's date, number and currency, with None for each that the row or the table lacks."""
@@ -176,11 +177,11 @@ class Table:
         """Returns whether the row repeats the header. Refuses the file if the row is a different header."""
         if self.marker not in text and _DIGIT.search(text):
             return False
-        if key(self.marker) not in map(key, cells):
+        if name_key(self.marker) not in map(name_key, cells):
             return False
-        if list(map(key, column_names(cells))) == list(map(key, self.names)):
+        if list(map(name_key, column_names(cells))) == list(map(name_key, self.names)):
             return True
-        if is_header(cells, self.source) and len(place(column_names(cells), self.source).fields) > 1:
+        if is_header(cells, self.source) and len(map_columns(column_names(cells), self.source).fields) > 1:
             raise Refusal(f"line {line}: a second header, with other columns. Split the file there.")
         return False
 

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from novapay_assets.ingestion.cards.detection import mask_name
-from novapay_assets.ingestion.mapping.columns import REQUIRED, found, key, place
+from novapay_assets.ingestion.mapping.columns import REQUIRED, count_required, map_columns, name_key
 from novapay_assets.ingestion.reader import limits
 from novapay_assets.ingestion.reader.content import BLOCK, Content, is_workbook
 from novapay_assets.ingestion.reader.formats.file_format import FileFormat
@@ -26,9 +26,10 @@ from novapay_assets.ingestion.reader.formats.table import (
     is_header,
     no_header_refusal,
 )
-from novapay_assets.ingestion.reader.rows import SPACES, RowCollector, Rows
+from novapay_assets.ingestion.reader.rows import RowCollector, Rows
 from novapay_assets.ingestion.reader.source import SEND_INSTEAD, Refusal, Source
-from novapay_assets.ingestion.values.amounts import DOUBTFUL
+from novapay_assets.ingestion.values.amounts import AMBIGUOUS_NUMBER
+from novapay_assets.ingestion.values.texts import SPACES
 
 # This matches only cells that have content, since formatted empty ones take no memory.
 _CELL = re.compile(
@@ -129,7 +130,7 @@ class Workbook(FileFormat, frozen=True):
                     raise limits.record_too_long(line)
                 table.add(rows, line, raw, texts)
                 for name, cell, text in zip(table.names, cells, texts, strict=False):
-                    if type(cell) is float and DOUBTFUL.fullmatch(text):
+                    if type(cell) is float and AMBIGUOUS_NUMBER.fullmatch(text):
                         rows.numbers.add(name)
                 if rows.full:
                     yield rows.take()
@@ -156,7 +157,7 @@ def _holds_records(head: list[tuple[int, list[str]]], names: Sequence[str], sour
     """Returns whether a sheet without a header holds records. Only notes and summaries may be skipped."""
     table, nearly = Table(names, len(names), source), max(len(REQUIRED[source.kind]) - 1, 2)
     return any(
-        table.is_record(cells) or found(place(column_names(cells), source), source) >= nearly
+        table.is_record(cells) or count_required(map_columns(column_names(cells), source), source) >= nearly
         for _, cells in head
     )
 
@@ -176,7 +177,7 @@ def detect(content: Content, source: Source) -> Workbook:
         for index, each in enumerate(book.sheets_metadata)
         if each.typ == SheetTypeEnum.WorkSheet
     ]
-    named = [(index, name) for index, name in worksheets if wanted and key(name) == key(wanted)]
+    named = [(index, name) for index, name in worksheets if wanted and name_key(name) == name_key(wanted)]
     visible = [
         each for each in worksheets if book.sheets_metadata[each[0]].visible == SheetVisibleEnum.Visible
     ]

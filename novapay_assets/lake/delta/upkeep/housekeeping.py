@@ -9,7 +9,7 @@ from deltalake import DeltaTable
 from deltalake.fs import DeltaStorageHandler
 
 from novapay_assets.lake.delta import data_files, durability
-from novapay_assets.lake.storage.folders import OWN, Folder
+from novapay_assets.lake.storage.folders import INTERNAL_FOLDER, Folder
 
 # Opening a table lists its whole log, so the log is limited by its number of versions.
 # Delta would limit it by age.
@@ -86,8 +86,8 @@ def delete_leftovers(folder: Folder, now: float) -> None:
     """Deletes the temporary files and the scratch space that killed processes left beside the tables."""
     last_changed: dict[str, float] = {}
     temporary_files = []
-    for entry in folder.list(OWN):
-        if entry.key.startswith(f"{OWN}/scratch/"):
+    for entry in folder.list(INTERNAL_FOLDER):
+        if entry.key.startswith(f"{INTERNAL_FOLDER}/scratch/"):
             space = "/".join(entry.key.split("/")[:3])
             last_changed[space] = max(last_changed.get(space, 0), entry.changed_at)
         elif entry.key.endswith(".tmp") and now - entry.changed_at >= FILE_GRACE_SECONDS:

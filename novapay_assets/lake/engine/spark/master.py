@@ -57,7 +57,7 @@ class Master:
     def is_on_this_machine(self) -> bool:
         return all(host in ("localhost", "127.0.0.1", "::1") for host, _ in self.addresses)
 
-    def reach(self) -> None:
+    def require_reachable(self) -> None:
         """Raises unless one of the addresses accepts a connection. A local master has none to try."""
         errors = []
         for address in self.addresses:

@@ -230,7 +230,7 @@ def _connect(settings: Settings, master: Master) -> SparkSession:
 def start(settings: Settings) -> tuple[SparkSession, int]:
     """Returns a session, and the number of files that it can parse at once."""
     master = Master(settings.spark.master)
-    master.reach()
+    master.require_reachable()
     if master.is_connect:
         return _connect(settings, master), int(
             settings.spark.config.get("spark.default.parallelism", CLUSTER_TASKS)

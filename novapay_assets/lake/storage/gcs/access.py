@@ -58,7 +58,7 @@ def align_clients() -> None:
         )
 
 
-def credentials_fault() -> str | None:
+def credentials_problem() -> str | None:
     """Returns a message if the default credentials are of a type that the engines cannot use."""
     if emulator() or _engine_key():
         return None

@@ -8,15 +8,21 @@ from itertools import product
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from novapay_assets.formatting import quoted
 from novapay_assets.ingestion.mapping import report_arithmetic, transactions
-from novapay_assets.ingestion.mapping.columns import ColumnMapping, amounts_by_currency, key, unread, words
+from novapay_assets.ingestion.mapping.columns import (
+    ColumnMapping,
+    amounts_by_currency,
+    name_key,
+    name_words,
+    unread_fields,
+)
 from novapay_assets.ingestion.mapping.values import Values
-from novapay_assets.ingestion.reader.rows import each_distinct, tidy
 from novapay_assets.ingestion.reader.source import Source
 from novapay_assets.ingestion.values.amounts import read_rates
 from novapay_assets.ingestion.values.currencies import currency_code, exponents
+from novapay_assets.ingestion.values.texts import map_distinct, trim_to_null
 from novapay_assets.lake.schema import TEXT
-from novapay_assets.words import quoted
 
 _NET = {"net", "nett", "netto", "neto"}
 _GROSS = {"amount", "gross", "total", "rate"}
@@ -45,13 +51,13 @@ def _other_currencies(mapping: ColumnMapping, source: Source) -> dict[str, str |
     """Returns the unread fields that may give the fee's currency, each with its amount field, if any."""
     if "settled_currency" in (*mapping.fields, *source.settings.defaults):
         return {}
-    amounts, ignored = amounts_by_currency(list(mapping.unplaced)), set(map(key, source.settings.ignore))
+    amounts, ignored = amounts_by_currency(list(mapping.unmapped)), set(map(name_key, source.settings.ignore))
     return {
         name: amounts.get(name)
-        for name in unread(mapping, source)
-        if _CURRENCY & (own := set(words(name)))
+        for name in unread_fields(mapping, source)
+        if _CURRENCY & (own := set(name_words(name)))
         and (own & _OF_ACCOUNT or (name in amounts and not own & _OF_CUSTOMER))
-        and key(amounts.get(name, name)) not in ignored
+        and name_key(amounts.get(name, name)) not in ignored
     }
 
 
@@ -71,8 +77,8 @@ class _FeeEvidence:
     """What the rows that have a fee show about its sign and its currency."""
 
     def __init__(self, fields: list[str], currencies: Iterable[str]) -> None:
-        self.nets = [name for name in fields if _NET & set(words(name))]
-        self._grosses = [name for name in fields if _GROSS & set(words(name)) and name not in self.nets]
+        self.nets = [name for name in fields if _NET & set(name_words(name))]
+        self._grosses = [name for name in fields if _GROSS & set(name_words(name)) and name not in self.nets]
         self._currencies = currencies
         # The fields that hold the gross which the net and the fee add up to, where the amount does not.
         self.other_grosses: set[str] = set()
@@ -106,15 +112,17 @@ class _FeeEvidence:
         for name, net in product(filter(values.columns.__contains__, self._grosses), nets.values()):
             other = values.field_as_money(name, account)
             is_other = pc.equal(pc.abs(other), pc.abs(pc.add(net, fee)))
-            if "rate" in words(name):
+            if "rate" in name_words(name):
                 is_other = _is_converted_by(
-                    read_rates(tidy(values.columns[name]), values.marks("amount")), gross, pc.add(net, fee)
+                    read_rates(trim_to_null(values.columns[name]), values.marks("amount")),
+                    gross,
+                    pc.add(net, fee),
                 )
             if pc.and_(pc.and_(unexplained, is_other), read["settled_amount"].is_null()).true_count:
                 self.other_grosses.add(name)
 
         for name in filter(values.columns.__contains__, self._currencies):
-            other = each_distinct(tidy(values.columns[name]), currency_code, TEXT)
+            other = map_distinct(trim_to_null(values.columns[name]), currency_code, TEXT)
             differs = pc.and_(pc.is_in(other, pa.array(exponents(), TEXT)), pc.not_equal(other, account))
             if codes := other.filter(pc.and_(unexplained, differs)):
                 self.converted.setdefault(name, codes[0].as_py())
@@ -148,13 +156,13 @@ def misreadings(
     if "provider_fee" not in mapping.fields:
         return
     currencies = _other_currencies(mapping, source)
-    evidence = _FeeEvidence(unread(mapping, source), currencies)
+    evidence = _FeeEvidence(unread_fields(mapping, source), currencies)
     for values in read_again():
         evidence.add(values)
         # The first fees show the sign for the whole file, but a converted row can be the very last.
         if not (currencies or evidence.nets) and evidence.costs + evidence.gains:
             break
-    if key(mapping.origins("provider_fee")[0]) not in map(key, source.settings.ignore):
+    if name_key(mapping.origins("provider_fee")[0]) not in map(name_key, source.settings.ignore):
         yield from _wrong_sign(evidence, mapping, source)
     for name, code in evidence.converted.items():
         amount = quoted(currencies[name] or "the field of the converted amount")

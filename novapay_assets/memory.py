@@ -4,7 +4,7 @@ import gc
 import os
 
 
-def tune_process(keep_freed_seconds: int) -> None:
+def configure_memory(keep_freed_seconds: int) -> None:
     """Tunes the garbage collector and the allocator. Call it before Arrow or an engine is imported."""
     # Imports create a million objects that are never freed, and scanning them takes seconds.
     gc.set_threshold(200_000, 20, 20)

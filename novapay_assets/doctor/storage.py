@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from novapay_assets.doctor.probe import Probes, failed, run_probe
+from novapay_assets.formatting import counted
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.storage.folders import open_folder
@@ -12,7 +13,6 @@ from novapay_assets.lake.store import Lake
 from novapay_assets.marts.publication import require_own_lake
 from novapay_assets.pipeline.config import read_config
 from novapay_assets.settings import Home
-from novapay_assets.words import counted
 
 
 def _check_writable(location: str | Path) -> Finding:
@@ -33,7 +33,7 @@ def _check_local_landing(location: str) -> Finding:
         )
     entries = list(open_folder(location).list())
     unreadable = [
-        each.path for each in entries if each.fault or not os.access(Path(location, each.key), os.R_OK)
+        each.path for each in entries if each.read_error or not os.access(Path(location, each.key), os.R_OK)
     ]
     if unreadable:
         summary = f"{counted(len(unreadable), 'file')} in {location} cannot be read"
@@ -48,7 +48,7 @@ def _check_landing(home: Home) -> Finding:
     if home.landing.startswith("gs://"):
         from novapay_assets.doctor import gcs
 
-        return gcs.landing(home.landing)
+        return gcs.check_landing(home.landing)
     return _check_local_landing(home.landing)
 
 
@@ -56,7 +56,7 @@ def _check_lake(location: str) -> Finding:
     if location.startswith("gs://"):
         from novapay_assets.doctor import gcs
 
-        return gcs.lake(location)
+        return gcs.check_lake(location)
     return _check_writable(location)
 
 
@@ -65,14 +65,14 @@ def _check_tables(home: Home) -> Finding:
     require_own_lake(home, lake)
     if not lake.exists:
         return Finding(True, "none yet: the first pass creates them")
-    lake.assert_whole()
+    lake.assert_intact()
     return Finding(True, f"all {len(lake.tables)} open, at batch {CommitLog(lake).head}")
 
 
 def _check_policy(home: Home, has_lake: bool) -> Finding:
     config = read_config(home, CommitLog(Lake.of(home)).last if has_lake else None)
-    if config.policy_fault:
-        return failed(config.policy_fault, "Fix the policy. Until then, scoring uses the last valid one.")
+    if config.policy_error:
+        return failed(config.policy_error, "Fix the policy. Until then, scoring uses the last valid one.")
     return Finding(True, f"version {config.policy_version} is valid")
 
 

@@ -12,13 +12,21 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from novapay_assets.formatting import quoted, shortened
 from novapay_assets.ingestion.mapping import bank_tables, debit_credit, report_arithmetic, transactions
-from novapay_assets.ingestion.mapping.columns import JOIN, ColumnMapping, key, place, unread, words
+from novapay_assets.ingestion.mapping.columns import (
+    JOIN,
+    ColumnMapping,
+    map_columns,
+    name_key,
+    name_words,
+    unread_fields,
+)
 from novapay_assets.ingestion.mapping.values import Values, read_flag
-from novapay_assets.ingestion.reader.rows import FEW_ROWS, Rows, tidy
+from novapay_assets.ingestion.reader.rows import Rows
 from novapay_assets.ingestion.reader.source import Source
+from novapay_assets.ingestion.values.texts import FEW_ROWS, trim_to_null
 from novapay_assets.lake.schema import TEXT
-from novapay_assets.words import quoted, shortened
 
 # A field with more distinct values than this is not a type or a status.
 _MAX_DISTINCT = 50
@@ -92,7 +100,7 @@ _NAMES_CARD = re.compile(
 )
 
 
-class FieldWords:
+class UnreadFieldValues:
     """Collects the distinct values of each unread field over a whole file, for the fields that have few."""
 
     def __init__(self, source: Source) -> None:
@@ -102,7 +110,9 @@ class FieldWords:
         self.by_field: dict[str, set[str]] = {}
 
     def add(self, rows: Rows) -> None:
-        for name in unread(place(rows.columns, self._source), self._source) if self._applies else ():
+        for name in (
+            unread_fields(map_columns(rows.columns, self._source), self._source) if self._applies else ()
+        ):
             found, cells = self.by_field.setdefault(name, set()), rows.columns[name]
             # For most fields, the first rows already show that they have too many values.
             for part in (cells[:FEW_ROWS], cells[FEW_ROWS:]):
@@ -111,12 +121,12 @@ class FieldWords:
 
 
 def _word(text: str) -> str:
-    return key(text) if len(text) < 40 else ""
+    return name_key(text) if len(text) < 40 else ""
 
 
 def _flag_meanings(name: str, texts: list[str]) -> dict[str, _Meaning]:
     """Returns the meanings of the values of a true/false field, such as is_refund or paid."""
-    answer, word = _FLAGS.get(key(name).removeprefix("is"), (None, ""))
+    answer, word = _FLAGS.get(name_key(name).removeprefix("is"), (None, ""))
     return {text: _MEANINGS[word] for text in texts if word and read_flag(text.strip()) is answer}
 
 
@@ -133,7 +143,7 @@ def _is_free_text(name: str, texts: list[str], has_blanks: bool, found: Containe
     """Returns whether a field holds free text, in which a word such as "Refund" proves nothing."""
     other = [text for text in texts if text not in found and not _ORDINARY.fullmatch(_word(text))]
     other = [text for text in other if debit_credit.is_debit_mark(text.strip(), name) is None]
-    if _NAMES_TEXT.isdisjoint(words(name)):
+    if _NAMES_TEXT.isdisjoint(name_words(name)):
         # A row's type is usually a single word.
         return 2 * sum(" " in text.strip() for text in other) > len(texts)
     has_both_sides = {"debit", "credit"} <= set(map(_word, texts))
@@ -146,27 +156,27 @@ def _meanings(name: str, cells: Collection[str]) -> dict[str, _Meaning]:
     found = _debit_marks(name, texts) | {
         text: _MEANINGS[word] for text in texts if (word := _word(text)) in _MEANINGS
     }
-    if any(word in _MEANINGS and _MEANINGS[word].column == "type" for word in words(name)):
+    if any(word in _MEANINGS and _MEANINGS[word].column == "type" for word in name_words(name)):
         # The status of a payout or a dispute says nothing about the sale.
         found = {text: meaning for text, meaning in found.items() if meaning.column != "status"}
-    elif any(map(_NAMES_KIND.search, words(name))):
-        affirmed = (text for text in texts if _NEGATIONS.isdisjoint(words(text[:40])))
+    elif any(map(_NAMES_KIND.search, name_words(name))):
+        affirmed = (text for text in texts if _NEGATIONS.isdisjoint(name_words(text[:40])))
         found = {
             text: _MEANINGS_IN_CELL[word]
             for text in affirmed
-            for word in words(text[:40])
+            for word in name_words(text[:40])
             if word in _MEANINGS_IN_CELL
         } | found
     elif _is_free_text(name, texts, len(texts) < len(cells), found):
         found = {}
-    if _NAMES_CARD.search(key(name)) or {"prepaid", "cash"} & set(map(_word, texts)):
+    if _NAMES_CARD.search(name_key(name)) or {"prepaid", "cash"} & set(map(_word, texts)):
         found = {text: meaning for text, meaning in found.items() if meaning.column != "direction"}
     return found | _flag_meanings(name, texts)
 
 
 def _is_unstated(values: Values, *columns: str) -> pa.Array:
     """Returns true for the rows in which no field supplies any of these columns."""
-    blanks = (tidy(values.columns[name]).is_null() for name in values.mapping.of(columns))
+    blanks = (trim_to_null(values.columns[name]).is_null() for name in values.mapping.of(columns))
     return reduce(pc.and_, blanks, pa.repeat(True, values.count))
 
 
@@ -196,7 +206,7 @@ class _AsRead:
 
 def _translations(name: str, texts: Collection[str], column: str) -> str:
     """Returns the part of the advice that gives a `values` setting, if the field's known words need one."""
-    meanings, usual = _meanings(name, texts), transactions.USUAL[column]
+    meanings, usual = _meanings(name, texts), transactions.DEFAULT_VALUES[column]
     known = {text: each.value for text, each in meanings.items() if each.column == column}
     is_flag = bool(_flag_meanings(name, list(texts)))
     known |= {
@@ -207,7 +217,7 @@ def _translations(name: str, texts: Collection[str], column: str) -> str:
     pairs = (
         f"{quoted(text)} = {quoted(value)}"
         for text, value in sorted(known.items())
-        if key(text) != value or value == "pending"
+        if name_key(text) != value or value == "pending"
     )
     return f", and set values = {{ {column} = {{ {listed} }} }}" if (listed := ", ".join(pairs)) else ""
 
@@ -215,7 +225,7 @@ def _translations(name: str, texts: Collection[str], column: str) -> str:
 def _advice(
     name: str,
     found: Mapping[str, _Meaning],
-    unread_values: FieldWords,
+    unread_values: UnreadFieldValues,
     mapping: ColumnMapping,
     source: Source,
 ) -> str:
@@ -265,7 +275,7 @@ def _unknown_in_bank_table(mapping: ColumnMapping, read_again: Iterable[Values])
 
 
 def misreadings(
-    unread_values: FieldWords,
+    unread_values: UnreadFieldValues,
     mapping: ColumnMapping,
     source: Source,
     read_again: Callable[[], Iterable[Values]],

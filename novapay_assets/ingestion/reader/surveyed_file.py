@@ -10,7 +10,7 @@ from novapay_assets.lake.storage.folders import Entry
 
 
 @dataclass(frozen=True)
-class Decided:
+class DecisionTargets:
     """What the decisions in a file refer to. This determines the order in which files are ingested."""
 
     # The files that the decisions void, in order.
@@ -38,7 +38,7 @@ class SurveyedFile:
     # A `Reading`, as JSON. This and the next four attributes are copied from the `Survey`.
     reading: str | None = None
     field_names: tuple[str, ...] = ()
-    unplaced: tuple[str, ...] = ()
+    unmapped: tuple[str, ...] = ()
     has_references: bool = False
     card_like: Tally = field(default_factory=Counter)
     # The stamp of the file's manifest, or of a manifest's data file. When it changes, a refused file is tried
@@ -53,7 +53,7 @@ class SurveyedFile:
     may_have_moved: bool = False
     # The file's stamp when the same bytes were last ingested from this path, if they ever were.
     earlier_stamp: str | None = None
-    decided: Decided = Decided()
+    decided: DecisionTargets = DecisionTargets()
 
     @property
     def new_records(self) -> int:

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from novapay_assets.ingestion.mapping.values import Values
-from novapay_assets.ingestion.reader.rows import matches
 from novapay_assets.ingestion.reader.source import Source
-from novapay_assets.ingestion.values.times import HAS_CLOCK
+from novapay_assets.ingestion.values.texts import matches
+from novapay_assets.ingestion.values.times import HAS_TIME_OF_DAY
 
 
 def _times_in(zone: str, values: Values) -> pa.Array:
@@ -20,7 +20,7 @@ def _times_in(zone: str, values: Values) -> pa.Array:
 def _has_local_times(values: Values) -> bool:
     """Returns whether any time of day depends on the zone in which it is read."""
     differs = pc.not_equal(_times_in("UTC", values), _times_in("Asia/Tokyo", values))
-    return bool(pc.and_(differs, matches(values.text("transaction_date"), HAS_CLOCK)).true_count)
+    return bool(pc.and_(differs, matches(values.text("transaction_date"), HAS_TIME_OF_DAY)).true_count)
 
 
 def misreadings(source: Source, read_again: Callable[[], Iterable[Values]]) -> Iterator[str]:

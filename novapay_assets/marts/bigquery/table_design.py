@@ -49,7 +49,7 @@ def mismatched_columns(table: Table, stored: bigquery.Table) -> list[bigquery.Sc
 
 def _partitioning(mart: Mart) -> bigquery.TimePartitioning | None:
     times = [field.name for kind in (DATE, TIME) for field in mart.columns if field.type == kind]
-    if not times or mart.is_whole:
+    if not times or mart.is_full_refresh:
         return None
     # Partition by month, because one job may change at most 4,000 partitions, and a backfill with stray dates
     # could exceed that many days. Clustering narrows a month down to the day.
