@@ -36,7 +36,8 @@ from novapay_assets.lake.storage.folders import Entry, LocalFolder
 from novapay_assets.lake.store import Lake
 from novapay_assets.lake.tables import FILES
 from novapay_assets.marts import publication
-from novapay_assets.pipeline import steps, tasks
+from novapay_assets.pipeline import steps
+from novapay_assets.pipeline.checks import upkeep
 from novapay_assets.pipeline.steps import LAKE_SCHEMA
 from novapay_assets_tests.site import NOVAPAY, Site
 from novapay_assets_tests.unattended.contents import contents, differences, totals
@@ -114,7 +115,7 @@ class Soak:
         housekeeping.KEPT_VERSIONS, housekeeping.LOG_GRACE_SECONDS = 10, 0
         housekeeping.FILE_GRACE_SECONDS, bronze.STILL_SECONDS = 20, 0
         self._announce(CommitLog, "advance", lambda _, step, needs: step.name)
-        self._announce(tasks, "maintain_lake", "upkeep")
+        self._announce(upkeep, "maintain", "upkeep")
         self._announce(publication, "publish", "publication")
         sessions.start(self.site.home.settings)
         self._enter("bronze")

@@ -12,8 +12,8 @@ from functools import cached_property
 
 from pyspark.sql import DataFrame
 
+from novapay_assets.checks.findings import Finding
 from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.settings import Home

@@ -10,9 +10,9 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from novapay_assets.checks.declaration import Check, CheckContext
+from novapay_assets.checks.findings import Finding
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.clock import is_due, now
-from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.store import Lake
 from novapay_assets.settings import Home
 

@@ -117,7 +117,7 @@ def open_lake(as_of: str | None = None) -> tuple["Home", "Snapshot"]:
     return home, snapshot_at(home, as_of)
 
 
-def parse_time(home: "Home", option: str, given: str) -> datetime:
+def time_of_option(home: "Home", option: str, given: str) -> datetime:
     """Parses the value of a time option. It is in the business time zone, unless it has a UTC offset."""
     from novapay_assets.books.periods.as_of import parse_time
 

@@ -24,7 +24,7 @@ from novapay_assets.formatting import trimmed
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from novapay_assets.lake.findings import Finding
+    from novapay_assets.checks.findings import Finding
     from novapay_assets.settings import Home
 
 # Control characters, and the Unicode marks that change the direction of text.

@@ -11,7 +11,7 @@ from novapay_assets.cli.risk.cases import print_queue
 from novapay_assets.formatting import counted
 
 if TYPE_CHECKING:
-    from novapay_assets.lake.findings import Finding
+    from novapay_assets.checks.findings import Finding
 
 _WIDTH = 100
 _CASES_SHOWN = 5

@@ -12,9 +12,9 @@ from dagster_databricks.pipes import (
 )
 from databricks.sdk.service.jobs import RunResultState
 
+from novapay_assets.checks.findings import Finding
 from novapay_assets.defs.liveness import Context
 from novapay_assets.errors import NovapayError, UsageError
-from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.storage import state_cache
 from novapay_assets.lake.storage.folders import LocalFolder
 from novapay_assets.pipeline.databricks import job

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 import dagster as dg
 
 from novapay_assets.checks.declaration import Check
+from novapay_assets.checks.findings import Finding
 from novapay_assets.defs.resources import HomeResource
 from novapay_assets.lake.failures import explain
-from novapay_assets.lake.findings import Finding
 from novapay_assets.notifications.hooks import notifier_of
 from novapay_assets.notifications.receivers import Activity, has_receivers
 

@@ -10,8 +10,8 @@ from typing import Any
 import dagster as dg
 
 from novapay_assets.checks.declaration import Check
+from novapay_assets.checks.findings import Finding
 from novapay_assets.defs.liveness import Context
-from novapay_assets.lake.findings import Finding
 from novapay_assets.pipeline.runner import Progress
 
 # These figures count what was added, so each also has a running total.

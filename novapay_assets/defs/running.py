@@ -7,11 +7,11 @@ import dagster as dg
 
 from novapay_assets.books.checks.reconciliation import reconciliation
 from novapay_assets.checks.declaration import Check
+from novapay_assets.checks.findings import Finding
 from novapay_assets.defs import notifications, ordering, results
 from novapay_assets.defs.liveness import Context, at_work, is_ours
 from novapay_assets.defs.resources import HomeResource, plain_failures
 from novapay_assets.lake.batches import Step
-from novapay_assets.lake.findings import Finding
 from novapay_assets.notifications.receivers import Activity
 from novapay_assets.pipeline.all_checks import all_checks
 from novapay_assets.pipeline.checks.upkeep import upkeep

@@ -7,10 +7,10 @@ from typing import Any
 import dagster as dg
 
 from novapay_assets.books.checks.reconciliation import daily_audit
+from novapay_assets.checks.findings import Finding
 from novapay_assets.defs import graph, jobs
 from novapay_assets.defs.resources import HomeResource
 from novapay_assets.defs.results import finding_of
-from novapay_assets.lake.findings import Finding
 from novapay_assets.notifications.hooks import flush
 from novapay_assets.pipeline.checks.booking import can_book
 from novapay_assets.risk.checks.policy import policy_valid

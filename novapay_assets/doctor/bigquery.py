@@ -7,10 +7,10 @@ from decimal import Decimal
 import pyarrow as pa
 from google.cloud import bigquery
 
+from novapay_assets.checks.findings import Finding
 from novapay_assets.doctor.probe import Probes, failed
 from novapay_assets.errors import UsageError
 from novapay_assets.lake.clock import now
-from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.schema import AMOUNT, RATE, TEXT, TEXTS, TIME, Table, column
 from novapay_assets.marts.bigquery import calls, table_design
 from novapay_assets.marts.bigquery.script import Script

@@ -5,9 +5,9 @@ import os
 import re
 import uuid
 
+from novapay_assets.checks.findings import Finding
 from novapay_assets.doctor.probe import Probes, failed
 from novapay_assets.errors import NovapayError
-from novapay_assets.lake.findings import Finding
 from novapay_assets.pipeline.databricks.workspace import Workspace, explained
 from novapay_assets.settings import Home
 

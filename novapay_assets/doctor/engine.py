@@ -11,10 +11,10 @@ from pathlib import Path
 import pyarrow as pa
 from packaging.requirements import Requirement
 
+from novapay_assets.checks.findings import Finding
 from novapay_assets.doctor.probe import Probes, failed, run_probe
 from novapay_assets.lake.engine import sessions
 from novapay_assets.lake.engine.spark.master import Master, find_java
-from novapay_assets.lake.findings import Finding
 from novapay_assets.settings import Home
 
 OLDEST_JAVA = 17

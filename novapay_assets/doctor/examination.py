@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
+from novapay_assets.checks.findings import Finding
 from novapay_assets.doctor import engine, storage
 from novapay_assets.doctor.probe import Probes, failed
 from novapay_assets.errors import UsageError
 from novapay_assets.lake.failures import explain
-from novapay_assets.lake.findings import Finding
 from novapay_assets.settings import Home
 
 

@@ -8,8 +8,8 @@ import uuid
 from deltalake import DeltaTable
 from google.api_core.exceptions import Forbidden
 
+from novapay_assets.checks.findings import Finding
 from novapay_assets.doctor.probe import failed
-from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.storage.folders import INTERNAL_FOLDER
 from novapay_assets.lake.storage.gcs.access import (
     StorageError,

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
+from novapay_assets.checks.findings import Finding
 from novapay_assets.lake.failures import explain
-from novapay_assets.lake.findings import Finding
 
 # Each probe's name and finding, yielded as soon as it is known.
 Probes = Iterator[tuple[str, Finding]]

@@ -4,10 +4,10 @@ import os
 import tempfile
 from pathlib import Path
 
+from novapay_assets.checks.findings import Finding
 from novapay_assets.doctor.probe import Probes, failed, run_probe
 from novapay_assets.formatting import counted
 from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.storage.folders import open_folder
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts.publication import require_own_lake

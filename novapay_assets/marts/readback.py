@@ -12,11 +12,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books.audit.reconciliation import AUDIT_EVERY
+from novapay_assets.checks.findings import NAMED, Finding
 from novapay_assets.formatting import counted
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.clock import is_due, now
 from novapay_assets.lake.engine.frames import collect, conform, in_parallel
-from novapay_assets.lake.findings import NAMED, Finding
 from novapay_assets.lake.schema import Mart
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.store import Lake

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from novapay_assets.checks.declaration import Check
-from novapay_assets.lake.findings import Finding
+from novapay_assets.checks.findings import Finding
 from novapay_assets.notifications.message import Message, escape
 from novapay_assets.notifications.outbox import Outbox
 from novapay_assets.notifications.receivers import Activity

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import cast
 
 from novapay_assets.checks.declaration import Check
+from novapay_assets.checks.findings import Finding
 from novapay_assets.formatting import counted
 from novapay_assets.ingestion.checks.landing import refused_files
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.failures import explain
-from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts.definitions.latency import NOTIFIED
 from novapay_assets.marts.publication import require_own_lake

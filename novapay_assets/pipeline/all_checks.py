@@ -7,9 +7,9 @@ from pkgutil import iter_modules
 from novapay_assets.books import checks as books
 from novapay_assets.checks.declaration import Check
 from novapay_assets.checks.evaluation import evaluate, stored_failure
+from novapay_assets.checks.findings import Finding
 from novapay_assets.ingestion import checks as ingestion
 from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts import checks as marts
 from novapay_assets.pipeline import checks as pipeline

@@ -7,9 +7,9 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from novapay_assets.checks.findings import NAMED
 from novapay_assets.lake.delta.damage import UNREADABLE_TABLE_ERRORS
 from novapay_assets.lake.engine.frames import Row, collect, conform
-from novapay_assets.lake.findings import NAMED
 from novapay_assets.lake.schema import Table
 
 # These columns depend on when the steps ran, so they are not compared.

@@ -14,13 +14,13 @@ from pyspark.sql import functions as F
 from novapay_assets.books.audit import reconciliation
 from novapay_assets.books.tables import QUARANTINE
 from novapay_assets.books.views import quarantine_at
+from novapay_assets.checks.findings import NAMED
 from novapay_assets.errors import NovapayError
 from novapay_assets.ingestion import bronze
 from novapay_assets.lake.batches import CommitLog, Step
 from novapay_assets.lake.delta.damage import UNREADABLE_TABLE_ERRORS
 from novapay_assets.lake.delta.logs import SOURCE_TABLES
 from novapay_assets.lake.delta.replacing import Among, Since
-from novapay_assets.lake.findings import NAMED
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.scratch_lake import ScratchLake
 from novapay_assets.lake.seal import Seal, differing, digests_of, fact_tables

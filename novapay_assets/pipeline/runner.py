@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from novapay_assets.books.checks.reconciliation import reconciliation
 from novapay_assets.checks.declaration import Check
 from novapay_assets.checks.evaluation import evaluate
+from novapay_assets.checks.findings import Finding
 from novapay_assets.lake.batches import CommitLog, Step
 from novapay_assets.lake.catalog import NeedsUpgrade
-from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.store import Lake
 from novapay_assets.migrations.upgrading import upgrade
 from novapay_assets.pipeline import figures

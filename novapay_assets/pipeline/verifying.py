@@ -10,10 +10,10 @@ from functools import partial
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
+from novapay_assets.checks.findings import NAMED
 from novapay_assets.lake import seal
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.delta.damage import UNREADABLE_TABLE_ERRORS
-from novapay_assets.lake.findings import NAMED
 from novapay_assets.lake.schema import Mart, Table
 from novapay_assets.lake.scratch_lake import temporary
 from novapay_assets.lake.seal import Seal

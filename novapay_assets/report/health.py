@@ -12,9 +12,9 @@ from novapay_assets.books.audit.proof import Proof
 from novapay_assets.books.periods.days import Days
 from novapay_assets.books.quarantine import backlog
 from novapay_assets.books.quarantine.selection import Selection
+from novapay_assets.checks.findings import NAMED, Finding
 from novapay_assets.formatting import counted
 from novapay_assets.lake.engine.frames import Row
-from novapay_assets.lake.findings import NAMED, Finding
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.pipeline.work import DueWork
 from novapay_assets.report.status import Status

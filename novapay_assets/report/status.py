@@ -6,8 +6,8 @@ import pyarrow as pa
 
 from novapay_assets.books.audit import reconciliation
 from novapay_assets.books.audit.outcomes import count_outcomes
+from novapay_assets.checks.findings import Finding
 from novapay_assets.lake.engine.frames import Row
-from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.tables import FILES
 from novapay_assets.pipeline.all_checks import current_findings

@@ -10,7 +10,6 @@ from novapay_assets.books.audit import reconciliation
 from novapay_assets.books.audit.reconciliation import Unreconciled
 from novapay_assets.books.quarantine import events as quarantine
 from novapay_assets.errors import NovapayError
-from novapay_assets.pipeline import tasks
 from novapay_assets_tests.books.silver_site import UP_TO_SILVER
 from novapay_assets_tests.site import Site, payment, payments
 
@@ -105,7 +104,7 @@ def test_the_daily_audit_pauses_for_a_new_file_and_still_covers_every_part(site,
     site.damage("silver", lambda rows: [row for row in rows if row["transaction_id"] != "c"])
     monkeypatch.setattr(reconciliation, "_PART_RECORDS", 1)
     monkeypatch.setattr(reconciliation, "AUDIT_EVERY", timedelta(0))
-    monkeypatch.setattr(tasks, "waiting_files", lambda *_: ["a file is always waiting"])
+    monkeypatch.setattr("novapay_assets.books.checks.reconciliation._is_file_waiting", lambda _: True)
     site.book(assets=UP_TO_SILVER)
     with pytest.raises(Unreconciled, match="1 records"):
         site.book({"transactions/e.csv": payments(payment("e"))}, assets=UP_TO_SILVER)

@@ -13,11 +13,11 @@ from unittest.mock import patch
 
 import novapay_assets
 from novapay_assets.defs.graph import plan
+from novapay_assets.defs.single_pass import run_once
 from novapay_assets.ingestion import bronze
-from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.store import Lake
 from novapay_assets.migrations.upgrading import upgrade
 from novapay_assets.pipeline import steps
+from novapay_assets.pipeline.runner import Runner, Task, work_named
 from novapay_assets.pipeline.verifying import verify
 from novapay_assets_tests.site import Site
 
@@ -47,11 +47,12 @@ def released_home(path, name="format-1", upgraded=True):
 def edited(folder, *edits):
     """Copies the package, edits the copy, and yields `call(function, *args)`, which runs on that copy.
 
-    Each edit is a tuple of a file name, a text that occurs once in the file, and its replacement.
+    Each edit is a tuple of a file name, a text that occurs once in the file, and its replacement. An edit
+    with an empty text creates the file.
     """
     package = shutil.copytree(Path(novapay_assets.__file__).parent, folder / "novapay_assets")
     for name, old, new in edits:
-        text = (package / name).read_text("utf-8")
+        text = (package / name).read_text("utf-8") if old else ""
         assert text.count(old) == 1, (name, old)
         (package / name).write_text(text.replace(old, new), "utf-8")
     spawn = multiprocessing.get_context("spawn")
@@ -68,15 +69,17 @@ def run_pass(site, files=None):
     """Lands the files, runs every step and publishes the marts."""
     bronze.STILL_SECONDS = 0
     site.land(files or {})
-    lake = Lake.of(site.home)
-    with lake.writing(steps.LAKE_SCHEMA):
-        commit_log = CommitLog(lake)
-        for step, needs in plan().items():
-            steps.advance(site.home, commit_log, step, needs)
-            commit_log.flush()
+    tasks = [Task(work_named(name), needs) for name, needs in plan().items()]
+    results = {task.name: result for task, result in Runner(site.home).run_all(tasks)}
+    assert results["reconciliation"].passed, results["reconciliation"]
     site.publish()
 
 
 def differences(site, **options):
     """Returns the examples of differing rows that `novapay verify` finds, by table."""
     return {each.table: each.examples for each in verify(site.home, plan(), **options)[1] if each.differing}
+
+
+def finding_of_a_pass(site, check):
+    """Runs a pass through Dagster, and returns the finding of one check."""
+    return run_once(site.home).findings[check]

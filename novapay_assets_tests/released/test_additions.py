@@ -1,15 +1,23 @@
 """Makes each extension in docs/extending.md on the first release's home, whose 13 batches must not change."""
 
+import re
 from decimal import Decimal
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from deltalake import DeltaTable
 
 from novapay_assets_tests.commands import rows, run
-from novapay_assets_tests.released.edited import differences, edited, released_home, run_pass
-from novapay_assets_tests.site import HEADER, payment, payments
+from novapay_assets_tests.released.edited import (
+    differences,
+    edited,
+    finding_of_a_pass,
+    released_home,
+    run_pass,
+)
+from novapay_assets_tests.site import HEADER, Site, payment, payments
 
 TOTAL = "select sum(net_eur) from mart_daily_totals"
 APRIL = "2025-04-01T10:00:00Z"
@@ -60,9 +68,10 @@ def _terminals(commit_log, batch):
         values = usable_values(Snapshot(commit_log, batch.batch), "terminals")
         commit_log.lake.put(TERMINALS, batch.batch, values)
 
+TERMINALS_STEP = Step("terminals", (TERMINALS,), _terminals)
 """,
     ),
-    before("reference/steps.py", "LABELS_STEP, LISTS_STEP", 'Step("terminals", (TERMINALS,), _terminals), '),
+    before("reference/steps.py", "LABELS_STEP, LISTS_STEP", "TERMINALS_STEP, "),
     before(
         "defs/assets/reference.py",
         "@dg.asset_check(asset=customer_scd2",
@@ -70,7 +79,7 @@ def _terminals(commit_log, batch):
 
 @dg.asset(deps=[bronze], output_required=False, **delta_table(TERMINALS))
 def terminals(context: dg.AssetExecutionContext, novapay: HomeResource):
-    yield from advance(context, novapay)
+    yield from run_step(context, novapay, steps.TERMINALS_STEP)
 
 """,
     ),
@@ -93,9 +102,17 @@ MART = (
     ),
     before("marts/definitions/__init__.py", "    books.MERCHANTS,", "    books.CUSTOMERS,\n"),
 )
+_MANUAL = (Path(__file__).parents[2] / "docs/extending.md").read_text("utf-8")
+_CHECK_FILE, _DECLARATION, *_ = re.findall(r"(?s)```python\n(.*?)```", _MANUAL)
+CHECK = (
+    ("books/checks/large.py", "", _CHECK_FILE),
+    before(
+        "defs/assets/books.py", "@dg.asset_check(asset=silver.key, **declared(entries.refunds", _DECLARATION
+    ),
+)
 
 
-ALL = (RULE, TYPE, COLUMN, FEATURE, *FOLDER, *MART)
+ALL = (RULE, TYPE, COLUMN, FEATURE, *FOLDER, *MART, *CHECK)
 
 
 def rebate(id, amount):
@@ -238,3 +255,12 @@ def test_with_all_of_them_the_home_is_read_as_it_is_and_its_first_pass_adds_the_
         delta = DeltaTable(site.path / "lake" / table)
         assert added in delta.schema().to_json()
         assert (delta.protocol().min_reader_version, delta.protocol().min_writer_version) == (1, 2)
+
+
+def test_the_manuals_check_runs_in_a_pass_and_shows_in_status(extended, tmp_path):
+    site = Site(tmp_path / "home")
+    # A payment above 10,000 is booked before the sixth rule exists, which would hold it.
+    site.book({"transactions/a.csv": payments(payment("usual", "10000"), payment("large", "10000.01"))})
+    finding = extended.call(finding_of_a_pass, site, "large_payments")
+    assert (finding.offenders, finding.remedy[:12]) == (["large"], "Confirm each")
+    assert "warn  large_payments: payments above 10,000 EUR: 1" in extended.call(run, site, "status")

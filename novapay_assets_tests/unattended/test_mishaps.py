@@ -56,7 +56,7 @@ def test_a_full_disk_is_named_and_notified_once_and_loses_nothing(tmp_path, hook
     with small_disk(tmp_path / "disk") as mounted:
         site = Site(tmp_path / "disk/home")
         book_and_publish(site, file_of("a"))
-        notifier_of(site.path).tell_news()
+        notifier_of(site.path).notify_new_batches()
         # Random ids cannot be compressed enough to fit into the remaining space.
         ids = [hashlib.sha512(b"%d" % number).hexdigest() for number in range(8000)]
         site.land({"transactions/b.csv": payments(*map(payment, ids))})
@@ -71,7 +71,7 @@ def test_a_full_disk_is_named_and_notified_once_and_loses_nothing(tmp_path, hook
         eventually(lambda: hook.taken)
         assert cause in hook.taken[0]["message"]
         notifier = notifier_of(site.path)
-        notifier.tell_failure("pass", hook.taken[0]["message"].splitlines()[0])
+        notifier.notify_failure("pass", hook.taken[0]["message"].splitlines()[0])
         assert (notifier.finish(), hook.titles()) == ("", ["A pass failed"])
 
         filler.unlink(missing_ok=True)

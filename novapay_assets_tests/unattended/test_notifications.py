@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from novapay_assets.checks import declaration
+from novapay_assets.checks.findings import Finding
 from novapay_assets.defs.single_pass import run_once
 from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.store import Lake
 from novapay_assets.notifications import batches, dispatch, failures
 from novapay_assets.notifications.hooks import notifier_of

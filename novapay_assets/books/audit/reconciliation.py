@@ -17,12 +17,12 @@ from novapay_assets.books.audit import unaccounted
 from novapay_assets.books.silver import can_move_records
 from novapay_assets.books.tables import QUARANTINE, QUARANTINE_EVENTS, SILVER
 from novapay_assets.books.views import quarantine_at
+from novapay_assets.checks.findings import NAMED, first_and_count
 from novapay_assets.errors import NovapayError
 from novapay_assets.ingestion.tables import BRONZE
 from novapay_assets.lake.batches import Batch, CommitLog, Step
 from novapay_assets.lake.clock import is_due, now
 from novapay_assets.lake.engine.frames import in_background, one
-from novapay_assets.lake.findings import NAMED, first_and_count
 from novapay_assets.lake.schema import POSITIONS_PER_BATCH
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.store import Lake

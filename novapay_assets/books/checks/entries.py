@@ -10,9 +10,9 @@ from novapay_assets.books.silver import can_move_records
 from novapay_assets.books.tables import DECISIONS, SILVER
 from novapay_assets.books.views import closes_at, without_accepted
 from novapay_assets.checks.declaration import A_DAY, CheckContext, check
+from novapay_assets.checks.findings import NAMED, Finding, first_and_count
 from novapay_assets.formatting import counted
 from novapay_assets.lake.engine.frames import Row, collect, one
-from novapay_assets.lake.findings import NAMED, Finding, first_and_count
 from novapay_assets.lake.snapshot import Snapshot, retracted_from
 
 

@@ -10,9 +10,9 @@ from novapay_assets.books.checks.entries import has_news
 from novapay_assets.books.tables import QUARANTINE, SILVER
 from novapay_assets.books.views import without_accepted
 from novapay_assets.checks.declaration import CheckContext, check
+from novapay_assets.checks.findings import NAMED, Finding
 from novapay_assets.formatting import counted
 from novapay_assets.lake.engine.frames import collect
-from novapay_assets.lake.findings import NAMED, Finding
 from novapay_assets.lake.snapshot import Snapshot
 
 

@@ -11,10 +11,10 @@ from novapay_assets.books.routing.truncated_lines import booked_at_retracted_rat
 from novapay_assets.books.tables import QUARANTINE_EVENTS, SILVER
 from novapay_assets.books.views import open_records_at
 from novapay_assets.checks.declaration import CheckContext, check
+from novapay_assets.checks.findings import NAMED, Finding
 from novapay_assets.formatting import counted
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.engine.frames import Row, collect
-from novapay_assets.lake.findings import NAMED, Finding
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import fx
 

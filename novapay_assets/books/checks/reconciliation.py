@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from novapay_assets.books.audit import reconciliation as audit
 from novapay_assets.checks.declaration import CheckContext, check
+from novapay_assets.checks.findings import Finding
 from novapay_assets.ingestion.landing.registry import FileRegistry
-from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.storage.folders import open_folder
 
 _REMEDY = (

@@ -5,11 +5,11 @@ from pyspark.sql import functions as F
 
 from novapay_assets.books.views import without_accepted
 from novapay_assets.checks.declaration import CheckContext, check
+from novapay_assets.checks.findings import Finding, first_and_count
 from novapay_assets.folders import KINDS
 from novapay_assets.formatting import counted
 from novapay_assets.ingestion.tables import BRONZE
 from novapay_assets.lake.engine.frames import Row, file_id_of
-from novapay_assets.lake.findings import Finding, first_and_count
 from novapay_assets.lake.snapshot import Snapshot
 
 _DAY = r"^([0-9]{8}|[0-9]{1,4}[-/. ][0-9A-Z]+[-/. ][0-9]{1,4})"

@@ -8,10 +8,10 @@ from pyspark.sql import functions as F
 from novapay_assets.books import rules
 from novapay_assets.books.tables import QUARANTINE_EVENTS
 from novapay_assets.checks.declaration import A_DAY, CheckContext, check
+from novapay_assets.checks.findings import NAMED, Finding
 from novapay_assets.formatting import counted
 from novapay_assets.ingestion.checks.fields import deliveries_by_feed, usual_batches
 from novapay_assets.lake.engine.frames import Row, collect
-from novapay_assets.lake.findings import NAMED, Finding
 
 USUAL_BATCHES = 20
 _FIELD_OF_RULE = {

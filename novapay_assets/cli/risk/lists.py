@@ -10,8 +10,8 @@ from novapay_assets.cli.options import (
     home_option,
     identifier,
     open_lake,
-    parse_time,
     text,
+    time_of_option,
 )
 from novapay_assets.cli.output import cell, echo, echo_err, echo_if_simulated, print_arrow
 
@@ -41,7 +41,7 @@ def add(name: str, value: str, reason: str | None, by: str, expires: str | None)
     home, snapshot = open_lake()
     from novapay_assets.risk.cases import list_changes
 
-    until = parse_time(home, "--expires", expires) if expires else None
+    until = time_of_option(home, "--expires", expires) if expires else None
     path = list_changes.write_entry(home, name, value, by=by, reason=reason, expires_at=until)
     if name.lower() not in (used := list_changes.asked_by_policy(home, snapshot)):
         echo_err(f"The policy does not use the list {cell(name)}. It uses: {cell(sorted(used)) or 'none'}.")

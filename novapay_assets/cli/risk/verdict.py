@@ -5,7 +5,14 @@ from typing import Any
 
 import click
 
-from novapay_assets.cli.options import by_option, feed_option, home_option, id_argument, open_lake, parse_time
+from novapay_assets.cli.options import (
+    by_option,
+    feed_option,
+    home_option,
+    id_argument,
+    open_lake,
+    time_of_option,
+)
 from novapay_assets.cli.output import cell, echo, echo_if_simulated, print_rows
 from novapay_assets.formatting import counted
 
@@ -50,7 +57,7 @@ def verdict(
     from novapay_assets.risk.cases import verdicts
 
     found = verdicts.scope(
-        snapshot, id, feed, whole_case, parse_time(home, "--since", since) if since else None, same
+        snapshot, id, feed, whole_case, time_of_option(home, "--since", since) if since else None, same
     )
     is_fraud = outcome == "fraud"
     path = found.judged and verdicts.write_labels(home, found.judged, is_fraud=is_fraud, by=by, reason=reason)

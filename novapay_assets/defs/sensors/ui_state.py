@@ -11,12 +11,12 @@ import dagster as dg
 
 from novapay_assets.checks.declaration import Check
 from novapay_assets.checks.evaluation import evaluate
+from novapay_assets.checks.findings import Finding
 from novapay_assets.defs import graph, notifications, results
 from novapay_assets.defs.assets import ingestion, risk
 from novapay_assets.defs.resources import HomeResource
 from novapay_assets.ingestion.checks.landing import refused_files
 from novapay_assets.lake.batches import CommitLog
-from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.store import Lake
 from novapay_assets.pipeline.work import DueWork
 from novapay_assets.risk.checks.policy import policy_valid

@@ -7,11 +7,11 @@ from functools import cache, partial
 import pyarrow.compute as pc
 
 from novapay_assets.checks.declaration import A_DAY, CheckContext, check
+from novapay_assets.checks.findings import NAMED, Finding
 from novapay_assets.formatting import counted, shortened
 from novapay_assets.ingestion.mapping.columns import map_columns, name_key
 from novapay_assets.ingestion.reader.source import Source
 from novapay_assets.lake.engine.frames import Row
-from novapay_assets.lake.findings import NAMED, Finding
 from novapay_assets.lake.reading import of_batches
 from novapay_assets.lake.tables import FILES
 

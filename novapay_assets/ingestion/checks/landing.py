@@ -1,10 +1,10 @@
 """The check that no file in landing was refused."""
 
 from novapay_assets.checks.declaration import CheckContext, check
+from novapay_assets.checks.findings import NAMED, Finding
 from novapay_assets.formatting import counted
 from novapay_assets.ingestion.landing.registry import FileRegistry
 from novapay_assets.lake.engine.frames import Row
-from novapay_assets.lake.findings import NAMED, Finding
 from novapay_assets.lake.storage.folders import open_folder
 from novapay_assets.lake.tables import FILES
 

@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from novapay_assets.checks.declaration import CheckContext, check
+from novapay_assets.checks.findings import Finding
 from novapay_assets.formatting import counted
 from novapay_assets.lake.clock import now
-from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.tables import BATCHES, FILES
 from novapay_assets.settings import Settings
 

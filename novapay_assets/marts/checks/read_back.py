@@ -1,7 +1,7 @@
 """The check that the published marts agree with the lake."""
 
 from novapay_assets.checks.declaration import CheckContext, check
-from novapay_assets.lake.findings import Finding
+from novapay_assets.checks.findings import Finding
 from novapay_assets.marts import publication, readback
 from novapay_assets.marts.target import Target
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from novapay_assets.checks.declaration import CheckContext, check
+from novapay_assets.checks.findings import Finding
 from novapay_assets.lake.failures import explain
-from novapay_assets.lake.findings import Finding
 from novapay_assets.pipeline.work import DueWork, find_work_or_upgrade
 from novapay_assets.settings import Home
 

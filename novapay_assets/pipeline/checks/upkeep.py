@@ -3,9 +3,9 @@
 from novapay_assets.books.audit import reconciliation
 from novapay_assets.books.tables import QUARANTINE
 from novapay_assets.checks.declaration import CheckContext, check
+from novapay_assets.checks.findings import Finding
 from novapay_assets.lake.delta.upkeep.schedule import UpkeepRule, maintain
 from novapay_assets.lake.failures import explain
-from novapay_assets.lake.findings import Finding
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.tables import COMMITS
 from novapay_assets.pipeline.steps import TABLES

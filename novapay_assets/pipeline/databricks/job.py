@@ -15,9 +15,9 @@ from typing import Any
 
 import dagster_pipes as pipes
 
+from novapay_assets.checks.findings import Finding
 from novapay_assets.errors import NovapayError, UsageError
 from novapay_assets.lake.failures import explain
-from novapay_assets.lake.findings import Finding
 from novapay_assets.pipeline.runner import Progress, Runner, Task, work_named
 from novapay_assets.settings import Home, Settings
 

@@ -4,8 +4,8 @@ from pyspark.sql import Window
 from pyspark.sql import functions as F
 
 from novapay_assets.checks.declaration import CheckContext, check
+from novapay_assets.checks.findings import Finding, first_and_count
 from novapay_assets.formatting import counted
-from novapay_assets.lake.findings import Finding, first_and_count
 from novapay_assets.reference.tables import CUSTOMER_CHANGES, CUSTOMER_SCD2
 
 

@@ -3,9 +3,9 @@
 from pyspark.sql import DataFrame
 
 from novapay_assets.checks.declaration import CheckContext, check
+from novapay_assets.checks.findings import NAMED, Finding
 from novapay_assets.formatting import counted, trimmed
 from novapay_assets.lake.engine.frames import Row
-from novapay_assets.lake.findings import NAMED, Finding
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import published_ranges
 from novapay_assets.reference.views import doubted_quote_rows, doubted_quotes_at

@@ -6,10 +6,10 @@ from pyspark.sql import functions as F
 
 from novapay_assets.books.views import without_accepted
 from novapay_assets.checks.declaration import CheckContext, check
+from novapay_assets.checks.findings import Finding, first_and_count
 from novapay_assets.formatting import counted
 from novapay_assets.ingestion.tables import BRONZE, ID
 from novapay_assets.lake.engine.frames import union, without_descriptions
-from novapay_assets.lake.findings import Finding, first_and_count
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.tables import LABELS
 from novapay_assets.risk.labels import chargebacks, resolving

@@ -1,7 +1,7 @@
 """The check that policy.toml can be used."""
 
 from novapay_assets.checks.declaration import CheckContext, check
-from novapay_assets.lake.findings import Finding
+from novapay_assets.checks.findings import Finding
 from novapay_assets.risk.policy.loading import load_policy
 
 

@@ -10,10 +10,10 @@ from novapay_assets.bank.statements import Gap, gaps, statements_at
 from novapay_assets.books.matching import pairing
 from novapay_assets.books.views import without_accepted
 from novapay_assets.checks.declaration import CheckContext, check
+from novapay_assets.checks.findings import NAMED, Finding
 from novapay_assets.formatting import counted, trimmed
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.engine.frames import Row, collect, one
-from novapay_assets.lake.findings import NAMED, Finding
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.tables import FILES
 from novapay_assets.settlement.payouts import payouts_at

@@ -13,10 +13,10 @@ from novapay_assets.books.entries import without_reversed
 from novapay_assets.books.tables import SILVER
 from novapay_assets.books.views import unfinished_pages, without_accepted
 from novapay_assets.checks.declaration import CheckContext, check
+from novapay_assets.checks.findings import Finding, first_and_count
 from novapay_assets.formatting import counted, trimmed
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.engine.frames import Row, union
-from novapay_assets.lake.findings import Finding, first_and_count
 from novapay_assets.lake.schema import COUNT, TEXT
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.settings import Settings
