@@ -51,8 +51,8 @@ def status() -> None:
     echo(f"The lake is at batch {found.work.head}, and the marts at batch {found.work.published}.")
     if found.work.reason:
         echo(f"A pass is due: {found.work.reason}.")
-    echo(f"\n{equation(found.received, found.fates)}")
-    if found.fates["open"]:
+    echo(f"\n{equation(found.received, found.outcomes)}")
+    if found.outcomes["open"]:
         _print_held(backlog.groups(snapshot, Selection()))
     _print_checks(found.findings)
     echo()

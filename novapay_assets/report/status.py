@@ -21,7 +21,7 @@ from novapay_assets.settings import Home
 class Status:
     work: DueWork
     received: int
-    fates: dict[str, int]
+    outcomes: dict[str, int]
     findings: dict[str, Finding]
     # A row for each transaction of an open case.
     open_alerts: pa.Table
@@ -48,12 +48,12 @@ def read_status(home: Home, snapshot: Snapshot) -> Status:
     commit_log.lake.assert_intact()
     ingested = [("kind", "=", "transactions"), ("batch", "<=", snapshot.batch)]
     received = sum(commit_log.lake.arrow(FILES, ["records"], ingested)["records"].to_pylist())
-    fates = count_outcomes(snapshot)
-    reconciled = _reconciled(snapshot, received, sum(fates.values()))
+    outcomes = count_outcomes(snapshot)
+    reconciled = _reconciled(snapshot, received, sum(outcomes.values()))
     return Status(
         work=find_work(home),
         received=received,
-        fates=fates,
+        outcomes=outcomes,
         findings={reconciliation.STEP.name: reconciled} | current_findings(home, commit_log),
         open_alerts=queue.open_alerts(snapshot),
         recent_files=latency.recent_files(home, snapshot),

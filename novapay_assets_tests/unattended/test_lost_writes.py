@@ -118,4 +118,4 @@ def test_status_does_not_call_books_reconciled_that_do_not_add_up(site):
     shutil.rmtree(site.path / "lake/_novapay/notes")
     printed = run(site, "status")
     assert "2 received ≠ 1 booked" in printed
-    assert "FAIL  reconciliation: 2 records were received, and 1 have a fate" in printed
+    assert "FAIL  reconciliation: 2 records were received, and 1 have an outcome" in printed

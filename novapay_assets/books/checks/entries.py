@@ -45,7 +45,7 @@ def decisions_applied(context: CheckContext) -> Finding:
         if ranges := snapshot.retracted("decisions", after=context.seen):
             truncated = snapshot.upto(DECISIONS).where(F.col("applied") & retracted_from(ranges).isNotNull())
             warning = (
-                "it was applied from a line that was cut short, and stands. Check it against the whole line"
+                "it was applied from a truncated line, and stays applied. Compare it with the whole line"
             )
             applied, more = first_and_count(truncated.withColumn("outcome", F.lit(warning)), "position")
             first, count = [*applied, *first][:NAMED], count + more
