@@ -63,16 +63,14 @@ def test_evidence_counts_from_any_file_of_the_feed_and_from_no_other(site):
         return as_csv([PAYMENT | {"transaction_id": f"{name}-{text[-4:]}", name: text} for text in texts])
 
     reference = "merchant_reference"
-    site.book({"transactions/earlier/1.csv": file(reference, *ORDERS)}, assets=["bronze"])
+    site.book({"transactions/earlier/1.csv": file(reference, *ORDERS)})
     files = {
         f"transactions/{feed}/2.csv": file(reference, CARD) + "\n" * at
         for at, feed in enumerate(("earlier", "beside", "alone"))
     }
     files["transactions/beside/1.csv"] = file(reference, ORDERS[0])
     files["transactions/merchant/1.csv"] = file("merchant_id", CARD)
-    findings = site.book(
-        files, assets=["bronze", "fx_rates", "merchants", "silver"], checks=["refused_files"]
-    )
+    findings = site.book(files, checks=["refused_files"])
     stored = site.sql("select feed, merchant_reference from silver where _file like '%2.csv' order by 1")
     assert stored == [("alone", MASKED), ("beside", CARD), ("earlier", CARD)]
     (refused,) = findings["refused_files"].offenders

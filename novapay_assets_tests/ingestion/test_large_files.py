@@ -8,7 +8,6 @@ from novapay_assets.lake.batches import CommitLog
 from novapay_assets.pipeline.verifying import verify
 from novapay_assets_tests.site import payment, payments
 
-UP_TO_SILVER = ["bronze", "fx_rates", "merchants", "silver"]
 LARGE = payments(*(payment(n % 7, at=f"2025-03-14T10:0{n % 7}:00Z", customer="c") for n in range(8)))
 
 
@@ -49,7 +48,7 @@ def test_a_split_file_that_is_interrupted_and_then_removed_leaves_no_rows(site, 
             site.book({"transactions/a.csv": LARGE})
     (site.path / "landing/transactions/a.csv").unlink()
     for id in "xy":
-        site.book({f"transactions/{id}.csv": payments(payment(id))}, assets=UP_TO_SILVER)
+        site.book({f"transactions/{id}.csv": payments(payment(id))})
     assert site.sql("select transaction_id, batch from silver order by 1") == [("x", 1), ("y", 2)]
     assert site.sql("select count(*) from bronze") == site.sql("select count(*) from files") == [(2,)]
 
