@@ -1,4 +1,4 @@
-"""Makes files, and reads them as the bronze step does."""
+"""Builds files in each format, and reads them as the bronze step does but without an engine."""
 
 import csv
 import io
@@ -27,11 +27,12 @@ def as_bytes(data):
 
 
 def table(data, kind="transactions", **settings):
+    """Surveys and reads one file, and returns its records as an Arrow table."""
     data, origin = as_bytes(data), source(kind, **settings)
     try:
         surveyed = survey(data, origin)
     except Refusal as refused:
-        # A refusal for want of anything better is a fault here.
+        # A refusal that only wraps an unexpected error is a bug, so that error is raised instead.
         raise refused.__cause__ or refused from None
     rows = pa.Table.from_batches(read([(data, origin, surveyed.reading)]), schema(kind)).sort_by("ordinal")
     rows.validate(full=True)
@@ -40,7 +41,7 @@ def table(data, kind="transactions", **settings):
 
 
 def records(data, kind="transactions", **settings):
-    """Each record's values, beside its `_line`, `raw`, `fields` and `problem`."""
+    """Returns each record as a dict of its parsed values, with its `_line`, `raw`, `fields` and `problem`."""
     rows = table(data, kind, **settings)
     rows = rows.flatten().rename_columns([name.rpartition(".")[2] for name in rows.flatten().column_names])
     return rows.to_pylist(maps_as_pydicts="strict")
@@ -51,6 +52,7 @@ def column(name, data, kind="transactions", **settings):
 
 
 def refusal(data, kind="transactions", **settings):
+    """Returns the message with which the file is refused."""
     with pytest.raises(Refusal) as refused:
         survey(as_bytes(data), source(kind, **settings))
     assert refused.value.__cause__ is None
@@ -66,7 +68,7 @@ def as_csv(rows, separator=",", **options):
 
 
 def with_each(name, texts, separator=",", **others):
-    """A file of payments that differ in one column."""
+    """Returns a CSV file with one payment for each of `texts`, which is its value in the column `name`."""
     return as_csv([PAYMENT | others | {name: text} for text in texts], separator)
 
 

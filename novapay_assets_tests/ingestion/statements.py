@@ -1,4 +1,4 @@
-"""Writes camt.053."""
+"""Builds camt.053 bank statements for tests."""
 
 
 def balance(kind, amount, side="CRDT"):

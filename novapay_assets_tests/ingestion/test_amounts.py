@@ -1,3 +1,5 @@
+"""Amounts are read exactly as people write them, and an ambiguous decimal mark is never guessed."""
+
 import json
 from decimal import Decimal
 
@@ -13,7 +15,7 @@ def amounts(texts, separator=";", **reading):
 
 
 @pytest.mark.parametrize(
-    ("meant", "texts"),
+    ("expected", "texts"),
     [
         (
             "1234.5",
@@ -44,11 +46,11 @@ def amounts(texts, separator=";", **reading):
         ("99999999999999.9999", ["99999999999999.9999"]),
     ],
 )
-def test_an_amount_is_read_as_people_write_it(meant, texts):
-    assert [amounts([text])[0] for text in texts] == [Decimal(meant)] * len(texts)
+def test_an_amount_is_read_as_people_write_it(expected, texts):
+    assert [amounts([text])[0] for text in texts] == [Decimal(expected)] * len(texts)
 
 
-def test_what_is_not_one_number_is_no_amount_and_no_problem():
+def test_a_text_that_is_not_one_number_gives_a_null_amount_and_no_problem():
     texts = [
         "",
         "NaN",
@@ -72,27 +74,27 @@ def test_what_is_not_one_number_is_no_amount_and_no_problem():
 
 
 @pytest.mark.parametrize("text", ["1e30", "100000000000000", "1.00001", "0.0000000001", "1e-9999", "1e9999"])
-def test_an_amount_that_cannot_be_held_is_a_problem(text):
+def test_an_amount_with_too_many_digits_is_a_problem(text):
     [found] = records(with_each("amount", [text]))
     assert (found["amount"], found["transaction_id"], found["currency"]) == (None, "t1", "EUR")
     assert "digits" in found["problem"]
 
 
 @pytest.mark.parametrize(
-    ("texts", "separator", "reading", "meant"),
+    ("texts", "separator", "reading", "expected"),
     [
         pytest.param(["1,234", "12,50"], ";", {}, "1.234", id="another decimal comma"),
         pytest.param(["1,234", "12.50"], ";", {}, "1234", id="a decimal point"),
         pytest.param(["1.234", "1.234.567"], ";", {}, "1234", id="other thousands points"),
         pytest.param(["1.234 €", *["5"] * 400, "0,125"], "\t", {}, "1234", id="a decimal comma far down"),
-        pytest.param(["1.234"], ",", {}, "1.234", id="a lone point among commas"),
-        pytest.param(["1,234", "1.234"], ",", {}, "1234", id="which settles the comma"),
+        pytest.param(["1.234"], ",", {}, "1.234", id="a point in a comma-separated file"),
+        pytest.param(["1,234", "1.234"], ",", {}, "1234", id="that point, for a comma in another row"),
         pytest.param(["1,234"], ";", {"decimal": ","}, "1.234", id="the setting"),
-        pytest.param(["1.234"], ",", {"decimal": ","}, "1234", id="the setting, over the format"),
+        pytest.param(["1.234"], ",", {"decimal": ","}, "1234", id="the setting, which overrides the format"),
     ],
 )
-def test_a_doubtful_mark_is_settled_by(texts, separator, reading, meant):
-    assert amounts(texts, separator, **reading)[0] == Decimal(meant)
+def test_an_ambiguous_mark_is_resolved_by(texts, separator, reading, expected):
+    assert amounts(texts, separator, **reading)[0] == Decimal(expected)
 
 
 @pytest.mark.parametrize(
@@ -104,10 +106,10 @@ def test_a_doubtful_mark_is_settled_by(texts, separator, reading, meant):
         (["1.234,5", "1.234"], ","),
     ],
 )
-def test_a_mark_that_nothing_settles_refuses_the_file(texts, separator):
-    said = refusal(with_each("amount", texts, separator))
-    assert said.startswith(f'line 3: the mark in "{texts[1]}"')
-    assert "decimal =" in said
+def test_a_mark_that_stays_ambiguous_refuses_the_file(texts, separator):
+    message = refusal(with_each("amount", texts, separator))
+    assert message.startswith(f'line 3: the mark in "{texts[1]}"')
+    assert "decimal =" in message
 
 
 def test_a_json_number_has_a_decimal_point_whatever_is_set():
@@ -134,5 +136,5 @@ def test_a_negative_amount_may_be_a_refund():
     st.lists(st.decimals(-(10**13), 10**13, places=2), min_size=1, max_size=20),
     st.sampled_from([",.", ".,", " ,", "'."]),
 )
-def test_any_amount_survives_any_locale(meant, marks):
-    assert amounts([f"{each:,f}".translate(str.maketrans(",.", marks)) for each in meant]) == meant
+def test_any_amount_survives_any_locale(expected, marks):
+    assert amounts([f"{each:,f}".translate(str.maketrans(",.", marks)) for each in expected]) == expected

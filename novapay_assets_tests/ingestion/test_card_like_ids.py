@@ -1,4 +1,4 @@
-"""An id, a reference or an account that passes for a card is kept only on evidence that it is none."""
+"""An id, a reference or an account that passes for a card is kept only on evidence that it is not one."""
 
 import pytest
 
@@ -14,7 +14,7 @@ ORDERS = ["4111111111111112", "4111111111111113"]
 @pytest.mark.parametrize(
     "typed", [CARD, "4111 1111 1111 1111", f"'{CARD}", f"{CARD}.0", "4.111111111111111E+15"]
 )
-def test_without_evidence_it_is_masked(name, typed):
+def test_a_card_like_reference_is_masked_without_evidence(name, typed):
     (_, record) = records(with_each(name, ["order-1", typed]))
     assert "4111" not in str(record)
     assert "*" in record[name]
@@ -29,12 +29,14 @@ def test_ids_that_providers_generate_are_kept():
 @pytest.mark.parametrize(
     ("others", "settings", "expected"),
     [
-        pytest.param(ORDERS, {}, CARD, id="others of its shape fail the test"),
+        pytest.param(ORDERS, {}, CARD, id="other values of its shape fail the Luhn test"),
         pytest.param([], {"ids_look_like_cards": True}, CARD, id="the setting"),
         pytest.param([], {"settles": "shop"}, CARD, id="it is the shop's id"),
         pytest.param(["41111111111111120"], {}, MASKED, id="a longer number is no evidence"),
-        pytest.param(["1000000000000001"], {}, MASKED, id="nor is one that starts as no card does"),
-        pytest.param([ORDERS[0], "5555555555554444"], {}, MASKED, id="nor a mistyped card among cards"),
+        pytest.param(["1000000000000001"], {}, MASKED, id="a number without a card's prefix is no evidence"),
+        pytest.param(
+            [ORDERS[0], "5555555555554444"], {}, MASKED, id="one mistyped card among cards is no evidence"
+        ),
     ],
 )
 def test_what_counts_as_evidence(others, settings, expected):
@@ -44,13 +46,13 @@ def test_what_counts_as_evidence(others, settings, expected):
     )
 
 
-def test_a_statement_with_no_entry_keeps_no_card_as_its_account():
+def test_a_card_like_account_is_masked_in_a_statement_with_no_entries():
     statement = ":20:1\n:25:{}\n:28C:1/1\n:60F:C250301EUR1,00\n:62F:C250303EUR1,00\n-\n"
     assert "411111******1111" in survey(statement.format(CARD).encode(), source("bank")).reading
     assert CARD in survey(statement.format(CARD).encode(), source("bank", ids_look_like_cards=True)).reading
 
 
-def test_an_iban_is_no_card():
+def test_an_iban_is_not_taken_for_a_card():
     # Its last sixteen digits pass the Luhn test.
     table = "account,booking_date,amount,currency\nAT70 4111 1111 1111 1111,2025-03-14,1,EUR\n"
     assert column("account", table, "bank") == ["AT704111111111111111"]

@@ -1,4 +1,4 @@
-"""The numbers are the card schemes' public test numbers."""
+"""No card number or security code is stored. The numbers are the card schemes' public test numbers."""
 
 import json
 import random
@@ -36,7 +36,13 @@ FORMATS = {
 }
 
 
+def leaked(text):
+    """Returns the parts of the test card, its first digits and its code, that occur in the text."""
+    return [secret for secret in (VISA[:8], "737") if secret in text]
+
+
 def stored(data, **settings):
+    """Returns everything that would be stored of a file, as one text to search."""
     return str(survey(as_bytes(data), source(**settings))) + str(
         [each | {"ordinal": 0, "_line": 0} for each in records(data, **settings)]
     )
@@ -121,7 +127,7 @@ def test_a_card_is_found_wherever_it_hides(secret):
         ("merchant_name", "CSC 1234"),
     ],
 )
-def test_what_is_no_card_is_left_as_it_came(name, text):
+def test_a_value_that_is_not_a_card_is_unchanged(name, text):
     [found] = records(with_each(name, [text]))
     assert found["fields"][name] == text
     assert text in found["raw"]
@@ -138,9 +144,9 @@ def test_what_is_no_card_is_left_as_it_came(name, text):
         ),
     ],
 )
-def test_a_broken_line_keeps_no_card(data):
+def test_a_malformed_line_keeps_no_card(data):
     assert records(data)[-1]["problem"]
-    assert not [secret for secret in (VISA[:8], "737") if secret in stored(data)]
+    assert not leaked(stored(data))
 
 
 @pytest.mark.parametrize(
@@ -152,7 +158,7 @@ def test_a_broken_line_keeps_no_card(data):
     ],
 )
 def test_a_refusal_quotes_no_card(data):
-    assert not [secret for secret in (VISA[:8], "737") if secret in refusal(data)]
+    assert not leaked(refusal(data))
 
 
 @pytest.mark.parametrize("write", FORMATS.values(), ids=FORMATS)
@@ -177,7 +183,7 @@ def test_a_token_is_the_same_in_every_folder_and_when_read_again():
         ].as_py()
 
     assert read_again(**settings) == token
-    assert read_again() is None, "four digits are nobody's id"
+    assert read_again() is None, "the last four digits identify no customer"
 
 
 def test_a_mistyped_card_does_not_leave_the_others_in_the_clear():
@@ -258,11 +264,11 @@ def test_a_card_that_was_typed_as_an_amount_or_a_date_is_masked(write, name, wri
         ("decisions", f"action,record_id,amount,decided_by,reason\nfix,r,{VISA},ana,why\n"),
     ],
 )
-def test_nor_does_another_folder_keep_one_as_a_number_or_a_date(kind, data):
+def test_a_card_typed_as_a_number_or_a_date_is_masked_in_the_other_folders(kind, data):
     assert VISA[:8] not in str(records(data, kind))
 
 
-def test_an_amount_that_reads_as_one_is_kept_though_it_passes_for_a_card():
+def test_a_valid_amount_is_kept_though_it_passes_for_a_card():
     [found] = records(with_each("amount", ["4222222222222"], type="unheard of"))
     assert (found["amount"], found["fields"]["amount"]) == (4222222222222, "4222222222222")
 
@@ -270,7 +276,7 @@ def test_an_amount_that_reads_as_one_is_kept_though_it_passes_for_a_card():
 @pytest.mark.parametrize(
     "start", ["25032025 1030", "250320251030", "300320251030", "30032025-1030", "2503141030001"]
 )
-def test_a_date_that_waits_for_its_format_is_kept(start):
+def test_a_date_that_needs_a_date_format_is_not_masked(start):
     dates = [f"{start}{second:02}" for second in range(20)]
     assert any(map(is_card, dates))
     assert [
@@ -301,7 +307,7 @@ def test_a_card_is_found_in_url_encoded_text(sent, kept):
 @pytest.mark.parametrize(
     "text", ["424242******4242", "4242 42XX XXXX 4242", "424242xxxxxx4242", "42424242••••4242", "****4242"]
 )
-def test_a_number_that_came_masked_is_kept_as_it_came(text):
+def test_a_number_that_arrived_masked_is_unchanged(text):
     assert column("extra", with_each("card_number", [text])) == [{"card_number": text}]
     assert text in records(json.dumps(PAYMENT | {"cards": [{"number": text}]}))[0]["extra"]["cards"]
 
@@ -328,11 +334,11 @@ def test_a_shifted_row_of_the_right_width_keeps_no_card(header, row, padding):
     found = records(data)[0]
     assert found["fields"]["transaction_id"] == "t"
     assert found["problem"] or found["amount"] is None
-    assert not [secret for secret in (VISA[:8], "737") if secret in stored(data)]
+    assert not leaked(stored(data))
 
 
 @pytest.mark.parametrize("card", [f"{VISA},737", ","], ids=["a card", "no card"])
-def test_a_row_that_waits_for_a_setting_can_be_read_again_beside_card_columns(card):
+def test_a_row_that_needs_a_setting_can_be_read_again_despite_card_columns(card):
     sent = f"{HEADER},pan,cvv\n1001,1050,978,250314103000,Shop,{card}\n"
     fields, reading = table(sent)["fields"].combine_chunks(), survey(sent.encode(), source()).reading
     problems, _, [found] = reread(fields, source(date_format="%y%m%d%H%M%S"), reading)
@@ -357,20 +363,20 @@ def test_a_row_that_waits_for_a_setting_can_be_read_again_beside_card_columns(ca
 )
 def test_a_card_in_a_list_is_known_by_its_path(secret, write):
     data = write([PAYMENT | secret | {"items": [{"code": "555"}]}])
-    assert not [secret for secret in (VISA[:8], "737") if secret in stored(data)]
+    assert not leaked(stored(data))
     assert records(data)[0]["extra"]["items"] == '[{"code":"555"}]'
 
 
-def test_what_stands_beside_the_word_card_in_a_list_is_no_card():
+def test_a_timestamp_next_to_the_word_card_in_a_list_is_not_masked():
     methods = '[{"type":"card","created":1741946400000,"value":"49.90"}]'
     assert column("extra", with_each("methods", [methods])) == [{"methods": methods}]
 
 
-def test_a_broken_line_keeps_no_number_of_a_list_of_names_and_values():
+def test_a_malformed_line_keeps_no_number_from_a_list_of_names_and_values():
     assert VISA[:8] not in stored(json.dumps(PAYMENT) + f'\n{{"a":[{{"name":"pan","value":"{VISA[:12]}')
 
 
-def test_a_broken_line_keeps_no_code_of_a_list_of_cards():
+def test_a_malformed_line_keeps_no_code_from_a_list_of_cards():
     assert "737" not in stored(json.dumps(PAYMENT) + '\n{"cards":[{"code":"737"')
 
 

@@ -1,4 +1,4 @@
-"""Files as other people's systems export them. Each reads as the clean one, or names what to set."""
+"""Files as other systems export them. Each gives the right values, or names the setting that it needs."""
 
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -20,7 +20,7 @@ from novapay_assets_tests.ingestion.files import (
     with_each,
 )
 
-# Enough rows for the way through Arrow too.
+# With 400 rows, the file is long enough to be read by Arrow.
 SIZES = pytest.mark.parametrize("count", [1, 400])
 UNDATED = {name: value for name, value in PAYMENT.items() if name != "transaction_date"}
 
@@ -34,7 +34,7 @@ def money(data, **settings):
     return [(each["type"], each["amount"]) for each in records(data, **settings)]
 
 
-def test_credit_less_debit_gives_each_row_its_sign():
+def test_credit_minus_debit_gives_each_row_its_sign():
     sent = two_columns(
         ("80,00", ""), ("", "1.030,50"), ("0,00", "7"), ("5", "0"), ("-", "2"), ("0", "0"), ("", "")
     )
@@ -58,7 +58,7 @@ def test_credit_less_debit_gives_each_row_its_sign():
         (("5", "n/a"), "Credit - Debit", 'Credit - Debit is "5|n/a": no number'),
     ],
 )
-def test_two_columns_that_make_no_one_amount_say_why(pair, joined, hint):
+def test_two_columns_that_do_not_give_one_amount_get_a_hint(pair, joined, hint):
     (found,) = records(two_columns(pair), columns={"amount": joined})
     assert (found["amount"], found["problem"]) == (None, None)
     assert found["hint"].startswith(hint)
@@ -69,7 +69,7 @@ def test_two_columns_that_make_no_one_amount_say_why(pair, joined, hint):
     [
         pytest.param(("Credit", "Debit"), [("80", ""), ("", "30")], id="both"),
         pytest.param(("Credit", "Debit"), [("", "30")], id="debits alone"),
-        pytest.param(("Credit", "Debit"), [("", "30 IDR")], id="a currency that ends as a mark does"),
+        pytest.param(("Credit", "Debit"), [("", "30 IDR")], id="a currency that ends in DR"),
         pytest.param(("Paid out", "Paid in"), [("30", "0.00")], id="the debit first"),
         pytest.param(("Wpływy", "Wydatki"), [("80", ""), ("", "30")], id="unknown words"),
     ],
@@ -97,7 +97,7 @@ def test_an_amount_may_be_marked_as_a_debit_or_a_credit():
         ("payment", None),
         ("payment", -7),
     ]
-    # The file's word stands over the type's usual direction.
+    # A debit mark in the file overrides the type's usual direction.
     [undone] = records(with_each("amount", ["9 DR"], type="payment"))
     assert (undone["type"], undone["direction"], undone["amount"]) == ("payment", "out", 9)
     beside = two_columns(("8", "DBIT"), ("9", "C"), ("1", "?"), ("2", "-"), ("3", "+"), names=("Amt", "Side"))
@@ -210,8 +210,8 @@ def test_a_customers_zone_is_only_an_attribute():
         pytest.param(
             't1,"5.00"\t\t,EUR,2025-03-14T10:00:00Z,\t"Shop"\t', {}, "Shop", id="tabs around quotes"
         ),
-        pytest.param(f"{ROW},", {}, "Shop", id="a last separator"),
-        pytest.param(f"{ROW},,,", {}, "Shop", id="several"),
+        pytest.param(f"{ROW},", {}, "Shop", id="a trailing separator"),
+        pytest.param(f"{ROW},,,", {}, "Shop", id="several trailing separators"),
         pytest.param(ROW[:-4] + r'"Bar \"Luna\", 2"', {}, 'Bar "Luna", 2', id="a plain escape"),
         pytest.param(ROW[:-4] + r"A\, B:\dir", {"escape": "\\"}, "A, B:\\dir", id="an escaped separator"),
         pytest.param(ROW[:-4] + r'"C:\"', {}, "C:\\", id="no escape"),
@@ -221,7 +221,7 @@ def test_a_customers_zone_is_only_an_attribute():
         pytest.param(ROW[:-4] + '"a \\"\nb"', {"escape": "\\"}, 'a "\nb', id="an escape over two lines"),
     ],
 )
-def test_a_habit_of_an_exporter_changes_no_value(line, settings, name, count):
+def test_an_exporters_quirk_changes_no_value(line, settings, name, count):
     found = records("\n".join([HEADER, *[line] * count, ""]), **settings)
     assert [(each["transaction_id"], each["amount"], each["merchant_name"]) for each in found] == [
         ("t1", 5, name)
@@ -229,18 +229,18 @@ def test_a_habit_of_an_exporter_changes_no_value(line, settings, name, count):
     assert found[0]["raw"] == line
 
 
-def test_one_long_row_among_sound_ones_is_still_broken():
+def test_one_long_row_among_valid_rows_is_malformed():
     sent = f"{HEADER},note\n{ROW},\n{ROW}, Inc,\n"
     assert column("problem", sent) == [None, "the row has 7 cells, and the header 6"]
 
 
 @pytest.mark.parametrize("amount", ["12,50", "1,234.50"])
-def test_so_is_every_row_where_a_comma_has_split_the_amount(amount):
+def test_a_row_whose_amount_was_split_by_a_comma_is_malformed(amount):
     sent = f"transaction_id,currency,transaction_date,amount,note\nt,EUR,2025-03-14,{amount},\n"
     assert column("problem", sent) == ["the row has 6 cells, and the header 5"]
 
 
-def test_a_field_can_be_part_of_an_id_and_itself():
+def test_a_field_can_be_both_a_column_and_part_of_an_id():
     sent = as_csv([PAYMENT | {"Seq": '="7"'}])
     (found,) = records(sent, columns={"transaction_id": "transaction_date + Seq"})
     assert (found["transaction_id"], found["problem"]) == ("2025-03-14T10:00:00Z 7", None)
@@ -249,7 +249,7 @@ def test_a_field_can_be_part_of_an_id_and_itself():
 @pytest.mark.parametrize(
     "sent",
     [f"{ROW}\n{ROW}\n", f"{ROW};;\n".replace(",", ";") * 2, as_xlsx(Sheet=[ROW.split(",")] * 2)],
-    ids=["commas", "last separators", "a sheet"],
+    ids=["commas", "trailing separators", "a sheet"],
 )
 def test_a_setting_names_the_columns_of_a_file_that_has_no_header(sent):
     assert "header = [" in refusal(sent)
@@ -271,7 +271,7 @@ def test_a_header_setting_of_the_wrong_width_is_named():
         ("merchants", "merchant_id,merchant_name\nTOTAL,TotalEnergies\nTotal,\nSumme,2\nTotal,1 250\n"),
     ],
 )
-def test_a_row_of_totals_is_nobody(kind, sent):
+def test_a_row_of_totals_is_not_a_customer_or_a_merchant(kind, sent):
     assert column("problem", sent, kind) == [None, *["it is a row of totals"] * 3]
 
 
@@ -290,7 +290,7 @@ def test_a_value_that_cannot_be_read_is_named_with_its_setting(name, text, setti
 
 
 @pytest.mark.parametrize("name", ["amount", "transaction_date", "status"])
-def test_such_a_value_shows_no_card(name):
+def test_the_hint_for_an_unreadable_value_shows_no_card(name):
     assert column("hint", with_each(name, ["4111111111111111"]))[0].startswith(
         f'{name} is "************1111"'
     )

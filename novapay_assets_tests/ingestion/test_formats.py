@@ -1,3 +1,5 @@
+"""Every file format gives the same records. A malformed row is held alone, and a damaged file is refused."""
+
 import csv
 import gzip
 import json
@@ -40,7 +42,7 @@ SENT = [
         "merchant_name": 'Two\nlines; "quoted", too',
     },
 ]
-MEANT = [
+EXPECTED = [
     ("007", Decimal("1234.50"), "EUR", datetime(2025, 3, 14, 10, tzinfo=UTC), "Café d’Été", None),
     ("t2", Decimal("19.99"), "USD", datetime(2025, 6, 30, 22, tzinfo=UTC), 'Two\nlines; "quoted", too', None),
 ]
@@ -80,17 +82,17 @@ TEXTS = {
 }
 
 
-def meaning(data, **settings):
+def parsed(data, **settings):
     return [(*(each[name] for name in SENT[0]), each["problem"]) for each in records(data, **settings)]
 
 
 @pytest.mark.parametrize("text", TEXTS.values(), ids=TEXTS)
-def test_a_text_means_the_same_however_it_is_saved(text):
+def test_a_text_gives_the_same_records_however_it_is_saved(text):
     for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp1252"):
         for line_end in ("\n", "\r\n", "\r"):
-            assert meaning(text.replace("\n", line_end).encode(encoding)) == MEANT, (encoding, line_end)
-    assert meaning(gzip.compress(text.encode("utf-16"))) == MEANT
-    assert meaning(as_zip({"day/a.dat": text, "__MACOSX/day/._a.dat": "x", ".DS_Store": "x"})) == MEANT
+            assert parsed(text.replace("\n", line_end).encode(encoding)) == EXPECTED, (encoding, line_end)
+    assert parsed(gzip.compress(text.encode("utf-16"))) == EXPECTED
+    assert parsed(as_zip({"day/a.dat": text, "__MACOSX/day/._a.dat": "x", ".DS_Store": "x"})) == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -110,8 +112,8 @@ def test_a_text_means_the_same_however_it_is_saved(text):
         pytest.param(gzip.compress(as_parquet(SENT)), id="gzipped parquet of text"),
     ],
 )
-def test_typed_formats_mean_the_same(data):
-    assert meaning(data) == MEANT
+def test_typed_formats_give_the_same_records(data):
+    assert parsed(data) == EXPECTED
 
 
 def test_a_line_is_where_the_record_starts():
@@ -120,19 +122,19 @@ def test_a_line_is_where_the_record_starts():
     assert column("_line", as_xlsx(Sheet=[[], [], *SHEET])) == [4, 5]
 
 
-def test_how_a_file_was_read_is_kept():
+def test_the_survey_records_how_a_file_is_read():
     text = "Export\ntransaction_id;montant;devise;date_transaction;Kanal\nt1;1,5;EUR;14/03/2025;é\n"
     found = survey(gzip.compress(text.encode("cp1252")), source())
     reading = json.loads(found.reading)
-    layout = {"format": "csv", "encoding": "windows-1252", "separator": ";", "header_line": 2}
+    file_format = {"format": "csv", "encoding": "windows-1252", "separator": ";", "header_line": 2}
     conventions = {"decimal": {"montant": ","}, "date_order": {"date_transaction": "day first"}}
     assert reading["archive"] == "gzip"
-    assert reading["layout"].items() >= layout.items()
+    assert reading["layout"].items() >= file_format.items()
     assert reading["conventions"].items() >= conventions.items()
     assert found.unplaced == ["Kanal"]
 
 
-def test_another_encoding_is_a_setting():
+def test_a_setting_selects_another_encoding():
     data = f"{HEADER}\nt1,5,PLN,2025-03-14,Żółw\n".encode("cp1250")
     assert column("merchant_name", data, encoding="cp1250") == ["Żółw"]
     assert "encoding" in refusal(data, encoding="utf-8")
@@ -171,7 +173,9 @@ def test_a_file_may_hold_nothing(data):
             [None, 'Pipe 12"'],
             id="an unclosed quote, and a stray one on the next line",
         ),
-        pytest.param(['"a","1","EU', '"b","1","EUR","2025-03-14","B"'], [None, "B"], id="a cut, quoted row"),
+        pytest.param(
+            ['"a","1","EU', '"b","1","EUR","2025-03-14","B"'], [None, "B"], id="a truncated, quoted row"
+        ),
         pytest.param(
             ['a,1,EUR,2025-03-14,"1\n2,b,c,d,e\n\n3"'],
             ["1\n2,b,c,d,e\n\n3"],
@@ -179,7 +183,7 @@ def test_a_file_may_hold_nothing(data):
         ),
     ],
 )
-def test_a_broken_row_takes_no_other_with_it(lines, expected, padding):
+def test_a_malformed_row_does_not_affect_other_rows(lines, expected, padding):
     found = records("\n".join([HEADER, *[ROW] * padding, *lines, ROW]))[padding:]
     assert [each["merchant_name"] for each in found] == [*expected, "Shop"]
     for each in found:
@@ -189,9 +193,15 @@ def test_a_broken_row_takes_no_other_with_it(lines, expected, padding):
             assert each["fields"] is each["amount"] is each["type"] is None
 
 
+@pytest.mark.parametrize("count", [1, 400], ids=["few rows", "many rows"])
+def test_a_field_keeps_its_padding_in_a_file_of_any_length(count):
+    found = records(f"{HEADER}\n" + "t1, 5.00, EUR, 2025-03-14, Shop\n" * count)[0]
+    assert (found["fields"]["merchant_name"], found["merchant_name"], found["amount"]) == (" Shop", "Shop", 5)
+
+
 def test_a_quoted_line_break_may_cross_a_block(monkeypatch):
     monkeypatch.setattr(content, "BLOCK", 150)
-    assert meaning(as_csv(SENT * 20)) == MEANT * 20
+    assert parsed(as_csv(SENT * 20)) == EXPECTED * 20
 
 
 def test_a_value_under_no_header_is_not_booked():
@@ -228,7 +238,7 @@ def test_a_json_null_is_blank_and_an_absent_key_is_not(times):
 
 
 @pytest.mark.parametrize("first", ['{"transaction_id":"cut","amou', 'unt":5}', "[1]", "// exported today"])
-def test_json_lines_may_start_with_a_broken_one(first):
+def test_json_lines_may_start_with_a_malformed_line(first):
     assert column("transaction_id", f"{first}\n{JSONL}") == [None, "007", "t2"]
 
 
@@ -239,22 +249,22 @@ def test_json_records_may_spell_a_field_differently():
     assert [(each["amount"], bool(each["problem"])) for each in found] == [(1, False), (2, False), (3, True)]
 
 
-def test_a_record_with_a_list_is_no_envelope():
+def test_a_record_with_a_list_is_not_taken_for_an_envelope():
     line = json.dumps(PAYMENT | {"fees": [{"amount": 1, "currency": "EUR"}], "items": []})
     assert column("amount", f"{line}\n{line}") == [5, 5]
     assert column("amount", '{"header": {"notes": []}}\n' + line) == [None, 5]
 
 
-def test_records_names_one_of_two_lists_or_sheets():
+def test_the_records_setting_chooses_one_of_two_lists_or_sheets():
     document = json.dumps({"booked": SENT, "pending": [PAYMENT]})
     assert 'records = "data"' in refusal(document)
-    assert meaning(document, records="booked") == MEANT
+    assert parsed(document, records="booked") == EXPECTED
     assert 'no list at "data"' in refusal(document, records="data")
-    assert meaning(as_xlsx(Copy=SHEET, Booked=SHEET), records="booked") == MEANT
+    assert parsed(as_xlsx(Copy=SHEET, Booked=SHEET), records="booked") == EXPECTED
 
 
 def test_parquet_types_are_read_by_their_meaning():
-    instant = pa.array([MEANT[0][3]], pa.timestamp("ns", "Asia/Tokyo"))
+    instant = pa.array([EXPECTED[0][3]], pa.timestamp("ns", "Asia/Tokyo"))
     columns = {
         "transaction_id": [123456789012.0],
         "amount": [Decimal("1.234")],
@@ -270,7 +280,7 @@ def test_parquet_types_are_read_by_their_meaning():
     columns["items"] = [[{"name": "tea", "n": None}]]
     [found] = records(as_parquet(columns), decimal=",")
     assert (found["transaction_id"], found["amount"]) == ("123456789012", Decimal("1.234"))
-    assert (found["transaction_date"], found["merchant_name"]) == (MEANT[0][3], "Shop")
+    assert (found["transaction_date"], found["merchant_name"]) == (EXPECTED[0][3], "Shop")
     assert found["extra"] == {
         "merchant.since": "2020-01-02",
         "tags": "[1,2]",
@@ -280,7 +290,7 @@ def test_parquet_types_are_read_by_their_meaning():
     }
 
 
-def test_a_sheets_numbers_are_never_doubtful_but_its_long_ids_are():
+def test_a_sheets_numbers_are_unambiguous_and_its_rounded_ids_are_a_problem():
     rows = [
         [12345, 1.234, "KWD", WALL[0], "Shop"],
         [1234567890123450000, 0.1 + 0.2, 978, WALL[0].date(), "Shop"],
@@ -294,12 +304,12 @@ def test_a_sheets_numbers_are_never_doubtful_but_its_long_ids_are():
 @pytest.mark.parametrize(
     ("data", "says"),
     [
-        pytest.param(gzip.compress(CSV.encode())[:-4], "cut short", id="cut gzip"),
-        pytest.param(as_zip({"a.csv": CSV})[:-9], "cut short", id="cut zip"),
-        pytest.param(as_xlsx(Sheet=SHEET)[:-200], "cut short", id="cut xlsx"),
-        pytest.param(as_parquet(SENT)[:-9], "cut short", id="cut parquet"),
-        pytest.param(json.dumps(SENT, indent=1)[:-9], "line 14: the JSON is cut short", id="cut array"),
-        pytest.param('{"data": [\n' + JSONL.replace("}\n", "},\n", 1), "cut short", id="cut document"),
+        pytest.param(gzip.compress(CSV.encode())[:-4], "cut short", id="truncated gzip"),
+        pytest.param(as_zip({"a.csv": CSV})[:-9], "cut short", id="truncated zip"),
+        pytest.param(as_xlsx(Sheet=SHEET)[:-200], "cut short", id="truncated xlsx"),
+        pytest.param(as_parquet(SENT)[:-9], "cut short", id="truncated parquet"),
+        pytest.param(json.dumps(SENT, indent=1)[:-9], "line 14: the JSON is cut short", id="truncated array"),
+        pytest.param('{"data": [\n' + JSONL.replace("}\n", "},\n", 1), "cut short", id="truncated document"),
         pytest.param("// export\n" + json.dumps(SENT, indent=1), "line 1: the JSON", id="a comment in JSON"),
         pytest.param(as_zip({"a.csv": CSV, "b.csv": CSV}), "holds 2 files", id="two files in a zip"),
         pytest.param(b"%PDF-1.7\n\xe2\xe3", "PDF", id="pdf"),
@@ -307,7 +317,7 @@ def test_a_sheets_numbers_are_never_doubtful_but_its_long_ids_are():
         pytest.param(
             CSV.replace("amount", "gross"),
             'line 1: no column "amount" (found: transaction_id, gross',
-            id="a column lacks",
+            id="a missing column",
         ),
         pytest.param('{"name": "Desk"}', 'no column "transaction_id"', id="JSON of something else"),
         pytest.param(
@@ -337,13 +347,13 @@ def test_what_cannot_be_read_whole_is_refused_with_its_cause(data, says):
 @pytest.mark.parametrize("padding", [0, 400])
 @pytest.mark.parametrize("day", ["14 févr. 2025", "45730", "", "soon"])
 @pytest.mark.parametrize("between", [0, 1])
-def test_an_unclosed_quote_takes_no_record_whatever_its_date(day, between, padding):
+def test_an_unclosed_quote_swallows_no_record_whatever_its_date(day, between, padding):
     lines = [f'a,1,EUR,{day},"Shop', *[f"b,1,EUR,{day},Bar"] * between, f'c,1,EUR,{day},TV 12"']
     found = column("merchant_name", "\n".join([HEADER, *[ROW] * padding, *lines]))
     assert found[padding:] == [None, *["Bar"] * between, 'TV 12"']
 
 
-def test_an_unclosed_quote_takes_no_customer_and_no_record_after_a_cut_row():
+def test_an_unclosed_quote_swallows_no_customer_and_no_record_after_a_truncated_row():
     text = 'customer_id,effective_at,segment\nc1,,"a\nc2,,b\nc3,,12"\n'
     assert column("customer_id", text, "customers") == [None, "c2", "c3"]
     assert column("transaction_id", f'{HEADER}\na,1,"EU\nb,1,EUR,45730,TV 12"') == [None, "b"]
@@ -357,9 +367,9 @@ def test_an_address_with_as_many_commas_as_a_record_stays_one_cell():
 
 
 @pytest.mark.parametrize("title", ["Export,from,2025-03-01,2025-03-14,", "Rows,2,exported,2025-03-14,"])
-def test_a_padded_title_with_a_date_is_no_record(title):
-    assert meaning(f"{title}\n{CSV}") == MEANT
-    assert meaning(as_xlsx(Sheet=[title.split(","), *SHEET])) == MEANT
+def test_a_padded_title_with_a_date_is_not_a_record(title):
+    assert parsed(f"{title}\n{CSV}") == EXPECTED
+    assert parsed(as_xlsx(Sheet=[title.split(","), *SHEET])) == EXPECTED
     text = "Exported,2025-03-14,\ncustomer_id,effective_at,segment\nc1,,a\n"
     assert column("customer_id", text, "customers") == ["c1"]
 
@@ -398,11 +408,11 @@ def test_windows_1252_may_look_like_utf_8_by_chance():
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("name", ["", "é", "Łódź \u0441ā\u018f"])
-def test_utf_16_with_no_mark_is_a_setting(name, encoding):
+def test_utf_16_without_a_byte_order_mark_needs_a_setting(name, encoding):
     data = f"{HEADER}\n{ROW}{name}\n".encode(encoding)
-    for said in (refusal(data), refusal(data, encoding="utf-16")):
-        assert "no byte-order mark" in said
-        assert f'"{encoding}"' in said
+    for message in (refusal(data), refusal(data, encoding="utf-16")):
+        assert "no byte-order mark" in message
+        assert f'"{encoding}"' in message
     assert column("merchant_name", data, encoding=encoding) == [f"Shop{name}"]
 
 
@@ -416,7 +426,7 @@ def test_utf_16_with_no_mark_is_a_setting(name, encoding):
     ],
     ids=str,
 )
-def test_json_lines_may_start_with_several_broken_ones(lines):
+def test_json_lines_may_start_with_several_malformed_lines(lines):
     found = column("problem", "\n".join([*lines, json.dumps(PAYMENT)]))
     assert list(map(bool, found)) == [True] * len(lines) + [False]
 

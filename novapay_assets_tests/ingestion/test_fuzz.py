@@ -1,4 +1,4 @@
-"""Seeded damage to files of every format. NOVAPAY_FUZZ_ROUNDS makes it longer."""
+"""Damages files of every format at random, from fixed seeds. Set NOVAPAY_FUZZ_ROUNDS for more rounds."""
 
 import gzip
 import json
@@ -76,52 +76,50 @@ BINARIES = {
 }
 
 
-def damaged(text, chance, start=0):
-    for _ in range(chance.randint(1, 5)):
-        at = chance.randint(min(start, len(text)), len(text))
-        piece = chance.choice(PIECES) if isinstance(text, str) else chance.randbytes(1)
-        cut = chance.choice([0, 0, 1, 1, 8]) if isinstance(text, str) else 1
-        text = text[:at] + piece[: chance.choice([0, 99, 99, 99, 99])] + text[at + cut :]
+def damaged(text, rng, start=0):
+    for _ in range(rng.randint(1, 5)):
+        at = rng.randint(min(start, len(text)), len(text))
+        piece = rng.choice(PIECES) if isinstance(text, str) else rng.randbytes(1)
+        cut = rng.choice([0, 0, 1, 1, 8]) if isinstance(text, str) else 1
+        text = text[:at] + piece[: rng.choice([0, 99, 99, 99, 99])] + text[at + cut :]
     return text
 
 
 @pytest.mark.parametrize("name", TEXTS)
 def test_a_damaged_text_is_read_or_refused(name):
-    (kind, text), chance, accepted = TEXTS[name], random.Random(name), 0
+    (kind, text), rng, accepted = TEXTS[name], random.Random(name), 0
     for _ in range(ROUNDS):
-        settings = chance.choice(
-            [{}, {}, {"amount_unit": "minor"}, {"decimal": ",", "date_format": "%d/%m/%Y"}]
-        )
+        settings = rng.choice([{}, {}, {"amount_unit": "minor"}, {"decimal": ",", "date_format": "%d/%m/%Y"}])
         with suppress(Refusal):
-            table(damaged(text, chance), kind, **settings)
+            table(damaged(text, rng), kind, **settings)
             accepted += 1
     assert accepted
 
 
 @pytest.mark.parametrize("name", BINARIES)
 def test_damaged_bytes_are_read_or_refused(name):
-    chance, refused = random.Random(name), 0
+    rng, refused = random.Random(name), 0
     for _ in range(ROUNDS):
         try:
-            table(damaged(BINARIES[name], chance))
+            table(damaged(BINARIES[name], rng))
         except Refusal:
             refused += 1
     assert refused
 
 
 @pytest.mark.parametrize("name", ["csv", "jsonl"])
-def test_no_line_is_lost_and_the_quick_paths_agree_with_the_slow(name, monkeypatch):
-    text, chance, compared = TEXTS[name][1], random.Random(name), 0
+def test_no_line_is_lost_and_the_fast_paths_agree_with_reading_by_record(name, monkeypatch):
+    text, rng, compared = TEXTS[name][1], random.Random(name), 0
     settings = {"decimal": ".", "date_format": "%d/%m/%Y"}
 
-    def reading(sent, few_rows, at_once):
+    def reading(sent, few_rows, by_column):
         with monkeypatch.context() as patch:
             for module in (delimited, json_lines):
                 patch.setattr(module, "FEW_ROWS", few_rows)
-            if not at_once:
-                patch.setattr(delimited, "_few", lambda *_: None)
-                patch.setattr(json_record, "_alike", lambda *_: None)
+            if not by_column:
+                patch.setattr(json_record, "_read_by_column", lambda *_: None)
             found = records(sent, **settings)
+        # Python's csv drops the spaces at the start of a cell in a line with quotes, and Arrow keeps them.
         return [
             each | {"fields": each["fields"] and {k: v.strip(" ") for k, v in each["fields"].items()}}
             for each in found
@@ -129,11 +127,13 @@ def test_no_line_is_lost_and_the_quick_paths_agree_with_the_slow(name, monkeypat
 
     for _ in range(ROUNDS):
         first, _, body = text.partition("\n")
-        sent = f"{first}\n{body * 6}{damaged(body, chance)}".replace("\r", "\n")
+        sent = f"{first}\n{body * 6}{damaged(body, rng)}".replace("\r", "\n")
         with suppress(Refusal):
-            slow = reading(sent, 10**6, at_once=False)
-            assert reading(sent, 40, at_once=True) == reading(sent, 10**6, at_once=True) == slow
-            covered = {each["_line"] + more for each in slow for more in range(each["raw"].count("\n") + 1)}
+            by_record = reading(sent, 10**6, by_column=False)
+            assert reading(sent, 40, by_column=True) == reading(sent, 10**6, by_column=True) == by_record
+            covered = {
+                each["_line"] + more for each in by_record for more in range(each["raw"].count("\n") + 1)
+            }
             lines = list(enumerate(sent.split("\n"), start=1))[name == "csv" :]
             assert covered >= {number for number, line in lines if any(map(str.isalnum, line))}
             compared += 1

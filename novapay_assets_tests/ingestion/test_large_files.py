@@ -1,4 +1,4 @@
-"""A file of more records than a batch may have is cut into several, which are committed together."""
+"""A file with more records than a batch may hold is split into several batches, committed together."""
 
 import pytest
 
@@ -17,7 +17,7 @@ def small_batches(monkeypatch):
     monkeypatch.setattr(batching, "PART_RECORDS", 3)
 
 
-def test_it_is_one_file_to_a_resend_to_its_growth_and_to_a_void(site):
+def test_a_split_file_counts_as_one_file_when_it_is_resent_grows_or_is_voided(site):
     site.book({"transactions/a.csv": LARGE})
     assert site.sql("select batch, records, records_before from files order by 1") == [
         (1, 3, None),
@@ -41,7 +41,7 @@ def test_it_is_one_file_to_a_resend_to_its_growth_and_to_a_void(site):
     assert [each for each in verify(site.home, graph.plan())[1] if each.differing] == []
 
 
-def test_one_that_was_stopped_and_then_removed_leaves_nothing(site, monkeypatch):
+def test_a_split_file_that_is_interrupted_and_then_removed_leaves_no_rows(site, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(CommitLog, "commit", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
@@ -53,7 +53,7 @@ def test_one_that_was_stopped_and_then_removed_leaves_nothing(site, monkeypatch)
     assert site.sql("select count(*) from bronze") == site.sql("select count(*) from files") == [(2,)]
 
 
-def test_one_that_grew_and_is_read_from_its_start_takes_no_other_files_records_along(site):
+def test_a_grown_file_that_is_read_from_its_start_keeps_its_batches_within_the_limit(site):
     site.book({"customers/all.csv": "customer_id,country\n" + "".join(f"c{n},FR\n" for n in range(9))})
     site.book({"customers/one.csv": "customer_id,country\nc1,DE\n"})
     site.append("customers/all.csv", "c9,FR\n")

@@ -1,4 +1,4 @@
-"""Past each limit there is a refusal, in a process whose memory and CPU time are capped."""
+"""A file that exceeds a limit is refused. Extreme files are read in a process with capped memory and CPU."""
 
 import gzip
 import io
@@ -28,8 +28,8 @@ MIB = 2**20
 RECORD = json.dumps(PAYMENT)
 CAPPED = """
 import pathlib, resource, sys
-from novapay_assets.ingestion.reader import read, survey
-from novapay_assets.ingestion.source import Refusal, Source
+from novapay_assets.ingestion.reader.reading import read, survey
+from novapay_assets.ingestion.reader.source import Refusal, Source
 from novapay_assets.file_settings import Feed
 resource.setrlimit(resource.RLIMIT_DATA, (700 * 2**20,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (120, 120))
@@ -44,7 +44,7 @@ for path in sys.argv[1:]:
 
 
 def packed(start, repeated, mebibytes):
-    """A gzip of many members, which is quick to make."""
+    """Returns a large gzip file that is quick to build, because it repeats one compressed member."""
     return (
         gzip.compress(start.encode()) + gzip.compress(repeated.encode() * (MIB // len(repeated))) * mebibytes
     )
@@ -119,7 +119,7 @@ def outcomes(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_an_extreme_file_is_settled_within_the_caps(outcomes, name):
+def test_an_extreme_file_is_read_or_refused_within_the_caps(outcomes, name):
     assert re.search(CASES[name][1], outcomes[name])
 
 
@@ -128,7 +128,7 @@ def test_a_file_past_the_size_limit_is_refused(monkeypatch):
     assert "larger than the limit" in refusal(HEADER)
 
 
-def test_a_list_past_its_limit_is_refused_and_holds_up_no_score(site):
+def test_a_list_past_its_limit_is_refused_and_does_not_delay_scoring(site):
     entries = "".join(f"blocked,{number}x\n" for number in range(limits.MAX_LIST_ENTRIES + 1))
     site.land({"lists/all.csv": "list,value\n" + entries, "transactions/a.csv": payments(payment("a"))})
     site.book()

@@ -1,3 +1,5 @@
+"""The records that each kind of file gives, and how stored fields are parsed again under new settings."""
+
 import json
 import pickle
 from datetime import UTC, date, datetime
@@ -28,7 +30,7 @@ ECB_XML = """<?xml version="1.0" encoding="UTF-8"?>
 
 
 @pytest.mark.parametrize(
-    ("name", "texts", "meant"),
+    ("name", "texts", "expected"),
     [
         ("currency", [" eur ", "978", "36", "EURO", "", "000"], ["EUR", "EUR", "AUD", "EURO", None, "000"]),
         ("type", ["", "REFUND", "Payment"], ["payment", "refund", "payment"]),
@@ -38,9 +40,9 @@ ECB_XML = """<?xml version="1.0" encoding="UTF-8"?>
         ("transaction_id", ["007", "1E5", "12E345", "1.5"], ["007", "1E5", "12E345", "1.5"]),
     ],
 )
-def test_texts_are_made_comparable(name, texts, meant):
+def test_texts_are_normalized(name, texts, expected):
     assert [(each[name], each["problem"]) for each in records(with_each(name, texts))] == [
-        (each, None) for each in meant
+        (each, None) for each in expected
     ]
 
 
@@ -82,7 +84,7 @@ def test_a_feeds_settings_map_translate_and_fill():
     assert (second["currency"], second["extra"]) == (None, {}), "a default fills no blank"
 
 
-def test_a_mapped_column_that_vanishes_has_no_stand_in():
+def test_a_missing_mapped_column_is_not_replaced_by_another():
     assert 'no column "Gross"' in refusal(f"{HEADER}\n{ROW}", columns={"amount": "Gross"})
 
 
@@ -188,7 +190,7 @@ def test_files_read_together_keep_their_own_settings_and_order():
         for each in batch.to_pylist()
     )
     assert found == [(0, 0, 1), (0, 1, 2), (1, 0, 3), (3, 0, 5), (4, 0, 6)]
-    assert len(batches) == 3, "like files are typed together"
+    assert len(batches) == 3, "files that are read in the same way are parsed together"
 
 
 def test_stored_fields_are_read_again_under_new_settings():
@@ -204,7 +206,7 @@ def test_stored_fields_are_read_again_under_new_settings():
     assert found["transaction_date"] == datetime(2025, 4, 3, tzinfo=UTC)
 
 
-def test_reading_again_guesses_at_no_newly_mapped_column():
+def test_reading_again_does_not_guess_the_decimal_mark_of_a_newly_mapped_column():
     sent = as_csv([PAYMENT | {"Net": "1,234"}], ";")
     stored, reading = table(sent)["fields"].combine_chunks(), survey(sent.encode(), source()).reading
     assert "set decimal" in reread(stored, source(columns={"amount": "Net"}), reading)[0][0].as_py()

@@ -1,4 +1,4 @@
-"""The banks' own formats. The statements are invented."""
+"""The bank statement formats, camt.053 and MT940. The statements are invented."""
 
 import gzip
 
@@ -78,7 +78,7 @@ def test_each_form_gives_the_same_lines(data):
     assert lines(data) == LINES
 
 
-def test_a_tables_settings_read_it_and_leave_the_other_formats_alone():
+def test_settings_for_a_table_do_not_affect_the_statement_formats():
     settings = {
         "columns": {"booking_date": "Tag", "amount": "Haben - Soll", "text": "Zweck"},
         "defaults": {"account": "FR760001", "currency": "EUR"},
@@ -90,7 +90,7 @@ def test_a_tables_settings_read_it_and_leave_the_other_formats_alone():
 
 
 @pytest.mark.parametrize("minute", [20, 25])
-def test_a_time_that_is_broken_over_two_lines_is_no_tag(minute):
+def test_a_time_that_wraps_over_two_lines_is_not_taken_for_a_tag(minute):
     (first, _) = lines(MT940.replace("1 é\n", f"1 at 12\n:{minute}:37\n"))
     assert first == (*LINES[0][:4], f"Stripe po_1 at 12 :{minute}:37")
 
@@ -114,7 +114,7 @@ REFUSED = {
         camt(DAY).replace('<?xml version="1.0"?>', ENTITY.format('"aaaa"')),
         "DOCTYPE",
     ),
-    "one that names a file": (
+    "an entity that names a file": (
         camt(DAY).replace('<?xml version="1.0"?>', ENTITY.format('SYSTEM "x"')),
         "DOCTYPE",
     ),
@@ -129,5 +129,5 @@ def test_a_statement_that_cannot_be_trusted_is_refused(data, message):
 
 
 @pytest.mark.parametrize("data", [camt(DAY), MT940], ids=["camt.053", "MT940"])
-def test_one_in_a_feeds_folder_is_sent_to_its_own(data):
+def test_a_statement_in_a_feeds_folder_is_refused_and_names_the_right_folder(data):
     assert "landing/bank" in refusal(data)

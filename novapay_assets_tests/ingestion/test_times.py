@@ -1,3 +1,5 @@
+"""Dates and times are read in their usual spellings, and the order of day and month is never guessed."""
+
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
@@ -66,25 +68,25 @@ def test_the_usual_spellings_of_one_instant(text):
 
 
 @pytest.mark.parametrize(
-    ("text", "meant"),
+    ("text", "expected"),
     [
         pytest.param("2025-03-14", "2025-03-13 23:00", id="a date alone is midnight"),
-        pytest.param("20250314", "2025-03-13 23:00", id="without marks too"),
+        pytest.param("20250314", "2025-03-13 23:00", id="a date without separators too"),
         pytest.param("2024-02-29", "2024-02-28 23:00", id="a leap day"),
         pytest.param("2025-10-26 02:30", "2025-10-26 00:30", id="a repeated time is the earlier"),
         pytest.param("2025-03-30 02:30", "2025-03-30 01:30", id="a skipped time moves forward"),
         pytest.param("30 Mar 2025 02:30", "2025-03-30 01:30", id="in any spelling"),
         pytest.param("2025-10-26 02:30 CET", "2025-10-26 01:30", id="a zone's name picks the later"),
         pytest.param("2099-07-01 12:00", "2099-07-01 10:00", id="summer time goes on"),
-        pytest.param("3/14/2025 12:05 AM", "2025-03-13 23:05", id="twelve in the night"),
-        pytest.param("03/03/2025", "2025-03-02 23:00", id="day and month alike"),
+        pytest.param("3/14/2025 12:05 AM", "2025-03-13 23:05", id="12 AM is midnight"),
+        pytest.param("03/03/2025", "2025-03-02 23:00", id="day and month are equal"),
     ],
 )
-def test_a_time_with_no_offset_is_in_the_business_zone(text, meant):
-    assert times([text]) == [meant]
+def test_a_time_with_no_offset_is_in_the_business_zone(text, expected):
+    assert times([text]) == [expected]
 
 
-def test_what_is_no_date_is_a_problem():
+def test_a_text_that_is_not_a_date_is_a_problem():
     texts = [
         "2025-02-30",
         "2025-02-29T10:00:00Z",
@@ -111,10 +113,10 @@ def test_what_is_no_date_is_a_problem():
 
 @pytest.mark.parametrize("padding", [0, 400])
 @pytest.mark.parametrize(
-    ("other", "meant"), [("14/03/2025 10:00", "2025-04-03"), ("3/14/2025", "2025-03-04")]
+    ("other", "expected"), [("14/03/2025 10:00", "2025-04-03"), ("3/14/2025", "2025-03-04")]
 )
-def test_the_rest_of_the_column_settles_day_and_month(other, meant, padding):
-    assert times(["03/04/2025 12:00"] * (padding + 1) + [other])[0].startswith(meant)
+def test_the_rest_of_the_column_decides_the_order_of_day_and_month(other, expected, padding):
+    assert times(["03/04/2025 12:00"] * (padding + 1) + [other])[0].startswith(expected)
 
 
 @pytest.mark.parametrize("padding", [0, 400])
@@ -128,13 +130,13 @@ def test_the_rest_of_the_column_settles_day_and_month(other, meant, padding):
         ["25-03-14"],
     ],
 )
-def test_an_order_that_nothing_settles_refuses_the_file(texts, padding):
-    said = refusal(with_each("transaction_date", ["2025-03-14"] * padding + texts))
-    assert said.startswith(f'line {padding + 2}: "{texts[0][:10]}"')
-    assert "date_format" in said
+def test_an_order_that_stays_ambiguous_refuses_the_file(texts, padding):
+    message = refusal(with_each("transaction_date", ["2025-03-14"] * padding + texts))
+    assert message.startswith(f'line {padding + 2}: "{texts[0][:10]}"')
+    assert "date_format" in message
 
 
-def test_date_format_settles_it_and_is_never_contradicted():
+def test_date_format_decides_the_order_and_is_never_overridden():
     texts = ["03/04/2025 12:00", "3/4/2025", "2025-03-14T10:00:00Z", "03/14/2025 12:00"]
     found = times(texts, date_format="%d/%m/%Y %H:%M", timezone="UTC")
     assert found == ["2025-04-03 12:00", "2025-04-03 00:00", "2025-03-14 10:00", None]
@@ -156,17 +158,17 @@ def test_a_date_and_a_time_may_be_two_fields():
     ),
     st.sampled_from(["Europe/Paris", "America/Sao_Paulo", "Australia/Lord_Howe", "Asia/Kathmandu"]),
 )
-def test_quick_and_slow_spellings_agree_with_zoneinfo(walls, zone):
-    meant = [wall.replace(tzinfo=ZoneInfo(zone)).astimezone(UTC) for wall in walls]
+def test_times_parsed_by_arrow_and_by_python_agree_with_zoneinfo(walls, zone):
+    expected = [wall.replace(tzinfo=ZoneInfo(zone)).astimezone(UTC) for wall in walls]
     for spelling in ("%Y-%m-%dT%H:%M:%S.%f", "%d %b %Y %I:%M:%S.%f %p"):
         sent = with_each("transaction_date", [f"{wall:{spelling}}" for wall in walls])
         assert [each.timestamp() for each in column("transaction_date", sent, timezone=zone)] == [
-            each.timestamp() for each in meant
+            each.timestamp() for each in expected
         ]
 
 
 @pytest.mark.parametrize(
-    ("text", "meant"),
+    ("text", "expected"),
     [
         ("Fri Mar 14 10:00:00 UTC 2025", "2025-03-14 10:00"),
         ("Fri Mar 14 11:00:00 CET 2025", "2025-03-14 10:00"),
@@ -183,12 +185,12 @@ def test_quick_and_slow_spellings_agree_with_zoneinfo(walls, zone):
         ("viernes, 14 de marzo de 2025", "2025-03-13 23:00"),
     ],
 )
-def test_weekdays_and_zones_in_their_usual_places(text, meant):
-    assert times([text]) == [meant]
+def test_weekdays_and_zones_in_their_usual_places(text, expected):
+    assert times([text]) == [expected]
 
 
 @pytest.mark.parametrize(
-    ("text", "date_format", "meant"),
+    ("text", "date_format", "expected"),
     [
         ("250314103000", "%y%m%d%H%M%S", "2025-03-14 10:30"),
         ("140320251030", "%d%m%Y%H%M", "2025-03-14 10:30"),
@@ -196,8 +198,8 @@ def test_weekdays_and_zones_in_their_usual_places(text, meant):
         ("946684800000", "%s", "2000-01-01 00:00"),
     ],
 )
-def test_a_compact_date_is_never_guessed_to_be_an_epoch(text, date_format, meant):
+def test_a_compact_date_is_never_guessed_to_be_an_epoch(text, date_format, expected):
     [found] = records(with_each("transaction_date", [text]))
     assert found["transaction_date"] is None
     assert "date_format" in found["problem"]
-    assert times([text], date_format=date_format, timezone="UTC") == [meant]
+    assert times([text], date_format=date_format, timezone="UTC") == [expected]

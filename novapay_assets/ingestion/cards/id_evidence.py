@@ -1,4 +1,4 @@
-"""The evidence on card-like ids that a file lacks, sought among all that its feed or folder has brought."""
+"""Looks in a feed's or folder's other files for the evidence on card-like ids that one file lacks."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -12,13 +12,13 @@ from novapay_assets.ingestion.tables import BRONZE, PARSED
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.snapshot import Snapshot
 
-_SAMPLED = 1000
+_SAMPLE_SIZE = 1000
 
 
 def proven_shapes(
     commit_log: CommitLog, place: Place, shapes: Collection[Shape], tallies: Iterable[Tally]
 ) -> frozenset[Shape]:
-    """Those that are shown to be of ids, by these tallies of waiting files together with bronze."""
+    """Returns those of the shapes that are shown to be ids by the pending files' `tallies` and by bronze."""
     assert place.kind
     tally: Tally = sum(tallies, Counter())
     records = Snapshot(commit_log, commit_log.cursor("bronze")).upto(BRONZE)
@@ -26,9 +26,9 @@ def proven_shapes(
     for shape in set(shapes) - card_like_ids.proven(tally, shapes):
         column, _, pattern = shape.partition(":")
         value = F.col(f"{PARSED[place.kind].name}.{column}")
-        is_alike = F.regexp_replace(F.regexp_replace(value, r"\p{L}|_", "a"), "[0-9]", "9") == pattern
-        alike = records.where(is_alike).select(value.alias("id"))
-        # The same ones, on any engine and however the table's files were merged.
-        sample = alike.distinct().orderBy(F.xxhash64("id")).limit(_SAMPLED).toArrow()["id"]
+        has_shape = F.regexp_replace(F.regexp_replace(value, r"\p{L}|_", "a"), "[0-9]", "9") == pattern
+        values = records.where(has_shape).select(value.alias("id"))
+        # Ordering by a hash gives the same sample on any engine, however the table's files have been merged.
+        sample = values.distinct().orderBy(F.xxhash64("id")).limit(_SAMPLE_SIZE).toArrow()["id"]
         card_like_ids.count(tally, column, sample.combine_chunks())
     return card_like_ids.proven(tally, shapes)

@@ -1,4 +1,8 @@
-"""The card promise: no card's number or security code gets past this module."""
+"""Masks the card numbers and security codes in a file's rows, so that none of them is ever stored.
+
+The reader calls `mask` before it parses the values. Afterwards it calls `mask_shifted` and `mask_unparsed`,
+which depend on what could not be parsed. In this module, `sent` is always the rows before masking.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -16,27 +20,30 @@ from novapay_assets.ingestion.reader.source import Source
 from novapay_assets.ingestion.values.currencies import exponents
 from novapay_assets.lake.schema import TEXT
 
-# An id may look like a card. But a sentence in an id, amount or date column is none of these.
-# The first sieve spares most columns the second, whose letters take a millisecond to compile.
+# An id, an amount or a date may look like a card, and is not masked for that. These patterns find the cells
+# in such a column that are sentences instead. The first spares most columns the second, whose letter class
+# takes a millisecond to compile.
 _SENTENCE = r"[\d -]{13}", r"\d\d\d[ -]\d\d\d\d[ -]\d\d\d\d.*\pL|\pL [\d -]{13,}"
-# 30032025103000 has a card's prefix, and only waits for its date_format.
+# A compact date such as 30032025103000 has a card's prefix, but only needs a date_format to be read.
 _DAY_FIRST = r"^\s*3[01](0[1-9]|1[0-2])20[0-9]{2}[0-2][0-9]([0-5][0-9]){2}\s*$"
+# What the cells of a card column normally look like.
 _SHAPES = {"number": r"[0-9*xX•]{4}.*[0-9]{4}", "code": rf"{detection.BARE_CODE}|^\s*[*xX•]+\s*$"}
 
 
-def _where(cells: pa.Array, suspect: pa.Array, hide: Callable[[str], str]) -> pa.Array:
+def _mask_where(cells: pa.Array, suspect: pa.Array, hide: Callable[[str], str]) -> pa.Array:
+    """Applies `hide` to the cells marked in `suspect`."""
     if not suspect.true_count:
         return cells
     return pc.replace_with_mask(cells, suspect, each_distinct(cells.filter(suspect), hide, TEXT))
 
 
-def _sifted(cells: pa.Array, sieves: Sequence[str], hide: Callable[[str], str]) -> pa.Array:
-    """Hides what passes every sieve. Each distinct value is tried once: most columns have few."""
+def _mask_matching(cells: pa.Array, patterns: Sequence[str], hide: Callable[[str], str]) -> pa.Array:
+    """Applies `hide` to the cells that match every pattern. Each distinct value is tested only once."""
     suspects = cells.unique()
-    for sieve in sieves:
-        if not len(suspects := suspects.filter(matches(suspects, sieve))):
+    for pattern in patterns:
+        if not len(suspects := suspects.filter(matches(suspects, pattern))):
             return cells
-    return _where(cells, pc.is_in(cells, suspects), hide)
+    return _mask_where(cells, pc.is_in(cells, suspects), hide)
 
 
 def _any(flags: Iterable[pa.Array], count: int) -> pa.Array:
@@ -44,6 +51,7 @@ def _any(flags: Iterable[pa.Array], count: int) -> pa.Array:
 
 
 def _last_four(cells: pa.Array) -> pa.Array:
+    """Masks all but the last four digits of each card number, unless it arrived masked."""
     trimmed = pc.utf8_rtrim_whitespace(cells)
     starred = pc.replace_substring_regex(trimmed, r"\p{Nd}", "*")
     ends = pc.utf8_slice_codeunits(starred, 0, -4), pc.utf8_slice_codeunits(trimmed, -4)
@@ -53,10 +61,10 @@ def _last_four(cells: pa.Array) -> pa.Array:
     return pc.if_else(matches(cells, detection.CAME_MASKED), cells, hidden)
 
 
-def _secrets(
+def _card_columns(
     names: Iterable[str], mapping: ColumnMapping, conventions: Conventions
 ) -> dict[str, detection.Secret]:
-    """The card columns, each with what it holds."""
+    """Returns the fields that hold card data, each with the kind of data that it holds."""
     codes = set(conventions.card_codes) - set(mapping.of(IDS))
     measures = {*mapping.of((*NUMBERS, *TIMES)), *mapping.quoted}
     return {
@@ -67,22 +75,25 @@ def _secrets(
 
 
 def mask(sent: Rows, source: Source, conventions: Conventions) -> Rows:
-    """With the cells masked, and the text of the broken rows. `FileFormat.raw` mends that of the others."""
+    """Masks every cell, and the raw text of malformed rows.
+
+    The raw text of the other rows is rebuilt from their masked cells later, by `FileFormat.raw`.
+    """
     mapping = place(sent.columns, source)
-    secrets = _secrets(sent.columns, mapping, conventions)
+    secrets = _card_columns(sent.columns, mapping, conventions)
     kept = {*mapping.of((*NUMBERS, *TIMES, *IDS)), *mapping.quoted}
 
     token = partial(detection.token, key=source.card_key or "")
     tokenised = [] if source.settings.ids_look_like_cards else mapping.of(TOKENISED)
     guarded = card_like_ids.guarded(mapping, source) if conventions.masked_ids else {}
 
-    def safe(name: str, cells: pa.Array) -> pa.Array:
+    def mask_column(name: str, cells: pa.Array) -> pa.Array:
         if name in conventions.card_ids:
-            return _where(
+            return _mask_where(
                 cells, cells.is_valid() if name in secrets else matches(cells, detection.MAYBE_CARD), token
             )
         if name in tokenised and conventions.has_cards:
-            cells = _sifted(
+            cells = _mask_matching(
                 cells, [detection.MAYBE_CARD], lambda id: token(id) if detection.card_in_id(id) else id
             )
         if secrets.get(name) == "code":
@@ -91,20 +102,21 @@ def mask(sent: Rows, source: Source, conventions: Conventions) -> Rows:
             return _last_four(cells)
         if name in guarded:
             hide = partial(card_like_ids.masked, guarded[name], shapes=conventions.masked_ids)
-            cells = _sifted(cells, [detection.MAYBE_CARD], hide)
+            cells = _mask_matching(cells, [detection.MAYBE_CARD], hide)
         if name in kept:
-            return _sifted(cells, _SENTENCE, detection.mask_text)
-        return _sifted(cells, [detection.MAYBE_IN_CELL], partial(detection.mask_cell, name))
+            return _mask_matching(cells, _SENTENCE, detection.mask_text)
+        return _mask_matching(cells, [detection.MAYBE_IN_CELL], partial(detection.mask_cell, name))
 
-    broken = partial(detection.mask_broken, has_card_columns=conventions.has_cards)
-    columns = {name: safe(name, cells) for name, cells in sent.columns.items()}
-    return replace(sent, columns=columns, raw=_where(sent.raw, sent.faults.is_valid(), broken))
+    mask_malformed = partial(detection.mask_malformed, has_card_columns=conventions.has_cards)
+    columns = {name: mask_column(name, cells) for name, cells in sent.columns.items()}
+    return replace(sent, columns=columns, raw=_mask_where(sent.raw, sent.errors.is_valid(), mask_malformed))
 
 
 def card_keys(sent: Rows, rows: Rows, names: Iterable[str], key: str | None) -> dict[str, pa.Array]:
-    """Those of the named fields that hold cards, as they can tell one card from another.
+    """Returns those of the named fields that hold card numbers, in a form that identifies each card.
 
-    Thousands of cards share their last four digits. So a masked number gives way to its token, or to null.
+    Thousands of cards share their last four digits, so a masked number is replaced by its token, or by null
+    if there is no key.
     """
     found = {}
     for name in names:
@@ -114,7 +126,7 @@ def card_keys(sent: Rows, rows: Rows, names: Iterable[str], key: str | None) -> 
             if detection.secret_in(name) != "number":
                 is_hidden = pc.and_(is_hidden, matches(before, "^[0-9 .-]+$"))
             if is_hidden.true_count:
-                tokens = _where(before, is_hidden, partial(detection.token, key=key)) if key else None
+                tokens = _mask_where(before, is_hidden, partial(detection.token, key=key)) if key else None
                 found[name] = pc.if_else(is_hidden, tokens, after)
     return found
 
@@ -123,64 +135,68 @@ def _mask_date(text: str) -> str:
     return detection.mask_text(text) if detection.shows_card(text) else text
 
 
-def mask_unread(rows: Rows, values: Values, parsed: pa.Array) -> Rows:
-    """An amount or a date is kept whole only if it reads as one. A card may be typed in the wrong box."""
+def mask_unparsed(rows: Rows, values: Values, parsed: pa.Array) -> Rows:
+    """Masks the amounts and dates that could not be parsed, in case a card was typed in the wrong box."""
     mapping, has_problem = values.mapping, values.problems.is_valid()
     columns = dict(rows.columns)
     for ours in (*NUMBERS, *TIMES):
         names = mapping.of([ours]) or (mapping.quoted if ours == "per_eur" else ())
-        unread, hide = has_problem, _mask_date if ours in TIMES else detection.mask_text
+        unparsed, hide = has_problem, _mask_date if ours in TIMES else detection.mask_text
         if values.source.kind == "transactions" and names and ours in parsed.type.names:
-            # A held record is read again, so a value that was read stays, whatever else is wrong with it.
+            # A held record is parsed again later, so a value that was parsed is kept even if the record has
+            # another problem.
             is_null = parsed.field(ours).is_null()
-            unread = is_null if len(mapping.origins(ours)) == 1 else pc.or_(is_null, has_problem)
-        for name in names if unread.true_count else ():
+            unparsed = is_null if len(mapping.origins(ours)) == 1 else pc.or_(is_null, has_problem)
+        for name in names if unparsed.true_count else ():
             suspects = pc.and_not(
                 matches(columns[name], detection.MAYBE_CARD), matches(columns[name], _DAY_FIRST)
             )
-            columns[name] = _where(columns[name], pc.and_(unread, suspects), hide)
+            columns[name] = _mask_where(columns[name], pc.and_(unparsed, suspects), hide)
     return replace(rows, columns=columns)
 
 
 def mask_shifted(sent: Rows, rows: Rows, values: Values, parsed: pa.Array, cells_may_shift: bool) -> Rows:
-    """The masked `rows`, masked further where they have a problem.
+    """Masks the already masked `rows` further where they have a problem. Returns `rows` itself if none has.
 
-    A row whose cells have slipped sideways may still have the right width, and a card in any column. Only
-    what could be a card's is masked, so that a row which merely waits for a setting can be read again.
+    A row whose cells have shifted sideways may still have the right width, with card data in any column. Only
+    what could be card data is masked, so that a row that just needs a setting can be parsed again.
     """
     either, mapping = partial(_any, count=len(rows)), values.mapping
-    secrets = _secrets(sent.columns, mapping, values.conventions)
+    secrets = _card_columns(sent.columns, mapping, values.conventions)
     codes = [name for name in secrets if secrets[name] == "code"]
-    no_money = pa.repeat(False, len(rows))
+    invalid_money = pa.repeat(False, len(rows))
     if values.source.kind == "transactions":
         known = pc.is_in(parsed.field("currency"), pa.array(list(exponents()), TEXT))
-        no_money = pc.or_(parsed.field("amount").is_null(), pc.invert(known))
+        invalid_money = pc.or_(parsed.field("amount").is_null(), pc.invert(known))
     long_codes = (matches(sent.columns[name], "[0-9]{13}") for name in codes)
-    troubled = either([values.problems.is_valid(), no_money, *long_codes])
-    if not troubled.true_count:
+    suspect = either([values.problems.is_valid(), invalid_money, *long_codes])
+    if not suspect.true_count:
         return rows
 
     fits = {name: matches(sent.columns[name], _SHAPES[secret]) for name, secret in secrets.items()}
     misfit = either(pc.and_not(matches(sent.columns[name], r"\S"), fits[name]) for name in secrets)
-    # A number in its own column shows that the cells around it are in theirs.
+    # A card number in its own column shows that the cells around it have not shifted.
     in_place = pc.and_not(either(fits[name] for name in secrets if name not in codes), misfit)
-    doubtful = pc.and_not(troubled, in_place)
-    # An id or an amount may well have three digits, and is given up only on a further sign of a shift.
-    slipped = pc.and_(doubtful, pc.or_(misfit, no_money))
+    may_be_shifted = pc.and_not(suspect, in_place)
+    # An id or an amount may well have three digits, like a code. It is masked only on a second sign of a
+    # shift.
+    likely_shifted = pc.and_(may_be_shifted, pc.or_(misfit, invalid_money))
     essential = mapping.of((*IDS, *NUMBERS, "currency"))
 
-    def safe(name: str, cells: pa.Array) -> pa.Array:
-        hidden = _where(cells, troubled if name in mapping.of(NUMBERS) else doubtful, detection.mask_text)
+    def mask_column(name: str, cells: pa.Array) -> pa.Array:
+        hidden = _mask_where(
+            cells, suspect if name in mapping.of(NUMBERS) else may_be_shifted, detection.mask_text
+        )
         if not (codes and cells_may_shift):
             return hidden
-        where = slipped if name in essential else doubtful
+        where = likely_shifted if name in essential else may_be_shifted
         return pc.if_else(pc.and_(where, matches(cells, detection.BARE_CODE)), "***", hidden)
 
-    return replace(rows, columns={name: safe(name, cells) for name, cells in rows.columns.items()})
+    return replace(rows, columns={name: mask_column(name, cells) for name, cells in rows.columns.items()})
 
 
 def masked(sent: Rows, rows: Rows) -> pa.Array:
-    """The rows in which masking changed a cell, or a field's name."""
+    """Marks the rows in which a cell or a field's name was masked."""
     changes = (
         cells.is_valid() if "*" in name else pc.not_equal(cells, sent.columns[name]).fill_null(False)
         for name, cells in rows.columns.items()
@@ -190,7 +206,10 @@ def masked(sent: Rows, rows: Rows) -> pa.Array:
 
 
 def without_masked_ids(stored: Mapping[str, pa.Array], source: Source) -> dict[str, pa.Array]:
-    """A card column that a later setting makes the customer id has only four digits left: nobody's id."""
+    """Blanks the customer ids that come from a card column and are not tokens.
+
+    If a later setting maps a card column to customer_id, its stored last four digits identify nobody.
+    """
     masked_ids = filter(detection.secret_in, place(stored, source).of(["customer_id"]))
     return {**stored} | {
         name: each_distinct(stored[name], lambda text: text if detection.is_token(text) else "", TEXT)

@@ -1,4 +1,7 @@
-"""A file's content, out of its archive and as lines of text, a block at a time."""
+"""Unpacks a file, detects its text encoding, and gives its content a block at a time.
+
+This is the first stage of reading. The modules in `formats` turn the content into rows.
+"""
 
 import codecs
 import gzip
@@ -26,7 +29,7 @@ _UNMARKED_UTF16 = 'If it is UTF-16 with no byte-order mark, set encoding = "utf-
 
 
 def _members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
-    """The files that someone meant to pack, without those that their system added."""
+    """Returns the files in a zip, without the hidden ones that an operating system adds."""
     added = (".", "__MACOSX", "Thumbs.db", "desktop.ini")
     return [
         member
@@ -37,18 +40,25 @@ def _members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
 
 
 def is_workbook(data: bytes) -> bool:
+    """Returns whether a zip is an Excel workbook."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         return "xl/workbook.xml" in archive.namelist()
 
 
 @dataclass(frozen=True)
 class Content:
+    """A file's bytes, and the kind of archive that they must be unpacked from, if any."""
+
     data: bytes
     archive: Archive | None = None
 
     @classmethod
     def of(cls, data: bytes) -> Self:
-        """Reads the data to its end, so that a cut archive is refused whole, and a huge one early."""
+        """Detects the archive, and unpacks it once to check it.
+
+        A truncated archive is therefore refused before any record is read, and an oversized one as soon as it
+        passes a limit.
+        """
         try:
             if data.startswith(b"\x1f\x8b"):
                 content = cls(data, "gzip")
@@ -59,14 +69,15 @@ class Content:
             size = lines = 0
             for block in content.blocks():
                 if (size := size + len(block)) > limits.MAX_UNPACKED_BYTES:
-                    raise limits.too_large()
+                    raise limits.unpacked_too_large()
                 if (lines := lines + (block.count(b"\n") or block.count(b"\r"))) > limits.MAX_LINES:
-                    raise limits.too_many()
+                    raise limits.too_many_lines()
         except (EOFError, OSError, ValueError, NotImplementedError, zlib.error, zipfile.BadZipFile):
             raise Refusal("the archive is cut short or damaged. Have it delivered again.") from None
         return content
 
     def open(self) -> IO[bytes]:
+        """Returns a stream of the unpacked bytes. A zip must hold at most one file."""
         stream = io.BytesIO(self.data)
         if self.archive == "gzip":
             return cast(IO[bytes], gzip.GzipFile(fileobj=stream))
@@ -83,26 +94,31 @@ class Content:
         if members[0].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise Refusal("the zip uses another method than deflate. Unpack it into landing.")
         if members[0].file_size > limits.MAX_UNPACKED_BYTES:
-            raise limits.too_large()
+            raise limits.unpacked_too_large()
         return archive.open(members[0])
 
     def whole(self) -> bytes:
+        """Returns all the unpacked bytes."""
         return self.open().read() if self.archive else self.data
 
     def blocks(self) -> Iterator[bytes]:
-        """The content in blocks. Each ends at a line's end, so that no character of UTF-8 is cut."""
+        """Yields the unpacked bytes in blocks that end at a line end, so that no UTF-8 character is split."""
         stream = self.open()
         return iter(lambda: stream.read(BLOCK) + stream.readline(MIB), b"")
 
     def encoding(self, source: Source) -> str:
-        """The stated or the detected one. All the text must be in it, but for a cut last character."""
-        # A byte-order mark says more than a setting for all of a feed's files.
+        """Returns the encoding from the settings, or else the detected one.
+
+        The file is refused unless all of it decodes. Only the last character may be incomplete, as in a
+        truncated upload.
+        """
+        # A file's own byte-order mark overrides the setting, which applies to a whole feed.
         stated = None if self.open().read(3) == codecs.BOM_UTF8 else source.settings.encoding
-        encoding = stated or detect(self.blocks(), source)
+        encoding = stated or _detect_encoding(self.blocks(), source)
         decoder, line = codecs.getincrementaldecoder(encoding)(), 1
         try:
             for block in self.blocks():
-                # A lone surrogate decodes, and cannot be stored.
+                # Encoding the text again catches a lone surrogate, which decodes but cannot be stored.
                 line += decoder.decode(block).encode().count(b"\n")
         except UnicodeError as error:
             if isinstance(error, UnicodeDecodeError):
@@ -118,7 +134,7 @@ class Content:
         return encoding
 
     def head(self, encoding: str) -> str:
-        """The first block of the text that is not all blank."""
+        """Returns the first block of text that is not blank. Refuses a file that looks binary."""
         stream = self.text(encoding)
         while (head := stream.read(_HEAD_CHARS)).isspace():
             pass
@@ -127,7 +143,7 @@ class Content:
         return head
 
     def text(self, encoding: str) -> IO[str]:
-        """The text, with every kind of line end as \\n."""
+        """Returns a stream of the text, without a byte-order mark and with every line end as \\n."""
         stream = io.TextIOWrapper(self.open(), encoding, "replace")
         if stream.read(1) == "\ufeff":
             return stream
@@ -136,14 +152,15 @@ class Content:
 
 
 class Lines:
-    """A buffer of a text's next lines. `held[0]` is line `number`."""
+    """A buffered reader of lines that allows looking ahead. `buffer[0]` is line `number` of the file."""
 
     def __init__(self, stream: IO[str]) -> None:
         self._stream = stream
-        self.held: list[str] = []
+        self.buffer: list[str] = []
         self.number = 1
 
-    def more(self) -> bool:
+    def read_more(self) -> bool:
+        """Adds the next block of lines to the buffer. Returns False at the end of the text."""
         block = self._stream.read(BLOCK)
         if not block:
             return False
@@ -153,22 +170,24 @@ class Lines:
             and max(map(len, lines)) > limits.MAX_RECORD_CHARS
         ):
             at = next(at for at, line in enumerate(lines) if len(line) > limits.MAX_RECORD_CHARS)
-            raise limits.too_long(self.number + len(self.held) + at)
-        self.held += lines
+            raise limits.record_too_long(self.number + len(self.buffer) + at)
+        self.buffer += lines
         return True
 
     def block(self, most: int) -> list[str]:
-        """The next lines, which stay held until dropped. Empty at the end."""
-        return self.held[:most] if self.held or self.more() else []
+        """Returns up to `most` lines, or none at the end. They stay in the buffer until they are dropped."""
+        return self.buffer[:most] if self.buffer or self.read_more() else []
 
     def drop(self, count: int) -> None:
-        del self.held[:count]
+        """Moves past the first `count` lines of the buffer."""
+        del self.buffer[:count]
         self.number += count
 
 
 _SAMPLE_LINES = 500
 _SAMPLE_BYTES = 2**16
-# The detector answers with the web's names. These mean more there than Python's codecs of the same name.
+# The detector returns the web's names for encodings. On the web, these names cover more characters than
+# Python's codecs of the same name, so each is mapped to the wider codec.
 _CODECS = {
     "shift_jis": "cp932",
     "euc-kr": "cp949",
@@ -176,28 +195,32 @@ _CODECS = {
     "big5": "big5hkscs",
     "windows-874": "cp874",
 }
-# What UTF-8's accents and alphabets look like in a code page, such as Ã© for é.
-_GARBLED = re.compile(
+# The bytes of accented, Cyrillic and Asian characters in UTF-8. A code page would garble them, é as Ã©.
+_UTF8_SEQUENCES = re.compile(
     rb"(?:^|[\0-\x7f])(?:[\xc3-\xc5][\x80-\xbf]|(?:[\xd0\xd1][\x80-\xbf]|[\xe2-\xe9][\x80-\xbf]{2}){2})"
 )
 
 
 def _country(source: Source) -> bytes:
-    """As a top-level domain. With no hint at all, a lone £ would be read as Polish."""
+    """Returns the country of the feed's time zone as a top-level domain, which is a hint for the detector.
+
+    Without any hint, a lone £ would be read as a Polish letter.
+    """
     country = zones.country_of(source.settings.timezone or "") or zones.country_of(source.timezone) or "US"
     return country.replace("GB", "UK").lower().encode()
 
 
-def detect(blocks: Iterable[bytes], source: Source) -> str:
-    """By the first lines that are not plain ASCII."""
+def _detect_encoding(blocks: Iterable[bytes], source: Source) -> str:
+    """Detects the encoding from the first lines that are not plain ASCII."""
     lines = (line for block in blocks if not block.isascii() for line in block.splitlines(keepends=True))
     sample = list(islice((line for line in lines if not line.isascii()), _SAMPLE_LINES))
     if sample and sample[0].startswith((b"\xff\xfe", b"\xfe\xff")):
         return "utf-16"
-    # An upload may have stopped inside a character, and so may a long line where it is cut here.
+    # A truncated upload can end inside a character, so an unfinished last line is left out. For the same
+    # reason, a long sample is shortened at a comma.
     whole = b"".join(line for line in sample if line.endswith((b"\n", b"\r"))) or b"".join(sample)
     text = whole[:_SAMPLE_BYTES].rpartition(b",")[0] if len(whole) > _SAMPLE_BYTES else whole
     name = chardetng_py.detect(text, allow_utf8=True, tld=_country(source)).lower()
-    if name.startswith(("windows-", "iso-")) and _GARBLED.search(text):
+    if name.startswith(("windows-", "iso-")) and _UTF8_SEQUENCES.search(text):
         raise Refusal(f'it mixes UTF-8 with another encoding. Save it as UTF-8, or set encoding = "{name}".')
     return _CODECS.get(name, name)

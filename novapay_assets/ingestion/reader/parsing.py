@@ -1,4 +1,4 @@
-"""The second reading of surveyed files, on the engine, which makes their records."""
+"""The second phase of reading, on the engine: turns the surveyed files into rows of bronze."""
 
 import hashlib
 from collections import defaultdict
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
 from novapay_assets.ingestion.reader import reading
-from novapay_assets.ingestion.reader.executors import spread
+from novapay_assets.ingestion.reader.executors import map_on_executors
 from novapay_assets.ingestion.reader.source import Source, card_key, source_of
 from novapay_assets.ingestion.reader.survey import SurveyedFile
 from novapay_assets.ingestion.tables import BRONZE
@@ -23,24 +23,24 @@ from novapay_assets.lake.storage.folders import Folder
 from novapay_assets.lake.store import Lake
 from novapay_assets.settings import Settings
 
-# The step stamps the rest.
+# The bronze step adds the two columns that are left out here.
 _SCHEMA = pa.schema([field for field in BRONZE.columns if field.name not in ("batch", "_ingested_at")])
 
 
 @dataclass(frozen=True)
 class Accepted:
-    """A file to ingest, with its row of `files`."""
+    """A file to ingest, with its row of the `files` table and the position of its first record."""
 
     file: SurveyedFile
     row: dict[str, Any]
     first_position: int
 
 
-def _read_again(
+def _read_files(
     landing: Folder, files: Sequence[SurveyedFile], settings: Settings, key: str | None
 ) -> Iterator[tuple[np.ndarray, pa.RecordBatch]]:
-    """The records of files of one kind, each with the index of its file."""
-    taken: list[int] = []
+    """Yields batches of records from files of one kind, with each record's index in `files`."""
+    read_indices: list[int] = []
 
     def contents() -> Iterator[tuple[bytes, Source, str]]:
         for index, file in enumerate(files):
@@ -48,42 +48,43 @@ def _read_again(
                 data = landing.read(file.entry.key)[: file.size]
             except OSError:
                 continue
-            # Records come only from the bytes that were hashed. The step sees that these are missing.
+            # Records come only from the bytes that the survey hashed. A file that has changed or gone since
+            # is skipped, and the bronze step notices that its records are missing.
             if file.reading and hashlib.sha256(data).hexdigest() == file.sha256:
-                taken.append(index)
+                read_indices.append(index)
                 yield data, source_of(file.place, settings, key), file.reading
 
     for rows in reading.read(contents()):
-        yield np.array(taken)[rows["file"].to_numpy()], rows
+        yield np.array(read_indices)[rows["file"].to_numpy()], rows
 
 
 def search(
     lake: Lake, landing: Folder, settings: Settings, files: list[SurveyedFile], ids: Set[str]
 ) -> dict[str, set[str]]:
-    """By path, which of these transaction ids each file's new records have."""
+    """Returns, by path, those of the transaction ids `ids` that occur in each file's new records."""
     key = card_key()
 
     def work(share: list[SurveyedFile]) -> Iterator[pa.RecordBatch]:
         paths, wanted = pa.array([file.entry.path for file in share], TEXT), pa.array(ids, TEXT)
         skipped = np.array([file.records - file.new_records for file in share])
-        for which, rows in _read_again(landing, share, settings, key):
+        for file_indices, rows in _read_files(landing, share, settings, key):
             found = pa.record_batch(
-                {"path": paths.take(which), "id": rows["transaction"].field("transaction_id")}
+                {"path": paths.take(file_indices), "id": rows["transaction"].field("transaction_id")}
             )
-            is_new = pc.greater_equal(rows["ordinal"], skipped[which])
+            is_new = pc.greater_equal(rows["ordinal"], skipped[file_indices])
             yield found.filter(pc.and_(is_new, pc.is_in(found["id"], wanted)))
 
     by_path = defaultdict(set)
-    for row in collect(spread(lake, files, work, "path string, id string").distinct()):
+    for row in collect(map_on_executors(lake, files, work, "path string, id string").distinct()):
         by_path[row["path"]].add(row["id"])
     return by_path
 
 
-def _records(
+def _bronze_rows(
     landing: Folder, files: list[Accepted], settings: Settings, key: str | None
 ) -> Iterator[pa.RecordBatch]:
-    """Bronze rows, for files of one kind."""
-    of_file = {
+    """Yields the bronze rows of files of one kind, without the records that were ingested earlier."""
+    per_file = {
         name: pa.array([file.row[source] for file in files], _SCHEMA.field(name).type)
         for name, source in (
             ("record_id", "file_id"),
@@ -96,17 +97,20 @@ def _records(
     skipped = np.array([each.file.records - each.row["records"] for each in files])
     numbered = np.array([each.row["numbered"] for each in files])
     parts = pa.array([str(each.row["part"]) for each in files])
-    for which, rows in _read_again(landing, [each.file for each in files], settings, key):
-        ordinals = rows["ordinal"].to_numpy() - skipped[which]
+    for file_indices, rows in _read_files(landing, [each.file for each in files], settings, key):
+        ordinals = rows["ordinal"].to_numpy() - skipped[file_indices]
         if not (is_new := ordinals >= 0).all():
-            which, rows, ordinals = which[is_new], rows.filter(is_new), ordinals[is_new]
-        columns = {name: values.take(which) for name, values in of_file.items()}
+            file_indices, rows, ordinals = file_indices[is_new], rows.filter(is_new), ordinals[is_new]
+        columns = {name: values.take(file_indices) for name, values in per_file.items()}
         columns["position"] = pc.add(columns["position"], ordinals)
-        # A record's number is its place in the whole file, wherever passes caught that. So a restore gives
-        # it the same. One that replaces a cut record has its part too, as in 7.2.
+        # A record's number is its place in the whole file, however many passes it took to ingest a growing
+        # file, so that a restore gives the record the same id. A record that replaces a truncated one also
+        # gets the number of its part of the file, as in 7.2.
         number = pc.add(rows["ordinal"], 1).cast(pa.string())
-        if (is_again := pc.less(rows["ordinal"], numbered[which])).true_count:
-            number = pc.if_else(is_again, pc.binary_join_element_wise(number, parts.take(which), "."), number)
+        if (is_replacement := pc.less(rows["ordinal"], numbered[file_indices])).true_count:
+            number = pc.if_else(
+                is_replacement, pc.binary_join_element_wise(number, parts.take(file_indices), "."), number
+            )
         columns["record_id"] = pc.binary_join_element_wise(columns["record_id"], number, "-")
         columns |= {name: rows[name] for name in rows.column_names}
         yield pa.record_batch(
@@ -116,10 +120,11 @@ def _records(
 
 
 def records(lake: Lake, landing: Folder, files: list[Accepted], settings: Settings) -> DataFrame:
+    """Returns the bronze rows of the accepted files, as a DataFrame that parses the files when it is run."""
     key = card_key()
 
     def work(share: list[Accepted]) -> Iterator[pa.RecordBatch]:
-        for _, alike in groupby(share, lambda file: file.row["kind"]):
-            yield from _records(landing, list(alike), settings, key)
+        for _, of_one_kind in groupby(share, lambda file: file.row["kind"]):
+            yield from _bronze_rows(landing, list(of_one_kind), settings, key)
 
-    return spread(lake, files, work, spark_schema(_SCHEMA))
+    return map_on_executors(lake, files, work, spark_schema(_SCHEMA))

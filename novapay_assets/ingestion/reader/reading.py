@@ -1,12 +1,14 @@
-"""Files to records. `survey` decides how a file is read, or refuses it; `read` then follows that.
+"""Turns a file's bytes into records, in two phases.
 
-bytes ─► content ─► formats ─► rows of text ─► masking ─► values ─► records
+`survey` scans the whole file and decides how to read it (format, encoding, decimal mark, date order), or
+refuses it. `read` then follows that decision, a `Reading`, and builds the records:
+
+    bytes ─► content ─► file format ─► rows of text ─► card masking ─► typed values ─► records
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -33,19 +35,20 @@ from novapay_assets.settings import Kind
 
 
 class Reading(BaseModel, frozen=True):
-    """How one file is read. `files.reading` keeps it, as JSON."""
+    """How one file is read. It is stored as JSON in the column `files.reading`."""
 
     archive: Archive | None = None
-    layout: formats.AnyLayout
-    # The name of the provider's layout that it was known to have.
+    layout: formats.AnyFileFormat
+    # The name of the provider layout that the file was recognised as, if any.
     provider_layout: str | None = None
     conventions: Conventions
     # The fields that some records lack.
     optional_fields: list[str]
-    # The provider's own count and total, which agreed.
+    # The provider's control totals (a count and a sum), which the records were found to match.
     control: dict[str, int | str] | None = None
 
     def describe(self) -> str:
+        """Returns a one-line summary for the user."""
         known = self.provider_layout and f"the layout {self.provider_layout}"
         parts = [known, *self.layout.describe(), self.archive, *self.conventions.describe()]
         return ", ".join(filter(None, [*parts, "control totals agree" if self.control else None]))
@@ -53,51 +56,64 @@ class Reading(BaseModel, frozen=True):
 
 @dataclass(frozen=True)
 class Survey:
+    """What the survey of a file found."""
+
     records: int
     # A `Reading`, as JSON.
     reading: str
     field_names: list[str]
+    # The fields that are not mapped to any of our columns.
     unplaced: list[str]
+    # Whether the file has transactions with a `merchant_reference` field.
     has_references: bool
+    # The file's evidence on whether its card-like ids are cards.
     card_like: card_like_ids.Tally
 
 
 def schema(kind: Kind) -> pa.Schema:
+    """Returns the schema of the batches that `read` yields for a kind of file."""
     return pa.schema([("file", COUNT), ("ordinal", COUNT), LINE, RAW, FIELDS, PROBLEM, HINT, PARSED[kind]])
 
 
+def _check_limits(names: Collection[str], records: int, source: Source) -> None:
+    """Refuses the file if the field names or the number of records so far exceed a limit."""
+    if len(names) > limits.MAX_FIELDS:
+        raise limits.too_many_fields()
+    if len(longest := max(names, key=len, default="")) > limits.MAX_NAME_CHARS:
+        raise limits.name_too_long(longest)
+    if records > limits.MAX_LINES:
+        raise limits.too_many_lines()
+    if source.kind == "lists" and records > limits.MAX_LIST_ENTRIES:
+        raise limits.too_many_list_entries()
+
+
 def _survey(content: Content, source: Source, manifest: bytes | None, file_name: str) -> Survey:
+    """Surveys the content. If the file has a provider's layout, starts again with that layout's settings."""
     try:
-        layout = formats.layout(content, source)
+        file_format = formats.detect(content, source)
     except Unplaced as refusal:
-        if known := recognised(refusal.names, source):
-            return _survey(content, known, manifest, file_name)
+        if recognised_source := recognised(refusal.names, source):
+            return _survey(content, recognised_source, manifest, file_name)
         raise
-    if isinstance(layout, Statements):
-        source = source.under(layout.format)
-    # Per field, the records that have it.
-    names = Counter({name: 0 for name in layout.columns if not name.startswith(UNNAMED)})
-    evidence, words, records, whole, trailers = Evidence(source), FieldWords(source), 0, 0, []
-    # A small file is not scanned a second time.
-    only_part: list[Rows] = []
-    for rows in layout.scan(content, source):
-        # JSON has no header, so its first records say which fields there are.
-        if not records and (known := recognised(layout.columns or rows.columns, source)):
-            return _survey(content, known, manifest, file_name)
+    if isinstance(file_format, Statements):
+        source = source.under(file_format.format)
+    # For each field, the number of records that have it.
+    names = Counter({name: 0 for name in file_format.columns if not name.startswith(UNNAMED)})
+    evidence, words = Evidence(source), FieldWords(source)
+    records, well_formed, trailers = 0, 0, []
+    # A file that fits in one block is kept here, so that the checks below need not scan it again.
+    single_block: list[Rows] = []
+    for rows in file_format.scan(content, source):
+        # JSON has no header, so the field names of its first records are used instead.
+        if not records and (recognised_source := recognised(file_format.columns or rows.columns, source)):
+            return _survey(content, recognised_source, manifest, file_name)
         if len(rows):
-            only_part = [] if records else [rows]
+            single_block = [] if records else [rows]
         records += len(rows)
-        whole += rows.faults.null_count
+        well_formed += rows.errors.null_count
         trailers += rows.trailers
         names.update({name: len(cells) - cells.null_count for name, cells in rows.columns.items()})
-        if len(names) > limits.MAX_FIELDS:
-            raise limits.too_wide()
-        if len(longest := max(names, key=len, default="")) > limits.MAX_NAME_CHARS:
-            raise limits.too_long_name(longest)
-        if records > limits.MAX_LINES:
-            raise limits.too_many()
-        if source.kind == "lists" and records > limits.MAX_LIST_ENTRIES:
-            raise limits.too_many_entries()
+        _check_limits(names, records, source)
         evidence.add(rows)
         words.add(rows)
     mapping = place(names, source)
@@ -105,35 +121,36 @@ def _survey(content: Content, source: Source, manifest: bytes | None, file_name:
         raise Refusal("it holds no JSON object that can be read. Have it delivered again.")
     if records and not found(mapping, source):
         raise Unplaced(list(names), source)
-    if isinstance(layout, Statements) and not source.settings.ids_look_like_cards:
-        # A statement with no entry has an account too.
+    if isinstance(file_format, Statements) and not source.settings.ids_look_like_cards:
+        # The accounts are counted here because a statement with no entries has no rows.
         card_like_ids.count(
-            evidence.card_like, "account", pa.array([each.account for each in layout.statements], TEXT)
+            evidence.card_like, "account", pa.array([each.account for each in file_format.statements], TEXT)
         )
-    conventions, agreed = evidence.settle(names, layout.point_is_decimal, file_name), None
+    conventions = evidence.settle(names, file_format.point_is_decimal, file_name)
 
-    def parts() -> Iterator[Values]:
-        for rows in filter(len, only_part or layout.scan(content, source)):
+    def value_blocks() -> Iterator[Values]:
+        for rows in filter(len, single_block or file_format.scan(content, source)):
             yield Values(rows.columns, len(rows), source, conventions)
 
-    trailers = control.verify_own_count(layout.stated_records, trailers, records, source)
+    trailers = control.verify_own_count(file_format.stated_records, trailers, records, source)
+    control_totals = None
     if source.control:
         stated = control.stated(source.control, trailers, manifest, source)
-        agreed = control.verify(source.control, stated, records, parts())
-    doubts.refuse(list(names), mapping, source, words, parts)
+        control_totals = control.verify(source.control, stated, records, value_blocks())
+    doubts.refuse(list(names), mapping, source, words, value_blocks)
     if "stated_balance" in mapping.fields and transactions.can_be_pending(source):
         conventions = conventions.model_copy(
-            update={"paid_while_pending": report_arithmetic.paid_while_pending(parts())}
+            update={"paid_while_pending": report_arithmetic.paid_while_pending(value_blocks())}
         )
-    if isinstance(layout, Statements):
-        layout = layout.with_accounts(partial(card_like_ids.masked, "account", shapes=conventions.masked_ids))
+    if isinstance(file_format, Statements):
+        file_format = file_format.with_masked_accounts(conventions.masked_ids)
     reading = Reading(
         archive=content.archive,
-        layout=layout,
+        layout=file_format,
         provider_layout=source.provider_layout,
         conventions=conventions,
-        optional_fields=[name for name in names if names[name] < whole or name.startswith(UNNAMED)],
-        control=agreed,
+        optional_fields=[name for name in names if names[name] < well_formed or name.startswith(UNNAMED)],
+        control=control_totals,
     )
     return Survey(
         records,
@@ -146,41 +163,44 @@ def _survey(content: Content, source: Source, manifest: bytes | None, file_name:
 
 
 def survey(data: bytes, source: Source, manifest: bytes | None = None, file_name: str = "") -> Survey:
-    """Reads the whole file once, to settle all that typing it depends on."""
+    """Scans the whole file and decides everything that parsing its values depends on.
+
+    Raises `Refusal` if the file cannot be read without guessing.
+    """
     if len(data) > limits.MAX_FILE_BYTES:
         raise limits.oversized()
     with refusing_on_failure():
         return _survey(Content.of(data), source, manifest, file_name)
 
 
-def _records(sent: Rows, source: Source, reading: Reading) -> list[pa.Array]:
-    """The columns of `schema`, from `_line` on."""
-    layout, conventions, build = reading.layout, reading.conventions, BUILDERS[source.kind]
+def _record_columns(sent: Rows, source: Source, reading: Reading) -> list[pa.Array]:
+    """Masks and parses rows of text. Returns the columns of `schema`, from `_line` onwards."""
+    file_format, conventions, build = reading.layout, reading.conventions, BUILDERS[source.kind]
     rows = masking.mask(sent, source, conventions)
     values = Values(rows.columns, len(rows), source, conventions)
     if source.kind == "transactions":
         values.card_keys = masking.card_keys(sent, rows, values.mapping.unplaced, source.card_key)
     parsed = build(values)
     if conventions.has_cards:
-        safer = masking.mask_shifted(sent, rows, values, parsed, layout.cells_may_shift)
-        if safer is not rows:
-            # Read again from the safer cells. A row's first problem stays.
-            rows, values.columns = safer, safer.columns
+        masked_further = masking.mask_shifted(sent, rows, values, parsed, file_format.cells_may_shift)
+        if masked_further is not rows:
+            # Parse the further masked cells again. Each row keeps the first problem that was found.
+            rows, values.columns = masked_further, masked_further.columns
             parsed = build(values)
-    rows = masking.mask_unread(rows, values, parsed)
-    whole = rows.faults.is_null()
-    if whole.false_count and source.kind == "transactions":
-        # A broken row has no values, and so no defaults either.
-        children = [only(child, whole) for child in parsed.flatten()]
+    rows = masking.mask_unparsed(rows, values, parsed)
+    well_formed = rows.errors.is_null()
+    if well_formed.false_count and source.kind == "transactions":
+        # A malformed row has no values, so it must not get default values either.
+        children = [only(child, well_formed) for child in parsed.flatten()]
         parsed = pa.StructArray.from_arrays(children, fields=list(parsed.type))
-    raw = layout.raw(rows, masking.masked(sent, rows))
-    fields = as_map(rows.columns, len(rows), null=pc.invert(whole))
-    return [rows.lines, raw, fields, pc.coalesce(rows.faults, values.problems), values.hints, parsed]
+    raw = file_format.raw(rows, masking.masked(sent, rows))
+    fields = as_map(rows.columns, len(rows), null=pc.invert(well_formed))
+    return [rows.lines, raw, fields, pc.coalesce(rows.errors, values.problems), values.hints, parsed]
 
 
 @dataclass
-class _Alike:
-    """Rows of files that are read alike, which are typed together: small files then cost little each."""
+class _RowGroup:
+    """Rows from files that are read in the same way. Parsing them together makes small files cheap."""
 
     source: Source
     reading: Reading
@@ -188,41 +208,50 @@ class _Alike:
     files: list[np.ndarray] = field(default_factory=list)
     ordinals: list[np.ndarray] = field(default_factory=list)
 
-    def batch(self, made: Counter[tuple[int, str]]) -> pa.RecordBatch:
+    def to_batch(self, id_counts: Counter[tuple[int, str]]) -> pa.RecordBatch:
+        """Builds the group's records. `id_counts` counts each file's generated ids across batches."""
         files, ordinals = pa.array(np.concatenate(self.files)), np.concatenate(self.ordinals)
-        *record, parsed = _records(concat(self.parts), self.source, self.reading)
+        *record, parsed = _record_columns(concat(self.parts), self.source, self.reading)
         if self.source.kind == "transactions" and self.source.settings.id_from:
-            parsed = generated_ids.numbered(parsed, files, made)
+            parsed = generated_ids.numbered(parsed, files, id_counts)
         return pa.RecordBatch.from_arrays([files, ordinals, *record, parsed], schema=schema(self.source.kind))
 
 
 def read(files: Iterable[tuple[bytes, Source, str]]) -> Iterator[pa.RecordBatch]:
-    """The records of surveyed files of one kind. `file` and `ordinal` give their order; batches do not."""
-    waiting: dict[object, _Alike] = {}
-    made: Counter[tuple[int, str]] = Counter()
+    """Yields the records of surveyed files of one kind, each given as its bytes, source and `Reading` JSON.
+
+    The batches come in no particular order. Sort by `file` and `ordinal` to get the records in file order.
+    """
+    groups: dict[object, _RowGroup] = {}
+    id_counts: Counter[tuple[int, str]] = Counter()
     count = cells = 0
-    for index, (data, given, stored) in enumerate(files):
-        reading, ordinal = Reading.model_validate_json(stored), 0
-        source = given.under(reading.provider_layout)
-        typing = reading.layout, reading.conventions.model_dump_json()
-        settings = source.settings.model_dump_json(), source.timezone, source.card_key
+    for index, (data, feed_source, reading_json) in enumerate(files):
+        reading, ordinal = Reading.model_validate_json(reading_json), 0
+        source = feed_source.under(reading.provider_layout)
+        parsing_key = reading.layout, reading.conventions.model_dump_json()
+        settings_key = source.settings.model_dump_json(), source.timezone, source.card_key
         for rows in reading.layout.scan(Content(data, reading.archive), source):
             if not len(rows):
                 continue
-            if waiting and (count + len(rows) > BATCH_ROWS or cells > BATCH_CELLS):
-                yield from (alike.batch(made) for alike in waiting.values())
-                waiting, count, cells = {}, 0, 0
-            alike = waiting.setdefault((typing, settings, frozenset(rows.columns)), _Alike(source, reading))
-            alike.parts.append(rows)
-            alike.files.append(np.full(len(rows), index))
-            alike.ordinals.append(np.arange(ordinal, ordinal + len(rows)))
+            if groups and (count + len(rows) > BATCH_ROWS or cells > BATCH_CELLS):
+                yield from (group.to_batch(id_counts) for group in groups.values())
+                groups, count, cells = {}, 0, 0
+            group = groups.setdefault(
+                (parsing_key, settings_key, frozenset(rows.columns)), _RowGroup(source, reading)
+            )
+            group.parts.append(rows)
+            group.files.append(np.full(len(rows), index))
+            group.ordinals.append(np.arange(ordinal, ordinal + len(rows)))
             ordinal, count = ordinal + len(rows), count + len(rows)
-            cells += rows.weight
-    yield from (alike.batch(made) for alike in waiting.values())
+            cells += rows.size_in_cells
+    yield from (group.to_batch(id_counts) for group in groups.values())
 
 
 def reread(fields: pa.MapArray, source: Source, reading: str) -> tuple[pa.Array, pa.Array, pa.Array]:
-    """The problems, hints and values of one file's stored transactions, under the settings in `source`."""
+    """Parses the stored `fields` of one file's transactions again, with the settings in `source`.
+
+    Returns the problems, the hints and the values. This is how a changed setting repairs a held record.
+    """
     first, last = fields.offsets[0].as_py(), fields.offsets[-1].as_py()
     names = fields.keys[first:last].unique().to_pylist()
     columns = {name: pc.map_lookup(fields, pa.scalar(name, TEXT), "first") for name in names}

@@ -1,4 +1,4 @@
-"""Records as text, column by column: what every format gives, and all later work takes."""
+"""`Rows`, the form in which every file format delivers its records: columns of text, not yet parsed."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,13 +15,16 @@ from novapay_assets.lake.schema import TEXT, TEXT_MAP
 
 BATCH_ROWS = 32_768
 BATCH_CELLS = 2_000_000
-# Below this, a call into Arrow costs more than the loop that it saves.
+# Below this number of rows, a call into Arrow costs more than the Python loop that it would replace.
 FEW_ROWS = 300
+# The characters that are trimmed from a cell: white space, and the padding that some exports add.
 SPACES = " \t\n\r\f\v\0\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 
 
 @dataclass(frozen=True)
 class Trailer:
+    """A row that holds a file's control totals instead of a record."""
+
     line: int
     names: list[str]
     cells: list[str]
@@ -29,13 +32,18 @@ class Trailer:
 
 @dataclass
 class Rows:
+    """A block of records as columns of text."""
+
+    # The number of the line on which each record starts.
     lines: np.ndarray
+    # Each record's original text. It is null in a format that has none, such as Parquet.
     raw: pa.Array
-    # Why a row could not be split into fields. Such a row has none.
-    faults: pa.Array
-    # A null cell is a field that the record lacks; an empty one is stated, and blank.
+    # Why a row could not be split into fields, or null. Such a malformed row has no fields.
+    errors: pa.Array
+    # A null cell means that the record lacks the field. An empty string means that the field is blank.
     columns: dict[str, pa.Array]
-    # Fields that hold a typed number such as 1.234, whose point no setting makes a thousands mark.
+    # The fields that hold a typed number, such as 1.234 in JSON. Its point is a decimal point whatever the
+    # settings say.
     numbers: set[str] = field(default_factory=set)
     trailers: list[Trailer] = field(default_factory=list)
 
@@ -45,27 +53,29 @@ class Rows:
         lines: Sequence[int],
         raw: Iterable[str],
         columns: Mapping[str, Iterable[str | None]],
-        faults: Iterable[str | None] | None = None,
+        errors: Iterable[str | None] | None = None,
     ) -> Self:
-        """From Python's texts. They are converted in one call, which is most of what a small file costs."""
+        """Builds rows from Python strings, in a single call to Arrow so that small files stay cheap."""
         count = len(lines)
-        texts = pa.array(list(chain(raw, faults or [None] * count, *columns.values())), TEXT)
-        first, second, *rest = (texts.slice(at * count, count) for at in range(2 + len(columns)))
-        return cls(np.asarray(lines, np.int64), first, second, dict(zip(columns, rest, strict=True)))
+        texts = pa.array(list(chain(raw, errors or [None] * count, *columns.values())), TEXT)
+        raw_texts, error_texts, *cells = (texts.slice(at * count, count) for at in range(2 + len(columns)))
+        return cls(
+            np.asarray(lines, np.int64), raw_texts, error_texts, dict(zip(columns, cells, strict=True))
+        )
 
     def __len__(self) -> int:
         return len(self.lines)
 
     @property
-    def weight(self) -> int:
-        """In cells, with long texts and names counted as several."""
+    def size_in_cells(self) -> int:
+        """Estimates the memory used, in cells. Long texts and long field names count as several cells."""
         texts = self.columns.values() if self.raw.null_count else [self.raw]
         names = len(self) * sum(map(len, self.columns))
         return len(self) * len(self.columns) + (names + sum(each.nbytes for each in texts)) // 16
 
 
-class Gatherer:
-    """Collects the rows that are read one at a time."""
+class RowCollector:
+    """Collects records that are read one at a time, and turns them into `Rows`."""
 
     def __init__(self) -> None:
         self._start()
@@ -82,29 +92,32 @@ class Gatherer:
         self._rows.append((line, raw, None, fields))
         self._names.update(fields)
         if len(self._names) > limits.MAX_FIELDS:
-            raise limits.too_wide()
+            raise limits.too_many_fields()
 
-    def add_broken(self, line: int, raw: str, fault: str) -> None:
+    def add_malformed(self, line: int, raw: str, error: str) -> None:
         self._size += len(raw)
-        self._rows.append((line, raw, fault, {}))
+        self._rows.append((line, raw, error, {}))
 
     @property
     def full(self) -> bool:
+        """Returns whether the collected records fill a block."""
         return (
             len(self._rows) >= BATCH_ROWS
             or len(self._rows) * len(self._names) + self._size // 16 >= BATCH_CELLS
         )
 
     def take(self) -> Rows:
-        lines, raw, faults, records = zip(*self._rows, strict=True) if self._rows else ((), (), (), ())
+        """Returns the collected records, and empties the collector."""
+        lines, raw, errors, records = zip(*self._rows, strict=True) if self._rows else ((), (), (), ())
         columns = {name: [each.get(name) for each in records] for name in self._names}
-        rows = Rows.of(lines, raw, columns, faults)
+        rows = Rows.of(lines, raw, columns, errors)
         rows.numbers, rows.trailers = self.numbers, self.trailers
         self._start()
         return rows
 
 
 def concat(parts: Sequence[Rows]) -> Rows:
+    """Joins blocks end to end. A field that a block lacks is null in that block's rows."""
     if len(parts) == 1:
         return parts[0]
 
@@ -115,72 +128,77 @@ def concat(parts: Sequence[Rows]) -> Rows:
     return Rows(
         np.concatenate([part.lines for part in parts]),
         pa.concat_arrays([part.raw for part in parts]),
-        pa.concat_arrays([part.faults for part in parts]),
+        pa.concat_arrays([part.errors for part in parts]),
         {name: pa.concat_arrays([cells(part, name) for part in parts]) for name in names},
         set().union(*(part.numbers for part in parts)),
         [trailer for part in parts for trailer in part.trailers],
     )
 
 
-def interleave(clean: Rows, odd: Rows) -> Rows:
-    """The rows of both, by line."""
-    if not len(odd):
-        clean.trailers = odd.trailers
-        return clean
-    rows = concat([clean, odd])
+def interleave(from_arrow: Rows, by_record: Rows) -> Rows:
+    """Merges the rows that Arrow read with those that were read one at a time, in line order."""
+    if not len(by_record):
+        from_arrow.trailers = by_record.trailers
+        return from_arrow
+    rows = concat([from_arrow, by_record])
     order = np.argsort(rows.lines)
     columns = {name: cells.take(order) for name, cells in rows.columns.items()}
-    raw, faults = rows.raw.take(order), rows.faults.take(order)
-    return Rows(rows.lines[order], raw, faults, columns, rows.numbers, rows.trailers)
+    raw, errors = rows.raw.take(order), rows.errors.take(order)
+    return Rows(rows.lines[order], raw, errors, columns, rows.numbers, rows.trailers)
 
 
-def flat(table: pa.Table) -> pa.Table:
-    """With dotted names in the place of structs."""
+def flatten_structs(table: pa.Table) -> pa.Table:
+    """Replaces each struct column with its fields, under dotted names."""
     while any(map(pa.types.is_struct, table.schema.types)):
         table = table.flatten()
     return table
 
 
-def as_text(lines: pa.Array) -> pa.Buffer:
-    """The lines, each with its line end, for Arrow's readers."""
+def join_lines(lines: pa.Array) -> pa.Buffer:
+    """Returns the lines as one buffer for Arrow's readers, with a line end after each."""
     ended = pa.concat_arrays([lines, pa.array([""])])
     return pc.binary_join(pa.ListArray.from_arrays([0, len(ended)], ended), "\n")[0].as_buffer()
 
 
 def matches(cells: pa.Array, pattern: str) -> pa.Array:
+    """Returns whether the regular expression occurs in each cell. A null cell gives False."""
     return pc.match_substring_regex(cells, pattern).fill_null(False)
 
 
 def matching(cells: pa.Array, pattern: str) -> Iterable[str]:
-    """The distinct values in which the pattern occurs, in order."""
+    """Returns the distinct values in which the regular expression occurs, in order of appearance."""
     if len(cells) < FEW_ROWS:
         return filter(re.compile(pattern).search, filter(None, dict.fromkeys(cells.to_pylist())))
     return cells.filter(matches(cells, pattern)).unique().to_pylist()
 
 
-def each_distinct(cells: pa.Array, read: Callable[[str], Any], kind: pa.DataType) -> pa.Array:
-    """`read` of each value, called once for each that differs."""
+def each_distinct(cells: pa.Array, convert: Callable[[str], Any], result_type: pa.DataType) -> pa.Array:
+    """Applies `convert` to the cells, calling it only once for each distinct value. Nulls stay null."""
     coded = cells.dictionary_encode()
-    return pa.array([read(text) for text in coded.dictionary.to_pylist()], kind).take(coded.indices)
+    return pa.array([convert(text) for text in coded.dictionary.to_pylist()], result_type).take(coded.indices)
 
 
 def only(cells: pa.Array, where: pa.Array) -> pa.Array:
-    """The cells, and null elsewhere."""
+    """Returns the cells with null in each row in which `where` is not true."""
     return cells if where.true_count == len(cells) else pc.if_else(where, cells, pa.scalar(None, cells.type))
 
 
 def tidy(cells: pa.Array) -> pa.Array:
-    """Trimmed, and null where blank."""
+    """Trims each cell, and replaces a blank one with null."""
     trimmed = pc.utf8_trim(cells, SPACES)
     return only(trimmed, pc.not_equal(trimmed, ""))
 
 
-def row_major(stated: Sequence[pa.Array], count: int) -> tuple[pa.Array, np.ndarray, np.ndarray]:
-    """Of the stated cells, row by row: each row's offset, each cell's column, and its index overall."""
-    grid = np.empty((count, len(stated)), bool)
-    for at, column in enumerate(stated):
+def row_major(present: Sequence[pa.Array], count: int) -> tuple[pa.Array, np.ndarray, np.ndarray]:
+    """Lists the cells that the masks in `present`, one for each column, select, in row-major order.
+
+    Returns each row's offset in that list, each cell's column number, and each cell's index in the
+    concatenated columns.
+    """
+    grid = np.empty((count, len(present)), bool)
+    for at, column in enumerate(present):
         grid[:, at] = column.to_numpy(zero_copy_only=False)
-    row, column = np.divmod(np.flatnonzero(grid), len(stated) or 1)
+    row, column = np.divmod(np.flatnonzero(grid), len(present) or 1)
     offsets = np.concatenate([[0], np.cumsum(grid.sum(axis=1))])
     return pa.array(offsets, pa.int32()), column, column * count + row
 
@@ -188,7 +206,10 @@ def row_major(stated: Sequence[pa.Array], count: int) -> tuple[pa.Array, np.ndar
 def as_map(
     columns: Mapping[str, pa.Array], count: int, blank_is_null: bool = False, null: pa.Array | None = None
 ) -> pa.MapArray:
-    """Each row's non-null cells, by name. The rows in `null`, which have none, get no map."""
+    """Returns each row as a map from column name to cell, without its null cells.
+
+    The rows marked in `null`, which must have no cells, get null instead of an empty map.
+    """
     offsets, column, cell = row_major([cells.is_valid() for cells in columns.values()], count)
     values = pa.concat_arrays([*columns.values(), pa.array([], TEXT)]).take(cell)
     keys = pa.array(list(columns), TEXT).take(column)

@@ -1,4 +1,4 @@
-"""What a file is read with, and how it is refused."""
+"""`Source`, the settings that a file is read with, and `Refusal`, the error for an unreadable file."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -15,23 +15,26 @@ SEND_INSTEAD = "Send CSV, JSON, Parquet or xlsx: plain, in gzip or in zip."
 
 
 class Refusal(NovapayError):
-    """A file that cannot be read without a guess. Says why, and what settles it; quotes no record."""
+    """A file cannot be read without guessing.
+
+    The message says why and what to do. It never quotes a whole record, which may hold a card number.
+    """
 
 
 class OutOfMemory(Refusal):
-    """The same bytes may well be read another time."""
+    """A refusal for lack of memory. Unlike other refusals, it may not recur with the same bytes."""
 
 
 @contextmanager
 def refusing_on_failure() -> Iterator[None]:
-    """Whatever stops the reading of one file refuses it, so that it holds up no other."""
+    """Turns any failure in reading one file into a `Refusal`, so that the other files are still ingested."""
     try:
         yield
     except Refusal:
         raise
     except MemoryError:
         raise OutOfMemory("reading it takes more memory than there is. Split it, or land it again.") from None
-    # A panic in a library that is written in Rust is no Exception.
+    # A panic in a library written in Rust is not a subclass of Exception.
     except BaseException as error:
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
             raise
@@ -44,26 +47,27 @@ def refusing_on_failure() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Source:
-    """A landing folder or a feed, with its settings."""
+    """The landing folder or feed that a file comes from, with everything needed to read its files."""
 
     kind: Kind
     settings: FileSettings
     timezone: str
     card_key: str | None = field(repr=False)
-    # An older batch reads its held records with the types that it had, and without the columns added since.
+    # A batch that is computed again reads its held records with the transaction types that it knew, and
+    # without the columns that have been added since.
     types: tuple[str, ...] = tuple(TYPES)
     later_columns: tuple[str, ...] = ()
-    # Those of novapay.toml.
+    # The provider layouts that novapay.toml defines.
     own_layouts: Mapping[str, ProviderLayout] = field(default_factory=dict)
-    # The one that `settings` has taken in.
+    # The name of the provider layout that has been applied to `settings`, if any.
     provider_layout: str | None = None
-    # The shapes that its other files have shown to be of ids: see `card_like_ids`.
+    # The value shapes that the source's other files have shown to be ids, not cards. See `card_like_ids`.
     id_shapes: frozenset[str] = frozenset()
 
     def under(self, name: str | None) -> "Source":
-        """As it reads a file of this provider's layout, or of this bank's format."""
+        """Returns the source with the settings of a provider layout or a statement format applied."""
         if name and self.kind == "bank":
-            # A statement's own format settles all that the settings say of a table.
+            # A statement format defines its own columns and values, so the settings for tables are dropped.
             accounts = {"account": self.settings.values.get("account", {})}
             settings = FileSettings(values=accounts, ids_look_like_cards=self.settings.ids_look_like_cards)
             return replace(self, settings=settings, provider_layout=name)
@@ -74,18 +78,22 @@ class Source:
 
     @property
     def control(self) -> Control | None:
+        """Returns the feed's settings for control totals, if it has any."""
         return self.settings.control if isinstance(self.settings, Feed) else None
 
     @property
     def trailer(self) -> str | None:
+        """Returns the first cell of the row that holds the control totals, if the feed has such a row."""
         return self.control.trailer if self.control else None
 
 
 def source_of(place: Place, settings: Settings, key: str | None) -> Source:
+    """Returns the source for a landing folder or feed. `key` is the secret key for card tokens."""
     assert place.kind
     own = settings.for_files(place.kind, place.feed)
     return Source(place.kind, own, settings.timezone, key, own_layouts=settings.own_layouts())
 
 
 def card_key() -> str | None:
+    """Returns the secret key with which card numbers are turned into tokens, if one is set."""
     return os.environ.get("NOVAPAY_CARD_KEY") or None

@@ -1,9 +1,12 @@
-"""The first reading of each file, on the engine: what it is, and how its records are to be read."""
+"""The first phase of reading, on the engine: hashes each new file and decides how to read it.
+
+The result is a `SurveyedFile` for each. The bronze step passes the accepted ones to `parsing`.
+"""
 
 import hashlib
 import pickle
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import pyarrow as pa
@@ -14,7 +17,7 @@ from novapay_assets.ingestion.landing import growth, precedence
 from novapay_assets.ingestion.landing.growth import Earlier
 from novapay_assets.ingestion.landing.paths import misspelt_feed, partner_of, place_of
 from novapay_assets.ingestion.reader import limits, reading
-from novapay_assets.ingestion.reader.executors import spread
+from novapay_assets.ingestion.reader.executors import map_on_executors
 from novapay_assets.ingestion.reader.source import (
     OutOfMemory,
     Refusal,
@@ -29,7 +32,7 @@ from novapay_assets.lake.store import Lake
 from novapay_assets.settings import Settings
 
 
-def _surveyed(
+def _survey_content(
     file: SurveyedFile,
     data: bytes,
     source: Source,
@@ -37,6 +40,7 @@ def _surveyed(
     earlier: Earlier | None,
     in_full: bool,
 ) -> SurveyedFile:
+    """Returns `file` with what its content shows: how to read it, or why it is refused."""
     try:
         found = reading.survey(data, source, manifest, file.entry.path)
         with refusing_on_failure():
@@ -46,12 +50,12 @@ def _surveyed(
             if in_full:
                 deque(parts, maxlen=0)
     except OutOfMemory as refusal:
-        # Without its hash, the file is tried again when it is touched.
+        # Leaving out the hash means that the file is tried again when it is touched.
         return replace(file, sha256=None, refusal=str(refusal))
     except Refusal as refusal:
         return replace(file, refusal=str(refusal))
-    if unsafe := card_like_ids.refusal(card_like_ids.unproven(found.card_like, source.id_shapes)):
-        return replace(file, refusal=str(unsafe), card_like=found.card_like)
+    if id_refusal := card_like_ids.refusal(card_like_ids.unproven(found.card_like, source.id_shapes)):
+        return replace(file, refusal=str(id_refusal), card_like=found.card_like)
     return replace(
         file,
         growth=grown,
@@ -65,40 +69,38 @@ def _surveyed(
     )
 
 
-def _with_partner(
-    landing: Folder,
-    file: SurveyedFile,
-    partner: str,
-    read: Callable[[SurveyedFile, bytes | None], SurveyedFile],
-) -> SurveyedFile:
-    """A manifest adds no record: its figures are checked when its data file is read."""
+def _with_manifest(landing: Folder, file: SurveyedFile, partner: str) -> tuple[SurveyedFile, bytes | None]:
+    """Looks up the file's partner, and returns the updated file and the content of its manifest, if any.
+
+    The partner of a data file is its manifest, and the other way round. A manifest has no records, and its
+    figures are checked when its data file is read, so it gets its `reading` or its `refusal` here.
+    """
     is_manifest = len(partner) < len(file.entry.key)
     try:
-        beside = landing.stat(partner)
-        file = replace(file, partner_stamp=beside.stamp if beside else "")
-        if is_manifest and beside:
-            return replace(file, reading='{"layout": {"format": "manifest"}}')
+        partner_entry = landing.stat(partner)
+        file = replace(file, partner_stamp=partner_entry.stamp if partner_entry else "")
+        if is_manifest and partner_entry:
+            return replace(file, reading='{"layout": {"format": "manifest"}}'), None
         if is_manifest:
-            return replace(
-                file, refusal="it is the manifest of a file that has not arrived. Ask for that file."
-            )
-        if beside and (beside.fault or beside.size > limits.MAX_RECORD_CHARS):
-            return replace(file, refusal=f"its manifest cannot be read: {beside.fault or 'it is too large'}")
-        manifest = landing.read(partner) if beside else None
+            refusal = "it is the manifest of a file that has not arrived. Ask for that file."
+        elif partner_entry and (partner_entry.fault or partner_entry.size > limits.MAX_RECORD_CHARS):
+            refusal = f"its manifest cannot be read: {partner_entry.fault or 'it is too large'}"
+        else:
+            return file, landing.read(partner) if partner_entry else None
     except OSError as error:
-        return replace(file, refusal=f"its manifest cannot be read: {error.strerror}")
-    return read(file, manifest)
+        refusal = f"its manifest cannot be read: {error.strerror}"
+    return replace(file, refusal=refusal), None
 
 
-def _read(landing: Folder, entry: Entry) -> tuple[bytes, bool]:
-    """The bytes that were listed, and whether the file has changed since."""
+def _read_listed(landing: Folder, entry: Entry) -> tuple[bytes, bool]:
+    """Returns as many bytes as the listing showed, and whether the file has changed since the listing."""
     try:
         return landing.read_listed(entry), False
     except FileNotFoundError:
         return landing.read(entry.key)[: entry.size], True
 
 
-def _survey(
+def _survey_file(
     landing: Folder,
     entry: Entry,
     earlier: list[Earlier],
@@ -107,40 +109,39 @@ def _survey(
     key: str | None,
     in_full: bool,
 ) -> SurveyedFile | None:
-    """None if the file is gone, or is being written and has nothing whole to add yet."""
+    """Surveys one file. Returns None if it is gone, or is still being written and has nothing usable yet."""
     file = SurveyedFile(entry, place_of(entry.path, settings))
     if entry.fault or entry.size > limits.MAX_FILE_BYTES:
         return replace(file, refusal=entry.fault or str(limits.oversized()))
     try:
-        data, is_changing = _read(landing, entry)
+        data, is_changing = _read_listed(landing, entry)
     except FileNotFoundError:
         return None
     except OSError as error:
         return replace(file, refusal=f"it cannot be read: {error.strerror}")
-    begins = [each for each in growth.beginnings(data, earlier) if each.place.kind == file.place.kind]
+    prefixes = [each for each in growth.beginnings(data, earlier) if each.place.kind == file.place.kind]
     if is_changing:
         data = data[: data.rfind(b"\n") + 1]
-        if len(data) <= (begins[0].size if begins else 0):
+        if len(data) <= (prefixes[0].size if prefixes else 0):
             return None
-    begins = [each for each in begins if each.size < len(data)]
+    prefixes = [each for each in prefixes if each.size < len(data)]
     file = replace(
         file,
-        place=begins[0].place if begins else file.place,
+        place=prefixes[0].place if prefixes else file.place,
         sha256=hashlib.sha256(data).hexdigest(),
         size=len(data),
-        begins_with=tuple(each.sha256 for each in begins),
+        begins_with=tuple(each.sha256 for each in prefixes),
     )
     if not file.place.kind:
         return replace(file, refusal=f"it is in none of landing's folders. Move it to {', '.join(KINDS)}.")
     if misspelt := misspelt_feed(file.place.feed, settings):
         return replace(file, refusal=misspelt)
     source = replace(source_of(file.place, settings, key), id_shapes=id_shapes)
-
-    def read(file: SurveyedFile, manifest: bytes | None) -> SurveyedFile:
-        return _surveyed(file, data, source, manifest, begins[0] if begins else None, in_full)
-
-    partner = partner_of(entry.key, settings)
-    file = _with_partner(landing, file, partner, read) if partner else read(file, None)
+    manifest = None
+    if partner := partner_of(entry.key, settings):
+        file, manifest = _with_manifest(landing, file, partner)
+    if not (file.refusal or file.reading):
+        file = _survey_content(file, data, source, manifest, prefixes[0] if prefixes else None, in_full)
     return None if is_changing and file.refusal else file
 
 
@@ -153,16 +154,18 @@ def survey(
     in_full: bool = False,
     id_shapes: Mapping[str, frozenset[str]] | None = None,
 ) -> list[SurveyedFile]:
-    """What each file is, in the order given. One that is gone, or cannot be taken yet, is left out.
+    """Surveys the files, and returns them in the given order, without those that are gone or not yet ready.
 
-    `in_full` also makes each file's records, and drops them, to learn which file fails at that.
-    `id_shapes` has, by path, what `seen_ids` has found for a file.
+    `earlier` has, by path, the ingested contents that a file may have grown from. Those under None are tried
+    for every file, since they may have been moved. `id_shapes` has, by path, the shapes that `id_evidence`
+    has shown to be ids. With `in_full`, each file's records are also built and discarded, to find out which
+    file makes that fail.
     """
     key, moved = card_key(), earlier.get(None, [])
 
     def work(share: list[tuple[Entry, list[Earlier], frozenset[str]]]) -> Iterator[pa.RecordBatch]:
         found = [
-            _survey(landing, entry, own + moved, shapes, settings, key, in_full)
+            _survey_file(landing, entry, own + moved, shapes, settings, key, in_full)
             for entry, own, shapes in share
         ]
         yield pa.record_batch({"found": [pickle.dumps(found)]})
@@ -171,6 +174,6 @@ def survey(
         (entry, earlier.get(entry.path, []), (id_shapes or {}).get(entry.path, frozenset()))
         for entry in entries
     ]
-    shares = spread(lake, jobs, work, "found binary").toArrow()["found"].to_pylist()
+    shares = map_on_executors(lake, jobs, work, "found binary").toArrow()["found"].to_pylist()
     found = {file.entry.key: file for share in shares for file in pickle.loads(share) if file}
     return [found[entry.key] for entry in entries if entry.key in found]

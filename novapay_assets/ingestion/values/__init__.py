@@ -1,1 +1,1 @@
-"""Parses single kinds of value: amounts, times, time zones, currencies and texts."""
+"""Parses the text of cells into values: amounts, times, time zones and currencies."""

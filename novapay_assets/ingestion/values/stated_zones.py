@@ -1,4 +1,4 @@
-"""Times in the zone that their file states: in a field of each row, or in the name of their column."""
+"""Parses times in the time zone that their file states, in a field of each row or in the column's name."""
 
 from collections.abc import Callable, Mapping
 
@@ -24,14 +24,18 @@ def read_times(
     source: Source,
     complain: Callable[[pa.Array, str], None],
 ) -> pa.Array:
-    """A time's zone is its own, else its row's, else that in its column's name, else the feed's."""
+    """Parses the times of our column `ours`, and reports each problem with a zone.
+
+    A time's zone is the first of these that exists: the zone in its text, the zone in its row, the zone in
+    its column's name, and the feed's zone.
+    """
     settings, mapping = source.settings, place(columns, source)
-    in_names = (zones.in_name(name, clock.zone)[1] for name in mapping.of([ours]))
-    in_name, field = next(filter(None, in_names), None), zone_field(mapping, source)
+    header_zones = (zones.in_name(name, clock.zone)[1] for name in mapping.of([ours]))
+    header_zone, field = next(filter(None, header_zones), None), zone_field(mapping, source)
     times = clock.times(texts)
 
     def in_zones(names: pa.Array, problem: str | None) -> pa.Array:
-        """Without a `problem`, a name that is no zone is passed over."""
+        """Returns the times in the zones in `names`. Without a `problem`, an unknown name is ignored."""
         names = names if "%H" in (clock.date_format or "") else only(names, matches(texts, HAS_CLOCK))
         zoned = pc.if_else(names.is_valid(), clock.times_in(texts, names), times)
         if problem is None:
@@ -39,23 +43,23 @@ def read_times(
         complain(pc.and_(times.is_valid(), zoned.is_null()), problem)
         return zoned
 
-    if in_name:
+    if header_zone:
         problem = f"the name of {ours} has a zone of which there are several: set timezone"
-        times = in_zones(pa.repeat(in_name, len(texts)), problem)
+        times = in_zones(pa.repeat(header_zone, len(texts)), problem)
     if not field and settings.timezone_column:
         return in_zones(pa.repeat("", len(texts)), "it lacks the field that timezone_column names")
     if not field:
         return times
 
-    # "Zone" may as well be a region of sales.
-    is_doubtful = key(field) == "zone" and not settings.timezone_column
+    # A field called "Zone" may also be a sales region.
+    may_be_region = key(field) == "zone" and not settings.timezone_column
     problem = f'"{field}" names no known zone, or several: set timezone, or {_IGNORE}'
-    zoned = in_zones(tidy(unwrapped(columns[field])), None if is_doubtful else problem)
-    if settings.timezone_column or not (in_name or settings.timezone):
+    zoned = in_zones(tidy(unwrapped(columns[field])), None if may_be_region else problem)
+    if settings.timezone_column or not (header_zone or settings.timezone):
         return zoned
-    # The field may be the payer's zone, and not that of the time.
+    # The field may hold the payer's zone and not that of the time, so it cannot overrule another zone.
     differs = pc.not_equal(zoned, times).fill_null(False)
-    other = "the zone in the column's name" if in_name else "the timezone setting"
+    other = "the zone in the column's name" if header_zone else "the timezone setting"
     advice = f'set timezone_column = "{field}" to go by the field, or {_IGNORE}'
     complain(differs, f'"{field}" and {other} disagree: {advice}')
     return only(zoned, pc.invert(differs))

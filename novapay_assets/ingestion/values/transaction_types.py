@@ -4,15 +4,16 @@ from typing import NamedTuple
 
 
 class TransactionType(NamedTuple):
-    """None of this changes once a batch has used it."""
+    """How a type of transaction is booked. This must not change once a batch has used the type."""
 
-    # Where the file states none.
+    # The direction of the money ("in" or "out") if the file does not state one.
     direction: str
-    # The column of `mart_balances` that has its amount.
+    # The column of `mart_balances` to which the amount is added.
     balance_line: str
-    # Whether its amount counts in `net_eur`. It then needs a merchant.
+    # Whether the amount counts in `net_eur`. Such a transaction needs a merchant.
     is_revenue: bool = False
-    # Whether a customer made it at a shop. It is then scored, and counts among the `transactions`.
+    # Whether it is a trade: one that a customer made at a shop. Trades are scored, and counted in
+    # `transactions`.
     is_trade: bool = False
 
 
@@ -26,6 +27,6 @@ TYPES = {
 }
 REVENUE = [name for name, each in TYPES.items() if each.is_revenue]
 TRADES = [name for name, each in TYPES.items() if each.is_trade]
-# The statuses of a row whose amount has not moved.
+# The statuses of a transaction whose money has not moved.
 UNPAID = ["declined", "pending"]
 INCOMING = [name for name, each in TYPES.items() if each.direction == "in"]

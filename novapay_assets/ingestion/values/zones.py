@@ -1,4 +1,4 @@
-"""Time zones as files name them: beside a time, in a column of their own, or in a column's name."""
+"""Recognises time zones as files name them: after a time, in a field, or in a column's or file's name."""
 
 import re
 from datetime import datetime, timedelta, timezone, tzinfo
@@ -8,7 +8,8 @@ from zoneinfo import ZoneInfo
 
 from tzlocal.windows_tz import win_tz
 
-# Hours from UTC. CST, IST, BST, AST and GST each name several zones, and are read only as the feed's own.
+# Abbreviations by their hours from UTC. CST, IST, BST, AST and GST each name several zones, so they are
+# accepted only if they name the feed's own zone.
 _ABBREVIATED = {
     -10: "hst",
     -9: "akst",
@@ -36,7 +37,7 @@ _ABBREVIATED = {
     13: "nzdt",
 }
 _HOURS = {name: hours for hours, names in _ABBREVIATED.items() for name in names.split()}
-# What Windows calls otherwise, or not at all. Each is given without "standard time".
+# Names that the Windows list lacks, or maps differently. They are written without "standard time".
 _REGIONS = {
     "et": "America/New_York",
     "ct": "America/Chicago",
@@ -64,10 +65,10 @@ _REGIONS = {
     "greenwich mean": "UTC",
     "coordinated universal": "UTC",
 }
-# A column's name serves all year, so there "CET" is the region's clock, in summer too.
+# A column's name applies all year, so "CET" in one means the region's local time, in summer too.
 _ALL_YEAR = {"est": "et", "edt": "et", "mst": "mt", "mdt": "mt", "pst": "pt", "pdt": "pt", "cdt": "ct"}
 _ALL_YEAR |= dict.fromkeys(("cet", "cest", "mez", "mesz"), "paris") | {"aest": "sydney", "aedt": "sydney"}
-# A bare -300 may as well be minutes.
+# An offset from UTC. A bare -300 does not match, since it could be minutes.
 _OFFSET = re.compile(r"(?:utc|gmt)? ?([-+])(0?\d|1[0-4])(?:(?::|(?<=\d\d))([0-5]\d))?")
 _AMBIGUOUS = ("cst", "ist", "bst", "ast", "gst")
 _IN_NAME = re.compile(
@@ -79,6 +80,7 @@ _IN_NAME = re.compile(
 
 @cache
 def _countries() -> dict[str, str]:
+    """Returns the country code of each IANA zone."""
     lines = (files("tzdata") / "zoneinfo" / "zone.tab").read_text("utf-8").splitlines()
     rows = (line.split("\t") for line in lines if not line.startswith("#"))
     return {zone: country for country, _, zone, *_ in rows}
@@ -89,6 +91,7 @@ def country_of(zone: str) -> str | None:
 
 
 def _region(words: str) -> str:
+    """Removes an ending such as "standard time" or "time (us & canada)" from a zone's name."""
     return re.sub(r"( (standard|daylight|summer))?( time)?( \((us|canada).*\))?$", "", words, count=1)
 
 
@@ -99,49 +102,52 @@ def _iana_names() -> list[str]:
 
 @cache
 def _by_name() -> dict[str, str]:
-    """IANA's names, their cities, and the names of Windows and most of Ruby on Rails'."""
+    """Returns the IANA zone for each known name: IANA's own, their cities, Windows' and most of Rails'."""
     iana = {name.lower(): name for name in _iana_names() if "/" in name}
     cities = {name.rpartition("/")[2].replace("_", " ").lower(): name for name in _countries()}
     return iana | cities | {_region(name.lower()): zone for name, zone in win_tz.items()} | _REGIONS
 
 
-def abbreviated(name: str, wall: datetime, home: tzinfo) -> tzinfo | None:
-    """What the feed's own zone calls so at that time, or else what all the world does."""
+def abbreviated(name: str, wall: datetime, feed_zone: tzinfo) -> tzinfo | None:
+    """Returns the offset that an abbreviation has in the feed's zone at that time, or else its usual one."""
     for fold in (0, 1):
-        local = wall.replace(tzinfo=home, fold=fold)
+        local = wall.replace(tzinfo=feed_zone, fold=fold)
         if local.tzname() == name.upper():
             return timezone(local.utcoffset() or timedelta())
     return timezone(timedelta(hours=_HOURS[name])) if name in _HOURS else None
 
 
 @lru_cache(4096)
-def named(text: str, home: tzinfo) -> tzinfo | None:
-    """The zone that a text names, in any usual way. `home` settles an abbreviation that several share."""
-    # Windows shows the winter's offset before each name.
+def named(text: str, feed_zone: tzinfo) -> tzinfo | None:
+    """Returns the zone that a text names, or None. `feed_zone` decides an abbreviation that zones share."""
+    # Windows puts the winter offset before each name, as in "(UTC+01:00) Paris".
     words = re.sub(r"^\((utc|gmt)[^)]*\) (?=\w)", "", " ".join(text.lower().replace("−", "-").split()))
     if offset := _OFFSET.fullmatch(words.strip("()")):
         span = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
         return timezone(-span if offset[1] == "-" else span)
     for month in (1, 7):
-        if zone := abbreviated(words, datetime(2025, month, 15), home):  # noqa: DTZ001
+        if zone := abbreviated(words, datetime(2025, month, 15), feed_zone):  # noqa: DTZ001
             return zone
     name = _by_name().get(_region(words.partition(",")[0]))
     return ZoneInfo(name) if name else None
 
 
-def in_name(name: str, home: tzinfo) -> tuple[str, str | None]:
-    """A column's name without its zone, as in `Date (UTC)` or `created_utc`; and that zone, for `named`."""
+def in_name(name: str, feed_zone: tzinfo) -> tuple[str, str | None]:
+    """Splits a column's name such as `Date (UTC)` or `created_utc` into the rest and its zone, if it has one.
+
+    The zone is returned as a text for `named`.
+    """
     for found in _IN_NAME.finditer(name):
         stated = next(filter(None, found.groups())).lower()
-        if stated in _AMBIGUOUS and named(stated, home):
-            stated = str(home)
-        if stated in _AMBIGUOUS or named(stated := _ALL_YEAR.get(stated, stated), home):
+        if stated in _AMBIGUOUS and named(stated, feed_zone):
+            stated = str(feed_zone)
+        if stated in _AMBIGUOUS or named(stated := _ALL_YEAR.get(stated, stated), feed_zone):
             return name[: found.start()] + name[found.end() :], stated
     return name, None
 
 
 def ending(file_name: str) -> str | None:
-    """The zone in a name such as `report_Asia-Hong_Kong (1).csv`, where a dash stands for the slash."""
+    """Returns the zone in a file name such as `report_Asia-Hong_Kong (1).csv`, where - stands for /."""
     name = file_name.rpartition("/")[2].lower()
     places = (each for each in _iana_names() if "/" in each or each in ("UTC", "GMT"))
     found = (each for each in places if f"_{each.lower().replace('/', '-')}" in name)

@@ -1,4 +1,8 @@
-"""Which format a file is in. Each has a module, whose `FileFormat` gives the file's rows."""
+"""The file formats, and the detection of which one a file is in.
+
+Each format has a module with a `FileFormat` subclass, whose `scan` yields a file's rows, and a `detect`
+function, which builds that object from the file's content.
+"""
 
 from typing import Annotated
 
@@ -18,7 +22,7 @@ from novapay_assets.ingestion.reader.formats.json_document import JsonDocument
 from novapay_assets.ingestion.reader.formats.json_lines import JsonLines
 from novapay_assets.ingestion.reader.source import SEND_INSTEAD, Refusal, Source
 
-AnyLayout = Annotated[
+AnyFileFormat = Annotated[
     delimited.Csv
     | JsonLines
     | JsonDocument
@@ -29,7 +33,8 @@ AnyLayout = Annotated[
     | mt940.Mt940,
     Field(discriminator="format"),
 ]
-_UNREAD = {
+# The first bytes of the formats that are refused, each with its name for the message.
+_UNSUPPORTED = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
     b"%PDF-": "a PDF",
     b"\xfd7zXZ": "an xz archive",
@@ -41,24 +46,24 @@ _UNREAD = {
 }
 
 
-def layout(content: Content, source: Source) -> AnyLayout:
-    """Finds the file's layout from its content alone, since a name's extension is often wrong."""
+def detect(content: Content, source: Source) -> AnyFileFormat:
+    """Detects the file's format from its content alone, since a file name's extension is often wrong."""
     start = content.open().read(16)
     if start.startswith(b"PAR1"):
-        return parquet.layout(content, source)
+        return parquet.detect(content, source)
     if start.startswith(b"PK\x03\x04"):
-        return xlsx.layout(content, source)
-    for magic, what in _UNREAD.items():
+        return xlsx.detect(content, source)
+    for magic, what in _UNSUPPORTED.items():
         if start.startswith(magic):
             raise Refusal(f"it is {what}. {SEND_INSTEAD}")
     encoding = content.encoding(source)
     head = content.head(encoding)
     if head.lstrip().startswith("<") and (source.kind == "bank" or camt.MARK in head):
-        return camt.layout(content, encoding, source)
+        return camt.detect(content, encoding, source)
     if head.lstrip().startswith(("<?xml", "<gesmes:")):
-        return ecb_xml.layout(content, encoding, source)
+        return ecb_xml.detect(content, encoding, source)
     if mt940.is_mt940(head):
-        return mt940.layout(content, encoding, source)
+        return mt940.detect(content, encoding, source)
     if json_structure.is_json(head, source):
-        return json_structure.layout(content, encoding, source)
-    return delimited.layout(content, encoding, source)
+        return json_structure.detect(content, encoding, source)
+    return delimited.detect(content, encoding, source)

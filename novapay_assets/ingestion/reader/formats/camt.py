@@ -1,4 +1,4 @@
-"""ISO 20022's bank statement, camt.053. What is read of it is the same in versions 2 to 8."""
+"""Reads camt.053, the bank statement of ISO 20022. The elements used are the same in versions 2 to 8."""
 
 import re
 from collections.abc import Iterator
@@ -11,27 +11,28 @@ from novapay_assets.ingestion.reader.content import Content
 from novapay_assets.ingestion.reader.formats.statements import (
     MAX_TEXT_CHARS,
     Balance,
-    End,
     Entry,
+    StatementEnd,
     Statements,
-    balanced,
+    balanced_statements,
 )
 from novapay_assets.ingestion.reader.formats.xml_events import Element, elements
 from novapay_assets.ingestion.reader.source import Refusal, Source
 
+# The element by which a camt.053 file is recognised.
 MARK = "BkToCstmrStmt"
 _SIGNS = {"CRDT": 1, "DBIT": -1}
 _DECIMAL = r"\+?(?=.*[0-9])[0-9]{0,24}(\.[0-9]{0,24})?"
 _REFERENCES = {"Ref", "Nb", "EndToEndId", "PmtInfId", "InstrId", "TxId"}
-_WORDS = {"Ustrd", "AddtlRmtInf", "AddtlTxInf", "AddtlNtryInf", *_REFERENCES}
-_VALUES = {"Amt", "CdtDbtInd", "Sts", "BookgDt", "ValDt", "Dt", "Tp"}
+_TEXT_ELEMENTS = {"Ustrd", "AddtlRmtInf", "AddtlTxInf", "AddtlNtryInf", *_REFERENCES}
+_VALUE_ELEMENTS = {"Amt", "CdtDbtInd", "Sts", "BookgDt", "ValDt", "Dt", "Tp"}
 
-# An entry's or a balance's values, each by the name of the child that has it.
+# The values of an entry or a balance, by the name of the child element that holds each.
 Values = dict[str, Element]
 
 
 def _day(values: Values, *names: str) -> date | None:
-    """A time's date is the bank's own, whatever its zone."""
+    """Returns the first valid date among the named values. A time keeps its date, whatever its zone."""
     for name in names:
         with suppress(KeyError, ValueError):
             return date.fromisoformat(values[name].text[:10])
@@ -39,19 +40,21 @@ def _day(values: Values, *names: str) -> date | None:
 
 
 def _money(values: Values, line: int) -> tuple[Decimal, str]:
+    """Returns the signed amount and the currency of an entry or a balance."""
     amount, side = values.get("Amt"), values.get("CdtDbtInd")
     if not (amount and side and side.text in _SIGNS and re.fullmatch(_DECIMAL, amount.text)):
         raise Refusal(f"line {line}: there is no Amt or CdtDbtInd that can be read. Download it again.")
     return Decimal(amount.text) * _SIGNS[side.text], amount.attributes.get("Ccy", "")[:3].upper()
 
 
-def _explains(inside: tuple[str, ...], values: Values) -> bool:
-    """Whether an element of an entry belongs in its text: a reference, a remark or the other party's name."""
+def _belongs_in_text(inside: tuple[str, ...], values: Values) -> bool:
+    """Returns whether an element of an entry is a reference, a remark or the counterparty's name."""
     other = "Dbtr" if "CdtDbtInd" in values and values["CdtDbtInd"].text == "CRDT" else "Cdtr"
-    return inside[-1] in _WORDS or (inside[-1] == "Nm" and other in inside[-3:])
+    return inside[-1] in _TEXT_ELEMENTS or (inside[-1] == "Nm" and other in inside[-3:])
 
 
-def _parts(content: Content, encoding: str) -> Iterator[Entry | End]:
+def _parts(content: Content, encoding: str) -> Iterator[Entry | StatementEnd]:
+    """Yields the booked entries of each statement, followed by the statement's end."""
     account, text = None, ""
     values: Values = {}
     first: dict[str, Balance] = {}
@@ -64,7 +67,7 @@ def _parts(content: Content, encoding: str) -> Iterator[Entry | End]:
             case ():
                 # A page of a long statement begins or ends on an interim balance.
                 opening = first.get("OPBD") or first.get("PRCD") or first.get("ITBD")
-                yield End(element.line, account, opening, last.get("CLBD") or last.get("ITBD"))
+                yield StatementEnd(element.line, account, opening, last.get("CLBD") or last.get("ITBD"))
                 account, first, last = None, {}, {}
             case ("Acct", "Id", "IBAN") | ("Acct", "Id", "Othr", "Id"):
                 account = element.text
@@ -80,18 +83,19 @@ def _parts(content: Content, encoding: str) -> Iterator[Entry | End]:
                         element.line, _day(values, "BookgDt", "ValDt"), *_money(values, element.line), text
                     )
                 values, text = {}, ""
-            case ("Bal" | "Ntry", name, *_) if element.text and name in _VALUES:
+            case ("Bal" | "Ntry", name, *_) if element.text and name in _VALUE_ELEMENTS:
                 values.setdefault(name, element)
-            case ("Ntry", *_) if _explains(inside, values) and element.text != "NOTPROVIDED":
+            case ("Ntry", *_) if _belongs_in_text(inside, values) and element.text != "NOTPROVIDED":
                 text = f"{text} {element.text}"[:MAX_TEXT_CHARS]
 
 
 class Camt(Statements, frozen=True):
     format: Literal["camt.053"] = "camt.053"
 
-    def parts(self, content: Content) -> Iterator[Entry | End]:
+    def parts(self, content: Content) -> Iterator[Entry | StatementEnd]:
         return _parts(content, self.encoding)
 
 
-def layout(content: Content, encoding: str, source: Source) -> Camt:
-    return Camt(encoding=encoding, statements=balanced(_parts(content, encoding), source))
+def detect(content: Content, encoding: str, source: Source) -> Camt:
+    """Reads the file's statements, and checks that each of them balances."""
+    return Camt(encoding=encoding, statements=balanced_statements(_parts(content, encoding), source))

@@ -1,4 +1,4 @@
-"""The ECB's reference rates in XML, as the wide table that its CSV files are."""
+"""Reads the ECB's reference rates in XML, as the same wide table that the ECB's CSV files hold."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -7,16 +7,17 @@ from novapay_assets.ingestion.reader import limits
 from novapay_assets.ingestion.reader.content import Content
 from novapay_assets.ingestion.reader.formats.file_format import FileFormat
 from novapay_assets.ingestion.reader.formats.xml_events import elements
-from novapay_assets.ingestion.reader.rows import Gatherer, Rows
+from novapay_assets.ingestion.reader.rows import RowCollector, Rows
 from novapay_assets.ingestion.reader.source import SEND_INSTEAD, Refusal, Source
 
-# The whole history is below 10 MiB, and holds some 7,000 days.
-_MOST_BYTES = 64 * limits.MIB
+# The ECB's whole history, of about 7,000 days, is under 10 MiB.
+_MAX_BYTES = 64 * limits.MIB
 
 
 def _days(content: Content, encoding: str) -> list[tuple[int, dict[str, str]]]:
-    if sum(map(len, content.blocks())) > _MOST_BYTES:
-        raise Refusal(f"it is XML above the limit of {_MOST_BYTES // limits.MIB} MiB. {SEND_INSTEAD}")
+    """Returns each day's line number and fields: its date, and a rate for each currency."""
+    if sum(map(len, content.blocks())) > _MAX_BYTES:
+        raise Refusal(f"it is XML above the limit of {_MAX_BYTES // limits.MIB} MiB. {SEND_INSTEAD}")
     days = []
     rates: dict[str, str] = {}
     for element in elements(content.text(encoding)):
@@ -38,7 +39,7 @@ class EcbXml(FileFormat, frozen=True):
         return True
 
     def scan(self, content: Content, source: Source) -> Iterator[Rows]:
-        rows = Gatherer()
+        rows = RowCollector()
         for line, day in _days(content, self.encoding):
             rows.add(line, "", dict.fromkeys(self.columns, "") | day)
             if rows.full:
@@ -46,7 +47,8 @@ class EcbXml(FileFormat, frozen=True):
         yield rows.take()
 
 
-def layout(content: Content, encoding: str, source: Source) -> EcbXml:
+def detect(content: Content, encoding: str, source: Source) -> EcbXml:
+    """Finds the file's currencies. Refuses XML that has no rates, or is not in the folder for rates."""
     names = {
         name: None for _, day in (_days(content, encoding) if source.kind == "fx" else ()) for name in day
     }

@@ -1,4 +1,4 @@
-"""What the reader asks of a format."""
+"""The base class of the file formats."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -15,39 +15,45 @@ from novapay_assets.lake.schema import TEXT
 
 
 class FileFormat(BaseModel, frozen=True):
-    """Where a file's records are. Each format adds what it needs to find them again."""
+    """A file's format, with what is needed to find its records again, such as its encoding and header line.
 
-    # Whether a stray or a missing cell moves the others to another column.
+    It is stored as JSON in `files.reading`, so the names of its fields must not change.
+    """
+
+    # Whether an extra or a missing cell moves the following cells into other columns.
     cells_may_shift: ClassVar[bool] = False
 
     format: str
-    # The header's names. JSON has none: each record names its own fields.
+    # The names in the header. It is empty for JSON, in which each record names its own fields.
     columns: tuple[str, ...] = ()
 
     @property
     def point_is_decimal(self) -> bool:
-        """Whether the format itself says that the text 1.234 is not a thousand and more."""
+        """Returns whether the format implies that the point in 1.234 is a decimal point."""
         return False
 
     @property
     def stated_records(self) -> int | None:
-        """How many records the file says that it has, outside its rows."""
+        """Returns the number of records that the file declares outside its rows, if it declares one."""
         return None
 
     @abstractmethod
-    def scan(self, content: Content, source: Source) -> Iterator[Rows]: ...
+    def scan(self, content: Content, source: Source) -> Iterator[Rows]:
+        """Yields the file's records in blocks, as text."""
 
     def raw(self, rows: Rows, masked: pa.Array) -> pa.Array:
-        """Each record's text for bronze, written again where it is `masked`.
+        """Returns each record's text for bronze, rebuilt from the cells in the rows marked in `masked`.
 
-        A record that has no text of its own is its cells, with tabs between.
+        This default is for formats whose records have no text of their own. It joins the cells with tabs.
         """
-        return self._as_lines(rows, rows.faults.is_null(), "\t")
+        return self._as_lines(rows, rows.errors.is_null(), "\t")
 
     def describe(self) -> list[str]:
+        """Returns the phrases that describe the format to the user."""
         return [self.format]
 
     def _as_lines(self, rows: Rows, where: pa.Array, separator: str) -> pa.Array:
+        """Returns `rows.raw`, with the rows marked in `where` rebuilt as delimited lines."""
         if not where.true_count:
             return rows.raw
 

@@ -1,4 +1,4 @@
-"""One JSON value as flat fields of text, and back. A number keeps the very text that it came with."""
+"""Converts JSON objects to flat text fields, and back. A number keeps its exact original text."""
 
 import json
 import re
@@ -12,12 +12,14 @@ import pyarrow.compute as pc
 from novapay_assets.ingestion.cards.detection import mask_name
 from novapay_assets.ingestion.reader import limits
 from novapay_assets.ingestion.reader.formats.file_format import FileFormat
-from novapay_assets.ingestion.reader.rows import SPACES, Gatherer, Rows, Trailer
+from novapay_assets.ingestion.reader.rows import SPACES, RowCollector, Rows, Trailer
 from novapay_assets.ingestion.values.amounts import DOUBTFUL
 from novapay_assets.lake.schema import TEXT
 
 
 class Number(str):
+    """The text of a JSON number. The type distinguishes it from a JSON string."""
+
     __slots__ = ()
 
 
@@ -26,21 +28,22 @@ def _constant(name: str) -> Number | None:
     return None if name == "NaN" else Number(name)
 
 
-# An object is a tuple of pairs, since a dict would hide a key that is given twice.
+# An object is decoded as a tuple of pairs, since a dict would hide a duplicate key.
 DECODER = json.JSONDecoder(
     parse_float=Number, parse_int=Number, parse_constant=_constant, object_pairs_hook=tuple, strict=False
 )
-# Deeper objects are flattened one record at a time.
-USUAL_DEPTH = 4
-_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+# Objects that are nested deeper than this are read one record at a time.
+MAX_COLUMNAR_DEPTH = 4
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def _whole(text: str) -> str:
-    """Replaces lone surrogates, which JSON can spell and UTF-8 cannot."""
-    return _HALF_CHARACTER.sub("\ufffd", text)
+def _valid_unicode(text: str) -> str:
+    """Replaces lone surrogates, which JSON can express and UTF-8 cannot."""
+    return _LONE_SURROGATE.sub("\ufffd", text)
 
 
 def dump(value: Any, depth: int = 0) -> str:
+    """Returns a value from `DECODER` as compact JSON."""
     if depth > limits.MAX_NESTING:
         raise RecursionError
     if isinstance(value, tuple):
@@ -55,7 +58,7 @@ def _text(value: Any, depth: int) -> str:
 
 
 def flatten(record: tuple[Any, ...], prefix: str = "", depth: int = 1) -> Iterator[tuple[str, str]]:
-    """A record's fields, as dotted names and texts. A list stays one field, as JSON, and a null is blank."""
+    """Yields a record's fields as dotted names and texts. A list stays JSON, and a null becomes blank."""
     if depth > limits.MAX_NESTING:
         raise RecursionError
     for key, value in record:
@@ -68,8 +71,8 @@ def flatten(record: tuple[Any, ...], prefix: str = "", depth: int = 1) -> Iterat
 
 
 def _columns(records: Sequence[Any], prefix: str = "", depth: int = 1) -> Iterator[tuple[str, Sequence[Any]]]:
-    """Each field's name and values. Raises ValueError unless all records have the same keys in one order."""
-    if depth > USUAL_DEPTH or set(map(type, records)) != {tuple}:
+    """Yields each field's name and values. Raises ValueError if the records' keys or key order differ."""
+    if depth > MAX_COLUMNAR_DEPTH or set(map(type, records)) != {tuple}:
         raise ValueError
     for pairs in zip(*records, strict=True):
         keys, values = zip(*pairs, strict=True)
@@ -81,14 +84,21 @@ def _columns(records: Sequence[Any], prefix: str = "", depth: int = 1) -> Iterat
             yield prefix + keys[0], values
 
 
-def _alike(lines: Sequence[int], raws: Sequence[str], records: Sequence[Any]) -> Rows | None:
+def _read_by_column(lines: Sequence[int], raws: Sequence[str], records: Sequence[Any]) -> Rows | None:
+    """Converts records of one shape a column at a time. Returns None if a field's name needs more care.
+
+    This is faster than `ObjectReader.add` for what Arrow does not read: JSON documents, short files and
+    records that hold lists.
+    """
     columns: dict[str, Sequence[str]] = {}
     numbers = set()
     for name, values in _columns(records):
-        if name in columns or mask_name(_whole(name)) != name or len(columns) == limits.MAX_FIELDS:
+        if name in columns or mask_name(_valid_unicode(name)) != name or len(columns) == limits.MAX_FIELDS:
             return None
         kinds = set(map(type, values))
-        columns[name] = values if kinds <= {str, Number} else [_text(value, USUAL_DEPTH) for value in values]
+        columns[name] = (
+            values if kinds <= {str, Number} else [_text(value, MAX_COLUMNAR_DEPTH) for value in values]
+        )
         if Number in kinds and Number in map(type, filter(DOUBTFUL.fullmatch, columns[name])):
             numbers.add(name)
     # A lone surrogate raises a ValueError here, and the records are then read one at a time.
@@ -98,27 +108,32 @@ def _alike(lines: Sequence[int], raws: Sequence[str], records: Sequence[Any]) ->
 
 
 def decode_line(raw: str) -> Any:
+    """Decodes one line, ignoring a trailing comma."""
     return DECODER.decode(raw.strip(SPACES).removesuffix(","))
 
 
-class Objects:
-    """Sorts JSON values into records, broken records and trailers."""
+class ObjectReader:
+    """Classifies JSON values as records, malformed records or trailers, and collects them as rows."""
 
     def __init__(self, trailer: str | None) -> None:
         self.trailer = trailer
-        self.rows = Gatherer()
+        self.rows = RowCollector()
         self._safe_names: set[str] = set()
 
     def add(self, line: int, raw: str, value: Any) -> None:
+        """Adds one decoded value, whose original text is `raw`."""
         if not isinstance(value, tuple):
-            self.rows.add_broken(line, raw, "the record is no JSON object")
+            self.rows.add_malformed(line, raw, "the record is no JSON object")
             return
         try:
             pairs = list(flatten(value))
         except RecursionError:
-            raise limits.too_deep(line) from None
+            raise limits.nested_too_deep(line) from None
         if "\\ud" in raw or "\\uD" in raw:
-            pairs = [(_whole(name), text if text.isascii() else _whole(text)) for name, text in pairs]
+            pairs = [
+                (_valid_unicode(name), text if text.isascii() else _valid_unicode(text))
+                for name, text in pairs
+            ]
         fields = dict(pairs)
         if not self._safe_names.issuperset(fields):
             self._safe_names.update(name for name in fields if mask_name(name) == name)
@@ -127,47 +142,69 @@ class Objects:
         if self.trailer is not None and pairs and pairs[0][1].strip(SPACES) == self.trailer:
             self.rows.trailers.append(Trailer(line, list(fields), list(fields.values())))
         elif len(fields) < len(pairs) and len(fields) < len(set(pairs)):
-            self.rows.add_broken(line, raw, "a field is given twice, with different values")
+            self.rows.add_malformed(line, raw, "a field is given twice, with different values")
         else:
             self.rows.add(line, raw, fields)
             for name, text in pairs:
                 if type(text) is Number and DOUBTFUL.fullmatch(text):
                     self.rows.numbers.add(name)
 
-    def alike(self, lines: Sequence[int], raws: Sequence[str], records: Iterable[Any]) -> Rows | None:
-        """Reads the records column by column. Gives None if they differ in shape, or one is not plain."""
+    def _try_by_column(
+        self, lines: Sequence[int], raws: Sequence[str], records: Iterable[Any]
+    ) -> Rows | None:
+        """Returns the rows, or None if the records differ in shape or one of them must be read by itself."""
         if self.trailer is None or self.trailer not in "".join(raws):
             with suppress(ValueError, RecursionError):
-                return _alike(lines, raws, list(records))
+                return _read_by_column(lines, raws, list(records))
         return None
 
+    def read_values(self, lines: Sequence[int], raws: Sequence[str], values: Sequence[Any]) -> Rows:
+        """Returns the rows of decoded values, read by column if possible and else one at a time."""
+        if rows := self._try_by_column(lines, raws, values):
+            return rows
+        for line, raw, value in zip(lines, raws, values, strict=True):
+            self.add(line, raw, value)
+        return self.rows.take()
+
+    def read_lines(self, first_line: int, raws: Sequence[str]) -> Rows:
+        """Returns the rows of consecutive JSON lines, read by column if possible and else one at a time."""
+        lines = range(first_line, first_line + len(raws))
+        if rows := self._try_by_column(lines, raws, map(decode_line, raws)):
+            return rows
+        for line, raw in zip(lines, raws, strict=True):
+            self.add_line(line, raw)
+        return self.rows.take()
+
     def add_line(self, line: int, raw: str) -> None:
+        """Decodes and adds one line of JSON Lines, unless it is blank."""
         if raw.strip(SPACES):
             try:
                 value = decode_line(raw)
             except RecursionError:
-                raise limits.too_deep(line) from None
+                raise limits.nested_too_deep(line) from None
             except ValueError:
-                self.rows.add_broken(line, raw, "the line is not valid JSON")
+                self.rows.add_malformed(line, raw, "the line is not valid JSON")
             else:
                 self.add(line, raw, value)
 
 
-def _rewritten(raw: str, fields: Mapping[str, str | None]) -> str:
-    """The record in its own shape, with these values in the place of those that differ."""
+def _rewrite_record(raw: str, fields: Mapping[str, str | None]) -> str:
+    """Returns the record's JSON in its original structure, with the masked names and values put in."""
 
     def replaced(record: tuple[Any, ...], prefix: str) -> Iterator[tuple[str, Any]]:
         for key, value in record:
             if isinstance(value, tuple):
                 yield mask_name(key), tuple(replaced(value, f"{prefix}{key}."))
             else:
-                text = fields[mask_name(_whole(prefix + key))]
+                text = fields[mask_name(_valid_unicode(prefix + key))]
                 yield mask_name(key), value if text == _text(value, 0) else text
 
-    return _whole(dump(tuple(replaced(decode_line(raw), ""))))
+    return _valid_unicode(dump(tuple(replaced(decode_line(raw), ""))))
 
 
-class JsonLayout(FileFormat, frozen=True):
+class JsonFormat(FileFormat, frozen=True):
+    """The base class of the two JSON formats."""
+
     encoding: str
 
     @property
@@ -178,7 +215,7 @@ class JsonLayout(FileFormat, frozen=True):
         if not masked.true_count:
             return rows.raw
         records = pa.record_batch(rows.columns).filter(masked).to_pylist()
-        texts = map(_rewritten, rows.raw.filter(masked).to_pylist(), records)
+        texts = map(_rewrite_record, rows.raw.filter(masked).to_pylist(), records)
         return pc.replace_with_mask(rows.raw, masked, pa.array(texts, TEXT))
 
     def describe(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Parquet, with its typed values written as the text that the other formats give."""
+"""Reads Parquet. Its typed values are converted to text, so that all formats are parsed by the same code."""
 
 import math
 from collections.abc import Iterator
@@ -13,13 +13,13 @@ from novapay_assets.ingestion.reader import limits
 from novapay_assets.ingestion.reader.content import Content
 from novapay_assets.ingestion.reader.formats.file_format import FileFormat
 from novapay_assets.ingestion.reader.formats.json_record import Number, dump
-from novapay_assets.ingestion.reader.formats.table import is_header, names_of
-from novapay_assets.ingestion.reader.rows import BATCH_CELLS, BATCH_ROWS, Rows, flat, only
+from novapay_assets.ingestion.reader.formats.table import column_names, is_header
+from novapay_assets.ingestion.reader.rows import BATCH_CELLS, BATCH_ROWS, Rows, flatten_structs, only
 from novapay_assets.ingestion.reader.source import Refusal, Source
 from novapay_assets.lake.engine.frames import open_parquet
 from novapay_assets.lake.schema import TEXT
 
-_DAMAGE = (pa.ArrowException, OSError, ValueError, OverflowError)
+_READ_ERRORS = (pa.ArrowException, OSError, ValueError, OverflowError)
 _BATCH_BYTES = 32 * limits.MIB
 
 
@@ -28,6 +28,7 @@ def _damaged() -> Refusal:
 
 
 def _jsonable(value: Any) -> Any:
+    """Converts a nested value to the form that `dump` takes."""
     if isinstance(value, dict):
         return tuple((name, _jsonable(inner)) for name, inner in value.items())
     if isinstance(value, list | tuple):
@@ -42,13 +43,14 @@ def _jsonable(value: Any) -> Any:
 
 
 def _texts(cells: pa.Array) -> pa.Array:
+    """Converts a column of any type to text."""
     kind = cells.type
     if pa.types.is_dictionary(kind):
         return _texts(cells.dictionary).take(cells.indices)
     if pa.types.is_timestamp(kind):
         # A time with a zone is an instant, stored in UTC. One without is read in the feed's zone.
-        walls = cells.view(pa.timestamp(kind.unit)).cast(TEXT)
-        return pc.binary_join_element_wise(walls, "Z", "") if kind.tz else walls
+        wall_times = cells.view(pa.timestamp(kind.unit)).cast(TEXT)
+        return pc.binary_join_element_wise(wall_times, "Z", "") if kind.tz else wall_times
     if pa.types.is_floating(kind):
         cells = only(cells, pc.invert(pc.is_nan(cells)))
         whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 1e15))
@@ -66,7 +68,10 @@ def _texts(cells: pa.Array) -> pa.Array:
 
 
 def _sizes(cells: pa.Array) -> np.ndarray:
-    """What each value will weigh as text. A dictionary stores a long text once, however often it comes."""
+    """Estimates the size of each value as text, in bytes.
+
+    A dictionary stores a long text once however often it is used, so a small file can expand enormously.
+    """
     if pa.types.is_dictionary(cells.type):
         return (
             pc.binary_length(_texts(cells.dictionary))
@@ -84,18 +89,19 @@ def _sizes(cells: pa.Array) -> np.ndarray:
 
 
 def _tables(data: bytes) -> Iterator[pa.Table]:
+    """Yields the file as flat tables of limited size. Refuses the file if its values exceed a limit."""
     schema = open_parquet(data).schema
     leaves = [schema.column(at) for at in range(len(schema))]
-    coded = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
-    file = open_parquet(data, read_dictionary=coded, page_checksum_verification=True)
+    text_columns = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
+    file = open_parquet(data, read_dictionary=text_columns, page_checksum_verification=True)
     first, unpacked = 1, 0
     for batch in file.iter_batches(min(BATCH_ROWS, BATCH_CELLS // len(leaves)), use_threads=False):
-        table = flat(pa.table(batch))
+        table = flatten_structs(pa.table(batch))
         sizes = np.sum([_sizes(cells.combine_chunks()) for cells in table.columns], axis=0)
         if sizes.max(initial=0) > limits.MAX_RECORD_CHARS:
-            raise limits.too_long(first + int(sizes.argmax()))
+            raise limits.record_too_long(first + int(sizes.argmax()))
         if (unpacked := unpacked + int(sizes.sum())) > limits.MAX_UNPACKED_BYTES:
-            raise limits.too_large()
+            raise limits.unpacked_too_large()
         step = _BATCH_BYTES // int(sizes.max(initial=1))
         yield from (table.slice(start, step) for start in range(0, len(table), step))
         first += len(table)
@@ -108,38 +114,39 @@ class Parquet(FileFormat, frozen=True):
         first = 1
         try:
             for table in _tables(content.whole()):
-                nothing = pa.nulls(len(table), TEXT)
-                rows = Rows(np.arange(first, first + len(table)), nothing, nothing, {})
+                nulls = pa.nulls(len(table), TEXT)
+                rows = Rows(np.arange(first, first + len(table)), nulls, nulls, {})
                 for name, chunks in zip(self.columns, table.columns, strict=False):
                     rows.columns[name] = _texts(chunks.combine_chunks()).fill_null("")
                     if pa.types.is_floating(chunks.type) or pa.types.is_decimal(chunks.type):
                         rows.numbers.add(name)
                 yield rows
                 first += len(table)
-        except (*_DAMAGE, RecursionError):
+        except (*_READ_ERRORS, RecursionError):
             raise _damaged() from None
 
 
-def layout(content: Content, source: Source) -> Parquet:
+def detect(content: Content, source: Source) -> Parquet:
+    """Checks the file's metadata against the limits, and takes the column names from its schema."""
     try:
         file = open_parquet(content.whole())
-        about = file.metadata
-        if about.num_rows > limits.MAX_LINES:
-            raise limits.too_many()
-        if about.num_columns > limits.MAX_FIELDS:
-            raise limits.too_wide()
+        metadata = file.metadata
+        if metadata.num_rows > limits.MAX_LINES:
+            raise limits.too_many_lines()
+        if metadata.num_columns > limits.MAX_FIELDS:
+            raise limits.too_many_fields()
         if any(
             file.schema.column(at).max_definition_level > limits.MAX_NESTING
-            for at in range(about.num_columns)
+            for at in range(metadata.num_columns)
         ):
-            raise limits.too_deep(1)
-        groups = [about.row_group(at) for at in range(about.num_row_groups)]
-        values = sum(group.column(at).num_values for group in groups for at in range(about.num_columns))
+            raise limits.nested_too_deep(1)
+        groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
+        values = sum(group.column(at).num_values for group in groups for at in range(metadata.num_columns))
         if max(values, sum(group.total_byte_size for group in groups)) > limits.MAX_UNPACKED_BYTES:
-            raise limits.too_large()
-        names = flat(file.schema_arrow.empty_table()).column_names
-    except _DAMAGE:
+            raise limits.unpacked_too_large()
+        names = flatten_structs(file.schema_arrow.empty_table()).column_names
+    except _READ_ERRORS:
         raise _damaged() from None
     if not is_header(names, source):
-        raise Unplaced(names_of(names), source)
-    return Parquet(columns=names_of(names))
+        raise Unplaced(column_names(names), source)
+    return Parquet(columns=column_names(names))

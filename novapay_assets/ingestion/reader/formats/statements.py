@@ -1,27 +1,30 @@
-"""What the banks' formats share: a statement's entries must lead from its opening to its closing balance."""
+"""What camt.053 and MT940 share: checking that each statement balances, and turning entries into rows."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import date
 from decimal import Decimal
 from typing import NamedTuple, Self
 
 from pydantic import BaseModel
 
+from novapay_assets.ingestion.cards import card_like_ids
 from novapay_assets.ingestion.reader.content import Content
 from novapay_assets.ingestion.reader.formats.file_format import FileFormat
-from novapay_assets.ingestion.reader.rows import Gatherer, Rows
+from novapay_assets.ingestion.reader.rows import RowCollector, Rows
 from novapay_assets.ingestion.reader.source import Refusal, Source
 from novapay_assets.words import counted
 
-# The ledger keeps each statement's balances.
+# Statements are limited because the file registry stores the balances of each.
 MAX_STATEMENTS = 20_000
-# A batch's entry may explain itself with thousands of details.
+# An entry's text is shortened, because that of a bulk payment can list thousands of details.
 MAX_TEXT_CHARS = 2000
 FIELDS = ("account", "booking_date", "amount", "currency", "text", "statement")
 
 
 class Entry(NamedTuple):
+    """One booked line of a statement. Its amount is negative for a debit."""
+
     line: int
     day: date | None
     amount: Decimal
@@ -35,8 +38,8 @@ class Balance(NamedTuple):
     currency: str
 
 
-class End(NamedTuple):
-    """What a statement says of itself. It follows its entries."""
+class StatementEnd(NamedTuple):
+    """A statement's account and balances, as far as they could be read. It follows the entries."""
 
     line: int
     account: str | None
@@ -45,6 +48,8 @@ class End(NamedTuple):
 
 
 class Statement(BaseModel, frozen=True):
+    """A statement whose opening balance plus its entries equals its closing balance."""
+
     account: str
     currency: str
     first_day: date
@@ -53,7 +58,8 @@ class Statement(BaseModel, frozen=True):
     closing: Decimal
 
 
-def _statement(end: End, moved: Decimal, currencies: set[str]) -> Statement:
+def _checked_statement(end: StatementEnd, movement: Decimal, currencies: set[str]) -> Statement:
+    """Returns the statement. Refuses the file if the statement is incomplete or does not balance."""
     where, opening, closing = f"line {end.line}: the statement", end.opening, end.closing
     if not (end.account and opening and closing and closing.day):
         lacks = "account" if not end.account else "opening balance" if not opening else "closing balance"
@@ -62,10 +68,10 @@ def _statement(end: End, moved: Decimal, currencies: set[str]) -> Statement:
         raise Refusal(
             f"{where} does not balance, since it mixes {' and '.join(sorted(currencies))}. Ask the bank."
         )
-    if opening.amount + moved != closing.amount:
+    if opening.amount + movement != closing.amount:
         raise Refusal(
             f"{where} does not balance: its entries lead from {opening.amount:,} to "
-            f"{opening.amount + moved:,}, and it closes at {closing.amount:,}. Download it again."
+            f"{opening.amount + movement:,}, and it closes at {closing.amount:,}. Download it again."
         )
     return Statement(
         account=end.account,
@@ -77,27 +83,29 @@ def _statement(end: End, moved: Decimal, currencies: set[str]) -> Statement:
     )
 
 
-def balanced(parts: Iterable[Entry | End], source: Source) -> tuple[Statement, ...]:
-    """A file's statements. One that does not balance refuses the file."""
+def balanced_statements(parts: Iterable[Entry | StatementEnd], source: Source) -> tuple[Statement, ...]:
+    """Returns a file's statements. The whole file is refused if one of them does not balance."""
     if source.kind != "bank":
         raise Refusal("it is a bank's statement. Move it to landing/bank.")
     found: list[Statement] = []
-    moved, currencies = Decimal(0), set()
+    movement, currencies = Decimal(0), set()
     for part in parts:
         if isinstance(part, Entry):
-            moved += part.amount
+            movement += part.amount
             currencies.add(part.currency)
             continue
         if len(found) == MAX_STATEMENTS:
             raise Refusal(f"it has more than the limit of {MAX_STATEMENTS:,} statements. Split it.")
-        found.append(_statement(part, moved, currencies))
-        moved, currencies = Decimal(0), set()
+        found.append(_checked_statement(part, movement, currencies))
+        movement, currencies = Decimal(0), set()
     if not found:
         raise Refusal("it holds no statement. Ask the bank for camt.053 or MT940.")
     return tuple(found)
 
 
 class Statements(FileFormat, frozen=True):
+    """The base class of the bank statement formats."""
+
     columns: tuple[str, ...] = FIELDS
     encoding: str
     statements: tuple[Statement, ...]
@@ -107,27 +115,32 @@ class Statements(FileFormat, frozen=True):
         return True
 
     @abstractmethod
-    def parts(self, content: Content) -> Iterator[Entry | End]: ...
+    def parts(self, content: Content) -> Iterator[Entry | StatementEnd]:
+        """Yields the entries of each statement, followed by the statement's end."""
 
-    def with_accounts(self, rename: Callable[[str], str]) -> Self:
-        renamed = (each.model_copy(update={"account": rename(each.account)}) for each in self.statements)
-        return self.model_copy(update={"statements": tuple(renamed)})
+    def with_masked_accounts(self, shapes: Collection[card_like_ids.Shape]) -> Self:
+        """Returns a copy in which each account that passes for a card and has one of `shapes` is masked."""
+        statements = (
+            each.model_copy(update={"account": card_like_ids.masked("account", each.account, shapes)})
+            for each in self.statements
+        )
+        return self.model_copy(update={"statements": tuple(statements)})
 
     def scan(self, content: Content, source: Source) -> Iterator[Rows]:
-        rows, ended = Gatherer(), 0
+        rows, index = RowCollector(), 0
         for part in self.parts(content):
-            if isinstance(part, End):
-                ended += 1
+            if isinstance(part, StatementEnd):
+                index += 1
                 continue
-            its = self.statements[ended]
+            statement = self.statements[index]
             text = " ".join(part.text.split())[:MAX_TEXT_CHARS]
             cells = (
-                its.account,
-                part.day or its.last_day,
+                statement.account,
+                part.day or statement.last_day,
                 f"{part.amount:f}",
-                its.currency,
+                statement.currency,
                 text,
-                ended,
+                index,
             )
             rows.add(part.line, "", dict(zip(FIELDS, map(str, cells), strict=True)))
             if rows.full:

@@ -1,4 +1,4 @@
-"""What text tables and sheets share: finding the header, and telling a record from the other rows."""
+"""What delimited text and spreadsheets share: finding the header, and telling records from other rows."""
 
 import re
 from collections import Counter
@@ -19,14 +19,14 @@ from novapay_assets.ingestion.mapping.columns import (
     place,
 )
 from novapay_assets.ingestion.reader import limits
-from novapay_assets.ingestion.reader.rows import SPACES, Gatherer, Trailer
+from novapay_assets.ingestion.reader.rows import SPACES, RowCollector, Trailer
 from novapay_assets.ingestion.reader.source import Refusal, Source
 from novapay_assets.ingestion.values import amounts
 from novapay_assets.ingestion.values.currencies import currency_code, exponents
 from novapay_assets.ingestion.values.times import Clock
 
-# How far down a header is looked for.
-HEAD_ROWS = 100
+# The number of rows that are searched for the header.
+HEADER_SEARCH_ROWS = 100
 _DATE_LIKE = re.compile(r"\d[-/.]\d\d?[-/.]\d|\d{8}|\d[- ][A-Za-z]{3,9}[- ]\d|[A-Za-z]{3} \d\d?, \d")
 _SPLIT_NUMBER = re.compile(r"-?\d+,(\d\d?|\d{3}(\.\d+)?)")
 _DIGIT = re.compile("[0-9]")
@@ -39,7 +39,7 @@ def _names(cells: tuple[str, ...]) -> tuple[str, ...]:
     while names and not names[-1]:
         names.pop()
     if len(names) > limits.MAX_FIELDS:
-        raise limits.too_wide()
+        raise limits.too_many_fields()
     unique: dict[str, None] = {}
     for at, name in enumerate(names, start=1):
         base = name = mask_name(name) or f"{UNNAMED}{at}"
@@ -50,49 +50,50 @@ def _names(cells: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(unique)
 
 
-def names_of(cells: Sequence[str]) -> tuple[str, ...]:
-    """A header's names, made unique. Blank cells at its end are not columns."""
+def column_names(cells: Sequence[str]) -> tuple[str, ...]:
+    """Returns a header's names, masked and made unique. Blank cells at its end are not columns."""
     return _names(tuple(cells))
 
 
 def is_header(cells: Sequence[str], source: Source) -> bool:
-    mapping = place(names_of(cells), source)
+    """Returns whether the cells name all the required columns, apart from those that settings supply."""
+    mapping = place(column_names(cells), source)
     return found(mapping, source) > 0 and not lacking(mapping, source)
 
 
-def given_header(source: Source) -> tuple[str, ...]:
-    """The names that the `header` setting gives to the columns of a file that has none."""
+def header_from_settings(source: Source) -> tuple[str, ...]:
+    """Returns the column names that the `header` setting gives to a file without a header."""
     given = enumerate(source.settings.header or (), start=1)
-    names = names_of([name.strip() or f"{UNNAMED}{at}" for at, name in given])
+    names = column_names([name.strip() or f"{UNNAMED}{at}" for at, name in given])
     if not is_header(names, source):
         raise Unplaced(names, source)
     return names
 
 
-def no_header(rows: Iterable[tuple[int, Sequence[str]]], source: Source) -> Refusal:
-    """The refusal, about the row that is most like a header."""
+def no_header_refusal(rows: Iterable[tuple[int, Sequence[str]]], source: Source) -> Refusal:
+    """Returns the refusal for a file without a usable header, based on the row that is most like one."""
 
-    def likeness(row: tuple[int, Sequence[str]]) -> tuple[int, int]:
-        names = names_of(row[1])
+    def header_score(row: tuple[int, Sequence[str]]) -> tuple[int, int]:
+        names = column_names(row[1])
         return len(place(names, source).fields), sum(not _DIGIT.search(name) for name in names)
 
-    line, cells = max(rows, key=likeness)
+    line, cells = max(rows, key=header_score)
     has_values = any(_DATE_LIKE.search(cell) or amounts.parse(cell) for cell in cells)
-    if has_values and len(cells) > 1 and not place(names_of(cells), source).fields:
+    if has_values and len(cells) > 1 and not place(column_names(cells), source).fields:
         return Refusal(
             "it seems to have no header: its first lines hold values. Name each column in its order, "
             f'as in header = ["{REQUIRED[source.kind][0][0]}", …].'
         )
-    return Unplaced(names_of(cells), source, line)
+    return Unplaced(column_names(cells), source, line)
 
 
-def width_of(header: Sequence[str], below: Iterable[Sequence[str]], source: Source) -> int:
-    """The number of cells in a record. The header may end with a separator, or the rows may, or both."""
-    named = len(names := names_of(header))
+def record_width(header: Sequence[str], below: Iterable[Sequence[str]], source: Source) -> int:
+    """Returns the number of cells in a record. The header, the rows or both may end with a separator."""
+    named = len(names := column_names(header))
     numbers = list(map(names.index, place(names, source).of(NUMBERS)))
 
     def has_split_number(row: Sequence[str]) -> bool:
-        """As 12,50 or 1,234.50 give with no quotes. The row is then a cell too long, whatever its end."""
+        """Returns whether an unquoted 12,50 or 1,234.50 was split in two, making the row a cell too long."""
         return any(_SPLIT_NUMBER.fullmatch(",".join(row[at : at + 2])) for at in numbers)
 
     below = (row for row in below if len(row) != len(header) + 1 or not has_split_number(row))
@@ -109,23 +110,24 @@ def width_of(header: Sequence[str], below: Iterable[Sequence[str]], source: Sour
 
 
 class Table:
-    """Sorts the rows below a header into records, broken rows, trailers and rows to skip."""
+    """Classifies the rows below a header as records, malformed rows, trailers or rows to skip."""
 
     def __init__(self, names: Sequence[str], width: int, source: Source) -> None:
         self.names, self.width, self.source = names, width, source
         self.mapping = place(names, source)
         self.trailer = source.trailer
-        # The first cells of the rows that are no records.
-        self._trailers = [*source.settings.count_rows, *filter(None, [self.trailer])]
-        self.framing = [*source.settings.skip_rows, *self._trailers]
+        # The texts in a row's first cell that mark it as a trailer or as a row to skip.
+        self._trailer_starts = [*source.settings.count_rows, *filter(None, [self.trailer])]
+        self.non_record_starts = [*source.settings.skip_rows, *self._trailer_starts]
         self.unnamed = [name for name in names if name.startswith(UNNAMED)]
-        # Only a row that has this text, or has no digit, can be a repeated header.
+        # One name from the header. Only a row that contains it, or has no digit, can be a repeated header.
         self.marker = next(iter(self.mapping.fields.values()))[0]
         self.date_at, self._number_at, self._currency_at = (
             next(map(names.index, self.mapping.of(ours)), None) for ours in (TIMES, NUMBERS, ["currency"])
         )
 
-    def check(self, line: int, above: Iterable[Sequence[str]]) -> None:
+    def check_header(self, line: int, above: Iterable[Sequence[str]]) -> None:
+        """Refuses the file if two fields map to the same column, or if there are records above the header."""
         for ours, fields in self.mapping.fields.items():
             if len(fields) > 1 and ours not in self.mapping.joined:
                 raise Refusal(
@@ -139,16 +141,16 @@ class Table:
         clock = Clock(ZoneInfo("UTC"), self.source.settings.date_format, None)
         return _DATE_LIKE.search(text) is not None or clock.written(text) is not None
 
-    def _typed(self, cells: Sequence[str]) -> list[str | None]:
-        """The date, the number and the currency. None where the cells or the table have none."""
+    def _key_cells(self, cells: Sequence[str]) -> list[str | None]:
+        """Returns a row's date, number and currency, with None for each that the row or the table lacks."""
         places = (self.date_at, self._number_at, self._currency_at)
         return [None if at is None or at >= len(cells) else cells[at].strip(SPACES) for at in places]
 
     def may_be_record(self, cells: Sequence[str], before: int) -> bool:
-        """Whether the row has a record's width, and a date, amount or currency left of column `before`."""
+        """Returns whether the row has a record's width, and a date, amount or currency left of `before`."""
         if len(cells) != self.width or not any(cells):
             return False
-        date, number, currency = self._typed(cells[:before])
+        date, number, currency = self._key_cells(cells[:before])
         return (
             (date is not None and (date.lower() in _NO_VALUE or self._is_date(date)))
             or (number is not None and amounts.parse(number) is not None and currency in (None, ""))
@@ -156,8 +158,11 @@ class Table:
         )
 
     def is_record(self, cells: Sequence[str]) -> bool:
-        """Whether the row is surely a record. A title may be padded to the table's width and hold a date."""
-        date, number, currency = self._typed(cells)
+        """Returns whether the row is certainly a record.
+
+        A date is not enough, because a title may hold one and be padded to the table's width.
+        """
+        date, number, currency = self._key_cells(cells)
         filled = len(cells) == self.width and sum(map(bool, cells)) > self.width / 2
         if not (filled and date and self._is_date(date)):
             return False
@@ -168,34 +173,30 @@ class Table:
         return bool(cells[-1] or _DIGIT.search(cells[self.names.index(self.marker)]))
 
     def _repeats_header(self, line: int, cells: Sequence[str], text: str) -> bool:
+        """Returns whether the row repeats the header. Refuses the file if the row is a different header."""
         if self.marker not in text and _DIGIT.search(text):
             return False
         if key(self.marker) not in map(key, cells):
             return False
-        if list(map(key, names_of(cells))) == list(map(key, self.names)):
+        if list(map(key, column_names(cells))) == list(map(key, self.names)):
             return True
-        if is_header(cells, self.source) and len(place(names_of(cells), self.source).fields) > 1:
+        if is_header(cells, self.source) and len(place(column_names(cells), self.source).fields) > 1:
             raise Refusal(f"line {line}: a second header, with other columns. Split the file there.")
         return False
 
-    def all_plain(self, lines: list[str]) -> bool:
-        """Whether none of these lines can be blank, a header or a trailer."""
-        text = "\n".join(lines)
-        other = self.marker in text or any(first in text for first in self.framing)
-        return not other and all(map(_DIGIT.search, lines))
-
-    def add(self, rows: Gatherer, line: int, raw: str, cells: Sequence[str]) -> None:
+    def add(self, rows: RowCollector, line: int, raw: str, cells: Sequence[str]) -> None:
+        """Adds the row to `rows` as a record, a malformed row or a trailer, unless it is to be skipped."""
         text = "".join(cells)
         if not text.strip(SPACES) or self._repeats_header(line, cells, text):
             return
-        if cells[0].strip(SPACES) in self._trailers:
+        if cells[0].strip(SPACES) in self._trailer_starts:
             rows.trailers.append(Trailer(line, list(self.names), list(cells)))
         elif cells[0].strip(SPACES) in self.source.settings.skip_rows:
             return
         elif len(cells) != self.width:
-            rows.add_broken(line, raw, f"the row has {len(cells)} cells, and the header {self.width}")
+            rows.add_malformed(line, raw, f"the row has {len(cells)} cells, and the header {self.width}")
         elif "".join(cells[len(self.names) :]).strip(SPACES):
-            rows.add_broken(line, raw, "the row has a value beyond the header's last column")
+            rows.add_malformed(line, raw, "the row has a value beyond the header's last column")
         else:
             fields = dict(zip(self.names, cells, strict=False))
             for name in self.unnamed:

@@ -1,4 +1,4 @@
-"""XML as a stream of elements. It expands no entity, and reads no other file."""
+"""Parses XML as a stream of elements, without expanding entities or reading any other file."""
 
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
@@ -11,9 +11,9 @@ _CHUNK_CHARS = 2**16
 
 
 class Element(NamedTuple):
-    """One that has ended."""
+    """An element whose end tag has been read."""
 
-    # The names from the root down to it, without their namespaces.
+    # The names of the elements from the root down to this one, without namespace prefixes.
     path: tuple[str, ...]
     line: int
     attributes: dict[str, str]
@@ -32,13 +32,13 @@ class _Reader:
         self.parser.StartDoctypeDeclHandler = self._doctype
 
     def _doctype(self, *_: Any) -> None:
-        # Entities are declared there, and could expand without end or name a file.
+        # A DOCTYPE can declare entities, which could expand without limit or refer to a local file.
         raise Refusal("the XML is not valid here, since it has a DOCTYPE. Download it again.")
 
     def _start(self, name: str, attributes: dict[str, str]) -> None:
         line, above = self.parser.CurrentLineNumber, self._open[-1].path if self._open else ()
         if len(above) >= limits.MAX_NESTING:
-            raise limits.too_deep(line)
+            raise limits.nested_too_deep(line)
         self._open.append(Element((*above, name.rpartition(":")[2]), line, attributes, ""))
         self._texts.clear()
 
@@ -49,15 +49,15 @@ class _Reader:
 
 
 def elements(text: IO[str]) -> Iterator[Element]:
-    """Each as it ends, so after those inside it."""
-    reader, unended = _Reader(), 0
+    """Yields each element when it ends, so that an element comes after its children."""
+    reader, pending_chars = _Reader(), 0
     try:
         chunk = text.read(_CHUNK_CHARS).lstrip()
         while chunk:
             reader.parser.Parse(chunk)
-            unended = 0 if reader.ended else unended + len(chunk)
-            if unended > limits.MAX_RECORD_CHARS:
-                raise limits.too_long(reader.parser.CurrentLineNumber)
+            pending_chars = 0 if reader.ended else pending_chars + len(chunk)
+            if pending_chars > limits.MAX_RECORD_CHARS:
+                raise limits.record_too_long(reader.parser.CurrentLineNumber)
             yield from reader.ended
             reader.ended.clear()
             chunk = text.read(_CHUNK_CHARS)
