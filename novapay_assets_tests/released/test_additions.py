@@ -58,10 +58,10 @@ FOLDER = (
     before(
         "reference/steps.py",
         "STEPS = (",
-        """from novapay_assets.ingestion.tables import values_of
+        """from novapay_assets.ingestion.tables import value_columns
 from novapay_assets.lake.schema import BATCH, POSITION, Table
 
-TERMINALS = Table("terminals", "Each terminal.", (*values_of("terminals"), POSITION, BATCH))
+TERMINALS = Table("terminals", "Each terminal.", (*value_columns("terminals"), POSITION, BATCH))
 
 def _terminals(commit_log, batch):
     if "terminals" in batch.kinds:
