@@ -5,10 +5,12 @@ name is the check's name, and its docstring is the description that the UI and t
 """
 
 import inspect
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
+from pathlib import Path
 
 from pyspark.sql import DataFrame
 
@@ -67,6 +69,11 @@ class Check:
         """The first paragraph of the function's docstring."""
         return " ".join((inspect.getdoc(self.function) or "").partition("\n\n")[0].split())
 
+    @cached_property
+    def code_hash(self) -> int:
+        """A checksum of the file that declares the check."""
+        return zlib.crc32(Path(inspect.getfile(self.function)).read_bytes())
+
 
 def check(
     *,
@@ -83,7 +90,7 @@ def check(
 ) -> Callable[[Callable[..., Finding]], Check]:
     """Declares a check. Most need only the first two arguments.
 
-    step: The check sees the lake as of the last batch that this step has committed.
+    step: The name of a step, as in the table `commits`. The check sees the lake as of its last batch.
     remedy: What a person should do when the check fails.
     incremental: Only a new batch can change the result. The check runs once for each batch, and
         `context.seen` is the batch at which it last passed.
@@ -94,7 +101,7 @@ def check(
     table: If another program writes to this table, an incremental check examines all batches again.
     subject_of: Returns what an offender's line is about. Each subject is then notified separately.
     writes: The check writes to the lake, so only a run evaluates it. Commands show its stored finding.
-    blocking: The steps after `step` take no batch that this check has not passed.
+    blocking: If it fails in a run, Dagster skips the assets downstream of it in that run.
     """
     return lambda function: Check(
         function,

@@ -35,7 +35,7 @@ def stored_failure(check: Check, lake: Lake) -> Finding | None:
 
 def _inputs(check: Check, lake: Lake, batch: int) -> Record:
     """Returns all that an incremental check's finding depends on."""
-    inputs: Record = {"lake": lake.identity, "batch": batch}
+    inputs: Record = {"lake": lake.identity, "code": check.code_hash, "batch": batch}
     if check.table and check.table.name in lake.tables:
         delta = lake.delta(check.table)
         inputs |= {"table": delta.metadata().id, "version": delta.version()}
@@ -44,14 +44,19 @@ def _inputs(check: Check, lake: Lake, batch: int) -> Record:
 
 def _seen(check: Check, commit_log: CommitLog, record: Record, inputs: Record) -> int:
     """Returns the last batch that the check need not examine again."""
-    if check.expires_after and "seen" not in record:
+    if check.expires_after:
+        if "seen" in record:
+            return record["seen"]
         starts = commit_log.start_times(inputs["batch"], until=now())
         return sum(is_due(start, check.expires_after) for start in starts.values())
+    # A rebuild can change the rows of old batches, and edited code can judge them differently.
+    if any(record.get(key) != inputs[key] for key in ("lake", "code")):
+        return 0
     if check.table and "table" in inputs:
         is_same_table = record.get("table") == inputs["table"]
         if not is_same_table or commit_log.lake.written_by_others(check.table, record["version"]):
             return 0
-    return record.get("seen", 0)
+    return record["seen"]
 
 
 def _with_earlier_events(finding: Finding, record: Record, lifetime: timedelta) -> tuple[Finding, Record]:

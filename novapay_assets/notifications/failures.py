@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from novapay_assets.checks.declaration import Check
 from novapay_assets.checks.findings import Finding
@@ -54,11 +55,14 @@ def on_finding(outbox: Outbox, check: Check, finding: Finding) -> Iterator[Messa
     finding would lose the message if the process were killed just after it stored that finding.
     """
     name = check.name
-    if check.expires_after:
-        if not (finding.passed or finding.is_repeat):
-            yield _alarm(name, finding)
-        return
     notified = outbox.recall(f"check:{name}") or {"severity": "warn", "subjects": []}
+    if check.expires_after:
+        # An event is notified once, even if a killed run found it first. Its expiry is not notified.
+        events = [*finding.offenders, *(line.partition(" UTC: ")[2] for line in finding.earlier)]
+        if new := [event for event in events if event not in notified.get("offenders", ())]:
+            yield _alarm(name, replace(finding, offenders=new))
+        outbox.remember(f"check:{name}", notified | {"offenders": events} if events else None)
+        return
     subjects = [] if finding.passed else [name]
     if check.subject_of:
         subjects = list(map(check.subject_of, finding.offenders))

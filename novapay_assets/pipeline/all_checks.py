@@ -1,35 +1,47 @@
 """Finds every declared check, for what needs them all: `status`, the report, the close and `accept`."""
 
+from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from pkgutil import iter_modules
+from types import ModuleType
 
-from novapay_assets.books import checks as books
+import novapay_assets
 from novapay_assets.checks.declaration import Check
 from novapay_assets.checks.evaluation import evaluate, stored_failure
 from novapay_assets.checks.findings import Finding
-from novapay_assets.ingestion import checks as ingestion
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.store import Lake
-from novapay_assets.marts import checks as marts
-from novapay_assets.pipeline import checks as pipeline
-from novapay_assets.reference import checks as reference
-from novapay_assets.risk import checks as risk
+from novapay_assets.marts import publication
+from novapay_assets.pipeline.steps import LAKE_SCHEMA
 from novapay_assets.settings import Home
-from novapay_assets.settlement import checks as settlement
+
+
+def _check_modules() -> Iterator[ModuleType]:
+    """Imports each module of each subject's `checks` package."""
+    for subject in iter_modules(novapay_assets.__path__):
+        folder = Path(novapay_assets.__file__).with_name(subject.name) / "checks"
+        for module in iter_modules([str(folder)]):
+            yield import_module(f"novapay_assets.{subject.name}.checks.{module.name}")
 
 
 @cache
 def all_checks() -> dict[str, Check]:
-    """Returns the checks in the modules of each subject's `checks` package, by name."""
-    modules = (
-        import_module(f"{package.__name__}.{module.name}")
-        for package in (pipeline, ingestion, reference, books, settlement, risk, marts)
-        for module in iter_modules(package.__path__)
-    )
-    return {
-        each.name: each for module in modules for each in vars(module).values() if isinstance(each, Check)
-    }
+    """Returns every declared check by name, in the order of the steps that they check."""
+    steps = [*LAKE_SCHEMA, publication.NAME]
+    found: dict[str, Check] = {}
+    for check in (
+        each for module in _check_modules() for each in vars(module).values() if isinstance(each, Check)
+    ):
+        if found.setdefault(check.name, check) is not check:
+            raise ValueError(f"Two checks are named {check.name}.")
+        # Under an unknown step, the check would see an empty lake and always pass.
+        if check.step not in steps:
+            raise ValueError(
+                f"The check {check.name} has step={check.step!r}. Give one of {', '.join(steps)}."
+            )
+    return dict(sorted(found.items(), key=lambda item: steps.index(item[1].step)))
 
 
 def current_findings(home: Home, commit_log: CommitLog) -> dict[str, Finding]:

@@ -35,7 +35,7 @@ class Task:
     needs: list[str] = field(default_factory=list)
     # The data version that Dagster last saw, from which a step's figures count. If it is None, they count
     # from the start of this run.
-    reported: str | None = None
+    last_data_version: str | None = None
 
     @property
     def name(self) -> str:
@@ -64,11 +64,11 @@ class Progress:
         return f"{self.lake}/{self.batch}"
 
 
-def last_reported(reported: str | None, lake: Lake, before: int) -> int:
-    """Returns the batch of a data version. It is 0 for another lake, or from before a restore or rebuild."""
-    if reported is None:
+def last_reported(last_data_version: str | None, lake: Lake, before: int) -> int:
+    """Returns the batch of a data version. It is 0 if the lake was replaced or rebuilt, or is behind it."""
+    if last_data_version is None:
         return before
-    identity, _, batch = reported.rpartition("/")
+    identity, _, batch = last_data_version.rpartition("/")
     return int(batch) if identity == lake.identity and int(batch) <= before else 0
 
 
@@ -121,7 +121,7 @@ class Runner:
         work, commit_log = task.work, self._commit_log
         if isinstance(work, Check):
             return evaluate(work, self.home, commit_log)
-        after = last_reported(task.reported, self.lake, commit_log.cursor(work.name))
+        after = last_reported(task.last_data_version, self.lake, commit_log.cursor(work.name))
         if isinstance(work, FirstStep):
             work.make_batches(self.home, commit_log)
         else:

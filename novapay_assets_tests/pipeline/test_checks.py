@@ -1,10 +1,17 @@
 """A check is red for as long as its cause remains. An event stays for a day."""
 
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
+from novapay_assets.checks.declaration import check as declare
+from novapay_assets.checks.evaluation import evaluate as evaluate_check
+from novapay_assets.checks.findings import Finding
+from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.clock import now
+from novapay_assets.lake.store import Lake
+from novapay_assets.pipeline import all_checks
 from novapay_assets_tests.commands import run
 from novapay_assets_tests.site import HEADER, payment, payments
 
@@ -112,3 +119,36 @@ def test_the_newest_offender_is_named_however_many_there_are(site):
     site.book({"merchants/a.csv": "merchant_id,merchant_name\n" + "".join(f"m{n},\n" for n in range(12))})
     found = site.book({"merchants/b.csv": "merchant_id,merchant_name\nnew,\n"}, checks=["usable_references"])
     assert found["usable_references"].offenders[0].startswith("merchants/b.csv")
+
+
+def test_an_incremental_check_examines_each_batch_once_and_all_again_after_a_rebuild_or_an_edit(site):
+    examined = []
+
+    @declare(step="bronze", remedy="", incremental=True)
+    def probe(context):
+        examined.append((context.seen, context.batch))
+        return Finding(True, "")
+
+    def evaluate():
+        evaluate_check(probe, site.home, CommitLog(Lake.of(site.home)))
+
+    for name in "ab":
+        site.book({f"transactions/{name}.csv": payments(payment(name))}, assets=["bronze"])
+        evaluate()
+        evaluate()
+    Lake.of(site.home).start_generation()
+    evaluate()
+    vars(probe)["code_hash"] += 1
+    evaluate()
+    assert examined == [(0, 1), (1, 2), (0, 2), (0, 2)]
+
+
+@pytest.mark.parametrize(
+    ("steps", "error"),
+    [(["quarantine"], "Give one of bronze, "), (["silver", "silver"], "Two checks are named <lambda>")],
+)
+def test_a_mistake_in_a_declaration_stops_the_definitions_from_loading(monkeypatch, steps, error):
+    modules = [SimpleNamespace(check=declare(step=step, remedy="")(lambda _: None)) for step in steps]
+    monkeypatch.setattr(all_checks, "_check_modules", lambda: modules)
+    with pytest.raises(ValueError, match=error):
+        all_checks.all_checks.__wrapped__()

@@ -231,8 +231,12 @@ def silent(*feeds):
         pytest.param("c", [WARNS, FAILS, FAILS, WARNS], ["warns", "failed"], id="worse is news"),
         pytest.param("c", [FAILS, PASSES, FAILS], ["failed", "recovered", "failed"], id="a relapse"),
         pytest.param(
-            "new_fields", [WARNS, WARNS, STAYS, PASSES], ["warns", "warns"], id="an event has no end"
+            "new_fields",
+            [found("b"), found("a field"), STAYS, PASSES],
+            ["warns", "warns"],
+            id="an event has no end",
         ),
+        pytest.param("new_fields", [STAYS, STAYS], ["warns"], id="an event that a killed run found"),
         pytest.param(
             "refunds_match",
             [found("a"), found("a"), found("a", "b"), PASSES],

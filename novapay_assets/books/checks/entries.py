@@ -16,7 +16,7 @@ from novapay_assets.lake.engine.frames import Row, collect, one
 from novapay_assets.lake.snapshot import Snapshot, retracted_from
 
 
-def has_news(context: CheckContext) -> bool:
+def books_may_have_changed(context: CheckContext) -> bool:
     """Returns whether a batch after `context.seen` can have changed the books. This needs no engine."""
     commit_log, numbers = context.commit_log, range(context.seen + 1, context.batch + 1)
     return any(can_move_records(commit_log, commit_log.batch(number)) for number in numbers)
@@ -66,7 +66,7 @@ def decisions_applied(context: CheckContext) -> Finding:
 def closed_periods(context: CheckContext) -> Finding:
     """No entry of the last day is dated in a closed period. Such an entry stays booked."""
     late = []
-    if has_news(context) and (closes := closes_at(snapshot := context.snapshot)):
+    if books_may_have_changed(context) and (closes := closes_at(snapshot := context.snapshot)):
         months = collect(
             snapshot.upto(SILVER, after=context.seen)
             .groupBy(business_month().alias("period"), "batch")
@@ -129,7 +129,7 @@ def refunds_match(context: CheckContext) -> Finding:
     """Each refund's original payment is booked, and the refunds of a payment do not exceed its amount."""
     first: list[Row] = []
     count = 0
-    if has_news(context) and (found := unmatched_refunds(context.snapshot, context.seen)):
+    if books_may_have_changed(context) and (found := unmatched_refunds(context.snapshot, context.seen)):
         # The newest come first, so that a new one is listed and notified however many there are.
         originals = found.groupBy(*found.drop("record_id", "batch").columns).agg(
             F.max("batch").alias("batch")

@@ -6,7 +6,7 @@ from pyspark.sql import functions as F
 
 from novapay_assets.books import rules
 from novapay_assets.books.audit import cross_feed_duplicates
-from novapay_assets.books.checks.entries import has_news
+from novapay_assets.books.checks.entries import books_may_have_changed
 from novapay_assets.books.tables import QUARANTINE, SILVER
 from novapay_assets.books.views import without_accepted
 from novapay_assets.checks.declaration import CheckContext, check
@@ -62,7 +62,7 @@ def one_feed_each(context: CheckContext) -> Finding:
     """No payment is booked in two feeds, and no sale is held because another feed reports it."""
     if held := _held_as_shared(context.snapshot):
         return held
-    found = booked_twice(context.snapshot, context.seen) if has_news(context) else None
+    found = booked_twice(context.snapshot, context.seen) if books_may_have_changed(context) else None
     files = (
         collect(
             found.groupBy("_file", "first_file")

@@ -37,7 +37,7 @@ def can_book(context: dg.AssetCheckExecutionContext, novapay: HomeResource) -> d
     if "bronze" in selected_names(context):
         return run_check(context, novapay, booking.can_book)
     # When the check runs by itself, nothing has opened the home yet, and that may be what fails.
-    finding, _ = booking.booking_can_go_on(novapay.open)
+    finding, _ = booking.check_home_and_find_work(novapay.open)
     return results.check_result(context, booking.can_book, finding)
 
 

@@ -18,7 +18,7 @@ from novapay_assets.defs.sensors import backoff, ui_state
 from novapay_assets.formatting import counted
 from novapay_assets.marts import publication
 from novapay_assets.pipeline.all_checks import failing_checks
-from novapay_assets.pipeline.checks.booking import booking_can_go_on
+from novapay_assets.pipeline.checks.booking import check_home_and_find_work
 from novapay_assets.pipeline.work import DueWork
 from novapay_assets.settings import Home
 
@@ -106,7 +106,7 @@ def new_files(context: dg.SensorEvaluationContext, novapay: HomeResource) -> dg.
     if reason := backoff.still_idle(context.cursor, state):
         return dg.SensorResult(skip_reason=reason)
     live = _live_jobs(instance)
-    can_book, work = booking_can_go_on(novapay.open)
+    can_book, work = check_home_and_find_work(novapay.open)
     # A pass that is under way, or about to be, reports the other checks itself.
     is_quiet = work and not work.reason and jobs.book.name not in live
     checks = list(ui_state.changed_checks(instance, novapay, can_book, work if is_quiet else None))

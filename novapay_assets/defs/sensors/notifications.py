@@ -9,7 +9,7 @@ from novapay_assets.defs.resources import HomeResource
 from novapay_assets.defs.sensors import backoff
 from novapay_assets.notifications.hooks import notifier_of
 from novapay_assets.notifications.receivers import has_receivers
-from novapay_assets.pipeline.checks.booking import booking_can_go_on
+from novapay_assets.pipeline.checks.booking import check_home_and_find_work
 
 
 def _failure_before_first_step(instance: dg.DagsterInstance) -> str | None:
@@ -36,7 +36,7 @@ def notifications(context: dg.SensorEvaluationContext, novapay: HomeResource) ->
     notifier.notify_killed_runs()
     state = backoff.state_hash(context.instance, novapay, with_landing=False)
     if not (notifier.is_busy() or backoff.still_idle(context.cursor, state)):
-        can_book, _ = booking_can_go_on(novapay.open)
+        can_book, _ = check_home_and_find_work(novapay.open)
         cause = _failure_before_first_step(context.instance) if can_book.passed else can_book.summary
         if cause:
             notifier.notify_failure("watch", cause)

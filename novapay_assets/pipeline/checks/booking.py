@@ -30,7 +30,7 @@ def can_book(context: CheckContext) -> Finding:
     return _landing_exists(context.home)
 
 
-def booking_can_go_on(open_home: Callable[[], Home]) -> tuple[Finding, DueWork | None]:
+def check_home_and_find_work(open_home: Callable[[], Home]) -> tuple[Finding, DueWork | None]:
     """Evaluates `can_book` for a home that may not even open. If it passes, also returns the work due."""
     try:
         work = find_work_or_upgrade(open_home())

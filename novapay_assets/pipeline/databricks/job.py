@@ -46,7 +46,9 @@ def order_for(home: Home, tasks: Sequence[Task]) -> dict[str, Any]:
     settings = home.settings.model_dump(mode="json", exclude_unset=True, exclude={"spark", "bigquery"})
     return {
         "code": code_digest(),
-        "tasks": [{"name": task.name, "needs": task.needs, "reported": task.reported} for task in tasks],
+        "tasks": [
+            {"name": task.name, "needs": task.needs, "version": task.last_data_version} for task in tasks
+        ],
         "home": str(home.path),
         "settings_saved_at": home.settings_saved_at,
         "settings": settings | {"engine": "databricks", "landing": home.landing, "lake": home.lake},
@@ -86,7 +88,7 @@ def _run_order(order: dict[str, Any], folder: Path) -> Iterator[tuple[Task, Prog
     for name, content in order["files"].items():
         (folder / name).write_bytes(base64.b64decode(content))
     home = Home(folder, settings, order["settings_saved_at"])
-    tasks = (Task(work_named(task["name"]), task["needs"], task["reported"]) for task in order["tasks"])
+    tasks = (Task(work_named(task["name"]), task["needs"], task["version"]) for task in order["tasks"])
     yield from Runner(home).run_all(tasks)
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books.checks.entries import has_news
+from novapay_assets.books.checks.entries import books_may_have_changed
 from novapay_assets.books.entries import without_reversed
 from novapay_assets.books.tables import SILVER
 from novapay_assets.books.views import unfinished_pages, without_accepted
@@ -100,7 +100,7 @@ def report_faults(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
 )
 def reports_add_up(context: CheckContext) -> Finding:
     """Each row's gross less its fee is its net, stated balances equal the books, and no page is missing."""
-    found = report_faults(context.snapshot, context.seen) if has_news(context) else None
+    found = report_faults(context.snapshot, context.seen) if books_may_have_changed(context) else None
     first, count = first_and_count(found, F.desc("batch"), "fault") if found else ([], 0)
     return Finding(
         passed=not count,
