@@ -51,7 +51,7 @@ def test_dg_checks_and_lists_the_definitions(project):
 
     assert b"All definitions loaded successfully" in dg("check", "defs").stdout
     listed = json.loads(dg("list", "defs", "--json").stdout)
-    assert {each["key"] for each in listed["assets"]} == {"landing", *ASSETS, "bigquery_marts"}
+    assert {each["asset_key"] for each in listed["assets"]} == {"landing", *ASSETS, "bigquery_marts"}
 
 
 def test_the_workspace_file_names_the_same_definitions_and_each_sensor_is_described():
