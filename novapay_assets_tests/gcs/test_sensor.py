@@ -25,7 +25,7 @@ def test_an_idle_tick_is_one_listing_and_misses_no_change(cloud, emulator, monke
         again, requests = tick(idle.cursor)
         assert (again.skip_message, again.cursor, requests) == (idle.skip_message, idle.cursor, 1)
         with monkeypatch.context() as patch:
-            patch.setattr(backoff, "REST_SECONDS", 0)
+            patch.setattr(backoff, "MAX_SKIP_SECONDS", 0)
             assert tick(idle.cursor)[1] > 1
 
         policy = cloud.home.policy_file.read_text()
