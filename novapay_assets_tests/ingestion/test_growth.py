@@ -130,7 +130,7 @@ def test_a_booking_at_a_truncated_rate_is_reported_until_the_whole_rate_takes_ef
     site.book(pesos | {"fx/a.csv": "currency,rate_date,per_eur\nARS,2025-03-13,1.5\nARS,2025-03-14,1"})
     site.append("fx/a.csv", "0\n")
     findings = site.book(checks=["missing_rates"])
-    assert findings["missing_rates"].offenders == ["ARS, 2025-03-14: 1 booking at a cut rate"]
+    assert findings["missing_rates"].offenders == ["ARS, 2025-03-14: 1 booking at a truncated rate"]
     run(site, "accept", "plausible_rates", "--reason", "the peso did fall")
     assert site.book(checks=["missing_rates"])["missing_rates"].passed
     assert site.sql(BOOKS) == [("default", "J", 100)]

@@ -146,7 +146,7 @@ def test_a_month_follows_its_money_to_the_bank_and_stays_as_it_was_closed(page, 
     show(page, site, "--period", "2025-04")
     assert bridge(page)["Sales"] == "€79.00"
     assert "Nothing is booked in this month" in show(page, site, "--period", "2024-01")["#money"]
-    with pytest.raises(UsageError, match="no period"):
+    with pytest.raises(UsageError, match="not a period"):
         run(site, "report", "--period", "March")
 
 
