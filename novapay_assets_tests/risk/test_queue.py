@@ -7,7 +7,7 @@ import pytest
 from novapay_assets.errors import UsageError
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.store import Lake
-from novapay_assets.notifications import news
+from novapay_assets.notifications import batches
 from novapay_assets_tests.commands import rows, run
 from novapay_assets_tests.site import HEADER, Site, payment
 
@@ -75,7 +75,7 @@ def test_cases_are_ranked_by_exposure_count_each_payment_once_and_close_when_voi
     ]
     status = run(site, "status")
     assert "23 open cases, with 135,020.00 EUR at stake, and 1 amount with no rate. The 5 with" in status
-    digest = news.alert_digest(CommitLog(Lake.of(site.home)), 0, 1)
+    digest = batches.alert_digest(CommitLog(Lake.of(site.home)), 0, 1)
     assert (
         digest.body.splitlines()[0] == "- a1, a2 +1: 75,000.00 EUR, at Shop, customer ana, score 70: marked"
     )
