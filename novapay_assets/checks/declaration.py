@@ -5,12 +5,12 @@ name is the check's name, and its docstring is the description that the UI and t
 """
 
 import inspect
+import sys
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
-from pathlib import Path
 
 from pyspark.sql import DataFrame
 
@@ -72,7 +72,7 @@ class Check:
     @cached_property
     def code_hash(self) -> int:
         """A checksum of the file that declares the check."""
-        return zlib.crc32(Path(inspect.getfile(self.function)).read_bytes())
+        return zlib.crc32(inspect.getsource(sys.modules[self.function.__module__]).encode())
 
 
 def check(
