@@ -251,7 +251,7 @@ def test_a_decision_from_a_truncated_line_stays_applied_and_is_reported(site):
     site.book({"decisions/a.csv": "action,decided_by,reason,transaction_id\nvoid,ana,test,TX-10"})
     site.append("decisions/a.csv", "42\n")
     (named,) = site.book(checks=["decisions_applied"])["decisions_applied"].offenders
-    assert named.startswith("decisions/a.csv, line 2: void TX-10: it was applied from a line that was cut")
+    assert named.startswith("decisions/a.csv, line 2: void TX-10: it was applied from a truncated line")
 
 
 def test_a_file_of_decisions_that_grows_does_not_void_again_what_has_landed_since(site):
