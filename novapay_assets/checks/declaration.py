@@ -46,7 +46,7 @@ class CheckContext:
 
 @dataclass(frozen=True)
 class Check:
-    """A declared check. `check` describes the fields."""
+    """A declared check. Its fields are explained at the decorator `check`, below."""
 
     function: Callable[..., Finding]
     step: str

@@ -17,7 +17,7 @@ from novapay_assets.lake.store import Lake
 from novapay_assets.settings import Home
 
 _EVENTS_KEPT = 50
-# What the store has for one check. A check that passed, and that is not incremental, has an empty one.
+# What the store has for one check. It is empty if the check passed and is not incremental.
 Record = dict[str, Any]
 
 

@@ -62,7 +62,7 @@ def selected_names(context: Context) -> set[str | None]:
     graph = context.job_def.asset_layer.asset_graph
     return {
         *map(ordering.step_of, graph.materializable_asset_keys),
-        *(k.name for k in graph.asset_check_keys),
+        *(key.name for key in graph.asset_check_keys),
     }
 
 

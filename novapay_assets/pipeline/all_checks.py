@@ -1,4 +1,4 @@
-"""Finds every declared check, for what needs them all: `status`, the report, the close and `accept`."""
+"""Finds every declared check, so that no list of them has to be kept, and collects their findings."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -31,9 +31,8 @@ def all_checks() -> dict[str, Check]:
     """Returns every declared check by name, in the order of the steps that they check."""
     steps = [*LAKE_SCHEMA, publication.NAME]
     found: dict[str, Check] = {}
-    for check in (
-        each for module in _check_modules() for each in vars(module).values() if isinstance(each, Check)
-    ):
+    members = (member for module in _check_modules() for member in vars(module).values())
+    for check in (member for member in members if isinstance(member, Check)):
         if found.setdefault(check.name, check) is not check:
             raise ValueError(f"Two checks are named {check.name}.")
         # Under an unknown step, the check would see an empty lake and always pass.

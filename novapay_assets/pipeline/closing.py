@@ -8,10 +8,10 @@ from novapay_assets.accounting import figures
 from novapay_assets.books.periods.days import Days, may_be_in
 from novapay_assets.books.views import open_records_at
 from novapay_assets.checks.findings import NAMED
+from novapay_assets.ingestion.landing.registry import waiting_files
 from novapay_assets.lake.engine.frames import Row, collect
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.pipeline.all_checks import current_findings
-from novapay_assets.pipeline.work import waiting_files
 from novapay_assets.settings import Home
 
 

@@ -8,7 +8,7 @@ from novapay_assets.formatting import counted
 from novapay_assets.ingestion.landing.registry import FileRegistry, PendingFiles
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.catalog import NeedsUpgrade
-from novapay_assets.lake.storage.folders import Entry, open_folder
+from novapay_assets.lake.storage.folders import open_folder
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts import publication
 from novapay_assets.marts.warehouse import Warehouse
@@ -33,10 +33,6 @@ class DueWork:
     policy_error: str | None
     # None if the lake cannot be opened until it has been upgraded.
     lake: Lake | None = None
-
-
-def waiting_files(home: Home, commit_log: CommitLog) -> list[Entry]:
-    return FileRegistry(commit_log, home.settings).waiting(open_folder(home.landing))
 
 
 def find_work(home: Home) -> DueWork:

@@ -104,7 +104,7 @@ def test_the_daily_audit_pauses_for_a_new_file_and_still_covers_every_part(site,
     site.damage("silver", lambda rows: [row for row in rows if row["transaction_id"] != "c"])
     monkeypatch.setattr(reconciliation, "_PART_RECORDS", 1)
     monkeypatch.setattr(reconciliation, "AUDIT_EVERY", timedelta(0))
-    monkeypatch.setattr("novapay_assets.books.checks.reconciliation._is_file_waiting", lambda _: True)
+    monkeypatch.setattr("novapay_assets.books.checks.reconciliation.waiting_files", lambda *_: ["a.csv"])
     site.book(assets=UP_TO_SILVER)
     with pytest.raises(Unreconciled, match="1 records"):
         site.book({"transactions/e.csv": payments(payment("e"))}, assets=UP_TO_SILVER)

@@ -5,8 +5,7 @@ from dataclasses import replace
 from novapay_assets.books.audit import reconciliation as audit
 from novapay_assets.checks.declaration import CheckContext, check
 from novapay_assets.checks.findings import Finding
-from novapay_assets.ingestion.landing.registry import FileRegistry
-from novapay_assets.lake.storage.folders import open_folder
+from novapay_assets.ingestion.landing.registry import waiting_files
 
 _REMEDY = (
     "`novapay verify` shows the rows that differ, and `novapay rebuild` computes them again from bronze. "
@@ -15,8 +14,10 @@ _REMEDY = (
 
 
 def _finding(context: CheckContext, summary: str, unaccounted: int = 0) -> Finding:
-    figures = {"reconciled_batch": context.commit_log.cursor(audit.STEP.name), "unaccounted": unaccounted}
-    return Finding(not unaccounted, summary, "error", figures={**figures})
+    batch = context.commit_log.cursor(audit.STEP.name)
+    return Finding(
+        not unaccounted, summary, "error", figures={"reconciled_batch": batch, "unaccounted": unaccounted}
+    )
 
 
 def _failure(context: CheckContext, error: audit.Unreconciled) -> Finding:
@@ -36,18 +37,13 @@ def reconciliation(context: CheckContext) -> Finding:
     return _finding(context, f"every record up to batch {context.batch} has one outcome, with its amount")
 
 
-def _is_file_waiting(context: CheckContext) -> bool:
-    registry = FileRegistry(context.commit_log, context.home.settings)
-    return bool(registry.waiting(open_folder(context.home.landing)))
-
-
 @check(step="silver", remedy=_REMEDY, writes=True)
 def daily_audit(context: CheckContext) -> Finding:
     """Each older record still has exactly one outcome. The whole lake is read once a day, after scoring."""
     lake = context.commit_log.lake
     try:
         if audit.audit_is_due(lake) or not audit.is_trusted(lake):
-            audit.audit(context.commit_log, lambda: _is_file_waiting(context))
+            audit.audit(context.commit_log, lambda: bool(waiting_files(context.home, context.commit_log)))
     except audit.Unreconciled as error:
         return _failure(context, error)
     if audit.audit_is_due(lake):

@@ -9,7 +9,7 @@ from novapay_assets.checks.findings import Finding, first_and_count
 from novapay_assets.folders import KINDS
 from novapay_assets.formatting import counted
 from novapay_assets.ingestion.tables import BRONZE
-from novapay_assets.lake.engine.frames import Row, file_id_of
+from novapay_assets.lake.engine.frames import file_id_of
 from novapay_assets.lake.snapshot import Snapshot
 
 _DAY = r"^([0-9]{8}|[0-9]{1,4}[-/. ][0-9A-Z]+[-/. ][0-9]{1,4})"
@@ -72,11 +72,9 @@ def unusable_records(snapshot: Snapshot, after: int = 0) -> DataFrame:
 )
 def usable_references(context: CheckContext) -> Finding:
     """Each rate, merchant, customer, label, list entry and decision can be read, or has been replaced."""
-    snapshot = context.snapshot
-    first: list[Row] = []
-    count = 0
-    if context.commit_log.kinds(context.seen, snapshot.batch) - {"transactions"}:
-        first, count = first_and_count(unusable_records(snapshot, context.seen), F.desc("batch"), "position")
+    new_folders = context.commit_log.kinds(context.seen, context.batch)
+    unusable = unusable_records(context.snapshot, context.seen) if new_folders - {"transactions"} else None
+    first, count = first_and_count(unusable, F.desc("batch"), "position")
     return Finding(
         passed=not count,
         summary=f"{counted(count, 'reference record')} could not be used",

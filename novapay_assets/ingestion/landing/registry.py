@@ -30,9 +30,9 @@ from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.engine.frames import Row
 from novapay_assets.lake.reading import Filter, of_batches
 from novapay_assets.lake.schema import TEXT
-from novapay_assets.lake.storage.folders import INTERNAL_FOLDER, Entry, Folder, modified_ns
+from novapay_assets.lake.storage.folders import INTERNAL_FOLDER, Entry, Folder, modified_ns, open_folder
 from novapay_assets.lake.tables import FILES
-from novapay_assets.settings import Settings
+from novapay_assets.settings import Home, Settings
 
 # A data file and its manifest never arrive at the same instant. If the second has not arrived after this
 # long, the first is refused.
@@ -307,3 +307,8 @@ class FileRegistry:
         return [
             rows[file.entry.key] | {"tried_with": self._tried_with + file.partner_stamp} for file in files
         ]
+
+
+def waiting_files(home: Home, commit_log: CommitLog) -> list[Entry]:
+    """Returns the files in the home's landing that the next pass would ingest."""
+    return FileRegistry(commit_log, home.settings).waiting(open_folder(home.landing))

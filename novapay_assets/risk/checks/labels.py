@@ -42,7 +42,7 @@ def ambiguous_labels(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
 def labels_unambiguous(context: CheckContext) -> Finding:
     """Each label without a feed names an id that only one feed has. Otherwise it counts for none of them."""
     unclear = ambiguous_labels(context.snapshot, context.seen) if context.has_new("labels") else None
-    found, count = first_and_count(unclear, F.desc("batch"), "position") if unclear else ([], 0)
+    found, count = first_and_count(unclear, F.desc("batch"), "position")
     return Finding(
         passed=not count,
         summary=f"{counted(count, 'label')} without a feed, for an id that several feeds have",

@@ -101,7 +101,7 @@ def report_faults(snapshot: Snapshot, after: int = 0) -> DataFrame | None:
 def reports_add_up(context: CheckContext) -> Finding:
     """Each row's gross less its fee is its net, stated balances equal the books, and no page is missing."""
     found = report_faults(context.snapshot, context.seen) if books_may_have_changed(context) else None
-    first, count = first_and_count(found, F.desc("batch"), "fault") if found else ([], 0)
+    first, count = first_and_count(found, F.desc("batch"), "fault")
     return Finding(
         passed=not count,
         summary=f"providers' own figures differ from the books in {counted(count, 'place')}",
