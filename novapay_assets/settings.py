@@ -84,6 +84,11 @@ class Settlement(Section):
     warn_after_days: int = Field(default=7, ge=0)
 
 
+class Disputes(Section):
+    warn_percent: float = Field(default=1.0, ge=0, le=100)
+    warn_count: int = Field(default=10, ge=1)
+
+
 class Spark(Section):
     master: str = "local[*]"
     config: dict[str, str] = {}
@@ -120,6 +125,7 @@ class Settings(Section):
     layouts: dict[str, ProviderLayout] = {}
     quarantine: Quarantine = Quarantine()
     settlement: Settlement = Settlement()
+    disputes: Disputes = Disputes()
     accounts: Chart = {}
     engine: Engine = "embedded"
     landing: Location = "landing"
@@ -219,7 +225,7 @@ class Settings(Section):
             "folders": {kind: self.folders.get(kind, FileSettings()) for kind in KINDS},
         }
         kept = {"timezone", "currencies", "fx", "feeds", "folders", "layouts", "quarantine"}
-        kept |= {"settlement", "accounts"}
+        kept |= {"settlement", "disputes", "accounts"}
         return self.model_copy(update=spelled_out).model_dump_json(include=kept)
 
 
@@ -326,6 +332,7 @@ class Home:
             *_DATA_FOLDERS,
             "novapay.toml",
             "policy.toml",
+            "policy.replaced.toml",
             "bigquery.json",
             "lost+found",
             self.simulation_file.name,

@@ -20,6 +20,8 @@ ENVIRONMENT = {
     "NOVAPAY_NOTIFY": "The Apprise URLs that receive notifications.",
     "NOVAPAY_NOTIFY_FRAUD": "Replaces NOVAPAY_NOTIFY for fraud alerts.",
     "NOVAPAY_NOTIFY_OPERATIONS": "Replaces NOVAPAY_NOTIFY for all other notifications.",
+    "NOVAPAY_WEBHOOK_URL": "The URL that receives an event for each alert and each verdict.",
+    "NOVAPAY_WEBHOOK_SECRET": "The key that signs those events: whsec_, and then the key in base64.",
     "NOVAPAY_DEBUG": "Set it to 1 to see the traceback of a failure.",
 }
 

@@ -41,6 +41,12 @@ def transaction_count() -> Column:
     return F.when(F.col("type").isin(TRADES) & (F.col("counts_in") != "balance"), sign()).otherwise(0)
 
 
+def count_of(kind: str, direction: str) -> Column:
+    """Returns what an entry adds to a count of the approved entries of one type and direction, each once."""
+    is_one = (F.col("type") == kind) & (F.col("direction") == direction) & (F.col("status") == "approved")
+    return F.when(is_one & (F.col("counts_in") != "balance"), sign()).otherwise(0)
+
+
 def without_reversed(entries: DataFrame) -> DataFrame:
     """Returns the bookings and corrections that no reversal has negated. An id has at most one."""
     is_reversal, key = F.col("entry") == "reversal", ["position", "revision"]

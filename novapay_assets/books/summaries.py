@@ -4,7 +4,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.books.entries import transaction_count
+from novapay_assets.books.entries import count_of, transaction_count
 from novapay_assets.books.periods.days import Days
 from novapay_assets.books.tables import SILVER
 from novapay_assets.lake.indexes.summaries import Summary
@@ -24,10 +24,14 @@ DAILY_TOTALS = Summary(
     SILVER,
     pa.schema(
         {"business_date": DATE, "currency": TEXT, "transactions": COUNT, "net_eur": EUROS, "fee_eur": EUROS}
+        | {"payments": COUNT, "paid_eur": EUROS, "chargebacks": COUNT}
     ),
     lambda silver, _: silver.groupBy("business_date", "currency").agg(
         F.sum(transaction_count()).alias("transactions"),
         *(F.sum(name).alias(name) for name in ("net_eur", "fee_eur")),
+        F.sum(count_of("payment", "in")).alias("payments"),
+        F.sum(F.when(count_of("payment", "in") != 0, F.col("amount_eur"))).alias("paid_eur"),
+        F.sum(count_of("chargeback", "out")).alias("chargebacks"),
     ),
 )
 

@@ -6,13 +6,10 @@ and a spreadsheet does not run it as a formula.
 
 import csv
 import itertools
-import json
-import math
 import re
 import shutil
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
@@ -20,7 +17,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from novapay_assets.errors import UsageError
-from novapay_assets.formatting import trimmed
+from novapay_assets.formatting import as_json, json_value, trimmed
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -78,38 +75,12 @@ def write_file(file: Path, text: str, encoding: str = "utf-8") -> None:
         raise UsageError(f"{file} cannot be written: {error.strerror}.") from None
 
 
-def _json_value(value: Any) -> Any:
-    """Converts a value to types that JSON has. Decimals become exact strings, and times are given in UTC."""
-    match value:
-        case None | str() | int():
-            return value
-        case float():
-            return value if math.isfinite(value) else str(value)
-        case Decimal():
-            return format(value, "f")
-        case datetime():
-            return (value.astimezone(UTC) if value.tzinfo else value).isoformat().replace("+00:00", "Z")
-        case date():
-            return value.isoformat()
-        case Mapping():
-            return {str(key): _json_value(each) for key, each in value.items()}
-        case list() | tuple():
-            return [_json_value(each) for each in value]
-        case bytes():
-            return value.hex()
-    return str(value)
-
-
-def as_json(value: Any) -> str:
-    return json.dumps(_json_value(value), ensure_ascii=False)
-
-
 def _csv_cell(value: Any) -> str:
     """Formats a value for CSV. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
     if isinstance(value, str):
         is_formula = _FORMULA.match(value) and not _NUMBER.fullmatch(value)
         return ("'" if is_formula else "") + escape(value.replace("\r\n", "\n"))
-    plain = _json_value(value)
+    plain = json_value(value)
     return "" if plain is None else plain if isinstance(plain, str) else escape(as_json(plain))
 
 
@@ -132,7 +103,7 @@ def cell(value: Any) -> str:
             return cell(", ".join(value))
         case str():
             return escape(value).replace("\n", "\\n").replace("\t", " ")
-    plain = _json_value(value)
+    plain = json_value(value)
     return plain if isinstance(plain, str) else escape(as_json(plain))
 
 

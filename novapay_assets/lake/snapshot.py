@@ -175,10 +175,17 @@ class Snapshot:
         first, end = min(batches) * POSITIONS_PER_BATCH, (max(batches) + 1) * POSITIONS_PER_BATCH
         return F.col("position").between(first, end - 1)
 
-    def summarised(self, summary: Summary) -> DataFrame:
-        """Returns a summary of a table up to this batch. Only the batches that it lacks are scanned."""
+    def summarised(self, summary: Summary, where: Column | None = None) -> DataFrame:
+        """Returns a summary of a table up to this batch. Only the batches that it lacks are scanned.
+
+        `where` is a condition on columns that the summary copies from the table. It lets that scan skip
+        files.
+        """
         stored, last = summary.stored(self.commit_log, self.batch) if self.uses_summaries else (None, 0)
-        return union(filter(None, (stored, summary.of(self.upto(summary.source, last), self.timezone))))
+        rest = self.upto(summary.source, last)
+        if where is not None:
+            stored, rest = stored and stored.where(where), rest.where(where)
+        return union(filter(None, (stored, summary.of(rest, self.timezone))))
 
     # Retracted records: those that came from a truncated upload, or from a file that has been voided.
 

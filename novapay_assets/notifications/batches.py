@@ -27,7 +27,8 @@ def _case_line(case: Row) -> str:
         parts.append(f"at {escape(brief['merchants'], 120)}")
     if case["customer_id"]:
         parts.append(f"customer {escape(case['customer_id'], 60)}")
-    return f"- {', '.join(parts)}, score {case['score']}: {escape(', '.join(case['reasons']), 300)}"
+    reasons = ", ".join(map(exposure.reason_as_shown, case["reasons"]))
+    return f"- {', '.join(parts)}, score {case['score']}: {escape(reasons, 300)}"
 
 
 def alert_digest(commit_log: CommitLog, after: int, upto: int) -> Message | None:

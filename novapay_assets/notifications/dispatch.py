@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from novapay_assets.notifications.message import Message
-from novapay_assets.notifications.receivers import AUDIENCES, urls_of
+from novapay_assets.notifications.receivers import AUDIENCES, WEBHOOK_SECRET, urls_of
 
 _START_SECONDS = 30
 _PATIENCE_SECONDS = 3
@@ -57,7 +57,7 @@ def _release_sender() -> None:
 
 def wake(home: Path, unqueued: Message | None = None) -> None:
     """Asks the sender to work through the outbox, or to send one message that could not be queued."""
-    configuration = (home, *map(urls_of, AUDIENCES))
+    configuration = (home, *map(urls_of, AUDIENCES), os.environ.get(WEBHOOK_SECRET))
     line = f"{json.dumps(asdict(unqueued)) if unqueued else ''}\n".encode()
     with _lock:
         if _senders and _senders[0].configuration == configuration:

@@ -68,7 +68,7 @@ def on_finding(outbox: Outbox, check: Check, finding: Finding) -> Iterator[Messa
         subjects = list(map(check.subject_of, finding.offenders))
     got_worse = subjects and (notified["severity"], finding.severity) == ("warn", "error")
     # An incremental check's offenders change only with new data, so each further one is worth a message.
-    offenders = finding.offenders if check.incremental else []
+    offenders = finding.offenders if check.incremental and not check.subject_of else []
     new_offenders = set(offenders) - set(notified.get("offenders", ()))
     if got_worse or new_offenders or set(subjects) - set(notified["subjects"]):
         yield _alarm(name, finding)

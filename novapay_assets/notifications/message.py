@@ -1,7 +1,8 @@
 """A message, and the escaping of text that came from a provider's file."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from novapay_assets.notifications.receivers import Audience
 
@@ -14,10 +15,24 @@ _INERT = str.maketrans({"<": "‹", ">": "›", "@": "＠", "[": "［", "]": "�
 class Message:
     audience: Audience
     kind: Literal["success", "warning", "failure"]
+    # An event for programs has its id as the title, and its JSON as the body.
     title: str
     body: str
     # The batches whose alerts it lists.
     batches: list[int] = field(default_factory=list)
+
+
+class Attempt(NamedTuple):
+    """The result of one try to send a message to one URL."""
+
+    # Whether all the URL's recipients have the message now.
+    sent: bool
+    # One for each recipient and piece that this try reached.
+    receipts: Collection[str] = ()
+    # Why it failed, as the rest of a sentence about the URL.
+    error: str = "did not take a message"
+    # For how many seconds the receiver asked to be left alone.
+    retry_after: float = 0
 
 
 def escape(text: object, limit: int = 700) -> str:

@@ -17,14 +17,15 @@ from novapay_assets.ingestion.checks.landing import refused_files
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.failures import explain
+from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.lake.store import Lake
 from novapay_assets.marts.definitions.latency import NOTIFIED
 from novapay_assets.marts.publication import require_own_lake
-from novapay_assets.notifications import batches, dispatch, failures
+from novapay_assets.notifications import batches, dispatch, events, failures
 from novapay_assets.notifications.markers import killed, marked
 from novapay_assets.notifications.message import Message, escape
 from novapay_assets.notifications.outbox import FOLDER, OUTBOX_ERRORS, Outbox, open_outbox
-from novapay_assets.notifications.receivers import Activity
+from novapay_assets.notifications.receivers import Activity, urls_of
 from novapay_assets.pipeline.work import find_work
 from novapay_assets.settings import Home, Settings
 
@@ -46,8 +47,7 @@ class Notifier:
             try:
                 with open_outbox(self._path) as outbox:
                     messages = list(compose(outbox))
-                    for message in messages:
-                        outbox.post(self._signed(message))
+                    outbox.post(*map(self._signed, messages))
                 if messages:
                     dispatch.wake(self._path)
             except OUTBOX_ERRORS as error:
@@ -61,6 +61,8 @@ class Notifier:
 
     def _signed(self, message: Message) -> Message:
         """Adds the home and the time, since a message may be read late, or next to another home's."""
+        if message.audience == "programs":
+            return message
         simulated = " (simulated data)" if Home(self._path, Settings()).simulation_file.exists() else ""
         signature = f"{escape(self._path)} on {socket.gethostname()}, {now():%Y-%m-%d %H:%M:%S} UTC"
         return replace(
@@ -74,7 +76,10 @@ class Notifier:
         return CommitLog(lake)
 
     def notify_new_batches(self) -> None:
-        """Notifies the alerts and refused files since the last call. The first call only notes the batch."""
+        """Notifies the alerts, verdicts and refused files since the last call.
+
+        The first call only notes the batch.
+        """
 
         def compose(outbox: Outbox) -> Iterator[Message]:
             try:
@@ -86,10 +91,15 @@ class Notifier:
             notified = outbox.recall("told") or reached
             if notified["bronze"] > reached["bronze"]:  # It is another lake, or a restored one.
                 notified = reached
-            if notified["risk_scores"] < reached["risk_scores"] and (
-                digest := batches.alert_digest(commit_log, notified["risk_scores"], reached["risk_scores"])
+            after, upto = notified["risk_scores"], reached["risk_scores"]
+            if (
+                after < upto
+                and urls_of("fraud")
+                and (digest := batches.alert_digest(commit_log, after, upto))
             ):
                 yield digest
+            if after < upto and urls_of("programs"):
+                yield from events.of_batches(Snapshot(commit_log, upto), after)
             if notified["bronze"] < reached["bronze"] and (
                 refused := batches.refusals(commit_log.lake, notified["bronze"], reached["bronze"])
             ):

@@ -13,7 +13,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from novapay_assets.notifications.message import Message
+from novapay_assets.notifications.message import Attempt, Message
 from novapay_assets.notifications.receivers import Audience, urls_of
 
 FOLDER = "outbox"
@@ -94,9 +94,10 @@ class Outbox:
 
     # The queue.
 
-    def post(self, message: Message) -> None:
-        if urls_of(message.audience):
+    def post(self, *messages: Message) -> None:
+        if wanted := [message for message in messages if urls_of(message.audience)]:
             self._run("delete from messages where posted_at < ?", [time.time() - KEEP_DAYS * 86_400])
+        for message in wanted:
             row = [message.audience, json.dumps(asdict(message)), time.time()]
             self._run("insert into messages values (null, ?, ?, ?)", row)
 
@@ -115,9 +116,14 @@ class Outbox:
         return [Waiting(number, Message(**json.loads(content)), *rest) for number, content, *rest in rows]
 
     def is_backing_off(self, audience: Audience, receiver: str) -> bool:
-        """Returns whether it is too early to retry. A message that has not been tried never waits."""
+        """Returns whether it is too early to retry.
+
+        A new message waits only if the receiver asked for that.
+        """
+        if 0 < (self.recall(f"paused:{audience}:{receiver}") or 0) - time.time() <= _LONGEST_WAIT_SECONDS:
+            return True
         waiting, failed_at = self.waiting(audience, receiver), self.recall(f"failed:{audience}:{receiver}")
-        if not (waiting and failed_at and all(each.failures for each in waiting)):
+        if not (waiting and failed_at) or (not waiting[-1].failures and waiting[-1].posted_at > failed_at):
             return False
         # A failure in the future was stamped by a wrong clock, and must not put the retry off.
         return 0 <= time.time() - failed_at < back_off_seconds(failed_at - waiting[-1].posted_at)
@@ -125,7 +131,9 @@ class Outbox:
     def receipts(self, message: int) -> set[str]:
         return {row[0] for row in self._run("select receipt from receipts where message = ?", [message])}
 
-    def attempted(self, waiting: Waiting, receiver: str, sent: bool, receipts: Collection[str]) -> None:
+    def attempted(self, waiting: Waiting, receiver: str, attempt: Attempt, everyone: Collection[str]) -> None:
+        """Records a try, and drops the message if all the receivers in `everyone` now have it."""
+        sent, receipts, audience = attempt.sent, attempt.receipts, waiting.message.audience
         reached_before = "select 1 from attempts where message = ? and sent"
         if (sent or receipts) and not (
             self.receipts(waiting.id) or self._run(reached_before, [waiting.id]).fetchone()
@@ -138,16 +146,21 @@ class Outbox:
             row = [receipt, receiver, waiting.id]
             self._run("insert or ignore into receipts select id, ?, ? from messages where id = ?", row)
         if not sent:
-            self.remember(f"failed:{waiting.message.audience}:{receiver}", time.time())
+            self.remember(f"failed:{audience}:{receiver}", time.time())
+            pause = min(attempt.retry_after, _LONGEST_WAIT_SECONDS)
+            self.remember(f"paused:{audience}:{receiver}", time.time() + pause if pause else None)
+        self.drop_delivered(audience, everyone, waiting.id, waiting.id)
 
-    def drop_delivered(self, audience: Audience, receivers: Collection[str]) -> None:
-        """Drops the messages that each of the audience's present receivers has had."""
+    def drop_delivered(
+        self, audience: Audience, receivers: Collection[str], first: int = 0, last: int = 2**62
+    ) -> None:
+        """Drops the messages in a range of ids that each of the audience's present receivers has had."""
         self._run(
-            """delete from messages where audience = ? and ? = (
+            """delete from messages where id between ? and ? and audience = ? and ? = (
                 select count(*) from attempts
                 where message = messages.id and sent and receiver in (select value from json_each(?))
             )""",
-            [audience, len(receivers), json.dumps(list(receivers))],
+            [first, last, audience, len(receivers), json.dumps(list(receivers))],
         )
 
     def sent_digests(self) -> dict[int, float]:

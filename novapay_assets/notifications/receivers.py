@@ -3,13 +3,17 @@
 import os
 from typing import Literal, get_args
 
-Audience = Literal["fraud", "operations"]
+Audience = Literal["fraud", "operations", "programs"]
 AUDIENCES: tuple[Audience, ...] = get_args(Audience)
 _EVERYONE = "NOVAPAY_NOTIFY"
 _OWN: dict[Audience, str] = {"fraud": "NOVAPAY_NOTIFY_FRAUD", "operations": "NOVAPAY_NOTIFY_OPERATIONS"}
+# Programs get signed events at one URL, where people get prose through Apprise.
+WEBHOOK_URL, WEBHOOK_SECRET = "NOVAPAY_WEBHOOK_URL", "NOVAPAY_WEBHOOK_SECRET"
 
 
 def variable_of(audience: Audience) -> str:
+    if audience == "programs":
+        return WEBHOOK_URL
     return _OWN[audience] if os.environ.get(_OWN[audience], "").strip() else _EVERYONE
 
 

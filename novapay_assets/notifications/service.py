@@ -13,7 +13,7 @@ from urllib.parse import unquote
 import apprise
 from apprise.plugins.email import NotifyEmail
 
-from novapay_assets.notifications.message import Message
+from novapay_assets.notifications.message import Attempt, Message
 
 # Apprise allows 4, after which a slow receiver that did get the message would get it again and again.
 ANSWER_SECONDS = 60
@@ -28,8 +28,8 @@ class Service:
         self._url = url
         self._receipts: set[str] = set()
         self._apprise = apprise.Apprise(asset=apprise.AppriseAsset(app_id="NOVAPAY", async_mode=False))
-        self.is_known = self._apprise.add(url)
-        if not self.is_known:
+        self._is_known = self._apprise.add(url)
+        if not self._is_known:
             return
         plugin: Any = self._apprise[0]
         self._plugin = plugin
@@ -59,10 +59,13 @@ class Service:
     def _mark_delivered(self, key: object, per_message: bool = False) -> None:
         self._receipts.add(self._receipt(key, per_message))
 
-    def send(self, message: Message, receipts: Collection[str] = ()) -> tuple[bool, set[str]]:
-        """Sends what has no receipt yet. Returns whether everyone has it now, and the new receipts."""
+    def send(self, message: Message, receipts: Collection[str] = ()) -> Attempt:
+        """Sends what has no receipt yet."""
+        if not self._is_known:
+            return Attempt(False, error="is no URL that Apprise knows")
         self._receipts = set(receipts)
         sent = self._apprise.notify(
             message.body, message.title, message.kind, body_format=apprise.NotifyFormat.TEXT
         )
-        return bool(sent), self._receipts.difference(receipts)
+        attempt = Attempt(bool(sent), self._receipts.difference(receipts))
+        return attempt._replace(error="reached only some of its recipients") if self._receipts else attempt

@@ -6,7 +6,7 @@ from novapay_assets.ingestion.batch_config import BatchConfig
 from novapay_assets.lake.batches import Batch
 from novapay_assets.risk.policy.conditions import CASELESS_FEATURES
 from novapay_assets.risk.policy.loading import load_policy
-from novapay_assets.risk.tables import READABLE
+from novapay_assets.risk.tables import COMPUTED
 from novapay_assets.settings import Home
 
 
@@ -21,7 +21,7 @@ def read_config(home: Home, last: Batch | None) -> BatchConfig:
     return BatchConfig(
         settings=settings,
         rules=rules.CODES,
-        features=READABLE.names,
+        features=COMPUTED,
         caseless=list(CASELESS_FEATURES),
         saved_at=home.settings_saved_at,
         policy=policy.text,

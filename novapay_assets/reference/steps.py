@@ -92,12 +92,11 @@ def write_lists(commit_log: CommitLog, batch: Batch) -> None:
             [LISTS.schema.field(name) for name in key],
             lambda rows: [pc.utf8_lower(rows[f"stated_{name}"]) for name in key],
         ).withColumn("removed", F.coalesce("removed", F.lit(False)))
-        changes = views.changed_rows(
-            snapshot.lake.compute_once(entries),
-            _known_before(snapshot, LISTS),
-            key,
-            ["expires_at", "removed"],
-        )
+        # An entry's batch matters to the list `cleared`. So a value is entered again if a command adds it
+        # again, but not if a file merely repeats it.
+        new = snapshot.lake.compute_once(entries).withColumn("by_command", F.col("login").isNotNull())
+        known = _known_before(snapshot, LISTS).withColumn("by_command", F.lit(False))
+        changes = views.changed_rows(new, known, key, ["expires_at", "removed", "by_command"])
         commit_log.lake.put(LISTS, batch.batch, changes)
 
 

@@ -11,7 +11,8 @@ from novapay_assets.books.periods.days import Days
 from novapay_assets.lake.engine.frames import Row
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.risk.cases import exposure
-from novapay_assets.risk.cases.timeline import abridged, nearest_frauds, timelines
+from novapay_assets.risk.cases.history import History, read_histories
+from novapay_assets.risk.cases.timeline import abridged, notable, timeline
 
 _CASES_SHOWN = 20
 # A long timeline shows a run of _FIRST_EVENTS events, of which _EVENTS_BEFORE_CASE precede the case. It also
@@ -29,31 +30,32 @@ class Cases:
     at_stake_eur: Decimal
     # A phrase to append to the euro total, about amounts that have no exchange rate. It may be empty.
     without_rate: str
-    # The cases with the most money at stake, each with its timeline in `events`.
+    # The first cases of the queue, each with its timeline in `events`.
     first: list[Row]
 
 
-def _events(alerts: list[Row], timeline: list[Row]) -> list[Row]:
+def _events(alerts: list[Row], history: History) -> list[Row]:
     """Returns the customer's timeline, with the case's alerts marked `is_open`.
 
     A resend that is held in quarantine is not in the timeline, so its alert is added and marked `is_resend`.
     """
-    by_position = {each["position"]: each for each in timeline if "position" in each}
+    events = timeline(history, alerts[0]["as_at"], alerts[-1]["as_at"])
+    by_position = {each["position"]: each for each in events if "position" in each}
     ids = {(each["feed"], each["transaction_id"]) for each in by_position.values()}
     for each in alerts:
         is_resend = each["position"] not in by_position and (each["feed"], each["transaction_id"]) in ids
         flags = {"at": each["as_at"], "is_open": True, "is_resend": is_resend}
         by_position[each["position"]] = by_position.get(each["position"], {}) | each | flags
-    changes = (each for each in timeline if "position" not in each)
+    changes = (each for each in events if "position" not in each)
     return sorted([*changes, *by_position.values()], key=lambda each: each["at"])
 
 
 def _abridged_timeline(events: list[Row]) -> list[Row]:
-    """Keeps the customer's known frauds, the case's start, and its largest and highest-scoring alerts."""
+    """Keeps the notable events, the case's start, and its largest and highest-scoring alerts."""
     open_indexes = [index for index, each in enumerate(events) if each.get("is_open")]
     start = max(open_indexes[0] - _EVENTS_BEFORE_CASE, 0)
     kept = {
-        *nearest_frauds(events, events[open_indexes[0]]["at"]),
+        *notable(events, events[open_indexes[0]]["at"]),
         *range(start, start + _FIRST_EVENTS),
         *nlargest(
             _TOP_ALERTS,
@@ -67,12 +69,10 @@ def _abridged_timeline(events: list[Row]) -> list[Row]:
 
 def read_cases(snapshot: Snapshot, open_alerts: pa.Table, days: Days) -> Cases:
     """Returns the cases that have an open alert in `days`, with all their open alerts of any date."""
-    day = pc.field("business_date")
-    case_ids = open_alerts.filter((day >= days.first) & (day <= days.last))["case_id"]
-    alerts = open_alerts.filter(pc.is_in(open_alerts["case_id"], case_ids))
+    alerts = exposure.on_days(open_alerts, days)
     first = exposure.cases(alerts, _CASES_SHOWN)
     alerts_by_case = [alerts.filter(pc.field("case_id") == case["case_id"]).to_pylist() for case in first]
-    events = map(_events, alerts_by_case, timelines(snapshot, alerts_by_case))
+    events = map(_events, alerts_by_case, read_histories(snapshot, alerts_by_case))
     return Cases(
         count=exposure.count(alerts),
         at_alert=exposure.count(exposure.at_level(alerts, "alert")),

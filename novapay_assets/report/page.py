@@ -14,6 +14,7 @@ from novapay_assets.formatting import counted, shortened, trimmed
 from novapay_assets.lake.clock import now
 from novapay_assets.report.contents import Contents
 from novapay_assets.report.latency import latency_by_stage
+from novapay_assets.risk.cases.exposure import reason_as_shown
 from novapay_assets.settings import Home
 
 # The target time from a file's arrival to its scores.
@@ -58,7 +59,7 @@ def render(home: Home, contents: Contents) -> str:
         undefined=jinja2.StrictUndefined,
     )
     templates.filters |= {"number": _number, "euros": _euros, "with_code": _with_code, "local": local}
-    templates.filters |= {"counted": counted, "shortened": shortened}
+    templates.filters |= {"counted": counted, "shortened": shortened, "reason": reason_as_shown}
     templates.globals |= {"bar": _bar, "latency_by_stage": latency_by_stage}
     page = templates.get_template("page.html").render(
         **vars(contents),

@@ -13,16 +13,16 @@ from novapay_assets.lake.engine.frames import Row, collect, null
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.tables import FX_RATES
 from novapay_assets.reference.views import merchants_at
-from novapay_assets.risk import roles, scoring
+from novapay_assets.risk import refunds, roles, scoring
 from novapay_assets.risk.features import history, record
 from novapay_assets.risk.features.buckets import FEWEST_IN_BUCKET
 from novapay_assets.risk.features.builder import FeatureBuilder, periods
 from novapay_assets.risk.labels import chargebacks, fraud_scores
-from novapay_assets.risk.labels.views import lists_at
-from novapay_assets.risk.policy.lists import Lists
+from novapay_assets.risk.labels.views import context_at
+from novapay_assets.risk.policy.context import Context
 from novapay_assets.risk.policy.model import Policy
 from novapay_assets.risk.policy.parsing import policy_of
-from novapay_assets.risk.tables import CHARGEBACKS, FEATURES, FRAUD_SCORES, RISK_SCORES
+from novapay_assets.risk.tables import CASE_KEYS, CHARGEBACKS, FEATURES, FRAUD_SCORES, OTHER_IDS, RISK_SCORES
 
 
 def score_batch(commit_log: CommitLog, batch: Batch) -> None:
@@ -31,9 +31,16 @@ def score_batch(commit_log: CommitLog, batch: Batch) -> None:
     # A batch's labels apply before its transactions, and each of these tables reads the one before it.
     lake.put(CHARGEBACKS, batch.batch, *chargebacks.batch_rows(snapshot))
     lake.put(FRAUD_SCORES, batch.batch, *fraud_scores.batch_rows(snapshot))
-    if parts := batch_scores(snapshot):
-        stamp = F.lit(now())
-        lake.put(RISK_SCORES, batch.batch, *(rows.withColumn("scored_at", stamp) for rows in parts))
+    if not (parts := [rows.withColumn("scored_at", F.lit(now())) for rows in batch_scores(snapshot)]):
+        return
+    lake.put(RISK_SCORES, batch.batch, *parts)
+    # A refund's level can depend on that of a payment in the same batch. Few batches flag a refund, so it is
+    # quicker to write those twice than to score every batch in two stages.
+    flagged = snapshot.has_rows(
+        RISK_SCORES, ("type", "=", "refund"), ("level", "!=", "low"), after=batch.batch - 1
+    )
+    if flagged and (excused := refunds.to_excuse(snapshot, snapshot.in_batch(RISK_SCORES))):
+        lake.put(RISK_SCORES, batch.batch, *(refunds.at_level_low(rows, excused) for rows in parts))
 
 
 STEP = Step("risk_scores", (RISK_SCORES, CHARGEBACKS, FRAUD_SCORES), score_batch)
@@ -45,11 +52,11 @@ def batch_scores(snapshot: Snapshot) -> list[DataFrame]:
         return []
     policy = policy_of(snapshot.commit_log.batch(snapshot.batch))
     records = roles.records_to_score(snapshot)
-    return scores(snapshot, records, snapshot.before, policy, lists_at(snapshot, policy))
+    return scores(snapshot, records, snapshot.before, policy, context_at(snapshot, policy))
 
 
 def scores(
-    snapshot: Snapshot, records: DataFrame, past: Snapshot, policy: Policy, lists: Lists
+    snapshot: Snapshot, records: DataFrame, past: Snapshot, policy: Policy, context: Context
 ) -> list[DataFrame]:
     """Scores records against one another, and against the scores stored up to `past`.
 
@@ -67,14 +74,15 @@ def scores(
         )
         new = lake.compute_once(roles.with_repeats(new, earlier))
     new = history.with_replacement(new) if any(day["updates"] for day in days) else history.unreplaced(new)
-    features = FeatureBuilder(snapshot, past, new, days).build(policy, lists)
+    features = FeatureBuilder(snapshot, past, new, days).build(policy, context)
 
     # A feature that did not exist at this batch stays null, so that a replay gives the stored scores.
     available = snapshot.commit_log.batch(snapshot.batch).features
     inputs = (each.name if each.name in available else null(each.type).alias(each.name) for each in FEATURES)
     stamps = {"policy_version": F.lit(policy.version), "inputs": F.struct(*inputs)}
+    stamps |= {each.name: null(each.type) for each in (OTHER_IDS, CASE_KEYS) if each.name not in available}
     return [
-        scoring.score(features.add_to(part), policy, lists).withColumns(stamps)
+        scoring.score(features.add_to(part), policy, context).withColumns(stamps)
         for part in _split_off_later_days(new, days)
     ]
 

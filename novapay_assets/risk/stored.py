@@ -23,7 +23,7 @@ from novapay_assets.risk.tables import BESIDE_INPUTS, FEATURES, RISK_SCORES
 def has_replacements(snapshot: Snapshot) -> bool:
     """Returns whether any score is an update, or any record was amended and so may have changed its id.
 
-    While this is false every stored score is active, and readers skip the joins of `active`.
+    While this is false every stored score is active, and `active` skips its joins.
     """
     files = data_files.files_of(snapshot.lake.delta(RISK_SCORES)) if snapshot.batch else []
     # "update" sorts last among the roles, so the files' statistics answer without reading a row.
@@ -44,6 +44,8 @@ def may_have_voids(snapshot: Snapshot) -> bool:
 
 def active(snapshot: Snapshot, scores: DataFrame) -> DataFrame:
     """Returns the rows of `scores` that no later version has replaced."""
+    if not has_replacements(snapshot):
+        return history.unreplaced(scores)
     return history.active_versions(scores, *replacements(snapshot), snapshot.batch + 1)
 
 

@@ -1,6 +1,8 @@
 """Declares the tables of scores and of open alerts, and the built-in features that a score stores."""
 
 import pyarrow as pa
+from pyspark.sql import Column
+from pyspark.sql import functions as F
 
 from novapay_assets.ingestion.tables import TRANSACTION
 from novapay_assets.lake.schema import (
@@ -16,6 +18,7 @@ from novapay_assets.lake.schema import (
     TEXT_MAP,
     TEXTS,
     TIME,
+    TOTAL,
     Index,
     Table,
     column,
@@ -74,6 +77,11 @@ MERCHANT_FRAUD_FEATURES = (
 FRAUD_PERCENT = column(
     "merchant_fraud_percent_30d", MEASURE, "merchant_frauds_30d per hundred of its transactions of 30 days."
 )
+PEAK_DAY = column(
+    "merchant_peak_day_eur",
+    EUROS,
+    "The most that the merchant took on one of the 28 days before. Null in the lake's first 3 days.",
+)
 FEATURES = pa.struct(
     [
         *_OWN,
@@ -82,10 +90,11 @@ FEATURES = pa.struct(
         *CUSTOMER_FRAUD_FEATURES,
         *MERCHANT_FRAUD_FEATURES,
         FRAUD_PERCENT,
+        PEAK_DAY,
     ]
 )
 # Besides the features, a condition can read these columns of a score.
-KEY_COLUMNS = (FEED, TRANSACTION.field("customer_id"))
+KEY_COLUMNS = (FEED, *map(TRANSACTION.field, ("customer_id", "transaction_date")))
 FIELDS = (
     column("extra", TEXT_MAP, "The provider's other fields, in snake_case, with a token for each card."),
     column("customer_attributes", TEXT_MAP, "The customer's other attributes then."),
@@ -100,11 +109,27 @@ FOR_THE_QUEUE = ("amount", "currency", "type")
 IS_LARGE = column("is_large", FLAG, "Whether the amount was unusually large for the customer.")
 OUTCOME = (
     column("score", COUNT, "The sum of the points of the signals that fired."),
-    column("level", TEXT, "alert, review or low."),
+    column("level", TEXT, "alert, review or low. A refund of a flagged or fraudulent payment is always low."),
     column("reasons", TEXTS, "The names of the signals that fired."),
     column("shadow_reasons", TEXTS, "The names of the shadow signals that fired. They add no points."),
     column("declared_inputs", TEXT_MAP, "Each feature that the policy declares, if it has a value."),
 )
+OTHER_IDS = column(
+    "other_ids",
+    TEXTS,
+    "Its original_transaction_id and merchant_reference, by which a refund is linked to its payment.",
+)
+CASE_KEYS = column(
+    "case_keys", TEXTS, "If it is flagged and has no customer: the card, device and so on that make its case."
+)
+# The names that `batches.features` lists. In the scores of a batch that lacks one, it is null.
+COMPUTED = [*READABLE.names, OTHER_IDS.name, CASE_KEYS.name]
+
+
+def is_paid() -> Column:
+    """Returns whether a score is of a payment that was not declined. Only those can be a loss."""
+    return ~F.col("status").eqNullSafe("declined") & ~F.col("type").eqNullSafe("refund")
+
 
 RISK_SCORES = Table(
     "risk_scores",
@@ -135,6 +160,8 @@ RISK_SCORES = Table(
         column("scored_at", TIME, "When the step ran."),
         column("inputs", FEATURES, "Every built-in feature."),
         *FIELDS,
+        OTHER_IDS,
+        CASE_KEYS,
     ),
     has_id_hash=True,
     # These are the columns that the built-in features, and the timeline of a case, read from earlier scores.
@@ -143,7 +170,7 @@ RISK_SCORES = Table(
         (
             *("batch", "position", "feed", "transaction_id", "customer_id", "merchant_id", "role"),
             *("transaction_date", "as_at", "business_date", *BESIDE_INPUTS, *FOR_THE_QUEUE, "is_large"),
-            *("score", "level", "reasons"),
+            *("score", "level", "reasons", "other_ids"),
         ),
     ),
 )
@@ -152,7 +179,11 @@ FRAUD_SCORES = Table(
     "fraud_scores",
     "A copy of the scores of transactions with a fraud label, so that no batch has to search all scores.",
     (
-        *(each for each in RISK_SCORES.columns if each not in OUTCOME and each.name != "scored_at"),
+        *(
+            each
+            for each in RISK_SCORES.columns
+            if each not in (*OUTCOME, CASE_KEYS) and each.name != "scored_at"
+        ),
         column("scored_in", COUNT, "The batch of the score."),
     ),
 )
@@ -165,6 +196,8 @@ OPEN_ALERTS = Table(
         *map(RISK_SCORES.schema.field, ("feed", "transaction_id", "customer_id", "merchant_id", "merchant")),
         *map(RISK_SCORES.schema.field, ("as_at", "business_date", "status", *FOR_THE_QUEUE, "amount_eur")),
         *map(RISK_SCORES.schema.field, ("level", "score", "reasons", "position", "batch")),
+        column("refunded", TOTAL, "The booked refunds of the payment that are in its currency."),
+        column("refunded_eur", EUROS, "All its booked refunds, in euros."),
     ),
     is_view=True,
 )

@@ -15,6 +15,7 @@ from novapay_assets.errors import UsageError
 from novapay_assets.lake.engine.frames import collect
 from novapay_assets.reference.tables import LISTS
 from novapay_assets.risk import scoring
+from novapay_assets.risk.policy.context import Context
 from novapay_assets.risk.policy.lists import Lists
 from novapay_assets.risk.policy.parsing import parse_policy
 from novapay_assets.risk.tuning.declared_features import with_declared
@@ -131,9 +132,9 @@ def test_scoring_and_a_backtest_see_only_what_each_batch_knew(site):
     policy = parse_policy(FEATURES)
     with snapshot_at(site.home).with_scratch() as snapshot:
         past = with_declared(
-            snapshot, read_ground_truth(snapshot, ALL_DAYS, Labelling()).rows, policy.features, Lists()
+            snapshot, read_ground_truth(snapshot, ALL_DAYS, Labelling()).rows, policy.features, Context()
         )
-        again = collect(scoring.score(past, policy, Lists()))
+        again = collect(scoring.score(past, policy, Context()))
     last = {row["id"]: values for row, values in zip(sent, wanted, strict=True)}
     assert {row["transaction_id"]: numbers(row["declared_inputs"]) for row in again} == last
     assert "no difference" in run(site, "replay")

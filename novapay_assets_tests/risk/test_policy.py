@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from novapay_assets.lake.engine.frames import collect, spark_schema
 from novapay_assets.risk import scoring
 from novapay_assets.risk.policy import conditions, syntax
-from novapay_assets.risk.policy.lists import Lists
+from novapay_assets.risk.policy.context import Context
 from novapay_assets.risk.policy.parsing import InvalidPolicy, checked_policy, parse_policy
 from novapay_assets.risk.tables import READABLE
 from novapay_assets.settings import template
@@ -257,7 +257,7 @@ def test_an_engine_sums_the_points_of_the_signals_that_fire(spark):
     featured = spark.createDataFrame(pa.Table.from_pylist(rows, SCHEMA), spark_schema(SCHEMA))
     assert [
         tuple(row.values())
-        for row in collect(scoring.score(featured, policy, Lists()).select("score", "level", "reasons"))
+        for row in collect(scoring.score(featured, policy, Context()).select("score", "level", "reasons"))
     ] == [
         (10, "review", ["large", "known"]),
         (30, "alert", ["large"]),

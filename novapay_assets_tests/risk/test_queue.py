@@ -70,11 +70,11 @@ def exposures(site):
 def test_cases_are_ranked_by_exposure_count_each_payment_once_and_close_when_voided(site):
     assert exposures(site) == [
         ("ana", "75000.00", []),
-        ("di", "60000.00", []),
         ("cy", "0.00", ["50,000.00 USD"]),
+        (None, "10.00", []),
     ]
     status = run(site, "status")
-    assert "23 open cases, with 135,020.00 EUR at stake, and 1 amount with no rate. The 5 with" in status
+    assert "14 open cases, with 75,020.00 EUR at stake, and 1 amount with no rate. The 5 with" in status
     digest = batches.alert_digest(CommitLog(Lake.of(site.home)), 0, 1)
     assert (
         digest.body.splitlines()[0] == "- a1, a2 +1: 75,000.00 EUR, at Shop, customer ana, score 70: marked"
@@ -82,8 +82,8 @@ def test_cases_are_ranked_by_exposure_count_each_payment_once_and_close_when_voi
 
     run(site, "void", "mistake", "back", "--reason", "a test payment")
     site.book({"fx/a.csv": "currency,rate_date,per_eur\nUSD,2025-03-14,1.25\n"})
-    assert exposures(site) == [("ana", "75000.00", []), ("cy", "40000.00", []), ("s0", "1.00", [])]
-    assert len(rows(site, "cases", "--as-of", 1)) == 23
+    assert exposures(site) == [("ana", "75000.00", []), ("cy", "40000.00", []), (None, "10.00", [])]
+    assert len(rows(site, "cases", "--as-of", 1)) == 14
     assert rows(site, "cases", "--level", "review") == []
 
 
@@ -93,15 +93,49 @@ def test_a_case_has_its_alerts_its_timeline_and_who_shares_its_device(built):
     assert (found["at_stake_eur"], found["open_transactions"]) == ("75000.00", 3)
     assert [each["verdict_reason"] for each in found["alerts"] if each["verdict"]] == ["chargeback disputed"]
     assert [each.get("transaction_id", each["event"]) for each in found["timeline"]] == [
-        *("usual", "record changed: email", "probe", "a1", "a2", "a3", "a4")
+        *("usual", "record changed: email", "probe", "a1", "a2", "a3", "a4", "disputed")
     ]
     assert [(each["by"], each["key"], each["customer_id"]) for each in found["sharing"]] == [
         ("device", "d1", "bo")
     ]
     assert "open, with 75,000.00 EUR at stake" in run(built, "case", "a1")
-    for id, says in (("usual", "scored low"), ("nobody", "No case has")):
-        with pytest.raises(UsageError, match=says):
-            run(built, "case", id)
+    with pytest.raises(UsageError, match="No case, transaction or customer"):
+        run(built, "case", "nobody")
+
+
+@pytest.mark.parametrize("id", ["bo", "mule"])
+def test_a_customer_who_was_never_flagged_can_be_opened(built, id):
+    (found,) = rows(built, "case", id)
+    assert (found["case_id"], found["customer_id"], found["alerts"]) == (None, "bo", [])
+    assert [each["transaction_id"] for each in found["timeline"]] == ["mule"]
+    assert [(each["key"], each["customer_id"]) for each in found["sharing"]] == [("d1", "ana")]
+    assert "Customer bo, outside any case" in run(built, "case", id)
+
+
+def test_the_queue_is_filtered_by_date_and_merchant_and_lists_older_cases_last(site):
+    today = (
+        f"{payment('today', 3, at='2025-06-01T10:00:00Z', merchant='Corner Bakery', customer='eve')},x,,,,"
+    )
+    site.book({"transactions/c.csv": file(today)})
+
+    def customers(*options):
+        return [each["customer_id"] for each in rows(site, "cases", "--limit", 3, *options)]
+
+    assert customers() == ["eve", "ana", "cy"]
+    assert "The 14 from over 7 days before the newest come last" in run(site, "cases")
+    assert customers("--merchant", "bakery") == customers("--from", "2025-04-01") == ["eve"]
+    assert customers("--to", "2025-03-14") == ["ana", "cy", "di"]
+
+
+def test_when_two_analysts_disagree_both_verdicts_show(site):
+    for outcome, analyst in (("fraud", "eve"), ("good", "max")):
+        run(site, "verdict", "dollars", outcome, "--by", analyst, "--reason", f"{analyst} rang")
+    site.book()
+    (found,) = rows(site, "case", "dollars")
+    assert [(each["judged"], each["by"]) for each in found["verdicts"]] == [("fraud", "eve"), ("good", "max")]
+    assert found["alerts"][0]["verdict"] == "good"
+    for command in ("case", "explain"):
+        assert all(f"{name} rang" in run(site, command, "dollars") for name in ("eve", "max"))
 
 
 def test_a_verdict_on_a_case_spares_a_chargeback_and_one_on_a_payment_says_what_it_overturns(site):
@@ -136,9 +170,9 @@ def test_a_verdict_can_cover_the_payments_before_the_first_alert(site):
 
 def test_one_verdict_closes_all_the_cases_of_a_device(site):
     (found,) = rows(site, "case", "small-19")
-    assert (found["sharing"][0]["customer_id"], found["sharing"][0]["transactions"]) == (None, 9)
+    assert (found["transactions"], found["sharing"][0]["customers_in_all"]) == (10, 10)
     run(site, "verdict", "small-3", "fraud", "--same", "device")
     site.book()
-    assert [each["customer_id"] for each in rows(site, "cases")] == ["ana", "di", "cy"]
+    assert [each["customer_id"] for each in rows(site, "cases")] == ["ana", "cy", "di"]
     with pytest.raises(UsageError, match="has no email"):
         run(site, "verdict", "a1", "fraud", "--same", "email")

@@ -1,6 +1,7 @@
 """`novapay backtest` and `policy fit`, on transactions whose fraud follows rules that the tests know."""
 
 import random
+import re
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
@@ -66,12 +67,20 @@ def test_backtest_counts_nothing_recent_as_good(site, tmp_path):
             "policy": name,
             "alerts": len(alerts),
             "per_day": round(len(alerts) / DAYS, 1),
+            "declined": 0,
             "frauds": len(frauds),
             "too_recent": len(alerts) - len(judged),
             "unjudged": 0,
             "precision": f"{Decimal(len(frauds)) / len(judged):.3f}",
             "recall": f"{Decimal(len(frauds)) / len(LABELLED):.3f}",
             "fraud_eur_caught": f"{sum(each['amount'] for each in frauds)}.00",
+            **{
+                "reviews": 0,
+                "reviews_per_day": 0,
+                "review_frauds": 0,
+                "review_precision": None,
+                "review_recall": "0.000",
+            },
         }
 
     (file := tmp_path / "new.toml").write_text(policy("amount_eur >= 100 and channel <> 'web'"))
@@ -94,8 +103,10 @@ def test_fit_finds_the_rules_and_activates_nothing(site, tmp_path):
     assert "held out      2025-01-17  2025-01-20" in shown
     assert len(read_policy(out).signals) <= 3
     assert "is valid" in run(site, "policy", "check", out)
-    candidate = rows(site, "backtest", out, "--from", "2025-01-17")[1]
-    assert (candidate["precision"], candidate["recall"]) == ("1.000", "1.000")
+    candidate = rows(site, "backtest", out)[1]
+    assert candidate["precision"] == "1.000"
+    assert float(candidate["recall"]) + float(candidate["review_recall"]) == pytest.approx(1, abs=0.001)
+    assert candidate["per_day"] + candidate["reviews_per_day"] <= 10
     assert site.home.policy_file.read_text() == in_force
 
 
@@ -219,3 +230,52 @@ def test_backtest_leaves_out_what_was_voided(tmp_path):
     run(site, "void", "trial", "--reason", "test traffic")
     site.book()
     assert rows(site, "backtest", site.home.policy_file)[0]["alerts"] == 1
+
+
+def test_a_backtest_reports_reviews_and_leaves_declined_tries_out_of_recall(tmp_path):
+    site = Site(tmp_path / "home")
+    site.configure('timezone = "UTC"', "signals.declined = { when = \"status = 'declined'\", points = 70 }")
+    sent = [f"{payment(n, 200 if n < 3 else 10)},{'declined' if n >= 10 else 'approved'}" for n in range(18)]
+    labels = "".join(f"{n},true,2025-03-15\n" for n in (0, 1, *range(10, 18)))
+    site.book(
+        {
+            "transactions/a.csv": "\n".join([f"{HEADER},status", *sent]),
+            "labels/a.csv": f"transaction_id,is_fraud,labelled_at\n{labels}",
+        }
+    )
+    (file := site.path / "new.toml").write_text('signals.large = { when = "amount_eur > 100", points = 40 }')
+    shown = ("alerts", "declined", "recall", "reviews", "review_precision", "review_recall")
+    assert [tuple(map(row.get, shown)) for row in rows(site, "backtest", file)] == [
+        (8, 8, "0.000", 0, None, "0.000"),
+        (0, 0, "0.000", 3, "0.667", "1.000"),
+        (0, 0, "0.000", 3, "0.667", "1.000"),
+        (8, 8, "0.000", 0, None, "0.000"),
+    ]
+    changes = rows(site, "backtest", file, "--table", "changes")
+    assert [(row["transaction_id"], row["level"]) for row in changes if row["change"] == "gained"] == [
+        (str(n), "review") for n in range(3)
+    ]
+
+
+def test_a_fit_leaves_out_what_gives_the_label_away_and_still_stops_card_testing(tmp_path):
+    site, lines, frauds = Site(tmp_path / "home"), [], []
+    for n in range(400):
+        at, is_fraud = (START + timedelta(hours=2 * n)).isoformat(), n % 5 == 0
+        # `flag_7` is the label under another name. `Disputed` is set on half of the frauds, and on no other.
+        lines.append(
+            f"{payment(n, 900 if is_fraud else 20, at=at, customer=f'c{n}')},{int(is_fraud)},{n % 10 == 0}"
+        )
+        frauds += [f"{n},true,{at}"] * is_fraud
+    labels = "\n".join(["transaction_id,is_fraud,labelled_at", *frauds])
+    site.book(
+        {"transactions/a.csv": "\n".join([f"{HEADER},flag_7,Disputed", *lines]), "labels/a.csv": labels}
+    )
+    shown = " ".join(run(site, "policy", "fit", "--out", out := tmp_path / "fit.toml").split())
+    assert "gives the label away: extra['disputed'], extra['flag_7']." in shown
+    assert re.search(r"Kept from[^.]*device_burst[^.]*blocked.*Dropped from[^.]*sizeable", shown)
+    assert not any("extra[" in each.when for each in read_policy(out).signals.values())
+
+    run(site, "policy", "apply", out, "--reason", "fitted")
+    tries = [f"{payment(f'try-{n}', 1, at=f'2025-03-01T10:00:{n:02}Z')},bot-1" for n in range(30)]
+    site.book({"transactions/b.csv": "\n".join([f"{HEADER},device_id", *tries])})
+    assert site.sql("select level from risk_scores where transaction_id = 'try-29'") == [("alert",)]

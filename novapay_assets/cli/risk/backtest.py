@@ -13,6 +13,7 @@ from novapay_assets.cli.risk.shared_options import (
     days_between,
     days_options,
     labelling_options,
+    print_by_level,
 )
 from novapay_assets.formatting import counted
 
@@ -21,13 +22,13 @@ if TYPE_CHECKING:
 
 _WEEKS_SHOWN = 8
 _TITLES = {
-    "summary": "Alerts",
+    "summary": "Alerts and reviews",
     "thresholds": "The candidate, by threshold",
     "signals": "The candidate, by signal",
     "weeks": "Each signal's precision, by week",
     "shadows": "What each shadow signal would change",
     "days": "Load by day",
-    "changes": "The largest alerts gained and lost",
+    "changes": "The largest alerts and reviews gained and lost",
 }
 
 
@@ -36,10 +37,16 @@ def _print_scope(found: "Backtest", style: str) -> None:
     tried = found.everything
     echo_note(
         f"{tried.days[0]} to {tried.days[-1]}: {counted(tried.count(), 'transaction')}, "
-        f"{counted(tried.count(True), 'known fraud')} worth {tried.fraud_eur:,} euros, "
-        f"{tried.count(None):,} too recent for a label or unjudged.",
+        f"{counted(tried.paid.count(True), 'known fraud')} worth {tried.fraud_eur:,} euros, "
+        f"{tried.paid.count(None):,} too recent for a label or unjudged.",
         style,
     )
+    if others := tried.count() - tried.paid.count():
+        echo_note(
+            f"{others:,} of the transactions are declined attempts or refunds. They count in the workload, "
+            "but not in frauds, precision or recall.",
+            style,
+        )
     echo_note(coverage_note(found.coverage), style)
     if found.newer_features:
         names = ", ".join(sorted(found.newer_features))
@@ -96,6 +103,9 @@ def backtest(
     if style == "table":
         for name in [table] if table else _TITLES:
             rows = found.tables[name]
+            if name == "summary":
+                print_by_level(rows, "policy")
+                continue
             print_section(_TITLES[name], _side_by_side(rows) if name == "weeks" and not table else rows)
     else:
         print_rows(found.tables[table or "summary"], style)

@@ -62,12 +62,15 @@ def _print_summary(note: Note) -> None:
         echo(f"  Dated in the future, so scored as at its arrival, {cell(note['as_at'])}")
     echo(f"  Record {note['record_id']}, scored in batch {note['batch']} at {cell(note['scored_at'])}")
     echo(f"  Policy {note['policy_version']}: review from {levels['review']}, alert from {levels['alert']}")
-    if label := note["label"]:
+    if note["is_excused"]:
+        echo("  It refunds a payment that was flagged or is known to be fraud, so it raises no alert")
+    for label in note["labels"]:
         why = f": {cell(label['reason'])}" if label["reason"] else ""
         who = f" by {cell(label['decided_by'])}" if label["decided_by"] else ""
-        echo(
-            f"  Labelled {'fraud' if label['is_fraud'] else 'good'}{who} at {cell(label['labelled_at'])}{why}"
+        what = ("fraud" if label["is_fraud"] else "good") + " (no longer in force)" * bool(
+            label["withdrawn_at"]
         )
+        echo(f"  Labelled {what}{who} at {cell(label['labelled_at'])}{why}")
 
 
 def _print_signals(note: Note) -> None:
@@ -76,6 +79,8 @@ def _print_signals(note: Note) -> None:
         if signal["fired"]:
             name = cell(signal["signal"]) + " (shadow, so not counted)" * signal["shadow"]
             echo(f"  {signal['points']:+4}  {name}: {cell(' '.join(signal['when'].split()))}")
+            if signal["about"]:
+                echo(f"        {cell(signal['about'])}")
             echo(f"        {_pairs(signal['values'])}")
     if quiet := [signal["signal"] for signal in note["signals"] if not signal["fired"]]:
         echo(f"  Not fired: {cell(quiet)}")

@@ -46,6 +46,8 @@ def add(name: str, value: str, reason: str | None, by: str, expires: str | None)
     if name.lower() not in (used := list_changes.asked_by_policy(home, snapshot)):
         echo_err(f"The policy does not use the list {cell(name)}. It uses: {cell(sorted(used)) or 'none'}.")
     echo(f"Wrote {path}. It counts from the next pass.")
+    if name.lower() == "blocked":
+        echo("The list stops no payment by itself. It raises an alert, which you or a program can act on.")
 
 
 @lists.command()

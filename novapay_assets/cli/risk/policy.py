@@ -1,25 +1,34 @@
-"""`novapay policy`: checks a policy, lists the features, or learns a policy from labels."""
+"""`novapay policy`: checks a policy, puts it in force, lists its versions and features, or learns one."""
 
+import textwrap
 from datetime import date
 from pathlib import Path
 
 import click
 
-from novapay_assets.cli.options import format_option, home_option, open_lake, out_option
-from novapay_assets.cli.output import echo, echo_err, echo_if_simulated, print_rows, print_section, write_file
+from novapay_assets.cli.options import by_option, format_option, home_option, open_lake, out_option, text
+from novapay_assets.cli.output import (
+    cell,
+    echo,
+    echo_err,
+    echo_if_simulated,
+    print_rows,
+    print_section,
+    write_file,
+)
 from novapay_assets.cli.risk.shared_options import (
     coverage_note,
     days_between,
     days_options,
     labelling_options,
+    print_by_level,
 )
 from novapay_assets.errors import UsageError
-from novapay_assets.formatting import counted
 
 
 @click.group()
 def policy() -> None:
-    """Check a risk policy, learn one, or list the features."""
+    """Check, apply or learn a risk policy, and see its versions and features."""
 
 
 @policy.command()
@@ -48,6 +57,77 @@ def check(file: Path) -> None:
 
 
 @policy.command()
+@click.argument("source", metavar="FILE|VERSION", type=text)
+@click.option("--reason", required=True, type=text, help="Why the policy changes.")
+@by_option
+@home_option
+def apply(source: str, reason: str, by: str) -> None:
+    """Check a policy and put it in force from the next pass. Stored scores do not change.
+
+    Give a file, the hash of an earlier version from `novapay policy log`, or `default`.
+    """
+    home, snapshot = open_lake()
+    from novapay_assets.risk.policy import versions
+    from novapay_assets.risk.policy.parsing import read_text
+    from novapay_assets.risk.review.policy_warnings import warnings_about
+
+    is_file = Path(source).exists() or source.endswith(".toml")
+    given = read_text(Path(source)) if is_file else versions.text_of(home, snapshot.commit_log, source)
+    applied = versions.apply(home, snapshot.commit_log, given, source, by=by, reason=reason)
+    if applied.before and applied.before.version == applied.policy.version:
+        echo(f"Version {applied.policy.version} is in force already, so the log gains no entry.")
+    else:
+        echo(f"Version {applied.policy.version} is in force from the next pass.")
+        for kind, names in versions.changes(applied.before, applied.policy).items():
+            if names:
+                echo(f"  {kind}: {cell(names)}")
+    if applied.kept_replaced:
+        echo(
+            "No pass had used the policy that it replaces. That one is kept as "
+            f"{home.path / versions.REPLACED}"
+        )
+    for warning in warnings_about(applied.policy):
+        echo_err(warning)
+
+
+@policy.command()
+@format_option
+@home_option
+def log(style: str) -> None:
+    """List the policy's versions, newest first: when, who, why, and the signals that changed."""
+    home, snapshot = open_lake()
+    from novapay_assets.risk.policy import versions
+
+    rows = versions.log(home, snapshot.commit_log)
+    if style != "table":
+        print_rows(rows, style, versions.COLUMNS)
+        return
+    for row in rows:
+        since = f"from batch {row['from_batch']}" if row["from_batch"] else "from the next pass"
+        when = f", {row['at']:%Y-%m-%d %H:%M} UTC" if row["at"] else ""
+        who = f", by {cell(row['by'])}" if row["by"] else ""
+        echo(f"{row['version']}  {since}{when}{who}: {cell(row['reason'])}")
+        for kind in ("added", "removed", "changed"):
+            if row[kind]:
+                echo(
+                    textwrap.fill(
+                        f"{kind}: {cell(row[kind])}", 100, initial_indent="    ", subsequent_indent=" " * 8
+                    )
+                )
+
+
+@policy.command()
+@click.argument("version", type=text)
+@home_option
+def show(version: str) -> None:
+    """Print a version of the policy, given its hash. `default` is the policy that a new home starts with."""
+    home, snapshot = open_lake()
+    from novapay_assets.risk.policy.versions import text_of
+
+    echo(text_of(home, snapshot.commit_log, version).rstrip("\n").replace("\r\n", "\n"))
+
+
+@policy.command()
 @format_option
 @home_option
 def features(style: str) -> None:
@@ -65,7 +145,14 @@ def features(style: str) -> None:
     type=click.IntRange(min=1),
     default=50,
     show_default=True,
-    help="How many alerts the analysts can handle each day. The thresholds are set to match.",
+    help="How many alerts and reviews together the analysts can handle each day.",
+)
+@click.option(
+    "--keep-field",
+    "kept_fields",
+    multiple=True,
+    metavar="NAME",
+    help="Use this field, although it seems to give the label away. Repeat it for several.",
 )
 @labelling_options
 @home_option
@@ -74,10 +161,11 @@ def fit(
     last: date | None,
     out: Path,
     alerts_per_day: int,
+    kept_fields: tuple[str, ...],
     label_days: int | None,
     complete_labels: bool,
 ) -> None:
-    """Learn a policy from the labels of some days. It has up to 30 signals, and is not put in force.
+    """Learn a policy from the labels of some days. It is not put in force.
 
     A first fit leaves out the last fifth of the days, and is measured on them. The file holds a second fit,
     on all the days.
@@ -87,18 +175,24 @@ def fit(
         raise UsageError(f"{out} is the policy in force. Write to another file, and backtest it first.")
     from novapay_assets.risk.tuning.fit import fit
     from novapay_assets.risk.tuning.ground_truth import Labelling
-    from novapay_assets.risk.tuning.policy_file import as_toml
+    from novapay_assets.risk.tuning.policy_file import as_toml, notes
 
-    fitted = fit(snapshot, days_between(first, last), alerts_per_day, Labelling(label_days, complete_labels))
+    labelling = Labelling(label_days, complete_labels)
+    fitted = fit(snapshot, days_between(first, last), alerts_per_day, labelling, kept_fields)
     write_file(out, as_toml(fitted, home.simulation_file.exists()))
     found = fitted.final.policy
     echo_if_simulated(home)
-    print_rows({"points": each.points, "when": each.when} for each in found.signals.values())
+    print_rows(
+        {"points": each.points, "when": each.when}
+        for name, each in found.signals.items()
+        if name not in fitted.final.kept
+    )
     levels = f"review from {found.review}, alert from {found.alert}"
-    echo(f"\nFor up to {counted(alerts_per_day, 'alert')} a day: {levels}.")
-    print_section("How a first fit did, which had not seen the last days", fitted.report())
+    echo(f"\nFor up to {alerts_per_day:,} alerts and reviews a day: {levels}.")
+    for note in notes(fitted):
+        echo(f"\n{textwrap.fill(note, 100, break_long_words=False, break_on_hyphens=False)}")
+    echo("\nThis is how a first fit did, which had not seen the last days.")
+    print_by_level(fitted.report(), "days")
     print_section("That fit on the days held out, by threshold", fitted.thresholds())
     echo(f"\n{coverage_note(fitted.coverage)}")
-    if names := ", ".join(sorted(fitted.lists_left_out)):
-        echo(f"To keep the lists {names}, copy their signals from the policy in force.")
     echo(f"Wrote {out}. It is not in force. Next: novapay backtest {out}, on later days than these.")

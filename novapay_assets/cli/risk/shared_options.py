@@ -1,11 +1,12 @@
 """Options and messages shared by the commands that read past scores: the days, and the labels."""
 
 from datetime import date
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from novapay_assets.cli.options import combine_options, day_option
+from novapay_assets.cli.output import print_section
 
 if TYPE_CHECKING:
     from novapay_assets.books.periods.days import Days
@@ -52,3 +53,16 @@ def coverage_note(coverage: "Coverage") -> str:
         f"Without a label, a transaction up to {coverage.until:%Y-%m-%d %H:%M} UTC counts as good. Later "
         "ones are too recent, and count in precision and recall only where nine in ten have a label."
     ) + f" In {', '.join(coverage.other_feeds)}, {unjudged}" * bool(coverage.other_feeds)
+
+
+def print_by_level(rows: list[dict[str, Any]], label: str) -> None:
+    """Prints the figures of the alerts and of the reviews as two tables, which fit a screen."""
+    for level, is_review in (("Alerts", False), ("Reviews", True)):
+        shown = [name for name in rows[0] if name == label or name.startswith("review") == is_review]
+        print_section(
+            level,
+            [
+                {name.removeprefix("review_").removeprefix("reviews_"): row[name] for name in shown}
+                for row in rows
+            ],
+        )

@@ -12,8 +12,8 @@ from novapay_assets.defs.describe import AFTER_SCORES, delta_table, on, sharing_
 from novapay_assets.defs.resources import HomeResource
 from novapay_assets.defs.running import run_checks, run_step
 from novapay_assets.risk.cases import queue
+from novapay_assets.risk.checks import disputes, policy
 from novapay_assets.risk.checks import labels as labels_checks
-from novapay_assets.risk.checks import policy
 from novapay_assets.risk.risk_scores import STEP as SCORING_STEP
 from novapay_assets.risk.tables import OPEN_ALERTS, RISK_SCORES
 
@@ -46,6 +46,7 @@ CHECKS = (
     on(risk_scores, policy.policy_valid),
     on(risk_scores, labels_checks.labels_unambiguous),
     on(risk_scores, labels_checks.labels_match),
+    on(risk_scores, disputes.dispute_rates),
 )
 
 

@@ -31,7 +31,7 @@ def _failure_before_first_step(instance: dg.DagsterInstance) -> str | None:
 )
 def notifications(context: dg.SensorEvaluationContext, novapay: HomeResource) -> dg.SkipReason:
     if not has_receivers():
-        return dg.SkipReason("NOVAPAY_NOTIFY is not set.")
+        return dg.SkipReason("Neither NOVAPAY_NOTIFY nor NOVAPAY_WEBHOOK_URL is set.")
     notifier = notifier_of(novapay.path)
     notifier.notify_killed_runs()
     state = backoff.state_hash(context.instance, novapay, with_landing=False)

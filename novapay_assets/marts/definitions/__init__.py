@@ -4,7 +4,7 @@ Each mart is a function of a snapshot. Publication uses it to compute the slices
 to compute the whole mart at an earlier batch.
 """
 
-from novapay_assets.marts.definitions import alerts, books, journal, latency, quarantine, settlement
+from novapay_assets.marts.definitions import alerts, books, fraud, journal, latency, quarantine, settlement
 
 # Latency comes last, so that its publication time includes the time taken to compute the others.
 MARTS = (
@@ -15,6 +15,8 @@ MARTS = (
     settlement.UNSETTLED_SALES,
     journal.LINES,
     alerts.ALERTS,
+    fraud.DISPUTES,
+    fraud.WEEKS,
     quarantine.BACKLOG,
     latency.LATENCY,
 )

@@ -5,7 +5,7 @@ from pyspark.sql import DataFrame
 from novapay_assets.lake.schema import TEXT, TIME, Mart, column
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.marts.definitions.definition import Definition
-from novapay_assets.risk.cases.flagged import flagged_scores, near_days, touched_days, with_cases_on
+from novapay_assets.risk.cases.flagged import flagged_scores, touched_days, with_cases_on
 from novapay_assets.risk.labels.views import with_verdicts
 from novapay_assets.risk.tables import RISK_SCORES
 
@@ -33,8 +33,8 @@ _MART = Mart(
         column(
             "case_id",
             TEXT,
-            "The record_id of the case's first transaction. A case is a customer's flagged "
-            "transactions that are each within 3 hours of the previous one.",
+            "The record_id of the case's first transaction. A case is the flagged transactions of a "
+            "customer, or else of a card, device, email or IP address, each within 3 hours of the last.",
         ),
         column("verdict", TEXT, "fraud or good, by the latest label; null while there is none."),
         column("verdict_at", TIME, "That label's labelled_at."),
@@ -49,8 +49,8 @@ def _rows(snapshot: Snapshot, after: int) -> DataFrame:
     days = touched_days(snapshot, after) if after else None
     if days == []:
         return snapshot.lake.empty(_MART)
-    flagged = flagged_scores(snapshot).select(*_SCORE_COLUMNS, "position", "as_at")
-    return with_verdicts(snapshot, with_cases_on(flagged, days), near_days(flagged, days))
+    rows = with_cases_on(snapshot, _SCORE_COLUMNS, days)
+    return with_verdicts(snapshot, rows, flagged_scores(snapshot, days))
 
 
 ALERTS = Definition(_MART, _rows)

@@ -12,11 +12,22 @@ from novapay_assets.lake.indexes import building
 from novapay_assets.lake.schema import Table
 from novapay_assets.lake.tables import COMMITS
 from novapay_assets.pipeline.steps import TABLES
+from novapay_assets.risk.cases.flagged import FLAGGED
+from novapay_assets.risk.disputes import MERCHANT_MONTHS
 from novapay_assets.risk.features.merchant_volumes import MERCHANT_DAYS
 from novapay_assets.risk.tables import OPEN_ALERTS
 from novapay_assets.settlement.payouts.sums import PAID_SUMS
 
-SUMMARIES = (NON_PAYMENTS, PAID_SUMS, DAILY_TOTALS, proof.RECEIVED, proof.BOOKED, MERCHANT_DAYS)
+SUMMARIES = (
+    NON_PAYMENTS,
+    PAID_SUMS,
+    DAILY_TOTALS,
+    proof.RECEIVED,
+    proof.BOOKED,
+    MERCHANT_DAYS,
+    FLAGGED,
+    MERCHANT_MONTHS,
+)
 
 
 def _rule(table: Table, head: int) -> UpkeepRule:

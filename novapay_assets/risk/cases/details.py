@@ -1,104 +1,183 @@
-"""Reads one case for `novapay case`: its alerts, its timeline, and the customers who share a key with it."""
+"""Reads one case or customer: the alerts, the timeline, and the other customers who share a key with them."""
 
+from datetime import date, datetime
 from decimal import Decimal
+from operator import itemgetter
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import Window
 from pyspark.sql import functions as F
 
 from novapay_assets.errors import UsageError
 from novapay_assets.ingestion.tables import ID
-from novapay_assets.lake.engine.frames import Row, collect
+from novapay_assets.lake.clock import now
+from novapay_assets.lake.engine.frames import Row, collect, in_background, is_among, to_arrow
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.risk.cases import exposure, queue
 from novapay_assets.risk.cases.flagged import days_of_alerts, days_of_cases
-from novapay_assets.risk.cases.timeline import SHOWN, described, near, timelines
-from novapay_assets.risk.labels.views import with_verdicts
+from novapay_assets.risk.cases.grouping import PAYER_KEYS
+from novapay_assets.risk.cases.history import SHOWN, described, id_of, near, read_histories
+from novapay_assets.risk.cases.timeline import timeline, verdicts
+from novapay_assets.risk.labels.views import verdict_of, with_verdicts
+from novapay_assets.risk.policy import syntax
 from novapay_assets.risk.policy.parsing import policy_of
 from novapay_assets.risk.stored import UnknownId, one_transaction, with_keys
 from novapay_assets.risk.tables import RISK_SCORES
 
 _MAX_CUSTOMERS_PER_KEY = 10
-_VERDICT_COLUMNS = ("verdict", "verdict_by", "verdict_reason")
+# A customer without a case is shown by this many of their latest transactions.
+_LATEST = 20
 
 
-def _find_case(snapshot: Snapshot, id: str, feed: str | None, still_open: pa.Table) -> DataFrame:
-    """Returns the case's alerts. A customer's id means their largest open case, or else their latest."""
-    try:
-        scores = one_transaction(snapshot, id, feed)
-    except UnknownId:
-        own = still_open.filter(pc.field("customer_id") == id)
-        if open_cases := exposure.cases(own, 1):
-            chosen = F.col("case_id") == open_cases[0]["case_id"]
-            days = own.filter(pc.field("case_id") == open_cases[0]["case_id"])["business_date"].to_pylist()
-        else:
-            chosen, customer = (
-                F.col("customer_id") == id,
-                snapshot.lake.frame(pa.table({"customer_id": [id]})),
-            )
-            latest = (
-                days_of_alerts(snapshot, "customer_id", customer).orderBy(F.desc("business_date")).limit(1)
-            )
-            days = [row["business_date"] for row in collect(latest)]
-        not_found = (
-            f'No case has a transaction, a record or a customer "{id}". `novapay cases` lists the open ones.'
-        )
-    else:
-        chosen = F.col("record_id").isin([score["record_id"] for score in scores])
-        days = [score["business_date"] for score in scores if score["level"] != "low"]
-        not_found = f'"{id}" scored low, so it is in no case. `novapay explain` shows its score.'
-    if days:
-        alerts = snapshot.lake.compute_once(queue.flagged(snapshot, days_of_cases(days)))
-        for row in collect(alerts.where(chosen).orderBy(F.desc("as_at"), F.desc("batch")).limit(1)):
-            return alerts.where(F.col("case_id") == row["case_id"])
-    raise UsageError(not_found)
+class NoCase(UsageError):
+    """The transaction was scored, but has neither a case nor a customer to show."""
 
 
-def _sharing(snapshot: Snapshot, alerts: list[Row]) -> list[Row]:
-    """Returns the other customers who share a value with the case, for each key that the policy groups by."""
-    features = policy_of(snapshot.commit_log.batch(snapshot.batch)).features.values()
-    if not (keys := sorted({each.by for each in features} - {"customer_id"})):
+def _alerts_of(snapshot: Snapshot, column: str, values: list[str], days: list[date]) -> list[Row]:
+    """Returns the alerts, in order, of the latest case in which `column` has one of the values."""
+    if not days:
         return []
-    scores = snapshot.upto(RISK_SCORES).where(near(alerts))
-    is_own = F.col("position").isin([each["position"] for each in alerts])
-    own = snapshot.lake.compute_if_any(
-        with_keys(snapshot, scores.where(is_own), keys).select("by", "key").distinct()
-    )
-    if not own:
-        return []
+    rows = to_arrow(described(snapshot, queue.flagged(snapshot, days_of_cases(days))))
+    rows = rows.sort_by([(name, "ascending") for name in ("as_at", "position", "batch")])
+    latest = rows.filter(pc.field(column).isin(values))["case_id"][-1:]
+    return rows.filter(pc.is_in(rows["case_id"], latest.combine_chunks())).to_pylist()
+
+
+def _of_open_case(snapshot: Snapshot, own: pa.Table) -> list[Row]:
+    """Returns all the alerts of the first case in the queue that has one of these open alerts."""
+    case_ids = [case["case_id"] for case in exposure.cases(own, 1)]
+    days = own.filter(pc.field("case_id").isin(case_ids))["business_date"].to_pylist() if case_ids else []
+    return _alerts_of(snapshot, "case_id", case_ids, days)
+
+
+def _of_customer(snapshot: Snapshot, id: str, all_open: pa.Table) -> list[Row]:
+    """Returns the alerts of the customer's first open case, or else of their latest case, if any."""
+    if alerts := _of_open_case(snapshot, all_open.filter(pc.field("customer_id") == id)):
+        return alerts
+    days = days_of_alerts(snapshot, "customer_id", snapshot.lake.frame(pa.table({"customer_id": [id]})))
+    latest = collect(days.orderBy(F.desc("business_date")).limit(1))
+    return _alerts_of(snapshot, "customer_id", [id], [row["business_date"] for row in latest])
+
+
+def _keys(snapshot: Snapshot) -> dict[str, str]:
+    """Returns the name of each expression that links customers: a payer's keys, and the policy's own."""
+    declared = (each.by for each in policy_of(snapshot.commit_log.batch(snapshot.batch)).features.values())
+    own = [by for by in declared if not {"customer_id", "merchant"} & syntax.columns(syntax.tree(by))]
+    return {by: name for name, by in ({by: by for by in own} | PAYER_KEYS).items()}
+
+
+def _links(snapshot: Snapshot, rows: list[Row]) -> Row:
+    """Returns the `keys` of these scores, such as their devices, and the other customers `sharing` one."""
+    names, is_own = _keys(snapshot), is_among("position", {each["position"] for each in rows})
+    own = snapshot.upto(RISK_SCORES).where(is_among("batch", {each["batch"] for each in rows}) & is_own)
+    keys = collect(with_keys(snapshot, own, list(names)).select("by", "key").distinct())
+    if not keys:
+        return {"keys": [], "sharing": []}
     # Payers with no id are counted together.
-    others = scores.where(~is_own & F.coalesce(F.col("customer_id") != alerts[0]["customer_id"], F.lit(True)))
-    shared = snapshot.lake.compute_once(own.join(with_keys(snapshot, others, keys), ["by", "key"], "inner"))
-    once = with_verdicts(snapshot, shared.select("by", "key", "customer_id", *ID).distinct())
-    sharers = once.groupBy("by", "key", "customer_id").agg(
-        F.count("*").alias("transactions"), F.count_if(F.col("verdict") == "fraud").alias("frauds")
+    is_other = ~is_own & F.coalesce(
+        F.col("customer_id") != F.lit(rows[0]["customer_id"]).cast("string"), F.lit(True)
     )
-    of_key = Window.partitionBy("by", "key")
-    rank = F.row_number().over(of_key.orderBy(F.desc("frauds"), F.desc("transactions"), "customer_id"))
-    ranked = sharers.withColumns({"customers_in_all": F.count("*").over(of_key), "rank": rank})
-    return collect(
-        ranked.where(F.col("rank") <= _MAX_CUSTOMERS_PER_KEY).orderBy("by", "key", "rank").drop("rank")
+    others = with_keys(
+        snapshot,
+        snapshot.upto(RISK_SCORES).where(near(rows) & is_other),
+        sorted({each["by"] for each in keys}),
     )
+    with snapshot.with_scratch() as scratch:
+        shared = snapshot.lake.frame(pa.Table.from_pylist(keys)).join(others, ["by", "key"], "inner")
+        once = scratch.lake.compute_once(shared.select("by", "key", "customer_id", *ID).distinct())
+        sharers = (
+            with_verdicts(snapshot, once)
+            .groupBy("by", "key", "customer_id")
+            .agg(F.count("*").alias("transactions"), F.count_if(F.col("verdict") == "fraud").alias("frauds"))
+        )
+        of_key = Window.partitionBy("by", "key")
+        rank = F.row_number().over(of_key.orderBy(F.desc("frauds"), F.desc("transactions"), "customer_id"))
+        ranked = sharers.withColumns({"customers_in_all": F.count("*").over(of_key), "rank": rank})
+        sharing = collect(
+            ranked.where(F.col("rank") <= _MAX_CUSTOMERS_PER_KEY).orderBy("key", "rank").drop("rank")
+        )
+
+    def named(found: list[Row]) -> list[Row]:
+        return sorted((each | {"by": names[each["by"]]} for each in found), key=itemgetter("by", "key"))
+
+    return {"keys": named(keys), "sharing": named(sharing)}
 
 
-def read_case(now: Snapshot, id: str, feed: str | None) -> Row:
-    """Returns the case of a transaction, a record or a customer.
-
-    Only the alerts that are still open count as money at stake.
-    """
-    with now.with_scratch() as snapshot:
-        all_open = queue.open_alerts(now)
-        scores = _find_case(snapshot, id, feed, all_open)
-        rows = described(snapshot, scores).orderBy("as_at", "position", "batch").toArrow()
-        alerts = rows.to_pylist()
-        still_open = all_open.filter(pc.field("case_id") == alerts[0]["case_id"])
-        (money,) = exposure.cases(still_open) or [{"at_stake_eur": Decimal("0.00"), "no_rate": []}]
-        return exposure.cases(rows)[0] | {
+def _case(snapshot: Snapshot, alerts: list[Row], all_open: pa.Table) -> Row:
+    """Returns a case. Only the alerts that are still open count as money at stake."""
+    with in_background(lambda: _links(snapshot, alerts)) as links:
+        (history,) = read_histories(snapshot, [alerts])
+    still_open = all_open.filter(pc.field("case_id") == alerts[0]["case_id"])
+    (money,) = exposure.cases(still_open) or [{"at_stake_eur": Decimal("0.00"), "no_rate": []}]
+    is_open = set(still_open["position"].to_pylist())
+    return (
+        exposure.summary(alerts)
+        | links.result()
+        | {
             "at_stake_eur": money["at_stake_eur"],
             "no_rate": money["no_rate"],
             "open_transactions": len(still_open),
-            "alerts": [{name: each[name] for name in (*SHOWN, *_VERDICT_COLUMNS)} for each in alerts],
-            "timeline": timelines(now, [alerts])[0],
-            "sharing": _sharing(snapshot, alerts),
+            "alerts": [
+                {name: each[name] for name in (*SHOWN, "batch")}
+                | verdict_of(history.labels.get(id_of(each), []))
+                | {"is_open": each["position"] in is_open}
+                for each in alerts
+            ],
+            "verdicts": verdicts(history),
+            "timeline": timeline(history, alerts[0]["as_at"], alerts[-1]["as_at"]),
+            "record": next(reversed(history.versions), None),
         }
+    )
+
+
+def _without_case(snapshot: Snapshot, customer_id: str, around: datetime | None = None) -> Row | None:
+    """Returns a customer in the shape of a case that has no alert, or None if the customer is unknown."""
+    (history,) = read_histories(snapshot, [], customer_id)
+    if not (history.scores or history.returned or history.versions):
+        return None
+    latest = [row for row in history.scores if not around or row["as_at"] <= around][-_LATEST:]
+    times = [row["as_at"] for row in latest] or [now()]
+    return {
+        **dict.fromkeys(exposure.COLUMNS),
+        **(_links(snapshot, latest) if latest else {"keys": [], "sharing": []}),
+        "customer_id": customer_id,
+        "open_transactions": 0,
+        "alerts": [],
+        "verdicts": verdicts(history),
+        "timeline": timeline(history, times[-1], times[-1]),
+        "record": next(reversed(history.versions), None),
+    }
+
+
+def read_customer(snapshot: Snapshot, id: str, all_open: pa.Table) -> Row | None:
+    """Returns the customer's case, or the customer without one, or None if the customer is unknown."""
+    alerts = _of_customer(snapshot, id, all_open)
+    return _case(snapshot, alerts, all_open) if alerts else _without_case(snapshot, id)
+
+
+def read_case(snapshot: Snapshot, id: str, feed: str | None, all_open: pa.Table) -> Row:
+    """Returns the case with this id, or that of a transaction, a record or a customer with it.
+
+    Where there is no case, it returns the customer. `all_open` is the result of `queue.open_alerts`.
+    """
+    if alerts := _of_open_case(snapshot, all_open.filter(pc.field("case_id") == id)):
+        return _case(snapshot, alerts, all_open)
+    try:
+        scores = one_transaction(snapshot, id, feed)
+    except UnknownId:
+        if found := read_customer(snapshot, id, all_open):
+            return found
+        raise UnknownId(
+            f'No case, transaction or customer has the id "{id}". `novapay cases` lists the open cases.'
+        ) from None
+    days = [score["business_date"] for score in scores if score["level"] != "low"]
+    if alerts := _alerts_of(snapshot, "record_id", [score["record_id"] for score in scores], days):
+        return _case(snapshot, alerts, all_open)
+    if (customer := scores[-1]["customer_id"]) and (
+        found := _without_case(snapshot, customer, scores[-1]["as_at"])
+    ):
+        return found
+    raise NoCase(
+        f'"{id}" scored low and has no customer, so it is in no case. `novapay explain` shows its score.'
+    )

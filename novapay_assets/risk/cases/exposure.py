@@ -1,11 +1,13 @@
 """Sums up the rows of `queue.open_alerts` by case, and ranks the cases by exposure (the money at stake)."""
 
 from collections import Counter, defaultdict
+from datetime import timedelta
 from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from novapay_assets.books.periods.days import Days
 from novapay_assets.formatting import counted, shortened
 from novapay_assets.lake.engine.frames import Row, aggregated
 from novapay_assets.lake.schema import EUROS
@@ -14,6 +16,9 @@ COLUMNS = (
     *("case_id", "customer_id", "level", "at_stake_eur", "no_rate", "transactions", "score"),
     *("first_at", "last_at", "merchants", "reasons", "transaction_ids"),
 )
+# A case is older if its last alert came this long before the newest open alert. It is listed after the
+# others, so that a history that has just been loaded does not bury the cases on which someone can still act.
+RECENT = timedelta(7)
 _ZERO_EUR = Decimal("0.00")
 
 
@@ -28,14 +33,32 @@ def _exposed(alerts: pa.Table) -> pa.ChunkedArray:
     return pc.and_not(is_approved, pc.and_(is_refund, has_payment))
 
 
+def _less(amounts: pa.ChunkedArray, refunded: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Returns the amounts less their refunds, but not less than zero."""
+    taken = pc.if_else(pc.greater(refunded, amounts), amounts, refunded.cast(amounts.type, safe=False))
+    return pc.coalesce(pc.subtract(amounts, taken).cast(amounts.type), amounts)
+
+
+def _with_exposure(alerts: pa.Table) -> pa.Table:
+    """Adds what is at stake in each alert: `left_eur`, or `left` in its own currency if it has no rate."""
+    is_exposed = _exposed(alerts)
+    left = _less(alerts["amount"], alerts["refunded"])
+    # A refund in full leaves nothing, although its day's rate may give it another value in euros.
+    is_settled = pc.or_(pc.invert(is_exposed), pc.equal(left, 0).fill_null(False))
+    left_eur = pc.if_else(
+        is_settled, pa.scalar(_ZERO_EUR, EUROS), _less(alerts["amount_eur"], alerts["refunded_eur"])
+    )
+    return alerts.append_column("left", left).append_column("left_eur", left_eur)
+
+
 def at_stake(alerts: pa.Table) -> Decimal:
     """Returns the total exposure in euros, without the amounts that have no exchange rate."""
-    return pc.sum(alerts["amount_eur"].filter(_exposed(alerts))).as_py() or _ZERO_EUR
+    return pc.sum(_with_exposure(alerts)["left_eur"]).as_py() or _ZERO_EUR
 
 
 def without_rate(alerts: pa.Table) -> str:
     """Returns a phrase that counts the amounts that `at_stake` leaves out, or "" if there are none."""
-    left_out = alerts["amount_eur"].filter(_exposed(alerts)).null_count
+    left_out = _with_exposure(alerts)["left_eur"].null_count
     return f", and {counted(left_out, 'amount')} with no rate" if left_out else ""
 
 
@@ -50,18 +73,38 @@ def at_level(alerts: pa.Table, level: str) -> pa.Table:
     return alerts.filter(pc.equal(has_alert, level == "alert"))
 
 
-def _summary(alerts: list[Row]) -> Row:
-    """Summarises one case. `no_rate` is the money that `at_stake_eur` leaves out."""
-    paid, unpriced = [each for each in alerts if each["is_exposed"]], Counter[str]()
-    for each in paid:
-        if each["amount_eur"] is None and each["amount"] is not None:
-            unpriced[each["currency"] or "in no currency"] += each["amount"]
+def _whole_cases(alerts: pa.Table, chosen: pc.Expression | pa.ChunkedArray) -> pa.Table:
+    return alerts.filter(pc.is_in(alerts["case_id"], alerts.filter(chosen)["case_id"]))
+
+
+def on_days(alerts: pa.Table, days: Days) -> pa.Table:
+    """Returns all the alerts of the cases that have an alert on one of the days."""
+    day = pc.field("business_date")
+    return _whole_cases(alerts, (day >= days.first) & (day <= days.last))
+
+
+def at_merchant(alerts: pa.Table, merchant: str) -> pa.Table:
+    """Returns all the alerts of the cases that have one at a merchant, given its id or a part of its name."""
+    has_name = pc.match_substring(alerts["merchant"], merchant, ignore_case=True)
+    return _whole_cases(alerts, pc.or_kleene(pc.equal(alerts["merchant_id"], merchant), has_name))
+
+
+def recent(alerts: pa.Table) -> pa.Table:
+    """Returns the alerts of the cases that are not older. See RECENT."""
+    newest = pc.max(alerts["as_at"]).as_py()
+    return (
+        _whole_cases(alerts, pc.less_equal(pc.subtract(newest, alerts["as_at"]), RECENT))
+        if newest
+        else alerts
+    )
+
+
+def summary(alerts: list[Row]) -> Row:
+    """Summarises one case's alerts, which are in order of time, without its money."""
     return {
         "case_id": alerts[0]["case_id"],
         "customer_id": alerts[0]["customer_id"],
         "level": min(each["level"] for each in alerts),
-        "at_stake_eur": sum((each["amount_eur"] or 0 for each in paid), _ZERO_EUR),
-        "no_rate": [f"{amount:,.2f} {currency}" for currency, amount in unpriced.items()],
         "transactions": len(alerts),
         "score": max(each["score"] for each in alerts),
         "first_at": alerts[0]["as_at"],
@@ -72,28 +115,59 @@ def _summary(alerts: list[Row]) -> Row:
     }
 
 
-def cases(alerts: pa.Table, most: int | None = None) -> list[Row]:
-    """Returns a summary of each case, largest exposure first, up to `most` cases.
+def _money(alerts: list[Row]) -> Row:
+    """Returns one case's money at stake. `no_rate` is what `at_stake_eur` leaves out."""
+    unpriced = Counter[str]()
+    for each in alerts:
+        if each["left_eur"] is None and each["left"] is not None:
+            unpriced[each["currency"] or "in no currency"] += each["left"]
+    return {
+        "at_stake_eur": sum((each["left_eur"] or 0 for each in alerts), _ZERO_EUR),
+        "no_rate": [f"{amount:,.2f} {currency}" for currency, amount in unpriced.items()],
+    }
+
+
+def ranked(alerts: pa.Table) -> pa.Array:
+    """Returns the cases' ids in the order of the queue: the recent ones first, and then by exposure.
 
     An amount with no exchange rate is ranked as if it were euros, so that its case does not drop out of
     sight.
     """
-    amounts = pc.coalesce(alerts["amount_eur"], alerts["amount"].cast(EUROS, safe=False))
-    alerts = alerts.append_column("is_exposed", _exposed(alerts))
-    exposure = pc.if_else(alerts["is_exposed"], amounts, None).fill_null(pa.scalar(_ZERO_EUR, EUROS))
-    totals = aggregated(
-        alerts.append_column("exposure", exposure),
-        ["case_id"],
-        ("exposure", "sum"),
-        ("score", "max"),
-        ("position", "min"),
+    rows = _with_exposure(alerts)
+    exposure = pc.coalesce(rows["left_eur"], rows["left"].cast(EUROS, safe=False)).fill_null(
+        pa.scalar(_ZERO_EUR, EUROS)
     )
-    order = [("exposure", "descending"), ("score", "descending"), ("position", "ascending")]
-    first = totals.sort_by(order)["case_id"][:most].combine_chunks()
+    rows = rows.append_column("exposure", exposure)
+    rows = rows.append_column("is_recent", pc.is_in(rows["case_id"], recent(alerts)["case_id"]))
+    totals = aggregated(
+        rows, ["case_id", "is_recent"], ("exposure", "sum"), ("score", "max"), ("position", "min")
+    )
+    order = [
+        *((name, "descending") for name in ("is_recent", "exposure", "score")),
+        ("position", "ascending"),
+    ]
+    return totals.sort_by(order)["case_id"].combine_chunks()
+
+
+def summaries(alerts: pa.Table, case_ids: pa.Array) -> list[Row]:
+    """Returns the COLUMNS of each of these cases, in the order given."""
     by_case = defaultdict(list)
-    for row in alerts.filter(pc.is_in(alerts["case_id"], first)).to_pylist():
+    for row in _with_exposure(alerts.filter(pc.is_in(alerts["case_id"], case_ids))).to_pylist():
         by_case[row["case_id"]].append(row)
-    return [_summary(by_case[case]) for case in first.to_pylist()]
+    return [summary(by_case[id]) | _money(by_case[id]) for id in case_ids.to_pylist()]
+
+
+def cases(alerts: pa.Table, most: int | None = None) -> list[Row]:
+    """Returns a summary of each case in the order of the queue, up to `most` cases."""
+    return summaries(alerts, ranked(alerts)[:most])
+
+
+def reason_as_shown(signal: str) -> str:
+    """Returns a signal's name for people.
+
+    Beside a payment, "blocked" would read as if it had been stopped.
+    """
+    return "on_block_list" if signal == "blocked" else signal
 
 
 def in_brief(case: Row) -> Row:
@@ -112,5 +186,5 @@ def in_brief(case: Row) -> Row:
         "since": f"{case['first_at']:%Y-%m-%d %H:%M}Z",
         "transactions": first_few(case["transaction_ids"]),
         "merchants": first_few(case["merchants"]),
-        "reasons": first_few(case["reasons"]),
+        "reasons": first_few(list(map(reason_as_shown, case["reasons"]))),
     }

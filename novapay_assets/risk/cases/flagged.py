@@ -1,23 +1,41 @@
-"""Selects the flagged scores, at level alert or review, and groups them into cases.
+"""Selects the flagged scores, at level alert or review, each with its case.
 
-A case is one customer's burst of alerts, which an analyst handles as one piece of work. The queue and the
-alerts mart both use this module, and recompute only the days that `touched_days` returns.
+The queue and the alerts mart both use this module, and recompute only the days that `touched_days` returns.
 """
 
 from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
 
-from pyspark.sql import Column, DataFrame, Window
+import pyarrow as pa
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.lake.engine.frames import bucketed_window, collect, is_among, union, without_descriptions
+from novapay_assets.lake.engine.frames import collect, is_among, union, without_descriptions
+from novapay_assets.lake.indexes.summaries import Summary
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.tables import LABELS
+from novapay_assets.risk.cases.grouping import days_reached, with_case
 from novapay_assets.risk.tables import CHARGEBACKS, RISK_SCORES
 
+# The flagged scores, which are a small share of all, without their features and fields.
+FLAGGED = Summary(
+    "flagged",
+    RISK_SCORES,
+    pa.schema(
+        (each.name, each.type)
+        for each in RISK_SCORES.columns
+        if not (pa.types.is_struct(each.type) or pa.types.is_map(each.type))
+    ),
+    lambda scores, _: scores.where(F.col("level") != "low"),
+)
 
-def flagged_scores(snapshot: Snapshot, after: int = 0) -> DataFrame:
-    return snapshot.upto(RISK_SCORES, after).where(F.col("level") != "low")
+
+def flagged_scores(snapshot: Snapshot, days: Sequence[date] | None = None) -> DataFrame:
+    """Returns those of these days, and of the day before each, where a case can start. None means all."""
+    if days is None:
+        return snapshot.summarised(FLAGGED)
+    days_before = (each - timedelta(1) for each in days if each > date.min)
+    return snapshot.summarised(FLAGGED, is_among("business_date", {*days, *days_before}))
 
 
 def days_of_alerts(snapshot: Snapshot, key: str, named: DataFrame) -> DataFrame:
@@ -49,7 +67,8 @@ def touched_days(snapshot: Snapshot, after: int, *revised: DataFrame) -> list[da
         days.append(days_of_alerts(snapshot, "transaction_id", ids))
     if snapshot.has_rows(RISK_SCORES, ("level", "!=", "low"), after=after):
         # An alert can start a case that continues past midnight.
-        days.append(flagged_scores(snapshot, after).select(F.explode(days_reached()).alias("business_date")))
+        new = snapshot.upto(RISK_SCORES, after).where(F.col("level") != "low")
+        days.append(new.select(F.explode(days_reached()).alias("business_date")))
     return sorted({row["business_date"] for each in days for row in collect(each.distinct())})
 
 
@@ -59,49 +78,7 @@ def days_of_cases(days: Iterable[date]) -> list[date]:
     return sorted(date.fromordinal(each) for each in ordinals if 1 <= each <= date.max.toordinal())
 
 
-def near_days(scores: DataFrame, days: Sequence[date] | None) -> DataFrame:
-    """Returns the scores of these days, and of the day before each, on which their cases can start.
-
-    None means all days.
-    """
-    if days is None:
-        return scores
-    days_before = (each - timedelta(1) for each in days if each > date.min)
-    return scores.where(is_among("business_date", {*days, *days_before}))
-
-
-def with_cases_on(scores: DataFrame, days: Sequence[date] | None) -> DataFrame:
-    """Returns the scores of these days, each with its `case_id`. None means all days."""
-    rows = with_case(near_days(scores, days))
+def with_cases_on(snapshot: Snapshot, columns: Sequence[str], days: Sequence[date] | None) -> DataFrame:
+    """Returns these columns and the `case_id` of the flagged scores of these days. None means all days."""
+    rows = with_case(flagged_scores(snapshot, days), columns)
     return rows if days is None else rows.where(F.col("business_date").isin(list(days)))
-
-
-# An alert joins the customer's case if it comes at most this long after the previous one.
-GAP = timedelta(hours=3)
-
-
-def days_reached() -> Column:
-    """Returns the days whose cases an alert can belong to: its own and the next.
-
-    A case is traced back through the previous day at most, so one day's cases need only two days of scores.
-    """
-    return F.array("business_date", F.date_add("business_date", 1))
-
-
-def with_case(flagged: DataFrame) -> DataFrame:
-    """Adds `case_id`. A transaction without a customer is a case of its own."""
-    customer = F.coalesce("customer_id", "record_id")
-    seen = flagged.withColumn("for_day", F.explode(days_reached()))
-    in_time = bucketed_window(customer, customer, "for_day", "as_at", "position", "batch")
-    is_same = (F.lag(customer).over(in_time) == customer) & (
-        F.lag("for_day").over(in_time) == F.col("for_day")
-    )
-    since_last = F.unix_micros("as_at") - F.lag(F.unix_micros("as_at")).over(in_time)
-    opens = F.coalesce(~is_same | (since_last > GAP // timedelta(microseconds=1)), F.lit(True))
-    opener = F.last("opener", ignorenulls=True).over(in_time.rowsBetween(Window.unboundedPreceding, 0))
-    return (
-        seen.withColumn("opener", F.when(opens, F.col("record_id")))
-        .withColumn("case_id", opener)
-        .where(F.col("for_day") == F.col("business_date"))
-        .drop("for_day", "opener")
-    )

@@ -24,19 +24,18 @@ from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import fx, money
 from novapay_assets.reference.tables import FX_RATES, MERCHANTS
 from novapay_assets.reference.views import merchants_at
-from novapay_assets.risk import risk_scores, stored
-from novapay_assets.risk.cases.flagged import flagged_scores, near_days, touched_days, with_cases_on
+from novapay_assets.risk import refunds, risk_scores, stored
+from novapay_assets.risk.cases.flagged import flagged_scores, touched_days, with_cases_on
+from novapay_assets.risk.labels.chargebacks import named_payment
 from novapay_assets.risk.labels.views import about, has_labels, known_labels
 from novapay_assets.risk.tables import OPEN_ALERTS, RISK_SCORES
 
-_SCORE_COLUMNS = [name for name in OPEN_ALERTS.names if name != "case_id"]
+_SCORE_COLUMNS = [name for name in OPEN_ALERTS.names if name in RISK_SCORES.names]
 
 
 def flagged(snapshot: Snapshot, days: list[date] | None = None) -> DataFrame:
     """Returns each score at level alert or review with its `case_id`, for these days or else for all."""
-    return with_cases_on(
-        flagged_scores(snapshot).select(*_SCORE_COLUMNS, "record_id", "transaction_date"), days
-    )
+    return with_cases_on(snapshot, [*_SCORE_COLUMNS, "record_id", "transaction_date", "other_ids"], days)
 
 
 def voided(snapshot: Snapshot) -> DataFrame | None:
@@ -45,6 +44,13 @@ def voided(snapshot: Snapshot) -> DataFrame | None:
         return None
     held, booked = voids_at(snapshot)
     return booked.select("position").join(held.select("position"), "position", "full")
+
+
+def counted(snapshot: Snapshot, scores: DataFrame) -> DataFrame:
+    """Keeps each transaction's active score, unless the transaction was voided."""
+    active = stored.active(snapshot, scores.where(F.col("role") != "repeat"))
+    voids = voided(snapshot)
+    return active.join(voids, "position", "left_anti") if voids else active
 
 
 def with_merchant_names(snapshot: Snapshot, scores: DataFrame) -> DataFrame:
@@ -76,15 +82,14 @@ def _repriced(snapshot: Snapshot, rows: pa.Table) -> pa.Table:
 
 def open_on(snapshot: Snapshot, days: list[date] | None = None) -> DataFrame:
     """Computes the rows of `open_alerts` for these days, or else for all, from the facts."""
-    rows = flagged(snapshot, days)
-    if stored.has_replacements(snapshot):
-        rows = stored.active(snapshot, rows)
+    rows = stored.active(snapshot, flagged(snapshot, days))
     if voids := voided(snapshot):
         rows = rows.join(voids, "position", "left_anti")
     if has_labels(snapshot):
-        ids = near_days(flagged_scores(snapshot), days)
+        ids = flagged_scores(snapshot, days)
         judged = known_labels(snapshot, about(ids)).where(F.col("withdrawn_at").isNull())
         rows = rows.join(judged.select(*ID).distinct(), ID, "left_anti")
+    rows = refunds.with_refunded(snapshot, rows, flagged_scores(snapshot, days))
     return conform(with_merchant_names(snapshot, rows), OPEN_ALERTS)
 
 
@@ -96,8 +101,13 @@ def _deduplicate(rows: pa.Table) -> pa.Table:
 
 
 def _revised_ids(snapshot: Snapshot, after: int) -> list[DataFrame]:
-    """Returns the ids of the records that the batches after `after` scored again, amended or voided."""
+    """Returns the ids that the batches after `after` scored again, amended, voided or refunded."""
     found = []
+    if snapshot.has_rows(SILVER, ("type", "=", "refund"), after=after):
+        feed, named = named_payment(snapshot.shops)
+        new = snapshot.upto(SILVER, after).where(F.col("type") == "refund")
+        names = new.select(feed.alias("feed"), named.alias("named"))
+        found.append(names.join(refunds.names_of(flagged_scores(snapshot)), ["feed", "named"], "inner"))
     if snapshot.has_rows(RISK_SCORES, ("role", "=", "update"), after=after):
         found.append(snapshot.upto(RISK_SCORES, after).where(F.col("role") == "update"))
     if "decisions" in snapshot.commit_log.kinds(after, snapshot.batch) or snapshot.retracted(

@@ -1,57 +1,21 @@
-"""Builds a case's timeline: the customer's transactions around the case, and the changes to their record."""
+"""Builds a timeline of transactions, refunds, disputes, verdicts and changes to the customer's record."""
 
 from collections import defaultdict
 from collections.abc import Container
-from datetime import datetime, timedelta
-from functools import reduce
+from datetime import datetime
 from heapq import nsmallest
 from itertools import groupby
-from operator import or_
-
-import pyarrow as pa
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 
 from novapay_assets.formatting import counted
-from novapay_assets.ingestion.tables import ID
-from novapay_assets.lake.engine.frames import Row, collect, look_up
-from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.lake.engine.frames import Row
 from novapay_assets.reference import customers
-from novapay_assets.reference.views import customers_at
-from novapay_assets.risk import stored
-from novapay_assets.risk.cases import queue
-from novapay_assets.risk.labels.views import with_verdicts
-from novapay_assets.risk.tables import RISK_SCORES
+from novapay_assets.risk.cases.history import AROUND, SHOWN, History, id_of
+from novapay_assets.risk.labels.views import verdict_of
 
-SHOWN = (
-    *(*ID, "position", "as_at", "transaction_date", "type", "amount", "currency", "amount_eur", "merchant"),
-    *("status", "score", "level", "reasons"),
-)
-_AROUND = timedelta(30)
-# A timeline shows at most this many transactions before the case, after it, and known frauds.
-_BEFORE, _AFTER, _FRAUDS = 20, 10, 20
-
-
-def near(alerts: list[Row]) -> Column:
-    """Returns the condition that a score is within 30 days of a case's alerts."""
-    first, last = (F.lit(alerts[end]["business_date"]) for end in (0, -1))
-    return F.col("business_date").between(F.date_sub(first, _AROUND.days), F.date_add(last, _AROUND.days))
-
-
-def described(snapshot: Snapshot, scores: DataFrame) -> DataFrame:
-    """Adds the merchants' names and the verdicts, and sets the status of voided transactions to `voided`."""
-    rows = with_verdicts(snapshot, queue.with_merchant_names(snapshot, scores))
-    if voids := queue.voided(snapshot):
-        rows = look_up(rows, voids.distinct().withColumn("voided", F.lit("voided")), "position")
-        rows = rows.withColumn("status", F.coalesce("voided", "status"))
-    return rows
-
-
-def _by_customer(rows: DataFrame) -> defaultdict[str, list[Row]]:
-    found = defaultdict(list)
-    for row in collect(rows):
-        found[row.pop("customer_id")].append(row)
-    return found
+# A timeline shows at most this many transactions before the case and after it.
+_BEFORE, _AFTER = 20, 10
+# It also shows this many of each of these, however far they are: known frauds, disputes and verdicts.
+_NOTABLE = 20
 
 
 def _changes(versions: list[Row]) -> list[Row]:
@@ -65,10 +29,60 @@ def _changes(versions: list[Row]) -> list[Row]:
     ]
 
 
-def nearest_frauds(events: list[Row], at: datetime) -> list[int]:
-    """Returns the indexes of the known frauds nearest to `at`. They are often the reason for the alert."""
-    frauds = (index for index, each in enumerate(events) if each.get("verdict") == "fraud")
-    return nsmallest(_FRAUDS, frauds, lambda index: abs(events[index]["at"] - at))
+def _returned(row: Row) -> Row:
+    """Returns the event of a refund or a chargeback that has no score."""
+    is_back = row["direction"] == "in" and row["status"] == "approved"
+    outcome = {"chargeback": "won", "refund": "failed"}[row["type"]] if is_back else row["status"]
+    return (
+        {"at": row["transaction_date"], "event": "transaction"}
+        | {name: row.get(name) for name in SHOWN if name != "as_at"}
+        | {"feed": row["reported_by"], "transaction_id": row["own_id"], "merchant": row["merchant_name"]}
+        | {"status": outcome, "reasons": [], "verdict": None}
+        | {"payment_id": row["transaction_id"], "dispute_reason": row["dispute_reason"]}
+    )
+
+
+def verdicts(history: History) -> list[Row]:
+    """Returns every verdict and landed label, oldest first. One that was given to many at once is one row."""
+    ids = defaultdict(list)
+    for label in (label for labels in history.labels.values() for label in labels if not label["chargeback"]):
+        ids[
+            label["labelled_at"], label["batch"], label["is_fraud"], label["decided_by"], label["reason"]
+        ].append(label["transaction_id"])
+    return [
+        {
+            "at": at,
+            "judged": "fraud" if is_fraud else "good",
+            "by": by,
+            "reason": reason,
+            "transaction_ids": sorted(named),
+        }
+        for (at, _, is_fraud, by, reason), named in sorted(ids.items(), key=lambda each: each[0][:2])
+    ]
+
+
+def _verdict_event(verdict: Row) -> Row:
+    ids = verdict["transaction_ids"]
+    what = f"{ids[0] if len(ids) == 1 else counted(len(ids), 'transaction')} judged {verdict['judged']}"
+    who, why = (
+        f" by {verdict['by']}" * bool(verdict["by"]),
+        f": {verdict['reason']}" * bool(verdict["reason"]),
+    )
+    return verdict | {"event": what + who + why}
+
+
+def notable(events: list[Row], at: datetime) -> list[int]:
+    """Returns the indexes of the known frauds, disputes and verdicts that are nearest to `at`."""
+    kinds = (
+        [index for index, each in enumerate(events) if each.get("verdict") == "fraud"],
+        [index for index, each in enumerate(events) if each.get("type") == "chargeback"],
+        [index for index, each in enumerate(events) if "judged" in each],
+    )
+    return [
+        index
+        for kind in kinds
+        for index in nsmallest(_NOTABLE, kind, lambda index: abs(events[index]["at"] - at))
+    ]
 
 
 def _gap(at: datetime, rows: int, frauds: int) -> Row:
@@ -88,57 +102,32 @@ def abridged(events: list[Row], kept: Container[int]) -> list[Row]:
     return shown
 
 
-def _timeline(alerts: list[Row], scores: list[Row], far_days: list[Row], versions: list[Row]) -> list[Row]:
-    first, last = alerts[0]["as_at"], alerts[-1]["as_at"]
+def timeline(history: History, first: datetime, last: datetime) -> list[Row]:
+    """Returns the events from `first` to `last`, the nearest ones around them, and the notable ones."""
     transactions = [
-        {"at": row["as_at"], "event": "transaction"} | {name: row[name] for name in row if name != "as_at"}
-        for row in scores
+        {"at": row["as_at"], "event": "transaction"}
+        | {name: row[name] for name in SHOWN if name != "as_at"}
+        | {"verdict": verdict_of(history.labels.get(id_of(row), []))["verdict"]}
+        for row in history.scores
     ]
     changes = [
-        {"at": each["at"], "event": f"record changed: {', '.join(each['changed'])}"}
-        for each in _changes(versions)
+        {
+            "at": each["at"],
+            "event": f"record changed: {', '.join(each['changed'])}",
+            "changed": each["changed"],
+        }
+        for each in _changes(history.versions)
     ]
-    gaps = [_gap(day["at"], day["rows"], 0) for day in far_days]
-    events = sorted([*gaps, *changes, *transactions], key=lambda event: event["at"])
+    others = [*map(_returned, history.returned), *map(_verdict_event, verdicts(history))]
+    events = sorted([*changes, *transactions, *others], key=lambda event: event["at"])
 
-    def is_near(event: Row) -> bool:
-        return first - event["at"] <= _AROUND and event["at"] - last <= _AROUND and "left_out" not in event
-
-    paid = [index for index, each in enumerate(events) if is_near(each) and "position" in each]
-    changed = [index for index, each in enumerate(events) if is_near(each) and "position" not in each]
+    near = [index for index, each in enumerate(events) if first - each["at"] <= AROUND >= each["at"] - last]
+    paid = [index for index in near if "position" in events[index]]
+    changed = [index for index in near if "changed" in events[index]]
     before = sum(events[index]["at"] < first for index in paid)
     after = sum(events[index]["at"] <= last for index in paid)
     nearest = paid[max(before - _BEFORE, 0) : after + _AFTER]
-    return abridged(events, {*nearest, *changed[-_BEFORE:], *nearest_frauds(events, first)})
-
-
-def timelines(now: Snapshot, cases: list[list[Row]]) -> list[list[Row]]:
-    """Returns a timeline for each case: the customer's frauds, nearest transactions and record changes."""
-    customer_ids = [alerts[0]["customer_id"] for alerts in cases]
-    if not (ids := sorted(set(filter(None, customer_ids)))):
-        return [[] for _ in cases]
-    windows = (
-        near(alerts) & (F.col("customer_id") == id)
-        for id, alerts in zip(customer_ids, cases, strict=True)
-        if id
-    )
-    # A chargeback can arrive months after its payment, so frauds of any date are read. Other rows that are
-    # far from a case are only counted.
-    is_read = reduce(or_, windows) | F.col("verdict").eqNullSafe("fraud")
-    with now.with_scratch() as snapshot:
-        named = snapshot.lake.frame(pa.table({"customer_id": ids}))
-        customer_scores = snapshot.with_keys(RISK_SCORES, "customer_id", named).where(
-            F.col("customer_id").isin(ids) & (F.col("role") != "repeat")
-        )
-        latest = snapshot.lake.compute_once(stored.active(snapshot, customer_scores))
-        rows = snapshot.lake.compute_once(described(snapshot, latest))
-        scores = _by_customer(
-            rows.where(is_read).orderBy("as_at", *ID).select("customer_id", *SHOWN, "verdict")
-        )
-        by_day = rows.where(~is_read).groupBy("customer_id", "business_date")
-        far_days = _by_customer(by_day.agg(F.min("as_at").alias("at"), F.count("*").alias("rows")))
-        versions = _by_customer(customers_at(snapshot, named).orderBy(F.asc_nulls_first("valid_from")))
-    return [
-        _timeline(alerts, scores[id], far_days[id], versions[id])
-        for id, alerts in zip(customer_ids, cases, strict=True)
+    refunds = [
+        index for index, each in enumerate(events) if each.get("type") == "refund" and each["at"] > last
     ]
+    return abridged(events, {*nearest, *refunds[:_NOTABLE], *changed[-_BEFORE:], *notable(events, first)})

@@ -1,13 +1,13 @@
 """Builds every feature of a batch's new transactions. Start at `FeatureBuilder.build`.
 
 This module decides which stored scores, labels and customer records to read, and which queries run side by
-side. The features themselves are computed in `built_in.py`, `record.py`, `merchant_volumes.py` and
-`declared.py`.
+side. The features themselves are computed in `built_in.py`, `record.py`, `merchant_peaks.py`,
+`merchant_volumes.py` and `declared.py`.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from itertools import pairwise
 from math import ceil
 
@@ -18,25 +18,25 @@ from novapay_assets.books.tables import QUARANTINE_EVENTS
 from novapay_assets.lake.delta.data_files import File, files_of
 from novapay_assets.lake.engine.frames import (
     Row,
-    collect,
     in_background,
     in_parallel,
     is_in_periods,
     look_up,
     null,
     union,
+    without_descriptions,
 )
 from novapay_assets.lake.schema import COUNT
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.tables import CUSTOMER_SCD2
 from novapay_assets.reference.views import customers_at
 from novapay_assets.risk import stored
-from novapay_assets.risk.features import built_in, declared, history, merchant_volumes, record
+from novapay_assets.risk.features import built_in, declared, history, merchant_peaks, merchant_volumes, record
 from novapay_assets.risk.features.buckets import bucket_count
 from novapay_assets.risk.features.windows import MONTH
 from novapay_assets.risk.labels import fraud_scores, resolving
 from novapay_assets.risk.labels.views import has_labels, known_labels
-from novapay_assets.risk.policy.lists import Lists
+from novapay_assets.risk.policy.context import Context
 from novapay_assets.risk.policy.model import Policy
 from novapay_assets.risk.tables import RISK_SCORES
 
@@ -51,6 +51,7 @@ class Features:
     """The computed features of a batch's new transactions, ready to be joined to any subset of them."""
 
     velocity: DataFrame
+    merchant_peaks: DataFrame
     # Each of these three is None if the lake has no such data.
     customer_versions: DataFrame | None
     labelled: DataFrame | None
@@ -65,6 +66,7 @@ class Features:
         featured = built_in.with_frauds(featured, rows, self.labelled, self.buckets)
         featured = merchant_volumes.with_fraud_percent(featured, self.merchant_volumes)
         featured = built_in.with_velocity(featured, self.velocity)
+        featured = look_up(featured, self.merchant_peaks, ["merchant", "business_date"])
         for group in self.declared:
             featured = look_up(featured, group, "position")
         return featured
@@ -80,6 +82,7 @@ class FeatureBuilder:
     def __init__(self, snapshot: Snapshot, past: Snapshot, new: DataFrame, days: list[Row]) -> None:
         self._snapshot, self._past, self._new = snapshot, past, new
         self._compute_once, self._stored = snapshot.lake.compute_once, past.upto(RISK_SCORES)
+        self._columns = set(new.columns)
         self._dates = [day["business_date"] for day in days]
         self._span = min(day["first"] for day in days), max(day["last"] for day in days)
         records, engine = sum(day["records"] for day in days), snapshot.lake.engine
@@ -89,17 +92,18 @@ class FeatureBuilder:
             updates = history.updates(self._stored).unionByName(history.updates(new))
             self._replacements = updates, history.renamings(snapshot.upto(QUARANTINE_EVENTS))
 
-    def build(self, policy: Policy, lists: Lists) -> Features:
+    def build(self, policy: Policy, context: Context) -> Features:
         """Computes the built-in features, and then those that the policy declares."""
         new = self._new
         customers = self._compute_once(built_in.customers_of(new))
         of_customers = self._counted_in_month("customer_id", customers)
 
-        # The velocity features are the slow query, so the small reads run beside it.
+        # The velocity features are the slow query, so whatever does not need them runs beside it.
         with (
             in_background(lambda: self._labels(policy)) as reading_labels,
             in_background(lambda: self._customer_versions(customers)) as reading_customers,
-            in_background(lambda: fields_in(new) if "extra" in policy.columns else set()) as reading_fields,
+            in_background(self._merchant_peaks) as finding_peaks,
+            in_background(lambda: self._early_declared(policy, context)) as declaring,
         ):
             velocity = self._compute_once(
                 built_in.velocity_features(new, of_customers, customers, self._buckets)
@@ -118,11 +122,19 @@ class FeatureBuilder:
         ):
             days = merchant_volumes.split_off_whole_days(self._dates, reaches(self._dates))
             volumes = merchant_volumes.volumes(self._past, new, defrauded, self._span, *days)
-        features = Features(velocity, reading_customers.result(), labelled, volumes, self._buckets)
+        features = Features(
+            velocity, finding_peaks.result(), reading_customers.result(), labelled, volumes, self._buckets
+        )
 
-        # The declared features come last, because they may read any built-in feature.
-        feature_groups = _groups_to_compute(policy, lists, reading_fields.result(), labels is not None)
-        return replace(features, declared=self._declared(feature_groups, features, labels))
+        # The other declared features come last, because they read labels or built-in features.
+        early, groups = declaring.result()
+        groups = [group for group in groups if labels or not group.of_frauds]
+        if not all(map(self._is_computable, groups)):
+            new = self._compute_once(features.add_to(new))
+        return replace(features, declared=[*early, *self._declared(groups, new, labels)])
+
+    def _merchant_peaks(self) -> DataFrame:
+        return self._compute_once(merchant_peaks.peaks(self._past, self._new, reaches(self._dates)))
 
     def _counted_in_month(self, key: str, rows: DataFrame) -> DataFrame:
         """Returns the stored scores of the month before that share a key with these rows, among others."""
@@ -157,32 +169,31 @@ class FeatureBuilder:
             versions = customers_at(snapshot, customers)
         return self._compute_once(record.versions_for(customers, versions))
 
+    def _is_computable(self, group: declared.FeatureGroup) -> bool:
+        """Returns whether the new rows have all that the group reads, before they have any window feature."""
+        return group.columns <= self._columns
+
+    def _early_declared(
+        self, policy: Policy, context: Context
+    ) -> tuple[list[DataFrame], list[declared.FeatureGroup]]:
+        """Computes the declared features that need only the transactions, and returns the other groups too.
+
+        A feature that can have nothing to count is in neither. The policy fills in zero or null for it.
+        """
+        groups = declared.grouped(declared.with_a_key(self._new, policy.features, context), context)
+        early = [group for group in groups if self._is_computable(group) and not group.of_frauds]
+        return self._declared(early, self._new, None), [group for group in groups if group not in early]
+
     def _declared(
-        self, feature_groups: list[declared.FeatureGroup], features: Features, labels: DataFrame | None
+        self, groups: list[declared.FeatureGroup], new: DataFrame, labels: DataFrame | None
     ) -> list[DataFrame]:
         """Computes the groups side by side, and returns a frame of features for each."""
-        new = self._new
-        if not {name for group in feature_groups for name in group.columns} <= set(new.columns):
-            new = self._compute_once(features.add_to(new))
-        earlier = _BatchHistory(self._snapshot, self._past, new, self._dates, self._replacements, labels)
-        return in_parallel(
-            lambda group: self._compute_once(group.compute(new, earlier, self._buckets)), *feature_groups
+        earlier = _BatchHistory(
+            self._snapshot, self._past, new, self._dates, self._span[0], self._replacements, labels
         )
-
-
-def _groups_to_compute(
-    policy: Policy, lists: Lists, fields: set[str], with_labels: bool
-) -> list[declared.FeatureGroup]:
-    """Groups the declared features, leaving out those that can have nothing to count.
-
-    The policy fills in zero or null for those, so they cost no query.
-    """
-    needed = {
-        name: feature
-        for name, feature in policy.features.items()
-        if not feature.lacks_key(fields) and (with_labels or feature.function != "frauds")
-    }
-    return declared.grouped(needed, lists)
+        return in_parallel(
+            lambda group: self._compute_once(group.compute(new, earlier, self._buckets)), *groups
+        )
 
 
 def _counted(
@@ -203,23 +214,30 @@ class _BatchHistory:
     past: Snapshot
     new: DataFrame
     dates: list[date]
+    # The time of the first new row.
+    first: datetime
     replacements: tuple[DataFrame, DataFrame] | None
     labels: DataFrame | None
 
-    def transactions(self, reach: timedelta, columns: list[str]) -> DataFrame:
-        return self._with_new(
-            self.past.upto(RISK_SCORES).where(is_in_periods(reaches(self.dates, reach))), columns
-        )
+    def transactions(self, reach: timedelta, columns: list[str], indexed_by: str | None) -> DataFrame:
+        days = reaches(self.dates, reach)
+        if indexed_by:
+            scores = self.past.with_keys(RISK_SCORES, indexed_by, self.new.select(indexed_by), days)
+        else:
+            scores = stored.flat(self.past.upto(RISK_SCORES).where(is_in_periods(days)), columns)
+        return self._with_new(scores.where(F.col("as_at") >= F.lit(self.first) - F.lit(reach)), columns)
 
     def frauds(self, columns: list[str]) -> DataFrame:
         assert self.labels, "frauds() is not computed without labels"
-        rows = self._with_new(fraud_scores.of_frauds(self.snapshot, self.past), columns)
+        rows = self._with_new(stored.flat(fraud_scores.of_frauds(self.snapshot, self.past), columns), columns)
         return built_in.with_labels(rows, resolving.of_frauds(self.labels))
 
     def _with_new(self, scores: DataFrame, columns: list[str]) -> DataFrame:
-        earlier = _counted(stored.flat(scores, columns), self.replacements, self.past)
+        earlier = _counted(scores, self.replacements, self.past)
         new = self.new.where(F.col("role") != "repeat")
-        return union(rows.select(columns) for rows in (earlier, new)).withColumn("until_batch", null(COUNT))
+        return union(without_descriptions(rows, columns) for rows in (earlier, new)).withColumn(
+            "until_batch", null(COUNT)
+        )
 
 
 def periods(days: Sequence[date], reach: timedelta = _MONTH) -> list[tuple[date, date]]:
@@ -255,10 +273,3 @@ def most_in_reach(past: Snapshot, days: Sequence[date]) -> int:
         return is_known and any(first <= end and start <= last for start, end in in_reach)
 
     return sum(file["num_records"] or 0 for file in files_of(past.lake.delta(RISK_SCORES)) if is_near(file))
-
-
-def fields_in(rows: DataFrame) -> set[str]:
-    """Returns the names of the fields in the rows' `extra`."""
-    return {
-        row["name"] for row in collect(rows.select(F.explode(F.map_keys("extra")).alias("name")).distinct())
-    }

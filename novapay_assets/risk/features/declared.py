@@ -18,16 +18,16 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from novapay_assets.lake.engine.frames import spark_schema, union
+from novapay_assets.lake.engine.frames import collect, spark_schema, union
 from novapay_assets.lake.schema import COUNT, FLAG, TEXT, TIME
 from novapay_assets.risk.features import frauds
 from novapay_assets.risk.features.aggregates import Facts, Window
 from novapay_assets.risk.features.buckets import ORDERING_COLUMNS, by_bucket, ids_if_needed, periods_by_key
 from novapay_assets.risk.features.windows import EVER, SortedPartition
-from novapay_assets.risk.policy import syntax
+from novapay_assets.risk.policy import conditions, syntax
 from novapay_assets.risk.policy.conditions import Evaluator
+from novapay_assets.risk.policy.context import Context
 from novapay_assets.risk.policy.declared import Declared
-from novapay_assets.risk.policy.lists import Lists
 from novapay_assets.risk.policy.model import column_of
 from novapay_assets.risk.tables import RISK_SCORES
 
@@ -46,8 +46,11 @@ class History(Protocol):
     Both methods return the requested columns and `until_batch`.
     """
 
-    def transactions(self, reach: timedelta, columns: list[str]) -> DataFrame:
-        """Returns the transactions up to `reach` before the rows being scored."""
+    def transactions(self, reach: timedelta, columns: list[str], indexed_by: str | None) -> DataFrame:
+        """Returns the transactions up to `reach` before the rows being scored.
+
+        If `indexed_by` names a key of the scores' index, only those that share it with such a row are needed.
+        """
 
     def frauds(self, columns: list[str]) -> DataFrame:
         """Returns the frauds of any age, once for each of their labels and with the label's columns."""
@@ -60,6 +63,14 @@ def _micros(feature: Declared) -> int:
 def _columns(features: Iterable[Declared]) -> set[str]:
     """Returns the columns that the features read from a transaction."""
     return {name for each in features for tree in each.trees for name in syntax.columns(tree)}
+
+
+def _index_key(features: Mapping[str, Declared]) -> str | None:
+    """Returns the key that these features share, if the scores' index has it and all that they read."""
+    assert RISK_SCORES.index
+    by = next(iter(features.values())).by
+    is_covered = _columns(features.values()) <= set(RISK_SCORES.index.columns)
+    return by if is_covered and by in RISK_SCORES.index.keys else None
 
 
 def _split_by_batch_order(rows: pa.RecordBatch) -> Iterator[SortedPartition]:
@@ -80,12 +91,12 @@ def _window(column: str, feature: Declared) -> Window:
     return Window("count" if function == "frauds" else function, _micros(feature), column)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FeatureGroup:
     """Features that are computed in one shuffle: either those over transactions, or those over frauds."""
 
     features: Mapping[str, Declared]
-    lists: Lists
+    context: Context
 
     @property
     def of_frauds(self) -> bool:
@@ -114,7 +125,7 @@ class FeatureGroup:
 
         def apply(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             for batch in batches:
-                evaluator = Evaluator(batch, self.lists)
+                evaluator = Evaluator(batch, self.context)
                 for which in keys:
                     group = self._by_key[which]
                     key = next(iter(group.values())).key(evaluator)
@@ -132,16 +143,16 @@ class FeatureGroup:
         return _columns(each for which in keys for each in self._by_key[which].values())
 
     def _facts(self, history: History) -> DataFrame:
-        """Returns the facts by key. Keys whose windows span as many days share one read of the history."""
-        by_reach = defaultdict(list)
+        """Returns the facts by key. Keys whose windows span as many days share one scan of the history."""
+        reads = defaultdict(list)
         for which, group in enumerate(self._by_key):
             days = ceil(max(each.window for each in group.values()) / timedelta(1))
-            by_reach[None if self.of_frauds else timedelta(days)].append(which)
+            reads[(None, None) if self.of_frauds else (timedelta(days), _index_key(group))].append(which)
         kept = (*_FACT, *frauds.LABEL) if self.of_frauds else _FACT
         parts = []
-        for reach, keys in by_reach.items():
+        for (reach, indexed_by), keys in reads.items():
             columns = sorted({*ORDERING_COLUMNS, *self._read_by(keys)})
-            rows = history.transactions(reach, columns) if reach else history.frauds(columns)
+            rows = history.transactions(reach, columns, indexed_by) if reach else history.frauds(columns)
             parts.append(self._keyed(rows, keys, kept, with_contributions=True))
         return union(parts)
 
@@ -162,7 +173,15 @@ class FeatureGroup:
                 np.asarray(facts["is_fraud"])
             )
         known = Facts(partition, facts, group, ranges, since="labelled_at" if self.of_frauds else "as_at")
-        return known.features({name: _window(name, feature) for name, feature in features.items()})
+        windows = {name: _window(name, feature) for name, feature in features.items()}
+        values = known.features(windows)
+        for name, feature in features.items():
+            if feature.clearing_list:
+                rows = partition.rows
+                cleared_in = self.context.lists.listed_in(feature.clearing_list, rows["customer_id"], rows)
+                if cleared_in.any():
+                    values[name] = frauds.labelled_after(known.seen_in(windows[name]), facts, cleared_in)
+        return values
 
     def _compute_bucket(
         self, new_rows: pa.RecordBatch, known: pa.Table
@@ -191,9 +210,8 @@ class FeatureGroup:
 
     def compute(self, new_rows: DataFrame, history: History, buckets: int) -> DataFrame:
         """Returns the features of `new_rows` by `position`. A feature with no history may be null."""
-        keyed_rows = self._keyed(
-            new_rows, range(len(self._by_key)), ORDERING_COLUMNS, with_contributions=False
-        )
+        kept = (*ORDERING_COLUMNS, "customer_id") if self.of_frauds else ORDERING_COLUMNS
+        keyed_rows = self._keyed(new_rows, range(len(self._by_key)), kept, with_contributions=False)
         known, key, moment = self._facts(history), ["which", "key"], F.unix_micros("as_at")
         if self.of_frauds:
             # Few keys have a fraud, so the rows of all other keys are dropped before the shuffle.
@@ -215,14 +233,35 @@ class FeatureGroup:
         return found.groupBy("position").agg(*(F.max(each.name).alias(each.name) for each in self._added))
 
 
-def grouped(features: Mapping[str, Declared], lists: Lists) -> list[FeatureGroup]:
+def with_a_key(rows: DataFrame, features: Mapping[str, Declared], context: Context) -> dict[str, Declared]:
+    """Returns the features without those whose key is made from a field, and is null in all of these rows.
+
+    Most feeds have no device or card, and the features that need one then cost no read of the history.
+    """
+    read = {each.by: syntax.columns(syntax.tree(each.by)) for each in features.values()}
+    columns = {"extra", "customer_id", "feed", *conditions.WHEN.names}
+    if not (keys := [by for by in read if "extra" in read[by] and read[by] <= columns]):
+        return dict(features)
+
+    def present(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            evaluator = Evaluator(batch, context)
+            found = [by for by in keys if evaluator.key(syntax.tree(by)).null_count < len(batch)]
+            yield pa.record_batch({"by": pa.array(found, TEXT)})
+
+    answers = rows.select(*columns).mapInArrow(present, spark_schema(pa.schema({"by": TEXT})))
+    absent = set(keys) - {row["by"] for row in collect(answers)}
+    return {name: each for name, each in features.items() if each.by not in absent}
+
+
+def grouped(features: Mapping[str, Declared], context: Context) -> list[FeatureGroup]:
     """Splits the features into at most two groups, each with only the lists that it uses."""
     parts = (
         {n: f for n, f in features.items() if (f.function == "frauds") == of_frauds}
         for of_frauds in (False, True)
     )
     return [
-        FeatureGroup(part, lists.only(syntax.lists(tree for each in part.values() for tree in each.trees)))
+        FeatureGroup(part, context.with_only({name for each in part.values() for name in each.lists}))
         for part in parts
         if part
     ]

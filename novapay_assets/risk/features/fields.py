@@ -1,8 +1,7 @@
 """Reads the providers' and customers' own fields (`extra` and `customer_attributes`) for a policy."""
 
 import re
-from collections.abc import Iterable
-from functools import reduce
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -15,29 +14,50 @@ from novapay_assets.ingestion.values.texts import keep_where, map_distinct, matc
 from novapay_assets.lake.schema import TEXT, TEXT_MAP
 
 
-class Identity(NamedTuple):
-    """A feature, such as the device, that is a field of `extra` under whichever name the provider uses."""
+class Shortcut(NamedTuple):
+    """A feature, such as the device, that is a field under whichever name the provider uses."""
 
     description: str
-    # A regular expression for the field's name.
-    names: str
+    # For each column that can have the field, a regular expression for the field's name.
+    names: Mapping[str, str]
 
 
+SIGN_UP = "signed_up_at"
 _PAYER = "((customer|client|shopper|buyer|payer|user|billing|billing_details|from|remote|browser)_)?"
-IDENTITIES = {
-    "device": Identity(
+_CARD_NUMBER = "(.*_)?(card|cc)_?(number|num|no)|card|pan"
+_ACCOUNT, _WHEN = "(account|customer|client|user|member)_", "(_(at|on|time|date|datetime|timestamp))?"
+_SIGNED_UP = (
+    f"(({_ACCOUNT})?(sign(ed)?_?up|registration|registered)|{_ACCOUNT}(created|creation|since)){_WHEN}"
+)
+SHORTCUTS = {
+    "device": Shortcut(
         "The field device_id, device_fingerprint or the like.",
-        "(.*_)?(device_?(id|fingerprint|hash|token|uuid)|browser_fingerprint|visitor_id)|device|fingerprint",
+        {
+            "extra": "(.*_)?(device_?(id|fingerprint|hash|token|uuid)|browser_fingerprint|visitor_id)"
+            "|device|fingerprint"
+        },
     ),
-    "ip_address": Identity(
-        "The field ip, ip_address, shopper_ip or the like.", f"{_PAYER}ip(_?addr(ess)?|_hash)?"
+    "ip_address": Shortcut(
+        "The field ip, ip_address, shopper_ip or the like.", {"extra": f"{_PAYER}ip(_?addr(ess)?|_hash)?"}
     ),
-    "email": Identity(
-        "The field email, customer_email or the like, in lower case.", f"{_PAYER}e_?mail(_?address|_hash)?"
+    "email": Shortcut(
+        "The field email, customer_email or the like, in lower case.",
+        {"extra": f"{_PAYER}e_?mail(_?address|_hash)?"},
     ),
-    "card": Identity(
+    "card": Shortcut(
         "The field card_token, card_fingerprint or the like, or a card number's token.",
-        "(.*_)?(card|cc)_?(token|fingerprint|hash|id|number|num|no)|card|pan",
+        {"extra": f"(.*_)?(card|cc)_?(token|fingerprint|hash|id)|{_CARD_NUMBER}"},
+    ),
+    "masked_card": Shortcut(
+        "What a field such as card_number or card_last4 shows of the number. Different cards can share it.",
+        {
+            "extra": f"{_CARD_NUMBER}|masked_(card|pan)|last_?4"
+            "|(.*_)?(card|cc|pan)_?(masked|summary|last_?(4|four).*)"
+        },
+    ),
+    SIGN_UP: Shortcut(
+        "The field signup_time, account_created or the like, or created_at in the customer's record.",
+        {"extra": _SIGNED_UP, "customer_attributes": f"{_SIGNED_UP}|created{_WHEN}"},
     ),
 }
 # Values that unrelated payers share: a placeholder for no value, or a mostly masked number.
@@ -65,13 +85,18 @@ def with_plain_names(fields: pa.MapArray) -> pa.MapArray:
     return pa.MapArray.from_arrays(starts, names.take(kept).cast(TEXT), items.take(kept), TEXT_MAP)
 
 
-def field(fields: pa.MapArray, name: str) -> pa.Array:
+def _cells(fields: pa.MapArray, name: str) -> pa.Array:
     """Returns one field of each row, several times faster than Arrow's look-up, which goes row by row."""
     at = np.append(pc.indices_nonzero(pc.equal(fields.keys, name)), len(fields.keys)).astype(np.int64)
     offsets = fields.offsets.to_numpy()
     first = at[at.searchsorted(offsets[:-1])]
     is_absent = (first >= offsets[1:]) | np.asarray(fields.is_null())
-    cells = fields.items.take(pa.array(first, mask=is_absent)).cast(TEXT)
+    return fields.items.take(pa.array(first, mask=is_absent)).cast(TEXT)
+
+
+def field(fields: pa.MapArray, name: str) -> pa.Array:
+    """Returns one field of each row, as a condition sees it."""
+    cells = _cells(fields, name)
     # Thousands of cards share their last four digits.
     return (
         keep_where(cells, pc.invert(matches(cells, _LAST_FOUR_ALONE)))
@@ -80,22 +105,23 @@ def field(fields: pa.MapArray, name: str) -> pa.Array:
     )
 
 
-def names_of(identity: str, among: Iterable[str]) -> list[str]:
-    """Returns the names in `among` that can supply an identity, the most specific first."""
-    found = (name for name in among if re.fullmatch(IDENTITIES[identity].names, name))
-    return sorted(found, key=lambda name: (name in _VAGUE, name))
+def _usable(name: str, fields: pa.MapArray, field_name: str) -> pa.Array:
+    """Returns the cells of a field that can be values of the shortcut `name`."""
+    if name in ("masked_card", SIGN_UP):
+        cells = _cells(fields, field_name)
+        return cells if name == SIGN_UP else keep_where(cells, matches(cells, "[0-9]{4}"))
+    cells = field(fields, field_name)
+    is_id = pc.invert(matches(cells, _PLACEHOLDER))
+    if field_name in _VAGUE:
+        is_id = pc.and_not(pc.and_(is_id, matches(cells, _LOOKS_LIKE_ID)), matches(cells, _DEVICE_MODEL))
+    return keep_where(cells, is_id)
 
 
-def identity(extra: pa.MapArray, name: str) -> pa.Array:
-    """Returns each row's device, IP address, email or card, from the first field that holds a real id."""
-
-    def ids(field_name: str) -> pa.Array:
-        cells = field(extra, field_name)
-        is_id = pc.invert(matches(cells, _PLACEHOLDER))
-        if field_name in _VAGUE:
-            is_id = pc.and_not(pc.and_(is_id, matches(cells, _LOOKS_LIKE_ID)), matches(cells, _DEVICE_MODEL))
-        return keep_where(cells, is_id)
-
-    given = map(ids, names_of(name, extra.keys.unique().to_pylist()))
-    found = reduce(pc.coalesce, given, pa.nulls(len(extra), TEXT))
+def shortcut(rows: pa.RecordBatch, name: str) -> pa.Array:
+    """Returns each row's text for a shortcut, from the most specific field that has a usable value."""
+    found = pa.nulls(len(rows), TEXT)
+    for column, pattern in SHORTCUTS[name].names.items():
+        names = (each for each in rows[column].keys.unique().to_pylist() if re.fullmatch(pattern, each))
+        for field_name in sorted(names, key=lambda each: (each in _VAGUE, each)):
+            found = pc.coalesce(found, _usable(name, rows[column], field_name))
     return pc.utf8_lower(found) if name == "email" else found

@@ -44,6 +44,13 @@ def in_order(labelled: pa.Table) -> pa.RecordBatch:
     return whole.sort_by([(name, "ascending") for name in _ORDER])
 
 
+def _transactions(rows: pa.RecordBatch) -> np.ndarray:
+    """Numbers the rows of `in_order`, giving the labels of one transaction the same number."""
+    is_another = np.ones(len(rows), bool)
+    is_another[1:] = np.diff(rows["batch"].to_numpy()) | np.diff(rows["position"].to_numpy())
+    return is_another.cumsum()
+
+
 def where_label_is_latest(
     partition: SortedPartition, rows: pa.RecordBatch, group: np.ndarray, ranges: WindowRanges
 ) -> WindowRanges:
@@ -53,12 +60,22 @@ def where_label_is_latest(
         is_past = partition.first_row_after(group, rows[time].cast(pa.int64()).fill_null(0).to_numpy())
         return np.maximum(is_past, partition.first_row_from_batch(group, rows[batch]))[ranges.fact]
 
-    is_another = np.ones(len(rows), bool)
-    is_another[1:] = np.diff(rows["batch"].to_numpy()) | np.diff(rows["position"].to_numpy())
     known = ranges.within(
         known_from("labelled_at", "label_batch"), known_from("withdrawn_at", "withdrawn_in")
     )
-    return known.last_of(is_another.cumsum())
+    return known.last_of(_transactions(rows))
+
+
+def labelled_after(seen: WindowRanges, rows: pa.RecordBatch, batches: np.ndarray) -> pa.Array:
+    """Counts the frauds that each row sees, and that were first labelled after its batch in `batches`.
+
+    It is the first label that matters, so that a late chargeback does not turn a known fraud into a new one.
+    """
+    transaction, is_fraud = _transactions(rows), np.asarray(rows["is_fraud"])
+    label_batch = rows["label_batch"].to_numpy()
+    first = np.full(len(rows) + 1, label_batch.max())
+    np.minimum.at(first, transaction[is_fraud], label_batch[is_fraud])
+    return pa.array(seen.first_above(first[transaction], batches)[0])
 
 
 def _known_labels(partition: SortedPartition, labelled: pa.Table) -> Facts:

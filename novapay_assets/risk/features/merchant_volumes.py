@@ -15,10 +15,10 @@ from pyspark.sql import functions as F
 from novapay_assets.lake.engine.frames import look_up, spark_type, union, without_descriptions
 from novapay_assets.lake.indexes.segment import Period
 from novapay_assets.lake.indexes.summaries import Summary
-from novapay_assets.lake.schema import COUNT, DATE, TEXT
+from novapay_assets.lake.schema import COUNT, DATE, EUROS, TEXT
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.risk.features.windows import HOUR, MONTH
-from novapay_assets.risk.tables import FRAUD_PERCENT, RISK_SCORES
+from novapay_assets.risk.tables import FRAUD_PERCENT, RISK_SCORES, is_paid
 
 _MONTH_MINUTES = MONTH // (HOUR // 60)
 # The 28 days before a transaction's date always lie inside its 30-day window, even if the clocks change.
@@ -36,8 +36,11 @@ def _minute() -> Column:
 MERCHANT_DAYS = Summary(
     "merchant_days",
     RISK_SCORES,
-    pa.schema({"merchant": TEXT, "business_date": DATE, "old": COUNT}),
-    lambda scores, _: scores.groupBy("merchant", "business_date").agg(_count().alias("old")),
+    pa.schema({"merchant": TEXT, "business_date": DATE, "old": COUNT, "paid_eur": EUROS}),
+    lambda scores, _: scores.groupBy("merchant", "business_date").agg(
+        _count().alias("old"),
+        F.sum(F.when((F.col("role") == "first") & is_paid(), F.col("amount_eur"))).alias("paid_eur"),
+    ),
 )
 
 
@@ -79,7 +82,7 @@ def volumes(
 
     old = by_minute(past.with_keys(RISK_SCORES, "merchant", merchants, other_days), "old")
     if whole_days:
-        days = past.summarised(MERCHANT_DAYS).where(F.col("business_date").between(*whole_days))
+        days = past.summarised(MERCHANT_DAYS, F.col("business_date").between(*whole_days))
         parts = old, merchants.join(days, "merchant", "inner").withColumn("minute", in_all)
         counts = union(without_descriptions(each, ["merchant", "minute", "old"]) for each in parts)
         old = counts.groupBy("merchant", "minute").agg(F.sum("old").alias("old"))

@@ -16,7 +16,7 @@ from novapay_assets.books import entries
 from novapay_assets.books.tables import SILVER
 from novapay_assets.ingestion.mapping.columns import unaccented
 from novapay_assets.lake.engine.frames import Row
-from novapay_assets.lake.schema import COUNT, RECORD_ID, TIME
+from novapay_assets.lake.schema import COUNT, RECORD_ID, TEXT, TIME
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.tables import LABELS
 from novapay_assets.risk.tables import CHARGEBACKS
@@ -53,6 +53,16 @@ def _unreversed(snapshot: Snapshot) -> list[Row]:
             "batch": (row if is_new_link else before)["batch"],
         }
     return [row for row in last.values() if row["sign"] > 0]
+
+
+def payment_ids(snapshot: Snapshot) -> pa.Table:
+    """Returns the `position` of each chargeback whose payment was found, and that payment's id as `found`."""
+    rows = [
+        {"position": row["position"], "found": row["transaction_id"]}
+        for row in _unreversed(snapshot)
+        if row["is_found"]
+    ]
+    return pa.Table.from_pylist(rows, pa.schema({"position": COUNT, "found": TEXT}))
 
 
 def _label(chargeback: Row) -> Row:
@@ -94,9 +104,19 @@ def _shop(feed: str, shops: Mapping[str, str]) -> Column:
     return F.coalesce(*settled, F.lit(None).cast("string"))
 
 
+def named_payment(shops: Mapping[str, str]) -> tuple[Column, Column]:
+    """Returns the feed in which a refund's or chargeback's payment is scored, and its reference there."""
+    shop = _shop("feed", shops)
+    at_shop = F.when(shop.isNotNull(), F.col("merchant_reference"))
+    return F.coalesce(shop, "feed"), F.coalesce(at_shop, "original_transaction_id", "merchant_reference")
+
+
 def _as_reported(booked: DataFrame, shops: Mapping[str, str]) -> DataFrame:
     """Returns the booked chargebacks, using each one's payment reference without checking it."""
-    named, shop = F.coalesce("original_transaction_id", "merchant_reference"), _shop("feed", shops)
+    named, (feed, scored_as) = (
+        F.coalesce("original_transaction_id", "merchant_reference"),
+        named_payment(shops),
+    )
     is_chargeback = (F.col("type") == "chargeback") & (F.col("status") == "approved") & named.isNotNull()
     return booked.where(is_chargeback).select(
         "position",
@@ -108,8 +128,8 @@ def _as_reported(booked: DataFrame, shops: Mapping[str, str]) -> DataFrame:
         "transaction_date",
         "direction",
         "dispute_reason",
-        F.coalesce(shop, "feed").alias("feed"),
-        F.coalesce(F.when(shop.isNotNull(), F.col("merchant_reference")), named).alias("transaction_id"),
+        feed.alias("feed"),
+        scored_as.alias("transaction_id"),
     )
 
 

@@ -1,20 +1,23 @@
 """Reads the labels, whether landed or from chargebacks, and the lists, as they were known at a batch."""
 
+from collections import defaultdict
 from collections.abc import Callable
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.ingestion.tables import ID
-from novapay_assets.lake.engine.frames import null, union, without_descriptions
+from novapay_assets.lake.engine.frames import Row, collect, null, union, without_descriptions
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.tables import LABELS, LISTS
 from novapay_assets.risk.labels import chargebacks, resolving
 from novapay_assets.risk.policy import lists
+from novapay_assets.risk.policy.context import Context
 from novapay_assets.risk.policy.lists import Lists
 from novapay_assets.risk.policy.model import Policy
 from novapay_assets.risk.tables import RISK_SCORES
 
+VERDICT_COLUMNS = ("verdict", "verdict_at", "verdict_reason", "verdict_by")
 # Keeps only the labels that the caller needs. It is applied first, because finding a label's feed searches
 # the scores.
 LabelFilter = Callable[[DataFrame], DataFrame]
@@ -60,12 +63,12 @@ def latest_labels(snapshot: Snapshot, keep: LabelFilter = _all) -> DataFrame:
     return resolving.latest(known_labels(snapshot, keep).where(F.col("withdrawn_at").isNull()))
 
 
-def lists_at(snapshot: Snapshot, *policies: Policy) -> Lists:
-    """Returns the lists that the policies use."""
-    names = {name for policy in policies for name in policy.lists}
-    if not (names and snapshot.batches_with("lists")):
-        return Lists()
-    return Lists(snapshot.upto(LISTS).where(F.col("list").isin(*names)).select(*lists.READ).toArrow())
+def context_at(snapshot: Snapshot, *policies: Policy) -> Context:
+    """Returns the context for these policies' conditions, with the lists that they use."""
+    names, used = {name for policy in policies for name in policy.lists}, Lists()
+    if names and snapshot.batches_with("lists"):
+        used = Lists(snapshot.upto(LISTS).where(F.col("list").isin(*names)).select(*lists.READ).toArrow())
+    return Context.of(used, snapshot.commit_log.batch(snapshot.batch).config)
 
 
 def about(transactions: DataFrame) -> LabelFilter:
@@ -83,3 +86,24 @@ def with_verdicts(snapshot: Snapshot, transactions: DataFrame, among: DataFrame 
         F.col("decided_by").alias("verdict_by"),
     )
     return transactions.join(verdicts, ID, "left")
+
+
+def all_labels(snapshot: Snapshot, transactions: DataFrame) -> defaultdict[tuple[str, str], list[Row]]:
+    """Returns every label of a few transactions, oldest first, by feed and id. Some may be withdrawn."""
+    found = defaultdict(list)
+    if has_labels(snapshot):
+        for label in collect(known_labels(snapshot, about(transactions)).orderBy("labelled_at", "position")):
+            found[label["feed"], label["transaction_id"]].append(label)
+    return found
+
+
+def verdict_of(labels: list[Row]) -> Row:
+    """Returns the columns of `with_verdicts`, for one transaction's result of `all_labels`."""
+    for label in reversed(labels):
+        if label["withdrawn_at"] is None:
+            stated = (
+                "fraud" if label["is_fraud"] else "good",
+                *map(label.get, ("labelled_at", "reason", "decided_by")),
+            )
+            return dict(zip(VERDICT_COLUMNS, stated, strict=True))
+    return dict.fromkeys(VERDICT_COLUMNS)

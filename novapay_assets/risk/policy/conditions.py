@@ -22,7 +22,7 @@ from novapay_assets.ingestion.values.texts import map_distinct
 from novapay_assets.lake.schema import BATCH, FLAG, TEXT, TIME
 from novapay_assets.risk.features import exact_integers, fields
 from novapay_assets.risk.policy import numbers, syntax
-from novapay_assets.risk.policy.lists import Lists
+from novapay_assets.risk.policy.context import Context
 from novapay_assets.risk.policy.numbers import Number
 from novapay_assets.risk.policy.syntax import InvalidCondition, Node, has_other_arguments, sql
 from novapay_assets.risk.tables import MEASURE, READABLE
@@ -45,8 +45,8 @@ _OF_TEXT: dict[type, Callable[[pa.Array], pa.Array]] = {
 _ALLOWED = (
     "A condition has features, extra['field'], customer_attributes['field'], on_list('name', VALUE), "
     "numbers, 'text', comparisons, and, or, not, in, between, like, is null, + - * / % ||, case, abs, "
-    "cast(… as decimal), ceil, coalesce, concat, floor, greatest, if, least, left, length, lower, nullif, "
-    "round, split_part and upper"
+    "cast(… as decimal), ceil, coalesce, concat, floor, greatest, if, least, left, length, lower, "
+    "minutes_between, nullif, round, split_part and upper"
 )
 # A field is stored as text, and is converted to the type of whatever it is compared with.
 _FROM_TEXT: dict[str, Callable[[pa.Array], Any]] = {
@@ -55,14 +55,19 @@ _FROM_TEXT: dict[str, Callable[[pa.Array], Any]] = {
     "text": lambda texts: texts,
 }
 
-# Texts and booleans are Arrow arrays. A bare NULL is Arrow's null array, until its use gives it a type.
+_TYPES = {"text": TEXT, "true or false": FLAG, "a time": TIME, "null": pa.null()}
+_KINDS = {kind: name for name, kind in _TYPES.items()}
+_MINUTE_MICROS = 60_000_000
+
+# Texts, times and booleans are Arrow arrays. A bare NULL is Arrow's null array, until its use gives it a
+# type.
 Value: TypeAlias = Number | pa.Array
 
 
 def _kind(value: Value) -> str:
     if isinstance(value, Number):
         return "a number"
-    return {pa.string(): "text", pa.bool_(): "true or false", pa.null(): "null"}[value.type]
+    return _KINDS[value.type]
 
 
 def _missing(value: Value) -> np.ndarray:
@@ -134,9 +139,12 @@ class Evaluator:
     """Evaluates expressions on a batch of rows that have the features as columns."""
 
     def __init__(
-        self, rows: pa.RecordBatch, lists: Lists | None = None, caseless: Collection[str] = CASELESS_FEATURES
+        self,
+        rows: pa.RecordBatch,
+        context: Context | None = None,
+        caseless: Collection[str] = CASELESS_FEATURES,
     ) -> None:
-        self.rows, self._lists, self._caseless = rows, lists or Lists(), caseless
+        self.rows, self._context, self._caseless = rows, context or Context(), caseless
         self.depth = 0
         # Each feature and field is converted only once.
         self._cache: dict[object, Value] = {}
@@ -153,16 +161,25 @@ class Evaluator:
     def null(self, kind: str) -> Value:
         if kind == "a number":
             return numbers.of(pa.nulls(len(self.rows), pa.int64()))
-        return pa.nulls(len(self.rows), pa.string() if kind == "text" else pa.bool_())
+        return pa.nulls(len(self.rows), _TYPES[kind])
 
     def typed(self, node: Node, kind: str) -> Any:
         """Evaluates an expression that must have this type, and raises InvalidCondition if it has another."""
         value = self.value(node)
+        if kind == "a time" and (syntax.is_field(node) or node.is_string):
+            return self._time(node, value)
         if syntax.is_field(node):
             return _FROM_TEXT[kind](value)
         if _kind(value) not in (kind, "null"):
             raise InvalidCondition(f'"{sql(node)}" is {_kind(value)}, where {kind} is needed')
         return self.null(kind) if _kind(value) == "null" else value
+
+    def _time(self, node: Node, texts: pa.Array) -> pa.Array:
+        if not node.is_string:
+            return self._context.times(texts, self.rows["feed"])
+        if not self._context.parser.parse(node.this):
+            raise InvalidCondition(f"{sql(node)} is not a time, such as '2026-03-14' or '2026-03-14T18:00Z'")
+        return self._context.parser.times(texts)
 
     def truth(self, node: Node) -> pa.Array:
         return self.typed(node, "true or false")
@@ -184,6 +201,8 @@ class Evaluator:
         pairs = list(zip(values, nodes, strict=True))
         kinds = {_kind(value): node for value, node in pairs if not syntax.is_field(node)}
         kinds.pop("null", None)
+        if "a time" in kinds and "text" in kinds and kinds["text"].is_string:
+            del kinds["text"]
         if len(kinds) > 1:
             raise InvalidCondition(", and ".join(f'"{sql(node)}" is {kind}' for kind, node in kinds.items()))
         kind = next(iter(kinds), "text")
@@ -208,7 +227,7 @@ class Evaluator:
             case _ if field := syntax.field_of(node):
                 return self._cached(field, lambda: fields.field(self.rows[field[0]], field[1]))
             case _ if name := syntax.list_of(node):
-                return self._lists.has(name, self.key(node.expressions[1]), self.rows)
+                return self._context.lists.has(name, self.key(node.expressions[1]), self.rows)
             case exp.Null():
                 return pa.nulls(count)
             case exp.Boolean():
@@ -228,11 +247,13 @@ class Evaluator:
 
     def _feature(self, node: exp.Column) -> Value:
         name = syntax.name_of(node)
-        if name in fields.IDENTITIES:
-            return fields.identity(self.rows["extra"], name)
+        # A stored policy may have declared a feature whose name has since become that of a shortcut.
+        if name in fields.SHORTCUTS and name not in self.rows.column_names:
+            texts = fields.shortcut(self.rows, name)
+            return self._context.times(texts, self.rows["feed"]) if name == fields.SIGN_UP else texts
         if (start := name.partition(".")[0]) in syntax.MAPS:
             raise InvalidCondition(f"name one of its fields, as in {start}['device_id']")
-        known = [each for each in (*self.rows.column_names, *fields.IDENTITIES) if each not in WHEN.names]
+        known = [each for each in (*self.rows.column_names, *fields.SHORTCUTS) if each not in WHEN.names]
         if name not in known:
             close = difflib.get_close_matches(name, known, n=1, cutoff=0.7)
             hint = (
@@ -242,6 +263,8 @@ class Evaluator:
         values = self.rows[name]
         if pa.types.is_decimal(values.type) or pa.types.is_integer(values.type):
             return numbers.of(values)
+        if pa.types.is_timestamp(values.type):
+            return values.cast(TIME)
         return values if values.type == FLAG else values.cast(TEXT)
 
     def _logic(self, node: Node) -> Value | None:
@@ -324,6 +347,10 @@ class Evaluator:
                 return _OF_NUMBER[type(node)](self.typed(node.this, "a number"))
             case exp.Round() if re.fullmatch(r"-?\d", places := sql(node.args.get("decimals") or _ZERO)):
                 return numbers.rounded(self.typed(node.this, "a number"), int(places))
+            case exp.Anonymous(expressions=[_, _]) if node.name.lower() == "minutes_between":
+                earlier, later = (self.typed(each, "a time").cast(pa.int64()) for each in node.expressions)
+                micros = numbers.of(pc.subtract(later, earlier))
+                return Number(micros.numerator, micros.denominator * _MINUTE_MICROS)
             case exp.If():
                 return self._case([node], node.args.get("false"))
             case exp.Case():

@@ -4,7 +4,6 @@
 """
 
 import re
-from collections.abc import Collection
 from datetime import timedelta
 from typing import Literal
 
@@ -16,7 +15,7 @@ from sqlglot import exp
 from novapay_assets.lake.schema import COUNT, FLAG, TEXT
 from novapay_assets.risk.features import exact_integers
 from novapay_assets.risk.policy import numbers, syntax
-from novapay_assets.risk.policy.conditions import Evaluator, dry_run
+from novapay_assets.risk.policy.conditions import Evaluator
 from novapay_assets.risk.policy.syntax import InvalidCondition, Node
 from novapay_assets.risk.tables import MEASURE
 
@@ -35,9 +34,14 @@ class Declared(BaseModel):
     by: str
     within: str
     where: str | None = None
+    # The name of a list of customers. For a customer on it, `frauds()` leaves out the frauds that were
+    # labelled in or before the batch of their entry.
+    cleared_by: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.value} by {self.by} within {self.within}" + f" where {self.where}" * bool(self.where)
+        options = f" where {self.where}" * bool(self.where)
+        options += f", cleared by the list {self.cleared_by}" * bool(self.cleared_by)
+        return f"{self.value} by {self.by} within {self.within}{options}"
 
     def _parsed(self) -> tuple[Function, Node]:
         """Returns the aggregate function of `value`, and its argument."""
@@ -81,6 +85,17 @@ class Declared(BaseModel):
         return [self._parsed()[1], *(syntax.tree(text) for text in (self.by, self.where) if text)]
 
     @property
+    def clearing_list(self) -> str | None:
+        return self.cleared_by and self.cleared_by.strip().lower()
+
+    @property
+    def lists(self) -> set[str]:
+        """Returns the names of the lists that the feature uses."""
+        if self.cleared_by is not None and (self.function != "frauds" or not self.clearing_list):
+            raise InvalidCondition("cleared_by is the name of a list, and only frauds() can have it")
+        return syntax.lists(self.trees).union(filter(None, [self.clearing_list]))
+
+    @property
     def type(self) -> pa.DataType:
         return MEASURE if self.function in _OF_NUMBERS.values() else COUNT
 
@@ -90,12 +105,6 @@ class Declared(BaseModel):
 
     def key(self, evaluator: Evaluator) -> pa.Array:
         return evaluator.key(syntax.tree(self.by))
-
-    def lacks_key(self, extra: Collection[str]) -> bool:
-        """Returns whether the key is always null for transactions whose `extra` has only these fields."""
-        by = syntax.tree(self.by)
-        is_given = any(syntax.fields_for(term, extra) for term in syntax.terms(by))
-        return syntax.columns(by) == {"extra"} and not is_given and self.key(dry_run()).null_count == 1
 
     def contribution(self, evaluator: Evaluator) -> pa.Array:
         """Returns what each transaction adds to the feature of later ones, or null if it adds nothing."""

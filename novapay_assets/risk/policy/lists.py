@@ -34,9 +34,12 @@ class Lists:
 
     def has(self, name: str, values: pa.Array, rows: pa.RecordBatch) -> pa.Array:
         """Returns whether each value was listed at its row's `batch` and `as_at`; null for a null value."""
-        unknown, own = np.asarray(values.is_null()), self.entries.filter(pc.field("list") == name)
-        if not len(own):
-            return pa.array(np.zeros(len(values), bool), mask=unknown)
+        return pa.array(self.listed_in(name, values, rows) > 0, mask=np.asarray(values.is_null()))
+
+    def listed_in(self, name: str, values: pa.Array, rows: pa.RecordBatch) -> np.ndarray:
+        """Returns the batch of the entry that lists each value for its row, or 0 where there is none."""
+        if not len(own := self.entries.filter(pc.field("list") == name)):
+            return np.zeros(len(values), np.int64)
         (entries,) = own.combine_chunks().to_batches()
         normalised = pc.utf8_lower(pc.utf8_trim_whitespace(values))
         wanted, listed = (codes(each, normalised.unique()) for each in (normalised, entries["value"]))
@@ -48,7 +51,8 @@ class Lists:
         last = order[after - 1]
         has_ended = pc.less_equal(entries["expires_at"].take(last).cast(pa.int64()), micros(rows["as_at"]))
         is_off = pc.or_(entries["removed"].take(last), has_ended.fill_null(False))
-        return pa.array((after > 0) & (listed[last] == wanted) & ~np.asarray(is_off), mask=unknown)
+        is_listed = (after > 0) & (wanted >= 0) & (listed[last] == wanted) & ~np.asarray(is_off)
+        return entries["batch"].to_numpy()[last] * is_listed
 
 
 def _unpacked(packed: bytes) -> Lists:

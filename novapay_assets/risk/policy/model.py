@@ -16,12 +16,13 @@ from novapay_assets.ingestion.values.texts import as_map
 from novapay_assets.lake.schema import TEXT
 from novapay_assets.risk.policy import conditions, syntax
 from novapay_assets.risk.policy.conditions import Evaluator
+from novapay_assets.risk.policy.context import Context
 from novapay_assets.risk.policy.declared import Declared
-from novapay_assets.risk.policy.lists import Lists
 from novapay_assets.risk.policy.syntax import Node
 from novapay_assets.risk.tables import READABLE
 
 MAX_FEATURES = 50
+LEVELS = ("low", "review", "alert")
 
 
 class Signal(BaseModel):
@@ -30,6 +31,12 @@ class Signal(BaseModel):
     points: int = Field(ge=-1_000_000, le=1_000_000)
     # A shadow signal is recorded when it fires, but adds no points.
     shadow: bool = False
+    # What the signal means, in a sentence for an analyst. Like a comment, it is not part of the version.
+    about: str | None = None
+
+    @property
+    def meaning(self) -> dict[str, object]:
+        return self.model_dump(exclude={"about"}, exclude_defaults=True)
 
 
 def column_of(declared: str) -> str:
@@ -59,7 +66,10 @@ class Policy(BaseModel):
         # Options that a policy does not use are left out, so that a new option never changes the version that
         # stored scores name.
         meaning = self.model_dump(exclude=None if self.features else {"features"})
-        meaning["signals"] = {n: each.model_dump(exclude_defaults=True) for n, each in self.signals.items()}
+        meaning["signals"] = {name: each.meaning for name, each in self.signals.items()}
+        for feature in meaning.get("features", {}).values():
+            if feature["cleared_by"] is None:
+                del feature["cleared_by"]
         return hashlib.sha256(json.dumps(meaning).encode()).hexdigest()[:12]
 
     @property
@@ -76,23 +86,23 @@ class Policy(BaseModel):
     @property
     def lists(self) -> set[str]:
         """Returns the names of the lists that the policy uses."""
-        return syntax.lists(self.trees)
+        return syntax.lists(self.trees).union(*(each.lists for each in self.features.values()))
 
-    def evaluator(self, rows: pa.RecordBatch, lists: Lists) -> Evaluator:
+    def evaluator(self, rows: pa.RecordBatch, context: Context) -> Evaluator:
         """Returns an evaluator of the rows, in which the declared features have their own names."""
         given = dict(zip(rows.column_names, rows.columns, strict=True))
         built_in = {name: given[name] for name in (*READABLE.names, *conditions.WHEN.names) if name in given}
-        plain = Evaluator(pa.record_batch(built_in), lists)
+        plain = Evaluator(pa.record_batch(built_in), context)
         own = {n: each.with_zeros(given.get(column_of(n)), plain) for n, each in self.features.items()}
-        return Evaluator(pa.record_batch(built_in | own), lists, self._caseless)
+        return Evaluator(pa.record_batch(built_in | own), context, self._caseless)
 
-    def outcome(self, rows: pa.RecordBatch, lists: Lists) -> dict[str, pa.Array]:
+    def outcome(self, rows: pa.RecordBatch, context: Context) -> dict[str, pa.Array]:
         """Returns each row's `score`, `level`, `reasons`, `shadow_reasons` and `declared_inputs`."""
-        evaluator = self.evaluator(rows, lists)
+        evaluator = self.evaluator(rows, context)
         fired = {name: evaluator.fires(syntax.tree(signal.when)) for name, signal in self.signals.items()}
         live = [name for name, signal in self.signals.items() if not signal.shadow]
         score = sum((self.signals[name].points * fired[name] for name in live), np.zeros(len(rows), np.int64))
-        levels = pa.array(["low", "review", "alert"])
+        levels = pa.array(LEVELS)
         return {
             "score": pa.array(score),
             "level": levels.take((score >= self.review).astype(np.int8) + (score >= self.alert)),

@@ -18,7 +18,7 @@ from novapay_assets.ingestion.cards import detection
 from novapay_assets.ingestion.cards.detection import mask_text
 from novapay_assets.ingestion.values.transaction_types import TRADES
 from novapay_assets.lake.batches import Batch
-from novapay_assets.risk.features.fields import IDENTITIES
+from novapay_assets.risk.features.fields import SHORTCUTS
 from novapay_assets.risk.policy import conditions, syntax
 from novapay_assets.risk.policy.declared import Declared
 from novapay_assets.risk.policy.model import Policy
@@ -63,6 +63,7 @@ def _try_feature(file: _PolicyFile, name: str, feature: Declared) -> None:
         "where": lambda: evaluator.truth(syntax.tree(feature.where or "true")),
         "value": lambda: feature.contribution(evaluator),
         "within": lambda: feature.window,
+        "cleared_by": lambda: feature.lists,
     }
     for key, evaluate in tries.items():
         with file.naming("features", name, key):
@@ -94,7 +95,7 @@ def checked_policy(text: str, source: str) -> Policy:
     policy, file = parse_policy(text, source), _PolicyFile(text, source)
     for name, feature in policy.features.items():
         with file.naming("features", name):
-            if name in (*READABLE.names, *conditions.WHEN.names, *IDENTITIES, *syntax.SHORTHANDS):
+            if name in (*READABLE.names, *conditions.WHEN.names, *SHORTCUTS, *syntax.SHORTHANDS):
                 raise InvalidCondition("that name is taken by a built-in feature")
             for tree in feature.trees:
                 _refuse_mistakes(tree)
@@ -111,14 +112,18 @@ def policy_of(batch: Batch) -> Policy:
     return policy
 
 
-def read_policy(file: Path) -> Policy:
-    """Reads and checks a policy file that the user named."""
+def read_text(file: Path) -> str:
+    """Reads a policy file that the user named."""
     try:
-        return checked_policy(file.read_text("utf-8-sig"), str(file))
+        return file.read_text("utf-8-sig")
     except OSError as error:
         raise InvalidPolicy(f"{file} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise InvalidPolicy(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_policy(file: Path) -> Policy:
+    return checked_policy(read_text(file), str(file))
 
 
 def _refuse_mistakes(root: Node) -> None:

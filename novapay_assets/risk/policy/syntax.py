@@ -1,6 +1,6 @@
 """Parses a condition into a syntax tree, and finds the features, fields and lists that the tree reads."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -8,8 +8,8 @@ import sqlglot
 from sqlglot import exp
 
 from novapay_assets.lake.engine.frames import Row
-from novapay_assets.lake.schema import FLAG, TEXT, TEXT_MAP, description_of
-from novapay_assets.risk.features.fields import IDENTITIES, names_of, plain_name
+from novapay_assets.lake.schema import FLAG, TEXT, TEXT_MAP, TIME, description_of
+from novapay_assets.risk.features.fields import SHORTCUTS, SIGN_UP, plain_name
 from novapay_assets.risk.tables import FIELDS, READABLE
 
 MAX_LENGTH = 100_000
@@ -95,16 +95,15 @@ def terms(root: Node) -> Iterator[Node]:
             yield node
 
 
-def fields_for(term: Node, among: Collection[str]) -> list[str]:
-    """Returns the fields in `among` that a term reads."""
-    if isinstance(term, exp.Column) and name_of(term) in IDENTITIES:
-        return names_of(name_of(term), among)
-    return [field[1]] if (field := field_of(term)) and field[1] in among else []
-
-
 def columns(root: Node) -> set[str]:
     """Returns the columns that an expression reads."""
-    return {"extra" if name in IDENTITIES else name for name in map(name_of, root.find_all(exp.Column))}
+    names = set(map(name_of, root.find_all(exp.Column)))
+    found = {column for name in names for column in (SHORTCUTS[name].names if name in SHORTCUTS else [name])}
+    # A time in a field is read with the settings of the row's feed.
+    reads_time = {SIGN_UP, "transaction_date"} & names or any(
+        each.name.lower() == "minutes_between" for each in root.find_all(exp.Anonymous)
+    )
+    return found | {"feed"} if reads_time else found
 
 
 def lists(trees: Iterable[Node]) -> set[str]:
@@ -112,12 +111,15 @@ def lists(trees: Iterable[Node]) -> set[str]:
     return {name for each in trees for term in terms(each) if (name := list_of(term))}
 
 
-_TYPES = {TEXT: "text", FLAG: "true or false", TEXT_MAP: "text, by ['name']"}
+_TYPES = {TEXT: "text", FLAG: "true or false", TIME: "time", TEXT_MAP: "text, by ['name']"}
 
 
 def glossary() -> list[Row]:
     """Returns the built-in names for conditions, for `novapay policy features` and the reference."""
     rows = [(each.name, _TYPES.get(each.type, "number"), description_of(each)) for each in READABLE]
-    rows += [(name, _TYPES[TEXT], each.description) for name, each in IDENTITIES.items()]
+    rows += [
+        (name, _TYPES[TIME if name == SIGN_UP else TEXT], each.description)
+        for name, each in SHORTCUTS.items()
+    ]
     rows += [(name, _TYPES[FLAG], meaning) for name, (_, meaning) in SHORTHANDS.items()]
     return [{"feature": name, "type": kind, "meaning": meaning} for name, kind, meaning in rows]

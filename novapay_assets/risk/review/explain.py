@@ -7,12 +7,15 @@ from novapay_assets.lake.engine.frames import Row, collect
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import customers
 from novapay_assets.reference.views import customers_at
-from novapay_assets.risk.labels.views import latest_labels, lists_at
+from novapay_assets.risk.labels.views import all_labels, context_at
 from novapay_assets.risk.policy import conditions, syntax
-from novapay_assets.risk.policy.model import column_of
+from novapay_assets.risk.policy.context import Context
+from novapay_assets.risk.policy.model import Policy, column_of
 from novapay_assets.risk.policy.parsing import policy_of
-from novapay_assets.risk.review.hindsight import declared_in, hindsight
+from novapay_assets.risk.review.hindsight import declared_in, hindsight, is_excused
 from novapay_assets.risk.tables import READABLE
+
+_LABEL = ("is_fraud", "labelled_at", "reason", "decided_by")
 
 
 def _customer(then: Snapshot, score: Row) -> Row | None:
@@ -33,32 +36,37 @@ def _values(when: str, inputs: Row, evaluator: conditions.Evaluator) -> Row:
     }
 
 
-def explain(now: Snapshot, score: Row) -> Row:
-    """Returns a stored score with its signals, its customer, its label and its score in hindsight."""
-    policy = policy_of(now.commit_log.batch(score["batch"]))
-    lists = lists_at(Snapshot(now.commit_log, score["batch"]), policy)
+def signals_of(score: Row, policy: Policy, context: Context) -> list[Row]:
+    """Returns each signal of the score's policy, with whether it fired and the values that it read."""
     declared = declared_in(score, policy)
     given = {
         column_of(name): pa.array([value], policy.features[name].type) for name, value in declared.items()
     }
     row = pa.RecordBatch.from_pylist([score | score["inputs"]], pa.schema([*READABLE, *conditions.WHEN]))
     evaluator = policy.evaluator(
-        pa.record_batch(dict(zip(row.column_names, row.columns, strict=True)) | given), lists
+        pa.record_batch(dict(zip(row.column_names, row.columns, strict=True)) | given), context
     )
-    inputs = score["inputs"] | declared
-    signals = [
+    return [
         {
             "signal": name,
+            "about": signal.about,
             "fired": name in (*score["reasons"], *score["shadow_reasons"]),
             "shadow": signal.shadow,
             "points": signal.points,
             "when": signal.when,
-            "values": _values(signal.when, inputs, evaluator),
+            "values": _values(signal.when, score["inputs"] | declared, evaluator),
         }
         for name, signal in policy.signals.items()
     ]
-    is_own = F.col("transaction_id") == score["transaction_id"]
-    labels = latest_labels(now, lambda found: found.where(is_own)).where(F.col("feed") == score["feed"])
+
+
+def explain(now: Snapshot, score: Row) -> Row:
+    """Returns a stored score with its signals, its customer, its labels and its score in hindsight."""
+    policy = policy_of(now.commit_log.batch(score["batch"]))
+    context = context_at(Snapshot(now.commit_log, score["batch"]), policy)
+    own = now.lake.frame(pa.table({"transaction_id": [score["transaction_id"]]}))
+    labels = all_labels(now, own)[score["feed"], score["transaction_id"]]
+    in_force = [{name: each[name] for name in _LABEL} for each in labels if each["withdrawn_at"] is None]
     kept = (
         "record_id",
         "feed",
@@ -76,11 +84,13 @@ def explain(now: Snapshot, score: Row) -> Row:
         "extra",
     )
     return {name: score[name] for name in kept} | {
-        "inputs": inputs,
+        "inputs": score["inputs"] | declared_in(score, policy),
         "declared": {name: str(feature) for name, feature in policy.features.items()},
         "thresholds": {"review": policy.review, "alert": policy.alert},
-        "signals": signals,
+        "signals": signals_of(score, policy, context),
         "customer": _customer(Snapshot(now.commit_log, score["batch"]), score),
-        "label": next(iter(collect(labels.select("is_fraud", "labelled_at", "reason", "decided_by"))), None),
-        "hindsight": hindsight(now, score, policy, lists),
+        "label": next(reversed(in_force), None),
+        "labels": [{name: each[name] for name in (*_LABEL, "withdrawn_at")} for each in labels],
+        "is_excused": is_excused(score, policy),
+        "hindsight": hindsight(now, score, policy, context),
     }

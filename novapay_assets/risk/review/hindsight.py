@@ -19,8 +19,8 @@ from novapay_assets.risk.features.windows import MONTH
 from novapay_assets.risk.labels import fraud_scores
 from novapay_assets.risk.labels.views import known_labels
 from novapay_assets.risk.policy import syntax
+from novapay_assets.risk.policy.context import Context
 from novapay_assets.risk.policy.declared import Declared
-from novapay_assets.risk.policy.lists import Lists
 from novapay_assets.risk.policy.model import Policy
 from novapay_assets.risk.risk_scores import scores
 from novapay_assets.risk.stored import with_keys
@@ -45,7 +45,12 @@ def declared_in(score: Row, policy: Policy) -> Row:
     }
 
 
-def _scored_again(now: Snapshot, score: Row, policy: Policy, lists: Lists) -> Row:
+def is_excused(score: Row, policy: Policy) -> bool:
+    """Returns whether a score has the level low only because it is the refund of a suspicious payment."""
+    return score["level"] == "low" and score["score"] >= policy.review
+
+
+def _scored_again(now: Snapshot, score: Row, policy: Policy, context: Context) -> Row:
     """Scores the record as a repeat of itself, against every score and fact that is known now."""
     is_fix = batch_of(score["position"]) < score["batch"]
     source = Snapshot(now.commit_log, score["batch"]).in_batch(QUARANTINE_EVENTS if is_fix else BRONZE)
@@ -60,7 +65,7 @@ def _scored_again(now: Snapshot, score: Row, policy: Policy, lists: Lists) -> Ro
         null(FLAG).alias("may_repeat"),
     )
     with now.with_scratch() as snapshot:
-        (scored,) = scores(snapshot, record, snapshot, policy, lists)
+        (scored,) = scores(snapshot, record, snapshot, policy, context)
         return one(scored.select("score", "level", "reasons", "inputs", "declared_inputs"))
 
 
@@ -206,13 +211,15 @@ class _LateFacts:
         ]
 
 
-def hindsight(now: Snapshot, score: Row, policy: Policy, lists: Lists) -> Row:
+def hindsight(now: Snapshot, score: Row, policy: Policy, context: Context) -> Row:
     """Returns the score in hindsight, and what differs.
 
-    `lists` are the lists as the score saw them, because a list entry counts only from its own batch.
+    `context` has the lists as the score saw them, because a list entry counts only from its own batch.
     """
-    again = _scored_again(now, score, policy, lists)
+    again = _scored_again(now, score, policy, context)
     found = {name: again[name] for name in ("score", "level", "reasons")}
+    if is_excused(score, policy):
+        found["level"] = "low"
     # A feature that did not exist when the score was made differs too, but no late fact explains that.
     available = {*now.commit_log.batch(score["batch"]).features, *policy.features}
     then, later = (each["inputs"] | declared_in(each, policy) for each in (score, again))

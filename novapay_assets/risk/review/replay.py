@@ -13,8 +13,9 @@ from novapay_assets.lake.schema import TEXT_MAP, TEXTS
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.progress import tracked
 from novapay_assets.reference import fx
+from novapay_assets.risk import refunds
 from novapay_assets.risk.risk_scores import batch_scores
-from novapay_assets.risk.tables import FEATURES, READABLE, RISK_SCORES
+from novapay_assets.risk.tables import FEATURES, FIELDS, RISK_SCORES
 
 SHOWN = 20
 _COMPARED = [
@@ -92,12 +93,16 @@ def _replay_batch(snapshot: Snapshot, days: Days, found: Replay) -> None:
         replayed = lake.compute_once(
             conform(union(parts).withColumn("scored_at", F.col("as_at")), RISK_SCORES)
         )
+        if excused := refunds.to_excuse(snapshot, replayed):
+            replayed = refunds.at_level_low(replayed, excused)
     else:
         replayed = lake.empty(RISK_SCORES)
     # A column that the batch's policy could not read was not an input of its scores, so it is not compared.
     known = snapshot.commit_log.batch(snapshot.batch).features
     unread = {
-        each.name: null(each.type) for each in READABLE if each.name in _COMPARED and each.name not in known
+        each.name: null(each.type)
+        for each in (*FEATURES, *FIELDS)
+        if each.name in _COMPARED and each.name not in known
     }
     sides = (rows.where(days.include()) for rows in (snapshot.in_batch(RISK_SCORES), replayed))
     compared = _compared(*(rows.withColumns(unread) if unread else rows for rows in sides))

@@ -10,14 +10,22 @@ from novapay_assets.books.periods.days import Days
 from novapay_assets.lake.engine.frames import Row, collect, look_up
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.progress import report
-from novapay_assets.risk import scoring
-from novapay_assets.risk.labels.views import lists_at
-from novapay_assets.risk.policy.model import Policy, column_of
+from novapay_assets.risk import refunds, scoring
+from novapay_assets.risk.labels.views import context_at
+from novapay_assets.risk.policy.model import LEVELS, Policy, column_of
 from novapay_assets.risk.policy.parsing import parse_policy
-from novapay_assets.risk.tables import OUTCOME
+from novapay_assets.risk.tables import CASE_KEYS, OUTCOME
 from novapay_assets.risk.tuning.declared_features import with_declared
 from novapay_assets.risk.tuning.ground_truth import Coverage, Labelling, read_ground_truth
-from novapay_assets.risk.tuning.tally import Tally, alerts, by_signal, by_threshold, fired, tally
+from novapay_assets.risk.tuning.tally import (
+    Tally,
+    alerts,
+    beside_alerts,
+    by_signal,
+    by_threshold,
+    fired,
+    tally,
+)
 
 _CHANGES = 10
 
@@ -32,15 +40,24 @@ class Backtest:
     tables: dict[str, list[Row]]
 
 
-def _summary(everything: Tally) -> list[Row]:
-    now, then = alerts(everything), alerts(everything, "level_in_force")
-    parts = {
+def _at(everything: Tally, level: str) -> dict[str, Tally]:
+    """Returns the transactions that each policy puts at this level, and the differences between the two."""
+    now = everything.where(lambda each: each["level"] == level)
+    then = everything.where(lambda each: each["level_in_force"] == level)
+    return {
         "in force": then,
         "candidate": now,
-        "gained": now.where(lambda each: each["level_in_force"] != "alert"),
-        "lost": then.where(lambda each: each["level"] != "alert"),
+        "gained": now.where(lambda each: each["level_in_force"] != level),
+        "lost": then.where(lambda each: each["level"] != level),
     }
-    return [{"policy": name} | everything.quality(part) for name, part in parts.items()]
+
+
+def _summary(everything: Tally) -> list[Row]:
+    reviewed = _at(everything, "review")
+    return [
+        {"policy": name} | everything.quality(alerted) | beside_alerts(everything, reviewed[name])
+        for name, alerted in _at(everything, "alert").items()
+    ]
 
 
 def _by_day(everything: Tally) -> list[Row]:
@@ -55,8 +72,8 @@ def _by_day(everything: Tally) -> list[Row]:
             "alerts": at(subset, "level", "alert"),
             "reviews_in_force": at(subset, "level_in_force", "review"),
             "reviews": at(subset, "level", "review"),
-            "frauds": subset.count(True),
-            "caught": alerts(subset).count(True),
+            "frauds": subset.paid.count(True),
+            "caught": alerts(subset).paid.count(True),
             **{kind: subset.quality(subset)[kind] for kind in ("too_recent", "unjudged")},
         }
         for day, subset in everything.by(lambda each: [each["business_date"]]).items()
@@ -70,7 +87,7 @@ def _by_week(everything: Tally, policy: Policy) -> list[Row]:
             "signal": name,
             "week_from": monday,
             "fired": week.count(),
-            "frauds": week.count(True),
+            "frauds": week.paid.count(True),
             "precision": week.precision,
         }
         for name, subset in fired(everything, policy).items()
@@ -103,31 +120,52 @@ def _of_shadows(everything: Tally, policy: Policy) -> list[Row]:
 
 
 def _changes(scored: DataFrame) -> list[Row]:
-    """Returns the largest alerts gained and lost, known frauds first."""
-    now, then = F.col("level") == "alert", F.col("level_in_force") == "alert"
-    shown = ("feed", "transaction_id", "business_date", "amount_eur", "score_in_force", "score", "is_fraud")
+    """Returns the largest alerts and reviews gained and lost, known frauds first."""
+    now, then = (
+        F.array_position(F.array(*map(F.lit, LEVELS)), F.col(name)) for name in ("level", "level_in_force")
+    )
+    shown = (
+        "feed",
+        "transaction_id",
+        "business_date",
+        "amount_eur",
+        "score_in_force",
+        "score",
+        "is_fraud",
+        "level_in_force",
+        "level",
+    )
     first = F.desc(F.coalesce("is_fraud", F.lit(False))), F.desc("amount_eur"), F.asc("position")
     return [
         {"change": change} | row
-        for change, holds in (("gained", now & ~then), ("lost", then & ~now))
+        for change, holds in (("gained", now > then), ("lost", now < then))
         for row in collect(scored.where(holds).orderBy(*first).limit(_CHANGES).select(*shown))
     ]
 
 
 def _under_both(snapshot: Snapshot, rows: DataFrame, candidate: Policy, in_force: Policy) -> DataFrame:
     """Scores the rows under both policies. The one in force gives `score_in_force` and `level_in_force`."""
-    lists = lists_at(snapshot, candidate, in_force)
-    before = scoring.score(with_declared(snapshot, rows, in_force.features, lists), in_force, lists)
+    context = context_at(snapshot, candidate, in_force)
+    before = scoring.score(with_declared(snapshot, rows, in_force.features, context), in_force, context)
     renamed = before.withColumnsRenamed({"score": "score_in_force", "level": "level_in_force"})
     # A feature that both policies declare identically is computed once.
     others = {name: each for name, each in candidate.features.items() if in_force.features.get(name) != each}
-    plain = renamed.drop(*(each.name for each in OUTCOME), *map(column_of, others))
-    more = with_declared(snapshot, rows, others, lists).drop(*(set(rows.columns) - {"position"}))
-    return scoring.score(look_up(plain, more, "position") if others else plain, candidate, lists).select(
+    plain = renamed.drop(*(each.name for each in (*OUTCOME, CASE_KEYS)), *map(column_of, others))
+    more = with_declared(snapshot, rows, others, context).drop(*(set(rows.columns) - {"position"}))
+    return scoring.score(look_up(plain, more, "position") if others else plain, candidate, context).select(
         *("position", "feed", "transaction_id", "business_date", "amount_eur", "status", "type"),
         *("is_fraud", "coverage", "score_in_force", "level_in_force", "score", "level", "reasons"),
-        "shadow_reasons",
+        *("shadow_reasons", "currency", "other_ids"),
     )
+
+
+def _without_excused_refunds(snapshot: Snapshot, scored: DataFrame) -> DataFrame:
+    """Lowers the level of each refund of a fraud or of a flagged payment, as a pass does."""
+    for level in ("level", "level_in_force"):
+        suspects = scored.where((F.col(level) != "low") | F.col("is_fraud"))
+        if excused := snapshot.lake.compute_if_any(refunds.of_suspects(scored, suspects, level)):
+            scored = refunds.at_level_low(scored, excused, level)
+    return scored
 
 
 def backtest(now: Snapshot, candidate: Policy, days: Days, labelling: Labelling) -> Backtest:
@@ -138,6 +176,7 @@ def backtest(now: Snapshot, candidate: Policy, days: Days, labelling: Labelling)
         in_force = parse_policy(snapshot.commit_log.batch(snapshot.batch).policy)
         report("Scoring under both policies")
         scored = snapshot.lake.compute_once(_under_both(snapshot, truth.rows, candidate, in_force))
+        scored = _without_excused_refunds(snapshot, scored)
         everything = tally(scored, "level_in_force")
         tables = {
             "summary": _summary(everything),

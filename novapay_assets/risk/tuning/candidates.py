@@ -8,8 +8,8 @@ from sqlglot import exp
 from novapay_assets.lake.schema import FEED, description_of
 from novapay_assets.risk.features import fields
 from novapay_assets.risk.policy import syntax
+from novapay_assets.risk.policy.context import Context
 from novapay_assets.risk.policy.declared import Declared
-from novapay_assets.risk.policy.lists import Lists
 from novapay_assets.risk.policy.model import Policy
 from novapay_assets.risk.policy.parsing import parse_policy
 from novapay_assets.risk.tables import FEATURES
@@ -47,10 +47,10 @@ def _commonest(maps: pa.MapArray) -> list[str]:
 
 
 def values(
-    sample: pa.RecordBatch, declared: Policy, lists: Lists, excluding: Collection[str]
+    sample: pa.RecordBatch, declared: Policy, context: Context, excluding: Collection[str]
 ) -> tuple[pa.RecordBatch, dict[str, str]]:
     """Returns the sample with a column for each candidate, named as in a condition, and their meanings."""
-    rows = declared.evaluator(sample, lists).rows
+    rows = declared.evaluator(sample, context).rows
     built_in = (each for each in (*FEATURES, FEED) if each.name not in (*_EXCLUDED, *excluding))
     meanings = {each.name: description_of(each) for each in built_in}
     meanings |= {name: f"{feature}." for name, feature in declared.features.items()}

@@ -15,29 +15,28 @@ from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.risk import stored
 from novapay_assets.risk.features import declared, history
 from novapay_assets.risk.features.buckets import bucket_count
-from novapay_assets.risk.features.builder import fields_in, most_in_reach, reaches
+from novapay_assets.risk.features.builder import most_in_reach, reaches
 from novapay_assets.risk.features.built_in import with_labels
 from novapay_assets.risk.labels import fraud_scores, resolving
 from novapay_assets.risk.labels.views import known_labels
+from novapay_assets.risk.policy.context import Context
 from novapay_assets.risk.policy.declared import Declared
-from novapay_assets.risk.policy.lists import Lists
 from novapay_assets.risk.tables import RISK_SCORES
 
 
 def with_declared(
-    snapshot: Snapshot, rows: DataFrame, features: Mapping[str, Declared], lists: Lists
+    snapshot: Snapshot, rows: DataFrame, features: Mapping[str, Declared], context: Context
 ) -> DataFrame:
     """Adds a column for each declared feature to the rows of a `GroundTruth`."""
     if not features:
         return rows
-    fields, days = fields_in(rows), collect(rows.groupBy("business_date").count())
+    days = collect(rows.groupBy("business_date").count())
     dates, records = [day["business_date"] for day in days], sum(day["count"] for day in days)
     buckets = bucket_count(records, most_in_reach(snapshot, dates), snapshot.lake.engine.parallelism)
     earlier = _StoredHistory(snapshot, snapshot.upto(RISK_SCORES).where(F.col("role") != "repeat"), dates)
 
-    needed = {name: feature for name, feature in features.items() if not feature.lacks_key(fields)}
     featured = rows
-    for group in declared.grouped(needed, lists):
+    for group in declared.grouped(declared.with_a_key(rows, features, context), context):
         values = snapshot.lake.compute_once(group.compute(rows, earlier, buckets))
         featured = look_up(featured, values, "position")
     return featured
@@ -51,7 +50,7 @@ class _StoredHistory:
     scores: DataFrame
     dates: list[date]
 
-    def transactions(self, reach: timedelta, columns: list[str]) -> DataFrame:
+    def transactions(self, reach: timedelta, columns: list[str], indexed_by: str | None) -> DataFrame:
         return self._versions(self.scores.where(is_in_periods(reaches(self.dates, reach))), columns)
 
     def frauds(self, columns: list[str]) -> DataFrame:

@@ -21,7 +21,7 @@ from novapay_assets.risk import stored
 from novapay_assets.risk.cases import queue
 from novapay_assets.risk.features.buckets import ORDERING_COLUMNS
 from novapay_assets.risk.labels.views import latest_labels
-from novapay_assets.risk.tables import FEATURES, READABLE, RISK_SCORES
+from novapay_assets.risk.tables import FEATURES, READABLE, RISK_SCORES, is_paid
 from novapay_assets.risk.tuning.tally import JUDGED_SHARE
 
 # Caps the estimated label delay. Otherwise labels without labelled_at that land long after their payments
@@ -156,17 +156,10 @@ def _coverage(snapshot: Snapshot, scores: DataFrame, judged: DataFrame, labellin
     return Coverage(since, others, until)
 
 
-def _counted(snapshot: Snapshot, scores: DataFrame) -> DataFrame:
-    """Keeps each transaction's active score, unless the transaction was voided."""
-    active = stored.active(snapshot, scores.where(F.col("role") != "repeat"))
-    voids = queue.voided(snapshot)
-    return active.join(voids, "position", "left_anti") if voids else active
-
-
 def read_ground_truth(snapshot: Snapshot, days: Days, labelling: Labelling) -> GroundTruth:
     """Returns the ground truth for these days. Raises NovapayError if they have no score."""
     compute_once = snapshot.lake.compute_once
-    active = _counted(snapshot, snapshot.upto(RISK_SCORES))
+    active = queue.counted(snapshot, snapshot.upto(RISK_SCORES))
     chosen = active.where(days.include())
     if not (first_batch := snapshot.batch and one(chosen.agg(F.min("batch").alias("first")))["first"]):
         raise NovapayError(f"There is no score {days}. `novapay run` scores what has landed.")
@@ -174,12 +167,17 @@ def read_ground_truth(snapshot: Snapshot, days: Days, labelling: Labelling) -> G
     verdicts = compute_once(
         latest_labels(snapshot).select(*ID, "is_fraud", "labelled_at", "decided_by", "chargeback")
     )
-    near = _counted(
+    near = queue.counted(
         snapshot, snapshot.with_keys(RISK_SCORES, "transaction_id", verdicts.select("transaction_id"))
     )
-    judged = compute_once(verdicts.join(near.select(*ID, "position", "as_at"), ID, "inner").drop(*ID))
-    coverage = _coverage(snapshot, active, judged, labelling)
-    columns = list(dict.fromkeys([*ORDERING_COLUMNS, "business_date", *READABLE.names]))
+    judged = compute_once(
+        verdicts.join(near.select(*ID, "position", "as_at", is_paid().alias("is_paid")), ID, "inner").drop(
+            *ID
+        )
+    )
+    # Nobody disputes a declined attempt, so only approved payments show whether the labels are complete.
+    coverage = _coverage(snapshot, active.where(is_paid()), judged.where("is_paid"), labelling)
+    columns = list(dict.fromkeys([*ORDERING_COLUMNS, "business_date", "other_ids", *READABLE.names]))
     rows = stored.flat(chosen, columns).select(*columns, coverage.of_rows().alias("coverage"))
     is_fraud = F.coalesce("is_fraud", F.when(F.col("coverage") == "settled", False))
     rows = look_up(rows, judged.select("position", "is_fraud"), "position").withColumn("is_fraud", is_fraud)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -13,6 +14,7 @@ from pyspark.sql import functions as F
 
 from novapay_assets.lake.engine.frames import Row, collect
 from novapay_assets.risk.policy.model import Policy
+from novapay_assets.risk.tables import is_paid
 
 _THRESHOLDS = 20
 # Where a missing label does not mean good, transactions enter a figure only if this share of them has a
@@ -45,9 +47,14 @@ class Tally:
         """Counts the transactions whose `is_fraud` is one of `labels`, or all of them if none is given."""
         return sum(each["transactions"] for each in self.groups if not labels or each["is_fraud"] in labels)
 
+    @cached_property
+    def paid(self) -> "Tally":
+        """The approved payments. Only they count in precision and recall: the others can lose no money."""
+        return self.where(itemgetter("is_paid"))
+
     @property
     def fraud_eur(self) -> Decimal:
-        return Decimal("0.00") + sum(each["value_eur"] or 0 for each in self.groups if each["is_fraud"])
+        return Decimal("0.00") + sum(each["value_eur"] or 0 for each in self.paid.groups if each["is_fraud"])
 
     @cached_property
     def days(self) -> list[date]:
@@ -59,7 +66,7 @@ class Tally:
 
         Where labels are few, they tend to be on frauds or on alerts.
         """
-        by_coverage = self.by(lambda each: [each["coverage"]])
+        by_coverage = self.paid.by(lambda each: [each["coverage"]])
         return {
             kind
             for kind, subset in by_coverage.items()
@@ -67,7 +74,7 @@ class Tally:
         }
 
     def _among(self, coverages: Collection[str]) -> "Tally":
-        return self.where(lambda each: each["coverage"] in coverages)
+        return self.paid.where(lambda each: each["coverage"] in coverages)
 
     @property
     def precision(self) -> Decimal | None:
@@ -81,7 +88,8 @@ class Tally:
         return {
             noun: flagged.count(),
             "per_day": round(flagged.count() / len(self.days), 1),
-            "frauds": flagged.count(True),
+            "declined": flagged.where(itemgetter("is_declined")).count(),
+            "frauds": flagged.paid.count(True),
             **{kind: flagged._among([kind]).count(None) for kind in ("too_recent", "unjudged")},
             "precision": flagged.precision,
             "recall": _share(flagged._among(known).count(True), self._among(known).count(True)),
@@ -98,17 +106,32 @@ class Tally:
 
 def tally(scored: DataFrame, *more: str) -> Tally:
     """Groups scored rows by day, outcome and label, and by any `more` columns."""
-    # A declined attempt or a refund is not a loss.
-    is_paid = (F.col("status") != "declined") & (F.col("type") == "payment")
+    kinds = is_paid().alias("is_paid"), F.col("status").eqNullSafe("declined").alias("is_declined")
     alike = ("business_date", "score", "level", "reasons", "shadow_reasons", "is_fraud", "coverage")
-    groups = scored.groupBy(*alike, *more).agg(
-        F.count("*").alias("transactions"), F.sum(F.when(is_paid, F.col("amount_eur"))).alias("value_eur")
+    groups = scored.groupBy(*alike, *kinds, *more).agg(
+        F.count("*").alias("transactions"), F.sum("amount_eur").alias("value_eur")
     )
     return Tally(collect(groups))
 
 
 def alerts(subset: Tally, level: str = "level") -> Tally:
     return subset.where(lambda each: each[level] == "alert")
+
+
+def reviews(subset: Tally, level: str = "level") -> Tally:
+    return subset.where(lambda each: each[level] == "review")
+
+
+def beside_alerts(everything: Tally, reviewed: Tally) -> Row:
+    """Returns the figures of the reviews, under names that can stand beside those of the alerts."""
+    found = everything.quality(reviewed, "reviews")
+    shown = {
+        "reviews_per_day": "per_day",
+        "review_frauds": "frauds",
+        "review_precision": "precision",
+        "review_recall": "recall",
+    }
+    return {"reviews": found["reviews"]} | {name: found[key] for name, key in shown.items()}
 
 
 def by_threshold(everything: Tally, policy: Policy) -> list[Row]:
