@@ -46,7 +46,8 @@ COLUMNS = (
 
 
 def _week(day: Column) -> Column:
-    return F.date_sub(day, F.weekday(day)).alias("week")
+    """Returns the Monday on or before the day. `dayofweek` counts from 1 for Sunday."""
+    return F.date_sub(day, (F.dayofweek(day) + 5) % 7).alias("week")
 
 
 def _volumes(snapshot: Snapshot) -> DataFrame:

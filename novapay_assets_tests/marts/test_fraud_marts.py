@@ -7,13 +7,13 @@ from novapay_assets_tests.commands import run
 from novapay_assets_tests.site import payment, payments
 
 HEADER = "transaction_id,type,status,direction,amount,currency,transaction_date"
-HEADER += ",merchant_id,merchant_name,merchant_reference"
+HEADER += ",merchant_id,merchant_name,merchant_reference,original_transaction_id"
 LIMITS = '[feeds.psp]\nsettles = "shop"\n[disputes]\nwarn_percent = {}\nwarn_count = 2\n'
 
 
 def file(*lines):
     def whole(id, kind, day, merchant, reference="", status="approved", direction=""):
-        return f"{id},{kind},{status},{direction},10,EUR,2025-{day},{merchant},{reference}"
+        return f"{id},{kind},{status},{direction},10,EUR,2025-{day},{merchant},{reference},{reference * id.startswith('shop')}"
 
     return "\n".join([HEADER, *(whole(*line) for line in lines), ""])
 

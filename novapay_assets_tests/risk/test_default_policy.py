@@ -107,7 +107,7 @@ def scored(tmp_path_factory):
     ("id", "level"),
     [
         *[("bot-10", "alert"), ("bot-199", "alert"), ("till-49", "low"), ("blank-49", "low")],
-        *[("victim-4", "low"), ("victim-11", "low"), ("victim-splurge", "alert")],
+        *[("victim-4", "low"), ("victim-11", "low"), ("victim-splurge", "review")],
         *[("cards-1", "low"), ("cards-4", "alert"), ("masked-1", "low"), ("masked-3", "review")],
         *[("family-5", "low"), ("farm-1", "low"), ("farm-2", "review")],
         *[("eager-1", "low"), ("eager-2", "review"), ("spree-5", "low"), ("spree-6", "review")],

@@ -236,7 +236,7 @@ def test_a_backtest_reports_reviews_and_leaves_declined_tries_out_of_recall(tmp_
     site = Site(tmp_path / "home")
     site.configure('timezone = "UTC"', "signals.declined = { when = \"status = 'declined'\", points = 70 }")
     sent = [f"{payment(n, 200 if n < 3 else 10)},{'declined' if n >= 10 else 'approved'}" for n in range(18)]
-    labels = "".join(f"{n},true,2025-03-15\n" for n in (0, 1, *range(10, 18)))
+    labels = "".join(f"{n},true,2025-03-14T10:00Z\n" for n in (0, 1, *range(10, 18)))
     site.book(
         {
             "transactions/a.csv": "\n".join([f"{HEADER},status", *sent]),
