@@ -13,7 +13,8 @@ LIMITS = '[feeds.psp]\nsettles = "shop"\n[disputes]\nwarn_percent = {}\nwarn_cou
 
 def file(*lines):
     def whole(id, kind, day, merchant, reference="", status="approved", direction=""):
-        return f"{id},{kind},{status},{direction},10,EUR,2025-{day},{merchant},{reference},{reference * id.startswith('shop')}"
+        references = f"{reference},{reference * id.startswith('shop')}"
+        return f"{id},{kind},{status},{direction},10,EUR,2025-{day},{merchant},{references}"
 
     return "\n".join([HEADER, *(whole(*line) for line in lines), ""])
 

@@ -43,7 +43,7 @@ COLUMN = before("folders.py", '    Column("channel", ', '    Column("vat", "amou
 FEATURE = before(
     "risk/features/transaction.py",
     '    Feature("channel", ',
-    '    Feature("weekday", COUNT, "From 1, Sunday.", lambda _, at: F.dayofweek(at)),\n',
+    '    Feature("weekday", COUNT, "From 0, Monday.", lambda _, at: (F.dayofweek(at) + 5) % 7),\n',
 )
 FOLDER = (
     before(
