@@ -63,6 +63,12 @@ def _valid_volume(path: str) -> str:
     return path.rstrip("/")
 
 
+def _valid_web_url(url: str) -> str:
+    if not re.fullmatch(r"https?://(\w[\w.-]*|\[[0-9a-fA-F:]+\])(:\d+)?/?", url):
+        raise ValueError('give the address with no path, such as "https://novapay.example.com"')
+    return url.rstrip("/")
+
+
 # The name of a landing folder.
 Kind = Annotated[str, AfterValidator(_valid_folder)]
 Location = Annotated[str, AfterValidator(_valid_location)]
@@ -134,6 +140,7 @@ class Settings(Section):
     databricks: Databricks = Databricks()
     bigquery: BigQuery = BigQuery()
     upkeep: Upkeep = Upkeep()
+    web_url: Annotated[str, AfterValidator(_valid_web_url)] | None = None
 
     @model_validator(mode="after")
     def _names_known_columns(self) -> Self:
@@ -336,6 +343,8 @@ class Home:
             "bigquery.json",
             "lost+found",
             self.simulation_file.name,
+            self.users_file.name,
+            f"{self.users_file.name}.lock",
         }
         has_other_uses = any(each.name not in own for each in self.path.iterdir())
         for folder in (self.path / name for name in _DATA_FOLDERS) if has_other_uses else [self.path]:
@@ -356,6 +365,10 @@ class Home:
     @property
     def policy_file(self) -> Path:
         return self.path / "policy.toml"
+
+    @property
+    def users_file(self) -> Path:
+        return self.path / "users.json"
 
     @property
     def simulation_file(self) -> Path:

@@ -22,8 +22,8 @@ GOOGLE = {
     "google.cloud.bigquery": "google-cloud-bigquery",
     "google.cloud.storage": "google-cloud-storage",
 }
-# These provide a program, Spark's jars and the time zone database.
-USED_WITHOUT_IMPORT = {"dagster-webserver", "delta-spark", "tzdata"}
+# These provide a program, Spark's jars and the time zone database, and Starlette's sessions and forms.
+USED_WITHOUT_IMPORT = {"dagster-webserver", "delta-spark", "tzdata", "itsdangerous", "python-multipart"}
 
 
 def imported_names():

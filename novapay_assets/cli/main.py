@@ -9,7 +9,7 @@ import sys
 import click
 
 from novapay_assets import __version__, progress
-from novapay_assets.cli import admin, books, demo, dev, feed, report, risk, run, simulate, sql, status
+from novapay_assets.cli import admin, books, demo, dev, feed, report, risk, run, simulate, sql, status, web
 from novapay_assets.cli.options import home_option
 from novapay_assets.cli.output import echo_err, show_progress
 from novapay_assets.memory import configure_memory
@@ -35,6 +35,8 @@ for _command in (
     feed.feed,
     run.run,
     dev.dev,
+    web.serve,
+    web.user,
     status.status,
     sql.sql,
     report.report,

@@ -1,22 +1,17 @@
-"""Prints results as tables, JSON or CSV.
+"""Prints results as tables, JSON or CSV."""
 
-Text from a provider's file is untrusted. It is escaped, so that a terminal does not act on its control codes
-and a spreadsheet does not run it as a formula.
-"""
-
-import csv
 import itertools
-import re
 import shutil
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from novapay_assets.errors import UsageError
+from novapay_assets.escaping import Rows, escape, write_csv
 from novapay_assets.formatting import as_json, json_value, trimmed
 
 if TYPE_CHECKING:
@@ -24,18 +19,6 @@ if TYPE_CHECKING:
 
     from novapay_assets.checks.findings import Finding
     from novapay_assets.settings import Home
-
-# Control characters, and the Unicode marks that change the direction of text.
-_CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_FORMULA = re.compile(r"\s*[=+\-@]|\t")
-_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
-
-Rows = Iterable[Mapping[str, Any]]
-
-
-def escape(text: str) -> str:
-    """Replaces each control character with its Unicode escape sequence."""
-    return _CONTROL_CHARACTERS.sub(lambda code: f"\\u{ord(code[0]):04x}", text)
 
 
 def show_progress(text: str) -> None:
@@ -67,27 +50,12 @@ def echo_if_simulated(home: "Home", style: str = "table") -> None:
         echo_note("This home holds simulated data.", style)
 
 
-def write_file(file: Path, text: str, encoding: str = "utf-8") -> None:
-    """Writes a text file, and reports a failure as a usage error."""
+def write_file(file: Path, content: str | bytes) -> None:
+    """Writes a file, and reports a failure as a usage error."""
     try:
-        file.write_text(text, encoding)
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
     except OSError as error:
         raise UsageError(f"{file} cannot be written: {error.strerror}.") from None
-
-
-def _csv_cell(value: Any) -> str:
-    """Formats a value for CSV. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
-    if isinstance(value, str):
-        is_formula = _FORMULA.match(value) and not _NUMBER.fullmatch(value)
-        return ("'" if is_formula else "") + escape(value.replace("\r\n", "\n"))
-    plain = json_value(value)
-    return "" if plain is None else plain if isinstance(plain, str) else escape(as_json(plain))
-
-
-def write_csv(rows: Rows, columns: Sequence[str], file: TextIO) -> None:
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(map(_csv_cell, columns))
-    writer.writerows([_csv_cell(row[name]) for name in columns] for row in rows)
 
 
 def cell(value: Any) -> str:

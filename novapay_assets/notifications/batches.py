@@ -20,7 +20,7 @@ def _rest(count: int) -> list[str]:
     return [f"… and {count - NAMED:,} more."] if count > NAMED else []
 
 
-def _case_line(case: Row) -> str:
+def _case_line(case: Row, web_url: str | None) -> str:
     brief = exposure.in_brief(case)
     parts = [f"{escape(brief['transactions'], 160)}: {escape(brief['at_stake'], 80)}"]
     if brief["merchants"]:
@@ -28,10 +28,11 @@ def _case_line(case: Row) -> str:
     if case["customer_id"]:
         parts.append(f"customer {escape(case['customer_id'], 60)}")
     reasons = ", ".join(map(exposure.reason_as_shown, case["reasons"]))
-    return f"- {', '.join(parts)}, score {case['score']}: {escape(reasons, 300)}"
+    link = f" {web_url}/cases/{case['case_id']}" if web_url else ""
+    return f"- {', '.join(parts)}, score {case['score']}: {escape(reasons, 300)}{link}"
 
 
-def alert_digest(commit_log: CommitLog, after: int, upto: int) -> Message | None:
+def alert_digest(commit_log: CommitLog, after: int, upto: int, web_url: str | None = None) -> Message | None:
     """Returns one message that lists the open cases in which these batches raised an alert."""
     if not commit_log.lake.arrow(RISK_SCORES, ["batch"], [*of_batches(after, upto), ("level", "=", "alert")]):
         return None
@@ -40,11 +41,14 @@ def alert_digest(commit_log: CommitLog, after: int, upto: int) -> Message | None
         return None
     theirs = everything.filter(pc.is_in(everything["case_id"], new["case_id"]))
     stake = f"{exposure.at_stake(theirs)} EUR at stake{exposure.without_rate(theirs)}"
+    next_step = (
+        f"{web_url}/cases" if web_url else "`novapay cases`, then `novapay case ID` or `novapay explain ID`."
+    )
     lines = [
-        *map(_case_line, exposure.cases(theirs, NAMED)),
+        *(_case_line(case, web_url) for case in exposure.cases(theirs, NAMED)),
         *_rest(exposure.count(theirs)),
         f"Open in all: {counted(exposure.count(everything), 'case')}, {exposure.at_stake(everything)} EUR. "
-        "Next: `novapay cases`, then `novapay case ID` or `novapay explain ID`.",
+        f"Next: {next_step}",
     ]
     title = f"{counted(len(new), 'fraud alert')}, {stake}"
     return Message("fraud", "warning", title, "\n".join(lines), pc.unique(new["batch"]).to_pylist())
@@ -67,4 +71,6 @@ def refusals(lake: Lake, after: int, upto: int) -> Message | None:
         "None of a refused file's records is booked or scored. The other files went through.",
         "Next: `novapay feed try FILE`. Fix the file or the settings, and it is tried again. Or remove it.",
     ]
-    return Message("operations", "failure", f"{counted(len(new), 'file')} refused", "\n".join(lines))
+    return Message(
+        "operations", "failure", f"{counted(len(new), 'file')} refused", "\n".join(lines), page="/files"
+    )

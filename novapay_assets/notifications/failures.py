@@ -39,8 +39,8 @@ def _alarm(name: str, finding: Finding) -> Message:
     lines = [escape(finding.summary), *(f"- {escape(offender)}" for offender in finding.offenders[:20])]
     lines.append(f"Next: {finding.remedy or '`novapay status`.'}")
     if finding.severity == "error":
-        return Message("operations", "failure", f"Check {name} failed", "\n".join(lines))
-    return Message("operations", "warning", f"Check {name} warns", "\n".join(lines))
+        return Message("operations", "failure", f"Check {name} failed", "\n".join(lines), page="/")
+    return Message("operations", "warning", f"Check {name} warns", "\n".join(lines), page="/")
 
 
 def mark_as_notified(outbox: Outbox, check: Check) -> None:

@@ -20,6 +20,8 @@ class Message:
     body: str
     # The batches whose alerts it lists.
     batches: list[int] = field(default_factory=list)
+    # The page of the web app that it should link to, if its body has no links of its own.
+    page: str | None = None
 
 
 class Attempt(NamedTuple):

@@ -12,6 +12,7 @@ from typing import cast
 
 from novapay_assets.checks.declaration import Check
 from novapay_assets.checks.findings import Finding
+from novapay_assets.errors import UsageError
 from novapay_assets.formatting import counted
 from novapay_assets.ingestion.checks.landing import refused_files
 from novapay_assets.lake.batches import CommitLog
@@ -59,15 +60,21 @@ class Notifier:
         except Exception as error:
             log.warning("Notifications were put off. %s", explain(error))
 
+    def _web_url(self) -> str | None:
+        # The message may be about settings that cannot be read.
+        with suppress(UsageError):
+            return Home.open(self._path).settings.web_url
+        return None
+
     def _signed(self, message: Message) -> Message:
         """Adds the home and the time, since a message may be read late, or next to another home's."""
         if message.audience == "programs":
             return message
         simulated = " (simulated data)" if Home(self._path, Settings()).simulation_file.exists() else ""
         signature = f"{escape(self._path)} on {socket.gethostname()}, {now():%Y-%m-%d %H:%M:%S} UTC"
-        return replace(
-            message, title=f"NOVAPAY{simulated}: {message.title}", body=f"{message.body}\n{signature}"
-        )
+        link = f"{url}{message.page}\n" if message.page and (url := self._web_url()) else ""
+        body = f"{message.body}\n{link}{signature}"
+        return replace(message, title=f"NOVAPAY{simulated}: {message.title}", body=body)
 
     def _commit_log(self) -> CommitLog:
         lake = Lake.of(home := Home.open(self._path))
@@ -95,7 +102,7 @@ class Notifier:
             if (
                 after < upto
                 and urls_of("fraud")
-                and (digest := batches.alert_digest(commit_log, after, upto))
+                and (digest := batches.alert_digest(commit_log, after, upto, self._web_url()))
             ):
                 yield digest
             if after < upto and urls_of("programs"):

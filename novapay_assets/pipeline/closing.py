@@ -13,6 +13,7 @@ from novapay_assets.books.tables import DECISIONS, FINDING_ACCEPTED, QUARANTINE_
 from novapay_assets.books.views import open_records_at
 from novapay_assets.checks.findings import NAMED
 from novapay_assets.errors import UsageError
+from novapay_assets.formatting import as_json
 from novapay_assets.ingestion.landing.registry import waiting_files
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.engine.frames import Row, collect
@@ -101,7 +102,13 @@ def figures_to_sign(snapshot: Snapshot, period: str) -> dict[str, Any]:
     }
 
 
-def periods_to_close(
+def posted_periods(snapshot: Snapshot) -> set[str]:
+    """Returns the months that have postings."""
+    dates = snapshot.lake.arrow(POSTINGS, ["date"], of_batches(0, snapshot.batch))["date"].unique()
+    return set(map(period_of, dates.to_pylist()))
+
+
+def _periods_to_close(
     home: Home, snapshot: Snapshot, period: str, *, early: bool, with_earlier: bool
 ) -> list[str]:
     """Returns the periods to close, ending with `period`. Raises UsageError if it cannot be closed."""
@@ -118,10 +125,7 @@ def periods_to_close(
         raise UsageError(
             "`settles` has changed, which affects what providers owe. Run `novapay run` first, then close."
         )
-    dates = (
-        snapshot.lake.arrow(POSTINGS, ["date"], of_batches(0, snapshot.batch))["date"].unique().to_pylist()
-    )
-    earlier = sorted({month for month in map(period_of, dates) if max(closes, default="") < month < period})
+    earlier = sorted(month for month in posted_periods(snapshot) if max(closes, default="") < month < period)
     if earlier and not with_earlier:
         raise UsageError(
             f"Nothing was written, since earlier months with entries are open: {', '.join(earlier[-12:])}. "
@@ -130,8 +134,19 @@ def periods_to_close(
     return [*earlier, period]
 
 
-def close_decision(signed: dict[str, Any], *, early: bool) -> Row:
+def _close_decision(signed: dict[str, Any], *, early: bool) -> Row:
     """Returns the close of a period, which applies only at the totals that were signed."""
     total, fees = (sum((row[name] for row in signed["feeds"]), Decimal(0)) for name in ("net", "fees"))
     totals = {"total": f"{total:.2f}", "fees": f"{0 - fees:.2f}"}
-    return {"action": "close", "period": signed["period"], **totals} | ({"early": True} if early else {})
+    decision = {"action": "close", "period": signed["period"], **totals, "signed": as_json(signed)}
+    return decision | ({"early": True} if early else {})
+
+
+def draft_close(
+    home: Home, snapshot: Snapshot, period: str, *, early: bool, with_earlier: bool
+) -> tuple[list[Row], list[Row]]:
+    """Returns what is signed for each month that is to be closed, and the decisions that close them."""
+    periods = _periods_to_close(home, snapshot, period, early=early, with_earlier=with_earlier)
+    still_open = open_points(home, snapshot)
+    months = [figures_to_sign(snapshot, each) | still_open for each in periods]
+    return months, [_close_decision(signed, early=early) for signed in months]

@@ -14,7 +14,6 @@ from novapay_assets.risk.cases import exposure
 from novapay_assets.risk.cases.history import History, read_histories
 from novapay_assets.risk.cases.timeline import abridged, notable, timeline
 
-_CASES_SHOWN = 20
 # A long timeline shows a run of _FIRST_EVENTS events, of which _EVENTS_BEFORE_CASE precede the case. It also
 # shows the _TOP_ALERTS largest alerts, and as many with the highest scores.
 _FIRST_EVENTS, _EVENTS_BEFORE_CASE, _TOP_ALERTS = 24, 6, 5
@@ -67,10 +66,10 @@ def _abridged_timeline(events: list[Row]) -> list[Row]:
     return abridged(events, kept)
 
 
-def read_cases(snapshot: Snapshot, open_alerts: pa.Table, days: Days) -> Cases:
+def read_cases(snapshot: Snapshot, open_alerts: pa.Table, days: Days, most: int) -> Cases:
     """Returns the cases that have an open alert in `days`, with all their open alerts of any date."""
     alerts = exposure.on_days(open_alerts, days)
-    first = exposure.cases(alerts, _CASES_SHOWN)
+    first = exposure.cases(alerts, most)
     alerts_by_case = [alerts.filter(pc.field("case_id") == case["case_id"]).to_pylist() for case in first]
     events = map(_events, alerts_by_case, read_histories(snapshot, alerts_by_case))
     return Cases(

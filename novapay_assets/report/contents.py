@@ -45,7 +45,7 @@ def _close_decision(snapshot: Snapshot, period: str) -> Row | None:
     return last if last and last["action"] == "close" else None
 
 
-def read_contents(home: Home, now: Snapshot, period: str | None = None) -> Contents:
+def read_contents(home: Home, now: Snapshot, period: str | None = None, most_cases: int = 20) -> Contents:
     """Returns the contents of the report on one month or, with no `period`, on all dates."""
     days = ALL_DAYS if period is None else Days.of(period)
     if close := _close_decision(now, period) if period else None:
@@ -66,6 +66,6 @@ def read_contents(home: Home, now: Snapshot, period: str | None = None) -> Conte
         close=close,
         health=read_health(snapshot, days, proof, problems or {}),
         money=read_money(snapshot, days),
-        cases=read_cases(snapshot, alerts, days),
+        cases=read_cases(snapshot, alerts, days, most_cases),
         recent_files=[] if period else files,
     )

@@ -21,7 +21,7 @@ from novapay_assets.settings import Home
 OBJECTIVE_SECONDS = 10
 
 
-def _number(value: Decimal | float | None) -> str:
+def number(value: Decimal | float | None) -> str:
     if value is None:
         return ""
     return (trimmed(value or abs(value), ",") if isinstance(value, Decimal) else f"{value:,}").replace(
@@ -46,27 +46,38 @@ def _bar(start: Decimal, length: Decimal, scale: Iterable[Decimal]) -> str:
     return f"margin-left:{(min(start, start + length) - low) / span:.1%};width:{abs(length) / span:.1%}"
 
 
+@jinja2.pass_context
+def _local(context: jinja2.runtime.Context, at: datetime) -> str:
+    return f"{at.astimezone(ZoneInfo(context['timezone'])):%Y-%m-%d %H:%M}"
+
+
+def environment() -> jinja2.Environment:
+    """Returns the templates with their filters. The web app adds its own. Each page is given a `timezone`."""
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("novapay_assets"), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    templates.filters |= {"number": number, "euros": _euros, "with_code": _with_code, "local": _local}
+    templates.filters |= {
+        "counted": counted,
+        "shortened": shortened,
+        "reason": reason_as_shown,
+        "remedy": str,
+    }
+    templates.globals |= {"bar": _bar, "latency_by_stage": latency_by_stage}
+    templates.globals |= {"terms": proof.TERMS, "objective": OBJECTIVE_SECONDS, "in_app": False}
+    return templates
+
+
 def render(home: Home, contents: Contents) -> str:
     """Returns the report's HTML."""
-    zone = ZoneInfo(home.settings.timezone)
-
-    def local(at: datetime) -> str:
-        return f"{at.astimezone(zone):%Y-%m-%d %H:%M}"
-
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("novapay_assets", "templates/report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    templates.filters |= {"number": _number, "euros": _euros, "with_code": _with_code, "local": local}
-    templates.filters |= {"counted": counted, "shortened": shortened, "reason": reason_as_shown}
-    templates.globals |= {"bar": _bar, "latency_by_stage": latency_by_stage}
-    page = templates.get_template("page.html").render(
-        **vars(contents),
-        terms=proof.TERMS,
-        objective=OBJECTIVE_SECONDS,
-        written_at=now(),
-        timezone=zone.key,
-        simulated=home.simulation_file.exists(),
+    page = (
+        environment()
+        .get_template("report/page.html")
+        .render(
+            **vars(contents),
+            written_at=now(),
+            timezone=home.settings.timezone,
+            simulated=home.simulation_file.exists(),
+        )
     )
     return re.sub(r"\s*\n\s*", "\n", page).strip()

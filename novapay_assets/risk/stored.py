@@ -88,7 +88,13 @@ _MAX_SCORES_PER_ID = 1000
 class UnknownId(UsageError):
     """No score has the id that the user gave."""
 
-    pass
+
+class SeveralFeeds(UsageError):
+    """Transactions of several feeds have the id that the user gave."""
+
+    def __init__(self, id: str, feeds: list[str]) -> None:
+        super().__init__(f'"{id}" is in the feeds {", ".join(feeds)}. Choose one with --feed.')
+        self.feeds = feeds
 
 
 def scores_of(snapshot: Snapshot, id: str, feed: str | None) -> list[Row]:
@@ -111,5 +117,5 @@ def one_transaction(snapshot: Snapshot, id: str, feed: str | None) -> list[Row]:
     """Returns what `scores_of` does, but raises UsageError if the id is in several feeds."""
     scores = scores_of(snapshot, id, feed)
     if len(feeds := sorted({score["feed"] for score in scores})) > 1:
-        raise UsageError(f'"{id}" is in the feeds {", ".join(feeds)}. Choose one with --feed.')
+        raise SeveralFeeds(id, feeds)
     return scores

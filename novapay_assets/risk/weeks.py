@@ -90,7 +90,7 @@ def _cases(snapshot: Snapshot) -> DataFrame:
     )
 
 
-def _percent(part: int, whole: int) -> Decimal | None:
+def percent(part: int, whole: int) -> Decimal | None:
     return (Decimal(100 * part) / whole).quantize(Decimal("0.01"), ROUND_HALF_UP) if whole else None
 
 
@@ -102,7 +102,7 @@ def _team(judged: list[Row]) -> Row:
         if judged
         else None,
         "analysts": [
-            {"analyst": name, "cases": count, "percent": _percent(count, len(judged))}
+            {"analyst": name, "cases": count, "percent": percent(count, len(judged))}
             for name, count in sorted(counts.items(), key=lambda each: (-each[1], each[0]))
         ],
     }
@@ -129,8 +129,8 @@ def by_week(snapshot: Snapshot) -> pa.Table:
             for name in ("payments", "paid_eur", "frauds", "fraud_eur", "chargebacks")
         }
         rates = {
-            "fraud_percent": _percent(row["frauds"], row["payments"]),
-            "dispute_percent": _percent(row["chargebacks"], row["payments"]),
+            "fraud_percent": percent(row["frauds"], row["payments"]),
+            "dispute_percent": percent(row["chargebacks"], row["payments"]),
         }
         rows.append({"week": week, "cases_opened": opened[week]} | row | rates | _team(judged[week]))
     return pa.Table.from_pylist(rows, pa.schema(COLUMNS))

@@ -6,7 +6,7 @@ import click
 
 from novapay_assets.cli.books.deciding import decide, deciding
 from novapay_assets.cli.options import open_lake
-from novapay_assets.cli.output import as_json, cell, echo, echo_err, print_section
+from novapay_assets.cli.output import cell, echo, echo_err, print_section
 from novapay_assets.formatting import counted
 
 
@@ -63,16 +63,13 @@ def close(period: str, early: bool, with_earlier: bool, **how: Any) -> None:
     home, snapshot = open_lake()
     from novapay_assets.pipeline import closing
 
-    periods = closing.periods_to_close(home, snapshot, period, early=early, with_earlier=with_earlier)
-    open_points = closing.open_points(home, snapshot)
-    months = [closing.figures_to_sign(snapshot, each) | open_points for each in periods]
+    months, lines = closing.draft_close(home, snapshot, period, early=early, with_earlier=with_earlier)
     if how["style"] == "table":
         for signed in months:
             _print_figures(signed)
         _print_open_points(months[-1])
-    lines = [closing.close_decision(signed, early=early) | {"signed": as_json(signed)} for signed in months]
     decide(home, snapshot, lines, **how)
-    if open_points["waiting_files"] or snapshot.batch < snapshot.commit_log.cursor("bronze"):
+    if months[-1]["waiting_files"] or snapshot.batch < snapshot.commit_log.cursor("bronze"):
         echo_err("Earlier files are not booked yet. If they change these figures, the close does not apply.")
 
 

@@ -1,6 +1,5 @@
 """`novapay quarantine`: lists the held records, and fixes, accepts or writes them off."""
 
-import io
 from pathlib import Path
 from textwrap import shorten
 from typing import TYPE_CHECKING, Any
@@ -24,8 +23,9 @@ from novapay_assets.cli.options import (
     open_lake,
     out_option,
 )
-from novapay_assets.cli.output import cell, echo, echo_if_simulated, print_rows, write_csv, write_file
+from novapay_assets.cli.output import cell, echo, echo_if_simulated, print_rows, write_file
 from novapay_assets.errors import UsageError
+from novapay_assets.escaping import as_spreadsheet
 from novapay_assets.formatting import counted
 
 if TYPE_CHECKING:
@@ -202,9 +202,7 @@ def export(selection: "Selection", out: Path) -> None:
     home, snapshot = open_lake()
     from novapay_assets.books.decisions import spreadsheet as sheet
 
-    rows, content = sheet.rows(snapshot, selection), io.StringIO()
-    write_csv(rows, sheet.COLUMNS, content)
-    # Without a byte order mark, Excel would read the file in its locale's code page.
-    write_file(out, content.getvalue(), "utf-8-sig")
+    rows = sheet.rows(snapshot, selection)
+    write_file(out, as_spreadsheet(rows, sheet.COLUMNS))
     echo_if_simulated(home)
     echo(f"Wrote {out}, with {counted(len(rows), 'open record')}.")

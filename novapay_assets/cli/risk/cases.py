@@ -150,9 +150,10 @@ def case(id: str, feed: str | None, style: str) -> None:
     ID is the id of a case, a transaction or a customer. The customer need not have been flagged.
     """
     home, snapshot = open_lake()
-    from novapay_assets.risk.cases import details, queue
+    from novapay_assets.risk.cases import details, links, queue
 
     found = details.read_case(snapshot, id, feed, queue.open_alerts(snapshot))
+    found |= links.read_links(snapshot, found.pop("scores"))
     echo_if_simulated(home, style)
     if style == "table":
         _print_case(found)

@@ -1,31 +1,23 @@
-"""Reads one case or customer: the alerts, the timeline, and the other customers who share a key with them."""
+"""Reads one case or customer: the alerts, the verdicts and the timeline."""
 
 from datetime import date, datetime
 from decimal import Decimal
-from operator import itemgetter
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import Window
 from pyspark.sql import functions as F
 
 from novapay_assets.errors import UsageError
-from novapay_assets.ingestion.tables import ID
 from novapay_assets.lake.clock import now
-from novapay_assets.lake.engine.frames import Row, collect, in_background, is_among, to_arrow
+from novapay_assets.lake.engine.frames import Row, collect, to_arrow
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.risk.cases import exposure, queue
 from novapay_assets.risk.cases.flagged import days_of_alerts, days_of_cases
-from novapay_assets.risk.cases.grouping import PAYER_KEYS
-from novapay_assets.risk.cases.history import SHOWN, described, id_of, near, read_histories
+from novapay_assets.risk.cases.history import SHOWN, described, id_of, read_histories
 from novapay_assets.risk.cases.timeline import timeline, verdicts
-from novapay_assets.risk.labels.views import verdict_of, with_verdicts
-from novapay_assets.risk.policy import syntax
-from novapay_assets.risk.policy.parsing import policy_of
-from novapay_assets.risk.stored import UnknownId, one_transaction, with_keys
-from novapay_assets.risk.tables import RISK_SCORES
+from novapay_assets.risk.labels.views import verdict_of
+from novapay_assets.risk.stored import UnknownId, one_transaction
 
-_MAX_CUSTOMERS_PER_KEY = 10
 # A customer without a case is shown by this many of their latest transactions.
 _LATEST = 20
 
@@ -60,75 +52,27 @@ def _of_customer(snapshot: Snapshot, id: str, all_open: pa.Table) -> list[Row]:
     return _alerts_of(snapshot, "customer_id", [id], [row["business_date"] for row in latest])
 
 
-def _keys(snapshot: Snapshot) -> dict[str, str]:
-    """Returns the name of each expression that links customers: a payer's keys, and the policy's own."""
-    declared = (each.by for each in policy_of(snapshot.commit_log.batch(snapshot.batch)).features.values())
-    own = [by for by in declared if not {"customer_id", "merchant"} & syntax.columns(syntax.tree(by))]
-    return {by: name for name, by in ({by: by for by in own} | PAYER_KEYS).items()}
-
-
-def _links(snapshot: Snapshot, rows: list[Row]) -> Row:
-    """Returns the `keys` of these scores, such as their devices, and the other customers `sharing` one."""
-    names, is_own = _keys(snapshot), is_among("position", {each["position"] for each in rows})
-    own = snapshot.upto(RISK_SCORES).where(is_among("batch", {each["batch"] for each in rows}) & is_own)
-    keys = collect(with_keys(snapshot, own, list(names)).select("by", "key").distinct())
-    if not keys:
-        return {"keys": [], "sharing": []}
-    # Payers with no id are counted together.
-    is_other = ~is_own & F.coalesce(
-        F.col("customer_id") != F.lit(rows[0]["customer_id"]).cast("string"), F.lit(True)
-    )
-    others = with_keys(
-        snapshot,
-        snapshot.upto(RISK_SCORES).where(near(rows) & is_other),
-        sorted({each["by"] for each in keys}),
-    )
-    with snapshot.with_scratch() as scratch:
-        shared = snapshot.lake.frame(pa.Table.from_pylist(keys)).join(others, ["by", "key"], "inner")
-        once = scratch.lake.compute_once(shared.select("by", "key", "customer_id", *ID).distinct())
-        sharers = (
-            with_verdicts(snapshot, once)
-            .groupBy("by", "key", "customer_id")
-            .agg(F.count("*").alias("transactions"), F.count_if(F.col("verdict") == "fraud").alias("frauds"))
-        )
-        of_key = Window.partitionBy("by", "key")
-        rank = F.row_number().over(of_key.orderBy(F.desc("frauds"), F.desc("transactions"), "customer_id"))
-        ranked = sharers.withColumns({"customers_in_all": F.count("*").over(of_key), "rank": rank})
-        sharing = collect(
-            ranked.where(F.col("rank") <= _MAX_CUSTOMERS_PER_KEY).orderBy("key", "rank").drop("rank")
-        )
-
-    def named(found: list[Row]) -> list[Row]:
-        return sorted((each | {"by": names[each["by"]]} for each in found), key=itemgetter("by", "key"))
-
-    return {"keys": named(keys), "sharing": named(sharing)}
-
-
 def _case(snapshot: Snapshot, alerts: list[Row], all_open: pa.Table) -> Row:
     """Returns a case. Only the alerts that are still open count as money at stake."""
-    with in_background(lambda: _links(snapshot, alerts)) as links:
-        (history,) = read_histories(snapshot, [alerts])
+    (history,) = read_histories(snapshot, [alerts])
     still_open = all_open.filter(pc.field("case_id") == alerts[0]["case_id"])
     (money,) = exposure.cases(still_open) or [{"at_stake_eur": Decimal("0.00"), "no_rate": []}]
     is_open = set(still_open["position"].to_pylist())
-    return (
-        exposure.summary(alerts)
-        | links.result()
-        | {
-            "at_stake_eur": money["at_stake_eur"],
-            "no_rate": money["no_rate"],
-            "open_transactions": len(still_open),
-            "alerts": [
-                {name: each[name] for name in (*SHOWN, "batch")}
-                | verdict_of(history.labels.get(id_of(each), []))
-                | {"is_open": each["position"] in is_open}
-                for each in alerts
-            ],
-            "verdicts": verdicts(history),
-            "timeline": timeline(history, alerts[0]["as_at"], alerts[-1]["as_at"]),
-            "record": next(reversed(history.versions), None),
-        }
-    )
+    return exposure.summary(alerts) | {
+        "at_stake_eur": money["at_stake_eur"],
+        "no_rate": money["no_rate"],
+        "open_transactions": len(still_open),
+        "scores": alerts,
+        "alerts": [
+            {name: each[name] for name in (*SHOWN, "batch")}
+            | verdict_of(history.labels.get(id_of(each), []))
+            | {"is_open": each["position"] in is_open}
+            for each in alerts
+        ],
+        "verdicts": verdicts(history),
+        "timeline": timeline(history, alerts[0]["as_at"], alerts[-1]["as_at"]),
+        "record": next(reversed(history.versions), None),
+    }
 
 
 def _without_case(snapshot: Snapshot, customer_id: str, around: datetime | None = None) -> Row | None:
@@ -140,7 +84,7 @@ def _without_case(snapshot: Snapshot, customer_id: str, around: datetime | None 
     times = [row["as_at"] for row in latest] or [now()]
     return {
         **dict.fromkeys(exposure.COLUMNS),
-        **(_links(snapshot, latest) if latest else {"keys": [], "sharing": []}),
+        "scores": latest,
         "customer_id": customer_id,
         "open_transactions": 0,
         "alerts": [],
@@ -160,6 +104,7 @@ def read_case(snapshot: Snapshot, id: str, feed: str | None, all_open: pa.Table)
     """Returns the case with this id, or that of a transaction, a record or a customer with it.
 
     Where there is no case, it returns the customer. `all_open` is the result of `queue.open_alerts`.
+    The result's `scores` are those for which `links.read_links` finds the linked customers.
     """
     if alerts := _of_open_case(snapshot, all_open.filter(pc.field("case_id") == id)):
         return _case(snapshot, alerts, all_open)

@@ -18,7 +18,7 @@ from novapay_assets.risk.policy.parsing import parse_policy
 from novapay_assets.settings import Home
 
 
-def _as_stored(home: Home, value: str) -> str:
+def as_stored(home: Home, value: str) -> str:
     """Returns the value as a list stores it: the token for a card number, and otherwise the value itself."""
     if home.settings.for_files("lists", None).ids_look_like_cards or not detection.card_in_id(value):
         return value
@@ -43,7 +43,7 @@ def write_entry(
     """Writes one addition or removal to landing, and returns the file's path there."""
     entry = {
         "list": name,
-        "value": _as_stored(home, value),
+        "value": as_stored(home, value),
         "expires_at": expires_at and expires_at.isoformat(),
         "removed": removed,
         "reason": reason and detection.mask_text(reason),
@@ -61,7 +61,7 @@ def entries(snapshot: Snapshot, name: str | None) -> DataFrame:
 
 
 def has(home: Home, snapshot: Snapshot, name: str, value: str) -> bool:
-    stored = _as_stored(home, value).lower()
+    stored = as_stored(home, value).lower()
     # An upgraded lake may hold a UUID in its masked form.
     has_value = F.col("value").isin(stored, detection.mask_text(stored))
     return not entries(snapshot, name).where(has_value).isEmpty()

@@ -3,7 +3,7 @@
 import pyarrow as pa
 from pyspark.sql import functions as F
 
-from novapay_assets.lake.engine.frames import Row, collect
+from novapay_assets.lake.engine.frames import Row, collect, is_among
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference import customers
 from novapay_assets.reference.views import customers_at
@@ -13,7 +13,7 @@ from novapay_assets.risk.policy.context import Context
 from novapay_assets.risk.policy.model import Policy, column_of
 from novapay_assets.risk.policy.parsing import policy_of
 from novapay_assets.risk.review.hindsight import declared_in, hindsight, is_excused
-from novapay_assets.risk.tables import READABLE
+from novapay_assets.risk.tables import READABLE, RISK_SCORES
 
 _LABEL = ("is_fraud", "labelled_at", "reason", "decided_by")
 
@@ -58,6 +58,26 @@ def signals_of(score: Row, policy: Policy, context: Context) -> list[Row]:
         }
         for name, signal in policy.signals.items()
     ]
+
+
+def fired_in(snapshot: Snapshot, alerts: list[Row]) -> list[Row]:
+    """Returns each signal that fired in a case, with its values for the highest score in which it did."""
+    highest: dict[str, Row] = {}
+    for alert in sorted(alerts, key=lambda each: -each["score"]):
+        highest = dict.fromkeys(alert["reasons"], alert) | highest
+    if not highest:
+        return []
+    batches, positions = ({alert[name] for alert in highest.values()} for name in ("batch", "position"))
+    scores = snapshot.upto(RISK_SCORES).where(is_among("batch", batches) & is_among("position", positions))
+    fired = []
+    for score in collect(scores):
+        policy = policy_of(snapshot.commit_log.batch(score["batch"]))
+        context = context_at(Snapshot(snapshot.commit_log, score["batch"]), policy)
+        for signal in signals_of(score, policy, context):
+            alert = highest.get(signal["signal"], {})
+            if (alert.get("batch"), alert.get("position")) == (score["batch"], score["position"]):
+                fired.append(signal | {"transaction_id": score["transaction_id"]})
+    return sorted(fired, key=lambda each: (-each["points"], each["signal"]))
 
 
 def explain(now: Snapshot, score: Row) -> Row:

@@ -30,6 +30,11 @@ MAX_CANDIDATES = 5
 _MAX_EXAMINED = 50
 
 
+def _as_row(line: Line) -> Row:
+    shown = ("record_id", "booking_date", "amount", "currency", "account", "text")
+    return {name: getattr(line, name) for name in shown}
+
+
 def _describe(state: Matching, payout: Payout, line: Line) -> Row:
     """Returns the line, with `why`: how it compares with the payout, such as "same amount, after 9 days"."""
     reasons = ["has its reference"] * (payout in state.carried[line])
@@ -45,8 +50,7 @@ def _describe(state: Matching, payout: Payout, line: Line) -> Row:
         reasons.append(f"after {delay.days} days" if delay.days > 0 else "before its date")
     if (payout, line) in state.kept_apart:
         reasons.append("was unmatched")
-    shown = ("record_id", "booking_date", "amount", "currency", "account", "text")
-    return {name: getattr(line, name) for name in shown} | {"why": ", ".join(reasons)}
+    return _as_row(line) | {"why": ", ".join(reasons)}
 
 
 def _candidates(state: Matching) -> dict[tuple[str, str, str], list[Row]]:
@@ -102,3 +106,11 @@ def listed_payouts(snapshot: Snapshot, feed: str | None = None) -> tuple[list[Ro
     for row in rows:
         row["candidates"] = candidates.get((row["feed"], row["payout_id"], row["currency"]), [])
     return rows, of_feed.filter(~IS_OPEN)
+
+
+def unmatched_lines(snapshot: Snapshot) -> list[Row]:
+    """Returns the bank lines that no payout is matched with, newest first."""
+    if not snapshot.batches_with("bank"):
+        return []
+    lines = stored_matching(snapshot, states_at(snapshot), snapshot.batch)[0].open_lines()
+    return sorted(map(_as_row, lines), key=lambda row: (row["booking_date"], row["record_id"]), reverse=True)

@@ -1,0 +1,86 @@
+"""The fraud manager's page: weekly figures, dispute rates, the signals' yield, the lists and the policy."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import functions as F
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from novapay_assets.lake.engine.frames import Row, to_arrow
+from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.risk import disputes, weeks
+from novapay_assets.risk.cases import list_changes
+from novapay_assets.risk.policy import versions
+from novapay_assets.risk.review import signal_yield
+from novapay_assets.settings import Home
+from novapay_assets.web.reader import live
+from novapay_assets.web.routing import page
+from novapay_assets.web.visit import Visit, download
+
+_ROWS = 10
+_WEEKS_IN_CHARTS = 26
+
+
+def _weeks(_home: Home, snapshot: Snapshot) -> pa.Table:
+    return weeks.by_week(snapshot).sort_by([("week", "descending")])
+
+
+def _disputes(_home: Home, snapshot: Snapshot) -> pa.Table:
+    rates = disputes.by_merchant_and_month(snapshot).where(F.col("chargebacks") > 0)
+    return to_arrow(rates.orderBy(F.desc("month"), F.desc("chargebacks"), "merchant_name", "merchant_id"))
+
+
+def _signals(_home: Home, snapshot: Snapshot) -> list[Row]:
+    return signal_yield.by_signal(snapshot)
+
+
+@live
+def _policies(home: Home, snapshot: Snapshot) -> list[Row]:
+    return versions.log(home, snapshot.commit_log)
+
+
+def _lists(_home: Home, snapshot: Snapshot) -> pa.Table:
+    entries = list_changes.entries(snapshot, None)
+    return to_arrow(entries.orderBy(F.desc("batch"), "list", "value"))
+
+
+_SECTIONS = {
+    "weeks": _weeks,
+    "disputes": _disputes,
+    "signals": _signals,
+    "policies": _policies,
+    "lists": _lists,
+}
+_COLUMNS: dict[str, Sequence[str]] = {"signals": signal_yield.COLUMNS, "policies": versions.COLUMNS}
+
+
+@page("/risk")
+def risk(visit: Visit) -> Response:
+    for query in _SECTIONS.values():
+        visit.start(query)
+    found = {name: visit.read_if_ready(query) for name, query in _SECTIONS.items()}
+    pages: dict[str, Any] = {
+        name: None if rows is None else visit.page(rows, name, _ROWS) for name, rows in found.items()
+    }
+    limits = visit.home.settings.disputes
+    return visit.render(
+        "risk.html",
+        **pages,
+        trend=found["weeks"][:_WEEKS_IN_CHARTS].to_pylist()[::-1] if found["weeks"] else [],
+        is_over=lambda row: disputes.is_over(row, limits),
+        limits=limits,
+        signal_days=signal_yield.DAYS,
+        acted_on=visit.acted_on(),
+    )
+
+
+@page("/risk/{section}.csv", waits=True)
+def export(visit: Visit) -> Response:
+    if (name := visit.request.path_params["section"]) not in _SECTIONS:
+        raise HTTPException(404)
+    rows = visit.read(_SECTIONS[name])
+    if isinstance(rows, pa.Table):
+        return download(name, rows.to_pylist(), rows.column_names)
+    return download(name, rows, _COLUMNS[name])
