@@ -27,6 +27,7 @@ SLOWEST_FILES = (
     "test_databricks",
     "test_bigquery",
     "test_lost_writes",
+    "test_jobs",
     "test_package",
     "test_docs",
     "test_dev",

@@ -95,5 +95,5 @@ def demo(out: Path) -> None:
     if case := next((each for each in contents.cases.first if each["level"] == "alert"), None):
         _print_case(case, examples.explain_top_score(snapshot, case), contents.cases.count)
     _print_problems(contents)
-    echo(f"\nThe report is in {out}.")
-    echo("For the web app and Dagster's UI: novapay dev --web 8000, and open the link that it prints.")
+    echo("\nTo open the web app, run `novapay dev --web 8000` and follow the link that it prints.")
+    echo(f"That also serves Dagster's UI. The report is in {out}.")

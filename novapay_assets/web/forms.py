@@ -4,7 +4,7 @@ import json
 import unicodedata
 from typing import Any
 
-from wtforms import Field, Form, IntegerField, StringField
+from wtforms import Field, Form, IntegerField, SelectChoice, StringField
 from wtforms.csrf.session import SessionCSRF
 from wtforms.validators import DataRequired, Length
 from wtforms.widgets import HiddenInput
@@ -31,6 +31,10 @@ def tidy(text: str | None) -> str:
 def text_field(label: str, required: str | None = None, **more: Any) -> StringField:
     """Returns a field for one line of text. `required` is the message for leaving it empty."""
     return StringField(label, [*[DataRequired(required)] * bool(required), NOT_TOO_LONG], [tidy], **more)
+
+
+def choices(labels: dict[str, str]) -> list[SelectChoice]:
+    return [SelectChoice(value, label) for value, label in labels.items()]
 
 
 class ActionForm(Form):

@@ -14,7 +14,7 @@ from novapay_assets.errors import UsageError
 from novapay_assets.settings import Home
 
 # How much lower the server's priority is than that of a pass, so that no page delays a file's scores.
-_NICENESS = 15
+_NICENESS = 10
 _SHUTDOWN_SECONDS = 3
 
 

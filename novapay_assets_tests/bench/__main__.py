@@ -15,11 +15,12 @@ import dagster as dg
 from novapay_assets.defs.definitions import build_definitions
 from novapay_assets.defs.sensors.new_files import new_files
 from novapay_assets.pipeline.work import find_work
-from novapay_assets_tests.bench import bucket, commands, declared, homes, large, payouts, plain
+from novapay_assets_tests.bench import bucket, commands, declared, homes, large, payouts, plain, web
 from novapay_assets_tests.bench.latency import file_to_score
 from novapay_assets_tests.bench.measure import measure, median
 from novapay_assets_tests.bench.releases import COMMITS, command_of
 from novapay_assets_tests.bench.stages import by_stage, last_batch, stored
+from novapay_assets_tests.daemon import free_port
 from novapay_assets_tests.site import NOVAPAY, Site, payment, payments
 
 
@@ -234,6 +235,22 @@ class Bench:
         self.show_last_run(site, cost)
         self.aged_latency(site, "on the year's lake")
 
+    def web(self):
+        site = homes.copy(self.a_year, self.folder / "year-with-cases")
+        web.fill_the_queue(site, 10_000)
+        show("open cases on the year's lake", f"{web.open_cases(site):,}")
+        show("file to score, with no web app", alone := file_to_score(site, self.files))
+        team = web.Team(f"http://127.0.0.1:{(port := free_port())}")
+        busy = file_to_score(site, self.files, options=("--web", str(port)), meanwhile=team.working)
+        ratio = busy.p95 / alone.p95
+        show("  with five people using it", f"{busy}: {ratio:.2f} times", "at most 1.25 times", ratio <= 1.25)
+        for name, seconds in sorted(team.answered.items()):
+            whole = (
+                f"median {statistics.median(team.whole[name]):.2f} s, p95 {web.p95(team.whole[name]):.2f} s"
+            )
+            found = f"answers in p95 {web.p95(seconds):.2f} s; whole and current in {whole}"
+            show(f"{name}, {len(seconds)} times", found, "p95 at most 1 s", web.p95(seconds) <= 1)
+
     def payouts(self):
         site = self.site("payouts")
         for what, first, days in (("a year of payouts and statements", 0, 365), ("the next day's", 365, 1)):
@@ -265,6 +282,7 @@ NAMES = [
     "backfill",
     "year",
     "commands",
+    "web",
     "age",
     "payouts",
 ]

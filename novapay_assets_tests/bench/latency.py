@@ -3,6 +3,7 @@
 import random
 import statistics
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from novapay_assets.lake.clock import now
@@ -37,7 +38,7 @@ def _delays(site, after):
             yield (started[batch] - arrived).total_seconds(), (scored[batch] - arrived).total_seconds()
 
 
-def file_to_score(site, files, apart=(0, 10), novapay=NOVAPAY):
+def file_to_score(site, files, apart=(0, 10), novapay=NOVAPAY, options=(), meanwhile=nullcontext):
     """Lands files at random intervals within `apart`, once a first one has started the workers."""
     live, pauses = Live(site.home), random.Random(0)
     live.prepare(now())
@@ -47,15 +48,16 @@ def file_to_score(site, files, apart=(0, 10), novapay=NOVAPAY):
         time.sleep(5)
         eventually(lambda: last_batch(site, "bigquery_marts") == last_batch(site), 900)
 
-    with serving([novapay, "dev"], site):
+    with serving([novapay, "dev", *options], site):
         before = last_batch(site)
         live.drop(200)
         eventually(lambda: last_batch(site) > before)
         wait_for_the_marts()
         after = last_batch(site)
-        for _ in range(files):
-            time.sleep(pauses.uniform(*apart))
-            live.drop(200)
+        with meanwhile():
+            for _ in range(files):
+                time.sleep(pauses.uniform(*apart))
+                live.drop(200)
         wait_for_the_marts()
     to_batch, to_score = zip(*_delays(site, after), strict=True)
     assert len(to_score) == files

@@ -7,6 +7,7 @@ def test_the_demo_ends_on_one_screen_with_one_thing_that_needs_attention(site):
     assert done.returncode == 0, done.stderr
     assert len(lines) <= 24
     assert max(map(len, lines[:-1])) <= 100
+    assert "novapay dev --web" in lines[-2]
     titles = [line.split("  ")[0] for line in lines if "  novapay " in line]
     assert titles[:2] + titles[3:] == [
         "The proof of the books holds",

@@ -19,7 +19,8 @@ DAYS = 90
 def by_signal(snapshot: Snapshot) -> list[Row]:
     """Returns a row for each signal, over the DAYS up to the newest alert or review, the busiest first.
 
-    These are the stored scores. `novapay backtest` computes what a policy would have flagged instead.
+    `fraud_percent` is of all that was flagged, since many teams label only the frauds. These are the stored
+    scores. `novapay backtest` computes what a policy would have flagged instead.
     """
     flagged = flagged_scores(snapshot)
     if not (newest := one(flagged.agg(F.max("business_date").alias("day")))["day"]):
@@ -36,6 +37,6 @@ def by_signal(snapshot: Snapshot) -> list[Row]:
         )
     )
     return [
-        row | {"fraud_percent": percent(row["fraud"], row["fraud"] + row["good"])}
+        row | {"fraud_percent": percent(row["fraud"], row["flagged"])}
         for row in collect(counts.orderBy(F.desc("flagged"), "signal"))
     ]

@@ -26,6 +26,8 @@ function replace(part, fresh) {
   const focusable = "a, button, input:not([type=hidden])";
   const focused = part.contains(document.activeElement) && document.activeElement;
   const isSame = (each) => ["href", "name", "value"].every((name) => each[name] === focused[name]);
+  const opened = all("details[open] summary", part).map((each) => each.textContent);
+  for (const each of all("summary", fresh)) each.parentNode.open ||= opened.includes(each.textContent);
   part.replaceWith(fresh);
   if (focused) all(focusable, fresh).find(isSame)?.focus();
 }
@@ -33,13 +35,13 @@ function replace(part, fresh) {
 async function refresh() {
   const page = await fetched(location.href);
   if (!page) return;
-  if (one("[data-placeholder]")) {
-    document.title = page.title;
-    one("#content").replaceWith(one("#content", page));
-    status.dataset.url = one("#status", page)?.dataset.url ?? status.dataset.url;
-    if (location.hash) document.getElementById(location.hash.slice(1))?.scrollIntoView();
+  const wasEmpty = one("[data-placeholder]");
+  document.title = page.title;
+  status.dataset.url = one("#status", page)?.dataset.url ?? status.dataset.url;
+  for (const part of all(isInUse(one("#content")) ? "[data-part]" : "#content, #footer")) {
+    replace(part, page.getElementById(part.id));
   }
-  for (const part of all("[data-part]")) replace(part, page.getElementById(part.id));
+  if (wasEmpty && location.hash) document.getElementById(location.hash.slice(1))?.scrollIntoView();
   delete one("main").dataset.incomplete;
 }
 

@@ -88,6 +88,7 @@ def _show(visit: Visit, case: Row) -> Response:
     for part in _parts(case):
         visit.start(*part)
     signals, in_quarantine, links = (visit.read_if_ready(*part) for part in _parts(case))
+    in_timeline = {each.get("position") for each in case["timeline"]}
     visit.site.presence.note(visit.name, case_id)
     if still_open and visit.read_if_ready(queue.open_cases):
         reader = visit.site.reader
@@ -96,7 +97,7 @@ def _show(visit: Visit, case: Row) -> Response:
         "case.html",
         case=case,
         case_id=case_id,
-        alerts=visit.page(case["alerts"], size=10),
+        alerts=visit.page([each for each in case["alerts"] if each["position"] not in in_timeline], size=10),
         events=visit.page(case["timeline"][::-1], "events", 100),
         form=form,
         pending=list(dict.fromkeys(pending.values())),

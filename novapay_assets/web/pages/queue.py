@@ -18,7 +18,7 @@ from novapay_assets.risk.cases import exposure, queue
 from novapay_assets.risk.policy.model import Signal
 from novapay_assets.risk.policy.parsing import policy_of
 from novapay_assets.settings import Home
-from novapay_assets.web.forms import text_field
+from novapay_assets.web.forms import choices, text_field
 from novapay_assets.web.routing import page
 from novapay_assets.web.visit import Visit, download, redirect
 from novapay_assets.web.wording import in_words
@@ -56,7 +56,9 @@ def open_cases(_home: Home, snapshot: Snapshot) -> OpenCases:
 
 
 class Filters(Form):
-    level = SelectField("Level", choices=[("", "Any"), ("alert", "Alert"), ("review", "Review")], default="")
+    level = SelectField(
+        "Level", choices=choices({"": "Any", "alert": "Alert", "review": "Review"}), default=""
+    )
     merchant = text_field("Merchant", render_kw={"placeholder": "Name or id"})
     first = DateField("From", [Optional()])
     last = DateField("To", [Optional()])

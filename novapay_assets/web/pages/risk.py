@@ -5,7 +5,6 @@ from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import functions as F
-from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from novapay_assets.lake.engine.frames import Row, to_arrow
@@ -79,7 +78,7 @@ def risk(visit: Visit) -> Response:
 @page("/risk/{section}.csv", waits=True)
 def export(visit: Visit) -> Response:
     if (name := visit.request.path_params["section"]) not in _SECTIONS:
-        raise HTTPException(404)
+        return visit.refuse(404, "Not found", "There is no such export.")
     rows = visit.read(_SECTIONS[name])
     if isinstance(rows, pa.Table):
         return download(name, rows.to_pylist(), rows.column_names)

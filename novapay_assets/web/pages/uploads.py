@@ -17,7 +17,7 @@ from novapay_assets.lake.storage.folders import open_folder
 from novapay_assets.lake.tables import FILES
 from novapay_assets.pipeline.feed_try import try_file
 from novapay_assets.web.activity import upload_folder
-from novapay_assets.web.forms import text_field, tidy
+from novapay_assets.web.forms import choices, text_field, tidy
 from novapay_assets.web.routing import action
 from novapay_assets.web.staging import Staged
 from novapay_assets.web.visit import Visit, redirect
@@ -43,7 +43,7 @@ def safe_name(given: str) -> str:
 
 class UploadForm(Form):
     file = FileField("File", render_kw={"required": True})
-    kind = SelectField("It holds", choices=list(_KINDS.items()), default="bank")
+    kind = SelectField("It holds", choices=choices(_KINDS), default="bank")
     feed = text_field(
         "Feed",
         description="For transactions only: the shop or provider that they come from.",

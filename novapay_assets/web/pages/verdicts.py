@@ -15,7 +15,7 @@ from novapay_assets.risk.cases import exposure
 from novapay_assets.risk.cases.verdicts import write_labels
 from novapay_assets.risk.labels.views import with_verdicts
 from novapay_assets.web.activity import Action
-from novapay_assets.web.forms import ActionForm, Chosen, text_field
+from novapay_assets.web.forms import ActionForm, Chosen, choices, text_field
 from novapay_assets.web.pages import queue
 from novapay_assets.web.routing import action
 from novapay_assets.web.visit import Visit, redirect
@@ -29,7 +29,9 @@ class VerdictForm(ActionForm):
     # It is set once the person has seen the preview, with the verdicts that the transactions have.
     previewed = HiddenField(default="")
     verdict = RadioField(
-        "Verdict", [InputRequired("Choose fraud or good.")], choices=[("fraud", "Fraud"), ("good", "Good")]
+        "Verdict",
+        [InputRequired("Choose fraud or good.")],
+        choices=choices({"fraud": "Fraud", "good": "Good"}),
     )
     reason = text_field("Reason", render_kw={"list": "reasons", "autocomplete": "off"})
     overrule = BooleanField("Record my verdict too. It replaces theirs, and both stay on record.")
