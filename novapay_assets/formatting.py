@@ -23,6 +23,14 @@ def shortened(name: str, most: int = 60) -> str:
     return name if len(name) <= most else f"{name[: most - 1]}…"
 
 
+def reason_as_shown(signal: str) -> str:
+    """Returns a signal's name for people.
+
+    Beside a payment, "blocked" would read as if it had been stopped.
+    """
+    return "on_block_list" if signal == "blocked" else signal
+
+
 def trimmed(value: Decimal, grouping: str = "") -> str:
     """Formats a decimal with two places, and with any further digits that are not trailing zeros."""
     whole, _, fraction = format(value, f"{grouping}f").partition(".")

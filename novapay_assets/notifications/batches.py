@@ -2,7 +2,7 @@
 
 import pyarrow.compute as pc
 
-from novapay_assets.formatting import counted
+from novapay_assets.formatting import counted, reason_as_shown
 from novapay_assets.lake.batches import CommitLog
 from novapay_assets.lake.engine.frames import Row
 from novapay_assets.lake.reading import of_batches
@@ -27,7 +27,7 @@ def _case_line(case: Row, web_url: str | None) -> str:
         parts.append(f"at {escape(brief['merchants'], 120)}")
     if case["customer_id"]:
         parts.append(f"customer {escape(case['customer_id'], 60)}")
-    reasons = ", ".join(map(exposure.reason_as_shown, case["reasons"]))
+    reasons = ", ".join(map(reason_as_shown, case["reasons"]))
     link = f" {web_url}/cases/{case['case_id']}" if web_url else ""
     return f"- {', '.join(parts)}, score {case['score']}: {escape(reasons, 300)}{link}"
 

@@ -10,11 +10,10 @@ import jinja2
 from markupsafe import Markup, escape
 
 from novapay_assets.books.audit import proof
-from novapay_assets.formatting import counted, shortened, trimmed
+from novapay_assets.formatting import counted, reason_as_shown, shortened, trimmed
 from novapay_assets.lake.clock import now
 from novapay_assets.report.contents import Contents
 from novapay_assets.report.latency import latency_by_stage
-from novapay_assets.risk.cases.exposure import reason_as_shown
 from novapay_assets.settings import Home
 
 # The target time from a file's arrival to its scores.
@@ -61,7 +60,7 @@ def environment() -> jinja2.Environment:
         "counted": counted,
         "shortened": shortened,
         "reason": reason_as_shown,
-        "remedy": str,
+        "plainly": str,
     }
     templates.globals |= {"bar": _bar, "latency_by_stage": latency_by_stage}
     templates.globals |= {"terms": proof.TERMS, "objective": OBJECTIVE_SECONDS, "in_app": False}

@@ -54,7 +54,8 @@ def subjects_of(lines: Iterable[Row]) -> frozenset[tuple]:
         elif "list" in line:
             found.add(("list", line["list"].lower(), line["value"].lower()))
         else:
-            for name in ("record_id", "payout_id", "period", "file"):
+            found.update(("payout_id", line.get("feed"), id) for id in split_ids(line.get("payout_id"), ()))
+            for name in ("record_id", "period", "file"):
                 found.update((name, id) for id in split_ids(line.get(name), ()))
     return frozenset(found)
 
@@ -94,10 +95,12 @@ class Outcome(NamedTuple):
     batch: int
     # Why it, or a part of it, did not apply.
     failure: str | None
+    is_partly_applied: bool
 
 
 @dataclass(frozen=True)
 class Action:
+    path: str
     at: datetime
     content: Content
     # None while the action is pending.
@@ -106,7 +109,11 @@ class Action:
 
     @property
     def status(self) -> str:
-        return "pending" if not self.outcome else "not applied" if self.outcome.failure else "applied"
+        if not self.outcome:
+            return "pending"
+        if not self.outcome.failure:
+            return "applied"
+        return "partly applied" if self.outcome.is_partly_applied else "not applied"
 
 
 def _stamp(path: str) -> str | None:
@@ -117,7 +124,7 @@ def _stamp(path: str) -> str | None:
 def _outcomes(_home: Home, snapshot: Snapshot) -> dict[str, Outcome]:
     """Returns the outcome of each action's file that a pass has read, by its path, oldest first."""
     lake, upto = snapshot.lake, of_batches(0, snapshot.batch)
-    files = lake.arrow(FILES, ["path", "batch", "status", "reason"], upto).sort_by("batch")
+    files = lake.arrow(FILES, ["path", "batch", "status", "reason", "records"], upto).sort_by("batch")
     files = files.filter(pc.match_substring_regex(files["path"], r"\d{8}T\d{6}\.\d{6}Z-"))
     left_out = lake.arrow(DECISIONS, ["_file", "outcome"], [*upto, ("applied", "=", False)]).to_pylist()
     counts, why = (
@@ -127,12 +134,16 @@ def _outcomes(_home: Home, snapshot: Snapshot) -> dict[str, Outcome]:
 
     def failure(file: Row) -> str | None:
         if count := counts[file["path"]]:
-            return f"{counted(count, 'decision')} did not apply: {why[file['path']]}"
+            which = f"{count:,} of {file['records']:,} did not apply: " * (count < file["records"])
+            return f"{which}{why[file['path']]}"
         what = {"refused": "The file was refused", "duplicate": "The file is a duplicate"}.get(file["status"])
         return what and f"{what}: {file['reason']}"
 
     known = [file for file in files.to_pylist() if _stamp(file["path"])]
-    return {file["path"]: Outcome(file["batch"], failure(file)) for file in known}
+    return {
+        file["path"]: Outcome(file["batch"], failure(file), 0 < counts[file["path"]] < file["records"])
+        for file in known
+    }
 
 
 class Activity:
@@ -176,7 +187,7 @@ class Activity:
             if content := _content(progress.home.landing, path):
                 at = datetime.strptime(stamps[path], "%Y%m%dT%H%M%S.%f").replace(tzinfo=UTC)
                 is_quiet = now() - max(at, progress.last_commit_at or at) > _STALLED_AFTER
-                yield Action(at, content, outcomes.get(path), is_quiet and path not in outcomes)
+                yield Action(path, at, content, outcomes.get(path), is_quiet and path not in outcomes)
 
     def by_subject(self, after: int, until: float | None = None) -> dict[tuple, Action]:
         """Returns the latest action on each subject, among those that a page at this batch cannot show."""

@@ -33,6 +33,12 @@ _PATIENCE_SECONDS = 0.4
 # Every page shows the user's own latest actions: at most this many, for this long unless they are pending.
 _OWN_ACTIONS, _OWN_ACTIONS_FOR = 2, timedelta(minutes=2)
 _ACTIONS_SEARCHED = 200
+_QUEUE_FILTERS = ("level", "merchant", "first", "last")
+
+
+def _url(path: str, parameters: dict[str, Any]) -> str:
+    given = {name: value for name, value in parameters.items() if value}
+    return f"{path}?{urlencode(given)}" if given else path
 
 
 class NotReady(Exception):
@@ -84,12 +90,13 @@ class Visit:
         given = self.parameter(name)
         return int(given) if given.isdecimal() and len(given) < 10 else 0
 
-    def url(self, path: str | None = None, **changes: Any) -> str:
-        """Returns this page's URL, or its parameters on another path. An empty value removes a parameter."""
-        parameters = {
-            name: value for name, value in (dict(self.request.query_params) | changes).items() if value
-        }
-        return (path or self.request.url.path) + f"?{urlencode(parameters)}" * bool(parameters)
+    def url(self, **changes: Any) -> str:
+        """Returns this page's URL with some parameters changed."""
+        return _url(self.request.url.path, dict(self.request.query_params) | changes)
+
+    def filtered(self, path: str, **parameters: Any) -> str:
+        """Returns another URL, which carries on the filters that the user has set on the queue."""
+        return _url(path, {name: self.parameter(name) for name in _QUEUE_FILTERS} | parameters)
 
     def page(self, rows: Sequence | pa.Table, parameter: str = "page", size: int = ROWS) -> Page:
         return Page.of(rows, self.number(parameter), size, parameter)

@@ -8,11 +8,11 @@ from typing import Any
 
 import jinja2
 
-from novapay_assets.formatting import shortened
+from novapay_assets.books.rules import CLEARED_BY
+from novapay_assets.formatting import reason_as_shown, shortened
 from novapay_assets.lake.clock import now
 from novapay_assets.lake.schema import description_of
 from novapay_assets.report import page
-from novapay_assets.risk.cases.exposure import reason_as_shown
 from novapay_assets.risk.tables import FEATURES
 from novapay_assets.web.activity import UPLOAD
 
@@ -22,6 +22,14 @@ _PAGE_OF_PROBLEM = {
     **dict.fromkeys(("waiting files", "refused_files"), "/files"),
     **dict.fromkeys(("payouts_arrive", "sales_settled"), "/payouts"),
     "dispute_rates": "/risk#disputes",
+}
+
+
+_CAUSES = {code[:3]: f"“{code[4:].replace('_', ' ').lower()}”" for code in CLEARED_BY}
+_REWORDED = {
+    "Use --sheet.": "Fix them one at a time.",
+    " in landing/fx": ", uploaded as exchange rates",
+    " in landing/merchants": ", uploaded in a file of merchants",
 }
 
 
@@ -38,11 +46,14 @@ def in_words(name: str) -> str:
     return re.sub(r"^[RE]\d\d_", "", reason_as_shown(name)).replace("_", " ").capitalize()
 
 
-def _remedy(text: str) -> str:
-    """Replaces the commands in a rule's remedy with the names of the buttons that do the same."""
-    return re.sub(
-        r"`quarantine ([a-z-]+)[^`]*`", lambda found: f"“{in_words(found[1].replace('-', '_'))}”", text
+def _plainly(message: str) -> str:
+    """Rewords one of the commands' messages: buttons take the place of commands, and words that of codes."""
+    for theirs, ours in _REWORDED.items():
+        message = message.replace(theirs, ours)
+    message = re.sub(
+        r"`quarantine ([a-z-]+)[^`]*`", lambda found: f"“{found[1].replace('-', ' ').capitalize()}”", message
     )
+    return re.sub(r"\b([RE]\d\d)(_[A-Z_]+)?\b", lambda found: _CAUSES.get(found[1], found[0]), message)
 
 
 def _value(value: Any) -> str:
@@ -72,7 +83,7 @@ def templates() -> jinja2.Environment:
     found.filters |= {
         "ago": _ago,
         "in_words": in_words,
-        "remedy": _remedy,
+        "plainly": _plainly,
         "value": _value,
         "meaning": _meaning,
     }

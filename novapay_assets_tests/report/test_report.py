@@ -196,10 +196,11 @@ def test_a_timeline_keeps_the_frauds_behind_an_alert_and_counts_what_it_leaves_o
 
     def expected(shown):
         last = [f"usual-{n}" for n in range(30 - shown, 30)]
-        return ["2 rows not shown", "old-fraud", "new-fraud", f"{30 - shown} rows not shown", *last, "alert"]
+        first = ["2 rows not shown", "old-fraud", "new-fraud", f"{30 - shown} rows not shown"]
+        return [*first, *last, "2 transactions judged fraud", "alert"]
 
     show(page, site)
-    assert page.locator(".case td:nth-child(2)").all_inner_texts() == expected(6)
+    assert page.locator(".case td:nth-child(2)").all_inner_texts() == expected(5)
     (case,) = rows(site, "case", "vera")
     assert [each.get("transaction_id", each["event"]) for each in case["timeline"]] == expected(20)
     assert "(10 rows not shown)" in run(site, "case", "vera")

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from novapay_assets.lake.engine.frames import collect
 from novapay_assets.risk.cases.grouping import with_case
 from novapay_assets.risk.tables import RISK_SCORES
+from novapay_assets_tests import commands
 from novapay_assets_tests.frames import frame
 from novapay_assets_tests.site import HEADER, payment
 
@@ -83,3 +84,15 @@ def test_a_pass_groups_guests_by_their_fields_but_not_by_a_till(site):
     site.run({"transactions/a.csv": "\n".join([f"{HEADER},Email,device_id,channel", *lines])})
     grouped = site.sql("select sort_array(collect_list(transaction_id)) from mart_alerts group by case_id")
     assert sorted(ids for (ids,) in grouped) == [["e1", "e2"], ["n1"], ["n2"], ["t1"], ["t2"]]
+
+
+def test_a_guests_resend_is_not_taken_for_someone_else_on_the_device(site):
+    header = "transaction_id,amount,currency,transaction_date,merchant_name,device_id\n"
+    line = "{},{},EUR,2025-03-14T10:00:00Z,Shop,d-2\n".format
+    site.configure(policy='signals.large = { when = "amount_eur >= 1000", points = 80 }')
+    site.book({"transactions/a.csv": header + line("g1", 2000) + line("g3", 5)})
+    site.book(
+        {"transactions/b.csv": header + line("g1", 20), "labels/a.csv": "transaction_id,is_fraud\ng1,true\n"}
+    )
+    (case,) = commands.rows(site, "case", "g1")
+    assert [(each["transactions"], each["frauds"]) for each in case["sharing"]] == [(1, 0)]

@@ -50,7 +50,7 @@ def test_a_burst_is_one_case(spark):
         {"record_id": id, "customer_id": customer, "as_at": at(when), "business_date": at(when).date()}
         for id, customer, when, _ in alerts
     ]
-    found = collect(flagged.with_case(frame(spark, RISK_SCORES, rows)))
+    found = collect(flagged.with_case(frame(spark, RISK_SCORES, rows), ["record_id"]))
     assert sorted((row["record_id"], row["case_id"]) for row in found) == sorted(
         (each[0], each[3]) for each in alerts
     )

@@ -88,6 +88,7 @@ class Person:
     def settle(self):
         self.page.wait_for_selector("main:not([data-incomplete])")
         assert self.problems == []
+        assert "Something went wrong" not in self.page.title(), self.sees()
 
     def open(self, path):
         self.page.goto(self.url + path)

@@ -23,9 +23,10 @@ n1,,EUR,2025-03-14T12:00:00Z,Shop,nick,d-5,payment,
 po_1,500,EUR,2025-03-17T12:00:00Z,,,,payout,po_1
 """
 # The bank kept 5 euros of the payout.
-STATEMENT = (
-    "booking_date,amount,currency,text\n2025-03-18,495.00,EUR,SHOP po_1\n2025-03-19,-900.00,EUR,Rent\n"
-)
+STATEMENT = """account,booking_date,amount,currency,text
+Main,2025-03-18,495.00,EUR,SHOP po_1
+Main,2025-03-19,-900.00,EUR,Rent
+"""
 
 
 def book(site):

@@ -5,6 +5,7 @@ import io
 import json
 import re
 import stat
+from html import unescape
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ from novapay_assets.cli.main import novapay
 from novapay_assets.web.pages import ENDPOINTS
 from novapay_assets.web.pages.uploads import safe_name
 from novapay_assets_tests.commands import rows, run, stamps
+from novapay_assets_tests.daemon import eventually
 from novapay_assets_tests.site import Site
 from novapay_assets_tests.web import stories
 from novapay_assets_tests.web.served import PASSWORD, Client, add_team, served
@@ -164,9 +166,9 @@ def test_an_upload_lands_once_in_its_own_folder_and_only_for_its_sender(site):
     add_team(site, ["cleo", "dirk"])
     with served(site) as (url, _):
         cleo, file = Client(url, "cleo"), {"file": ("../../decisions/close.csv", stories.STATEMENT)}
-        id = re.search(r'name="upload" value="(\w+)"', cleo.submit("/files/upload", file, kind="bank").text)[
-            1
-        ]
+        preview = cleo.submit("/files/upload", file, kind="bank").text
+        id = re.search(r'name="upload" value="(\w+)"', preview)[1]
+        assert "2 records" in preview
         assert landed(site) == set()
         statuses = [
             each.submit("/files/land", upload=id).status_code for each in (Client(url, "dirk"), cleo, cleo)
@@ -238,3 +240,35 @@ def test_users_are_kept_with_hashed_passwords_in_a_private_file(site):
     file = site.path / "users.json"
     assert json.loads(file.read_text())["users"]["ana lima"]["password_hash"].startswith("$argon2id$")
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
+
+
+def test_an_entry_for_a_list_that_the_policy_lacks_needs_a_tick(site):
+    add_team(site, ["ana"])
+    with served(site) as (url, _):
+        ana = Client(url, "ana")
+        assert "does not use this list" in ana.submit("/lists/change", list="blokced", value="d-1").text
+        assert landed(site) == set()
+        answer = ana.submit("/lists/change?level=alert", list="watch", value="d-1", is_unused="y", case="c")
+    assert answer.headers["location"] == "/search?level=alert&id=c"
+
+
+def test_a_close_waits_for_a_pending_decision_and_a_decision_that_partly_applies_says_so(site):
+    stories.book(site)
+    add_team(site, ["cleo"])
+    run(site, "quarantine", "write-off", "e1", "--reason", "a test", "--by", "dirk")
+    run(site, "quarantine", "write-off", "e1", "n1", "--reason", "tests", "--by", "erik")
+    with served(site) as (url, _):
+        cleo = Client(url, "cleo")
+        answer = cleo.submit("/close/close", period="2025-03", seen=1)
+        assert (answer.status_code, "“Write off 2 records”, by erik" in answer.text) == (409, True)
+        site.book()
+        page = eventually(lambda: "partly applied" in (text := cleo.get("/activity").text) and text)
+        assert "1 of 2 did not apply" in page
+        assert cleo.submit("/close/close", period="2025-03", seen=2).status_code == 200
+
+
+def test_a_payment_that_is_in_no_case_can_be_judged_from_its_history(booked):
+    page = Client(booked.url, "ana").get("/trace?id=m1").text
+    assert json.loads(unescape(re.search(r'name="transactions" value="([^"]+)"', page)[1])) == [
+        ["shop", "m1"]
+    ]

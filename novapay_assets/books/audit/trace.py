@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 
 from novapay_assets.books.tables import DECISIONS, QUARANTINE_EVENTS, SILVER
 from novapay_assets.errors import UsageError
-from novapay_assets.formatting import trimmed
+from novapay_assets.formatting import reason_as_shown, trimmed
 from novapay_assets.ingestion.tables import BRONZE
 from novapay_assets.ingestion.values.transaction_types import TYPES
 from novapay_assets.lake.engine.frames import Row, collect
@@ -214,7 +214,10 @@ def trace(snapshot: Snapshot, scores: Table, id: str, feed: str | None = None) -
     scored = ("batch", "position", "record_id", "feed", "score", "level", "reasons")
     for row in _rows_of(snapshot, scores, own, *scored):
         add(
-            row, "scored", f"{row['score']}, {row['level']}" + "".join(f", {each}" for each in row["reasons"])
+            row,
+            "scored",
+            f"{row['score']}, {row['level']}"
+            + "".join(f", {reason_as_shown(each)}" for each in row["reasons"]),
         )
 
     causes = [row["cause_id"] for row in (*entries, *events) if row["cause_id"]]

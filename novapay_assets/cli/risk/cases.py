@@ -18,7 +18,7 @@ from novapay_assets.cli.options import (
 )
 from novapay_assets.cli.output import cell, echo, echo_if_simulated, print_rows, print_section
 from novapay_assets.cli.risk.shared_options import days_between, days_options
-from novapay_assets.formatting import counted, shortened, trimmed
+from novapay_assets.formatting import counted, reason_as_shown, shortened, trimmed
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -120,7 +120,7 @@ def _print_case(found: dict[str, Any]) -> None:
         | _transaction(each)
         | {
             "by": each["verdict_by"] or each["verdict_reason"],
-            "reasons": list(map(exposure.reason_as_shown, each["reasons"])),
+            "reasons": list(map(reason_as_shown, each["reasons"])),
         }
         for each in found["alerts"]
     ]

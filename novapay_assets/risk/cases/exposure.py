@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from novapay_assets.books.periods.days import Days
-from novapay_assets.formatting import counted, shortened
+from novapay_assets.formatting import counted, reason_as_shown, shortened
 from novapay_assets.lake.engine.frames import Row, aggregated
 from novapay_assets.lake.schema import EUROS
 
@@ -160,14 +160,6 @@ def summaries(alerts: pa.Table, case_ids: pa.Array) -> list[Row]:
 def cases(alerts: pa.Table, most: int | None = None) -> list[Row]:
     """Returns a summary of each case in the order of the queue, up to `most` cases."""
     return summaries(alerts, ranked(alerts)[:most])
-
-
-def reason_as_shown(signal: str) -> str:
-    """Returns a signal's name for people.
-
-    Beside a payment, "blocked" would read as if it had been stopped.
-    """
-    return "on_block_list" if signal == "blocked" else signal
 
 
 def in_brief(case: Row) -> Row:

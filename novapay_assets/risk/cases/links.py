@@ -37,17 +37,14 @@ def read_links(snapshot: Snapshot, rows: list[Row]) -> Row:
     if not keys:
         return {"keys": [], "sharing": []}
     # Payers with no id are counted together.
-    is_other = ~is_own & F.coalesce(
-        F.col("customer_id") != F.lit(rows[0]["customer_id"]).cast("string"), F.lit(True)
-    )
-    others = with_keys(
-        snapshot,
-        snapshot.upto(RISK_SCORES).where(near(rows) & is_other),
-        sorted({each["by"] for each in keys}),
-    )
+    is_other = F.coalesce(F.col("customer_id") != F.lit(rows[0]["customer_id"]).cast("string"), F.lit(True))
+    scores = snapshot.upto(RISK_SCORES).where(near(rows) & is_other)
+    others = with_keys(snapshot, scores, sorted({each["by"] for each in keys}))
+    own_ids = snapshot.lake.frame(pa.table({name: [row[name] for row in rows] for name in ID}))
     with snapshot.with_scratch() as scratch:
         shared = snapshot.lake.frame(pa.Table.from_pylist(keys)).join(others, ["by", "key"], "inner")
         once = scratch.lake.compute_once(shared.select("by", "key", "customer_id", *ID).distinct())
+        once = once.join(own_ids, ID, "left_anti")
         sharers = (
             with_verdicts(snapshot, once)
             .groupBy("by", "key", "customer_id")

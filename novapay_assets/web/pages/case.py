@@ -22,7 +22,7 @@ from novapay_assets.web.reader import Reader
 from novapay_assets.web.routing import page
 from novapay_assets.web.visit import Visit, redirect
 
-_LINKED_BY = ("batch", "position", "business_date", "customer_id")
+_LINKED_BY = ("feed", "transaction_id", "batch", "position", "business_date", "customer_id")
 _EXPLAINED_BY = ("batch", "position", "score", "reasons")
 # Rows as the arguments of a query, which must be hashable.
 Frozen = tuple[tuple, ...]

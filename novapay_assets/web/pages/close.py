@@ -116,7 +116,13 @@ class ReopenForm(PeriodForm):
 
 @action("/close/close", "controller")
 def close(visit: Visit) -> Response:
-    return decide(visit, CloseForm(visit.form))
+    form = CloseForm(visit.form)
+    for each in visit.site.activity.actions(after=visit.seen):
+        is_same = ("period", form.period.data) in each.content.subjects
+        if each.status == "pending" and not (is_same or each.path.startswith(("labels/", "lists/"))):
+            message = f"“{each.content.summary}”, by {each.content.by}, can still change the figures."
+            return visit.refuse(409, "Close once this has been applied", message)
+    return decide(visit, form)
 
 
 @action("/close/reopen", "controller")

@@ -47,6 +47,10 @@ class DecisionForm(ActionForm):
         """Returns the decisions, and any further values for the template."""
         raise NotImplementedError
 
+    def context(self, visit: Visit, plan: Plan | None) -> dict[str, Any]:
+        """Returns the values that the template needs with or without a preview."""
+        return {}
+
 
 def _digest(plan: Plan) -> str:
     lines = [
@@ -55,13 +59,14 @@ def _digest(plan: Plan) -> str:
     return hashlib.sha256(as_json([lines, plan.entries, plan.postings]).encode()).hexdigest()
 
 
-def decide(visit: Visit, form: DecisionForm, *, is_blank: bool = False, **shown: Any) -> Response:
+def decide(visit: Visit, form: DecisionForm, *, is_blank: bool = False) -> Response:
     """Answers a decision's form. A form that `is_blank` has yet to be filled in, so it is only shown."""
     activity, home = visit.site.activity, visit.home
 
     def show(status: int, **values: Any) -> Response:
         blank: dict[str, Any] = {"plan": None, "conflicts": [], "problem": None, "has_changed": False}
-        return visit.render(form.template, status, form=form, **blank | shown | values)
+        values = blank | form.context(visit, values.get("plan")) | values
+        return visit.render(form.template, status, form=form, **values)
 
     if conflicts := activity.conflicts(subjects_of(form.named()), form.seen_batch):
         return show(409, conflicts=conflicts)

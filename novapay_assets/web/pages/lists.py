@@ -29,6 +29,7 @@ class EntryForm(ActionForm):
     remove = HiddenField(default="")
     # The case to return to.
     case = HiddenField(default="")
+    is_unused = BooleanField("Add it to that list anyway")
     overrule = BooleanField("Make my change too. It replaces theirs.")
 
 
@@ -68,6 +69,9 @@ def change(visit: Visit) -> Response:
     form, activity = EntryForm(visit.form), visit.site.activity
     form.validate()
     expires_at = _expiry(visit, form)
+    is_used = (form.list.data or "").lower() in visit.read(_used_lists)
+    if not (form.list.errors or is_used or form.remove.data or form.is_unused.data):
+        form.list.errors = ["The policy does not use this list, so the entry would change no score."]
     if form.errors:
         return _show(visit, form, 400)
     name, value = form.list.data, form.value.data
@@ -89,4 +93,4 @@ def change(visit: Visit) -> Response:
             removed=bool(form.remove.data),
         )
         activity.written(path)
-    return redirect(visit.url("/search", id=form.case.data) if form.case.data else "/risk#lists")
+    return redirect(visit.filtered("/search", id=form.case.data) if form.case.data else "/risk#lists")

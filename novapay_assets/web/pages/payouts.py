@@ -63,7 +63,8 @@ class PayoutsForm(DecisionForm):
     payouts = Chosen(width=2)
 
     def named(self) -> Iterable[Row]:
-        return ({"payout_id": id} for id in self.payouts.ids)
+        # A command may name a payout without its feed.
+        return ({"payout_id": id, "feed": each} for feed, id in self.payouts.data for each in (feed, None))
 
 
 def _totals(rows: list[Row], amount: str) -> Counter[str]:
@@ -87,6 +88,8 @@ class MatchForm(PayoutsForm):
     def draft(self, home: Home, snapshot: Snapshot) -> tuple[list[Row], dict[str, Any]]:
         if not (self.payouts.data and self.lines.data):
             raise UsageError("Go back, and tick at least one payout and one bank line.")
+        if len(set(self.payouts.ids)) < len(self.payouts.ids):
+            raise UsageError("Two of these payouts have the same id. Match each feed's payouts separately.")
         feeds = {feed for feed, _ in self.payouts.data}
         decision = match_decision(
             snapshot, [*self.payouts.ids, *self.lines.ids], None if len(feeds) > 1 else min(feeds)

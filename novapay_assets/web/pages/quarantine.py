@@ -13,14 +13,18 @@ from novapay_assets.errors import UsageError
 from novapay_assets.folders import FOLDERS, TRANSACTION_COLUMNS
 from novapay_assets.lake.engine.frames import Row, collect
 from novapay_assets.lake.snapshot import Snapshot
+from novapay_assets.pipeline.rehearsal import Plan
 from novapay_assets.settings import Home
 from novapay_assets.web.forms import Chosen, text_field
 from novapay_assets.web.pages.deciding import DecisionForm, decide
 from novapay_assets.web.paging import Page, clamped
 from novapay_assets.web.routing import action, page
 from novapay_assets.web.visit import Visit
+from novapay_assets.web.wording import in_words
 
 _ROWS = 25
+# A preview shows the original lines of this many records.
+_SHOWN = 5
 
 
 def _causes(_home: Home, snapshot: Snapshot) -> list[Row]:
@@ -48,6 +52,12 @@ def quarantine(visit: Visit) -> Response:
     )
 
 
+def _first_chosen(_home: Home, snapshot: Snapshot, selection: Selection) -> list[Row]:
+    return (
+        collect(backlog.held(snapshot, selection).orderBy("position").limit(_SHOWN)) if snapshot.batch else []
+    )
+
+
 class HeldForm(DecisionForm):
     back = "/quarantine"
     template = "decide_held.html"
@@ -72,10 +82,18 @@ class HeldForm(DecisionForm):
     def draft(self, home: Home, snapshot: Snapshot) -> tuple[list[Row], dict[str, Any]]:
         return drafts.on_held(snapshot, self.selection, self.action), {}
 
+    def context(self, visit: Visit, plan: Plan | None) -> dict[str, Any]:
+        applying = plan and Selection(ids=tuple(line["record_id"] for line in plan.lines[:_SHOWN]))
+        return {"chosen": visit.read(_first_chosen, applying or self.selection)}
+
 
 class AcceptForm(HeldForm):
     verb, action = "Accept", "accept"
-    explanation = "The records are booked as they are. A resend with other values takes its booking's place."
+    explanation = (
+        "Only a future date or a conflicting duplicate can be accepted. The record is then booked as it "
+        "is, and a "
+        "duplicate takes the place of the earlier booking."
+    )
 
 
 class WriteOffForm(HeldForm):
@@ -96,28 +114,20 @@ class FixForm(HeldForm):
 
 
 for _column in FOLDERS["transactions"].columns:
-    _label = _column.name.replace("_", " ").capitalize()
-    setattr(FixForm, _column.name, text_field(_label, description=_column.description))
-
-
-def _first_chosen(_home: Home, snapshot: Snapshot, selection: Selection) -> list[Row]:
-    return collect(backlog.held(snapshot, selection).orderBy("position").limit(5)) if snapshot.batch else []
-
-
-def _decide(visit: Visit, form: HeldForm, *, is_blank: bool = False) -> Response:
-    return decide(visit, form, is_blank=is_blank, chosen=visit.read(_first_chosen, form.selection))
+    if _column.name in TRANSACTION_COLUMNS:
+        setattr(FixForm, _column.name, text_field(in_words(_column.name), description=_column.description))
 
 
 @action("/quarantine/fix", "controller")
 def fix(visit: Visit) -> Response:
-    return _decide(visit, FixForm(visit.form), is_blank=not set(TRANSACTION_COLUMNS) & set(visit.form))
+    return decide(visit, FixForm(visit.form), is_blank=not set(TRANSACTION_COLUMNS) & set(visit.form))
 
 
 @action("/quarantine/accept", "controller")
 def accept(visit: Visit) -> Response:
-    return _decide(visit, AcceptForm(visit.form))
+    return decide(visit, AcceptForm(visit.form))
 
 
 @action("/quarantine/write-off", "controller")
 def write_off(visit: Visit) -> Response:
-    return _decide(visit, WriteOffForm(visit.form))
+    return decide(visit, WriteOffForm(visit.form))

@@ -99,7 +99,7 @@ def following(visit: Visit, case_id: str) -> list[str]:
 
 def to_next_case(visit: Visit, case_id: str) -> Response:
     ids = following(visit, case_id)
-    return redirect(visit.url(f"/cases/{ids[0]}" if ids else "/cases", after=None))
+    return redirect(visit.filtered(f"/cases/{ids[0]}" if ids else "/cases"))
 
 
 @page("/cases")

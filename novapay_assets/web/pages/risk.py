@@ -1,6 +1,7 @@
 """The fraud manager's page: weekly figures, dispute rates, the signals' yield, the lists and the policy."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
 import pyarrow as pa
@@ -55,6 +56,17 @@ _SECTIONS = {
 _COLUMNS: dict[str, Sequence[str]] = {"signals": signal_yield.COLUMNS, "policies": versions.COLUMNS}
 
 
+def _trend(newest_first: pa.Table) -> list[Row]:
+    """Returns the latest weeks, oldest first. A week in which nothing happened is there too."""
+    rows = {row["week"]: row for row in newest_first[:_WEEKS_IN_CHARTS].to_pylist()}
+    mondays = (
+        max(rows) - timedelta(weeks=count)
+        for count in range(min((max(rows) - min(rows)).days // 7 + 1, _WEEKS_IN_CHARTS))
+    )
+    blank = dict.fromkeys(newest_first.column_names)
+    return [rows.get(week, blank | {"week": week}) for week in sorted(mondays)]
+
+
 @page("/risk")
 def risk(visit: Visit) -> Response:
     for query in _SECTIONS.values():
@@ -67,7 +79,7 @@ def risk(visit: Visit) -> Response:
     return visit.render(
         "risk.html",
         **pages,
-        trend=found["weeks"][:_WEEKS_IN_CHARTS].to_pylist()[::-1] if found["weeks"] else [],
+        trend=_trend(found["weeks"]) if found["weeks"] else [],
         is_over=lambda row: disputes.is_over(row, limits),
         limits=limits,
         signal_days=signal_yield.DAYS,

@@ -105,4 +105,4 @@ def judge(visit: Visit) -> Response:
             )
     if not may_write:
         return _preview(visit, form, 409)
-    return queue.to_next_case(visit, form.case.data) if form.case.data else redirect(visit.url("/cases"))
+    return queue.to_next_case(visit, form.case.data) if form.case.data else redirect(visit.filtered("/cases"))
