@@ -18,7 +18,8 @@ async function fetched(url) {
 // A part in which the user has typed or chosen something is never replaced.
 function isInUse(part) {
   const isChanged = (input) => input.checked !== input.defaultChecked || input.value !== input.defaultValue;
-  return all("input:not([type=hidden], [data-all])", part).some(isChanged);
+  const isPicked = (option) => option.selected && !option.defaultSelected && option.index > 0;
+  return all("input:not([type=hidden], [data-all])", part).some(isChanged) || all("option", part).some(isPicked);
 }
 
 function replace(part, fresh) {
