@@ -4,7 +4,7 @@ Refunding a suspicious payment is the remedy, so that refund raises no alert of 
 longer at stake.
 """
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from novapay_assets.books.entries import without_reversed
@@ -79,12 +79,16 @@ def at_level_low(scores: DataFrame, excused: DataFrame, level: str = "level") ->
     return marked.withColumn(level, F.coalesce("excused_to", level)).drop("excused_to")
 
 
-def returned_money(snapshot: Snapshot, *types: str) -> DataFrame:
+def returned_money(snapshot: Snapshot, *types: str, where: Column | None = None) -> DataFrame:
     """Returns the books' unreversed entries of these types, with the payment's `feed` and the id `named`.
 
-    The entry's own feed and id are in `reported_by` and `own_id`.
+    The entry's own feed and id are in `reported_by` and `own_id`. `where` selects entries by their own
+    values.
     """
-    entries = without_reversed(snapshot.summarised(NON_PAYMENTS, F.col("type").isin(*types)))
+    has_type = F.col("type").isin(*types)
+    entries = without_reversed(
+        snapshot.summarised(NON_PAYMENTS, has_type if where is None else has_type & where)
+    )
     feed, named = named_payment(snapshot.shops)
     if "chargeback" in types and (found := payment_ids(snapshot)):
         entries, named = look_up(entries, snapshot.lake.frame(found), "position"), F.coalesce("found", named)

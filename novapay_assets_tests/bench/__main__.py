@@ -239,9 +239,9 @@ class Bench:
         site = homes.copy(self.a_year, self.folder / "year-with-cases")
         web.fill_the_queue(site, 10_000)
         show("open cases on the year's lake", f"{web.open_cases(site):,}")
-        show("file to score, with no web app", alone := file_to_score(site, self.files))
+        show("file to score, with no web app", alone := file_to_score(site, self.files, (10, 10)))
         team = web.Team(f"http://127.0.0.1:{(port := free_port())}")
-        busy = file_to_score(site, self.files, options=("--web", str(port)), meanwhile=team.working)
+        busy = file_to_score(site, self.files, (10, 10), options=("--web", str(port)), meanwhile=team.working)
         ratio = busy.p95 / alone.p95
         show("  with five people using it", f"{busy}: {ratio:.2f} times", "at most 1.25 times", ratio <= 1.25)
         for name, seconds in sorted(team.answered.items()):

@@ -40,7 +40,9 @@ def fill_the_queue(site, cases):
         ):
             flagged.add(cells[customer])
             lines[at] = ",".join([cells[0], _MARKED, *cells[2:]])
-    homes.run(homes.deliver(site, lines))
+    # The simulator goes on only in a home whose files are all named like its own.
+    site.land({"transactions/simulated-flagged-2000-01-01.csv": homes.HEADER + "".join(lines)})
+    homes.run(site)
     add_team(site)
 
 

@@ -13,6 +13,7 @@ from operator import or_
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
@@ -23,6 +24,7 @@ from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.reference.views import customers_at
 from novapay_assets.risk import refunds, stored
 from novapay_assets.risk.cases import queue
+from novapay_assets.risk.labels.chargebacks import named_payment
 from novapay_assets.risk.labels.views import all_labels
 from novapay_assets.risk.tables import RISK_SCORES
 
@@ -33,6 +35,7 @@ SHOWN = (
 AROUND = timedelta(30)
 # An id such as "guest" can stand for millions of payers. Only this many of one customer's scores are read.
 MAX_SCORES = 50_000
+_MAX_IDS_IN_A_CONDITION = 2000
 _READ = (*SHOWN, "batch", "business_date", "customer_id", "merchant_id", "other_ids")
 
 
@@ -94,9 +97,20 @@ def _scores(snapshot: Snapshot, customers: list[str], alerts: list[list[Row]]) -
     return typed.sort_by([(name, "ascending") for name in ("as_at", *ID)])
 
 
-def _returned(snapshot: Snapshot, scores: DataFrame, customers: list[str]) -> list[Row]:
+def _may_name(snapshot: Snapshot, scores: pa.Table, customers: list[str]) -> Column | None:
+    """Returns a condition that rules out most refunds of other payments, unless it would be too long."""
+    if len(scores) > _MAX_IDS_IN_A_CONDITION:
+        return None
+    ids = [*scores["transaction_id"].to_pylist(), *pc.list_flatten(scores["other_ids"]).to_pylist()]
+    _, named = named_payment(snapshot.shops)
+    return (
+        (F.col("type") == "chargeback") | named.isin(["", *ids]) | F.col("customer_id").isin(["", *customers])
+    )
+
+
+def _returned(snapshot: Snapshot, scores: DataFrame, customers: list[str], where: Column | None) -> list[Row]:
     """Returns the refunds and chargebacks that name one of the scores or the customers."""
-    entries = refunds.returned_money(snapshot, "refund", "chargeback")
+    entries = refunds.returned_money(snapshot, "refund", "chargeback", where=where)
     linked = look_up(entries, refunds.names_of(scores), ["feed", "named"])
     is_theirs = F.col("transaction_id").isNotNull()
     if customers:
@@ -145,7 +159,7 @@ def read_histories(snapshot: Snapshot, cases: list[list[Row]], *customer_ids: st
 
     reads: list[Callable[[], Any]] = [
         lambda: all_labels(snapshot, scores),
-        lambda: _returned(snapshot, scores, customers),
+        lambda: _returned(snapshot, scores, customers, _may_name(snapshot, table, customers)),
         versions,
     ]
     labels, returned, records = in_parallel(lambda read: read(), *reads)
