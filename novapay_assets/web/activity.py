@@ -45,6 +45,10 @@ def upload_folder(by: str) -> str:
     return f"uploaded-{now():%Y%m%dT%H%M%S.%f}Z-{by}-"
 
 
+def affects_books(path: str) -> bool:
+    return not path.startswith(("labels/", "lists/"))
+
+
 def subjects_of(lines: Iterable[Row]) -> frozenset[tuple]:
     """Returns what these lines of a submission are about. Two actions conflict if they share one of these."""
     found: set[tuple] = set()
@@ -160,7 +164,7 @@ class Activity:
         """Notes a file that this server has written, so that it shows at once."""
         with self._listing:
             (self._listed if SUBMISSION.fullmatch(path) else self._uploads).add(path)
-        self._reader.landing_changed()
+        self._reader.landing_changed(affects_books(path))
 
     def _in_landing(self, home: Home) -> set[str]:
         with self._listing:

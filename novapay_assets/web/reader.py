@@ -4,6 +4,7 @@ A query is a function of the home, a snapshot and some hashable arguments. Peopl
 share a single computation. While a result is being computed again, the previous one can still be shown.
 """
 
+import math
 import threading
 import time
 from collections import OrderedDict
@@ -30,11 +31,21 @@ _THREADS = 12
 _PROGRESS_SECONDS = 0.25
 # A query that reads more than the lake, such as landing or the clock, is computed again after this long.
 _LIVE_SECONDS = 10
+# An expensive query's result is reused for this long, unless a controller has acted within as long before it.
+_EXPENSIVE_SECONDS = 300
+# On a small lake such a query takes less time than this, and its result is always kept current.
+_SLOW_SECONDS = 3
 
 
 def live(query: Query) -> Query:
     """Marks a query whose result can change without a new batch."""
     query.is_live = True  # type: ignore[attr-defined]
+    return query
+
+
+def expensive(query: Query) -> Query:
+    """Marks a query that would take the cores from the passes if it ran again after every batch."""
+    query.is_expensive = True  # type: ignore[attr-defined]
     return query
 
 
@@ -55,6 +66,7 @@ class Result(NamedTuple):
     generation: Hashable
     # When its computation started, by the monotonic clock.
     started: float
+    seconds: float
 
 
 @dataclass
@@ -72,7 +84,7 @@ class Reader:
         self._ahead = ThreadPoolExecutor(1, "read-ahead")
         self._is_reading_ahead = threading.Lock()
         self._progress: tuple[float, Progress] | None = None
-        self._landing_changed = 0.0
+        self._landing_changed = self._books_changed = -math.inf
 
     def close(self) -> None:
         for threads in (self._ahead, self._threads):
@@ -88,15 +100,23 @@ class Reader:
                 self._progress = time.monotonic(), found
             return self._progress[1]
 
-    def landing_changed(self) -> None:
+    def landing_changed(self, affects_books: bool) -> None:
         """Makes the results of the live queries out of date."""
         self._landing_changed = time.monotonic()
+        if affects_books:
+            self._books_changed = self._landing_changed
+
+    def _may_reuse(self, query: Query, result: Result) -> bool:
+        is_recent = time.monotonic() - result.started < _EXPENSIVE_SECONDS
+        is_undisturbed = self._books_changed < result.started - _EXPENSIVE_SECONDS
+        return (
+            hasattr(query, "is_expensive") and result.seconds > _SLOW_SECONDS and is_recent and is_undisturbed
+        )
 
     def _compute(self, entry: _Entry, progress: Progress, query: Query, *args: Hashable) -> Result:
         started, snapshot = time.monotonic(), snapshot_at(progress.home)
-        entry.last = Result(
-            query(progress.home, snapshot, *args), snapshot.batch, progress.generation, started
-        )
+        value = query(progress.home, snapshot, *args)
+        entry.last = Result(value, snapshot.batch, progress.generation, started, time.monotonic() - started)
         return entry.last
 
     def read(self, query: Query, *args: Hashable, until: float | None = None) -> tuple[Result | None, bool]:
@@ -116,6 +136,8 @@ class Reader:
                     self._entries.popitem(last=False)
                 last = entry.last if entry.last and entry.last.generation == progress.generation else None
                 if last and last.batch >= progress.batch and last.started >= oldest:
+                    return last, True
+                if last and until is not None and self._may_reuse(query, last):
                     return last, True
                 if is_own := not entry.running or entry.running.done():
                     entry.running = self._threads.submit(self._compute, entry, progress, query, *args)

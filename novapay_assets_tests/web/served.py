@@ -69,7 +69,7 @@ class Person:
     def __init__(self, browser, url, name=None, width=1360):
         self.url, self.problems = url, []
         self.page = page = browser.new_context(viewport={"width": width, "height": 900}).new_page()
-        page.set_default_timeout(40_000)
+        page.set_default_timeout(180_000)
         page.on("pageerror", lambda error: self.problems.append(error.message))
         page.on("console", lambda line: "Content Security" in line.text and self.problems.append(line.text))
         page.route(

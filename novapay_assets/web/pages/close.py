@@ -18,6 +18,7 @@ from novapay_assets.pipeline import closing
 from novapay_assets.settings import Home
 from novapay_assets.settlement.closing.figures import with_total
 from novapay_assets.settlement.journal import lines
+from novapay_assets.web.activity import affects_books
 from novapay_assets.web.pages.deciding import DecisionForm, decide
 from novapay_assets.web.pages.overview import report
 from novapay_assets.web.reader import live
@@ -119,7 +120,7 @@ def close(visit: Visit) -> Response:
     form = CloseForm(visit.form)
     for each in visit.site.activity.actions(after=visit.seen):
         is_same = ("period", form.period.data) in each.content.subjects
-        if each.status == "pending" and not (is_same or each.path.startswith(("labels/", "lists/"))):
+        if each.status == "pending" and affects_books(each.path) and not is_same:
             message = f"“{each.content.summary}”, by {each.content.by}, can still change the figures."
             return visit.refuse(409, "Close once this has been applied", message)
     return decide(visit, form)

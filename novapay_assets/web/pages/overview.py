@@ -5,12 +5,13 @@ from starlette.responses import Response
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.report.contents import Contents, read_contents
 from novapay_assets.settings import Home
-from novapay_assets.web.reader import live
+from novapay_assets.web.reader import expensive, live
 from novapay_assets.web.routing import page
 from novapay_assets.web.visit import Visit
 
 
 @live
+@expensive
 def report(home: Home, snapshot: Snapshot, period: str | None = None) -> Contents:
     return read_contents(home, snapshot, period, most_cases=0)
 

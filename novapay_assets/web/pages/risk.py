@@ -15,7 +15,7 @@ from novapay_assets.risk.cases import list_changes
 from novapay_assets.risk.policy import versions
 from novapay_assets.risk.review import signal_yield
 from novapay_assets.settings import Home
-from novapay_assets.web.reader import live
+from novapay_assets.web.reader import expensive, live
 from novapay_assets.web.routing import page
 from novapay_assets.web.visit import Visit, download
 
@@ -23,6 +23,7 @@ _ROWS = 10
 _WEEKS_IN_CHARTS = 26
 
 
+@expensive
 def _weeks(_home: Home, snapshot: Snapshot) -> pa.Table:
     return weeks.by_week(snapshot).sort_by([("week", "descending")])
 
