@@ -119,7 +119,7 @@ class Person:
     def sees(self, selector="main"):
         return " ".join(self.page.inner_text(selector).split())
 
-    def waits_for(self, text, selector="#status"):
+    def waits_for(self, text, selector="#updates"):
         self.page.locator(selector).filter(
             has_text=re.compile(r"\s+".join(map(re.escape, text.split())))
         ).first.wait_for()

@@ -156,7 +156,7 @@ def test_the_second_to_act_is_told(site, url, browser, is_applied):
     ben.page.keyboard.type("gshe called")
     ana.press("Enter")
     cleo.confirm("a test payment")
-    assert "pending Write off 1 record" in cleo.sees("#status")
+    assert "pending Write off 1 record" in cleo.sees("#updates")
     if is_applied:
         site.book()
         cleo.waits_for("applied Write off")
@@ -220,7 +220,7 @@ def test_a_decision_is_written_only_with_the_effect_that_was_shown_and_its_failu
     cleo.click("Confirm")
     site.book()
     cleo.waits_for("not applied Close 2025-03")
-    assert "5,034.00" in cleo.sees("#status") or "5034.00" in cleo.sees("#status")
+    assert "5,034.00" in cleo.sees("#updates") or "5034.00" in cleo.sees("#updates")
 
 
 def test_a_match_a_close_and_a_file_can_each_be_undone(site, url, browser):

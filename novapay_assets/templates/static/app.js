@@ -3,7 +3,7 @@
 
 const one = (selector, root = document) => root.querySelector(selector);
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
-const status = one("#status");
+const status = one("#updates");
 
 // With this cookie, the server sends a page without waiting for its slow parts.
 document.cookie = "novapay_script=1; path=/; samesite=lax; max-age=31536000";
@@ -38,7 +38,7 @@ async function refresh() {
   if (!page) return;
   const wasEmpty = one("[data-placeholder]");
   document.title = page.title;
-  status.dataset.url = one("#status", page)?.dataset.url ?? status.dataset.url;
+  status.dataset.url = one("#updates", page)?.dataset.url ?? status.dataset.url;
   for (const part of all(isInUse(one("#content")) ? "[data-part]" : "#content, #footer")) {
     replace(part, page.getElementById(part.id));
   }
