@@ -48,6 +48,11 @@ class Bench:
     def site(self, name):
         return Site(self.folder / name)
 
+    def released_site(self, name, version):
+        """Returns a home with the release's own default policy, because it cannot read today's."""
+        measure([command_of(version), "init", "--home", self.folder / name])
+        return self.site(name)
+
     def timed(self, start, lines, files=1, novapay=NOVAPAY):
         return median(
             homes.run(homes.deliver(homes.copy(start, self.folder / "copy"), lines, files), novapay)
@@ -82,7 +87,10 @@ class Bench:
         ours = file_to_score(self.site("spaced"), self.files, (10, 10))
         show("file to score, 10 s apart", ours, "p95 at most 2 s", ours.p95 <= 2)
         show_stages(ours.stages)
-        show("  in 0.2.0", file_to_score(self.site("released"), self.files, (10, 10), command_of("0.2.0")))
+        show(
+            "  in 0.2.0",
+            file_to_score(self.released_site("released", "0.2.0"), self.files, (10, 10), command_of("0.2.0")),
+        )
 
     def aged_latency(self, site, what):
         base, found = self.new_lake_latency, file_to_score(site, self.files)
@@ -94,9 +102,7 @@ class Bench:
         ours, (site, lines) = self.day_cost, self.a_day
         for version in COMMITS:
             novapay = command_of(version)
-            # Each release gets its own default policy, because 0.1.0 cannot read today's.
-            measure([novapay, "init", "--home", self.folder / version])
-            start = self.site(version)
+            start = self.released_site(version, version)
             cost = self.timed(start, homes.held_back(start, 1, novapay), novapay=novapay)
             target = ("no slower", ours.seconds <= cost.seconds) if version == "0.1.0" else ()
             show(f"  in {version}", f"{cost}: we take {ours.seconds / cost.seconds:.2f} times that", *target)
@@ -207,7 +213,7 @@ class Bench:
     def backfill(self):
         shutil.rmtree(self.kept / "year", ignore_errors=True)
         # The release runs first, so that the disk never holds two years.
-        released, _ = self._backfill(self.site("released-year"), command_of("0.2.0"))
+        released, _ = self._backfill(self.released_site("released-year", "0.2.0"), command_of("0.2.0"))
         shutil.rmtree(self.folder / "released-year")
         site = Site(self.kept / "year")
         cost, records = self._backfill(site)
