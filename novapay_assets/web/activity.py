@@ -41,7 +41,7 @@ _VERBS = {"write_off": "Write off", "fix": "Fix", "accept": "Accept", "restate":
 
 def upload_folder(by: str) -> str:
     """Returns the name of a new folder for an upload, which records who uploaded it and when."""
-    # The last dash keeps a user's name from ending the folder's like that of a temporary file.
+    # Without the last dash, a user named "ana.tmp" would get a folder that passes skip as temporary.
     return f"uploaded-{now():%Y%m%dT%H%M%S.%f}Z-{by}-"
 
 
@@ -131,10 +131,8 @@ def _outcomes(_home: Home, snapshot: Snapshot) -> dict[str, Outcome]:
     files = lake.arrow(FILES, ["path", "batch", "status", "reason", "records"], upto).sort_by("batch")
     files = files.filter(pc.match_substring_regex(files["path"], r"\d{8}T\d{6}\.\d{6}Z-"))
     left_out = lake.arrow(DECISIONS, ["_file", "outcome"], [*upto, ("applied", "=", False)]).to_pylist()
-    counts, why = (
-        Counter(row["_file"] for row in left_out),
-        {row["_file"]: row["outcome"] for row in left_out},
-    )
+    counts = Counter(row["_file"] for row in left_out)
+    why = {row["_file"]: row["outcome"] for row in left_out}
 
     def failure(file: Row) -> str | None:
         if count := counts[file["path"]]:

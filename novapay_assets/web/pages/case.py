@@ -10,6 +10,7 @@ from novapay_assets.errors import UsageError
 from novapay_assets.lake.engine.frames import Row, collect
 from novapay_assets.lake.snapshot import Snapshot
 from novapay_assets.risk.cases import details
+from novapay_assets.risk.cases.history import id_of
 from novapay_assets.risk.cases.links import read_links
 from novapay_assets.risk.review.explain import fired_in
 from novapay_assets.risk.stored import SeveralFeeds, UnknownId
@@ -44,7 +45,7 @@ def _case(_home: Home, snapshot: Snapshot, id: str, feed: str | None) -> Row:
     return details.read_case(snapshot, id, feed, queue.open_alerts(snapshot))
 
 
-def _customer(_home: Home, snapshot: Snapshot, id: str, _feed: str | None) -> Row:
+def _customer(_home: Home, snapshot: Snapshot, id: str) -> Row:
     if not (snapshot.batch and (found := details.read_customer(snapshot, id, queue.open_alerts(snapshot)))):
         raise UnknownId
     return found
@@ -80,7 +81,7 @@ def _prepare(reader: Reader, case_id: str) -> None:
 def _show(visit: Visit, case: Row) -> Response:
     # A verdict conflicts with whatever came after the case itself was read.
     acted_on, case_id = visit.acted_on(), case["case_id"] or ""
-    still_open = [(each["feed"], each["transaction_id"]) for each in case["alerts"] if each["is_open"]]
+    still_open = [id_of(each) for each in case["alerts"] if each["is_open"]]
     pending = {id: acted_on[key] for id in still_open if (key := ("transaction", *id)) in acted_on}
     form = VerdictForm(
         seen=visit.seen, case=case_id, transactions=[id for id in still_open if id not in pending]
@@ -135,7 +136,7 @@ def search(visit: Visit) -> Response:
 @page("/customer")
 def customer(visit: Visit) -> Response:
     try:
-        return _show(visit, visit.read(_customer, visit.parameter("id"), None))
+        return _show(visit, visit.read(_customer, visit.parameter("id")))
     except UnknownId:
         return _not_found(visit, visit.parameter("id"))
 

@@ -32,13 +32,9 @@ def _months(_home: Home, snapshot: Snapshot) -> dict[str, str]:
     closes, today = closes_at(snapshot), snapshot.day_of(now())
 
     def state(period: str) -> str:
-        return (
-            "closed"
-            if period <= max(closes, default="")
-            else "ended"
-            if Days.of(period).last < today
-            else "running"
-        )
+        if period <= max(closes, default=""):
+            return "closed"
+        return "ended" if Days.of(period).last < today else "running"
 
     return {
         period: state(period) for period in sorted({*closing.posted_periods(snapshot), *closes}, reverse=True)

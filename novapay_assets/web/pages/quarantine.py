@@ -91,8 +91,7 @@ class AcceptForm(HeldForm):
     verb, action = "Accept", "accept"
     explanation = (
         "Only a future date or a conflicting duplicate can be accepted. The record is then booked as it "
-        "is, and a "
-        "duplicate takes the place of the earlier booking."
+        "is, and a duplicate takes the place of the earlier booking."
     )
 
 
